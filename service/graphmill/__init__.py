@@ -1,0 +1,1 @@
+"""Optimize, verify, partition and schedule computation graphs."""

@@ -1,0 +1,21 @@
+"""The report: a section for each stage that ran."""
+
+from graphmill.engine.report.base import ReportModel
+from graphmill.engine.report.optimize import OptimizeReport
+from graphmill.engine.report.verification import VerificationReport
+
+
+class Report(ReportModel):
+    """What a job did. Sections of stages that did not run are left out of the JSON."""
+
+    format: str
+    """The format that the input was read as."""
+    artifacts: list[str] = []
+    """Result files, as paths relative to the output folder."""
+    seconds: dict[str, float] = {}
+    """Time spent in each stage."""
+    optimize: OptimizeReport | None = None
+    verification: VerificationReport
+
+    def to_json(self) -> str:
+        return self.model_dump_json(exclude={name for name, section in self if section is None})

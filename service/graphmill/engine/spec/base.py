@@ -1,0 +1,9 @@
+"""What every section of the spec has in common."""
+
+from pydantic import BaseModel, ConfigDict
+
+
+class SpecModel(BaseModel):
+    """An unknown key is an error, because a misspelt option must never be ignored."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
