@@ -1,0 +1,33 @@
+"""Element types. They go by their numpy (or ml_dtypes) names, with "string" for text."""
+
+from typing import Any
+
+import numpy as np
+
+BITS = {
+    **dict.fromkeys(("int2", "uint2"), 2),
+    **dict.fromkeys(("int4", "uint4", "float4_e2m1fn"), 4),
+    **dict.fromkeys(("float6_e2m3fn", "float6_e3m2fn"), 6),
+    **dict.fromkeys(("bool", "int8", "uint8", "float8_e4m3fn", "float8_e4m3fnuz"), 8),
+    **dict.fromkeys(("float8_e5m2", "float8_e5m2fnuz", "float8_e8m0fnu"), 8),
+    **dict.fromkeys(("int16", "uint16", "float16", "bfloat16"), 16),
+    **dict.fromkeys(("int32", "uint32", "float32"), 32),
+    **dict.fromkeys(("int64", "uint64", "float64", "complex64"), 64),
+    "complex128": 128,
+}
+FLOATS = frozenset({"float16", "bfloat16", "float32", "float64"})
+INTEGERS = frozenset({"int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"})
+NATIVE = INTEGERS | {"bool", "float16", "float32", "float64"}
+"""The real types that numpy computes in without an extension."""
+
+_NAMES = {np.dtype(name): name for name in NATIVE}  # numpy builds `dtype.name` anew on each access
+
+
+def dtype_name(dtype: np.dtype[Any]) -> str:
+    return _NAMES.get(dtype) or ("string" if dtype.kind in "OSU" else dtype.name)
+
+
+def byte_count(dtype: str | None, elements: int) -> int | None:
+    """Packed size, or None for a type of no fixed width."""
+    bits = BITS.get(dtype or "")
+    return None if bits is None else (elements * bits + 7) // 8

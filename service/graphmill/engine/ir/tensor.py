@@ -1,0 +1,148 @@
+"""Tensor types, and constant tensors that stay in their file until someone needs the values."""
+
+import hashlib
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
+from math import prod
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from graphmill.engine.errors import InvalidGraphError
+from graphmill.engine.ir.dtypes import byte_count, dtype_name
+
+Array = NDArray[Any]
+CHUNK_BYTES = 2**20
+_FINGERPRINT_BYTES = 256
+
+
+@dataclass(frozen=True, slots=True)
+class TensorType:
+    """A dtype and shape. A dim is a size, a symbol or None; a shape of None is an unknown rank."""
+
+    dtype: str | None = None
+    shape: tuple[int | str | None, ...] | None = None
+
+    @property
+    def elements(self) -> int | None:
+        if self.shape is None:
+            return None
+        sizes = [dim for dim in self.shape if isinstance(dim, int)]
+        return prod(sizes) if len(sizes) == len(self.shape) else None
+
+    @property
+    def is_static(self) -> bool:
+        return self.elements is not None
+
+    @property
+    def nbytes(self) -> int | None:
+        elements = self.elements
+        return None if elements is None else byte_count(self.dtype, elements)
+
+
+@dataclass(frozen=True, slots=True)
+class FileSpan:
+    """A run of bytes in a file. It is read, not mapped, so that copying it leaves no pages resident."""
+
+    path: Path
+    offset: int
+    length: int
+
+    def chunks(self, size: int = CHUNK_BYTES) -> Iterator[bytes]:
+        with self.path.open("rb") as file:
+            file.seek(self.offset)
+            for start in range(0, self.length, size):
+                wanted = min(size, self.length - start)
+                chunk = file.read(wanted)
+                if len(chunk) != wanted:
+                    raise InvalidGraphError("an input file was cut short while the job was reading it")
+                yield chunk
+
+    def read(self) -> bytes:
+        return b"".join(self.chunks(self.length or 1))
+
+
+class Tensor:
+    """An immutable constant. Subclasses say where its elements are."""
+
+    __slots__ = ("_digest", "dtype", "shape")
+
+    def __init__(self, dtype: str, shape: tuple[int, ...]) -> None:
+        self.dtype = dtype
+        self.shape = shape
+        self._digest: bytes | None = None
+
+    @staticmethod
+    def of(array: Array) -> "Tensor":
+        return ArrayTensor(array)
+
+    def numpy(self) -> Array:
+        """The elements, which must not be written to."""
+        raise NotImplementedError
+
+    def chunks(self, size: int = CHUNK_BYTES) -> Iterator[bytes]:
+        """Bytes that are equal exactly when two tensors of one dtype and shape are equal bit for bit."""
+        array = self.numpy()
+        data = repr(array.tolist()).encode() if self.dtype == "string" else array.tobytes()
+        return (data[start : start + size] for start in range(0, len(data), size))
+
+    @property
+    def size(self) -> int:
+        return prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        fixed = byte_count(self.dtype, self.size)
+        return sum(map(len, self.chunks())) if fixed is None else fixed
+
+    @property
+    def type(self) -> TensorType:
+        return TensorType(self.dtype, self.shape)
+
+    def fingerprint(self) -> Hashable:
+        """Cheap, and equal for identical tensors. `digest` has the last word."""
+        return self.dtype, self.shape, next(self.chunks(_FINGERPRINT_BYTES), b"")
+
+    def digest(self) -> Hashable:
+        """Equal only for tensors that are the same bit for bit, so 0.0 differs from -0.0 and NaN equals itself."""
+        if self._digest is None:
+            hasher = hashlib.sha256()
+            for chunk in self.chunks():
+                hasher.update(chunk)
+            self._digest = hasher.digest()
+        return self.dtype, self.shape, self._digest
+
+    def __repr__(self) -> str:
+        return f"Tensor({self.dtype}{list(self.shape)})"
+
+
+class ArrayTensor(Tensor):
+    """Elements in memory."""
+
+    __slots__ = ("_array",)
+
+    def __init__(self, array: Array) -> None:
+        super().__init__(dtype_name(array.dtype), array.shape)
+        self._array = array.view()
+        self._array.flags.writeable = False
+
+    def numpy(self) -> Array:
+        return self._array
+
+
+class FileTensor(Tensor):
+    """Little-endian elements of a whole number of bytes each, in a file."""
+
+    __slots__ = ("span",)
+
+    def __init__(self, dtype: str, shape: tuple[int, ...], span: FileSpan) -> None:
+        super().__init__(dtype, shape)
+        self.span = span
+
+    def numpy(self) -> Array:
+        return np.frombuffer(self.span.read(), np.dtype(self.dtype)).reshape(self.shape)
+
+    def chunks(self, size: int = CHUNK_BYTES) -> Iterator[bytes]:
+        return self.span.chunks(size)

@@ -1,0 +1,58 @@
+"""Checks of a graph's structure."""
+
+from collections.abc import Iterator
+
+from graphmill.engine.errors import InvalidGraphError
+from graphmill.engine.ir.graph import Graph
+from graphmill.engine.ir.node import ABSENT, Node, Value
+from graphmill.engine.ir.orders import stable
+
+
+def validate(root: Graph) -> None:
+    """Raise on the first broken link, unreachable value or cycle, naming the node."""
+    for graph in root.graphs():
+        for fault in _faults(graph):
+            raise InvalidGraphError(fault)
+        stable(graph)
+
+
+def is_visible(value: Value, graph: Graph | None) -> bool:
+    """Whether a node of `graph` may read `value`."""
+    while graph is not None and graph is not value.graph:
+        graph = graph.outer
+    return graph is not None
+
+
+def _faults(graph: Graph) -> Iterator[str]:
+    if len(graph.outputs) != len(graph.output_slots):
+        yield f"graph {graph.name!r} has {len(graph.outputs)} outputs but {len(graph.output_slots)} names for them"
+    for node in graph.nodes:
+        if node.graph is not graph or graph.node(node.name) is not node:
+            yield f"node {node.name!r} is not linked to its graph"
+    for node in (*graph.nodes, graph.sink):
+        label = f"the outputs of graph {graph.name!r}" if node.is_sink else f"node {node.name!r}"
+        yield from (f"{label}: {fault}" for fault in _node_faults(node, graph))
+    for value in graph.values():
+        for reader, port in value.uses:
+            if reader.within(graph) is None or reader.input(port) is not value:
+                yield f"value {value.name!r} lists a use by {reader.name!r} that does not exist"
+
+
+def _node_faults(node: Node, graph: Graph) -> Iterator[str]:
+    for port, value in enumerate(node.inputs):
+        if value is not ABSENT and not is_visible(value, graph):
+            yield f"input {port} reads {value.name!r}, which nothing in scope defines"
+        if value is not ABSENT and (node, port) not in value.uses:
+            yield f"input {port} is missing from the uses of {value.name!r}"
+    for port, value in enumerate(node.outputs):
+        if value.producer is not node or value.port != port:
+            yield f"output {port} does not point back at it"
+    for leader in node.after:
+        if leader.graph is not graph or node not in leader.before:
+            yield f"the control edge from {leader.name!r} is broken"
+    for follower in node.before:
+        if follower.graph is not graph or node not in follower.after:
+            yield f"the control edge to {follower.name!r} is broken"
+    for name, subgraph in node.subgraphs.items():
+        if subgraph.parent is not node:
+            yield f"subgraph {name!r} does not point back at it"
