@@ -1,0 +1,44 @@
+"""Tells a file's format from its first bytes."""
+
+import re
+from pathlib import Path
+
+from graphmill.engine.errors import InvalidGraphError
+
+_HEAD_BYTES = 2**16
+_CONTROL_BYTE = re.compile(rb"[\x00-\x08\x0e-\x1f]")
+_LOOKALIKES = {
+    rb"version https://git-lfs": "a Git LFS pointer, not the model itself: run `git lfs pull`",
+    rb"PK\x03\x04": "a zip archive (a PyTorch or Keras checkpoint, perhaps): unpack it, or export it to ONNX",
+    rb"\x1f\x8b": "gzip-compressed: unpack it first",
+    rb"\x80[\x02-\x05]": "a Python pickle: export the model to ONNX",
+    rb"\x89HDF": "an HDF5 file: export the model to ONNX",
+    rb"....TFL3": "a TensorFlow Lite model: convert it to ONNX",
+    rb"....ORTM": "in ONNX Runtime's own .ort format: use the .onnx file that it was made from",
+    rb"\xff\xfe|\xfe\xff": "UTF-16 text: save it as UTF-8",
+    rb"\s*<(?i:!doctype|html)": "a web page: the download fetched the page instead of the model",
+}
+_TEXT_FORMATS = {
+    "onnxtxt": r"<\s*\w+\s*:|(\w+|\"[^\"]*\")\s*\(",
+    "textproto": r"(ir_version|producer_name|producer_version|opset_import|graph)\s*[:{<]",
+}
+
+
+def detect_format(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            head = file.read(_HEAD_BYTES)
+    except OSError as error:
+        raise InvalidGraphError(f"cannot read {path.name}: {error.strerror}") from None
+    if not head.strip():
+        raise InvalidGraphError("the model file is empty")
+    for signature, what in _LOOKALIKES.items():
+        if re.match(signature, head, re.DOTALL):
+            raise InvalidGraphError(f"the file is {what}")
+    if _CONTROL_BYTE.search(head[:512]):
+        return "onnx"
+    text = re.sub(r"(?m)^\s*#.*$", "", head.decode("utf-8-sig", "replace")).lstrip()
+    for name, opening in _TEXT_FORMATS.items():
+        if re.match(opening, text):
+            return name
+    raise InvalidGraphError(f"the file is not an ONNX model or any other known format: it begins with {text[:40]!r}")

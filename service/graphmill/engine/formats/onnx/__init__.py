@@ -1,0 +1,5 @@
+"""ONNX in and out. Large tensors stay in their files and are copied file to file."""
+
+from graphmill.engine.formats.onnx.files import external_files, load_binary, load_text, load_textproto, save
+
+__all__ = ["external_files", "load_binary", "load_text", "load_textproto", "save"]

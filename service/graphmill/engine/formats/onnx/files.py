@@ -1,0 +1,146 @@
+"""ONNX files: binary, the textual syntax, and protobuf text."""
+
+from collections.abc import Iterable
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from google.protobuf import text_format
+from google.protobuf.message import DecodeError, EncodeError
+from onnx import ModelProto, StringStringEntryProto, TensorProto, parser
+
+from graphmill.engine.errors import InvalidGraphError, LimitExceededError
+from graphmill.engine.formats.detect import detect_format
+from graphmill.engine.formats.onnx import framing
+from graphmill.engine.formats.onnx.external import attach_external_data, locate_external_data
+from graphmill.engine.formats.onnx.framing import Payload, Piece
+from graphmill.engine.formats.onnx.reader import read_model
+from graphmill.engine.formats.onnx.writer import write_model
+from graphmill.engine.formats.text import read_text
+from graphmill.engine.ir import Model
+from graphmill.engine.ir.tensor import FileSpan
+from graphmill.engine.job import JobFiles, Limits
+
+PROTOBUF_MAX_BYTES = 2_000_000_000
+_PAGE_BYTES = 4096
+
+
+def load_binary(files: JobFiles, limits: Limits) -> Model:
+    payloads: list[Payload] = []
+    skeleton = framing.cut_tensors(files.model, payloads)
+    proto = _parse_binary(skeleton)
+    if b"location" in skeleton or b"\x70\x01" in skeleton:  # the key and the flag that mark external data
+        attach_external_data(proto, files, payloads)
+    return read_model(proto, payloads, limits)
+
+
+def load_text(files: JobFiles, limits: Limits) -> Model:
+    return _load_parsed(_parse_text(files.model), files, limits)
+
+
+def load_textproto(files: JobFiles, limits: Limits) -> Model:
+    return _load_parsed(_parse_textproto(files.model), files, limits)
+
+
+def external_files(model: Path) -> dict[str, Path]:
+    """The external data beside a model, by location. Other formats have none."""
+    match detect_format(model):
+        case "onnx":
+            proto = _parse_binary(framing.cut_tensors(model, []))
+        case "onnxtxt":
+            proto = _parse_text(model)
+        case "textproto":
+            proto = _parse_textproto(model)
+        case _:
+            return {}
+    return locate_external_data(proto, JobFiles(model))
+
+
+def save(model: Model, path: Path, max_bytes: int = PROTOBUF_MAX_BYTES) -> list[Path]:
+    """Write one file or, past `max_bytes`, that and `<name>.data`. Returns the files written."""
+    payloads = list(model.payloads)
+    skeleton = _serialize(model, payloads)
+    pieces = framing.splice_tensors(skeleton, partial(_embed, payloads))
+    if sum(map(framing.piece_length, pieces)) <= max_bytes:
+        _write_pieces(pieces, path)
+        return [path]
+    data = _DataFile(path.with_name(f"{path.name}.data"), payloads)
+    _write_pieces(framing.splice_tensors(skeleton, data.refer), path)
+    _write_pieces(data.pieces, data.path)
+    return [path, data.path]
+
+
+def to_bytes(model: Model) -> bytes:
+    """A small model, serialized whole."""
+    payloads = list(model.payloads)
+    pieces = framing.splice_tensors(_serialize(model, payloads), partial(_embed, payloads))
+    return b"".join(chunk for piece in pieces for chunk in _chunks(piece))
+
+
+class _DataFile:
+    """Lays tensors out in an external data file, on page boundaries so that a runtime can map them."""
+
+    def __init__(self, path: Path, payloads: list[Payload]) -> None:
+        self.path, self._payloads = path, payloads
+        self.pieces: list[Piece] = []
+        self._end = 0
+
+    def refer(self, index: int) -> list[Piece]:
+        payload = self._payloads[index]
+        padding, length = -self._end % _PAGE_BYTES, framing.piece_length(payload)
+        self.pieces += [bytes(padding), payload]
+        where = {"location": self.path.name, "offset": self._end + padding, "length": length}
+        self._end += padding + length
+        entries = [StringStringEntryProto(key=key, value=str(value)) for key, value in where.items()]
+        return [TensorProto(external_data=entries, data_location=TensorProto.EXTERNAL).SerializeToString()]
+
+
+def _embed(payloads: list[Payload], index: int) -> list[Piece]:
+    return [framing.field_header(framing.RAW_DATA, framing.piece_length(payloads[index])), payloads[index]]
+
+
+def _serialize(model: Model, payloads: list[Payload]) -> bytes:
+    try:
+        return write_model(model, payloads).SerializeToString(deterministic=True)
+    except EncodeError:
+        raise LimitExceededError("the graph exceeds protobuf's limit of 2 GB even without its large tensors") from None
+
+
+def _write_pieces(pieces: list[Piece], path: Path) -> None:
+    with path.open("wb") as file:
+        for piece in pieces:
+            file.writelines(_chunks(piece))
+
+
+def _chunks(piece: Piece) -> Iterable[bytes | memoryview]:
+    if isinstance(piece, FileSpan):
+        return piece.chunks()
+    return [piece if isinstance(piece, bytes) else np.ascontiguousarray(piece).data]
+
+
+def _load_parsed(proto: ModelProto, files: JobFiles, limits: Limits) -> Model:
+    payloads: list[Payload] = []
+    attach_external_data(proto, files, payloads)
+    return read_model(proto, payloads, limits)
+
+
+def _parse_binary(skeleton: bytes) -> ModelProto:
+    try:
+        return ModelProto.FromString(skeleton)
+    except DecodeError as error:
+        raise InvalidGraphError(f"the file is corrupt, nested too deeply, or not an ONNX model: {error}") from None
+
+
+def _parse_text(path: Path) -> ModelProto:
+    try:
+        return parser.parse_model(read_text(path))
+    except (parser.ParseError, DecodeError, ValueError, IndexError, RuntimeError) as error:
+        detail = error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else str(error)
+        raise InvalidGraphError(f"the ONNX text does not parse: {detail[:500]}") from None
+
+
+def _parse_textproto(path: Path) -> ModelProto:
+    try:
+        return text_format.Parse(read_text(path), ModelProto(), max_recursion_depth=100)
+    except (text_format.ParseError, ValueError) as error:
+        raise InvalidGraphError(f"the ONNX protobuf text does not parse: {str(error)[:500]}") from None

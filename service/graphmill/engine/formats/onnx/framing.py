@@ -1,0 +1,168 @@
+"""The one walk over protobuf framing: it cuts large tensors out of a model's bytes, and splices them back in.
+
+A tensor that was cut out has a short token as its `raw_data`, so the protobuf library handles only a skeleton.
+"""
+
+import mmap
+import os
+from bisect import bisect_left
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from graphmill.engine.errors import InvalidGraphError
+from graphmill.engine.ir import Array
+from graphmill.engine.ir.tensor import FileSpan
+
+Payload = FileSpan | Array
+Piece = bytes | Payload
+
+LARGE_BYTES = 4096
+RAW_DATA = 9
+_NONCE = os.urandom(16)  # never written out, and no file can have guessed it
+_TOKEN_BYTES = len(_NONCE) + 8
+_LENGTH_DELIMITED = 2
+_FIXED_WIDTHS = {1: 8, 5: 4}
+_MAX_DEPTH = 100  # the protobuf library's own
+_RELEASE_PAGES_EVERY = 2**25
+_MESSAGES_WITH_TENSORS = {
+    "model": {7: "graph", 25: "function"},
+    "graph": {1: "node", 5: "tensor"},
+    "function": {7: "node"},
+    "node": {5: "attribute"},
+    "attribute": {5: "tensor", 6: "graph", 10: "tensor", 11: "graph"},
+}
+_DATA_TYPE = 2
+_PACKED_LIKE_RAW = {4: (1, 14), 10: (11, 15)}
+"""`float_data` and `double_data`, with the data types for which they have the same bytes as `raw_data`."""
+
+
+def make_token(payloads: list[Payload], payload: Payload) -> bytes:
+    payloads.append(payload)
+    return _NONCE + (len(payloads) - 1).to_bytes(8, "little")
+
+
+def token_index(raw_data: bytes) -> int | None:
+    is_token = len(raw_data) == _TOKEN_BYTES and raw_data.startswith(_NONCE)
+    return int.from_bytes(raw_data[len(_NONCE) :], "little") if is_token else None
+
+
+def piece_length(piece: Piece) -> int:
+    if isinstance(piece, bytes):
+        return len(piece)
+    return piece.length if isinstance(piece, FileSpan) else piece.nbytes
+
+
+def field_header(number: int, length: int) -> bytes:
+    return _varint(number << 3 | _LENGTH_DELIMITED) + _varint(length)
+
+
+def cut_tensors(path: Path, payloads: list[Payload]) -> bytes:
+    """A serialized model's skeleton. The tensors that were cut out are appended to `payloads`."""
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        return _Cutter(path, data, payloads).message("model", 0, len(data), 0)
+
+
+def splice_tensors(skeleton: bytes, expand: Callable[[int], list[Piece]]) -> list[Piece]:
+    """A serialized model in pieces, with the fields from `expand(index)` in place of each token's field."""
+    tokens, position = [], skeleton.find(_NONCE)
+    while position >= 0:
+        tokens.append(position)
+        position = skeleton.find(_NONCE, position + _TOKEN_BYTES)
+
+    def splice(start: int, end: int) -> list[Piece]:
+        pieces: list[Piece] = []
+        for number, head, body, stop in _fields(skeleton, start, end):
+            following = bisect_left(tokens, body)
+            if following == len(tokens) or tokens[following] >= stop:
+                continue
+            pieces.append(skeleton[start:head])
+            start = stop
+            if tokens[following] == body:
+                pieces += expand(int.from_bytes(skeleton[body + len(_NONCE) : stop], "little"))
+            else:
+                inner = splice(body, stop)
+                pieces += [field_header(number, sum(map(piece_length, inner))), *inner]
+        return [*pieces, skeleton[start:end]]
+
+    return splice(0, len(skeleton)) if tokens else [skeleton]
+
+
+class _Cutter:
+    def __init__(self, path: Path, data: mmap.mmap, payloads: list[Payload]) -> None:
+        self.path, self.data, self.payloads = path, data, payloads
+        self.released_at = 0
+
+    def message(self, kind: str, start: int, end: int, depth: int) -> bytes:
+        if depth > _MAX_DEPTH:
+            raise InvalidGraphError("the model's subgraphs are nested too deeply")
+        children, parts = _MESSAGES_WITH_TENSORS[kind], []
+        for number, head, body, stop in _fields(self.data, start, end):
+            if stop - body < LARGE_BYTES or number not in children:
+                continue
+            child = children[number]
+            inner = self.tensor(body, stop) if child == "tensor" else self.message(child, body, stop, depth + 1)
+            parts += [self.data[start:head], field_header(number, len(inner)), inner]
+            start = stop
+        return b"".join([*parts, self.data[start:end]])
+
+    def tensor(self, start: int, end: int) -> bytes:
+        data_type, holders = 0, []
+        for number, head, body, stop in _fields(self.data, start, end):
+            if number == _DATA_TYPE:
+                data_type = _read_varint(self.data, body)[0]
+            elif number == RAW_DATA or number in _PACKED_LIKE_RAW:
+                holders.append((number, head, body, stop))
+                if len(holders) > 1:
+                    break
+        if len(holders) != 1:
+            return self.data[start:end]
+        ((number, head, body, stop),) = holders
+        if stop - body < LARGE_BYTES or (number != RAW_DATA and data_type not in _PACKED_LIKE_RAW[number]):
+            return self.data[start:end]
+        if stop - self.released_at > _RELEASE_PAGES_EVERY:  # the kernel maps far more than the few bytes we read
+            self.data.madvise(mmap.MADV_DONTNEED)
+            self.released_at = stop
+        token = make_token(self.payloads, FileSpan(self.path, body, stop - body))
+        return self.data[start:head] + field_header(RAW_DATA, len(token)) + token + self.data[stop:end]
+
+
+def _fields(data: bytes | mmap.mmap, position: int, end: int) -> Iterator[tuple[int, int, int, int]]:
+    """Each field's number, and where it starts, where its content starts and where it ends."""
+    while position < end:
+        head = position
+        tag, body = _read_varint(data, position)
+        wire_type = tag & 7
+        if wire_type == _LENGTH_DELIMITED:
+            length, body = _read_varint(data, body)
+            position = body + length
+        elif wire_type == 0:
+            position = _read_varint(data, body)[1]
+        elif wire_type in _FIXED_WIDTHS:
+            position = body + _FIXED_WIDTHS[wire_type]
+        else:
+            raise InvalidGraphError(f"the file is not an ONNX model, or is corrupt: no valid field at byte {head}")
+        if position > end:
+            raise InvalidGraphError(
+                f"the file is truncated, or is not an ONNX model: the field at byte {head} "
+                f"needs {position - body:,} bytes, but only {max(end - body, 0):,} follow"
+            )
+        yield tag >> 3, head, body, position
+
+
+def _read_varint(data: bytes | mmap.mmap, position: int) -> tuple[int, int]:
+    number = shift = 0
+    for byte in data[position : position + 10]:
+        number |= (byte & 0x7F) << shift
+        position += 1
+        if byte < 0x80:
+            return number, position
+        shift += 7
+    raise InvalidGraphError(f"the file is truncated, or is not an ONNX model: a number at byte {position} never ends")
+
+
+def _varint(number: int) -> bytes:
+    encoded = bytearray()
+    while number >= 0x80:
+        encoded.append(number & 0x7F | 0x80)
+        number >>= 7
+    return bytes([*encoded, number])
