@@ -1,0 +1,229 @@
+"""Sizes as integer polynomials over symbols. Dims that compare equal are equal in every run; others may be too."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable
+from itertools import count
+from math import prod
+from weakref import WeakValueDictionary
+
+_MAX_TERMS, _MAX_DEGREE = 32, 8
+
+
+class Symbol:
+    """An integer that is not known. There is one symbol for each key, so equal expressions share theirs."""
+
+    __slots__ = ("__weakref__", "key", "low", "serial", "usual_low")
+
+    def __init__(self, key: tuple[Hashable, ...], low: int | None, usual_low: int | None) -> None:
+        self.key = key
+        self.low = low
+        self.usual_low = usual_low
+        """The lower bound in runs where no input is empty."""
+        self.serial = next(_serials)
+
+    def __lt__(self, other: Symbol) -> bool:
+        return self.serial < other.serial
+
+
+_serials = count()
+_symbols: WeakValueDictionary[Hashable, Symbol] = WeakValueDictionary()
+Monomial = tuple[Symbol, ...]
+Terms = dict[Monomial, int]
+
+
+class Poly:
+    """A polynomial that is not a constant. Arithmetic gives a plain int whenever the symbols cancel."""
+
+    __slots__ = ("_hash", "terms")
+
+    def __init__(self, terms: Terms) -> None:
+        self.terms = terms
+        self._hash = hash(frozenset(terms.items()))
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Poly) and self.terms == other.terms
+
+    def __add__(self, other: Dim) -> Dim:
+        terms = dict(self.terms)
+        for monomial, factor in terms_of(other).items():
+            terms[monomial] = terms.get(monomial, 0) + factor
+        return from_terms(terms)
+
+    def __mul__(self, other: Dim) -> Dim:
+        terms: Terms = {}
+        for left, first in self.terms.items():
+            for right, second in terms_of(other).items():
+                monomial = tuple(sorted(left + right))
+                terms[monomial] = terms.get(monomial, 0) + first * second
+        if len(terms) > _MAX_TERMS or max(map(len, terms), default=0) > _MAX_DEGREE:
+            return symbol(("product", self, other), None)
+        return from_terms(terms)
+
+    def __neg__(self) -> Dim:
+        return self * -1
+
+    def __sub__(self, other: Dim) -> Dim:
+        return self + -other
+
+    def __rsub__(self, other: Dim) -> Dim:
+        return -self + other
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+    def __repr__(self) -> str:
+        def spell(item: Symbol) -> str:
+            return str(item.key[1]) if item.key[0] == "input" else f"{item.key[0]}{item.serial}"
+
+        return " + ".join(
+            "*".join([str(factor)] * (factor != 1 or not monomial) + [spell(item) for item in monomial])
+            for monomial, factor in self.terms.items()
+        )
+
+
+Dim = int | Poly
+
+
+def terms_of(dim: Dim) -> Terms:
+    return dim.terms if isinstance(dim, Poly) else {(): dim}
+
+
+def from_terms(terms: Terms) -> Dim:
+    terms = {monomial: factor for monomial, factor in terms.items() if factor}
+    return Poly(terms) if any(terms) else terms.get((), 0)
+
+
+def symbol(key: tuple[Hashable, ...], low: int | None = 0, usual_low: int | None = None) -> Poly:
+    """The unknown that `key` stands for. Its first item says what kind it is."""
+    found = _symbols.get(key)
+    if found is None:
+        found = _symbols[key] = Symbol(key, low, low if usual_low is None else usual_low)
+    return Poly({(found,): 1})
+
+
+def key_of(dim: Dim) -> tuple[Hashable, ...]:
+    """The key of a dim that is one bare symbol, or else an empty one."""
+    if isinstance(dim, Poly) and len(dim.terms) == 1:
+        ((monomial, factor),) = dim.terms.items()
+        if factor == 1 and len(monomial) == 1:
+            return monomial[0].key
+    return ()
+
+
+def product(dims: Iterable[Dim]) -> Dim:
+    total: Dim = 1
+    for dim in dims:
+        total = total * dim
+    return total
+
+
+def lower_bound(dim: Dim, *, usually: bool = False) -> int | None:
+    """With `usually`, a bound for the runs in which no input is empty."""
+    if isinstance(dim, int):
+        return dim
+    total = 0
+    for monomial, factor in dim.terms.items():
+        lows = [low for item in monomial if (low := item.usual_low if usually else item.low) is not None]
+        if monomial and (factor < 0 or len(lows) < len(monomial) or (len(lows) > 1 and min(lows) < 0)):
+            return None
+        total += factor * prod(lows)
+    return total
+
+
+def at_least(dim: Dim, bound: Dim, *, usually: bool = False) -> bool:
+    """Whether `dim >= bound` is proved."""
+    low = lower_bound(dim - bound, usually=usually)
+    return low is not None and low >= 0
+
+
+def exact_quotient(dim: Dim, divisor: Dim) -> Dim | None:
+    """The polynomial that gives `dim` when multiplied by `divisor`, if there is one."""
+    if divisor == 0:
+        return None
+    lead, lead_factor = _leading_term(divisor)
+    quotient: Dim = 0
+    for _ in range(_MAX_TERMS):
+        if dim == 0:
+            return quotient
+        monomial, factor = _leading_term(dim)
+        rest = list(monomial)
+        for item in lead:
+            if item not in rest:
+                return None
+            rest.remove(item)
+        if factor % lead_factor:
+            return None
+        step = from_terms({tuple(rest): factor // lead_factor})
+        quotient, dim = quotient + step, dim - step * divisor
+    return None
+
+
+def floor_divide(dim: Dim, divisor: int) -> Dim:
+    """For a positive divisor."""
+    if isinstance(dim, int):
+        return dim // divisor
+    terms = dim.terms
+    whole = from_terms({term: k // divisor for term, k in terms.items() if not term or k % divisor == 0})
+    rest = dim - whole * divisor
+    if isinstance(rest, int):
+        return whole
+    low, usual = (None if b is None else b // divisor for b in (lower_bound(rest), lower_bound(rest, usually=True)))
+    return whole + symbol(("floor", rest, divisor), low, usual)
+
+
+def minimum(first: Dim, second: Dim) -> Dim:
+    if at_least(second, first):
+        return first
+    if at_least(first, second):
+        return second
+    return symbol(("min", frozenset((first, second))), *_least_bounds((first, second)))
+
+
+def maximum(first: Dim, second: Dim) -> Dim:
+    if at_least(first, second):
+        return first
+    if at_least(second, first):
+        return second
+    bounds = [[lower_bound(dim, usually=usually) for dim in (first, second)] for usually in (False, True)]
+    low, usual = (max((bound for bound in pair if bound is not None), default=None) for pair in bounds)
+    return symbol(("max", frozenset((first, second))), low, usual)
+
+
+def broadcast(first: Dim, second: Dim) -> Dim:
+    """The size of two broadcast dims. With two symbols it is neither of them, since either may be 1."""
+    if first == second or second == 1:
+        return first
+    if first == 1:
+        return second
+    if isinstance(first, int) or isinstance(second, int):
+        return first if isinstance(first, int) else second
+    members = {*_operands(first, "broadcast"), *_operands(second, "broadcast")}
+    members = {dim for dim in members if not _is_capped_member(dim, members)}
+    if len(members) == 1:
+        return members.pop()
+    low, usual = _least_bounds(members)
+    return symbol(("broadcast", frozenset(members)), max(low or 0, 0), max(usual or 0, 0))
+
+
+def _operands(dim: Dim, kind: str) -> frozenset[Dim]:
+    key = key_of(dim)
+    return key[1] if key and key[0] == kind and isinstance(key[1], frozenset) else frozenset([dim])
+
+
+def _is_capped_member(dim: Dim, members: set[Dim]) -> bool:
+    """min(n, 512) broadcast with n is n: if they differ, n is above 512 and the run fails."""
+    operands = _operands(dim, "min")
+    return len(operands) == 2 and bool(operands & members) and any(isinstance(d, int) and d > 1 for d in operands)
+
+
+def _least_bounds(dims: Iterable[Dim]) -> list[int | None]:
+    bounds = [[lower_bound(dim, usually=usually) for dim in dims] for usually in (False, True)]
+    return [None if None in group else min(bound or 0 for bound in group) for group in bounds]
+
+
+def _leading_term(dim: Dim) -> tuple[Monomial, int]:
+    return max(terms_of(dim).items(), key=lambda term: (len(term[0]), [item.serial for item in reversed(term[0])]))
