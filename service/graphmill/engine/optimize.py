@@ -1,0 +1,93 @@
+"""The optimize stage."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from graphmill.engine.errors import InvalidSpecError
+from graphmill.engine.formats.onnx.binding import bind_names
+from graphmill.engine.ir import ONNX, Model
+from graphmill.engine.ir.copying import copy_model
+from graphmill.engine.ir.counting import count_nodes
+from graphmill.engine.ir.model import FunctionKey, body_records
+from graphmill.engine.ir.orders import sort_graphs
+from graphmill.engine.passes.driver import RuleLog, apply_rules
+from graphmill.engine.passes.onnx.control_flow import inline_functions
+from graphmill.engine.passes.registry import select_rules
+from graphmill.engine.passes.rule import Rule
+from graphmill.engine.passes.spill import Spill
+from graphmill.engine.report.optimize import OptimizeReport
+from graphmill.engine.spec import JobSpec
+from graphmill.engine.spec.optimize import OptimizeSpec
+from graphmill.engine.stats import graph_stats
+
+
+@dataclass
+class Optimized:
+    model: Model
+    log: RuleLog
+
+
+def optimize(model: Model, spec: JobSpec, scratch: Path | None = None, stop_after: int | None = None) -> Optimized:
+    """Rewrite a model, which is used up. Large new constants may be kept in `scratch`."""
+    rules = select_rules(spec.optimize or OptimizeSpec())
+    if model.dialect == ONNX and model.source is not None and model.source.training_info:
+        raise InvalidSpecError('the model has training_info, whose weights change: send it with "optimize": false')
+    without_inlining = [rule for rule in rules if rule is not inline_functions]
+    if not model.functions or rules == without_inlining:
+        return _rewritten(model, without_inlining, spec, scratch, stop_after)
+    # A function may be what a runtime maps to one kernel, so it goes only if that gains something.
+    inlined = _rewritten(copy_model(model), rules, spec, scratch, None)
+    kept = _rewritten(copy_model(model), without_inlining, spec, scratch, None)
+    best, best_rules = (
+        (inlined, rules) if count_nodes(inlined.model) < count_nodes(kept.model) else (kept, without_inlining)
+    )
+    return best if stop_after is None else _rewritten(model, best_rules, spec, scratch, stop_after)
+
+
+def describe(before: Model, spec: JobSpec) -> OptimizeReport:
+    """The report of a model that nothing has changed yet. `complete` fills in the rest."""
+    stats = graph_stats(before, {**spec.input_shapes, **spec.sample_shapes})
+    nodes = sum(stats.ops.values())
+    return OptimizeReport(nodes_before=nodes, nodes_after=nodes, rules={}, before=stats)
+
+
+def complete(report: OptimizeReport, result: Optimized, spec: JobSpec) -> OptimizeReport:
+    model, log = result.model, result.log
+    inputs = {value.name for value in model.graph.inputs}
+    stats = graph_stats(model, {k: v for k, v in spec.sample_shapes.items() if k in inputs or model.dialect != ONNX})
+    return OptimizeReport(
+        nodes_before=report.nodes_before,
+        nodes_after=sum(stats.ops.values()),
+        rules=dict(sorted(log.counts.items())),
+        rule_seconds={name: round(seconds, 6) for name, seconds in sorted(log.seconds.items())},
+        failed_rules=log.failed,
+        looping_rules=log.looping,
+        changed_nodes={node.name: node.changed_by for node in model.graph.all_nodes() if node.changed_by},
+        before=report.before,
+        after=stats,
+    )
+
+
+def _rewritten(
+    model: Model, rules: list[Rule], spec: JobSpec, scratch: Path | None, stop_after: int | None
+) -> Optimized:
+    called = _called_functions(model)
+    log = apply_rules(model, rules, spec, Spill(scratch), stop_after)
+    if model.dialect == ONNX:
+        for key in called - _called_functions(model):
+            del model.functions[key]
+        bind_names(model)
+    else:
+        sort_graphs(model.graph)
+    return Optimized(model, log)
+
+
+def _called_functions(model: Model) -> set[FunctionKey]:
+    called: set[FunctionKey] = set()
+    pending = [(node.domain, node.op, node.overload) for node in model.graph.all_nodes()] if model.functions else []
+    while pending:
+        key = pending.pop()
+        if key in model.functions and key not in called:
+            called.add(key)
+            pending.extend(inner for inner, _ in body_records(model.functions[key]))
+    return called

@@ -1,0 +1,184 @@
+"""Applies rules until none has anything left to do."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from time import perf_counter
+
+from graphmill.engine.errors import GraphmillError
+from graphmill.engine.ir import ONNX, Graph, Model, Node, Value
+from graphmill.engine.ir.counting import count_nodes
+from graphmill.engine.ir.orders import sort_graphs, stable
+from graphmill.engine.passes.rewriter import Rewriter
+from graphmill.engine.passes.rule import ANY_OP, Rule
+from graphmill.engine.passes.spill import Spill
+from graphmill.engine.passes.worklist import Worklist
+from graphmill.engine.shapes.inference import forget_facts, infer_node, seed_inputs
+from graphmill.engine.spec import JobSpec
+
+_REWRITES_PER_NODE, _REWRITES_ANYWAY = 20, 1000
+_LOOP_WINDOW = 200
+_IDLE_ROUNDS = 10
+_FEW_READERS = 4
+
+
+@dataclass
+class RuleLog:
+    """What the rules did."""
+
+    history: list[str] = field(default_factory=list)
+    """The rule of each rewrite, in order."""
+    counts: Counter[str] = field(default_factory=Counter)
+    seconds: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
+    failed: dict[str, str] = field(default_factory=dict)
+    looping: list[str] = field(default_factory=list)
+
+
+def apply_rules(
+    model: Model, rules: Sequence[Rule], spec: JobSpec, spill: Spill, stop_after: int | None = None
+) -> RuleLog:
+    """Rewrite a model in place. `stop_after` ends it at that point of the history, to find a faulty rewrite."""
+    driver = _Driver(model, rules, Rewriter(model, spec, spill), stop_after)
+    model.graph.journal = driver.rewrite.journal
+    try:
+        driver.run()
+    finally:
+        model.graph.journal = None
+    return driver.log
+
+
+class _Driver:
+    def __init__(self, model: Model, rules: Sequence[Rule], rewrite: Rewriter, stop_after: int | None) -> None:
+        self.model, self.rewrite, self.stop_after = model, rewrite, stop_after
+        self.is_onnx = model.dialect == ONNX
+        self.rules = [r for r in rules if model.dialect in r.dialects and not (0 < model.opset < r.min_opset)]
+        self.log = RuleLog()
+        self.worklist = Worklist()
+        self.stale: set[Node] = set()
+        """Nodes whose facts may be improved on."""
+        self.by_op: dict[tuple[str, str], list[Rule]] = {}
+        self.allowance = _REWRITES_ANYWAY + _REWRITES_PER_NODE * count_nodes(model)
+        self.loop_check_at = self.allowance
+
+    def run(self) -> None:
+        """Each round runs the whole-graph passes and then the worklist. The last one finds nothing to do."""
+        if self.is_onnx:
+            forget_facts(self.model.graph)
+            seed_inputs(self.model, {})
+            self.stale.update(self.model.graph.nodes)
+        smallest, idle_rounds, first_round = None, 0, True
+        while True:
+            start = len(self.log.history)
+            nodes = self.run_round()
+            if len(self.log.history) == start and not first_round:
+                return
+            first_round = False  # its passes ran before any shape was inferred
+            smallest, idle_rounds = (nodes, 0) if smallest is None or nodes < smallest else (smallest, idle_rounds + 1)
+            if idle_rounds >= _IDLE_ROUNDS:
+                self.stop_looping(self.log.history[start:])
+
+    def run_round(self) -> int:
+        sort_graphs(self.model.graph)
+        for rule in [rule for rule in self.rules if not rule.ops]:
+            for graph in list(self.model.graph.graphs()):
+                if rule in self.rules and graph.root is self.model.graph and self.attempt(rule, graph, None):
+                    graph.reorder(stable(graph))
+        nodes = list(self.model.graph.all_nodes())
+        for member in nodes:
+            self.worklist.push(member)
+        while (node := self.worklist.pop()) is not None:
+            self.visit(node)
+        return len(nodes)
+
+    def visit(self, node: Node) -> None:
+        if node in self.stale:
+            self.stale.remove(node)
+            for value in infer_node(node, self.model):
+                self.wake_readers(value)
+        for rule in self.rules_for(node):
+            if node.graph is None or self.attempt(rule, node.graph, node):
+                return
+
+    def rules_for(self, node: Node) -> list[Rule]:
+        key = (node.domain if self.model.function_of(node) is None else "function", node.op)
+        if key not in self.by_op:
+            op = node.op if not self.is_onnx or key[0] == "" else ANY_OP
+            self.by_op[key] = [rule for rule in self.rules if op in rule.ops or ANY_OP in rule.ops]
+        return self.by_op[key]
+
+    def attempt(self, rule: Rule, graph: Graph, node: Node | None) -> bool:
+        if len(self.log.history) == self.stop_after:
+            return False
+        rewrite, started, changes = self.rewrite, perf_counter(), 0
+        rewrite.begin(rule.name, graph, node)
+        try:
+            changes = self.call(rule, graph, node)
+        except (MemoryError, OSError, GraphmillError):
+            raise  # the job's trouble, not the rule's
+        except Exception as error:
+            where = f"graph {graph.name!r}" if node is None else f"node {node.name!r}"
+            self.log.failed[rule.name] = f"{type(error).__name__} at {where}: {error}"
+            self.disable([rule.name])
+        if changes:
+            self.requeue_neighbours()
+            self.record(rule, changes)
+        if changes or rewrite.journal.steps:
+            rewrite.end(undo=not changes)
+        self.log.seconds[rule.name] += perf_counter() - started
+        return changes > 0
+
+    def call(self, rule: Rule, graph: Graph, node: Node | None) -> int:
+        outcome = rule.function(graph if node is None else node, self.rewrite)
+        if not outcome:
+            return 0
+        if node is not None and outcome is not True:
+            self.rewrite.replace(node, [outcome] if isinstance(outcome, Value) else outcome)
+        return (int(outcome) if node is None else 1) if self.rewrite.commit() else 0
+
+    def record(self, rule: Rule, changes: int) -> None:
+        self.log.history.append(rule.name)
+        self.log.counts[rule.name] += changes
+        if len(self.log.history) >= self.loop_check_at:
+            self.stop_looping(self.log.history[-_LOOP_WINDOW:])
+            self.loop_check_at += self.allowance
+
+    def stop_looping(self, recent: list[str]) -> None:
+        names = sorted(set(recent))
+        self.log.looping += names
+        self.disable(names)
+
+    def disable(self, names: list[str]) -> None:
+        self.rules = [rule for rule in self.rules if rule.name not in names]
+        self.by_op.clear()
+
+    def requeue_neighbours(self) -> None:
+        journal = self.rewrite.journal
+        for node in dict.fromkeys(journal.changed):
+            self.wake(node)
+            for value in node.outputs:
+                self.offer_readers(value)
+        for value in journal.released:  # it may now have a sole reader, or none
+            self.offer_readers(value)
+            if value.producer is not None:
+                self.worklist.push(value.producer)
+        for node in self.rewrite.revisits:
+            self.worklist.push(node)
+
+    def offer_readers(self, value: Value) -> None:
+        """A value with many readers leaves them to the next round, or each rewrite near it would cost them all."""
+        if len(value.uses) <= _FEW_READERS:
+            for reader, _ in value.uses:
+                if not reader.is_sink:
+                    self.worklist.push(reader)
+
+    def wake_readers(self, value: Value) -> None:
+        for reader, _ in value.uses:
+            self.wake(reader.within(value.graph) or reader)
+
+    def wake(self, node: Node) -> None:
+        """A node's inputs changed. For a graph's outputs, that concerns the node that holds the graph."""
+        target = node.graph.parent if node.graph is not None and node.is_sink else node
+        if target is not None:
+            self.worklist.push(target)
+            if self.is_onnx:
+                self.stale.add(target)

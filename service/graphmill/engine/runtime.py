@@ -1,0 +1,22 @@
+"""ONNX Runtime, which is imported only when a job needs it."""
+
+from pathlib import Path
+from typing import Any
+
+
+def session_options(threads: int = 0) -> Any:
+    """Options under which a model runs as written, quietly."""
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.log_severity_level = 4
+    options.intra_op_num_threads = threads
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    return options
+
+
+def open_session(model: Path | bytes, options: Any = None) -> Any:
+    import onnxruntime
+
+    return onnxruntime.InferenceSession(model, options or session_options(), providers=["CPUExecutionProvider"])
