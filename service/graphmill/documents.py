@@ -1,0 +1,142 @@
+"""The JSON documents that the server and the client exchange."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Annotated, Any, Generic, Literal, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints
+
+from graphmill.engine.spec import JobSpec
+
+Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
+UNFINISHED: tuple[Status, ...] = ("queued", "running")
+MAX_PRIORITY = 100
+Label = Annotated[str, StringConstraints(min_length=1, max_length=200)]
+Item = TypeVar("Item")
+
+
+def graph_id(model: str, data: Mapping[str, str]) -> str:
+    """A graph's id, from the SHA-256 of its model and of each external-data file by name."""
+    if not data:
+        return model
+    return f"{model}-{hashlib.sha256(json.dumps(data, sort_keys=True).encode()).hexdigest()}"
+
+
+class Document(BaseModel):
+    """Unknown fields are ignored, so that an older client can talk to a newer server."""
+
+    model_config = ConfigDict(use_attribute_docstrings=True)
+
+
+class JobRequest(Document):
+    """A job on a graph that the server already has."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    graph_id: str | None = None
+    """A stored graph."""
+    from_job: str | None = None
+    """An earlier job, whose graph, profile, samples, name and spec are used unless given here."""
+    spec: Annotated[
+        dict[str, Any] | None, BeforeValidator(lambda spec: spec, json_schema_input_type=JobSpec | None)
+    ] = None
+    name: Annotated[str, StringConstraints(max_length=1000)] | None = None
+    """Shown in lists. The model's file name by default."""
+    labels: list[Label] = Field(default=[], max_length=32)
+    """Text to find the job by, such as `branch=main`."""
+    priority: int = Field(default=0, ge=-MAX_PRIORITY, le=MAX_PRIORITY)
+    """Higher runs sooner."""
+    timeout_s: float | None = Field(default=None, gt=0, le=1e7)
+    """Seconds for each try. The worker's own limit also holds."""
+    memory_mb: int | None = Field(default=None, gt=0, le=2**30)
+    """MiB of memory, without mapped files. The worker's own limit also holds."""
+    cache: bool = True
+    """False does the work even if the result is known."""
+
+
+class JobError(Document):
+    """Why a job failed."""
+
+    code: str
+    message: str
+
+
+class Job(Document):
+    """A job and how far it has come."""
+
+    id: str
+    status: Status
+    stage: str | None
+    """What a running job is doing."""
+    error: JobError | None
+    artifacts: list[str]
+    """Names of the result files."""
+    name: str
+    graph_id: str
+    spec: dict[str, Any]
+    """As it was submitted."""
+    has_profile: bool
+    has_samples: bool
+    labels: list[str]
+    priority: int
+    cached: bool
+    """The result is that of an earlier job with the same inputs."""
+    attempts: int
+    verdict: str | None
+    """The report's `verification.status`."""
+    nodes_before: int | None
+    nodes_after: int | None
+    created_at: datetime
+    started_at: datetime | None
+    finished_at: datetime | None
+
+    @property
+    def ended(self) -> bool:
+        return self.status not in UNFINISHED
+
+
+class Graph(Document):
+    """A stored model with its external data."""
+
+    id: str
+    """The model's SHA-256, with a suffix if it has external data."""
+    name: str
+    bytes: int
+    data: list[str]
+    """Names of the external-data files."""
+    created_at: datetime
+
+
+class Page(Document, Generic[Item]):
+    """Part of a list."""
+
+    items: list[Item]
+    next_cursor: str | None
+    """Pass as `cursor` for the next page. Null on the last."""
+
+
+class Worker(Document):
+    """A live worker process."""
+
+    id: str
+    host: str
+    pid: int
+    slots: int
+    running: int
+    draining: bool
+    engine_version: str
+    started_at: datetime
+    seen_at: datetime
+
+
+class Problem(Document):
+    """An error, as in RFC 9457."""
+
+    type: str = "about:blank"
+    title: str
+    status: int
+    detail: str
+    code: str
+    """Stable, for programs."""

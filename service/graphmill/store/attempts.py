@@ -1,0 +1,139 @@
+"""A worker's side of a job's row. A job may be run twice at once, so each change says whose it is."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import sqlalchemy as sa
+
+from graphmill.documents import UNFINISHED
+from graphmill.store import Store, graphs, results, tables
+from graphmill.store.tables import Now, jobs
+
+MAX_ATTEMPTS = 3
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """One try at a job."""
+
+    job: sa.Row[Any]
+    """The row as this try left it."""
+    model: str
+    data: Mapping[str, str]
+
+    @property
+    def is_last(self) -> bool:
+        return bool(self.job.attempts >= MAX_ATTEMPTS)
+
+    @property
+    def is_current(self) -> sa.ColumnElement[bool]:
+        """True of the job's row until it ends or another try begins."""
+        return sa.and_(
+            jobs.c.id == self.job.id,
+            jobs.c.status == "running",
+            jobs.c.worker == self.job.worker,
+            jobs.c.attempts == self.job.attempts,
+        )
+
+
+def begin(store: Store, job_id: str, worker: str) -> Attempt | None:
+    """Marks the job as running. None means that it has ended."""
+    unfinished = jobs.update().where(jobs.c.id == job_id, jobs.c.status.in_(UNFINISHED))
+
+    def claim(connection: sa.Connection) -> Attempt | None:
+        start = unfinished.where(jobs.c.attempts < MAX_ATTEMPTS).values(
+            status="running", stage=None, worker=worker, attempts=jobs.c.attempts + 1, started_at=Now()
+        )
+        if job := connection.execute(start.returning(jobs)).first():
+            return Attempt(job, *_graph_files(connection, job))
+        message = f"the job was tried {MAX_ATTEMPTS} times, and its worker was lost during the last try"
+        connection.execute(unfinished.values(_failure("worker_lost", message)))
+        return None
+
+    return store.db.write(claim)
+
+
+def _graph_files(connection: sa.Connection, job: sa.Row[Any]) -> tuple[str, dict[str, str]]:
+    if job.source is not None:
+        files = results.digests(connection, job.source)
+        beside: dict[str, str] = {name: files[name] for name in ("model.onnx.data", "report.json") if name in files}
+        return files.get("model.onnx") or files["graph.json"], beside
+    model = sa.select(tables.graphs.c.model).where(tables.graphs.c.seq == job.graph)
+    return connection.execute(model).scalar_one(), graphs.data_of(connection, job.graph)
+
+
+def is_current(store: Store, attempt: Attempt) -> bool:
+    with store.db.read() as connection:
+        return connection.scalar(sa.select(jobs.c.seq).where(attempt.is_current)) is not None
+
+
+def set_stage(store: Store, attempt: Attempt, stage: str) -> None:
+    store.db.execute(jobs.update().where(attempt.is_current).values(stage=stage))
+
+
+def has_running_twin(store: Store, attempt: Attempt) -> bool:
+    """Whether an earlier job with the same inputs is running, whose result this one could share."""
+    job = attempt.job
+    # Looked up by the key alone, which is far more selective than the rest.
+    same = sa.select(jobs.c.project, jobs.c.seq).where(jobs.c.input_key == job.input_key, jobs.c.finished_at.is_(None))
+    with store.db.read() as connection:
+        twins = connection.execute(same.add_columns(jobs.c.status)).all()
+    return any(twin.status == "running" and twin.project == job.project and twin.seq < job.seq for twin in twins)
+
+
+def succeed_from_cache(store: Store, attempt: Attempt, engine_version: str) -> bool:
+    """Ends the job with the result of an equal one, if there is one."""
+
+    def known(connection: sa.Connection) -> int | None:
+        return results.find(connection, attempt.job.project, attempt.job.input_key, engine_version)
+
+    def share(connection: sa.Connection) -> bool:
+        if result := known(connection):
+            connection.execute(jobs.update().where(attempt.is_current).values(**_success(result), cached=True))
+        return result is not None
+
+    with store.db.read() as connection:
+        if known(connection) is None:
+            return False
+    return store.db.write(share)
+
+
+def succeed(store: Store, attempt: Attempt, result: results.Result) -> bool:
+    """Stores the result, unless the job has ended. Any try's result will do, and the first wins."""
+    job = attempt.job
+
+    def finish(connection: sa.Connection) -> bool:
+        unfinished = sa.select(jobs.c.seq).where(jobs.c.id == job.id, jobs.c.status.in_(UNFINISHED))
+        if connection.scalar(unfinished.with_for_update()) is None:
+            return False
+        seq = results.record(connection, job.project, job.input_key, result)
+        connection.execute(jobs.update().where(jobs.c.id == job.id).values(_success(seq)))
+        return True
+
+    store.blobs.add(result.artifacts.values())
+    return store.db.write(finish)
+
+
+def fail(store: Store, attempt: Attempt, code: str, message: str) -> bool:
+    return store.db.execute(jobs.update().where(attempt.is_current).values(_failure(code, message))) > 0
+
+
+def abandon(store: Store, job_id: str, message: str) -> None:
+    """Fails a job that the worker's own code cannot handle, whoever is trying it."""
+    unfinished = jobs.update().where(jobs.c.id == job_id, jobs.c.status.in_(UNFINISHED))
+    store.db.execute(unfinished.values(_failure("internal_error", message)))
+
+
+def requeue(store: Store, worker: str, *, count_attempt: bool) -> None:
+    """Shows the jobs of a worker that is gone as queued again."""
+    held = jobs.update().where(jobs.c.status == "running", jobs.c.worker == worker)
+    store.db.execute(held.values(status="queued", stage=None, attempts=jobs.c.attempts - (0 if count_attempt else 1)))
+
+
+def _success(result: int) -> dict[str, Any]:
+    return {"status": "succeeded", "stage": None, "result": result, "finished_at": Now()}
+
+
+def _failure(code: str, message: str) -> dict[str, Any]:
+    return {"status": "failed", "stage": None, "error_code": code, "error_message": message, "finished_at": Now()}

@@ -1,0 +1,53 @@
+"""Files stored once, under their SHA-256."""
+
+import hashlib
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from graphmill.store import tables
+from graphmill.store.database import Database
+from graphmill.store.objects import Bucket, Folder, reaching_storage
+
+
+@dataclass(frozen=True)
+class HashedFile:
+    """A finished file in a scratch folder."""
+
+    path: Path
+    digest: str
+    bytes: int
+
+    @classmethod
+    def of(cls, path: Path) -> Self:
+        with path.open("rb") as file:
+            return cls(path, hashlib.file_digest(file, "sha256").hexdigest(), path.stat().st_size)
+
+
+class Blobs:
+    def __init__(self, db: Database, objects: Folder | Bucket) -> None:
+        self._db = db
+        self.objects = objects
+
+    def add(self, files: Iterable[HashedFile]) -> None:
+        """Stores the files durably. Rows may then refer to their digests.
+
+        The row comes before the bytes. It waits for a collector that is deleting this very blob, and its fresh time
+        keeps collectors away until the caller has referred to it.
+        """
+        distinct = sorted({file.digest: file for file in files}.values(), key=lambda file: file.digest)
+        if not distinct:
+            return
+        touch = self._db.upsert(tables.blobs, "used_at").values(used_at=tables.Now())
+        rows = [{"digest": file.digest, "bytes": file.bytes} for file in distinct]
+        self._db.write(lambda connection: connection.execute(touch, rows))
+        with reaching_storage():
+            for file in distinct:
+                if not self.objects.has(file.digest):
+                    self.objects.put(file.digest, file.path)
+
+    def fetch(self, digest: str, folder: Path) -> Path:
+        """The blob as a file to read: where it lies, or else downloaded into the folder."""
+        with reaching_storage():
+            return self.objects.fetch(digest, folder)

@@ -1,0 +1,52 @@
+"""Hears of commits by any process, so that nobody has to poll the tables quickly."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from typing import Any
+
+from graphmill.store.database import CHANNEL, Database
+
+log = logging.getLogger(__name__)
+_SQLITE_POLL_S = 0.004
+
+
+def watch_commits(db: Database, on_commit: Callable[[], None], poll_s: float, stop: threading.Event) -> None:
+    """Calls back from a thread soon after each write, and at least every `poll_s` seconds, until `stop` is set."""
+
+    def watch() -> None:
+        commits = _sqlite_commits if db.is_sqlite else _postgresql_commits
+        while not stop.is_set():
+            try:
+                with closing(db.engine.raw_connection()) as pooled:
+                    connection = pooled.driver_connection
+                    pooled.detach()
+                    for _ in commits(connection, poll_s):
+                        if stop.is_set():
+                            return
+                        on_commit()
+            except Exception as error:
+                log.debug("cannot watch the database: %s", error)
+                stop.wait(min(poll_s, 0.5))
+
+    threading.Thread(target=watch, name="commits", daemon=True).start()
+
+
+def _sqlite_commits(connection: Any, poll_s: float) -> Iterator[None]:
+    seen, due = None, 0.0
+    while True:
+        version = connection.execute("PRAGMA data_version").fetchall()
+        if version != seen or time.monotonic() > due:
+            seen, due = version, time.monotonic() + poll_s
+            yield
+        time.sleep(_SQLITE_POLL_S)
+
+
+def _postgresql_commits(connection: Any, poll_s: float) -> Iterator[None]:
+    connection.autocommit = True
+    connection.execute(f"LISTEN {CHANNEL}")
+    while True:
+        yield
+        list(connection.notifies(timeout=poll_s, stop_after=1))

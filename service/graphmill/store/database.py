@@ -1,0 +1,109 @@
+"""Connections and transactions, the same on SQLite and PostgreSQL."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from typing import Any, TypeVar
+
+import sqlalchemy as sa
+from sqlalchemy.dialects import postgresql, sqlite
+
+from graphmill.settings import Settings, SettingsError
+from graphmill.store.errors import UnavailableError
+
+T = TypeVar("T")
+CHANNEL = "graphmill"
+_RACE_RETRIES = 4
+
+
+class Database:
+    def __init__(self, settings: Settings) -> None:
+        url = _url(settings)
+        self.is_sqlite = url.drivername == "sqlite"
+        self.engine = _sqlite_engine(url) if self.is_sqlite else _postgresql_engine(url, settings)
+        # SQLite's own writers wait by sleeping, which is slower than a lock among this process's threads.
+        self._writing = threading.Lock() if self.is_sqlite else nullcontext()
+
+    @property
+    def url(self) -> str:
+        return self.engine.url.render_as_string(hide_password=False)
+
+    @contextmanager
+    def read(self) -> Iterator[sa.Connection]:
+        with reaching_database(), self.engine.connect() as connection:
+            yield connection
+
+    def write(self, change: Callable[[sa.Connection], T]) -> T:
+        """Runs `change` in one transaction, and again if a constraint shows that it lost a race."""
+        for _ in range(_RACE_RETRIES):
+            try:
+                with reaching_database(), self._writing, self.engine.begin() as connection:
+                    connection.exec_driver_sql("BEGIN IMMEDIATE" if self.is_sqlite else f"NOTIFY {CHANNEL}")
+                    return change(connection)
+            except sa.exc.IntegrityError as error:
+                lost = error
+        raise UnavailableError("something that this request needs was removed meanwhile") from lost
+
+    def execute(self, statement: sa.UpdateBase) -> int:
+        """One statement as a transaction. Returns the number of rows changed."""
+        return self.write(lambda connection: connection.execute(statement).rowcount)
+
+    def upsert(self, table: sa.Table, *refreshed: str) -> sa.Insert:
+        """An insert that, where the primary key is taken, updates these columns instead."""
+        insert = sqlite.insert(table) if self.is_sqlite else postgresql.insert(table)
+        changes = {name: insert.excluded[name] for name in refreshed}
+        return insert.on_conflict_do_update(index_elements=list(table.primary_key), set_=changes)
+
+
+@contextmanager
+def reaching_database() -> Iterator[None]:
+    try:
+        yield
+    except sa.exc.TimeoutError as error:
+        raise UnavailableError("the database is too busy") from error
+    except sa.exc.DBAPIError as error:
+        if not (error.connection_invalidated or isinstance(error, sa.exc.OperationalError)):
+            raise
+        raise UnavailableError(f"the database is unavailable: {str(error.orig).splitlines()[0]}") from error
+
+
+def _url(settings: Settings) -> sa.URL:
+    if settings.database_url is None:
+        return sa.URL.create("sqlite", database=str(settings.data_dir.resolve() / "graphmill.db"))
+    try:
+        url = sa.make_url(settings.database_url)
+    except (sa.exc.ArgumentError, ValueError):
+        raise SettingsError("GRAPHMILL_DATABASE_URL is not a URL") from None
+    if url.get_backend_name() in ("postgres", "postgresql"):
+        return url.set(drivername="postgresql+psycopg")
+    if url.get_backend_name() == "sqlite" and url.database not in (None, "", ":memory:"):
+        return url.set(drivername="sqlite")
+    raise SettingsError("GRAPHMILL_DATABASE_URL must be postgresql://USER@HOST/DATABASE or sqlite:///FILE")
+
+
+def _sqlite_engine(url: sa.URL) -> sa.Engine:
+    engine = sa.create_engine(url, max_overflow=-1, connect_args={"isolation_level": "IMMEDIATE", "timeout": 30})
+
+    @sa.event.listens_for(engine, "connect")
+    def configure(connection: Any, _: object) -> None:
+        # Not WAL: SQLite before 3.51.3 can corrupt a database in that mode.
+        for pragma in ("foreign_keys=ON", "synchronous=FULL", "journal_mode=PERSIST", "journal_size_limit=4194304"):
+            connection.execute(f"PRAGMA {pragma}")
+
+    return engine
+
+
+def _postgresql_engine(url: sa.URL, settings: Settings) -> sa.Engine:
+    defaults = {"connect_timeout": "5", "tcp_user_timeout": "15000", "keepalives_idle": "10"}
+    engine = sa.create_engine(
+        url.set(query={**defaults, **url.query}), pool_pre_ping=True, pool_size=8, max_overflow=8, pool_timeout=10
+    )
+
+    @sa.event.listens_for(engine, "connect")
+    def configure(connection: Any, _: object) -> None:
+        # A process that freezes inside a transaction must not hold its locks for ever.
+        milliseconds = int(max(settings.worker_timeout_s, 10) * 1000)
+        connection.execute(f"SET idle_in_transaction_session_timeout = {milliseconds}")
+        connection.commit()
+
+    return engine

@@ -1,0 +1,33 @@
+"""Why the store refuses a request."""
+
+from graphmill.engine.errors import GraphmillError
+
+
+class NotFoundError(GraphmillError):
+    """There is no such thing, or it is another project's."""
+
+    code = "not_found"
+
+
+class ConflictError(GraphmillError):
+    """The request does not fit the present state."""
+
+    code = "conflict"
+
+
+class InvalidRequestError(GraphmillError):
+    """The request is malformed."""
+
+    code = "invalid_request"
+
+
+class QueueFullError(GraphmillError):
+    """The project has as many queued jobs as it may."""
+
+    code = "queue_full"
+
+
+class UnavailableError(GraphmillError):
+    """The database, the blob store or the disk cannot be used just now. Trying again later is safe."""
+
+    code = "unavailable"

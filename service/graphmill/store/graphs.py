@@ -1,0 +1,96 @@
+"""Graphs: a model and its external data, stored once in each project."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import sqlalchemy as sa
+
+from graphmill.documents import Graph, graph_id
+from graphmill.store import Store
+from graphmill.store.blobs import HashedFile
+from graphmill.store.errors import ConflictError, NotFoundError
+from graphmill.store.tables import Now, graph_data, graphs, jobs
+
+
+@dataclass(frozen=True)
+class GraphUpload:
+    name: str
+    model: HashedFile
+    data: Mapping[str, HashedFile]
+
+    @cached_property
+    def id(self) -> str:
+        return graph_id(self.model.digest, {name: file.digest for name, file in self.data.items()})
+
+    @property
+    def files(self) -> list[HashedFile]:
+        return [self.model, *self.data.values()]
+
+
+def find(connection: sa.Connection, project: str, id: str) -> sa.Row[Any] | None:
+    return connection.execute(sa.select(graphs).where(graphs.c.project == project, graphs.c.id == id)).first()
+
+
+def require(connection: sa.Connection, project: str, id: str) -> sa.Row[Any]:
+    if (row := find(connection, project, id)) is None:
+        raise NotFoundError(f"there is no graph {id!r}")
+    return row
+
+
+def record(connection: sa.Connection, project: str, upload: GraphUpload) -> sa.Row[Any]:
+    """The graph's row, inserted if it is new. Its files must be among the blobs."""
+    if row := find(connection, project, upload.id):
+        return row
+    insert = graphs.insert().values(
+        project=project,
+        id=upload.id,
+        name=upload.name,
+        model=upload.model.digest,
+        bytes=sum(file.bytes for file in upload.files),
+        created_at=Now(),
+        used_at=Now(),
+    )
+    row = connection.execute(insert.returning(graphs)).one()
+    if upload.data:
+        data = [{"graph": row.seq, "name": name, "blob": file.digest} for name, file in upload.data.items()]
+        connection.execute(graph_data.insert(), data)
+    return row
+
+
+def data_of(connection: sa.Connection, graph: int) -> dict[str, str]:
+    """Digests of the external data, by name."""
+    query = sa.select(graph_data.c.name, graph_data.c.blob).where(graph_data.c.graph == graph)
+    return {row.name: row.blob for row in connection.execute(query)}
+
+
+def add(store: Store, project: str, upload: GraphUpload) -> Graph:
+    def insert(connection: sa.Connection) -> Graph:
+        row = record(connection, project, upload)
+        connection.execute(graphs.update().where(graphs.c.seq == row.seq).values(used_at=Now()))
+        return _document(connection, row)
+
+    store.blobs.add(upload.files)
+    return store.db.write(insert)
+
+
+def get(store: Store, project: str, id: str) -> Graph:
+    with store.db.read() as connection:
+        return _document(connection, require(connection, project, id))
+
+
+def delete(store: Store, project: str, id: str) -> None:
+    def remove(connection: sa.Connection) -> None:
+        graph = require(connection, project, id).seq
+        users = sa.select(jobs.c.id).where(jobs.c.graph == graph, jobs.c.function.is_(None))
+        if user := connection.scalar(users.limit(1)):
+            raise ConflictError(f"job {user} uses this graph; delete its jobs first")
+        connection.execute(jobs.delete().where(jobs.c.graph == graph, jobs.c.function.is_not(None)))
+        connection.execute(graphs.delete().where(graphs.c.seq == graph))
+
+    store.db.write(remove)
+
+
+def _document(connection: sa.Connection, row: sa.Row[Any]) -> Graph:
+    return Graph.model_validate({**row._mapping, "data": sorted(data_of(connection, row.seq))})

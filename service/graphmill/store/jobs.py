@@ -1,0 +1,134 @@
+"""Reading, listing, cancelling and deleting a project's jobs."""
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import sqlalchemy as sa
+
+from graphmill.documents import UNFINISHED, Job, Page, Status
+from graphmill.store import Store
+from graphmill.store.errors import ConflictError, NotFoundError
+from graphmill.store.tables import Now, graphs, job_labels, jobs, results
+
+ROWS = (
+    sa.select(
+        jobs,
+        graphs.c.id.label("graph_id"),
+        results.c.artifacts,
+        results.c.verdict,
+        results.c.nodes_before,
+        results.c.nodes_after,
+    )
+    .join_from(jobs, graphs)
+    .outerjoin(results, jobs.c.result == results.c.seq)
+)
+VISIBLE = jobs.c.function.is_(None)
+_BY_ID = ROWS.where(jobs.c.id == sa.bindparam("id"))
+_ANY_QUEUED = sa.select(jobs.c.seq).where(jobs.c.status == "queued").limit(1)
+
+
+def document(row: sa.Row[Any]) -> Job:
+    return Job.model_validate(
+        {
+            **row._mapping,
+            "artifacts": row.artifacts or [],
+            "error": row.error_code and {"code": row.error_code, "message": row.error_message},
+            "has_profile": row.profile is not None,
+            "has_samples": row.samples is not None,
+        }
+    )
+
+
+def require(connection: sa.Connection, project: str, id: str) -> sa.Row[Any]:
+    row = connection.execute(_BY_ID, {"id": id}).first()
+    if row is None or row.project != project:
+        raise NotFoundError(f"there is no job {id!r}")
+    return row
+
+
+def require_succeeded(connection: sa.Connection, project: str, id: str) -> sa.Row[Any]:
+    row = require(connection, project, id)
+    if row.result is None:
+        cause = f": {row.error_message}" if row.error_message else ""
+        raise ConflictError(f"job {id} has no result, because its status is {row.status}{cause}")
+    return row
+
+
+def get(store: Store, project: str, id: str) -> Job:
+    with store.db.read() as connection:
+        return document(require(connection, project, id))
+
+
+def page(
+    store: Store, project: str, status: Status | None, labels: Sequence[str], before: int | None, limit: int
+) -> Page[Job]:
+    """Newest first. Each filter walks an index backwards from the cursor, so the table's size does not matter."""
+    query = ROWS.where(VISIBLE)
+    if labels:
+        order = job_labels.c.job
+        query = query.join(job_labels).where(job_labels.c.project == project, job_labels.c.label == labels[0])
+    else:
+        order = jobs.c.seq
+        query = query.where(jobs.c.project == project)
+    for label in labels[1:]:
+        other = job_labels.alias()
+        query = query.where(sa.exists().where(other.c.job == jobs.c.seq, other.c.label == label))
+    if status:
+        query = query.where(jobs.c.status == status, jobs.c.project == project)
+    if before is not None:
+        query = query.where(order < before)
+    with store.db.read() as connection:
+        rows = connection.execute(query.order_by(order.desc()).limit(limit + 1)).all()
+    cursor = str(rows[limit - 1].seq) if len(rows) > limit else None
+    return Page[Job](items=[document(row) for row in rows[:limit]], next_cursor=cursor)
+
+
+def states(store: Store, ids: Collection[str]) -> dict[str, tuple[str, str | None]]:
+    """Status and stage of each of these jobs that exists."""
+    query = sa.select(jobs.c.id, jobs.c.status, jobs.c.stage).where(jobs.c.id.in_(ids))
+    with store.db.read() as connection:
+        return {row.id: (row.status, row.stage) for row in connection.execute(query)}
+
+
+def count(connection: sa.Connection, project: str, status: Status) -> int:
+    query = sa.select(sa.func.count()).where(jobs.c.status == status, jobs.c.project == project, VISIBLE)
+    return connection.execute(query).scalar_one()
+
+
+def any_queued(store: Store) -> bool:
+    with store.db.read() as connection:
+        return connection.scalar(_ANY_QUEUED) is not None
+
+
+def census(store: Store) -> tuple[dict[str, int], float]:
+    """Over all projects: the number of jobs in each status, and the seconds that the oldest queued one has waited."""
+    counts = sa.select(jobs.c.status, sa.func.count()).where(VISIBLE).group_by(jobs.c.status)
+    waited = sa.select(Now() - sa.func.min(jobs.c.created_at)).where(jobs.c.status == "queued")
+    with store.db.read() as connection:
+        return dict(connection.execute(counts).all()), connection.scalar(waited) or 0
+
+
+def cancel(store: Store, project: str, id: str) -> Job:
+    """A worker that runs the job sees the row change, and kills its child."""
+
+    def stop(connection: sa.Connection) -> Job:
+        unfinished = jobs.update().where(jobs.c.id == id, jobs.c.project == project, jobs.c.status.in_(UNFINISHED))
+        connection.execute(unfinished.values(status="cancelled", stage=None, finished_at=Now()))
+        job = document(require(connection, project, id))
+        if job.status != "cancelled":
+            raise ConflictError(f"job {id} has already {job.status}")
+        return job
+
+    return store.db.write(stop)
+
+
+def delete(store: Store, project: str, id: str) -> None:
+    """Forgets the job, and its result too unless another job shares that."""
+
+    def remove(connection: sa.Connection) -> None:
+        row = require(connection, project, id)
+        connection.execute(jobs.delete().where(jobs.c.seq == row.seq))
+        shared = sa.exists().where(jobs.c.result == results.c.seq)
+        connection.execute(results.delete().where(results.c.seq == row.result, ~shared))
+
+    store.db.write(remove)

@@ -1,0 +1,159 @@
+"""Where the bytes of blobs lie: a folder, or an S3 bucket."""
+
+import errno
+import os
+import shutil
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import timedelta
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+from obstore.exceptions import BaseError as ObjectStoreError
+from obstore.store import S3Store
+
+from graphmill.settings import Settings, SettingsError
+from graphmill.store.errors import UnavailableError
+
+CHUNK_BYTES = 2**20
+
+
+@contextmanager
+def reaching_storage() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise UnavailableError(f"storage is unavailable: {error.strerror or type(error).__name__}") from error
+    except ObjectStoreError as error:
+        raise UnavailableError(f"storage is unavailable: {str(error).splitlines()[0]}") from error
+
+
+class Folder:
+    """Files that are synced before they count as stored, and are read in place."""
+
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        self._incoming = root / "incoming"
+        with reaching_storage():
+            self._incoming.mkdir(parents=True, exist_ok=True)
+
+    def path(self, digest: str) -> Path:
+        return self._root / digest[:2] / digest
+
+    def has(self, digest: str) -> bool:
+        return self.path(digest).is_file()
+
+    def put(self, digest: str, file: Path) -> None:
+        target = self.path(digest)
+        if not target.parent.is_dir():
+            target.parent.mkdir(exist_ok=True)
+            _sync(self._root)
+        staged = self._incoming / uuid.uuid4().hex
+        try:
+            _link_or_copy(file, staged)
+            _sync(staged)
+            staged.rename(target)
+        finally:
+            staged.unlink(missing_ok=True)
+        _sync(target.parent)
+
+    def fetch(self, digest: str, folder: Path) -> Path:
+        self.path(digest).stat()
+        return self.path(digest)
+
+    def delete(self, digests: list[str]) -> None:
+        for digest in digests:
+            self.path(digest).unlink(missing_ok=True)
+
+    def check(self) -> None:
+        self._incoming.stat()
+
+    def sweep(self, age: timedelta) -> None:
+        """Removes what killed processes left half copied."""
+        for staged in self._incoming.iterdir():
+            with suppress(FileNotFoundError):
+                if staged.stat().st_ctime < time.time() - age.total_seconds():
+                    staged.unlink()
+
+
+class Bucket:
+    """S3, with credentials, region and endpoint from the usual `AWS_*` variables."""
+
+    def __init__(self, url: str) -> None:
+        try:
+            self._store = S3Store.from_url(
+                url,
+                client_options={
+                    "timeout": timedelta(hours=1),
+                    "read_timeout": timedelta(minutes=1),
+                    "allow_http": True,
+                },
+                retry_config={"max_retries": 3},
+            )
+        except ObjectStoreError as error:
+            raise SettingsError(f"GRAPHMILL_BLOB_URL: {str(error).splitlines()[0]}") from None
+
+    def has(self, digest: str) -> bool:
+        try:
+            self._store.head(digest)
+        except FileNotFoundError:
+            return False
+        return True
+
+    def put(self, digest: str, file: Path) -> None:
+        # S3 takes 10,000 parts at most.
+        part_bytes = max(8 * 2**20, file.stat().st_size // 9_000)
+        self._store.put(digest, file, chunk_size=part_bytes, max_concurrency=4)
+
+    def stream(self, digest: str) -> Iterator[memoryview]:
+        return map(memoryview, self._store.get(digest).stream(min_chunk_size=CHUNK_BYTES))
+
+    def fetch(self, digest: str, folder: Path) -> Path:
+        target = folder / digest
+        if not target.exists():
+            partial = folder / uuid.uuid4().hex
+            with partial.open("wb") as file:
+                file.writelines(self.stream(digest))
+            partial.rename(target)
+        return target
+
+    def delete(self, digests: list[str]) -> None:
+        self._store.delete(digests)
+
+    def check(self) -> None:
+        self._store.list_with_delimiter("none")
+
+    def sweep(self, age: timedelta) -> None:
+        """Unfinished multipart uploads are for the bucket's lifecycle rule to remove."""
+
+
+def open_objects(settings: Settings) -> Folder | Bucket:
+    if settings.blob_url is None:
+        return Folder(settings.data_dir.resolve() / "blobs")
+    url = urlsplit(settings.blob_url)
+    if url.scheme == "s3":
+        return Bucket(settings.blob_url)
+    if url.scheme == "file" and url.netloc in ("", "localhost"):
+        return Folder(Path(unquote(url.path)).resolve())
+    if not url.scheme:
+        return Folder(Path(settings.blob_url).resolve())
+    raise SettingsError("GRAPHMILL_BLOB_URL must be a folder, file:///FOLDER or s3://BUCKET/PREFIX")
+
+
+def _link_or_copy(source: Path, target: Path) -> None:
+    try:
+        target.hardlink_to(source)
+    except OSError as error:
+        if error.errno not in (errno.EXDEV, errno.EPERM, errno.ENOTSUP):
+            raise
+        shutil.copyfile(source, target)
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

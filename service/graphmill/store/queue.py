@@ -1,0 +1,53 @@
+"""Puts jobs on DBOS's queues. The workflow carries only the job's id: the job's row is the truth."""
+
+from datetime import UTC, datetime, timedelta
+
+import sqlalchemy as sa
+from dbos import DBOSClient
+
+from graphmill.documents import MAX_PRIORITY
+from graphmill.store.database import Database, reaching_database
+
+APPLICATION = "graphmill"
+# Constant, because DBOS hands a workflow only to its own version, and an upgrade must strand no job.
+APPLICATION_VERSION = "1"
+WORKFLOW = "run_job"
+JOBS = "jobs"
+# Apart from jobs, so that a query need not wait for a long job to end.
+DERIVATIONS = "derivations"
+
+
+class Queue:
+    def __init__(self, db: Database) -> None:
+        self._client = DBOSClient(
+            system_database_engine=db.engine, application_name=APPLICATION, retry_connection_errors=False, lazy=True
+        )
+
+    def add(self, connection: sa.Connection, queue: str, job_id: str, priority: int) -> None:
+        """Takes effect when the caller's transaction commits."""
+        self._client.enqueue_in_transaction(
+            connection,
+            {
+                "workflow_name": WORKFLOW,
+                "queue_name": queue,
+                "workflow_id": job_id,
+                "app_version": APPLICATION_VERSION,
+                "priority": MAX_PRIORITY + 1 - priority,
+            },
+            job_id,
+            queue,
+        )
+
+    def holders(self) -> dict[str, str]:
+        """The worker that holds each job that has left the queue and not finished."""
+        with reaching_database():
+            held = self._client.list_workflows(status="PENDING", load_input=False, load_output=False)
+        return {workflow.workflow_id: workflow.executor_id or "" for workflow in held}
+
+    def forget_finished(self, age: timedelta) -> None:
+        before = (datetime.now(UTC) - age).isoformat()
+        with reaching_database():
+            while finished := self._client.list_workflows(
+                status=["SUCCESS", "ERROR"], completed_before=before, limit=500, load_input=False, load_output=False
+            ):
+                self._client.delete_workflows([workflow.workflow_id for workflow in finished])

@@ -1,0 +1,91 @@
+"""What jobs made: artifacts, and the report's long lists as rows."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import sqlalchemy as sa
+
+from graphmill.store import Store, jobs
+from graphmill.store.blobs import HashedFile
+from graphmill.store.errors import NotFoundError
+from graphmill.store.tables import (
+    artifacts,
+    blobs,
+    cluster_members,
+    clusters,
+    results,
+    stream_assignments,
+    stream_events,
+)
+
+_ROWS_PER_INSERT = 5_000
+
+
+@dataclass(frozen=True)
+class Result:
+    engine_version: str
+    artifacts: Mapping[str, HashedFile]
+    report: Mapping[str, Any]
+    """Empty for derived data."""
+
+
+def find(connection: sa.Connection, project: str, input_key: str, engine_version: str) -> int | None:
+    same = sa.select(sa.func.max(results.c.seq)).where(
+        results.c.input_key == input_key, results.c.project == project, results.c.engine_version == engine_version
+    )
+    result: int | None = connection.scalar(same)
+    return result
+
+
+def record(connection: sa.Connection, project: str, input_key: str, result: Result) -> int:
+    """Its artifacts must be among the blobs."""
+    report = result.report
+    summary = {
+        "project": project,
+        "input_key": input_key,
+        "engine_version": result.engine_version,
+        "artifacts": list(result.artifacts),
+        "verdict": report.get("verification", {}).get("status"),
+        "nodes_before": report.get("optimize", {}).get("nodes_before"),
+        "nodes_after": report.get("optimize", {}).get("nodes_after"),
+    }
+    seq: int = connection.execute(results.insert().returning(results.c.seq), summary).scalar_one()
+    streams, parts = report.get("streams", {}), report.get("partition", {}).get("clusters", [])
+    rows_by_table = {
+        artifacts: [{"name": name, "blob": file.digest} for name, file in result.artifacts.items()],
+        stream_assignments: _rows(streams.get("assignments", []), "node", "stream"),
+        stream_events: _rows(streams.get("events", []), "record_after", "wait_before"),
+        clusters: _rows([{**part, "nodes": []} for part in parts], "kind"),
+        cluster_members: [
+            {"cluster": ordinal, "position": position, "node": node}
+            for ordinal, part in enumerate(parts)
+            for position, node in enumerate(part["nodes"])
+        ],
+    }
+    for table, rows in rows_by_table.items():
+        for start in range(0, len(rows), _ROWS_PER_INSERT):
+            connection.execute(table.insert().values(result=seq), rows[start : start + _ROWS_PER_INSERT])
+    return seq
+
+
+def _rows(items: list[dict[str, Any]], *columns: str) -> list[dict[str, Any]]:
+    return [
+        {"ordinal": ordinal, "fields": item, **{column: item[column] for column in columns}}
+        for ordinal, item in enumerate(items)
+    ]
+
+
+def digests(connection: sa.Connection, result: int) -> dict[str, str]:
+    query = sa.select(artifacts.c.name, artifacts.c.blob).where(artifacts.c.result == result)
+    return {row.name: row.blob for row in connection.execute(query)}
+
+
+def artifact(store: Store, project: str, job_id: str, name: str) -> tuple[str, int]:
+    """The digest and size of one of a job's files."""
+    with store.db.read() as connection:
+        result = jobs.require_succeeded(connection, project, job_id).result
+        query = sa.select(blobs).join(artifacts).where(artifacts.c.result == result, artifacts.c.name == name)
+        if (blob := connection.execute(query).first()) is None:
+            raise NotFoundError(f"job {job_id} has no artifact {name!r}")
+        return blob.digest, blob.bytes

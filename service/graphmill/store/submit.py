@@ -1,0 +1,153 @@
+"""Accepting a job: its row and its place in the queue commit together, or the cache answers."""
+
+import hashlib
+import json
+import uuid
+from dataclasses import dataclass
+from typing import Any
+
+import sqlalchemy as sa
+
+from graphmill.documents import Job, JobRequest
+from graphmill.engine.spec import parse_spec
+from graphmill.store import Store, graphs, jobs, queue, results, tables
+from graphmill.store.blobs import HashedFile
+from graphmill.store.errors import InvalidRequestError, QueueFullError
+from graphmill.store.graphs import GraphUpload
+
+# A retry must agree with the first request in these.
+_IDENTITY = ("input_key", "labels", "priority", "timeout_s", "memory_mb", "use_cache")
+
+
+@dataclass(frozen=True)
+class Submission:
+    request: JobRequest
+    graph: GraphUpload | None = None
+    profile: HashedFile | None = None
+    samples: HashedFile | None = None
+    idempotency_key: str | None = None
+
+
+def submit(store: Store, project: str, submission: Submission, engine_version: str) -> Job:
+    upload = submission.graph
+    new_files = [file for file in (submission.profile, submission.samples) if file]
+    with store.db.read() as connection:
+        values, graph_id = _resolve(connection, project, submission)
+        if upload and not graphs.find(connection, project, graph_id):
+            new_files += upload.files
+        # Refuse before storing what may be gigabytes.
+        if new_files and not _earlier_try(connection, values) and not _known_result(connection, values, engine_version):
+            _require_room(store, connection, project)
+    store.blobs.add(new_files)
+
+    def accept(connection: sa.Connection) -> Job:
+        if earlier := _earlier_try(connection, values):
+            return jobs.document(earlier)
+        graph = graphs.record(connection, project, upload) if upload else graphs.require(connection, project, graph_id)
+        row = {**values, "graph": graph.seq, "name": values["name"] or graph.name}
+        return _insert(store, connection, row, engine_version)
+
+    return store.db.write(accept)
+
+
+def submit_derivation(
+    store: Store, project: str, graph: int, source: int | None, function: str, options: Any, engine_version: str
+) -> Job:
+    """The one hidden job that applies `function` to a stored graph, or to the graph in the result `source`."""
+    key = _digest(graph if source is None else None, source, function, options, engine_version)
+    values = {
+        **_options(JobRequest()),
+        "project": project,
+        "name": function,
+        "graph": graph,
+        "source": source,
+        "function": function,
+        "spec": options,
+        "input_key": key,
+        "idempotency_key": key,
+    }
+    with store.db.read() as connection:
+        if earlier := _earlier_try(connection, values):
+            return jobs.document(earlier)
+
+    def accept(connection: sa.Connection) -> Job:
+        earlier = _earlier_try(connection, values)
+        return jobs.document(earlier) if earlier else _insert(store, connection, values, engine_version)
+
+    return store.db.write(accept)
+
+
+def _resolve(connection: sa.Connection, project: str, submission: Submission) -> tuple[dict[str, Any], str]:
+    """The new job's columns, and its graph's id."""
+    request, upload = submission.request, submission.graph
+    if sum(source is not None for source in (upload, request.graph_id, request.from_job)) != 1:
+        raise InvalidRequestError("give exactly one of model, graph_id and from_job")
+    base = {} if request.from_job is None else dict(jobs.require(connection, project, request.from_job)._mapping)
+    graph_id = upload.id if upload else str(base.get("graph_id", request.graph_id))
+    spec = base.get("spec", {}) if request.spec is None else request.spec
+    profile = submission.profile.digest if submission.profile else base.get("profile")
+    samples = submission.samples.digest if submission.samples else base.get("samples")
+    values = {
+        **_options(request),
+        "project": project,
+        "name": request.name or (upload.name if upload else base.get("name")),
+        "spec": spec,
+        "profile": profile,
+        "samples": samples,
+        "input_key": _digest(graph_id, profile, samples, parse_spec(spec).model_dump(mode="json")),
+        "idempotency_key": submission.idempotency_key,
+    }
+    return values, graph_id
+
+
+def _options(request: JobRequest) -> dict[str, Any]:
+    return {
+        "labels": list(dict.fromkeys(request.labels)),
+        "priority": request.priority,
+        "timeout_s": request.timeout_s,
+        "memory_mb": request.memory_mb,
+        "use_cache": request.cache,
+    }
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
+
+
+def _earlier_try(connection: sa.Connection, values: dict[str, Any]) -> sa.Row[Any] | None:
+    if (key := values["idempotency_key"]) is None:
+        return None
+    same_key = jobs.ROWS.where(tables.jobs.c.idempotency_key == key, tables.jobs.c.project == values["project"])
+    row = connection.execute(same_key).first()
+    if row and any(getattr(row, name) != values[name] for name in _IDENTITY):
+        raise InvalidRequestError(f"this Idempotency-Key was used for a different request, which made job {row.id}")
+    return row
+
+
+def _known_result(connection: sa.Connection, values: dict[str, Any], engine_version: str) -> int | None:
+    if not values["use_cache"]:
+        return None
+    return results.find(connection, values["project"], values["input_key"], engine_version)
+
+
+def _require_room(store: Store, connection: sa.Connection, project: str) -> None:
+    if jobs.count(connection, project, "queued") >= (limit := store.settings.max_queued_jobs):
+        raise QueueFullError(f"project {project!r} has {limit} queued jobs, which is the limit")
+
+
+def _insert(store: Store, connection: sa.Connection, values: dict[str, Any], engine_version: str) -> Job:
+    id, project, now = uuid.uuid4().hex, values["project"], connection.scalar(sa.select(tables.Now()))
+    state: dict[str, Any] = {"status": "queued"}
+    if result := _known_result(connection, values, engine_version):
+        state = {"status": "succeeded", "result": result, "cached": True, "finished_at": now}
+    elif "function" in values:
+        store.queue.add(connection, queue.DERIVATIONS, id, values["priority"])
+    else:
+        _require_room(store, connection, project)
+        store.queue.add(connection, queue.JOBS, id, values["priority"])
+    connection.execute(tables.jobs.insert(), {**values, **state, "id": id, "created_at": now})
+    row = jobs.require(connection, project, id)
+    if row.labels:
+        labels = [{"job": row.seq, "project": project, "label": label} for label in row.labels]
+        connection.execute(tables.job_labels.insert(), labels)
+    return jobs.document(row)

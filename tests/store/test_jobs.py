@@ -1,0 +1,77 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import sqlalchemy as sa
+
+from graphmill.store import attempts, jobs, plans, tables
+from graphmill.store.queue import Queue
+from tests.support.stored import finished_job, queued_job, result
+
+
+def rows(store, table):
+    with store.db.read() as connection:
+        return connection.scalar(sa.select(sa.func.count()).select_from(table))
+
+
+def test_a_job_that_cannot_be_enqueued_leaves_no_row(store, monkeypatch):
+    monkeypatch.setattr(Queue, "add", lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        queued_job(store)
+    assert rows(store, tables.jobs) == rows(store, tables.graphs) == 0
+
+
+def test_simultaneous_retries_make_one_job(store):
+    with ThreadPoolExecutor(8) as threads:
+        ids = set(threads.map(lambda _: queued_job(store, key="once").id, range(8)))
+    assert len(ids) == rows(store, tables.jobs) == rows(store, tables.graphs) == 1
+
+
+def test_another_engine_version_misses_the_cache(store):
+    finished_job(store)
+    assert (queued_job(store).cached, queued_job(store, engine_version="2").cached) == (True, False)
+
+
+def test_of_two_tries_the_overtaken_one_cannot_fail_the_job_and_one_result_is_kept(store):
+    job = queued_job(store)
+    frozen, current = attempts.begin(store, job.id, "a"), attempts.begin(store, job.id, "b")
+    assert not attempts.fail(store, frozen, "timeout", "")
+    with ThreadPoolExecutor(2) as threads:
+        stored = threads.map(lambda attempt: attempts.succeed(store, attempt, result(store, {})), (frozen, current))
+    assert sorted(stored) == [False, True]
+    assert rows(store, tables.results) == 1
+
+
+def test_a_cancelled_job_stays_cancelled(store):
+    job = queued_job(store)
+    attempt = attempts.begin(store, job.id, "a")
+    jobs.cancel(store, "default", job.id)
+    attempts.requeue(store, "a", count_attempt=True)
+    assert not attempts.succeed(store, attempt, result(store, {}))
+    assert attempts.begin(store, job.id, "b") is None
+    assert jobs.get(store, "default", job.id).status == "cancelled"
+
+
+def test_plans_are_paged_and_filtered_whatever_the_nodes_are_called(store):
+    names = ["a", "it's\0", "x" * 10_000, "d"]
+    assignments = [{"node": name, "stream": i % 2, "position": i // 2, "graph": ["if"]} for i, name in enumerate(names)]
+    events = [{"id": 0, "record_after": "a", "wait_before": "d"}]
+    clusters = [
+        {"id": 0, "kind": "npu", "nodes": ["d", "a"], "file": "parts/000.onnx"},
+        {"id": 1, "kind": "cpu", "nodes": [names[2]], "file": "parts/001.onnx"},
+    ]
+    report = {"streams": {"assignments": assignments, "events": events}, "partition": {"clusters": clusters}}
+    job = finished_job(store, report=report)
+
+    def window(after=None, limit=10):
+        return plans.Window("default", job.id, after, limit)
+
+    first = plans.assignments(store, window(limit=3), None, None)
+    last = plans.assignments(store, window(int(first.next_cursor), limit=3), None, None)
+    assert (first.items + last.items, last.next_cursor) == (assignments, None)
+    assert plans.assignments(store, window(), 0, None).items == assignments[::2]
+    assert plans.assignments(store, window(), 1, names[1]).items == [assignments[1]]
+    assert [plans.events(store, window(), node).items for node in ("a", "d", "b")] == [events, events, []]
+    assert plans.partitions(store, window(), None, None).items == clusters
+    assert plans.partitions(store, window(limit=1), None, None).items == clusters[:1]
+    assert plans.partitions(store, window(), "cpu", None).items == clusters[1:]
+    assert plans.partitions(store, window(), None, "a").items == clusters[:1]

@@ -1,0 +1,44 @@
+"""Makes a job misbehave as its `profile` file says. Python loads this where its folder is on PYTHONPATH."""
+
+import dataclasses
+import errno
+import json
+import os
+import resource
+import signal
+import sys
+import time
+from pathlib import Path
+
+
+def misbehave(progress, hold=None, crash=None, eat_mb=None, sleep=None, fault=None, full_disk=None):
+    progress("mischief")
+    if hold:
+        Path(hold).write_text(str(os.getpid()))
+        while Path(hold).exists():
+            time.sleep(0.01)
+    if crash:
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        os.kill(os.getpid(), signal.SIGSEGV)
+    if eat_mb:
+        eaten = b"x" * (eat_mb * 2**20)
+        time.sleep(30 if eaten else 0)
+    if sleep:
+        time.sleep(sleep)
+    if fault:
+        raise KeyError(fault)
+    if full_disk and Path(full_disk).exists():
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+
+def run_job(files, spec, out_dir, progress, limits):
+    if files.profile and (text := files.profile.read_bytes()).startswith(b'{"mischief"'):
+        misbehave(progress, **json.loads(text)["mischief"])
+        files = dataclasses.replace(files, profile=None)
+    return well_behaved(files, spec, out_dir, progress, limits)
+
+
+if "graphmill.worker.child_main" in sys.orig_argv:
+    from graphmill.engine import pipeline
+
+    well_behaved, pipeline.run_job = pipeline.run_job, run_job
