@@ -1,0 +1,80 @@
+"""A warm child process for one job at a time, so that a crash, a timeout or a cancel touches no other job."""
+
+import os
+import resource
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+from multiprocessing import Pipe
+from pathlib import Path
+
+from graphmill.worker.messages import Crashed, Message, Ready, Task
+
+# A child that has kept more than this from its jobs is replaced.
+_LEFTOVER_MB = 128
+
+
+class Child:
+    def __init__(self) -> None:
+        self._start()
+
+    def _start(self) -> None:
+        self._pipe, theirs = Pipe()
+        command = [sys.executable, "-P", "-m", "graphmill.worker.child_main", str(theirs.fileno()), str(os.getpid())]
+        with theirs:
+            self._process = subprocess.Popen(
+                command, stdin=subprocess.DEVNULL, pass_fds=[theirs.fileno()], start_new_session=True
+            )
+        self.engine_version: str | None = None
+        """None until the child has loaded the engine."""
+        self._fresh_mb = 0.0
+
+    def send(self, task: Task) -> None:
+        with suppress(ConnectionError):
+            self._pipe.send(task)
+
+    def receive(self, timeout: float | None) -> Message | None:
+        try:
+            if self._pipe.poll(timeout):
+                message: Message = self._pipe.recv()
+                if isinstance(message, Ready):
+                    self.engine_version, self._fresh_mb = message.engine_version, self.memory_mb()
+                return message
+            if self._process.poll() is None:
+                return None
+        except (EOFError, OSError):
+            pass
+        return Crashed(_describe_exit(self._process.wait()))
+
+    def memory_mb(self) -> float:
+        """Resident memory without mapped files. Zero where there is no /proc."""
+        try:
+            _, resident, shared, *_ = map(int, Path(f"/proc/{self._process.pid}/statm").read_text().split())
+        except OSError:
+            return 0
+        return (resident - shared) * resource.getpagesize() / 2**20
+
+    def refresh(self) -> None:
+        """Replaces an idle child that has died or has grown."""
+        grown = self.engine_version is not None and self.memory_mb() > self._fresh_mb + _LEFTOVER_MB
+        if grown or self._process.poll() is not None:
+            self.restart()
+
+    def restart(self) -> None:
+        self.kill()
+        self._pipe.close()
+        self._start()
+
+    def kill(self) -> None:
+        """Ends whatever the child started, too."""
+        with suppress(ProcessLookupError):
+            os.killpg(self._process.pid, signal.SIGKILL)
+        self._process.wait()
+
+
+def _describe_exit(status: int) -> str:
+    if status >= 0:
+        return f"exited with status {status}"
+    hint = ", which is how the system ends a process when memory runs out" if -status == signal.SIGKILL else ""
+    return f"was ended by signal {-status} ({signal.strsignal(-status)}){hint}"

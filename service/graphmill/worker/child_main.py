@@ -1,0 +1,71 @@
+"""The child process: the only part of the service that opens a model."""
+
+import errno
+import pkgutil
+import resource
+import signal
+import sys
+import traceback
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from pathlib import Path
+
+from graphmill.engine.errors import GraphmillError
+from graphmill.worker.lifetime import end_with_parent
+from graphmill.worker.messages import DiskFull, Done, Failed, Message, Ready, Stage, Task
+
+_STORAGE_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+def serve(pipe: Connection) -> None:
+    # Loaded before the first job, so that it need not wait.
+    import onnxruntime  # noqa: F401
+
+    from graphmill.engine.pipeline import engine_version
+
+    pipe.send(Ready(engine_version()))
+    usual_limits = resource.getrlimit(resource.RLIMIT_DATA)
+    while True:
+        task = pipe.recv()
+        if task.memory_mb:
+            # Only a backstop against one huge allocation: the worker watches what is really in use.
+            with suppress(ValueError, OSError):
+                resource.setrlimit(resource.RLIMIT_DATA, ((2 * task.memory_mb + 4096) * 2**20, usual_limits[1]))
+        outcome = _outcome(task, pipe)
+        resource.setrlimit(resource.RLIMIT_DATA, usual_limits)
+        pipe.send(outcome)
+
+
+def _outcome(task: Task, pipe: Connection) -> Message:
+    try:
+        return Done(_run(task, pipe))
+    except GraphmillError as error:
+        return Failed(error.code, str(error))
+    except MemoryError:
+        return Failed("out_of_memory", "the job asked for more memory than it may have")
+    except Exception as error:
+        if isinstance(error, OSError) and error.errno in _STORAGE_ERRORS:
+            return DiskFull(error.strerror or "")
+        return Failed("internal_error", f"a fault in graphmill: {error!r}", traceback.format_exc())
+
+
+def _run(task: Task, pipe: Connection) -> list[str]:
+    from graphmill.engine.pipeline import run_job
+    from graphmill.engine.spec import parse_spec
+
+    if task.function:
+        pkgutil.resolve_name(task.function)(task.files, task.out_dir / "output", task.limits, **task.spec)
+        return ["output"]
+    spec = parse_spec(task.spec)
+    return run_job(task.files, spec, task.out_dir, lambda stage: pipe.send(Stage(stage)), task.limits).artifacts
+
+
+if __name__ == "__main__":
+    end_with_parent(int(sys.argv[2]))
+    # An init system may signal every process of the service. Only the worker decides when a job stops.
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    # When the machine runs out of memory, the kernel should pick a job rather than the worker or the API.
+    with suppress(OSError):
+        Path("/proc/self/oom_score_adj").write_text("1000")
+    with suppress(EOFError, BrokenPipeError):
+        serve(Connection(int(sys.argv[1])))

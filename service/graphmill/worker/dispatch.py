@@ -1,0 +1,52 @@
+"""Connects the slots to DBOS's queues."""
+
+import threading
+from collections.abc import Mapping
+
+from dbos import DBOS
+
+from graphmill.store import Store, jobs, queue
+from graphmill.store.changes import watch_commits
+from graphmill.worker.slots import Slots
+
+
+def start_dispatch(store: Store, worker: str, slots: Mapping[str, Slots], stop: threading.Event) -> None:
+    """Starts taking jobs from each named queue into its slots."""
+
+    # No steps, since the job's row records progress; no limit on recoveries, since the row counts tries.
+    @DBOS.workflow(name=queue.WORKFLOW, max_recovery_attempts=None)
+    def run_job(job_id: str, queue_name: str) -> None:
+        slots[queue_name].run(job_id)
+
+    dbos = DBOS(
+        config={
+            "name": queue.APPLICATION,
+            "application_version": queue.APPLICATION_VERSION,
+            "executor_id": worker,
+            "system_database_engine": store.db.engine,
+            "run_migrations": False,
+            "use_listen_notify": False,
+            "enable_otlp": False,
+            "log_level": "WARNING",
+        }
+    )
+
+    def wake(_: object = None) -> None:
+        if not stop.is_set():
+            for name in slots:
+                DBOS.wake_queue(name)
+
+    def wake_if_jobs_wait() -> None:
+        if jobs.any_queued(store):
+            wake()
+
+    # These two lines use DBOS's internals, which is why its version is pinned. A queue registered the public way has
+    # one slot count for all workers, and fills a slot that comes free only at its next poll.
+    for name, group in slots.items():
+        dbos._registry._register_internal_queue(
+            name, worker_concurrency=group.count, polling_interval_sec=store.settings.poll_s
+        )
+    dbos._active_workflows_set.on_idle = wake
+
+    DBOS.launch()
+    watch_commits(store.db, wake_if_jobs_wait, store.settings.poll_s, stop)

@@ -1,0 +1,75 @@
+"""A worker process from start to drain."""
+
+import logging
+import os
+import signal
+import threading
+from contextlib import suppress
+from typing import NoReturn
+
+from graphmill.settings import Settings, SettingsError
+from graphmill.worker.child import Child
+from graphmill.worker.messages import Crashed
+
+log = logging.getLogger(__name__)
+
+
+def run_worker(settings: Settings) -> NoReturn:
+    children = [Child() for _ in range(settings.workers)]
+
+    # The children load the engine while this process loads the store.
+    from dbos import DBOS
+
+    from graphmill.store import Store, attempts, queue, workers
+    from graphmill.store.errors import UnavailableError
+    from graphmill.store.scratch import Scratch
+    from graphmill.worker.dispatch import start_dispatch
+    from graphmill.worker.heartbeat import Heartbeat
+    from graphmill.worker.slots import Slots
+
+    store = Store.open(settings)
+    if isinstance(crash := children[-1].receive(None), Crashed):
+        raise SettingsError(f"the engine does not load: its process {crash.cause}")
+    scratch = Scratch(settings, "worker")
+    slots = {
+        queue.JOBS: Slots(store, scratch, len(children), children),
+        queue.DERIVATIONS: Slots(store, scratch, 1, []),
+    }
+    heartbeat = Heartbeat(store, scratch, len(children), str(children[-1].engine_version))
+    stop, leave = threading.Event(), threading.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda received, _: leave.set() if _is_impatient(received, stop) else stop.set())
+
+    heartbeat.beat()
+    start_dispatch(store, scratch.id, slots, stop)
+    heartbeat.start()
+    log.info("worker started", extra={"worker_id": scratch.id, "slots": len(children)})
+    stop.wait()
+
+    log.info("worker draining", extra={"worker_id": scratch.id})
+    heartbeat.draining = True
+    if any(group.busy for group in slots.values()):
+
+        def drain() -> None:
+            DBOS.destroy(workflow_completion_timeout_sec=settings.drain_s + 10)
+            leave.set()
+
+        threading.Thread(target=drain, daemon=True).start()
+        leave.wait(settings.drain_s)
+
+    # Whatever is unfinished goes back to the queue at once, and this try does not count against it.
+    heartbeat.stop()
+    with suppress(UnavailableError):
+        for group in slots.values():
+            group.close()
+        attempts.requeue(store, scratch.id, count_attempt=False)
+        workers.remove(store, [scratch.id])
+    scratch.close()
+    log.info("worker stopped", extra={"worker_id": scratch.id})
+    # Slots may still be waiting for children, which die with this process.
+    os._exit(0)
+
+
+def _is_impatient(received: int, stop: threading.Event) -> bool:
+    """SIGTERM may well come twice, from an init system and from `graphmill serve`. Ctrl-C comes twice on purpose."""
+    return received == signal.SIGINT and stop.is_set()

@@ -1,0 +1,85 @@
+"""A fixed number of children, and the loop that sees a job to its end in one of them."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from queue import Empty, LifoQueue
+from typing import TypeVar
+from weakref import WeakValueDictionary
+
+from graphmill.store import Store, attempts
+from graphmill.store.errors import UnavailableError
+from graphmill.store.scratch import Scratch
+from graphmill.worker.child import Child
+from graphmill.worker.trial import Trial
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+
+
+class Slots:
+    def __init__(self, store: Store, scratch: Scratch, count: int, warm: list[Child]) -> None:
+        """Children beyond those in `warm` are started when they are first needed."""
+        self.count = count
+        self._store, self._scratch = store, scratch
+        # Children die with the thread that started them, and these threads last.
+        self._threads = ThreadPoolExecutor(count, thread_name_prefix="slot")
+        self._idle: LifoQueue[Child] = LifoQueue()
+        for child in warm:
+            self._idle.put(child)
+        self._turns: WeakValueDictionary[str, threading.Semaphore] = WeakValueDictionary()
+        self._turns_lock = threading.Lock()
+        self._open = threading.Event()
+        self._open.set()
+
+    def close(self) -> None:
+        """No try begins after this. The jobs stay with the queue, for another worker."""
+        self._open.clear()
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._turns)
+
+    def run(self, job_id: str) -> None:
+        """Returns only when the job has ended or the queue has given it to another worker, so that none is lost."""
+        # A worker that was taken for dead can be handed a job that it is still running.
+        with self._turns_lock:
+            turn = self._turns.setdefault(job_id, threading.Semaphore())
+        with turn:
+            try:
+                self._threads.submit(self._run_in_child, job_id).result()
+            except Exception as error:
+                log.exception("job failed", extra={"job_id": job_id})
+                message = f"a fault in graphmill's worker: {error!r}"
+                _persist(lambda: attempts.abandon(self._store, job_id, message))
+
+    def _run_in_child(self, job_id: str) -> None:
+        try:
+            child = self._idle.get_nowait()
+        except Empty:
+            child = Child()
+        try:
+            self._try_until_ended(job_id, child)
+            child.refresh()
+        finally:
+            self._idle.put(child)
+
+    def _try_until_ended(self, job_id: str, child: Child) -> None:
+        store, worker = self._store, self._scratch.id
+        while self._open.wait() and (attempt := _persist(lambda: attempts.begin(store, job_id, worker))):
+            log.info("job started", extra={"job_id": job_id, "attempt": attempt.job.attempts})
+            if Trial(store, self._scratch, child, attempt).run():
+                return
+            if _persist(store.queue.holders).get(job_id) != worker:
+                return
+
+
+def _persist(operation: Callable[[], T]) -> T:
+    while True:
+        try:
+            return operation()
+        except UnavailableError as error:
+            log.warning("waiting: %s", error)
+            time.sleep(1)
