@@ -1,0 +1,110 @@
+"""Who is asking, and whether they may."""
+
+import ipaddress
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+from starlette.datastructures import Headers
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from graphmill.api import problems
+from graphmill.api.context import Context, Service
+from graphmill.api.problems import Refusal
+from graphmill.engine.errors import GraphmillError
+from graphmill.store import tokens
+
+router = APIRouter(prefix="/v1/session", tags=["access"])
+_COOKIE = "graphmill_token"
+_Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
+
+
+@dataclass(frozen=True)
+class Caller:
+    project: str
+    can_submit: bool
+    tokens_required: bool
+
+
+def _reader(request: Request, service: Context, bearer: _Bearer) -> Caller:
+    if not service.requires_tokens():
+        return Caller(tokens.DEFAULT_PROJECT, can_submit=True, tokens_required=False)
+    cookie = request.cookies.get(_COOKIE) if _is_same_origin(request.headers) else None
+    if not (secret := bearer.credentials if bearer else cookie):
+        raise Refusal("unauthorized", "this service needs a token, in the header `Authorization: Bearer TOKEN`")
+    if (token := tokens.find(service.store, secret)) is None:
+        raise Refusal("unauthorized", "the token is unknown or has been revoked")
+    return Caller(token.project, token.can_submit, tokens_required=True)
+
+
+Reader = Annotated[Caller, Depends(_reader)]
+
+
+async def _submitter(caller: Reader) -> Caller:
+    if not caller.can_submit:
+        raise Refusal("forbidden", "this token is read-only")
+    return caller
+
+
+Submitter = Annotated[Caller, Depends(_submitter)]
+
+
+@router.get("")
+async def get_session(caller: Reader) -> Caller:
+    """The caller's project and rights."""
+    return caller
+
+
+@router.post("")
+async def sign_in(request: Request, response: Response, caller: Reader, bearer: _Bearer) -> Caller:
+    """Puts the token in a cookie that scripts cannot read, so that a browser's links and event streams carry it."""
+    if bearer and caller.tokens_required:
+        secure = request.url.scheme == "https"
+        response.set_cookie(_COOKIE, bearer.credentials, httponly=True, samesite="strict", secure=secure)
+    return caller
+
+
+@router.delete("", status_code=204)
+async def sign_out(response: Response) -> None:
+    """Clears that cookie."""
+    response.delete_cookie(_COOKIE)
+
+
+def is_loopback(host: str) -> bool:
+    with suppress(ValueError):
+        return ipaddress.ip_address(host.strip("[]")).is_loopback
+    return host.lower() == "localhost"
+
+
+def _is_same_origin(headers: Headers) -> bool:
+    origin = headers.get("origin")
+    return origin is None or origin.partition("://")[2].lower() == headers.get("host", "").lower()
+
+
+class TokenlessGuard:
+    """Without tokens, a web page elsewhere could drive the service through its visitor's browser."""
+
+    def __init__(self, app: ASGIApp, service: Service) -> None:
+        self._app, self._service = app, service
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "http" and (objection := self._objection(Headers(scope=scope))):
+            try:
+                if not await run_in_threadpool(self._service.requires_tokens):
+                    raise Refusal("forbidden", objection)
+            except GraphmillError as error:
+                return await problems.respond(error)(scope, receive, send)
+        return await self._app(scope, receive, send)
+
+    def _objection(self, headers: Headers) -> str | None:
+        settings, authority = self._service.store.settings, headers.get("host", "localhost").lower()
+        host = authority if authority.endswith("]") else authority.rsplit(":", 1)[0]
+        any_host = settings.allow_anonymous and not settings.allowed_hosts
+        if not (any_host or is_loopback(host) or host in settings.allowed_hosts):
+            return f"without tokens, the Host {host!r} is refused unless it is in GRAPHMILL_ALLOWED_HOSTS"
+        if not _is_same_origin(headers):
+            return f"without tokens, requests from the Origin {headers['origin']!r} are refused"
+        return None

@@ -1,0 +1,57 @@
+"""Puts the routes together."""
+
+from importlib.metadata import version
+from typing import Any
+
+from fastapi import FastAPI
+from fastapi_swagger import patch_fastapi
+from pydantic.json_schema import models_json_schema
+
+from graphmill.api import access, catalog, graphs, jobs, operations, plans, problems, submissions
+from graphmill.api.context import Service
+from graphmill.api.requestlog import RequestLog
+from graphmill.documents import JobRequest, Problem
+
+ROUTERS = [
+    submissions.router,
+    jobs.router,
+    plans.router,
+    graphs.router,
+    catalog.router,
+    access.router,
+    operations.router,
+]
+
+
+class _App(FastAPI):
+    def openapi(self) -> dict[str, Any]:
+        """Adds the schemas of bodies that routes read or write by themselves."""
+        document = super().openapi()
+        models = models_json_schema(
+            [(JobRequest, "validation"), (Problem, "validation")], ref_template="#/components/schemas/{model}"
+        )
+        document["components"]["schemas"] = models[1]["$defs"] | document["components"]["schemas"]
+        return document
+
+
+def create_app(service: Service) -> FastAPI:
+    app = _App(
+        title="graphmill",
+        summary="Optimizes, verifies, partitions and schedules computation graphs.",
+        version=version("graphmill"),
+        docs_url=None,
+        redoc_url=None,
+        swagger_ui_oauth2_redirect_url=None,
+        redirect_slashes=False,
+        responses=problems.responses(401, 403, 422, 503),
+        generate_unique_id_function=lambda route: route.name,
+    )
+    app.state.service = service
+    problems.install(app)
+    app.add_middleware(access.TokenlessGuard, service=service)
+    app.add_middleware(RequestLog)
+    # Swagger UI would otherwise send the document to its maker's validator.
+    patch_fastapi(app, redirect_from_root_to_docs=False, swagger_ui_parameters={"validatorUrl": None})
+    for router in ROUTERS:
+        app.include_router(router)
+    return app

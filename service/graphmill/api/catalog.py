@@ -1,0 +1,37 @@
+"""What the engine offers. It is loaded when first asked."""
+
+from dataclasses import asdict
+
+from fastapi import APIRouter, Response
+
+from graphmill.api.access import Reader
+from graphmill.documents import Document, Page
+
+router = APIRouter(prefix="/v1", tags=["engine"])
+
+
+class Rule(Document):
+    """A rewrite rule or whole-graph pass."""
+
+    name: str
+    """As in the report, and in the spec's `skip` and `only`."""
+    description: str
+    ops: list[str]
+    dialects: list[str]
+
+
+@router.get("/passes")
+def list_passes(_: Reader) -> Page[Rule]:
+    """Every rule."""
+    from graphmill.engine.passes import list_rules
+
+    return Page[Rule](items=[Rule(**asdict(rule)) for rule in list_rules()], next_cursor=None)
+
+
+@router.get("/example", response_class=Response, responses={200: {"content": {"application/octet-stream": {}}}})
+def get_example(_: Reader) -> Response:
+    """A small ONNX model that is worth optimizing."""
+    from graphmill.engine.example import example_model
+
+    headers = {"Content-Disposition": 'attachment; filename="example.onnx"'}
+    return Response(example_model().SerializeToString(), headers=headers, media_type="application/octet-stream")

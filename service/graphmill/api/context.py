@@ -1,0 +1,47 @@
+"""What one API process holds, and the parameters that many routes share."""
+
+from functools import cached_property
+from typing import Annotated
+
+from fastapi import Depends, Path, Query, Request
+
+from graphmill.api.watcher import Watcher
+from graphmill.store import Store, tokens
+from graphmill.store.scratch import Scratch
+
+
+class Service:
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self.scratch = Scratch(store.settings, "api")
+        self.scratch.sweep()
+        self.watcher = Watcher(store)
+        self.draining = False
+        self._has_tokens = False
+
+    @cached_property
+    def engine_version(self) -> str:
+        from graphmill.engine.pipeline import engine_version
+
+        return engine_version()
+
+    def requires_tokens(self) -> bool:
+        """True for good from the first token on."""
+        self._has_tokens = self._has_tokens or tokens.exist(self.store)
+        return self._has_tokens
+
+    def close(self) -> None:
+        self.watcher.close()
+        self.scratch.close()
+
+
+async def _service(request: Request) -> Service:
+    service: Service = request.app.state.service
+    return service
+
+
+Context = Annotated[Service, Depends(_service)]
+JobId = Annotated[str, Path(examples=["0f8e6d1c5b7a4e39a2c4d6e8f0a1b3c5"])]
+GraphId = Annotated[str, Path(description="As answered by `POST /v1/graphs`.", examples=["9f86d081" * 8])]
+Limit = Annotated[int, Query(ge=1, le=10_000, description="Most items on the page.", examples=[100])]
+Cursor = Annotated[str | None, Query(pattern=r"^[0-9]{1,18}$", description="The last page's `next_cursor`.")]

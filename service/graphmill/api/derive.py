@@ -1,0 +1,94 @@
+"""Data that a worker derives from a graph on demand, once, for routes that answer questions about it.
+
+A route takes one of `StoredGraph`, `InputGraph` and `ResultGraph`, and declares `problems.responses(404, 409)`.
+"""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+from fastapi import Depends
+from fastapi.concurrency import run_in_threadpool
+from pydantic import JsonValue
+
+from graphmill.api.access import Reader
+from graphmill.api.context import Context, GraphId, JobId, Service
+from graphmill.api.problems import Refusal
+from graphmill.documents import Job
+from graphmill.store import graphs, jobs, results, workers
+from graphmill.store.errors import NotFoundError, UnavailableError
+from graphmill.store.submit import submit_derivation
+
+_WAIT_S = 120
+_WAIT_FOR_A_WORKER_S = 10
+_KEPT_DOWNLOADS = 64
+# These may go otherwise next time, so they are not remembered.
+_PASSING_FAULTS = ("timeout", "out_of_memory", "crashed", "worker_lost", "internal_error", "limit_exceeded")
+
+
+@dataclass(frozen=True)
+class GraphSource:
+    service: Service
+    project: str
+    graph: int
+    result: int | None = None
+
+    async def derive(self, function: str, **options: JsonValue) -> Path:
+        """The file that `function(files, out, limits, **options)` writes at `out`, in a worker's child process.
+
+        `function` is written `package.module:name`. The path's name is the content's SHA-256, so what is read from
+        it can be cached by path. The function's `GraphmillError` is raised here, and gives a 4xx.
+        """
+        job = await run_in_threadpool(self._submit, function, options)
+        job = await self.service.watcher.wait(self.project, job, _WAIT_FOR_A_WORKER_S)
+        if not job.ended and len(await run_in_threadpool(workers.live, self.service.store)) > 0:
+            job = await self.service.watcher.wait(self.project, job, _WAIT_S)
+        return await run_in_threadpool(self._output, job)
+
+    def _submit(self, function: str, options: JsonValue) -> Job:
+        store, version = self.service.store, self.service.engine_version
+        return submit_derivation(store, self.project, self.graph, self.result, function, options, version)
+
+    def _output(self, job: Job) -> Path:
+        store = self.service.store
+        if not job.ended:
+            raise UnavailableError("no worker has finished reading this graph yet")
+        if job.error:
+            if job.error.code in _PASSING_FAULTS:
+                with suppress(NotFoundError):
+                    jobs.delete(store, self.project, job.id)
+            raise Refusal(job.error.code, job.error.message)
+        digest, _ = results.artifact(store, self.project, job.id, "output")
+        self._drop_old_downloads()
+        return store.blobs.fetch(digest, self.service.scratch.root)
+
+    def _drop_old_downloads(self) -> None:
+        with suppress(FileNotFoundError):
+            files = [path for path in self.service.scratch.root.iterdir() if path.is_file()]
+            for path in sorted(files, key=lambda path: path.stat().st_mtime)[:-_KEPT_DOWNLOADS]:
+                path.unlink()
+
+
+def _stored_graph(service: Context, caller: Reader, graph_id: GraphId) -> GraphSource:
+    with service.store.db.read() as connection:
+        return GraphSource(service, caller.project, graphs.require(connection, caller.project, graph_id).seq)
+
+
+def _input_graph(service: Context, caller: Reader, job_id: JobId) -> GraphSource:
+    with service.store.db.read() as connection:
+        return GraphSource(service, caller.project, jobs.require(connection, caller.project, job_id).graph)
+
+
+def _result_graph(service: Context, caller: Reader, job_id: JobId) -> GraphSource:
+    with service.store.db.read() as connection:
+        job = jobs.require_succeeded(connection, caller.project, job_id)
+    return GraphSource(service, caller.project, job.graph, job.result)
+
+
+StoredGraph = Annotated[GraphSource, Depends(_stored_graph)]
+"""The graph that `{graph_id}` in the path names."""
+InputGraph = Annotated[GraphSource, Depends(_input_graph)]
+"""The graph that the job `{job_id}` was given."""
+ResultGraph = Annotated[GraphSource, Depends(_result_graph)]
+"""The graph that the job `{job_id}` made. The function also finds "report.json" in `files.data`."""

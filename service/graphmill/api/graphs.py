@@ -1,0 +1,59 @@
+"""Storing a graph once, to run many jobs on it."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request, Response
+from fastapi.concurrency import run_in_threadpool
+
+from graphmill.api import problems, uploads
+from graphmill.api.access import Reader, Submitter
+from graphmill.api.context import Context, GraphId
+from graphmill.documents import Graph
+from graphmill.store import graphs
+from graphmill.store.errors import InvalidRequestError
+
+router = APIRouter(prefix="/v1/graphs", tags=["graphs"], responses=problems.responses(404))
+
+_FILE = {"type": "string", "format": "binary"}
+GRAPH_FORM = {
+    "model": {**_FILE, "description": "The graph, in any format that graphmill reads."},
+    "data": {"type": "array", "items": _FILE, "description": "External data, named as the model refers to it."},
+}
+_BODY = {
+    "required": True,
+    "content": {
+        uploads.MULTIPART: {"schema": {"type": "object", "properties": GRAPH_FORM, "required": ["model"]}},
+        "application/octet-stream": {"schema": _FILE},
+    },
+}
+_Name = Annotated[str, Query(max_length=1000, description="The name of a raw body.", examples=["example.onnx"])]
+
+
+@router.post("", status_code=201, openapi_extra={"requestBody": _BODY}, responses=problems.responses(413))
+async def add_graph(
+    request: Request, response: Response, service: Context, caller: Submitter, name: _Name = "model"
+) -> Graph:
+    """Stores the graph under an id that depends only on its content. It is first read when a job or query needs it."""
+    if uploads.media_type(request) == uploads.MULTIPART:
+        async with uploads.read_form(request, service, GRAPH_FORM) as form:
+            if (upload := form.graph()) is None:
+                raise InvalidRequestError("model: the form has no such file")
+            graph = await run_in_threadpool(graphs.add, service.store, caller.project, upload)
+    else:
+        async with uploads.read_file(request, service) as file:
+            upload = graphs.GraphUpload(name, file, {})
+            graph = await run_in_threadpool(graphs.add, service.store, caller.project, upload)
+    response.headers["Location"] = f"/v1/graphs/{graph.id}"
+    return graph
+
+
+@router.get("/{graph_id}")
+def get_graph(service: Context, caller: Reader, graph_id: GraphId) -> Graph:
+    """Tells whether the project has this graph, so that a client can skip the upload."""
+    return graphs.get(service.store, caller.project, graph_id)
+
+
+@router.delete("/{graph_id}", status_code=204, responses=problems.responses(409))
+def delete_graph(service: Context, caller: Submitter, graph_id: GraphId) -> None:
+    """Forgets a graph that no job uses."""
+    graphs.delete(service.store, caller.project, graph_id)

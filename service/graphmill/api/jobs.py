@@ -1,0 +1,91 @@
+"""Following, listing, stopping and forgetting jobs, and fetching their files."""
+
+import math
+from collections.abc import AsyncIterator
+from contextlib import aclosing, suppress
+from typing import Annotated
+
+from fastapi import APIRouter, Path, Query, Response
+from fastapi.concurrency import run_in_threadpool
+from fastapi.sse import EventSourceResponse
+
+from graphmill.api import problems
+from graphmill.api.access import Reader, Submitter
+from graphmill.api.context import Context, Cursor, JobId, Limit
+from graphmill.api.downloads import download
+from graphmill.documents import Job, Page, Status
+from graphmill.engine.report import Report
+from graphmill.store import jobs, results
+from graphmill.store.errors import NotFoundError
+
+router = APIRouter(prefix="/v1/jobs", tags=["jobs"], responses=problems.responses(404))
+Wait = Annotated[float, Query(ge=0, le=86_400, description="Seconds to wait for the job to end.", examples=[60])]
+_Labels = Annotated[list[str] | None, Query(max_length=32, description="Jobs that have all of these labels.")]
+
+
+@router.get("")
+def list_jobs(
+    service: Context,
+    caller: Reader,
+    status: Status | None = None,
+    label: _Labels = None,
+    cursor: Cursor = None,
+    limit: Limit = 100,
+) -> Page[Job]:
+    """The project's jobs, newest first."""
+    return jobs.page(service.store, caller.project, status, label or [], int(cursor) if cursor else None, limit)
+
+
+@router.get("/{job_id}")
+async def get_job(service: Context, caller: Reader, job_id: JobId, wait: Wait = 0) -> Job:
+    """The job as it is now, or as soon as it has ended."""
+    job = await run_in_threadpool(jobs.get, service.store, caller.project, job_id)
+    return await service.watcher.wait(caller.project, job, wait)
+
+
+@router.post("/{job_id}/cancel", responses=problems.responses(409))
+def cancel_job(service: Context, caller: Submitter, job_id: JobId) -> Job:
+    """Stops a queued or running job."""
+    return jobs.cancel(service.store, caller.project, job_id)
+
+
+@router.delete("/{job_id}", status_code=204)
+def delete_job(service: Context, caller: Submitter, job_id: JobId) -> None:
+    """Forgets a job, and stops it if it has not ended."""
+    jobs.delete(service.store, caller.project, job_id)
+
+
+@router.get("/{job_id}/events", response_class=Response, responses={200: {"content": {"text/event-stream": {}}}})
+async def follow_job(service: Context, caller: Reader, job_id: JobId) -> Response:
+    """Server-sent events. Each is the job, sent when its status or stage changes; the last is the ended job."""
+    job = await run_in_threadpool(jobs.get, service.store, caller.project, job_id)
+
+    async def events() -> AsyncIterator[str]:
+        sent = None
+        with suppress(NotFoundError):
+            async with aclosing(service.watcher.follow(caller.project, job, math.inf)) as updates:
+                async for update in updates:
+                    yield ": waiting\n\n" if update == sent else f"data: {update.model_dump_json()}\n\n"
+                    sent = update
+
+    return EventSourceResponse(events(), headers={"Cache-Control": "no-cache", "X-Accel-Buffering": "no"})
+
+
+@router.get("/{job_id}/report", response_model=Report, responses=problems.responses(409))
+def get_report(service: Context, caller: Reader, job_id: JobId) -> Response:
+    """What a succeeded job did."""
+    digest, size = results.artifact(service.store, caller.project, job_id, "report.json")
+    return download(service.store, digest, size, "report.json", attachment=False)
+
+
+@router.get(
+    "/{job_id}/artifacts/{name:path}",
+    response_class=Response,
+    responses={200: {"content": {"application/octet-stream": {}, "application/json": {}}}, **problems.responses(409)},
+)
+def get_artifact(
+    service: Context, caller: Reader, job_id: JobId, name: Annotated[str, Path(examples=["model.onnx"])]
+) -> Response:
+    """One of the files in the job's `artifacts`. The `ETag` is its SHA-256."""
+    digest, size = results.artifact(service.store, caller.project, job_id, name)
+    return download(service.store, digest, size, name, attachment=True)

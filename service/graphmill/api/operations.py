@@ -1,0 +1,74 @@
+"""Probes, metrics and workers."""
+
+import os
+from typing import Literal, get_args
+
+from fastapi import APIRouter, Response
+from prometheus_client import CONTENT_TYPE_LATEST, Gauge, generate_latest
+
+from graphmill.api.access import Reader
+from graphmill.api.context import Context
+from graphmill.documents import Document, Page, Status, Worker
+from graphmill.store import jobs, workers
+from graphmill.store.errors import UnavailableError
+from graphmill.store.objects import reaching_storage
+
+router = APIRouter(tags=["operations"])
+
+_JOBS = Gauge("graphmill_jobs", "Stored jobs, over all projects.", ["status"])
+_OLDEST = Gauge("graphmill_oldest_queued_job_seconds", "How long the oldest queued job has waited.")
+_WORKERS = Gauge("graphmill_workers", "Live workers.")
+_SLOTS = Gauge("graphmill_worker_slots", "Job slots of the live workers.")
+
+
+class Health(Document):
+    status: Literal["ok"] = "ok"
+
+
+class Farm(Page[Worker]):
+    """The live workers, and the project's share of their work."""
+
+    queued: int
+    running: int
+
+
+@router.get("/healthz")
+async def health() -> Health:
+    """The process answers. Needs no token."""
+    return Health()
+
+
+@router.get("/readyz")
+def readiness(service: Context) -> Health:
+    """The database, the blob store and the scratch disk can take a job. Needs no token."""
+    if service.draining:
+        raise UnavailableError("the service is shutting down")
+    jobs.any_queued(service.store)
+    with reaching_storage(), service.scratch.folder() as folder:
+        service.store.blobs.objects.check()
+        (folder / "probe").write_bytes(os.urandom(4096))
+    return Health()
+
+
+@router.get("/v1/workers")
+def list_workers(service: Context, caller: Reader) -> Farm:
+    """The workers whose heartbeat is fresh."""
+    with service.store.db.read() as connection:
+        queued, running = (
+            jobs.count(connection, caller.project, "queued"),
+            jobs.count(connection, caller.project, "running"),
+        )
+    return Farm(items=workers.live(service.store), next_cursor=None, queued=queued, running=running)
+
+
+@router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
+def metrics(service: Context, _: Reader) -> Response:
+    """Prometheus metrics: the farm's state, and this process's requests."""
+    counts, oldest = jobs.census(service.store)
+    for status in get_args(Status):
+        _JOBS.labels(status).set(counts.get(status, 0))
+    _OLDEST.set(oldest)
+    live = workers.live(service.store)
+    _WORKERS.set(len(live))
+    _SLOTS.set(sum(worker.slots for worker in live))
+    return Response(generate_latest(), media_type=CONTENT_TYPE_LATEST)

@@ -1,0 +1,89 @@
+"""Every error leaves as an RFC 9457 problem document."""
+
+import logging
+from collections.abc import Iterable, Mapping
+from http import HTTPStatus
+from typing import Any
+
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+
+from graphmill.documents import Problem
+from graphmill.engine.errors import GraphmillError
+
+log = logging.getLogger(__name__)
+MEDIA_TYPE = "application/problem+json"
+
+# Any other code is a fault of the input, and gives 422.
+_STATUS_BY_CODE = {
+    "unauthorized": 401,
+    "forbidden": 403,
+    "not_found": 404,
+    "conflict": 409,
+    "too_large": 413,
+    "unsupported_media_type": 415,
+    "queue_full": 429,
+    "unavailable": 503,
+}
+_HEADERS_BY_STATUS = {
+    401: {"WWW-Authenticate": "Bearer"},
+    413: {"Connection": "close"},
+    429: {"Retry-After": "5"},
+    503: {"Retry-After": "2"},
+}
+
+
+class Refusal(GraphmillError):
+    """An error with a code that is chosen where it is raised."""
+
+    def __init__(self, code: str, detail: str) -> None:
+        super().__init__(detail)
+        self.code = code
+
+
+def responses(*statuses: int) -> dict[int | str, dict[str, Any]]:
+    """Declares these error responses in the OpenAPI document."""
+    content = {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
+    return {status: {"description": HTTPStatus(status).phrase, "content": content} for status in statuses}
+
+
+def describe(faults: Iterable[Mapping[str, Any]]) -> str:
+    """Pydantic's errors as one line that names each field."""
+    return "; ".join(
+        f"{'.'.join(map(str, fault['loc'])) or 'body'}: "
+        + ("unknown key" if fault["type"] == "extra_forbidden" else fault["msg"])
+        for fault in faults
+    )
+
+
+def respond(error: Exception) -> JSONResponse:
+    match error:
+        case GraphmillError():
+            status = _STATUS_BY_CODE.get(error.code, 422)
+            if status == 503:
+                log.warning("%s", error)
+            return _problem(status, error.code, str(error), _HEADERS_BY_STATUS.get(status))
+        case RequestValidationError():
+            return _problem(422, "invalid_request", describe(error.errors()))
+        case HTTPException():
+            return _problem(error.status_code, HTTPStatus(error.status_code).name.lower(), error.detail, error.headers)
+        case ClientDisconnect():
+            return _problem(422, "invalid_request", "the request was cut off")
+        case _:
+            return _problem(500, "internal_error", "a fault in graphmill; the server's log has the cause")
+
+
+def install(app: FastAPI) -> None:
+    async def handle(_: Request, error: Exception) -> JSONResponse:
+        return respond(error)
+
+    for kind in (GraphmillError, RequestValidationError, HTTPException, ClientDisconnect, Exception):
+        app.add_exception_handler(kind, handle)
+
+
+def _problem(status: int, code: str, detail: str, headers: Mapping[str, str] | None = None) -> JSONResponse:
+    problem = Problem(title=HTTPStatus(status).phrase, status=status, detail=detail, code=code)
+    return JSONResponse(problem.model_dump(), status, headers, MEDIA_TYPE)

@@ -1,0 +1,41 @@
+"""Logs and measures each request by its route, so that no query, header or mistyped path is ever written down."""
+
+import logging
+import time
+from http import HTTPMethod
+
+from prometheus_client import Histogram
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+log = logging.getLogger(__name__)
+_SECONDS = Histogram("graphmill_http_request_seconds", "Requests and their durations.", ["method", "route", "status"])
+_PROBES = ("/healthz", "/readyz", "/metrics")
+
+
+class RequestLog:
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        start, status = time.perf_counter(), 500
+
+        async def note_status(message: Message) -> None:
+            nonlocal status
+            status = message.get("status", status)
+            await send(message)
+
+        try:
+            await self._app(scope, receive, note_status)
+        finally:
+            if scope["type"] == "http":
+                _record(scope, status, time.perf_counter() - start)
+
+
+def _record(scope: Scope, status: int, seconds: float) -> None:
+    method = scope["method"] if scope["method"] in HTTPMethod.__members__ else "other"
+    route = getattr(scope.get("route"), "path", "other")
+    _SECONDS.labels(method, route, status).observe(seconds)
+    fields = {"method": method, "route": route, "status": status, "ms": round(seconds * 1000, 1)}
+    if status < 400 and (job_id := scope.get("path_params", {}).get("job_id")):
+        fields["job_id"] = job_id
+    log.log(logging.DEBUG if route in _PROBES else logging.INFO, "request", extra=fields)

@@ -1,0 +1,95 @@
+"""`graphmill serve`: the API, and beside it a worker process that is started again if it dies."""
+
+import logging
+import os
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+from types import FrameType
+
+import uvicorn
+
+from graphmill.api.access import is_loopback
+from graphmill.api.app import create_app
+from graphmill.api.context import Service
+from graphmill.settings import Settings, SettingsError
+from graphmill.store import Store
+
+log = logging.getLogger(__name__)
+_SECONDS_BETWEEN_STARTS = 2
+
+
+class _Server(uvicorn.Server):
+    """On a signal the worker drains first, while the API still answers those who wait for its jobs."""
+
+    def __init__(self, service: Service) -> None:
+        grace = service.store.settings.drain_s
+        super().__init__(
+            uvicorn.Config(
+                create_app(service), log_config=None, access_log=False, lifespan="off", timeout_graceful_shutdown=grace
+            )
+        )
+        self._service = service
+        self._worker: subprocess.Popen[bytes] | None = None
+        self._next_start = 0.0
+
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        self.force_exit = self._service.draining and sig == signal.SIGINT
+        self._service.draining = True
+        if self._worker:
+            self._worker.send_signal(sig)
+
+    async def on_tick(self, counter: int) -> bool:
+        if self._worker and (status := self._worker.poll()) is not None:
+            self._worker = None
+            if not self._service.draining:
+                log.error("the worker process ended with status %d", status)
+        if self._worker is None and self._service.draining:
+            self._service.watcher.close()
+            return True
+        if self._worker is None and self._service.store.settings.workers and time.monotonic() > self._next_start:
+            self._start_worker()
+        return await super().on_tick(counter)
+
+    def _start_worker(self) -> None:
+        settings = self._service.store.settings
+        flags = [f"--slots={settings.workers}", f"--data-dir={settings.data_dir}", f"--parent={os.getpid()}"]
+        self._worker = subprocess.Popen(
+            [sys.executable, "-P", "-m", "graphmill", "worker", *flags],
+            stdin=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+        self._next_start = time.monotonic() + _SECONDS_BETWEEN_STARTS
+
+
+def serve(settings: Settings) -> None:
+    service = Service(Store.open(settings))
+    try:
+        if not (is_loopback(settings.host) or settings.allow_anonymous or service.requires_tokens()):
+            raise SettingsError(
+                f"anyone who can reach {settings.host} could use this service. "
+                "Make a token with `graphmill token create`, or pass --allow-anonymous"
+            )
+        server, listener = _Server(service), _listen(settings)
+        host = f"[{settings.host}]" if ":" in settings.host else settings.host
+        url = f"http://{host}:{listener.getsockname()[1]}"
+        log.info("serving at %s", url, extra={"url": url})
+        # Loads the engine now rather than during the first request.
+        threading.Thread(target=lambda: service.engine_version).start()
+        server.run([listener])
+    finally:
+        service.close()
+
+
+def _listen(settings: Settings) -> socket.socket:
+    family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
+    try:
+        listener = socket.create_server((settings.host, settings.port), family=family, backlog=2048)
+    except OSError as error:
+        raise SettingsError(f"cannot listen on {settings.host}:{settings.port}: {error.strerror}") from None
+    # Connections inherit this. Without it a small answer can wait 40 ms for an acknowledgement.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener

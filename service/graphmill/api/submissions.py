@@ -1,0 +1,116 @@
+"""`POST /v1/jobs`."""
+
+import json
+import logging
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import replace
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Header, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from pydantic import ValidationError
+from pydantic_core import from_json
+
+from graphmill.api import problems, uploads
+from graphmill.api.access import Submitter
+from graphmill.api.context import Context, Service
+from graphmill.api.graphs import GRAPH_FORM
+from graphmill.api.jobs import Wait
+from graphmill.api.problems import Refusal
+from graphmill.documents import Job, JobRequest
+from graphmill.store.errors import InvalidRequestError
+from graphmill.store.submit import Submission, submit
+
+log = logging.getLogger(__name__)
+router = APIRouter(prefix="/v1/jobs", tags=["jobs"])
+
+_FILES = {
+    **GRAPH_FORM,
+    "profile": {"type": "string", "format": "binary", "description": "Measured costs of the nodes."},
+    "samples": {"type": "string", "format": "binary", "description": "Inputs to verify on, as an .npz file."},
+}
+_OPTIONS = JobRequest.model_json_schema()["properties"]
+_TEXTS = {
+    "spec": {"type": "string", "description": "The job spec, as JSON text.", "examples": ['{"verify": true}']},
+    "label": {**_OPTIONS["labels"], "examples": [["branch=main"]]},
+    **{name: {**schema, "examples": [""]} for name, schema in _OPTIONS.items() if name not in ("spec", "labels")},
+}
+_BODY = {
+    "required": True,
+    "content": {
+        uploads.MULTIPART: {"schema": {"type": "object", "properties": {**_FILES, **_TEXTS}}},
+        "application/json": {
+            "schema": {"$ref": "#/components/schemas/JobRequest"},
+            "examples": {
+                "A stored graph": {
+                    "value": {"graph_id": "9f86d081" * 8, "spec": {"input_shapes": {"x": [1, 3, 32, 32]}}}
+                },
+                "An earlier job again": {"value": {"from_job": "0f8e6d1c" * 4, "spec": {"verify": False}}},
+            },
+        },
+    },
+}
+_IdempotencyKey = Annotated[
+    str | None, Header(max_length=255, description="A retry with the same key gets the same job, not a second one.")
+]
+
+
+@router.post(
+    "",
+    status_code=202,
+    openapi_extra={"requestBody": _BODY},
+    responses={200: {"model": Job, "description": "Ended within `wait`"}, **problems.responses(404, 413, 415, 429)},
+)
+async def submit_job(
+    request: Request,
+    response: Response,
+    service: Context,
+    caller: Submitter,
+    wait: Wait = 0,
+    idempotency_key: _IdempotencyKey = None,
+) -> Job:
+    """Starts a job on an uploaded `model`, a stored `graph_id`, or the inputs of the job `from_job`."""
+    async with _read(request, service) as submission:
+        keyed = replace(submission, idempotency_key=idempotency_key or None)
+        job = await run_in_threadpool(lambda: submit(service.store, caller.project, keyed, service.engine_version))
+    log.info("job accepted", extra={"job_id": job.id, "project": caller.project, "cached": job.cached})
+    job = await service.watcher.wait(caller.project, job, wait)
+    response.headers["Location"] = f"/v1/jobs/{job.id}"
+    response.status_code = 200 if wait and job.ended else 202
+    return job
+
+
+@asynccontextmanager
+async def _read(request: Request, service: Service) -> AsyncIterator[Submission]:
+    match uploads.media_type(request):
+        case uploads.MULTIPART:
+            async with uploads.read_form(request, service, _FILES, _TEXTS) as form:
+                fields: dict[str, Any] = {name: texts[0] for name, texts in form.texts.items() if texts[0].strip()}
+                fields.pop("label", None)
+                fields["labels"] = list(filter(None, form.texts.get("label", [])))
+                if "spec" in fields:
+                    fields["spec"] = _parse_json("spec", fields["spec"])
+                yield Submission(_validate(fields), form.graph(), form.file("profile"), form.file("samples"))
+        # The second is what `curl -d` calls any body.
+        case "application/json" | "application/x-www-form-urlencoded":
+            yield Submission(_validate(_parse_json("body", await uploads.read_text(request))))
+        case other:
+            raise Refusal("unsupported_media_type", f"send {uploads.MULTIPART} or application/json, not {other!r}")
+
+
+def _parse_json(name: str, text: str) -> Any:
+    try:
+        value = from_json(text, allow_inf_nan=False)
+        # A number such as 1e999 is read as infinity, which no database takes.
+        json.dumps(value, allow_nan=False)
+    except ValueError as error:
+        raise InvalidRequestError(f"{name}: not valid JSON: {error}") from None
+    return value
+
+
+def _validate(fields: object) -> JobRequest:
+    try:
+        return JobRequest.model_validate(fields)
+    except ValidationError as error:
+        raise InvalidRequestError(problems.describe(error.errors())) from None
