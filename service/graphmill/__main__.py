@@ -1,0 +1,3 @@
+from graphmill.cli import main
+
+main()

@@ -1,0 +1,37 @@
+"""The `graphmill` command. Each command imports what it needs when it runs, so that all start quickly."""
+
+import sys
+
+import typer
+
+from graphmill.cli import admin, local, remote, services
+from graphmill.cli.exits import describe, status_of
+from graphmill.engine.errors import GraphmillError
+
+app = typer.Typer(
+    help="Optimize, verify, partition and schedule computation graphs.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (local.run, remote.submit, local.example, local.passes, services.serve, services.worker, admin.gc):
+    app.command()(command)
+app.add_typer(admin.token, name="token")
+
+
+@app.callback(invoke_without_command=True)
+def _options(version: bool = typer.Option(False, "--version", help="Print the version.")) -> None:
+    if version:
+        from importlib import metadata
+
+        print(metadata.version("graphmill"))
+        raise typer.Exit
+
+
+def main() -> None:
+    try:
+        app(prog_name="graphmill")
+    except (GraphmillError, OSError) as error:
+        print(f"error: {describe(error)}", file=sys.stderr)
+        sys.exit(status_of(error))

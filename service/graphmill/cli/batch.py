@@ -1,0 +1,151 @@
+"""Takes many models through a server at once, and shows how each is doing."""
+
+import json
+import sys
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from queue import SimpleQueue
+from typing import Any
+
+from rich.progress import BarColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
+
+from graphmill.cli import exits
+from graphmill.cli.summary import console, print_summary
+from graphmill.client import Client, ServerError
+from graphmill.documents import Job, JobError
+from graphmill.engine.errors import GraphmillError
+from graphmill.engine.report import Report
+
+_AT_ONCE = 8
+
+
+@dataclass
+class _Entry:
+    model: Path
+    out: Path | None
+    bar: TaskID
+    job: Job | None = None
+    report: Report | None = None
+    error: JobError | None = None
+
+
+class Batch:
+    def __init__(
+        self, client: Client, options: Mapping[str, Any], out: Path | None, *, wait: bool, as_json: bool
+    ) -> None:
+        self._client, self._options, self._out, self._wait, self._as_json = client, options, out, wait, as_json
+        self._server_error: ServerError | None = None
+        self._bars = Progress(
+            TextColumn("{task.description}", markup=False),
+            BarColumn(),
+            TextColumn("{task.fields[doing]}", markup=False),
+            TimeElapsedColumn(),
+            console=console(stderr=True),
+            transient=True,
+            redirect_stdout=sys.stdout.isatty(),
+            disable=not sys.stderr.isatty(),
+        )
+
+    def run(self, models: Sequence[Path]) -> int:
+        """Returns the exit status: the highest of any model."""
+        entries = [
+            _Entry(model, out, self._bars.add_task(exits.printable(str(model)), visible=False, doing=""))
+            for model, out in zip(models, _folders(models, self._out), strict=True)
+        ]
+        with self._bars:
+            # All are queued before any is waited for, so that a large farm is kept busy.
+            list(self._each(self._submit, entries))
+            for entry in self._each(self._collect, entries):
+                self._print(entry)
+        return max(exits.status_for(entry.error.code) if entry.error else 0 for entry in entries)
+
+    def _each(self, step: Callable[[_Entry], None], entries: Sequence[_Entry]) -> Iterator[_Entry]:
+        """Yields the entries as they are done. Daemon threads, unlike a pool's, let Ctrl-C end the command at once."""
+        todo, done = iter(entries), SimpleQueue[_Entry | Exception]()
+
+        def work() -> None:
+            for entry in todo:
+                try:
+                    done.put(self._attempt(step, entry))
+                except Exception as error:
+                    done.put(error)
+
+        for _ in range(min(_AT_ONCE, len(entries))):
+            threading.Thread(target=work, daemon=True).start()
+        for _ in entries:
+            if isinstance(outcome := done.get(), Exception):
+                raise outcome
+            yield outcome
+
+    def _attempt(self, step: Callable[[_Entry], None], entry: _Entry) -> _Entry:
+        if entry.error:
+            return entry
+        try:
+            # Once the server has been given up on, the other models do not each wait for it anew.
+            if self._server_error:
+                raise self._server_error
+            step(entry)
+        except (GraphmillError, OSError) as error:
+            entry.error = JobError(code=exits.code_of(error), message=exits.describe(error))
+            if isinstance(error, ServerError) and error.code == "unreachable":
+                self._server_error = error
+        self._bars.update(entry.bar, visible=False)
+        return entry
+
+    def _show(self, entry: _Entry, doing: str, done: int = 0, total: int | None = None) -> None:
+        self._bars.update(entry.bar, visible=True, doing=doing, completed=done, total=total)
+
+    def _submit(self, entry: _Entry) -> None:
+        self._show(entry, "hashing")
+        entry.job = self._client.submit(
+            entry.model, **self._options, progress=lambda *sizes: self._show(entry, "uploading", *sizes)
+        )
+
+    def _collect(self, entry: _Entry) -> None:
+        if not (self._wait and entry.job):
+            return
+        job = entry.job = self._client.wait(entry.job.id, lambda job: self._show(entry, job.stage or job.status))
+        if job.status != "succeeded":
+            entry.error = job.error or JobError(code=job.status, message=f"the job was {job.status}")
+            return
+        if entry.out:
+            self._client.download(job.id, entry.out, lambda *sizes: self._show(entry, "downloading", *sizes))
+        if not self._as_json:
+            entry.report = self._client.report(job.id)
+
+    def _print(self, entry: _Entry) -> None:
+        job, error = entry.job, entry.error
+        if self._as_json:
+            line = {
+                **(job.model_dump(mode="json") if job else {"status": "failed"}),
+                "model": str(entry.model),
+                "out_dir": str(entry.out) if entry.out and self._wait and not error else None,
+                "error": error and error.model_dump(),
+            }
+            print(json.dumps(line), flush=True)
+        elif error:
+            which = f" (job {job.id})" if job else ""
+            print(exits.printable(f"error: {entry.model}: {error.message}{which}"), file=sys.stderr)
+        elif job:
+            print(exits.printable(f"{entry.model}: job {job.id} {job.status}{', cached' if job.cached else ''}"))
+            if entry.report:
+                print_summary(entry.report, entry.out)
+
+
+def _folders(models: Sequence[Path], out: Path | None) -> list[Path | None]:
+    """A folder for each model, named after it. Later models of the same name get a number."""
+    if out is None or len(models) == 1:
+        return [out] * len(models)
+    taken: Counter[str] = Counter()
+    folders: list[Path | None] = []
+    for model in models:
+        name = stem = model.stem.strip(".") or "model"
+        while taken[name.casefold()]:
+            taken[stem.casefold()] += 1
+            name = f"{stem}-{taken[stem.casefold()]}"
+        taken[name.casefold()] += 1
+        folders.append(out / name)
+    return folders

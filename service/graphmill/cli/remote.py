@@ -1,0 +1,56 @@
+"""`graphmill submit`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from graphmill.cli.flags import Json, Profile, Samples, Spec, with_spec_flags
+
+_Option = typer.Option
+
+
+@with_spec_flags
+def submit(
+    models: Annotated[list[Path], typer.Argument(exists=True, dir_okay=False, metavar="MODEL...")],
+    spec: Spec,
+    out: Annotated[
+        Path,
+        _Option(
+            "--out", "-o", file_okay=False, metavar="DIR", help="Where the artifacts go; in a folder each, if many."
+        ),
+    ] = Path("out"),
+    url: Annotated[
+        str | None, _Option(envvar="GRAPHMILL_URL", help="The server. A token goes in GRAPHMILL_TOKEN.")
+    ] = None,
+    profile: Profile = None,
+    samples: Samples = None,
+    label: Annotated[list[str] | None, _Option(help="Text to find the jobs by, such as branch=main.")] = None,
+    priority: Annotated[int, _Option(min=-100, max=100, help="Higher runs sooner.")] = 0,
+    timeout_s: Annotated[float | None, _Option(help="Fail a job that runs for longer.")] = None,
+    memory_mb: Annotated[int | None, _Option(help="Fail a job that needs more memory.")] = None,
+    cache: Annotated[bool, _Option(help="Take a known result instead of doing the work.")] = True,
+    wait: Annotated[bool, _Option(help="Wait for the jobs to end.")] = True,
+    download: Annotated[bool, _Option(help="Save the artifacts.")] = True,
+    retry_s: Annotated[float, _Option(min=0, help="How long to keep trying a server that is away or full.")] = 120,
+    as_json: Json = False,
+) -> None:
+    """Upload models to a server, follow their jobs, and download the artifacts."""
+    from graphmill.cli.batch import Batch
+    from graphmill.client import Client
+    from graphmill.engine.spec import parse_spec
+
+    parse_spec(spec)
+    options = {
+        "spec": spec,
+        "profile": profile,
+        "samples": samples,
+        "labels": label or [],
+        "priority": priority,
+        "timeout_s": timeout_s,
+        "memory_mb": memory_mb,
+        "cache": cache,
+    }
+    with Client(url, retry_s=retry_s) as client:
+        batch = Batch(client, options, out if download else None, wait=wait, as_json=as_json)
+        raise typer.Exit(batch.run(models))

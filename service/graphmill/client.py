@@ -1,0 +1,299 @@
+"""Talks to a graphmill server."""
+
+import hashlib
+import io
+import json
+import os
+import random
+import time
+import uuid
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self, TypeVar
+from urllib.parse import quote
+
+import httpx
+
+from graphmill.documents import Graph, Job, Page, Status, graph_id
+from graphmill.engine.errors import GraphmillError
+from graphmill.engine.report import Report
+from graphmill.engine.spec import JobSpec
+
+T = TypeVar("T")
+AnyPath = str | PathLike[str]
+ByteProgress = Callable[[int, int], None]
+"""Called with the bytes moved so far, and their total."""
+
+DEFAULT_URL = "http://127.0.0.1:8000"
+_RETRIED_STATUSES = (429, 502, 503, 504)
+_LONGEST_PAUSE_S = 15
+
+
+class ServerError(GraphmillError):
+    """The server refused a request, or could not be reached. `status` is the HTTP status, if there was one."""
+
+    def __init__(self, message: str, code: str, status: int | None = None, retry_after: float = 0) -> None:
+        super().__init__(message)
+        self.code, self.status, self.retry_after = code, status, retry_after
+
+
+class Client:
+    """Safe to share between threads. A request that fails in passing is tried again for up to `retry_s` seconds.
+
+    `url` and `token` default to `GRAPHMILL_URL` and `GRAPHMILL_TOKEN`.
+    """
+
+    def __init__(self, url: str | None = None, token: str | None = None, *, retry_s: float = 120) -> None:
+        url = url or os.environ.get("GRAPHMILL_URL") or DEFAULT_URL
+        token = (token or os.environ.get("GRAPHMILL_TOKEN", "")).strip()
+        if not (token.isascii() and token.isprintable()):
+            raise ServerError("the token has characters that no token has", "unauthorized")
+        try:
+            self._http = httpx.Client(
+                base_url=url if "://" in url else f"http://{url}",
+                headers={"Authorization": f"Bearer {token}"} if token else {},
+                # The server may take long to sync a large upload.
+                timeout=httpx.Timeout(900, connect=10),
+            )
+        except httpx.InvalidURL as error:
+            raise ServerError(f"the server's URL is not valid: {error}", "unreachable") from None
+        self._retry_s = retry_s
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._http.close()
+
+    def upload(self, model: AnyPath, progress: ByteProgress | None = None) -> Graph:
+        """Stores the model and the external data beside it, unless the server already has them."""
+        from graphmill.engine.formats.onnx import external_files
+
+        model = Path(model)
+        model_digest, data = _digest(model), external_files(model)
+        id = graph_id(model_digest, {name: _digest(path) for name, path in data.items()})
+        try:
+            return Graph.model_validate(self._call("GET", f"/v1/graphs/{id}"))
+        except ServerError as error:
+            if error.status != 404:
+                raise
+        files = [("model", _name(model), model), *(("data", name, path) for name, path in data.items())]
+        return Graph.model_validate(self._post_form("/v1/graphs", {}, files, progress))
+
+    def submit(
+        self,
+        model: AnyPath,
+        spec: JobSpec | Mapping[str, Any] | None = None,
+        *,
+        profile: AnyPath | None = None,
+        samples: AnyPath | None = None,
+        labels: Sequence[str] = (),
+        priority: int = 0,
+        timeout_s: float | None = None,
+        memory_mb: int | None = None,
+        cache: bool = True,
+        idempotency_key: str | None = None,
+        progress: ByteProgress | None = None,
+    ) -> Job:
+        """Uploads what is needed and starts one job, however often the request has to be retried."""
+        given = spec.model_dump(mode="json", exclude_unset=True) if isinstance(spec, JobSpec) else dict(spec or {})
+        fields = {
+            "graph_id": self.upload(model, progress).id,
+            "name": _name(Path(model)),
+            "spec": json.dumps(given),
+            "label": list(labels),
+            "priority": priority,
+            "timeout_s": timeout_s,
+            "memory_mb": memory_mb,
+            "cache": cache,
+        }
+        files = [(field, field, Path(path)) for field, path in (("profile", profile), ("samples", samples)) if path]
+        headers = {"Idempotency-Key": quote(idempotency_key or uuid.uuid4().hex)}
+        return Job.model_validate(self._post_form("/v1/jobs", fields, files, None, headers))
+
+    def job(self, id: str) -> Job:
+        return Job.model_validate(self._call("GET", _job_path(id)))
+
+    def jobs(self, status: Status | None = None, labels: Sequence[str] = ()) -> Iterator[Job]:
+        """Newest first."""
+        query: dict[str, Any] = {"label": list(labels), **({"status": status} if status else {})}
+        while True:
+            page = Page[Job].model_validate(self._call("GET", "/v1/jobs", params=query))
+            yield from page.items
+            if page.next_cursor is None:
+                return
+            query["cursor"] = page.next_cursor
+
+    def wait(self, id: str, progress: Callable[[Job], None] | None = None) -> Job:
+        """The job once it has ended, in whatever way. `progress` is called at each change of status or stage."""
+
+        def follow() -> Job | None:
+            with self._http.stream("GET", f"{_job_path(id)}/events", timeout=60) as response:
+                _raise_for_status(response)
+                try:
+                    for job in _events(response):
+                        if progress:
+                            progress(job)
+                        if job.ended:
+                            return job
+                except httpx.TransportError:
+                    pass  # The server answered until just now, so retries start afresh.
+            return None
+
+        while (job := self._retry(follow)) is None:
+            time.sleep(0.2)
+        return job
+
+    def cancel(self, id: str) -> Job:
+        return Job.model_validate(self._call("POST", f"{_job_path(id)}/cancel"))
+
+    def delete(self, id: str) -> None:
+        self._call("DELETE", _job_path(id))
+
+    def report(self, id: str) -> Report:
+        return Report.model_validate(self._call("GET", f"{_job_path(id)}/report"))
+
+    def download(self, id: str, out_dir: AnyPath, progress: ByteProgress | None = None) -> list[Path]:
+        """Saves every artifact of a succeeded job. Each is checked against its digest, and appears only when whole."""
+        if (job := self.job(id)).status != "succeeded":
+            raise ServerError(f"job {id} has no result, because its status is {job.status}", "conflict")
+        return [self._save(id, name, Path(out_dir), progress) for name in job.artifacts]
+
+    def _save(self, id: str, name: str, out_dir: Path, progress: ByteProgress | None) -> Path:
+        if Path(name).anchor or ".." in Path(name).parts:
+            raise ServerError(f"the server names an artifact outside the output folder: {name!r}", "bad_response")
+        target = out_dir / name
+        target.parent.mkdir(parents=True, exist_ok=True)
+        partial = target.with_name(f".{uuid.uuid4().hex}.part")
+
+        def fetch() -> None:
+            digest = hashlib.sha256()
+            with self._http.stream("GET", f"{_job_path(id)}/artifacts/{quote(name)}") as response:
+                _raise_for_status(response)
+                with partial.open("wb") as file:
+                    for chunk in response.iter_bytes():
+                        file.write(chunk)
+                        digest.update(chunk)
+                        if progress:
+                            progress(file.tell(), int(response.headers.get("content-length", file.tell())))
+            # A proxy may drop or weaken the tag.
+            if "etag" in response.headers and digest.hexdigest() not in response.headers["etag"]:
+                raise ServerError(f"{name} arrived damaged: its digest is not the one stored", "bad_response")
+
+        try:
+            self._retry(fetch)
+            return partial.replace(target)
+        finally:
+            partial.unlink(missing_ok=True)
+
+    def _post_form(
+        self,
+        path: str,
+        fields: Mapping[str, Any],
+        files: Sequence[tuple[str, str, Path]],
+        progress: ByteProgress | None,
+        headers: Mapping[str, str] | None = None,
+    ) -> Any:
+        def post() -> Any:
+            total, sent = sum(source.stat().st_size for _, _, source in files), 0
+
+            def advance(count: int) -> None:
+                nonlocal sent
+                sent += count
+                if progress:
+                    progress(sent, total)
+
+            parts: list[tuple[str, Any]] = [
+                (field, (None, str(item)))
+                for field, value in fields.items()
+                for item in (value if isinstance(value, list) else [value])
+                if item is not None
+            ]
+            with ExitStack() as stack:
+                parts += [(field, (name, stack.enter_context(_Counted(file, advance)))) for field, name, file in files]
+                return _json(self._http.post(path, files=parts, headers=headers))
+
+        return self._retry(post)
+
+    def _call(self, method: str, path: str, **options: Any) -> Any:
+        return self._retry(lambda: _json(self._http.request(method, path, **options)))
+
+    def _retry(self, request: Callable[[], T]) -> T:
+        deadline, pause = time.monotonic() + self._retry_s, 0.25
+        while True:
+            try:
+                return request()
+            except httpx.TransportError as error:
+                where = self._http.base_url.netloc.decode()
+                failure = ServerError(f"cannot reach {where}: {error or type(error).__name__}", "unreachable")
+            except ServerError as error:
+                if error.status not in _RETRIED_STATUSES:
+                    raise
+                failure = error
+            if (left := deadline - time.monotonic()) <= 0:
+                raise failure
+            time.sleep(min(left, max(pause, failure.retry_after) * random.uniform(1, 1.3)))
+            pause = min(2 * pause, _LONGEST_PAUSE_S)
+
+
+class _Counted(io.RawIOBase):
+    """A file that reports what is read from it, and is open only meanwhile: a model may have thousands."""
+
+    def __init__(self, path: Path, advance: Callable[[int], None]) -> None:
+        self._path, self._advance, self._position = path, advance, 0
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self._position = offset + (0, self._position, self._path.stat().st_size)[whence]
+        return self._position
+
+    def read(self, _size: int = -1) -> bytes:
+        with self._path.open("rb") as file:
+            file.seek(self._position)
+            chunk = file.read(2**20)
+        self._position += len(chunk)
+        self._advance(len(chunk))
+        return chunk
+
+
+def _digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _name(path: Path) -> str:
+    return path.name.encode(errors="replace").decode()
+
+
+def _job_path(id: str) -> str:
+    return f"/v1/jobs/{quote(id, safe='')}"
+
+
+def _events(response: httpx.Response) -> Iterator[Job]:
+    # Not `iter_lines`, which also splits at the Unicode line separators that a job's name may hold.
+    pending = b""
+    for chunk in response.iter_bytes():
+        *lines, pending = (pending + chunk).split(b"\n")
+        yield from (Job.model_validate_json(line[5:]) for line in lines if line.startswith(b"data:"))
+
+
+def _json(response: httpx.Response) -> Any:
+    _raise_for_status(response)
+    try:
+        return response.json() if response.content else None
+    except ValueError:
+        raise ServerError("the answer is not JSON; is this a graphmill server?", "bad_response") from None
+
+
+def _raise_for_status(response: httpx.Response) -> None:
+    if response.is_success:
+        return
+    problem = {"detail": f"the server answered {response.status_code} {response.reason_phrase}", "code": "bad_response"}
+    if response.headers.get("content-type") == "application/problem+json":
+        problem |= json.loads(response.read())
+    wait = response.headers.get("retry-after", "")
+    raise ServerError(problem["detail"], problem["code"], response.status_code, int(wait) if wait.isdecimal() else 0)
