@@ -13,7 +13,7 @@ from graphmill.engine.passes.rewriter import Rewriter
 from graphmill.engine.passes.rule import ANY_OP, Rule
 from graphmill.engine.passes.spill import Spill
 from graphmill.engine.passes.worklist import Worklist
-from graphmill.engine.shapes.inference import forget_facts, infer_node, seed_inputs
+from graphmill.engine.shapes.inference import end_inference, infer_node, start_inference
 from graphmill.engine.spec import JobSpec
 
 _REWRITES_PER_NODE, _REWRITES_ANYWAY = 20, 1000
@@ -44,6 +44,7 @@ def apply_rules(
         driver.run()
     finally:
         model.graph.journal = None
+        end_inference(model)
     return driver.log
 
 
@@ -63,8 +64,7 @@ class _Driver:
     def run(self) -> None:
         """Each round runs the whole-graph passes and then the worklist. The last one finds nothing to do."""
         if self.is_onnx:
-            forget_facts(self.model.graph)
-            seed_inputs(self.model, {})
+            start_inference(self.model, {})
             self.stale.update(self.model.graph.nodes)
         smallest, idle_rounds, first_round = None, 0, True
         while True:

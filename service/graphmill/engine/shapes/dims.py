@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable
+from contextvars import ContextVar
 from itertools import count
-from math import prod
-from weakref import WeakValueDictionary
 
 _MAX_TERMS, _MAX_DEGREE = 32, 8
 
@@ -13,7 +12,7 @@ _MAX_TERMS, _MAX_DEGREE = 32, 8
 class Symbol:
     """An integer that is not known. There is one symbol for each key, so equal expressions share theirs."""
 
-    __slots__ = ("__weakref__", "key", "low", "serial", "usual_low")
+    __slots__ = ("key", "low", "serial", "usual_low")
 
     def __init__(self, key: tuple[Hashable, ...], low: int | None, usual_low: int | None) -> None:
         self.key = key
@@ -27,7 +26,7 @@ class Symbol:
 
 
 _serials = count()
-_symbols: WeakValueDictionary[Hashable, Symbol] = WeakValueDictionary()
+_symbols: ContextVar[dict[Hashable, Symbol]] = ContextVar("symbols")
 Monomial = tuple[Symbol, ...]
 Terms = dict[Monomial, int]
 
@@ -99,10 +98,35 @@ def from_terms(terms: Terms) -> Dim:
 
 def symbol(key: tuple[Hashable, ...], low: int | None = 0, usual_low: int | None = None) -> Poly:
     """The unknown that `key` stands for. Its first item says what kind it is."""
-    found = _symbols.get(key)
-    if found is None:
-        found = _symbols[key] = Symbol(key, low, low if usual_low is None else usual_low)
-    return Poly({(found,): 1})
+    table = _symbols.get(None)
+    if table is None:
+        _symbols.set(table := {})
+    if key not in table:
+        table[key] = Symbol(key, low, low if usual_low is None else usual_low)
+    return Poly({(table[key],): 1})
+
+
+def forget_symbols() -> None:
+    """Start afresh, so that what was learnt of one model, or at one size, is not believed of another."""
+    _symbols.set({})
+
+
+def learn_at_least(dim: Dim, bound: int) -> None:
+    """Record that every run with `dim < bound` fails, as far as that bounds single symbols."""
+    terms = {monomial: factor for monomial, factor in terms_of(dim).items() if monomial}
+    if len(terms) != 1:
+        return
+    ((monomial, factor),) = terms.items()
+    needed = -((terms_of(dim).get((), 0) - bound) // factor)
+    if factor < 0 or (len(monomial) > 1 and (needed < 1 or any(_may_be_negative(item) for item in monomial))):
+        return
+    for item in monomial:
+        low = needed if len(monomial) == 1 else 1
+        item.low, item.usual_low = (low if old is None else max(old, low) for old in (item.low, item.usual_low))
+
+
+def _may_be_negative(item: Symbol) -> bool:
+    return item.low is None or item.low < 0
 
 
 def key_of(dim: Dim) -> tuple[Hashable, ...]:
@@ -125,13 +149,19 @@ def lower_bound(dim: Dim, *, usually: bool = False) -> int | None:
     """With `usually`, a bound for the runs in which no input is empty."""
     if isinstance(dim, int):
         return dim
-    total = 0
+    shifted: Terms = {}  # each symbol written as its bound plus something that is not negative
     for monomial, factor in dim.terms.items():
-        lows = [low for item in monomial if (low := item.usual_low if usually else item.low) is not None]
-        if monomial and (factor < 0 or len(lows) < len(monomial) or (len(lows) > 1 and min(lows) < 0)):
-            return None
-        total += factor * prod(lows)
-    return total
+        expansion: Terms = {(): factor}
+        for item in monomial:
+            if (low := item.usual_low if usually else item.low) is None:
+                return None
+            grown = {(*term, item): k for term, k in expansion.items()}
+            for term, k in expansion.items():
+                grown[term] = grown.get(term, 0) + k * low
+            expansion = grown
+        for term, k in expansion.items():
+            shifted[term] = shifted.get(term, 0) + k
+    return shifted.pop((), 0) if all(k >= 0 for term, k in shifted.items() if term) else None
 
 
 def at_least(dim: Dim, bound: Dim, *, usually: bool = False) -> bool:

@@ -113,13 +113,13 @@ def _elementwise(node: Node, model: Model) -> Fact:
     if not is_trackable(dtype, result.static_shape):
         return result
     columns = np.broadcast(*(np.asarray(fact.grid(), object) for fact in facts))
-    return Fact(dtype, result.shape, tuple(_entry(node.op, operands, dtype) for operands in columns))
+    return Fact(dtype, result.shape, tuple(_entry(node, operands, dtype) for operands in columns))
 
 
-def _entry(op: str, operands: tuple[Dim, ...], dtype: str | None) -> Dim:
-    result = _ON_ENTRIES[op](*operands)
+def _entry(node: Node, operands: tuple[Dim, ...], dtype: str | None) -> Dim:
+    result = _ON_ENTRIES[node.op](*operands)
     if result is None or not _fits(result, dtype):
-        return symbol((op, dtype, *operands), 0 if dtype == "bool" else None)
+        return symbol((node.op, node.attrs.get("fmod", 0), dtype, *operands), 0 if dtype == "bool" else None)
     return result
 
 

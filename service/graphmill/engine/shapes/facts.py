@@ -84,6 +84,11 @@ def own_dim(value: Value, axis: int) -> Dim:
     return symbol(("dim", value, axis))
 
 
+def own_entry(value: Value, index: int, dtype: str | None) -> Dim:
+    """The symbol for an element about which nothing is known."""
+    return symbol(("entry", value, index), 0 if dtype == "bool" else None)
+
+
 def own_shape(value: Value, rank: int) -> Shape:
     return tuple(own_dim(value, axis) for axis in range(rank))
 

@@ -6,8 +6,18 @@ from graphmill.engine.errors import GraphmillError
 from graphmill.engine.formats.onnx.functions import expand_call
 from graphmill.engine.ir import Graph, Model, Node, Value
 from graphmill.engine.shapes import contractions, elementwise, layout  # noqa: F401 (they fill the table)
-from graphmill.engine.shapes.dims import Dim, key_of, symbol
-from graphmill.engine.shapes.facts import UNKNOWN, Fact, constant_fact, fact_of, is_trackable, own_dim, own_shape
+from graphmill.engine.shapes.bounds import learn_bounds
+from graphmill.engine.shapes.dims import Dim, forget_symbols, key_of, symbol
+from graphmill.engine.shapes.facts import (
+    UNKNOWN,
+    Fact,
+    constant_fact,
+    fact_of,
+    is_trackable,
+    own_dim,
+    own_entry,
+    own_shape,
+)
 from graphmill.engine.shapes.registry import SHAPE_FUNCTIONS
 from graphmill.engine.shapes.standard import infer_standard
 
@@ -16,19 +26,24 @@ _MAX_SIZE = 2**62
 
 def infer_model(model: Model, sizes: Mapping[str, Sequence[int]] | None = None) -> None:
     """Infer everything afresh, in the stored order. With `sizes`, those inputs are taken to have those shapes."""
-    forget_facts(model.graph)
-    seed_inputs(model, sizes or {})
+    start_inference(model, sizes or {})
     _infer_graph(model.graph, model)
 
 
-def forget_facts(root: Graph) -> None:
+def end_inference(model: Model) -> None:
+    _forget_facts(model.graph)
+    forget_symbols()
+
+
+def _forget_facts(root: Graph) -> None:
     for graph in root.graphs():
         for value in graph.values():
             value.fact = None
 
 
-def seed_inputs(model: Model, sizes: Mapping[str, Sequence[int]]) -> None:
+def start_inference(model: Model, sizes: Mapping[str, Sequence[int]]) -> None:
     """The declared input types are all that we take on trust: dims with one name have one size."""
+    end_inference(model)
     for value in model.graph.inputs:
         declared = sizes.get(value.name, value.type.shape)
         shape: list[Dim] = []
@@ -53,6 +68,8 @@ def infer_node(node: Node, model: Model) -> list[Value]:
         if fact != value.fact:
             value.fact = fact
             changed.append(value)
+    if node.graph is model.graph and node.domain == "":  # a subgraph may never run
+        learn_bounds(node)
     return changed
 
 
@@ -89,8 +106,7 @@ def _completed(fact: Fact, value: Value) -> Fact:
         if isinstance(dim, int) and not 0 <= dim < _MAX_SIZE:
             return Fact(fact.dtype)
     if fact.entries is None and len(fact.shape) < 2 and is_trackable(fact.dtype, sizes := fact.static_shape):
-        low = 0 if fact.dtype == "bool" else None
-        entries = tuple(symbol(("entry", value, index), low) for index in range(sizes[0] if sizes else 1))
+        entries = tuple(own_entry(value, index, fact.dtype) for index in range(sizes[0] if sizes else 1))
         return Fact(fact.dtype, fact.shape, entries)
     return fact
 
@@ -101,7 +117,7 @@ def _infer_graph(graph: Graph, model: Model) -> None:
 
 
 def _infer_body(body: Graph, inputs: Sequence[Fact], model: Model) -> list[Fact]:
-    forget_facts(body)
+    _forget_facts(body)
     for port, value in enumerate(body.inputs):
         value.fact = _completed(inputs[port] if port < len(inputs) else UNKNOWN, value)
     _infer_graph(body, model)

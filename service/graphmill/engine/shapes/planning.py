@@ -6,7 +6,7 @@ from graphmill.engine.errors import InvalidSpecError
 from graphmill.engine.ir import ONNX, Model, TensorType, Value
 from graphmill.engine.shapes.dims import key_of
 from graphmill.engine.shapes.facts import Fact, fact_of
-from graphmill.engine.shapes.inference import forget_facts, infer_model
+from graphmill.engine.shapes.inference import end_inference, infer_model
 
 Sizes = Mapping[str, Sequence[int]]
 
@@ -22,7 +22,7 @@ def planning_types(model: Model, sample_shapes: Sizes | None = None, *, hints: b
         return {value: _sampled(value, sample_shapes or {}) for value in values}
     infer_model(model, None if sample_shapes is None else sample_sizes(model, sample_shapes))
     types = {value: type_of(fact_of(value)) for value in values}
-    forget_facts(model.graph)
+    end_inference(model)
     return {value: _with_hint(type, value.type) for value, type in types.items()} if hints else types
 
 

@@ -1,0 +1,80 @@
+"""Computes each size that a graph needs once."""
+
+from graphmill.engine.ir import Graph, Node, Value
+from graphmill.engine.passes import Rewriter, graph_pass
+from graphmill.engine.passes.onnx.shape_builder import ShapeBuilder
+from graphmill.engine.shapes import Fact, fact_of
+
+_ARITHMETIC = (
+    *("Abs", "Add", "And", "Cast", "Concat", "Div", "Equal", "Expand", "Flatten", "Gather", "Greater", "Identity"),
+    *("Less", "Max", "Min", "Mod", "Mul", "Neg", "Not", "Or", "Range", "ReduceProd", "Reshape", "Shape", "Size"),
+    *("Slice", "Split", "Squeeze", "Sub", "Transpose", "Unsqueeze", "Where"),
+)
+
+
+def _is_arithmetic(node: Node) -> bool:
+    return bool(node.outputs) and fact_of(node.output).entries is not None and node.is_op(*_ARITHMETIC)
+
+
+@graph_pass(priority=30)
+def share_shapes(graph: Graph, rewrite: Rewriter) -> int:
+    """Replaces each shape expression by the earliest one that is proved equal."""
+    first: dict[Fact, Value] = {fact_of(value): value for value in reversed(graph.inputs)}
+    shared = 0
+    for node in graph.nodes:
+        if _is_arithmetic(node) and len(node.outputs) == 1:
+            twin = first.setdefault(fact_of(node.output), node.output)
+            if twin is not node.output and not node.output.is_output:
+                rewrite.replace(node, [twin])
+                shared += 1
+    return shared
+
+
+@graph_pass(priority=35)
+def rebuild_shapes(graph: Graph, rewrite: Rewriter) -> int:
+    """Builds the sizes that nodes need anew from the earliest tensors that have them, if that takes fewer nodes."""
+    nodes = graph.nodes
+    if not any(map(_is_arithmetic, nodes)):
+        return 0
+    builder = ShapeBuilder(rewrite)
+    outer = [value for node in nodes for value in node.inputs if value.graph not in (graph, None)]
+    for value in (*outer, *graph.inputs):
+        _note(builder, value)
+    replaceable: set[Value] = set()
+    for node in nodes:
+        if _is_arithmetic(node) and all(_is_buildable(builder, value) for value in node.outputs):
+            replaceable.update(node.outputs)
+            continue
+        rewrite.at(node)
+        for reader in (node, *node.nested_nodes()):
+            _rebuild_inputs(reader, replaceable, builder, rewrite)
+        for value in node.outputs:
+            _note(builder, value)
+    rewrite.sweep()
+    return max(len(nodes) - len(graph), 0)
+
+
+def _note(builder: ShapeBuilder, value: Value) -> None:
+    if value.const is None and value.name:
+        builder.note_tensor(value)
+        builder.note_entries(value)
+
+
+def _is_buildable(builder: ShapeBuilder, value: Value) -> bool:
+    entries = fact_of(value).entries
+    return entries is not None and not value.is_output and all(map(builder.can_build, entries))
+
+
+def _rebuild_inputs(node: Node, replaceable: set[Value], builder: ShapeBuilder, rewrite: Rewriter) -> None:
+    for port, value in enumerate(node.inputs):
+        fact = fact_of(value)
+        if value not in replaceable or fact.entries is None or fact.shape is None:
+            continue
+        if fact.dtype == "int64" and len(fact.shape) <= 1:
+            rebuilt = builder.vector(fact.entries) if fact.shape else builder.scalar(fact.entries[0])
+            rewrite.graph.set_input(node, port, rebuilt)
+        elif (
+            (source := value.producer) is not None and source.is_op("Cast") and not source.inputs[0].produced_by("Cast")
+        ):
+            replaceable.remove(value)
+            _rebuild_inputs(source, replaceable, builder, rewrite)
