@@ -22,6 +22,7 @@ from graphmill.engine.passes.registry import all_rules
 from graphmill.engine.report import Report
 from graphmill.engine.report.verification import VerificationReport
 from graphmill.engine.spec import JobSpec
+from graphmill.engine.verify.stage import verify
 
 
 def run_job(
@@ -61,7 +62,10 @@ def _run_stages(job: Job) -> Report:
         report.optimize = describe(model, spec) if spec.optimize else None
         result = transform(job, model, spec)
     with job.stage("save"):
-        save_model(result.model, job.artifacts)
+        saved = save_model(result.model, job.artifacts)
+    if spec.verify:
+        with job.stage("verify"):
+            result, report.verification = verify(job, result, saved, transform)
     if report.optimize:
         with job.stage("optimize"):
             report.optimize = complete(report.optimize, result, spec)

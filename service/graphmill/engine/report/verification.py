@@ -5,8 +5,28 @@ from typing import Literal
 from graphmill.engine.report.base import ReportModel
 
 
+class RolledBack(ReportModel):
+    """A rule that made the result disagree with the original, so the job was done again without it."""
+
+    rule: str
+    reason: str
+
+
 class VerificationReport(ReportModel):
     """Whether the result was shown to agree with the original. A result that disagrees is never returned."""
 
     status: Literal["passed", "inconclusive", "skipped"]
     reason: str | None = None
+    runs: list[dict[str, list[int]]] = []
+    """The input shapes of each run that was compared, uploaded samples first."""
+    samples: int = 0
+    """How many of the runs were on uploaded samples."""
+    max_error: float | None = None
+    """The largest absolute difference between outputs of one shape."""
+    sensitivity: float | None = None
+    """How far rounding alone moves the original's outputs, as a share of their range. Measured only if they differ."""
+    intermediates: int = 0
+    """Inner tensors that were compared because the outputs could not decide."""
+    untaken_branches: list[str] = []
+    """Branches of the main graph's If nodes that no input reached, as `node/then_branch`."""
+    rolled_back: list[RolledBack] = []

@@ -1,7 +1,22 @@
 """The `verify` section."""
 
+from pydantic import Field
+
 from graphmill.engine.spec.base import SpecModel
 
 
 class VerifySpec(SpecModel):
-    """How the result is compared with the original."""
+    """How the result is compared with the original. With no tolerance given, it may differ only as rounding does."""
+
+    rtol: float | None = Field(default=None, ge=0)
+    """Each float must lie within `atol + rtol * |original|` of the original's. If only `atol` is given, this is 0."""
+    atol: float | None = Field(default=None, ge=0)
+    """If only `rtol` is given, this is 0."""
+    generate: bool = True
+    """Whether to compare on generated inputs as well as on uploaded samples."""
+    run_seconds: float = Field(default=60, gt=0, le=86_400)
+    """One run of the original is given up after this long."""
+
+    @property
+    def has_tolerance(self) -> bool:
+        return self.rtol is not None or self.atol is not None

@@ -1,0 +1,1 @@
+"""Equivalence by execution, and plan checkers that share no code with the planners."""

@@ -1,0 +1,130 @@
+"""Edits that make a copy of a model fit to be compared. They never reach a result."""
+
+import zlib
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from onnx import FunctionProto, helper
+
+from graphmill.engine.formats.onnx.types import DTYPE_CODES
+from graphmill.engine.ir import Effect, Graph, Model, Node, Tensor, TensorType, Value, effect_of
+from graphmill.engine.ir.model import body_records
+from graphmill.engine.ir.naming import Names
+from graphmill.engine.shapes import planning_types
+
+_RANDOM_OPS = {"Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"}
+_ROUNDING_OPS = {
+    *("Add", "Attention", "AveragePool", "BatchNormalization", "Conv", "ConvTranspose", "Div", "Einsum", "Gemm"),
+    *("GlobalAveragePool", "InstanceNormalization", "LayerNormalization", "MatMul", "Mean", "Mul", "Pow"),
+    *("Reciprocal", "ReduceMean", "ReduceSum", "Sqrt", "Sub", "Sum"),
+}
+_JITTER = {"float64": 2.0**-50, "float32": 2.0**-21, "float16": 2.0**-10}
+"""Four units in the last place, or one where that is already a lot."""
+_LAST_OPSET_WITH_RANDOM_KERNELS = 21
+
+
+def is_random(model: Model) -> bool:
+    return any(_random_nodes(model)) or any(record for f in model.functions.values() for record in _random_records(f))
+
+
+def seed_random_ops(model: Model, own_stream: Collection[str] | None = None) -> bool:
+    """Give each unseeded random op a seed. Two sessions then draw alike if they run the same feeds in one order.
+
+    A node named in `own_stream` (by default, any) gets a seed from its name. The others, whose names inlining may
+    change, share one. Returns whether anything changed.
+    """
+    unseeded = [node for node in _random_nodes(model) if "seed" not in node.attrs]
+    for node in unseeded:
+        seed = zlib.crc32(node.name.encode()) % 2**23 if own_stream is None or node.name in own_stream else 1
+        node.attrs, node.source = {**node.attrs, "seed": _seed(node.op, seed)}, None
+    changed = bool(unseeded)
+    for key, function in list(model.functions.items()):
+        if any(_random_records(function)):
+            model.functions[key] = twin = FunctionProto()
+            twin.CopyFrom(function)
+            for record in _random_records(twin):
+                if all(attribute.name != "seed" for attribute in record.attribute):
+                    record.attribute.append(helper.make_attribute("seed", _seed(record.op_type, 1)))
+                    changed = True
+    return changed
+
+
+def add_jitter(model: Model) -> None:
+    """Disturb the result of each arithmetic op by about as much as computing it another way would."""
+    types = planning_types(model)
+    names, from_data = Names.of(model.graph), _computed_from_data(model.graph)
+    for number, node in enumerate(list(model.graph.all_nodes())):
+        if node.op in _ROUNDING_OPS or node.domain:
+            value, graph = node.output, node.graph
+            if graph is not None and value in from_data and value.uses and types[value].dtype in _JITTER:
+                readers = list(value.uses)
+                factor = _jitter_factor(value, types[value].dtype or "", graph, names, number, model.opset)
+                disturbed = _add(graph, names, "Mul", value, factor)
+                disturbed.name, value.name = value.name, disturbed.name
+                for reader, port in readers:
+                    (reader.graph or graph).set_input(reader, port, disturbed)
+
+
+def expose(model: Model, tensors: Collection[str]) -> None:
+    """Make these tensors of the main graph outputs too."""
+    graph = model.graph
+    outputs = {slot.name for slot in graph.output_slots}
+    added = [value for value in graph.values() if value.name in tensors and value.name not in outputs]
+    graph.set_outputs([*graph.outputs, *added], [*graph.output_slots, *(Value(value.name) for value in added)])
+
+
+def force(model: Model, inputs: Mapping[str, Value]) -> None:
+    """Expose these tensors, and have their readers read the given new inputs instead."""
+    graph = model.graph
+    expose(model, inputs)
+    for value in list(graph.values()):
+        if value.name in inputs:
+            stand_in = graph.add_input(Value(inputs[value.name].name, inputs[value.name].type))
+            for reader, port in list(value.uses):
+                if reader is not graph.sink:
+                    (reader.graph or graph).set_input(reader, port, stand_in)
+
+
+def _random_nodes(model: Model) -> Iterator[Node]:
+    for node in model.graph.all_nodes():
+        if node.domain == "" and (
+            node.op in _RANDOM_OPS
+            or (node.op == "Dropout" and model.opset >= 12 and effect_of(node, model) is Effect.RANDOM)
+        ):
+            yield node
+
+
+def _random_records(function: Any) -> Iterator[Any]:
+    for (domain, op, _), record in body_records(function):
+        if domain == "" and (op in _RANDOM_OPS or (op == "Dropout" and len(record.input) > 2)):
+            yield record
+
+
+def _seed(op: str, seed: int) -> float:
+    return seed if op == "Dropout" else float(seed)
+
+
+def _computed_from_data(root: Graph) -> set[Value]:
+    """Leaves out what comes from shapes and constants alone, where a float often has to be a whole number."""
+    found: set[Value] = set()
+    for graph in root.graphs():
+        found.update(graph.inputs)
+        for node in graph.nodes:
+            reads_data = not node.is_op("Shape", "Size") and any(value in found for value in node.inputs)
+            if reads_data or node.subgraphs or node.op in _RANDOM_OPS:
+                found.update(node.outputs)
+    return found
+
+
+def _jitter_factor(value: Value, dtype: str, graph: Graph, names: Names, number: int, opset: int) -> Value:
+    size = _JITTER[dtype]
+    if opset > _LAST_OPSET_WITH_RANDOM_KERNELS or dtype == "float64":  # the bounds of a draw are 32-bit floats
+        factor = np.array(1 + size * np.random.default_rng(number).choice([-1, -0.75, 0.75, 1]), dtype)
+        return _add(graph, names, "Constant", value=Tensor.of(factor))
+    drawn = _add(graph, names, "RandomUniformLike", value, dtype=1, low=1 - size, high=1 + size, seed=float(number))
+    return drawn if dtype == "float32" else _add(graph, names, "Cast", drawn, to=DTYPE_CODES[dtype])
+
+
+def _add(graph: Graph, names: Names, op: str, *inputs: Value, **attrs: Any) -> Value:
+    return graph.add(Node(names.fresh(op), op, inputs, [Value(names.fresh("jitter"), TensorType())], attrs)).output
