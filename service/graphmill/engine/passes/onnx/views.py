@@ -7,10 +7,9 @@ from graphmill.engine.passes import Rewriter, rule
 from graphmill.engine.shapes import Dim, Shape, fact_of, shape_of
 from graphmill.engine.shapes.bounds import divisors
 from graphmill.engine.shapes.dims import at_least, product
-from graphmill.engine.shapes.operands import permutation
+from graphmill.engine.shapes.operands import axis_of, permutation
 
 VIEWS = ("Flatten", "Reshape", "Squeeze", "Unsqueeze")
-_FEW_READERS = 8
 
 
 def reshape_to(rewrite: Rewriter, value: Value, shape: Sequence[Dim], nonzero: Collection[Dim] = ()) -> Value | None:
@@ -63,14 +62,17 @@ def _unit_axes_added(short: Shape, long: Shape) -> list[int] | None:
 
 
 def is_view(node: Node | None) -> bool:
-    """Also true of a Transpose that moves only axes of length 1, and an Expand that only adds some."""
-    if node is None or not node.is_op(*VIEWS, "Transpose", "Expand"):
+    """Also true of a Transpose that moves only axes of length 1, an Expand that only adds some, and a Gather from one."""
+    if node is None or not node.is_op(*VIEWS, "Transpose", "Expand", "Gather"):
         return False
     if node.op in VIEWS:
         return True
     source, shape = shape_of(node.inputs[0]), shape_of(node.output)
     if source is None or shape is None:
         return False
+    if node.op == "Gather":
+        axis = axis_of(node, len(source))
+        return axis is not None and source[axis] == 1 and fact_of(node.inputs[1]).ints in ([0], [-1])
     if node.op == "Expand":
         return shape == (1,) * (len(shape) - len(source)) + source
     moved = [axis for axis in permutation(node) or (1, 0) if axis >= len(source) or source[axis] != 1]
@@ -89,7 +91,7 @@ def fold_reshape_target(node: Node, rewrite: Rewriter) -> Value | None:
     return rewrite.like(node, data, rewrite.ints(target), allowzero=None)
 
 
-@rule(*VIEWS, "Transpose", "Expand", priority=25)
+@rule(*VIEWS, "Transpose", "Expand", "Gather", priority=25)
 def merge_reshapes(node: Node, rewrite: Rewriter) -> Value | None:
     """A chain of Reshape, Flatten, Squeeze and Unsqueeze is one of them, or nothing."""
     inner = node.inputs[0].producer
@@ -98,8 +100,6 @@ def merge_reshapes(node: Node, rewrite: Rewriter) -> Value | None:
     data, shape = inner.inputs[0], shape_of(node.output)
     if shape is not None and shape == shape_of(data):
         return data
-    if len(inner.output.uses) > _FEW_READERS or not all(map(is_view, inner.output.readers)):
-        return None  # the inner one would stay
     nonzero = [dim for view in (inner, node) if view.op == "Reshape" for dim in divisors(view)]
     merged = None if shape is None else reshape_to(rewrite, data, shape, nonzero)
     if merged is None and node.op == "Reshape" and _ignores_middle_shape(node, data):

@@ -1,0 +1,152 @@
+import random
+
+import pytest
+
+from graphmill.engine.errors import InvalidGraphError
+from graphmill.engine.ir import Graph, Node, Value
+from graphmill.engine.ir.copying import copy_graph
+from graphmill.engine.ir.journal import Journal
+from graphmill.engine.ir.orders import stable
+from graphmill.engine.ir.validate import validate
+
+
+def add(graph, name, *inputs, after=(), outputs=1, subgraphs=None):
+    values = [Value(f"{name}:{port}") for port in range(outputs)]
+    sources = [source.output if isinstance(source, Node) else source for source in inputs]
+    node = graph.add(Node(name, "Task", sources, values, {"tags": [name]}, "graph", subgraphs))
+    for leader in after:
+        graph.add_control(leader, node)
+    return node
+
+
+def random_graph(rng, size=9):
+    graph, nodes = Graph(), []
+    for index in range(size):
+        inputs, after = (rng.sample(nodes, min(len(nodes), rng.randint(low, 2))) for low in (1, 0))
+        nodes.append(add(graph, f"n{index}", *inputs, after=after))
+    graph.set_outputs([nodes[-1].output])
+    return graph
+
+
+def orderings(graph):
+    ancestors = {}
+    for node in stable(graph):
+        ancestors[node] = {name for leader in node.predecessors() for name in (leader.name, *ancestors[leader])}
+    return {(name, node.name) for node, names in ancestors.items() for name in names}
+
+
+def picture(graph):
+    return [
+        (node.name, [value.name for value in node.inputs], sorted(leader.name for leader in node.after))
+        for node in (*graph.all_nodes(), graph.sink)
+    ]
+
+
+def capturing(graph, name, source):
+    body = Graph("body")
+    body.set_outputs([add(body, f"{name}/inner", source).output])
+    return add(graph, name, subgraphs={"body": body})
+
+
+def test_values_know_each_use_by_port():
+    graph = Graph()
+    a = add(graph, "a")
+    b = add(graph, "b", a, a)
+    assert list(a.output.uses) == [(b, 0), (b, 1)]
+    assert a.output.sole_reader is None
+    assert graph.node("b") is b
+
+
+def test_outputs_and_captures_are_uses_but_not_sole_readers():
+    graph = Graph()
+    a, b = add(graph, "a"), add(graph, "b")
+    owner = capturing(graph, "owner", a)
+    graph.set_outputs([b.output])
+    assert (len(a.output.uses), a.output.sole_reader, b.output.sole_reader) == (1, None, None)
+    assert owner.predecessors() == [a]
+    assert a.successors() == [owner]
+    assert owner.subgraphs["body"].outer is graph
+
+
+def test_remove_forwards_each_output_to_its_input():
+    graph = Graph()
+    a, b = add(graph, "a"), add(graph, "b")
+    swap = add(graph, "swap", a, b, outputs=2)
+    reader = add(graph, "reader", *swap.outputs)
+    graph.remove(swap, {0: 1, 1: 0})
+    assert reader.inputs == [b.output, a.output]
+    assert not reader.after
+    validate(graph)
+
+
+def test_remove_refuses_to_leave_a_reader_dangling():
+    graph = Graph()
+    a = add(graph, "a")
+    add(graph, "b", a)
+    with pytest.raises(ValueError, match="still read"):
+        graph.remove(a)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_remove_keeps_exactly_the_orderings_that_there_were(seed):
+    rng = random.Random(seed)
+    graph = random_graph(rng)
+    victim = rng.choice(graph.nodes[1:])
+    expected = {pair for pair in orderings(graph) if victim.name not in pair}
+    graph.remove(victim, {0: 0})
+    validate(graph)
+    assert orderings(graph) == expected
+
+
+def test_an_ordering_into_a_subgraph_moves_to_its_owner():
+    graph = Graph()
+    a, gate = add(graph, "a"), add(graph, "gate")
+    alias = add(graph, "alias", a, after=[gate])
+    owner = capturing(graph, "owner", alias)
+    graph.remove(alias, {0: 0})
+    assert set(owner.predecessors()) == {a, gate}
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_the_journal_undoes_any_edits(seed):
+    rng = random.Random(seed)
+    graph = random_graph(rng)
+    owner = capturing(graph, "owner", graph.nodes[2])
+    before, graph.journal = picture(graph), Journal()
+    graph.remove(owner)
+    for victim in rng.sample(graph.nodes[1:], 3):
+        graph.replace(victim, {0: graph.add(Node(f"new {victim.name}", "Task", victim.inputs, [Value()])).output})
+    graph.rename(graph.nodes[0], "renamed")
+    graph.journal.undo()
+    validate(graph)
+    assert picture(graph) == before
+
+
+@pytest.mark.parametrize("deep", [False, True])
+def test_a_copy_is_edited_apart_and_shares_attributes_only_when_shallow(deep):
+    graph = random_graph(random.Random(0))
+    capturing(graph, "owner", graph.nodes[3])
+    before, twin = picture(graph), copy_graph(graph, deep=deep)
+    assert picture(twin) == before
+    assert twin.node("owner").captures() == [twin.node("n3").output]
+    assert (twin.node("n0").attrs["tags"] is graph.node("n0").attrs["tags"]) != deep
+    twin.remove(twin.node("n3"), {0: 0})
+    validate(twin)
+    validate(graph)
+    assert picture(graph) == before
+
+
+def test_the_validator_shows_a_cycle():
+    graph = Graph()
+    a = add(graph, "a")
+    graph.add_control(add(graph, "c", add(graph, "b", a)), a)
+    with pytest.raises(InvalidGraphError, match="'b' -> 'c' -> 'a' -> 'b'"):
+        validate(graph)
+
+
+def test_the_validator_names_a_value_that_is_out_of_scope():
+    graph = Graph()
+    owner = capturing(graph, "owner", add(graph, "a"))
+    add(graph, "outside", owner.subgraphs["body"].outputs[0])
+    with pytest.raises(InvalidGraphError, match="node 'outside': input 0 reads 'owner/inner:0'"):
+        validate(graph)
