@@ -15,7 +15,7 @@ from tests.support.rewriting import optimized, parse
 
 FILLS = """g (float[300,300] x) => (float[300,300] y) <int64[2] s = {300, 300}> {
   a = ConstantOfShape<value=float[1] {2}>(s)  b = ConstantOfShape<value=float[1] {3}>(s)
-  p = MatMul(x, a)  q = Sin(p)  y = MatMul(q, b) }"""
+  p = PRelu(x, a)  q = Sin(p)  y = PRelu(q, b) }"""
 
 
 def test_a_chain_folds_in_numpy_and_in_the_runtime():
