@@ -49,7 +49,11 @@ def contradictions(model, observed):
         claims = [*zip(fact.shape or (), array.shape, strict=False), *zip(fact.entries or (), array.flat, strict=False)]
         for dim, size in claims:
             low = dims.lower_bound(dim)
-            if value_at(dim, sizes) not in (None, size) or sizes.setdefault(dim, int(size)) != size or (low or size) > size:
+            if (
+                value_at(dim, sizes) not in (None, size)
+                or sizes.setdefault(dim, int(size)) != size
+                or (low or size) > size
+            ):
                 yield value.name, fact, array.shape
 
 
@@ -105,7 +109,10 @@ def random_step(rng, source):
     window = f"strides=[{stride}], {padding}"
     return rng.choice(
         [
-            *[f"Slice({source}, {rng.choice(BOUNDS)}, {rng.choice(BOUNDS)}, k2, {rng.choice(['k1', 'k2', 'm1', 'm2'])})"] * 3,
+            *[
+                f"Slice({source}, {rng.choice(BOUNDS)}, {rng.choice(BOUNDS)}, k2, {rng.choice(['k1', 'k2', 'm1', 'm2'])})"
+            ]
+            * 3,
             f"{rng.choice(['Max', 'Average'])}Pool<kernel_shape=[{kernel}], ceil_mode={rng.randint(0, 1)}, {window}>({source})",
             f"{rng.choice(['Conv', 'ConvTranspose'])}<{window}>({source}, w{kernel})",
             f"Concat<axis=2>({source}, x)",
@@ -134,7 +141,9 @@ def test_facts_agree_with_the_node_suite(dynamic):
     for case in node_cases():
         proto = onnx.load_from_string(case.model.SerializeToString())
         inputs, outputs = case.data_sets[0]
-        observed = dict(zip((info.name for info in (*proto.graph.input, *proto.graph.output)), (*inputs, *outputs), strict=True))
+        observed = dict(
+            zip((info.name for info in (*proto.graph.input, *proto.graph.output)), (*inputs, *outputs), strict=True)
+        )
         for info in list(proto.graph.input):
             given = observed[info.name]
             if isinstance(given, np.ndarray) and given.dtype == "int64" and given.ndim < 2:
