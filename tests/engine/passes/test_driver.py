@@ -17,7 +17,7 @@ def run(text, *rules, **options):
 
 def test_the_report_counts_times_and_attributes_rules():
     report = optimized(
-        "g (float[1,6] x) => (float[3,2] y) { f = Flatten<axis=0>(x) [r] y = Reshape(f, t) t = Constant<value_ints=[3,2]>()}"
+        "g (float[1,6] x) => (float[3,2] y) <int64[2] t = {3, 2}> { f = Flatten<axis=0>(x)  y = Reshape(f, t) }"
     ).report.optimize
     assert report.rules["remove_no_op_layout"] == 1
     assert report.rule_seconds["remove_no_op_layout"] > 0

@@ -107,13 +107,12 @@ def random_step(rng, source):
     padding = f"pads=[{min(before, kernel - 1)},{min(after, kernel - 1)}]"
     padding = rng.choice([padding, padding, 'auto_pad="SAME_UPPER"', 'auto_pad="VALID"'])
     window = f"strides=[{stride}], {padding}"
+    start, end, step = rng.choice(BOUNDS), rng.choice(BOUNDS), rng.choice(["k1", "k2", "m1", "m2"])
+    pool = rng.choice(["MaxPool", "AveragePool"])
     return rng.choice(
         [
-            *[
-                f"Slice({source}, {rng.choice(BOUNDS)}, {rng.choice(BOUNDS)}, k2, {rng.choice(['k1', 'k2', 'm1', 'm2'])})"
-            ]
-            * 3,
-            f"{rng.choice(['Max', 'Average'])}Pool<kernel_shape=[{kernel}], ceil_mode={rng.randint(0, 1)}, {window}>({source})",
+            *[f"Slice({source}, {start}, {end}, k2, {step})"] * 3,
+            f"{pool}<kernel_shape=[{kernel}], ceil_mode={rng.randint(0, 1)}, {window}>({source})",
             f"{rng.choice(['Conv', 'ConvTranspose'])}<{window}>({source}, w{kernel})",
             f"Concat<axis=2>({source}, x)",
             f"Add({source}, x)",

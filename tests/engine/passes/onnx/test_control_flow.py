@@ -60,7 +60,8 @@ def test_a_scan_loses_unread_states_and_outputs_with_their_directions():
 
 def test_a_carried_shape_that_grows_is_not_folded():
     result = optimized("""g (float[2] x) => (int64[3,1] sizes) <int64 trips = {3}> {
-      last, sizes = Loop(trips, "", x) <body = step (int64 i, bool c, float[K] a) => (bool c2, float[M] a2, int64[1] n) {
+      last, sizes = Loop(trips, "", x) <body = step (int64 i, bool c, float[K] a) =>
+          (bool c2, float[M] a2, int64[1] n) {
         c2 = Identity(c)  a2 = Concat<axis=0>(a, x)  n = Shape(a) }> }""")
     assert "Shape" in [node.op_type for node in body_of(result, "Loop").node]
 

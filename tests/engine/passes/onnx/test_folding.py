@@ -79,7 +79,6 @@ def test_the_node_suite_folds_to_what_the_runtime_computes():
             wrong.append((case.name, result.log.failed, result.log.looping))
         elif why := corpus.differs(expected, actual, None if random else 1e-5):
             wrong.append((case.name, why))
-    print(f"{whole} of {ran} fold whole")
     assert wrong == []
     assert ran > 1000
     assert whole >= 0.9 * ran

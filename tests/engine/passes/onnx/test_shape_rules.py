@@ -103,3 +103,10 @@ def test_a_gather_of_the_last_element_needs_no_shape():
 )
 def test_chains_of_views(body, rank, ops):
     assert run(f"a = Sin(x)  {body}", rank).ops == ["Sin", *ops]
+
+
+@pytest.mark.parametrize(("back", "fused"), [("b, c2, c3, c4", True), ("c2, b, c3, c4", False)])
+def test_a_transpose_of_merged_axes_needs_no_reshapes(back, fused):
+    body = "t = Concat<axis=0>(m1, d, c3)  m = Reshape(x, t)  p = Transpose<perm=[0,2,1]>(m)"
+    result = run(f"{body}  u = Concat<axis=0>({back})  y = Reshape(p, u)", 4, shape="B,2,4,3")
+    assert (result.ops == ["Transpose"]) == fused
