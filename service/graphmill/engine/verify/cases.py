@@ -10,12 +10,13 @@ from graphmill.engine.errors import InvalidSpecError
 from graphmill.engine.ir import Model
 from graphmill.engine.job import Limits
 from graphmill.engine.verify.compare import is_informative
-from graphmill.engine.verify.feeds import EXTREMES, PLAIN, POSITIVE, WIDE, FeedMaker, Style
+from graphmill.engine.verify.feeds import EXTREMES, ONES, PLAIN, POSITIVE, WIDE, ZEROS, FeedMaker, Style
 from graphmill.engine.verify.running import RunError, Runner, TooSlowError, Values
 from graphmill.engine.verify.sizes import Shapes, Sizes, Sizing
 
 _MAX_GUESSED_ELEMENTS = 2**23
 _MAX_TIMEOUTS = 2
+_STYLES_TO_START_WITH = (PLAIN, POSITIVE, ONES, ZEROS)
 _BYTES_PER_ELEMENT = 4
 
 
@@ -57,14 +58,14 @@ class CaseFinder:
         """One case: at the sample shapes if they run, else at the smallest sizes above 1 that do."""
         tried: list[tuple[Shapes, Style]] = []
         smallest = _elements(self._sizes.shapes(Sizing(1, 1, 0)))
-        for style, sizing in product((PLAIN, POSITIVE, EXTREMES[3], EXTREMES[2]), self._sizes.first_guesses()):
+        for style, sizing in product(_STYLES_TO_START_WITH, self._sizes.first_guesses()):
             shapes = self._sizes.shapes(sizing)
             if (shapes, style) in tried or (
                 not sizing.given and _elements(shapes) > 8 * smallest + _MAX_GUESSED_ELEMENTS
             ):
                 continue
             tried.append((shapes, style))
-            if self._try(shapes, style):
+            if self._try(shapes, style, shift=_STYLES_TO_START_WITH.index(style)):  # another turn also flips the flags
                 self._base = sizing, style
                 return True
         return False

@@ -1,7 +1,7 @@
 """How far two values lie apart, and whether that is too far."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from math import inf
 from typing import Any
 
@@ -14,6 +14,7 @@ from graphmill.engine.spec.verify import VerifySpec
 _ROUNDING = {"float64": 1e-9, "float32": 2e-5, "float16": 4e-3, "bfloat16": 3e-2}
 """The relative error that needs no explaining, for each type. All others must be equal."""
 _SAMPLED_ELEMENTS = 4096
+_NOISE_MARGIN = 8
 
 
 @dataclass(frozen=True)
@@ -25,8 +26,23 @@ class Gap:
     absolute: float = 0
     of_range: float = 0
     """`absolute` over the largest magnitude."""
+    flips: float = 0
+    """How many elements differ outright, as integers do, or a NaN from a number. Infinite for another shape."""
     fault: str | None = None
     """What differs, if it is more than the tolerance allows."""
+
+    def is_within(self, noise: "Gap") -> bool:
+        """Whether it is of the same order as what rounding alone was seen to do."""
+        return self.relative <= _NOISE_MARGIN * noise.relative and self.flips <= _NOISE_MARGIN * noise.flips
+
+
+UNLIKE = Gap(inf, inf, inf, inf)
+
+
+def widest(parts: Sequence[Gap]) -> Gap:
+    measures = [(part.relative, part.absolute, part.of_range, part.flips) for part in (Gap(), *parts)]
+    relative, absolute, of_range, flips = map(max, zip(*measures, strict=True))
+    return Gap(relative, absolute, of_range, flips, next((part.fault for part in parts if part.fault), None))
 
 
 def first_fault(expected: Mapping[str, Any], actual: Mapping[str, Any], spec: VerifySpec | None = None) -> str | None:
@@ -57,13 +73,7 @@ def _gap(name: str, expected: Any, actual: Any, spec: VerifySpec) -> Gap:
         return _unlike(name, "is another kind of value")
     if len(wanted) != len(got):
         return _unlike(name, "has another number of items")
-    parts = [_tensor_gap(name, *pair, spec) for pair in zip(wanted, got, strict=True)] or [Gap()]
-    return Gap(
-        max(part.relative for part in parts),
-        max(part.absolute for part in parts),
-        max(part.of_range for part in parts),
-        next((part.fault for part in parts if part.fault), None),
-    )
+    return widest([_tensor_gap(name, *pair, spec) for pair in zip(wanted, got, strict=True)])
 
 
 def _tensor_gap(name: str, expected: Array, actual: Array, spec: VerifySpec) -> Gap:
@@ -72,12 +82,13 @@ def _tensor_gap(name: str, expected: Array, actual: Array, spec: VerifySpec) -> 
     if np.array_equal(expected, actual):
         return Gap()
     if not _is_float(expected):
-        return _unlike(name, f"differs in {np.count_nonzero(expected != actual):,} of {expected.size:,} elements")
+        flips = int(np.count_nonzero(expected != actual))
+        return _unlike(name, f"differs in {flips:,} of {expected.size:,} elements", flips)
     wide = "float64" if expected.dtype == "float64" else "float32"
     wanted, got = expected.astype(wide, copy=False).ravel(), actual.astype(wide, copy=False).ravel()
     finite = np.isfinite(wanted) & np.isfinite(got)
-    if not np.array_equal(wanted[~finite], got[~finite], equal_nan=True):
-        return _unlike(name, "has NaN or infinity in other places")
+    if flips := int(np.count_nonzero(~finite & (wanted != got) & ~(np.isnan(wanted) & np.isnan(got)))):
+        return _unlike(name, "has NaN or infinity in other places", flips)
     with np.errstate(all="ignore"):
         return _float_gap(name, wanted[finite], got[finite], _ROUNDING.get(dtype_name(expected.dtype), 0), spec)
 
@@ -90,7 +101,7 @@ def _float_gap(name: str, wanted: Array, got: Array, rounding: float, spec: Veri
     relative = float((error / np.maximum(size, _typical(size))).max())
     within = (error <= (spec.atol or 0) + (spec.rtol or 0) * size).all() if spec.has_tolerance else relative <= rounding
     fault = f"{name!r} is off by up to {absolute:.3g}, where values reach {largest:.3g}"
-    return Gap(relative, absolute, absolute / largest if largest else inf, None if within else fault)
+    return Gap(relative, absolute, absolute / largest if largest else inf, fault=None if within else fault)
 
 
 def _typical(sizes: Array) -> float:
@@ -115,8 +126,8 @@ def _is_float(array: Array) -> bool:
     return "float" in dtype_name(array.dtype)
 
 
-def _unlike(name: str, how: str) -> Gap:
-    return Gap(inf, inf, inf, f"{name!r} {how}")
+def _unlike(name: str, how: str, flips: float = inf) -> Gap:
+    return replace(UNLIKE, flips=flips, fault=f"{name!r} {how}")
 
 
 def _spelled(array: Array) -> str:

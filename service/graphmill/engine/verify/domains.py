@@ -16,6 +16,8 @@ _COMPARISONS = {"Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual"}
 _INDEXED_BY_SECOND_INPUT = {"Gather", "GatherBlockQuantized", "GatherElements", "Scatter", "ScatterElements"}
 _LENGTH_PORTS = {("GRU", 4), ("LSTM", 4), ("RNN", 4), ("ReverseSequence", 1)}
 _MAX_LANDMARKS = 4096
+_MAX_LANDMARK = 2**18
+"""Past any sample rate, and small enough to be harmless if the input is also a size."""
 
 
 @dataclass
@@ -74,4 +76,6 @@ def _note_comparison(domain: Domain, other: Value) -> None:
         domain.is_length = True
     elif other.const is not None and other.const.size <= _MAX_LANDMARKS and other.const.numpy().dtype.kind in "iuf":
         numbers = other.const.numpy().ravel()
-        domain.landmarks = list(dict.fromkeys([*domain.landmarks, *numbers[np.abs(numbers * 1.0) < 2**31].tolist()]))
+        domain.landmarks = list(
+            dict.fromkeys([*domain.landmarks, *numbers[np.abs(numbers * 1.0) < _MAX_LANDMARK].tolist()])
+        )

@@ -36,8 +36,9 @@ class Style:
 PLAIN = Style(0, 1, (1, 3))
 WIDE = Style(0, 3, (-9, 9), overrides=True)
 POSITIVE = Style(0.5, 0.1, (0, 1))
+ZEROS, ONES = Style(0, 0, (0, 0)), Style(1, 0, (1, 1))
 EXTREMES = (
-    *(Style(-2, 0.5, (-3, -1)), Style(2, 0.5, (4, 20)), Style(0, 0, (0, 0)), Style(1, 0, (1, 1))),
+    *(Style(-2, 0.5, (-3, -1)), Style(2, 0.5, (4, 20)), ZEROS, ONES),
     *(Style(0, 0.01, (2, 2)), Style(100, 30, (50, 120)), Style(-100, 30, (-120, -50))),
 )
 

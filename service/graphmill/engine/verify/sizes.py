@@ -15,6 +15,8 @@ Symbol = str | tuple[str, int]
 
 _LADDER = (8, 32, 64, 128, 224, 256, 512, 1024, 4096, 16000)
 _MAX_SINGLED_OUT = 4
+_SIGNAL = 64
+"""Images and sound get this size once. Strides shrink less to one point, which only a kernel's centre sees."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,9 @@ class Sizes:
         self._given = {name: tuple(shape) for name, shape in given.items() if name in self._declared}
         self._named = bound_symbols(model, self._given, "sample_shapes")
         self._batch, self._inner = self._symbols(Sizing())
+        floats = [v.name for v in model.graph.inputs if "float" in (v.type.dtype or "") or v.type.dtype == "uint8"]
+        dims = self._dims(Sizing())
+        self._has_signal = any(dim in self._inner for name in floats for dim in dims[name])
 
     def first_guesses(self) -> Iterator[Sizing]:
         """From the cheapest and most telling to the last resorts, for a search that ends at the first that runs."""
@@ -63,7 +68,8 @@ class Sizes:
         symbols = [symbol for symbol in (*self._batch, *self._inner) if symbol != base.total]
         together = base.spread == 0 and len(self._batch) > 1  # they may have to be equal
         singled = [symbol for symbol in symbols if not (together and symbol in self._batch)][:_MAX_SINGLED_OUT]
-        larger = 2 * base.inner + 1 if base.inner < _LADDER[0] else 2 * base.inner if base.inner <= 64 else base.inner
+        doubled = 2 * base.inner + (base.inner < _LADDER[0]) if base.inner <= _SIGNAL else base.inner
+        larger = max(doubled, _SIGNAL) if self._has_signal else doubled
         return [
             replace(base, batch=1, inner=1, spread=0, given=False),
             *([replace(base, batch=1, unit=self._batch[0])] if together else []),

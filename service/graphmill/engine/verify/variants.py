@@ -36,7 +36,7 @@ def seed_random_ops(model: Model, own_stream: Collection[str] | None = None) -> 
     """
     unseeded = [node for node in _random_nodes(model) if "seed" not in node.attrs]
     for node in unseeded:
-        seed = zlib.crc32(node.name.encode()) % 2**23 if own_stream is None or node.name in own_stream else 1
+        seed = _seed_from(node.name) if own_stream is None or node.name in own_stream else 1
         node.attrs, node.source = {**node.attrs, "seed": _seed(node.op, seed)}, None
     changed = bool(unseeded)
     for key, function in list(model.functions.items()):
@@ -50,20 +50,20 @@ def seed_random_ops(model: Model, own_stream: Collection[str] | None = None) -> 
     return changed
 
 
-def add_jitter(model: Model) -> None:
-    """Disturb the result of each arithmetic op by about as much as computing it another way would."""
-    types = planning_types(model)
-    names, from_data = Names.of(model.graph), _computed_from_data(model.graph)
-    for number, node in enumerate(list(model.graph.all_nodes())):
-        if node.op in _ROUNDING_OPS or node.domain:
-            value, graph = node.output, node.graph
-            if graph is not None and value in from_data and value.uses and types[value].dtype in _JITTER:
-                readers = list(value.uses)
-                factor = _jitter_factor(value, types[value].dtype or "", graph, names, number, model.opset)
-                disturbed = _add(graph, names, "Mul", value, factor)
+def add_jitter(model: Model, gain: int = 1) -> None:
+    """Disturb the result of each arithmetic op by `gain` times what computing it another way might."""
+    types, names = planning_types(model), Names.of(model.graph)
+    from_data = _computed_from_data(model.graph)
+    for graph in list(model.graph.graphs()):
+        for value in [
+            node.output for node in graph.nodes if node.outputs and (node.op in _ROUNDING_OPS or node.domain)
+        ]:
+            dtype, readers = types[value].dtype or "", list(value.uses)
+            if value in from_data and readers and dtype in _JITTER:
+                size = min(gain * _JITTER[dtype], _JITTER["float16"])
+                disturbed = _add(graph, names, "Mul", value, _jitter_factor(value, dtype, size, graph, names, model))
                 disturbed.name, value.name = value.name, disturbed.name
-                for reader, port in readers:
-                    (reader.graph or graph).set_input(reader, port, disturbed)
+                _redirect(readers, disturbed)
 
 
 def expose(model: Model, tensors: Collection[str]) -> None:
@@ -81,9 +81,13 @@ def force(model: Model, inputs: Mapping[str, Value]) -> None:
     for value in list(graph.values()):
         if value.name in inputs:
             stand_in = graph.add_input(Value(inputs[value.name].name, inputs[value.name].type))
-            for reader, port in list(value.uses):
-                if reader is not graph.sink:
-                    (reader.graph or graph).set_input(reader, port, stand_in)
+            _redirect([use for use in value.uses if use[0] is not graph.sink], stand_in)
+
+
+def _redirect(uses: list[tuple[Node, int]], value: Value) -> None:
+    for reader, port in uses:
+        if reader.graph is not None:
+            reader.graph.set_input(reader, port, value)
 
 
 def _random_nodes(model: Model) -> Iterator[Node]:
@@ -117,13 +121,18 @@ def _computed_from_data(root: Graph) -> set[Value]:
     return found
 
 
-def _jitter_factor(value: Value, dtype: str, graph: Graph, names: Names, number: int, opset: int) -> Value:
-    size = _JITTER[dtype]
-    if opset > _LAST_OPSET_WITH_RANDOM_KERNELS or dtype == "float64":  # the bounds of a draw are 32-bit floats
-        factor = np.array(1 + size * np.random.default_rng(number).choice([-1, -0.75, 0.75, 1]), dtype)
+def _jitter_factor(value: Value, dtype: str, size: float, graph: Graph, names: Names, model: Model) -> Value:
+    """A draw for each element or, failing that, one number, whose products still round each its own way."""
+    seed = _seed_from(value.name)
+    if model.opset > _LAST_OPSET_WITH_RANDOM_KERNELS or dtype == "float64":  # a draw's bounds are 32-bit floats
+        factor = np.array(1 + size * np.random.default_rng(seed).choice([-1, -0.75, 0.75, 1]), dtype)
         return _add(graph, names, "Constant", value=Tensor.of(factor))
-    drawn = _add(graph, names, "RandomUniformLike", value, dtype=1, low=1 - size, high=1 + size, seed=float(number))
+    drawn = _add(graph, names, "RandomUniformLike", value, dtype=1, low=1 - size, high=1 + size, seed=float(seed))
     return drawn if dtype == "float32" else _add(graph, names, "Cast", drawn, to=DTYPE_CODES[dtype])
+
+
+def _seed_from(name: str) -> int:
+    return zlib.crc32(name.encode()) % 2**23  # a seed is stored as a 32-bit float
 
 
 def _add(graph: Graph, names: Names, op: str, *inputs: Value, **attrs: Any) -> Value:

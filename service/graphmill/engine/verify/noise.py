@@ -1,0 +1,47 @@
+"""How far rounding alone moves the original's outputs."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from graphmill.engine.verify.cases import Case
+from graphmill.engine.verify.compare import UNLIKE, Gap, gaps, widest
+from graphmill.engine.verify.reference import Reference
+from graphmill.engine.verify.running import RunError, Runner
+from graphmill.engine.verify.variants import add_jitter, is_random
+
+_TRIALS, _FEW_ELEMENTS = 3, 1024
+
+
+class Noise:
+    """Runs the original with its arithmetic disturbed, once for each case that is asked about."""
+
+    def __init__(self, reference: Reference, gain: int = 1) -> None:
+        self._reference, self._gain = reference, gain
+        self.by_case: dict[int, dict[str, Gap]] = {}
+
+    def measure(self, indices: Sequence[int]) -> None:
+        """If the disturbed model does not load, those cases have no noise, which excuses nothing."""
+        reference = self._reference
+        missing = [index for index in indices if index not in self.by_case]
+        if not missing:
+            return
+        try:
+            runner = reference.open(reference.model, partial(add_jitter, gain=self._gain))
+        except RunError:
+            self.by_case.update((index, {}) for index in missing)
+            return
+        in_one_order = is_random(reference.model)  # each run draws on from the one before
+        for index in range(max(missing) + 1) if in_one_order else missing:
+            case = reference.cases[index]
+            few = any(isinstance(v, np.ndarray) and v.size < _FEW_ELEMENTS for v in case.outputs.values())
+            trials = [_trial(runner, case) for _ in range(_TRIALS if few and not in_one_order else 1)]
+            self.by_case[index] = {name: widest([trial[name] for trial in trials]) for name in case.outputs}
+
+
+def _trial(runner: Runner, case: Case) -> dict[str, Gap]:
+    try:
+        return gaps(case.outputs, runner.run(case.feed))
+    except RunError:
+        return dict.fromkeys(case.outputs, UNLIKE)
