@@ -1,25 +1,40 @@
-"""Readers and writers, at the edge of the engine."""
+"""Readers and writers, at the edge of the engine. Each is loaded on first use."""
 
-from collections.abc import Callable
+from importlib import import_module
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from graphmill.engine.formats import onnx
 from graphmill.engine.formats.detect import detect_format
-from graphmill.engine.ir import Model
 from graphmill.engine.job import JobFiles, Limits
 
-READERS: dict[str, Callable[[JobFiles, Limits], Model]] = {
-    "onnx": onnx.load_binary,
-    "onnxtxt": onnx.load_text,
-    "textproto": onnx.load_textproto,
+if TYPE_CHECKING:
+    from graphmill.engine.ir import Model
+
+READERS = {
+    "onnx": ("onnx", "load_binary"),
+    "onnxtxt": ("onnx", "load_text"),
+    "textproto": ("onnx", "load_textproto"),
+    "json": ("graph_json.reader", "load"),
+    "ge_proto": ("dumps.ge_proto", "load"),
+    "ge_onnx": ("dumps.ge_onnx", "load"),
+    "tensorflow": ("dumps.tensorflow", "load"),
 }
+"""Each format's module and function."""
 
 
-def load_model(files: JobFiles, limits: Limits | None = None, format: str | None = None) -> Model:
+def load_model(files: JobFiles, limits: Limits | None = None, format: str | None = None) -> "Model":
     """A well-formed model in a runnable order. Unless named, the format is told by content."""
-    return READERS[format or detect_format(files.model)](files, limits or Limits())
+    module, function = READERS[format or detect_format(files.model)]
+    model: Model = getattr(import_module(f"{__name__}.{module}"), function)(files, limits or Limits())
+    return model
 
 
-def save_model(model: Model, folder: Path, stem: str | None = None) -> list[Path]:
+def save_model(model: "Model", folder: Path, stem: str | None = None) -> list[Path]:
     """Write a model in its result format. Returns the files written, the main one first."""
-    return onnx.save(model, folder / f"{stem or 'model'}.onnx")
+    if model.dialect == "onnx":
+        from graphmill.engine.formats import onnx
+
+        return onnx.save(model, folder / f"{stem or 'model'}.onnx")
+    from graphmill.engine.formats.graph_json import writer
+
+    return writer.save(model, folder / f"{stem or 'graph'}.json")

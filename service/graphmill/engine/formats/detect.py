@@ -18,9 +18,12 @@ _LOOKALIKES = {
     rb"\xff\xfe|\xfe\xff": "UTF-16 text: save it as UTF-8",
     rb"\s*<(?i:!doctype|html)": "a web page: the download fetched the page instead of the model",
 }
+_GE_ONNX = re.compile(r"""producer_name\s*:\s*["']GE["']|op_type\s*:\s*["']ge:""")
+_STRING = re.compile(r""""(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'""")
 _TEXT_FORMATS = {
+    "json": r"[{\[]",
     "onnxtxt": r"<\s*\w+\s*:|(\w+|\"[^\"]*\")\s*\(",
-    "textproto": r"(ir_version|producer_name|producer_version|opset_import|graph)\s*[:{<]",
+    "tensorflow": r"(node|versions|library)\s*:?\s*[{<\[]",
 }
 
 
@@ -41,4 +44,18 @@ def detect_format(path: Path) -> str:
     for name, opening in _TEXT_FORMATS.items():
         if re.match(opening, text):
             return name
+    if re.match(r"\w+\s*[:{<]", text) and (found := _protobuf_text_format(text)):
+        return found
     raise InvalidGraphError(f"the file is not an ONNX model or any other known format: it begins with {text[:40]!r}")
+
+
+def _protobuf_text_format(text: str) -> str | None:
+    """ONNX's and GE's both hold a `graph`, and fields may come in any order."""
+    if _GE_ONNX.search(text):
+        return "ge_onnx"
+    fields = _STRING.sub('""', text)
+    if re.search(r"\bop\s*:?\s*[{<]", fields):
+        return "ge_proto"
+    if re.search(r"\b(ir_version|producer_name|producer_version|opset_import|graph)\s*[:{<]", fields):
+        return "textproto"
+    return None

@@ -4,6 +4,7 @@ from enum import IntEnum
 from functools import cache
 from typing import Any
 
+from graphmill.engine.ir import ops
 from graphmill.engine.ir.model import ONNX, Model, body_records
 from graphmill.engine.ir.node import ABSENT, Node
 
@@ -24,15 +25,14 @@ _PURE_VENDOR_OPS = {
     *("FusedConv", "FusedGemm", "FusedMatMul", "Gelu", "MatMulIntegerToFloat", "MatMulNBits", "QuantizeLinear"),
     *("QuickGelu", "RotaryEmbedding", "SkipLayerNormalization", "SkipSimplifiedLayerNormalization"),
 }
-_TASKLESS = {
-    *("Data", "AnnData", "AippData", "Placeholder", "Const", "Constant", "Variable", "VariableV2", "NetOutput"),
-}
+_BOUNDARY = ops.INPUTS | {"NetOutput"}
+"""In a subgraph these only pass values in and out."""
 
 
 def is_task(node: Node) -> bool:
     """Whether a node launches work, unlike an input, an output, a constant or a variable."""
-    if node.domain in ("graph", "ge", "tensorflow"):
-        return node.op not in _TASKLESS
+    if node.domain in ops.DIALECTS:
+        return node.op not in ops.TASKLESS
     return not node.is_op("Constant")
 
 
@@ -40,18 +40,33 @@ def effect_of(node: Node, model: Model) -> Effect:
     """A call or a control-flow node has the effects of its body too."""
     effect = _own_effect(node, model)
     if node.subgraphs:
-        effect = max([effect, *(_own_effect(inner, model) for inner in node.nested_nodes())])
+        body = (inner for inner in node.nested_nodes() if not ops.is_in(inner, _BOUNDARY))
+        effect = max([effect, *(_own_effect(inner, model) for inner in body)])
     return effect
 
 
 def _own_effect(node: Node, model: Model) -> Effect:
     if model.dialect != ONNX:
-        return Effect.UNKNOWN
+        return _stateful_effect(node)
     if (function := model.function_of(node)) is not None:
         return _function_effect(function, model)
     if node.is_op("Dropout"):
         return Effect.PURE if _is_inference_dropout(node, model) else Effect.RANDOM
     return _onnx_effect(node.domain, node.op)
+
+
+def _stateful_effect(node: Node) -> Effect:
+    if node.op in ops.VARIABLES:
+        return Effect.WRITES if node.reads() else Effect.READS
+    if node.op in ops.INPUTS or node.op == "ReadVariableOp":
+        return Effect.READS
+    if node.op in ops.PURE or (node.subgraphs and node.op in ops.CONTROL_FLOW):
+        effect = Effect.PURE
+    elif node.op == "NetOutput" or ops.written_ports(node):
+        effect = Effect.WRITES
+    else:
+        effect = Effect.RANDOM if node.op in ops.RANDOM else Effect.UNKNOWN
+    return max(effect, Effect.WRITES) if any(value.marks.assign_var_name for value in node.outputs) else effect
 
 
 def _is_inference_dropout(node: Node, model: Model) -> bool:

@@ -1,0 +1,1 @@
+"""Graphs that GE and TensorFlow write as protobuf text."""

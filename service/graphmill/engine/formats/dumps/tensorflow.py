@@ -1,0 +1,112 @@
+"""Reads a TensorFlow GraphDef in protobuf text."""
+
+from typing import Any
+
+import numpy as np
+
+from graphmill.engine.errors import InvalidGraphError
+from graphmill.engine.formats.dumps.message import Message, plain, read_message, reading
+from graphmill.engine.formats.graph_json.reader import from_document
+from graphmill.engine.formats.graph_json.values import bytes_record, dtype_named, read_type
+from graphmill.engine.ir import Model, ops
+from graphmill.engine.ir.dtypes import NATIVE
+from graphmill.engine.job import JobFiles, Limits
+
+Record = dict[str, Any]
+_LOOP_OPS = ("NextIteration", "RefNextIteration")
+_PADDED_ELEMENTS = 2**22
+_SAME_DTYPE = frozenset(
+    {*ops.ELEMENTWISE, *ops.SNAPSHOTS, *ops.VIEWS, "AddN", "BatchMatMul", "Concat", "ConcatV2", "Conv2D", "Fill"}
+    | {"MatMul", "Max", "Mean", "Min", "Pack", "Prod", "Slice", "Softmax", "Sum", "Tile", "Transpose", "ZerosLike"}
+) - {"Bitcast", "Abs"}
+"""Ops whose attribute T is the dtype of their output too."""
+
+
+def load(files: JobFiles, limits: Limits) -> Model:
+    root = read_message(files.model)
+    with reading(root, "the GraphDef"):
+        nodes = root.children("node")
+        if not nodes:
+            raise ValueError("it has no nodes")
+    records = [_node_record(node) for node in nodes]
+    return from_document({"dialect": "tensorflow", "attrs": root.plain("node"), "nodes": records}, limits)
+
+
+def _node_record(node: Message) -> Record:
+    with reading(node, "node"):
+        name, op, inputs, given = node.text("name"), node.text("op"), node.texts("input"), node.entries("attr")
+        if not name or not op:
+            raise ValueError("it needs a name and an op")
+        if op in _LOOP_OPS:
+            raise InvalidGraphError(
+                f"node {name!r} is a {op}: a TensorFlow 1 while loop is a cycle, which graphmill does not read. "
+                "Export the graph with control flow v2, which makes the loop one While node"
+            )
+        record: Record = {"name": name, "op": op}
+        record["inputs"] = [text for text in inputs if not text.startswith("^")]
+        record["after"] = [text[1:] for text in inputs if text.startswith("^")]
+        if op == "Const" and "value" in given and (constant := _constant(given["value"].child("tensor"))):
+            del given["value"]
+            record |= constant
+        attrs = {key: _attribute(value) for key, value in given.items()}
+        record.setdefault("outputs", _outputs(op, attrs))
+        others = node.plain("name", "op", "input", "attr")
+        return record | {"attrs": attrs | {f"_{field}": item for field, item in others.items()}}
+
+
+def _attribute(value: Message) -> Any:
+    for kind, items in value.fields.items():
+        if kind == "list":
+            return [_item(inner, item) for inner, listed in value.child(kind).fields.items() for item in listed]
+        return _item(kind, items[-1]) if items else None
+    return None
+
+
+def _item(kind: str, item: Any) -> Any:
+    if kind == "type" and isinstance(item, str):
+        return dtype_named(item)
+    if kind == "shape" and isinstance(item, Message):
+        return _shape(item)
+    if kind == "f" and isinstance(item, int):
+        return float(item)
+    return {kind: plain(item)} if isinstance(item, Message) else plain(item)
+
+
+def _shape(shape: Message) -> list[int] | None:
+    return None if shape.last("unknown_rank", False) else [dim.last("size", 0) for dim in shape.children("dim")]
+
+
+def _outputs(op: str, attrs: Record) -> list[Record] | None:
+    """Only what the file states, since we infer nothing."""
+    key = "DstT" if op == "Cast" else "T" if op in _SAME_DTYPE or op.startswith(("Assign", "Apply")) else "dtype"
+    dtype = None if op == "VarHandleOp" or (op.endswith("VariableOp") and op != "ReadVariableOp") else attrs.get(key)
+    dtype = dtype.removesuffix("_ref") if isinstance(dtype, str) else None
+    shapes = attrs.get("_output_shapes")
+    if not isinstance(shapes, list) or not shapes:
+        # In older graphs an empty `shape` also means that it is unknown.
+        shape = attrs.get("shape") or None if op in ops.INPUTS | ops.VARIABLES else None
+        if op not in ops.SINGLE_OUTPUT | _SAME_DTYPE | ops.RANDOM | {"Cast"}:
+            return None
+        shapes = [shape]
+    return [{"dtype": dtype if len(shapes) == 1 else None, "shape": shape} for shape in shapes]
+
+
+def _constant(tensor: Message) -> Record | None:
+    """A Const's output and value, or None for a tensor that stays an attribute."""
+    dtype, shape = dtype_named(str(tensor.fields.get("dtype", [""])[-1])), _shape(tensor.child("tensor_shape"))
+    type = read_type(dtype, shape)
+    if "dtype" not in tensor or type.elements is None:
+        return None
+    outputs = [{"dtype": dtype, "shape": shape}]
+    if content := tensor.last("tensor_content", b""):
+        return {"outputs": outputs, "value": bytes_record(content, type)}
+    listed = [plain(item) for field, items in tensor.fields.items() if field.endswith("_val") for item in items]
+    if dtype not in NATIVE | {"string"} or any(isinstance(item, dict) for item in listed):
+        return None
+    if dtype == "float16":  # stored as bit patterns
+        listed = np.array([int(item) & 0xFFFF for item in listed], "uint16").view("float16").tolist()
+    if len(listed) <= 1:
+        return {"outputs": outputs, "value": listed[0] if listed else "" if dtype == "string" else 0}
+    if type.elements - len(listed) > _PADDED_ELEMENTS:
+        return None
+    return {"outputs": outputs, "value": listed + listed[-1:] * (type.elements - len(listed))}

@@ -1,0 +1,214 @@
+"""Makes a model of graph records, and names the node of any fault in them."""
+
+from collections import ChainMap
+from collections.abc import Iterator
+from difflib import get_close_matches
+
+from graphmill.engine.errors import InvalidGraphError, LimitExceededError
+from graphmill.engine.formats.graph_json.schema import GraphRecord, NodeRecord, OutputRecord
+from graphmill.engine.formats.graph_json.values import Literal, read_type
+from graphmill.engine.ir import Graph, Model, Node, NodeMarks, Value, ValueMarks, ops
+from graphmill.engine.ir.naming import Names
+from graphmill.engine.ir.node import ABSENT
+from graphmill.engine.ir.orders import cycle_error, sort_graphs
+from graphmill.engine.job import Limits
+
+_UNDECLARED_PORTS = 1024
+_NAMES_COMPARED = 20_000
+_MARKS = ("engine", "stream_label", "stream_id", "stage", "cost_us", "force_dynamic")
+_Scope = ChainMap[str, Node]
+
+
+def build_model(record: GraphRecord, limits: Limits) -> Model:
+    builder = _Builder(record.get("dialect") or "graph", limits)
+    root = builder.create(record, ChainMap(), 0)
+    for graph, graph_record, scope in builder.pending:
+        builder.connect(graph, graph_record, scope)
+    for graph, _, _ in builder.pending:
+        if not graph.outputs and not graph.sink.after:
+            set_targets(graph, *implied_targets(graph))
+    sort_graphs(root)
+    _make_names_unique(root)
+    if builder.dialect == "graph":  # a dump may be one part of a larger graph
+        _check_variable_marks(root)
+    return Model(root, builder.dialect)
+
+
+def implied_targets(graph: Graph) -> tuple[list[Value], list[Node]]:
+    """Every sink: its values, or the node itself if it gives none."""
+    sinks = [node for node in graph.nodes if not node.successors()]
+    waited_for = [node for node in sinks if not node.outputs or node.op == "NetOutput"]
+    return [value for node in sinks if node.op != "NetOutput" for value in node.outputs], waited_for
+
+
+def set_targets(graph: Graph, values: list[Value], nodes: list[Node]) -> None:
+    """Make a graph give these values and wait for these nodes, and for nothing else."""
+    for node in list(graph.sink.after):
+        graph.remove_control(node, graph.sink)
+    graph.set_outputs(values)
+    for node in nodes:
+        graph.add_control(node, graph.sink)
+
+
+def hint(name: str, names: list[str]) -> str:
+    return "".join(f"; did you mean {match!r}?" for match in get_close_matches(name, names[:_NAMES_COMPARED], 1))
+
+
+class _Builder:
+    def __init__(self, dialect: str, limits: Limits) -> None:
+        self.dialect, self.limits = dialect, limits
+        self.pending: list[tuple[Graph, GraphRecord, _Scope]] = []
+        self.open_ended: set[Node] = set()
+        """Nodes that declare no outputs, and so have as many as are read."""
+        self.size = 0
+
+    def create(self, record: GraphRecord, outer: _Scope, depth: int) -> Graph:
+        """The nodes without their edges, since a node may read one that comes later."""
+        graph, scope = Graph(record.get("name") or ""), outer.new_child()
+        graph.source = record.get("attrs")
+        self.pending.append((graph, record, scope))
+        self.count(len(record["nodes"]))
+        for entry in record["nodes"]:
+            name, nested = entry["name"], entry.get("subgraphs") or {}
+            if graph.node(name) is not None:
+                raise InvalidGraphError(f"two nodes are named {name!r}")
+            if nested and depth >= self.limits.nesting:
+                raise LimitExceededError(f"node {name!r}: subgraphs are nested more than {self.limits.nesting} deep")
+            subgraphs = {key: self.create(body, scope, depth + 1) for key, body in nested.items()}
+            scope[name] = graph.add(self.node(entry, subgraphs))
+        return graph
+
+    def count(self, nodes: int) -> None:
+        self.size += nodes
+        if self.size > self.limits.nodes:
+            raise LimitExceededError(f"the graph has more than {self.limits.nodes} nodes")
+
+    def node(self, entry: NodeRecord, subgraphs: dict[str, Graph]) -> Node:
+        name, op, declared = entry["name"], entry["op"], entry.get("outputs")
+        ports: list[OutputRecord] = declared if declared is not None else [] if op in ops.WITHOUT_OUTPUTS else [{}]
+        outputs = [_value(f"{name}:{port}", output) for port, output in enumerate(ports)]
+        node = Node(name, op, (), outputs, entry.get("attrs"), self.dialect, subgraphs)
+        if not declared and not (ports and op in ops.SINGLE_OUTPUT):
+            self.open_ended.add(node)
+        if marks := {key: mark for key in _MARKS if (mark := entry.get(key)) is not None}:
+            node.marks = NodeMarks(**marks)  # type: ignore[arg-type]
+        if entry.get("value") is not None:
+            self.set_value(node, entry["value"])
+        return node
+
+    def set_value(self, node: Node, record: object) -> None:
+        if node.op not in ops.CONSTANTS or len(node.outputs) != 1:
+            raise InvalidGraphError(f"node {node.name!r}: only a Const with one output has a value")
+        try:
+            tensor = Literal(record, node.output.type)
+        except ValueError as error:
+            raise InvalidGraphError(f"node {node.name!r} has a bad value: {error}") from None
+        if tensor.nbytes > self.limits.tensor_bytes:
+            raise LimitExceededError(f"node {node.name!r}: its value is over {self.limits.tensor_bytes} bytes")
+        node.output.const, node.output.type = tensor, tensor.type
+
+    def connect(self, graph: Graph, record: GraphRecord, scope: _Scope) -> None:
+        for node, entry in zip(graph.nodes, record["nodes"], strict=True):
+            try:
+                self.connect_node(graph, node, entry, scope)
+            except LookupError as error:
+                raise InvalidGraphError(f"node {node.name!r}: {error.args[0]}") from None
+        try:
+            self.connect_outputs(graph, record, scope)
+        except LookupError as error:
+            owner = "the graph" if graph.parent is None else f"a subgraph of node {graph.parent.name!r}"
+            raise InvalidGraphError(f"the outputs of {owner}: {error.args[0]}") from None
+
+    def connect_node(self, graph: Graph, node: Node, entry: NodeRecord, scope: _Scope) -> None:
+        if references := entry.get("inputs"):
+            graph.set_inputs(node, [self.value(text, scope) if text else ABSENT for text in references])
+        for name in entry.get("after") or ():
+            _wait(graph, _named(name, scope)[0], node)
+        for value in node.outputs:
+            if (port := value.marks.inplace_input) is not None and node.input(port) is ABSENT:
+                raise LookupError(f"output {value.port} is to reuse input {port}, which it does not have")
+
+    def connect_outputs(self, graph: Graph, record: GraphRecord, scope: _Scope) -> None:
+        values = []
+        for text in record.get("outputs") or ():
+            node, port = _named(text, scope)
+            if (node.op in ops.WITHOUT_OUTPUTS and port in (None, 0)) or (port is None and not node.outputs):
+                _wait(graph, node, graph.sink)
+            else:
+                values.append(self.value(text, scope))
+        graph.set_outputs(values)
+        for name in record.get("after") or ():
+            _wait(graph, _named(name, scope)[0], graph.sink)
+
+    def value(self, text: str, scope: _Scope) -> Value:
+        node, port = _named(text, scope)
+        port = port or 0
+        if node in self.open_ended and len(node.outputs) <= port < _UNDECLARED_PORTS:
+            self.count(port - len(node.outputs))
+            for added in range(len(node.outputs), port + 1):
+                node.outputs.append(value := Value(f"{node.name}:{added}"))
+                value.producer, value.port = node, added
+        if port >= len(node.outputs):
+            raise LookupError(f"{text!r} has a bad port: {node.name!r} has {len(node.outputs)} outputs")
+        return node.outputs[port]
+
+
+def _value(name: str, record: OutputRecord) -> Value:
+    if not record:
+        return Value(name)
+    value = Value(name, read_type(record.get("dtype"), record.get("shape")))
+    value.marks = ValueMarks(record.get("assign_var_name") or None, record.get("inplace_input"))
+    value.source = record.get("attrs")
+    return value
+
+
+def _named(text: str, scope: _Scope) -> tuple[Node, int | None]:
+    """A name may itself hold colons, so the port is what follows the last one."""
+    name, _, port = text.rpartition(":")
+    is_port = port.isascii() and port.isdigit() and len(port) < 10
+    for names in scope.maps:
+        if is_port and name in names:
+            return names[name], int(port)
+        if text in names:
+            return names[text], None
+    if name in scope:
+        raise LookupError(f"{text!r} has a bad port: a port is a whole number from 0")
+    missing = name if is_port and name else text
+    raise LookupError(f"there is no node {missing!r}{hint(missing, list(scope))}")
+
+
+def _wait(graph: Graph, leader: Node, node: Node) -> None:
+    if node.within(leader.graph) is leader:
+        raise cycle_error([leader])
+    graph.add_control(leader, node)
+
+
+def _make_names_unique(root: Graph) -> None:
+    """Reports name nodes, so one in a subgraph whose name is taken gets its owner's as a prefix."""
+    graphs = list(root.graphs())
+    if len(graphs) == 1:
+        return
+    names, seen = Names.of(root), set[str]()
+    for graph in graphs:
+        for node in graph.nodes:
+            if node.name in seen and graph.parent is not None:
+                if node.op in ops.VARIABLES:
+                    node.attrs = node.attrs | {"shared_name": ops.variable_key(node)}
+                graph.rename(node, names.fresh(f"{graph.parent.name}/{node.name}"))
+                for value in node.outputs:
+                    value.name = f"{node.name}:{value.port}"
+            seen.add(node.name)
+
+
+def _check_variable_marks(root: Graph) -> None:
+    known = set(_variable_names(root))
+    for node in root.all_nodes():
+        for value in node.outputs:
+            if (name := value.marks.assign_var_name) and name not in known:
+                raise InvalidGraphError(f"node {node.name!r}: assign_var_name {name!r} is not a variable")
+
+
+def _variable_names(root: Graph) -> Iterator[str]:
+    for node in root.all_nodes():
+        if node.op in ops.VARIABLES:
+            yield from (node.name, ops.variable_key(node))

@@ -1,0 +1,82 @@
+"""Writes graph JSON, one node to a line, so that results can be compared and searched as text."""
+
+from pathlib import Path
+from typing import Any
+
+from pydantic_core import to_json
+
+from graphmill.engine.formats.graph_json.builder import implied_targets
+from graphmill.engine.formats.graph_json.values import tensor_record
+from graphmill.engine.ir import Graph, Model, Node, NodeMarks, Value, ops
+
+Record = dict[str, Any]
+_NO_MARKS = NodeMarks()
+
+
+def save(model: Model, path: Path) -> list[Path]:
+    head = to_document(model)
+    nodes = b",\n".join(_encode(node) for node in head.pop("nodes"))
+    path.write_bytes(_encode(head)[:-1] + b',"nodes":[\n' + nodes + b"\n]}\n")
+    return [path]
+
+
+def to_document(model: Model) -> Record:
+    return {"dialect": model.dialect, **_graph_record(model.graph)}
+
+
+def _encode(record: Record) -> bytes:
+    return to_json(record, inf_nan_mode="strings")
+
+
+def _graph_record(graph: Graph) -> Record:
+    record: Record = {"name": graph.name, "attrs": graph.source}
+    waited_for = list(graph.sink.after)
+    if graph.parent is None or (graph.outputs, waited_for) != implied_targets(graph):
+        # A bare name among the outputs would mean port 0 of a node that has one.
+        named = {node: None for node in waited_for if not node.outputs or node.op in ops.WITHOUT_OUTPUTS}
+        record["outputs"] = [*map(_reference, graph.outputs), *map(_node_reference, named)]
+        record["after"] = [_node_reference(node) for node in waited_for if node not in named]
+    return {key: item for key, item in record.items() if item} | {"nodes": [_node_record(n) for n in graph.nodes]}
+
+
+def _node_record(node: Node) -> Record:
+    record: Record = {"name": node.name, "op": node.op}
+    if node.inputs:
+        record["inputs"] = [_reference(value) for value in node.inputs]
+    if node.after:
+        record["after"] = [_node_reference(leader) for leader in node.after]
+    outputs = [_output_record(value) for value in node.outputs]
+    if outputs != ([] if node.op in ops.WITHOUT_OUTPUTS else [{}]):
+        record["outputs"] = outputs
+    if node.outputs and node.output.const is not None:
+        record["value"] = tensor_record(node.output.const)
+    if node.marks != _NO_MARKS:
+        marks = ((key, getattr(node.marks, key)) for key in NodeMarks.__slots__)
+        record |= {key: mark for key, mark in marks if mark is not None and mark is not False}
+    if node.attrs:
+        record["attrs"] = node.attrs
+    if node.subgraphs:
+        record["subgraphs"] = {name: _graph_record(subgraph) for name, subgraph in node.subgraphs.items()}
+    return record
+
+
+def _output_record(value: Value) -> Record:
+    type = value.type if value.const is None else value.const.type
+    record = {
+        "dtype": type.dtype,
+        "shape": None if type.shape is None else [-1 if dim is None else dim for dim in type.shape],
+        "assign_var_name": value.marks.assign_var_name,
+        "inplace_input": value.marks.inplace_input,
+        "attrs": value.source or None,
+    }
+    return {key: item for key, item in record.items() if item is not None}
+
+
+def _reference(value: Value) -> str:
+    return "" if value.producer is None else f"{value.producer.name}:{value.port}"
+
+
+def _node_reference(node: Node) -> str:
+    """A name that looks like `node:port` gets a port of its own, which is then ignored."""
+    _, colon, suffix = node.name.rpartition(":")
+    return f"{node.name}:0" if colon and suffix.isdigit() else node.name
