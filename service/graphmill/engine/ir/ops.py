@@ -3,7 +3,8 @@
 An op that is not listed has unknown effects. Nothing here applies to an ONNX node.
 """
 
-from graphmill.engine.ir.node import Node
+from graphmill.engine.ir.graph import Graph
+from graphmill.engine.ir.node import Node, Value
 
 DIALECTS = ("graph", "ge", "tensorflow")
 
@@ -86,3 +87,15 @@ def parent_index(node: Node, default: int) -> int:
     """The port of the node that holds its subgraph which an input node stands for."""
     given = (node.attrs.get(key) for key in ("_parent_node_index", "parent_index", "index"))
     return next((index for index in given if isinstance(index, int)), default)
+
+
+def parameters(body: Graph) -> list[tuple[int, Value]]:
+    """A subgraph's inputs, each with its owner's port."""
+    inputs = [node for node in body.nodes if node.op in INPUTS and node.outputs]
+    return [(parent_index(node, place), node.output) for place, node in enumerate(inputs)]
+
+
+def results(graph: Graph) -> list[Value]:
+    """What a graph gives back: the inputs of its NetOutput if it has one, and otherwise its outputs."""
+    returns = [node for node in graph.nodes if node.op == "NetOutput"]
+    return [value for node in returns for value in node.inputs] if returns else graph.outputs

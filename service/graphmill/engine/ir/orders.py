@@ -1,8 +1,12 @@
 """Orders in which a graph's nodes can run."""
 
+from collections.abc import Sequence
+
 from graphmill.engine.errors import InvalidGraphError
+from graphmill.engine.ir import ops
 from graphmill.engine.ir.graph import Graph
 from graphmill.engine.ir.node import Node
+from graphmill.engine.ordering import CycleError, OrderKind, input_order_error, leading_nodes, topological
 
 _SHOWN_OF_A_CYCLE = 20
 
@@ -29,6 +33,32 @@ def stable(graph: Graph) -> list[Node]:
             else:
                 path[leader] = iter(leader.predecessors())
     return list(done)
+
+
+def ordered(graph: Graph, by: OrderKind, *, reverse: bool = False, inputs: Sequence[str] = ()) -> list[Node]:
+    """The nodes of one graph in a runnable order of this kind, with the named inputs in the order given."""
+    nodes = graph.nodes
+    number = {node: index for index, node in enumerate(nodes)}
+    leaders = [[number[leader] for leader in node.predecessors()] for node in nodes]
+    starts = {name: [number[node] for node in found] for name, found in input_nodes(graph).items()} if inputs else {}
+    try:
+        return [nodes[i] for i in topological(leaders, by, reverse=reverse, first=leading_nodes(starts, inputs))]
+    except CycleError as cycle:
+        stable(graph)  # raises if the cycle is the graph's own
+        raise input_order_error([nodes[index].name for index in cycle.nodes]) from None
+
+
+def input_nodes(graph: Graph) -> dict[str, list[Node]]:
+    """For each input its node. ONNX's have none, so there it is the start nodes that read it."""
+    found: dict[str, list[Node]] = {value.name: [] for value in graph.inputs}
+    for node in graph.nodes:
+        if ops.is_in(node, ops.INPUTS):
+            found[node.name] = [node]
+        elif graph.inputs and not node.predecessors():
+            for value in node.reads():
+                if value.home is graph and value.name in found:
+                    found[value.name].append(node)
+    return found
 
 
 def sort_graphs(root: Graph) -> None:

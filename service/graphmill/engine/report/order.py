@@ -1,0 +1,11 @@
+"""The `order` section."""
+
+from graphmill.engine.report.base import ReportModel
+
+
+class OrderReport(ReportModel):
+    """The order in which the result lists its nodes."""
+
+    by: str
+    nodes: list[str]
+    """Those of the main graph. Subgraphs are ordered in the same way."""
