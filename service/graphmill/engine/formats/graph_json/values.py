@@ -32,6 +32,14 @@ def read_type(dtype: str | None, shape: Sequence[Dim] | None) -> TensorType:
     return TensorType(dtype_named(dtype), tuple(None if dim in (-1, "") else dim for dim in shape))
 
 
+def admits(declared: TensorType, sizes: Sequence[int]) -> bool:
+    """Whether a tensor of these sizes has the declared shape."""
+    if declared.shape is None:
+        return True
+    pairs = zip(declared.shape, sizes, strict=False)
+    return len(declared.shape) == len(sizes) and all(dim == size for dim, size in pairs if isinstance(dim, int))
+
+
 def bytes_record(data: bytes, type: TensorType) -> Any:
     """A short list where that loses nothing, and otherwise base64."""
     if type.dtype in NATIVE and len(data) == type.nbytes and 0 < (type.elements or 0) <= _LISTED_ELEMENTS:
@@ -122,7 +130,6 @@ def _shape_for(given: Array, declared: TensorType) -> tuple[int, ...]:
     shape = _static_shape(declared)
     if declared.is_static and (given.ndim == 0 or (given.ndim == 1 and given.size == prod(shape))):
         return shape
-    pairs = zip(declared.shape, given.shape, strict=False)
-    if len(declared.shape) != given.ndim or any(isinstance(dim, int) and dim != size for dim, size in pairs):
+    if not admits(declared, given.shape):
         raise ValueError(f"it has shape {list(given.shape)}, but the node declares {list(declared.shape)}")
     return given.shape

@@ -1,0 +1,75 @@
+"""Lets a producer write straight into a variable, which saves the Assign's copy."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from graphmill.engine.ir import Graph, Node, Value, ops
+from graphmill.engine.passes import Rewriter, graph_pass
+from graphmill.engine.passes.stateful.analysis import Analysis, contradict
+
+
+@graph_pass(dialects=ops.DIALECTS, priority=25)
+def remove_assigns(graph: Graph, rewrite: Rewriter) -> int:
+    """Removes Assign(variable, value) by letting the value's producer write into the variable."""
+    analysis, size = Analysis(graph, rewrite), len(graph)
+    for node in graph.nodes:
+        if node.op == "Assign" and _is_removable(node, analysis):
+            _remove(node, analysis, rewrite)
+    return size - len(graph)
+
+
+def same_type(a: Value, b: Value) -> bool:
+    """Whether two values are known to have one dtype and shape."""
+    return a.type == b.type and a.type.dtype is not None and a.type.is_static
+
+
+def _is_removable(assign: Node, analysis: Analysis) -> bool:
+    if len(assign.inputs) != 2 or len(assign.outputs) > 1 or assign.subgraphs:
+        return False
+    target, value = assign.inputs
+    variable = target.producer
+    if variable is None or variable.op not in ops.VARIABLES or variable.reads() or len(variable.outputs) != 1:
+        return False
+    if target.sole_reader is not assign or value.sole_reader is not assign or analysis.aliases.is_shared(variable):
+        return False
+    if value.marks.assign_var_name or any(output.marks.assign_var_name for output in assign.outputs):
+        return False
+    promised = assign.domain == "tensorflow" and assign.attrs.get("validate_shape") is True
+    if not same_type(target, value) and (not promised or contradict(target.type, value.type)):
+        return False
+    return analysis.aliases.owns_buffer(value) and assign not in analysis.conditional
+
+
+def _remove(assign: Node, analysis: Analysis, rewrite: Rewriter) -> None:
+    graph, (target, value) = analysis.graph, assign.inputs
+    variable, producer = target.producer, value.producer
+    assert variable is not None and producer is not None
+    leaders = [node for node in (*assign.after, *variable.after) if node not in (variable, producer)]
+    if analysis.may_reach([variable], [producer, *leaders], assign):
+        return  # the variable is to follow the producer
+    if not write_into(variable.name, value, leaders, assign, analysis, rewrite):
+        return
+    for reader, port in [use for output in assign.outputs for use in output.uses]:
+        if reader is graph.sink:
+            graph.set_input(reader, port, target)
+        else:
+            rewrite.set_input(reader, port, target)
+    for follower in list(assign.before):
+        graph.add_control(variable, follower)
+    graph.erase(assign)
+    graph.set_inputs(variable, [value])
+
+
+def write_into(
+    variable: str, value: Value, leaders: Iterable[Node], reader: Node, analysis: Analysis, rewrite: Rewriter
+) -> bool:
+    """Move a write from `reader` to the producer of `value`, which then waits for `leaders`. False for a cycle."""
+    producer = value.producer
+    assert producer is not None
+    leaders = [node for node in leaders if node is not producer]
+    if leaders and analysis.may_reach([producer], leaders, reader):
+        return False
+    for leader in leaders:
+        analysis.graph.add_control(leader, producer)
+    rewrite.mark(value, replace(value.marks, assign_var_name=variable))
+    return True

@@ -1,0 +1,56 @@
+"""Removes nodes and control edges that make no difference."""
+
+from graphmill.engine.ir import Effect, Graph, Node, effect_of, ops
+from graphmill.engine.ir.reach import precedes
+from graphmill.engine.passes import Rewriter, graph_pass
+
+
+@graph_pass(dialects=ops.DIALECTS, priority=0)
+def remove_unlinked_nodes(graph: Graph, rewrite: Rewriter) -> int:
+    """Drops nodes that have no edges and no effect, and are not inputs or outputs."""
+    unlinked = [node for node in graph.nodes if _is_needless(node, rewrite) and not node.after and not node.reads()]
+    for node in unlinked:
+        graph.erase(node)
+    return len(unlinked)
+
+
+@graph_pass(dialects=ops.DIALECTS, priority=1)
+def prune_to_outputs(graph: Graph, rewrite: Rewriter) -> int:
+    """Drops what neither an output nor a side effect waits for."""
+    removed = 0
+    for node in reversed(graph.nodes):
+        if _is_needless(node, rewrite):
+            graph.erase(node)
+            removed += 1
+    return removed
+
+
+def _is_needless(node: Node, rewrite: Rewriter) -> bool:
+    if node.before or any(value.uses for value in node.outputs):
+        return False
+    return effect_of(node, rewrite.model) is (Effect.READS if node.op in ops.VARIABLES else Effect.PURE)
+
+
+@graph_pass(dialects=ops.DIALECTS, priority=20)
+def remove_implied_control_edges(graph: Graph, rewrite: Rewriter) -> int:
+    """Drops a control edge when a data edge or another path orders its two nodes anyway."""
+    nodes = graph.nodes
+    waiting = [node for node in nodes if node.after and _waits_for_all(node)]
+    if not waiting:
+        return 0
+    number = {node: index for index, node in enumerate(nodes)}
+    leaders = [[number[leader] for leader in node.predecessors()] if _waits_for_all(node) else [] for node in nodes]
+    pairs = [(number[a], b) for node in waiting if len(leaders[b := number[node]]) > 1 for a in node.after]
+    detours = precedes(leaders, pairs, by_detour=True)
+    removed = 0
+    for node in waiting:
+        producers = {value.producer for value in node.reads()}
+        for leader in [a for a in node.after if a in producers or detours.get((number[a], number[node]))]:
+            graph.remove_control(leader, node)
+            removed += 1
+    return removed
+
+
+def _waits_for_all(node: Node) -> bool:
+    """A Merge may run though a predecessor has not, or never will, so a path through one implies nothing."""
+    return node.op not in ops.MERGES and node.op != "ControlTrigger"
