@@ -9,17 +9,19 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from graphmill.client import Client
     from graphmill.engine.errors import GraphmillError
+    from graphmill.engine.index.queries import open_graph
     from graphmill.engine.report import Report
     from graphmill.engine.spec import JobSpec
     from graphmill.local import run
 
-__all__ = ["Client", "GraphmillError", "JobSpec", "Report", "run"]
+__all__ = ["Client", "GraphmillError", "JobSpec", "Report", "open_graph", "run"]
 
 _HOMES = {
     "Client": "client",
     "GraphmillError": "engine.errors",
     "JobSpec": "engine.spec",
     "Report": "engine.report",
+    "open_graph": "engine.index.queries",
     "run": "local",
 }
 

@@ -7,7 +7,7 @@ from fastapi import FastAPI
 from fastapi_swagger import patch_fastapi
 from pydantic.json_schema import models_json_schema
 
-from graphmill.api import access, catalog, graphs, jobs, operations, plans, problems, submissions
+from graphmill.api import access, catalog, graphs, jobs, operations, plans, problems, queries, submissions
 from graphmill.api.context import Service
 from graphmill.api.requestlog import RequestLog
 from graphmill.documents import JobRequest, Problem
@@ -17,6 +17,7 @@ ROUTERS = [
     jobs.router,
     plans.router,
     graphs.router,
+    queries.router,
     catalog.router,
     access.router,
     operations.router,

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from time import perf_counter
 
-from graphmill.engine.formats import load_model
+from graphmill.engine.formats import load_model, save_model
 from graphmill.engine.ir import Model
 from graphmill.engine.job import JobFiles, Limits, Progress
 from graphmill.engine.spec import JobSpec
@@ -24,10 +24,18 @@ class Job:
     """For files that last only as long as the job."""
     progress: Progress | None = None
     seconds: dict[str, float] = field(default_factory=dict)
+    dumps: int = 0
 
     def load(self) -> Model:
         """The input as it came. Each call reads it anew, which copies no weights."""
         return load_model(self.files, self.limits, self.format)
+
+    def dump(self, stage: str, model: Model) -> None:
+        """Save the graph as it is after a stage, if the spec asks for that."""
+        if self.spec.dump:
+            (self.artifacts / "dump").mkdir(exist_ok=True)
+            save_model(model, self.artifacts / "dump", f"{self.dumps}_{stage}")
+            self.dumps += 1
 
     @contextmanager
     def stage(self, name: str) -> Iterator[None]:

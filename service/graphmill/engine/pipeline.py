@@ -8,6 +8,7 @@ from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from graphmill.engine import stateful_interface
 from graphmill.engine.context import Job
 from graphmill.engine.errors import InvalidSpecError
 from graphmill.engine.formats import save_model
@@ -17,8 +18,10 @@ from graphmill.engine.interface import apply_interface
 from graphmill.engine.ir import ONNX, Model
 from graphmill.engine.job import JobFiles, Limits, Progress
 from graphmill.engine.optimize import Optimized, complete, describe, optimize
+from graphmill.engine.order import apply_order
 from graphmill.engine.passes.driver import RuleLog
 from graphmill.engine.passes.registry import all_rules
+from graphmill.engine.races import find_races
 from graphmill.engine.report import Report
 from graphmill.engine.report.verification import VerificationReport
 from graphmill.engine.spec import JobSpec
@@ -29,7 +32,7 @@ def run_job(
     files: JobFiles, spec: JobSpec, out_dir: Path, progress: Progress | None = None, limits: Limits | None = None
 ) -> Report:
     """Write the job's artifacts into `out_dir`. A job that fails writes none."""
-    format = detect_format(files.model)
+    format = spec.format or detect_format(files.model)
     out_dir.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(prefix=".graphmill-", dir=out_dir) as folder, _rare_collections():
         job = Job(files, format, spec, limits or Limits(), Path(folder, "out"), Path(folder, "scratch"), progress)
@@ -58,6 +61,7 @@ def _run_stages(job: Job) -> Report:
     )
     with job.stage("load"):
         model = job.load()
+        job.dump("load", model)
     with job.stage("optimize"):
         report.optimize = describe(model, spec) if spec.optimize else None
         result = transform(job, model, spec)
@@ -69,6 +73,15 @@ def _run_stages(job: Job) -> Report:
     if report.optimize:
         with job.stage("optimize"):
             report.optimize = complete(report.optimize, result, spec)
+            job.dump("optimize", result.model)
+    if result.model.dialect != ONNX:
+        with job.stage("optimize"):
+            report.state = find_races(result.model.graph)
+    if spec.order:
+        with job.stage("order"):
+            report.order = apply_order(result.model, spec.order)
+            save_model(result.model, job.artifacts)
+            job.dump("order", result.model)
     return report
 
 
@@ -76,6 +89,8 @@ def transform(job: Job, model: Model, spec: JobSpec, stop_after: int | None = No
     """Change the interface and optimize, as far as the spec asks."""
     if model.dialect == ONNX:
         apply_interface(model, spec)
+    else:
+        stateful_interface.apply_interface(model, spec)
     return optimize(model, spec, job.scratch, stop_after) if spec.optimize else Optimized(model, RuleLog())
 
 

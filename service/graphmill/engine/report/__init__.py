@@ -2,6 +2,8 @@
 
 from graphmill.engine.report.base import ReportModel
 from graphmill.engine.report.optimize import OptimizeReport
+from graphmill.engine.report.order import OrderReport
+from graphmill.engine.report.state import StateReport
 from graphmill.engine.report.verification import VerificationReport
 
 
@@ -14,7 +16,9 @@ class Report(ReportModel):
     """Result files, as paths relative to the output folder."""
     seconds: dict[str, float] = {}
     """Time spent in each stage."""
+    state: StateReport | None = None
     optimize: OptimizeReport | None = None
+    order: OrderReport | None = None
     verification: VerificationReport
 
     def to_json(self) -> str:

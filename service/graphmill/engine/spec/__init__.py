@@ -1,15 +1,17 @@
 """The job spec: which stages run, and how."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, SerializerFunctionWrapHandler, ValidationError, field_serializer
 
 from graphmill.engine.errors import InvalidSpecError
 from graphmill.engine.spec.base import SpecModel
 from graphmill.engine.spec.optimize import OptimizeSpec
+from graphmill.engine.spec.order import OrderName, OrderSpec, named_order
 from graphmill.engine.spec.verify import VerifySpec
 
+FormatName = Literal["onnx", "onnxtxt", "textproto", "json", "ge_proto", "ge_onnx", "tensorflow"]
 Shapes = dict[str, list[Annotated[int, Field(ge=0, lt=2**63, strict=True)]]]
 
 
@@ -23,6 +25,8 @@ def _switch(value: object) -> object:
 class JobSpec(SpecModel):
     """What to do with a graph. The empty spec optimizes and verifies; other stages run when named."""
 
+    format: FormatName | None = None
+    """The input's format, if it is not to be told by content."""
     input_shapes: Shapes = {}
     """Pins the dims of these inputs in the result."""
     sample_shapes: Shapes = {}
@@ -31,8 +35,12 @@ class JobSpec(SpecModel):
     """Keeps only what these tensors need, and makes them the outputs."""
     optimize: Annotated[OptimizeSpec | None, BeforeValidator(_switch, OptimizeSpec | bool | None)] = OptimizeSpec()
     """Options, or false."""
+    order: Annotated[OrderSpec | None, BeforeValidator(named_order, OrderName | OrderSpec | None)] = None
+    """The order in which the result lists its nodes: a name, or options."""
     verify: Annotated[VerifySpec | None, BeforeValidator(_switch, VerifySpec | bool | None)] = VerifySpec()
     """Options, or false."""
+    dump: bool = False
+    """Saves the graph after each stage, under `dump/`."""
 
     @field_serializer("optimize", "verify", mode="wrap")
     def _off_is_false(self, stage: SpecModel | None, serialize: SerializerFunctionWrapHandler) -> Any:

@@ -1,0 +1,148 @@
+"""Questions about a stored graph, or about a job's input or result, answered from an index that a worker built."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from functools import lru_cache
+from pathlib import Path
+from typing import Annotated, Any, Generic, TypeVar
+
+from fastapi import APIRouter, Depends, Query, Response
+from fastapi.concurrency import run_in_threadpool
+from pydantic import BaseModel
+
+from graphmill.api import problems
+from graphmill.api.context import Cursor, Limit
+from graphmill.api.derive import GraphSource, InputGraph, ResultGraph, StoredGraph
+from graphmill.engine.formats.graph_json.schema import json_schema
+from graphmill.engine.index.answers import Edge, NodeBrief, NodeDetail, Summary
+from graphmill.engine.index.queries import GraphView
+from graphmill.engine.index.records import load_index
+from graphmill.engine.ordering import OrderKind
+from graphmill.engine.spec import FormatName
+
+router = APIRouter(tags=["queries"])
+
+_INDEXER = "graphmill.engine.index.build:write_index"
+_DOT = "text/vnd.graphviz"
+_Item = TypeVar("_Item")
+_Format = Annotated[FormatName | None, Query(description="The file's format, if it is not to be told by content.")]
+_Nodes = Annotated[list[str], Query(description="A node's name. May be repeated.", examples=[["relu"]])]
+_Pattern = Annotated[str | None, Query(max_length=1000, description="Exact, or a pattern with `*`, `?` and `[...]`.")]
+
+
+class Found(BaseModel, Generic[_Item]):
+    """One page of an answer."""
+
+    items: list[_Item]
+    total: int
+    next_cursor: str | None
+
+
+class _Window:
+    def __init__(self, cursor: Cursor = None, limit: Limit = 1000) -> None:
+        self.start, self.limit = int(cursor or 0), limit
+
+    def of(self, items: Sequence[_Item]) -> Found[_Item]:
+        end = self.start + self.limit
+        cursor = str(end) if end < len(items) else None
+        return Found(items=list(items[self.start : end]), total=len(items), next_cursor=cursor)
+
+
+def _ordering(
+    by: OrderKind = "stable",
+    reverse: Annotated[bool, Query(description="With `bfs` or `dfs`: takes successors last to first.")] = False,
+    input: Annotated[list[str] | None, Query(description="Inputs in the order wanted. May be repeated.")] = None,
+) -> dict[str, Any]:
+    return {"by": by, "reverse": reverse, "inputs": input or ()}
+
+
+_Page = Annotated[_Window, Depends()]
+_Ordering = Annotated[dict[str, Any], Depends(_ordering)]
+
+
+async def view_of(source: GraphSource, format: str | None = None) -> GraphView:
+    path = await source.derive(_INDEXER, format=format)
+    return await run_in_threadpool(_cached_view, path)
+
+
+@lru_cache(maxsize=4)
+def _cached_view(path: Path) -> GraphView:
+    return GraphView(load_index(path))
+
+
+async def _stored(source: StoredGraph, format: _Format = None) -> GraphView:
+    return await view_of(source, format)
+
+
+async def _input(source: InputGraph, format: _Format = None) -> GraphView:
+    return await view_of(source, format)
+
+
+async def _result(source: ResultGraph) -> GraphView:
+    return await view_of(source)
+
+
+def _add_routes(prefix: str, subject: str, source: Callable[..., Awaitable[GraphView]]) -> None:
+    """The same routes for each place that a graph can be in."""
+    the_graph = Depends(source)
+
+    def route(path: str, **options: Any) -> Callable[[Callable[..., Any]], Any]:
+        responses = problems.responses(404, 409) | options.pop("responses", {})
+        return router.get(f"{prefix}/{path}", name=f"{subject}_{path}", responses=responses, **options)
+
+    @route("summary")
+    def summary(graph: GraphView = the_graph) -> Summary:
+        """Counts, ops, inputs, outputs and variables."""
+        return graph.summary()
+
+    @route("node")
+    def node(name: Annotated[str, Query(examples=["relu"])], graph: GraphView = the_graph) -> NodeDetail:
+        """One node with its attributes, types and neighbours."""
+        return graph.node(name)
+
+    @route("nodes")
+    def nodes(
+        page: _Page, op: _Pattern = None, name: _Pattern = None, graph: GraphView = the_graph
+    ) -> Found[NodeBrief]:
+        """Nodes by op and name, in subgraphs too."""
+        return page.of(graph.find(op, name))
+
+    @route("starts")
+    def starts(page: _Page, graph: GraphView = the_graph) -> Found[NodeBrief]:
+        """The nodes of the main graph that wait for no other."""
+        return page.of(graph.starts())
+
+    @route("ancestors")
+    def ancestors(node: _Nodes, page: _Page, graph: GraphView = the_graph) -> Found[NodeBrief]:
+        """All that must finish before any of these nodes."""
+        return page.of(graph.ancestors(*node))
+
+    @route("descendants")
+    def descendants(node: _Nodes, page: _Page, graph: GraphView = the_graph) -> Found[NodeBrief]:
+        """All that must wait for any of these nodes."""
+        return page.of(graph.descendants(*node))
+
+    @route("order")
+    def order(ordering: _Ordering, page: _Page, graph: GraphView = the_graph) -> Found[NodeBrief]:
+        """Every node in a runnable order, with the nodes of each subgraph just after its owner."""
+        return page.of(graph.order(**ordering))
+
+    @route("edges")
+    def edges(ordering: _Ordering, page: _Page, graph: GraphView = the_graph) -> Found[Edge]:
+        """Every edge, in that order of its target: data edges by port, then control edges."""
+        return page.of(graph.edges(**ordering))
+
+    @route("dot", response_class=Response, responses={200: {"content": {_DOT: {"schema": {"type": "string"}}}}})
+    def dot(graph: GraphView = the_graph) -> Response:
+        """The graph for Graphviz, with ports, and with control edges dashed."""
+        return Response(graph.dot(), media_type=_DOT, headers={"X-Content-Type-Options": "nosniff"})
+
+
+_add_routes("/v1/graphs/{graph_id}", "graph", _stored)
+_add_routes("/v1/jobs/{job_id}/input", "input", _input)
+_add_routes("/v1/jobs/{job_id}/result", "result", _result)
+
+
+@router.get("/v1/schemas/graph.json")
+def graph_json_schema() -> dict[str, Any]:
+    """The JSON Schema of graph JSON."""
+    return json_schema()
