@@ -75,7 +75,8 @@ class Value:
         if len(self.uses) != 1:
             return None
         ((node, _),) = self.uses
-        return node if node.graph is self.graph and not node.is_sink else None
+        graph = node.graph
+        return node if graph is not None and graph is self.graph and node is not graph.sink else None
 
     @property
     def is_output(self) -> bool:
@@ -180,9 +181,11 @@ class Node:
     def predecessors(self) -> list[Node]:
         """Nodes of the same graph that must finish first, by data, capture or control edge."""
         graph = self.graph
-        found = {p: None for value in self.reads() if (p := value.producer) is not None and p.graph is graph}
-        found.update(self.after)
-        return list(found)
+        found: dict[Node, None] = {}
+        for value in self.reads() if self.subgraphs else self.inputs:
+            if (producer := value.producer) is not None and producer.graph is graph:
+                found[producer] = None
+        return list(found | self.after if self.after else found)
 
     def successors(self) -> list[Node]:
         """Nodes of the same graph that must wait for it, without the sink."""

@@ -14,7 +14,7 @@ from graphmill.engine.errors import InvalidGraphError
 from graphmill.engine.ir.dtypes import byte_count, dtype_name
 
 Array = NDArray[Any]
-CHUNK_BYTES = 2**20
+CHUNK_BYTES = 2**18  # larger ones are slower: each is mapped afresh, and falls out of the cache
 _FINGERPRINT_BYTES = 256
 
 
@@ -67,11 +67,12 @@ class FileSpan:
 class Tensor:
     """An immutable constant. Subclasses say where its elements are."""
 
-    __slots__ = ("_digest", "dtype", "shape")
+    __slots__ = ("_digest", "_head", "dtype", "shape")
 
     def __init__(self, dtype: str, shape: tuple[int, ...]) -> None:
         self.dtype = dtype
         self.shape = shape
+        self._head: bytes | None = None
         self._digest: bytes | None = None
 
     @staticmethod
@@ -85,8 +86,10 @@ class Tensor:
     def chunks(self, size: int = CHUNK_BYTES) -> Iterator[bytes]:
         """Bytes that are equal exactly when two tensors of one dtype and shape are equal bit for bit."""
         array = self.numpy()
-        data = repr(array.tolist()).encode() if self.dtype == "string" else array.tobytes()
-        return (data[start : start + size] for start in range(0, len(data), size))
+        if self.dtype == "string":
+            return iter([repr(array.tolist()).encode()])
+        flat, step = array.reshape(-1), size // array.itemsize
+        return (flat[start : start + step].tobytes() for start in range(0, flat.size, step))
 
     @property
     def size(self) -> int:
@@ -103,7 +106,9 @@ class Tensor:
 
     def fingerprint(self) -> Hashable:
         """Cheap, and equal for identical tensors. `digest` has the last word."""
-        return self.dtype, self.shape, next(self.chunks(_FINGERPRINT_BYTES), b"")
+        if self._head is None:
+            self._head = next(self.chunks(_FINGERPRINT_BYTES), b"")
+        return self.dtype, self.shape, self._head
 
     def digest(self) -> Hashable:
         """Equal only for tensors that are the same bit for bit, so 0.0 differs from -0.0 and NaN equals itself."""

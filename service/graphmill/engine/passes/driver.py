@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from time import perf_counter
+from typing import Any
 
 from graphmill.engine.errors import GraphmillError
 from graphmill.engine.ir import ONNX, Graph, Model, Node, Value
@@ -18,7 +19,8 @@ from graphmill.engine.spec import JobSpec
 
 _REWRITES_PER_NODE, _REWRITES_ANYWAY = 20, 1000
 _LOOP_WINDOW = 200
-_IDLE_ROUNDS = 10
+_FUTILE_ROUNDS = 10
+"""Rounds that may make edits without leaving a smaller graph."""
 _FEW_READERS = 4
 
 
@@ -62,42 +64,50 @@ class _Driver:
         self.loop_check_at = self.allowance
 
     def run(self) -> None:
-        """Each round runs the whole-graph passes and then the worklist. The last one finds nothing to do."""
+        """Takes the whole-graph passes and the worklist in turn, until none has found anything since the last edit."""
         if self.is_onnx:
             start_inference(self.model, {})
             self.stale.update(self.model.graph.nodes)
-        smallest, idle_rounds, first_round = None, 0, True
-        while True:
-            start = len(self.log.history)
-            nodes = self.run_round()
-            if len(self.log.history) == start and not first_round:
-                return
-            first_round = False  # its passes ran before any shape was inferred
-            smallest, idle_rounds = (nodes, 0) if smallest is None or nodes < smallest else (smallest, idle_rounds + 1)
-            if idle_rounds >= _IDLE_ROUNDS:
-                self.stop_looping(self.log.history[start:])
-
-    def run_round(self) -> int:
         sort_graphs(self.model.graph)
-        for rule in [rule for rule in self.rules if not rule.ops]:
-            for graph in list(self.model.graph.graphs()):
-                if rule in self.rules and graph.root is self.model.graph and self.attempt(rule, graph, None):
-                    graph.reorder(stable(graph))
-        nodes = list(self.model.graph.all_nodes())
-        for member in nodes:
+        passes = [rule for rule in self.rules if not rule.ops]
+        history, smallest, futile_rounds = self.log.history, None, 0
+        began_at: dict[Rule | None, int] = {}  # the history's length when each pass, and the worklist, last began
+        while any(began_at.get(step) != len(history) for step in (*passes, None)):
+            round_start = len(history)
+            for step in (*passes, None):
+                if began_at.get(step) != len(history):
+                    began_at[step] = len(history)
+                    self.run_step(step)
+            if smallest is None:  # only now are the shapes known, which gives the passes more to go on
+                began_at = {None: began_at[None]}
+            size = sum(map(len, self.model.graph.graphs()))
+            smallest, futile_rounds = (
+                (size, 0) if smallest is None or size < smallest else (smallest, futile_rounds + 1)
+            )
+            if futile_rounds >= _FUTILE_ROUNDS:
+                self.stop_looping(history[round_start:])
+
+    def run_step(self, rule: Rule | None) -> None:
+        if rule is None:
+            self.run_worklist()
+            return
+        for graph in list(self.model.graph.graphs()):
+            if rule in self.rules and graph.root is self.model.graph:
+                self.attempt([rule], graph, None)
+
+    def run_worklist(self) -> None:
+        rewrites = len(self.log.history)
+        for member in self.model.graph.all_nodes():
             self.worklist.push(member)
         while (node := self.worklist.pop()) is not None:
-            self.visit(node)
-        return len(nodes)
-
-    def visit(self, node: Node) -> None:
-        if node in self.stale:
-            self.stale.remove(node)
-            for value in infer_node(node, self.model):
-                self.wake_readers(value)
-        for rule in self.rules_for(node):
-            if node.graph is None or self.attempt(rule, node.graph, node):
-                return
+            if node in self.stale:
+                self.stale.remove(node)
+                for value in infer_node(node, self.model):
+                    self.wake_readers(value)
+            if node.graph is not None:
+                self.attempt(self.rules_for(node), node.graph, node)
+        if len(self.log.history) > rewrites:
+            sort_graphs(self.model.graph)
 
     def rules_for(self, node: Node) -> list[Rule]:
         key = (node.domain if self.model.function_of(node) is None else "function", node.op)
@@ -106,34 +116,44 @@ class _Driver:
             self.by_op[key] = [rule for rule in self.rules if op in rule.ops or ANY_OP in rule.ops]
         return self.by_op[key]
 
-    def attempt(self, rule: Rule, graph: Graph, node: Node | None) -> bool:
+    def attempt(self, rules: list[Rule], graph: Graph, node: Node | None) -> None:
+        """Applies the first of these rules that fires. Nearly all decline, so that path is kept short."""
         if len(self.log.history) == self.stop_after:
-            return False
-        rewrite, started, changes = self.rewrite, perf_counter(), 0
-        rewrite.begin(rule.name, graph, node)
-        try:
-            changes = self.call(rule, graph, node)
-        except (MemoryError, OSError, GraphmillError):
-            raise  # the job's trouble, not the rule's
-        except Exception as error:
-            where = f"graph {graph.name!r}" if node is None else f"node {node.name!r}"
-            self.log.failed[rule.name] = f"{type(error).__name__} at {where}: {error}"
-            self.disable([rule.name])
-        if changes:
-            self.requeue_neighbours()
-            self.record(rule, changes)
-        if changes or rewrite.journal.steps:
-            rewrite.end(undo=not changes)
-        self.log.seconds[rule.name] += perf_counter() - started
-        return changes > 0
+            return
+        rewrite, seconds, edits = self.rewrite, self.log.seconds, self.rewrite.journal.steps
+        target, started = graph if node is None else node, perf_counter()
+        rewrite.begin(graph, node)
+        for rule in rules:
+            rewrite.rule_name, changes = rule.name, 0
+            try:
+                if outcome := rule.function(target, rewrite):
+                    changes = self.commit(outcome, graph, node)
+            except (MemoryError, OSError, GraphmillError):
+                raise  # the job's trouble, not the rule's
+            except Exception as error:
+                self.log.failed[rule.name] = f"{type(error).__name__} at {_spelled(target)}: {error}"
+                self.disable([rule.name])
+            if changes:
+                self.requeue_neighbours()
+                self.record(rule, changes)
+            if changes or edits:
+                rewrite.end(undo=not changes)
+                rewrite.begin(graph, node)
+            now = perf_counter()
+            seconds[rule.name] += now - started
+            started = now
+            if changes:
+                return
 
-    def call(self, rule: Rule, graph: Graph, node: Node | None) -> int:
-        outcome = rule.function(graph if node is None else node, self.rewrite)
-        if not outcome:
-            return 0
+    def commit(self, outcome: Any, graph: Graph, node: Node | None) -> int:
+        """The number of changes, or 0 if they do not fit the size budget."""
         if node is not None and outcome is not True:
             self.rewrite.replace(node, [outcome] if isinstance(outcome, Value) else outcome)
-        return (int(outcome) if node is None else 1) if self.rewrite.commit() else 0
+        if not self.rewrite.commit():
+            return 0
+        if node is None:
+            graph.reorder(stable(graph))
+        return int(outcome) if node is None else 1
 
     def record(self, rule: Rule, changes: int) -> None:
         self.log.history.append(rule.name)
@@ -182,3 +202,7 @@ class _Driver:
             self.worklist.push(target)
             if self.is_onnx:
                 self.stale.add(target)
+
+
+def _spelled(target: Graph | Node) -> str:
+    return f"{'graph' if isinstance(target, Graph) else 'node'} {target.name!r}"

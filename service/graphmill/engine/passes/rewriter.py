@@ -41,7 +41,7 @@ class Rewriter:
         self._spill = spill
         self._names = Names.of(model.graph)
         self._budget = spec.optimize.size_budget if spec.optimize else 0
-        self._rule = ""
+        self.rule_name = ""
         self._anchor: Node | None = None
         self._growth = self.pending_growth = self._swept = 0
         self._made: dict[Value, None] = {}
@@ -99,12 +99,12 @@ class Rewriter:
     def set_input(self, node: Node, port: int, value: Value) -> None:
         """Give a node another input with which it computes the same outputs."""
         self.graph.set_input(node, port, value)
-        self.graph.update(node, "changed_by", self._rule)
+        self.graph.update(node, "changed_by", self.rule_name)
 
     def mark(self, target: Node | Value, marks: Any) -> None:
         self.graph.update(target, "marks", marks)
         if node := target if isinstance(target, Node) else target.producer:
-            self.graph.update(node, "changed_by", self._rule)
+            self.graph.update(node, "changed_by", self.rule_name)
 
     def revisit(self, node: Node) -> None:
         """Ask for a node to be offered to the rules again."""
@@ -174,9 +174,9 @@ class Rewriter:
         unread = not node.before and not any(value.uses for value in node.outputs)
         return unread and effect_of(node, self.model) is Effect.PURE
 
-    def begin(self, rule: str, graph: Graph, anchor: Node | None) -> None:
+    def begin(self, graph: Graph, anchor: Node | None) -> None:
         """For the driver."""
-        self._rule, self.graph, self._anchor = rule, graph, anchor
+        self.graph, self._anchor = graph, anchor
 
     def commit(self) -> bool:
         """For the driver. False if the rewrite does not fit the size budget."""
@@ -203,7 +203,7 @@ class Rewriter:
         return self._names.fresh(kind if self._anchor is None else f"{self._anchor.name[:_NAME_STEM]}/{kind}")
 
     def _add(self, node: Node) -> Node:
-        node.changed_by = self._rule
+        node.changed_by = self.rule_name
         self.graph.add(node, beside=self._anchor)
         for leader in list(self._anchor.after) if self._anchor else ():
             self.graph.add_control(leader, node)

@@ -57,6 +57,8 @@ def start_inference(model: Model, sizes: Mapping[str, Sequence[int]]) -> None:
 
 def infer_node(node: Node, model: Model) -> list[Value]:
     """Update a node's outputs, and all within its subgraphs, from its inputs. Returns the outputs that changed."""
+    if node.is_op("Constant"):
+        return []  # a constant's fact is worked out when it is asked for
     try:
         facts = _facts_of(node, model)
     except (ArithmeticError, AttributeError, GraphmillError, LookupError, TypeError, ValueError):
@@ -91,8 +93,6 @@ def _facts_of(node: Node, model: Model) -> Sequence[Fact]:
         return _call_facts(node, model)
     if node.subgraphs:
         return _control_flow_facts(node, model)
-    if node.is_op("Constant"):
-        return [] if node.output.const is None else [constant_fact(node.output.const)]
     function = SHAPE_FUNCTIONS.get(node.op) if node.domain == "" else None
     facts = None if function is None else function(node, model)
     return infer_standard(node, model) if facts is None else [facts] if isinstance(facts, Fact) else facts

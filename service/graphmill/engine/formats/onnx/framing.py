@@ -150,6 +150,8 @@ def _fields(data: bytes | mmap.mmap, position: int, end: int) -> Iterator[tuple[
 
 
 def _read_varint(data: bytes | mmap.mmap, position: int) -> tuple[int, int]:
+    if position < len(data) and (first := data[position]) < 0x80:
+        return first, position + 1
     number = shift = 0
     for byte in data[position : position + 10]:
         number |= (byte & 0x7F) << shift

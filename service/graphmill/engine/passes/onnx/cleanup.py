@@ -22,7 +22,7 @@ def remove_dead_code(graph: Graph, rewrite: Rewriter) -> int:
     return removed + len(unread)
 
 
-@graph_pass(priority=5)
+@graph_pass(priority=15)
 def lift_constants(graph: Graph, rewrite: Rewriter) -> int:
     """Stores Constant nodes as initializers."""
     if rewrite.model.ir_version < 4:
