@@ -6,6 +6,7 @@ from math import prod
 from graphmill.engine.ir import Model, Node, TensorType, Value, is_task
 from graphmill.engine.ir.counting import count_ops
 from graphmill.engine.report.optimize import GraphStats
+from graphmill.engine.shapes.elementwise import BROADCASTING, UNARY
 from graphmill.engine.shapes.planning import Sizes, planning_types
 
 _MOVES_ONLY = {
@@ -13,6 +14,7 @@ _MOVES_ONLY = {
     *("GatherND", "Identity", "If", "Loop", "Pad", "Reshape", "Scan", "Shape", "Size", "Slice", "SpaceToDepth"),
     *("Split", "Squeeze", "Tile", "Transpose", "Unsqueeze", "Cast"),
 }
+_ONE_PER_ELEMENT = {*UNARY, *BROADCASTING} - {"Gelu", "HardSigmoid", "HardSwish"}
 _PER_ELEMENT = {
     **{"BatchNormalization": 2, "Gelu": 5, "HardSigmoid": 3, "HardSwish": 4, "InstanceNormalization": 7},
     **{"LayerNormalization": 7, "LogSoftmax": 5, "RMSNormalization": 4, "Softmax": 5},
@@ -37,9 +39,9 @@ def node_flops(node: Node, types: Mapping[Value, TensorType]) -> int | None:
     if not is_task(node) or not node.outputs or node.is_op(*_MOVES_ONLY):
         return 0
     written = next((types[value].elements for value in node.outputs if value.name or node.domain), None)
-    shapes = [_sizes(types.get(value)) for value in node.inputs]
-    if written is None or node.domain != "":
+    if written is None or node.domain != "" or node.op in _ONE_PER_ELEMENT:
         return written
+    shapes = [_sizes(types.get(value)) for value in node.inputs]
     try:
         return _onnx_flops(node, written, shapes)
     except (IndexError, ZeroDivisionError):  # an input's shape is not known, or does not suit the op

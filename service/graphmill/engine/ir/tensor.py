@@ -29,8 +29,12 @@ class TensorType:
     def elements(self) -> int | None:
         if self.shape is None:
             return None
-        sizes = [dim for dim in self.shape if isinstance(dim, int)]
-        return prod(sizes) if len(sizes) == len(self.shape) else None
+        total = 1
+        for dim in self.shape:
+            if not isinstance(dim, int):
+                return None
+            total *= dim
+        return total
 
     @property
     def is_static(self) -> bool:

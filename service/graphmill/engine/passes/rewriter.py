@@ -89,7 +89,7 @@ class Rewriter:
 
     def can_afford(self, nbytes: int, *freeing: Value) -> bool:
         """Whether new constants would fit the size budget, so that a rule need not compute them to find out."""
-        freed = sum(value.const.nbytes for value in set(freeing) if value.const is not None and len(value.readers) == 1)
+        freed = sum(value.const.nbytes for value in set(freeing) if value.const is not None and _has_one_reader(value))
         return self._growth + self.pending_growth + nbytes - freed <= self._budget
 
     def charge(self, nbytes: int) -> None:
@@ -233,6 +233,12 @@ class Rewriter:
         new.name = old.name
         if new.producer is not None:
             self._heirs.setdefault(new.producer, node.name)
+
+
+def _has_one_reader(value: Value) -> bool:
+    readers = (node for node, _ in value.uses)
+    first = next(readers, None)
+    return all(node is first for node in readers)
 
 
 def _producers_read_by(value: Value) -> list[Node | None]:

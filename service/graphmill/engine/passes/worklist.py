@@ -24,7 +24,7 @@ class Worklist:
         while self._heap:
             node = heappop(self._heap)[2]
             self._queued.remove(node)
-            if _place(node):
+            if node.graph is not None and (node.graph.parent is None or _place(node)):
                 return node
         return None
 

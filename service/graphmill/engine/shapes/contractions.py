@@ -57,21 +57,25 @@ def _geometry(node: Node, axis: int, kernel: Dim) -> tuple[int, Dim, int, int]:
 
 
 def _slid(node: Node, axis: int, size: Dim, kernel: Dim) -> Dim:
+    places = _places(node, axis, size, kernel)
+    return symbol(("window", node.op, axis, size, kernel, str(node.attrs))) if places is None else places
+
+
+def _places(node: Node, axis: int, size: Dim, kernel: Dim) -> Dim | None:
     """How many places a window takes along an axis. Where runtimes differ, we do not say."""
     stride, extent, before, after = _geometry(node, axis, kernel)
-    unknown = symbol(("window", node.op, size, stride, extent, before, after, str(node.attrs)))
     if node.attrs.get("auto_pad", "").startswith("SAME"):
         plain = extent == kernel and not node.attrs.get("ceil_mode")
-        return floor_divide(size + stride - 1, stride) if plain else unknown
+        return floor_divide(size + stride - 1, stride) if plain else None
     room = size + before + after - extent
     if stride == 1:
         return room + 1
     if node.attrs.get("ceil_mode"):
         steps = floor_divide(room + stride - 1, stride)
-        return steps + 1 if at_least(room, 0) and at_least(size + before - 1, steps * stride) else unknown
+        return steps + 1 if at_least(room, 0) and at_least(size + before - 1, steps * stride) else None
     # A pool that is wider than its input still runs in ONNX Runtime, which rounds towards zero.
     fits = node.op.startswith("Conv") or at_least(room, 0, usually=True)
-    return floor_divide(room, stride) + 1 if fits else unknown
+    return floor_divide(room, stride) + 1 if fits else None
 
 
 @infers("ConvTranspose")

@@ -1,21 +1,20 @@
 """What is proved about a value."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from math import prod
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from graphmill.engine.ir import Array, Tensor, Value
-from graphmill.engine.shapes.dims import Dim, broadcast, symbol
+from graphmill.engine.shapes.dims import Dim, Poly, broadcast, symbol
 
 Shape = tuple[Dim, ...]
 TRACKED_DTYPES = frozenset({"int64", "int32", "bool"})
 MAX_TRACKED = 64
 
 
-@dataclass(frozen=True, slots=True)
-class Fact:
+class Fact(NamedTuple):
     """A dtype of None may be any type, and a shape of None any rank."""
 
     dtype: str | None = None
@@ -25,14 +24,12 @@ class Fact:
 
     @property
     def static_shape(self) -> tuple[int, ...] | None:
-        sizes = tuple(dim for dim in self.shape or () if isinstance(dim, int))
-        return sizes if self.shape is not None and len(sizes) == len(self.shape) else None
+        return None if self.shape is None or Poly in map(type, self.shape) else cast("tuple[int, ...]", self.shape)
 
     @property
     def ints(self) -> list[int] | None:
         """The entries, if they are all numbers."""
-        numbers = [entry for entry in self.entries or () if isinstance(entry, int)]
-        return numbers if self.entries is not None and len(numbers) == len(self.entries) else None
+        return None if self.entries is None or Poly in map(type, self.entries) else cast("list[int]", [*self.entries])
 
     def grid(self) -> Array | None:
         """The entries in their shape, as an array of objects."""
@@ -98,7 +95,9 @@ def broadcast_shapes(shapes: Iterable[Shape | None]) -> Shape | None:
     for shape in shapes:
         if shape is None:
             return None
-        if shape != result:
+        if not result:
+            result = shape
+        elif shape and shape != result:
             rank = max(len(result), len(shape))
             result = tuple(map(broadcast, (1,) * (rank - len(result)) + result, (1,) * (rank - len(shape)) + shape))
     return result

@@ -11,7 +11,6 @@ from graphmill.engine.shapes.dims import Dim, forget_symbols, key_of, symbol
 from graphmill.engine.shapes.facts import (
     UNKNOWN,
     Fact,
-    constant_fact,
     fact_of,
     is_trackable,
     own_dim,

@@ -1,6 +1,7 @@
 """Types for planners and reports, where a declared type may stand in for a proof."""
 
 from collections.abc import Mapping, Sequence
+from functools import cache
 
 from graphmill.engine.errors import InvalidSpecError
 from graphmill.engine.ir import ONNX, Model, TensorType, Value
@@ -21,9 +22,12 @@ def planning_types(model: Model, sample_shapes: Sizes | None = None, *, hints: b
     if model.dialect != ONNX:
         return {value: _sampled(value, sample_shapes or {}) for value in values}
     infer_model(model, None if sample_shapes is None else sample_sizes(model, sample_shapes))
-    types = {value: type_of(fact_of(value)) for value in values}
+    types, converted = {}, cache(type_of)
+    for value in values:
+        proved = converted(fact_of(value)) if value.const is None else value.const.type
+        types[value] = _with_hint(proved, value.type) if hints and not (proved.dtype and proved.is_static) else proved
     end_inference(model)
-    return {value: _with_hint(type, value.type) for value, type in types.items()} if hints else types
+    return types
 
 
 def sample_sizes(model: Model, given: Sizes, field: str = "sample_shapes") -> dict[str, list[int]]:

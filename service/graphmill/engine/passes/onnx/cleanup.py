@@ -75,7 +75,7 @@ def merge_common_subexpressions(graph: Graph, rewrite: Rewriter) -> int:
 def _covers(twin: Node, node: Node) -> bool:
     """Whether `twin` makes every output that `node` makes. Two graph outputs stay apart: each needs its own name."""
     return all(
-        (theirs.name or not ours.name) and not (theirs.is_output and ours.is_output)
+        (theirs.name or not ours.name) and not (ours.is_output and theirs.is_output)
         for theirs, ours in zip(twin.outputs, node.outputs, strict=True)
     )
 

@@ -12,6 +12,8 @@ from graphmill.engine.shapes.operands import END, slice_windows
 @rule("*", priority=12)
 def fold_shapes(node: Node, rewrite: Rewriter) -> list[Value | None] | bool | None:
     """Replaces arithmetic on shapes by its result, where that is the same at every size of the dynamic dims."""
+    if len(node.outputs) == 1 and fact_of(node.output).entries is None:
+        return None
     known = [value for value in node.outputs if value.uses and value.const is None and fact_of(value).ints is not None]
     if not known or effect_of(node, rewrite.model) is not Effect.PURE:
         return None
