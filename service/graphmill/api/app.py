@@ -7,7 +7,19 @@ from fastapi import FastAPI
 from fastapi_swagger import patch_fastapi
 from pydantic.json_schema import models_json_schema
 
-from graphmill.api import access, catalog, graphs, jobs, operations, plans, problems, queries, submissions
+from graphmill.api import (
+    access,
+    catalog,
+    dashboard,
+    graphs,
+    jobs,
+    layouts,
+    operations,
+    plans,
+    problems,
+    queries,
+    submissions,
+)
 from graphmill.api.context import Service
 from graphmill.api.requestlog import RequestLog
 from graphmill.documents import JobRequest, Problem
@@ -18,9 +30,11 @@ ROUTERS = [
     plans.router,
     graphs.router,
     queries.router,
+    layouts.router,
     catalog.router,
     access.router,
     operations.router,
+    dashboard.router,
 ]
 
 

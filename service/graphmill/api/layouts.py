@@ -1,0 +1,43 @@
+"""Pictures of graphs. A worker lays one out when it is first asked for, so a job that nobody views pays nothing."""
+
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Query, Response
+from fastapi.responses import FileResponse
+
+from graphmill.api import problems
+from graphmill.api.derive import GraphSource, InputGraph, ResultGraph, StoredGraph
+from graphmill.engine.layout.documents import Grouping, Layout
+from graphmill.engine.spec import FormatName
+
+router = APIRouter(prefix="/v1", tags=["layouts"], responses=problems.responses(404, 409))
+
+_GROUP = Query(description="How a large graph is folded into views. `order` uses runs of the node order alone.")
+_Unpartitioned = Annotated[Literal["scope", "order"], _GROUP]
+
+
+@router.get("/graphs/{graph_id}/layout", response_model=Layout)
+async def graph_layout(
+    graph: StoredGraph, group: _Unpartitioned = "scope", format: FormatName | None = None
+) -> Response:
+    """Boxes and edges to draw, as nested views. Fields at their default are left out."""
+    return await _layout(graph, group, format)
+
+
+@router.get("/jobs/{job_id}/input/layout", response_model=Layout)
+async def input_layout(
+    graph: InputGraph, group: _Unpartitioned = "scope", format: FormatName | None = None
+) -> Response:
+    """The layout of the graph that a job was given."""
+    return await _layout(graph, group, format)
+
+
+@router.get("/jobs/{job_id}/result/layout", response_model=Layout)
+async def result_layout(graph: ResultGraph, group: Annotated[Grouping, _GROUP] = "scope") -> Response:
+    """The layout of a job's result. With `cluster`, the first view is the graph of its partition's clusters."""
+    return await _layout(graph, group)
+
+
+async def _layout(graph: GraphSource, group: Grouping, format: str | None = None) -> Response:
+    path = await graph.derive("graphmill.engine.layout.drawing:write_layout", group=group, format=format)
+    return FileResponse(path, media_type="application/json", headers={"ETag": f'"{path.name}"'})

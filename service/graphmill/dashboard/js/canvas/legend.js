@@ -1,0 +1,11 @@
+import { h } from "../dom.js";
+import { swatch } from "../widgets.js";
+
+const SHOWN = 16;
+
+/** `entries` are [series, text], or [element, text] for a sign that is not a colour. */
+export function legend(entries, hint) {
+  const entry = ([sign, text]) => h("span", sign instanceof Element ? sign : swatch(sign), text);
+  const more = entries.length > SHOWN && h("span", `${entries.length - SHOWN} more`);
+  return [entries.slice(0, SHOWN).map(entry), more, h("span.hint", hint)];
+}

@@ -1,0 +1,44 @@
+const whole = new Intl.NumberFormat("en-US");
+const rounded = new Intl.NumberFormat("en-US", { maximumSignificantDigits: 3 });
+
+export const count = (value) => whole.format(value);
+export const plural = (value, noun) => `${count(value)} ${noun}${value === 1 ? "" : "s"}`;
+
+function scaled(value, step, units) {
+  let unit = 0;
+  while (Math.abs(value) >= 999.5 && unit < units.length - 1) [value, unit] = [value / step, unit + 1];
+  return `${rounded.format(value)} ${units[unit]}`.trim();
+}
+
+export const bytes = (value) => scaled(value, 1024, ["B", "KiB", "MiB", "GiB", "TiB"]);
+export const large = (value) => scaled(value, 1000, ["", "k", "M", "G", "T", "P"]);
+export const micros = (value) => scaled(value, 1000, ["µs", "ms", "s"]);
+export const seconds = (value) =>
+  value < 120 ? micros(value * 1e6) : `${Math.floor(value / 60)} min ${Math.floor(value % 60)} s`;
+export const ratio = (value, base) => (base ? `${(value / base).toFixed(2)}×` : "–");
+
+export function change(before, after) {
+  if (before === after) return "unchanged";
+  const sign = after < before ? "−" : "+";
+  const percent = (100 * Math.abs(after - before)) / before;
+  if (!before || percent < 0.05) return after < before ? "slightly less" : "more";
+  return `${sign}${percent.toFixed(percent < 10 || (percent > 99 && percent < 100) ? 1 : 0)}%`;
+}
+
+export function ago(time) {
+  const elapsed = (Date.now() - new Date(time)) / 1000;
+  if (elapsed < 60) return "just now";
+  if (elapsed < 3600) return `${Math.floor(elapsed / 60)} min ago`;
+  if (elapsed < 86400) return `${Math.floor(elapsed / 3600)} h ago`;
+  return new Date(time).toLocaleDateString(undefined, { dateStyle: "medium" });
+}
+
+export function tensorType({ dtype, shape }) {
+  return `${dtype ?? "?"}${shape ? `[${shape.map((dim) => (dim === null || dim === -1 ? "?" : dim)).join(", ")}]` : ""}`;
+}
+
+/** `sync_us` as "Sync µs". */
+export function words(key) {
+  const text = key.replaceAll("_", " ").replace(/ us$/, " (µs)");
+  return text[0].toUpperCase() + text.slice(1);
+}

@@ -1,0 +1,139 @@
+import { Scene, steppingKeys } from "../canvas/scene.js";
+import { fill, h } from "../dom.js";
+import { plural } from "../format.js";
+import { hrefWith } from "../router.js";
+import { shortName, trail } from "./layout.js";
+import { Minimap } from "./minimap.js";
+import { paintView } from "./paint.js";
+
+const MARGIN = 44;
+const READABLE = 0.95;
+const SMALLEST_FIT = 0.75;
+
+/** Shows one view of a layout. `actions` are choose(item or null), open(item) and up(). */
+export class GraphCanvas {
+  wheelPans = true;
+  view = null;
+  #cameras = new WeakMap();
+  #crumbs = h("nav.overlay.row.wrap.crumbs", { ariaLabel: "Open groups", hidden: true });
+  #cover = h(".empty", { role: "status" });
+
+  constructor(label, actions, signal) {
+    this.choose = actions.choose;
+    this.open = (item) => item && actions.open(item);
+    const inOrder = () => (this.view?.items ?? []).filter((item) => item.kind !== "outside").sort((a, b) => a.y - b.y || a.x - b.x);
+    this.keys = {
+      ...steppingKeys(inOrder, () => this.look?.selected, actions.choose),
+      Enter: () => this.open(this.look?.selected),
+      Backspace: () => this.view?.owner && actions.up(this.view.owner),
+    };
+    this.scene = new Scene(label, this, signal);
+    this.minimap = new Minimap(this.scene);
+    this.element = this.scene.element;
+    this.element.append(this.minimap.element, this.#crumbs, this.#cover);
+  }
+
+  /** Hides the picture behind a message. */
+  cover(...content) {
+    fill(this.#cover, content).hidden = false;
+  }
+
+  show(view, look) {
+    const { scene } = this;
+    const [earlierView, earlierSelection] = [this.view, this.look?.selected];
+    if (earlierView) this.#cameras.set(earlierView, { left: scene.left, top: scene.top, scaleX: scene.scaleX, scaleY: scene.scaleY });
+    Object.assign(this, { view, look });
+    this.#cover.hidden = true;
+    scene.measure();
+    if (view !== earlierView) {
+      scene.hovered = null;
+      if (this.#cameras.has(view)) Object.assign(scene, this.#cameras.get(view));
+      else this.#start();
+      this.#showTrail();
+    }
+    if (look.selected && look.selected !== earlierSelection) this.#reveal(look.selected);
+    if (!view.items.length) this.cover("This graph has no nodes to draw.");
+    scene.redraw();
+  }
+
+  paint(context) {
+    if (!this.view) return;
+    const look = { ...this.look, hovered: this.scene.hovered };
+    paintView(context, this.scene, this.view, look);
+    this.minimap.paint(this.view, look);
+    this.element.dataset.view = this.view.id;
+  }
+
+  fit() {
+    if (this.view) this.#centre(this.view.width / 2, this.view.height / 2, this.#fittingScale());
+  }
+
+  zoom(factor, x, y) {
+    if (!this.view) return;
+    const now = this.scene.scaleX;
+    const allowed = Math.max(Math.min(this.#fittingScale(), 0.3), Math.min(2.5, now * factor)) / now;
+    this.scene.scale(allowed, allowed, x, y);
+  }
+
+  /** Some of the graph always stays on the screen. */
+  constrain() {
+    const { scene, view } = this;
+    if (!view) return;
+    scene.left = Math.max(80 - view.width * scene.scaleX, Math.min(scene.width - 80, scene.left));
+    scene.top = Math.max(80 - view.height * scene.scaleY, Math.min(scene.height - 80, scene.top));
+  }
+
+  at(screenX, screenY) {
+    const { left, top, scaleX } = this.scene;
+    const [x, y, slack] = [(screenX - left) / scaleX, (screenY - top) / scaleX, 2 / scaleX];
+    const under = (item) => Math.abs(item.x - x) <= item.width / 2 + slack && Math.abs(item.y - y) <= item.height / 2 + slack;
+    return this.view?.items.find(under) ?? null;
+  }
+
+  describe(item) {
+    const what = { node: item.op, group: plural(item.size, "node"), outside: "Outside this view" }[item.kind] ?? `Graph ${item.kind}`;
+    const opens = item.opens.length > 0 || item.target;
+    return [item.name, what, this.look.caption(item), opens && "Double-click to open"].filter(Boolean).join("\n");
+  }
+
+  #fittingScale() {
+    const { scene, view } = this;
+    return Math.min(1.1, (scene.width - MARGIN) / (view.width || 1), (scene.height - MARGIN) / (view.height || 1));
+  }
+
+  /** The whole view if it can be read that way, and otherwise its top. */
+  #start() {
+    const { scene, view } = this;
+    if (this.#fittingScale() >= SMALLEST_FIT) return this.fit();
+    const across = (scene.width - 200) / view.width;
+    const scale = Math.max(0.85, Math.min(READABLE, across));
+    const first = view.items.filter((item) => item.y * scale < scene.height).map((item) => item.x).sort((a, b) => a - b);
+    this.#centre(across >= scale ? view.width / 2 : first[first.length >> 1], 0, scale);
+    scene.top = MARGIN * 0.7;
+  }
+
+  #reveal(item) {
+    const { left, top, scaleX, width, height } = this.scene;
+    const [x, y] = [left + item.x * scaleX, top + item.y * scaleX];
+    const inSight = x > 10 && x < width - 10 && y > 10 && y < height - 10;
+    if (!inSight) this.#centre(item.x, item.y, Math.max(scaleX, READABLE));
+  }
+
+  #centre(x, y, scale) {
+    const { scene } = this;
+    Object.assign(scene, { scaleX: scale, scaleY: scale, left: scene.width / 2 - x * scale, top: scene.height / 2 - y * scale });
+  }
+
+  #showTrail() {
+    const views = trail(this.view);
+    const title = (view) => {
+      if (!view.owner) return "Whole graph";
+      return view.owner.kind === "node" ? `${shortName(view.owner.name)}: ${view.title}` : shortName(view.title);
+    };
+    const link = (view) => {
+      const onclick = ({ target }) => (target.href = hrefWith({ view: view.id, item: null }));
+      return [h("a", { href: hrefWith({ view: view.id, item: null }), onclick }, title(view)), h("span.muted", "›")];
+    };
+    fill(this.#crumbs, views.slice(0, -1).map(link), h("strong", title(this.view))).hidden = views.length < 2;
+  }
+}

@@ -1,0 +1,69 @@
+/** The ways to colour nodes. Each has `legend`, [series, text] pairs, and `of(node)`: its series and text, or nothing. */
+import { members } from "./layout.js";
+
+const SERIES = 8;
+const FAMILIES = [
+  [0, "convolution, product", /Conv|MatMul|Gemm|Einsum|Attention|LSTM|GRU|RNN/],
+  [2, "normalize, pool, reduce", /Norm|Pool|Reduce|Softmax|^(Mean|Sum|ArgMax|LRN)$/],
+  [1, "activation", /[Ee]lu|Sigmoid|Tanh|Swish|^(Erf|Clip|Softplus|Mish)$/],
+  [4, "shape and layout", /^(Shape|Size|Rank|Reshape|Transpose|Squeeze|Unsqueeze|Flatten|Expand|Concat|Split|Slice|Gather|Pad|Tile)/],
+  [3, "state", /Var(iable|Handle)|Assign|^Apply/],
+  [5, "control flow", /^(If|Loop|Scan|While|Case|Switch|Merge|PartitionedCall)$/],
+];
+
+export function byOp() {
+  const of = ({ op }) => FAMILIES.filter((family) => family[2].test(op)).map(([series]) => ({ series }))[0];
+  return { legend: FAMILIES, of };
+}
+
+export function byRule({ rules }) {
+  const totals = Map.groupBy(rules.values(), (rule) => rule);
+  const names = [...totals.keys()].sort((a, b) => totals.get(b).length - totals.get(a).length);
+  const series = (rule) => Math.min(names.indexOf(rule), SERIES - 1);
+  const legend = names.slice(0, SERIES).map((rule, at) => [at, at === SERIES - 1 && names.length > SERIES ? "other rules" : rule]);
+  return { legend, of: ({ name }) => rules.has(name) && { series: series(rules.get(name)), text: `Changed by ${rules.get(name)}` } };
+}
+
+/** For the graph as it came. `after` is the result's layout. */
+export function byFate({ rules }, after) {
+  function of({ name }) {
+    if (!after.nodes.has(name)) return { series: 5, text: "Removed or replaced", mark: "removed" };
+    return rules.has(name) && { series: 0, text: `Changed by ${rules.get(name)}` };
+  }
+  return { legend: [[5, "removed or replaced"], [0, "changed"]], of };
+}
+
+export function byPartition({ clusters, job, report }) {
+  const used = new Set(report.partition.clusters.map((cluster) => cluster.kind));
+  const preferred = job.spec.partition.engines?.map((engine) => engine.name) ?? ["static"];
+  const kinds = [...new Set([...preferred.filter((kind) => used.has(kind)), ...used])];
+  function of({ name }) {
+    const cluster = clusters.get(name);
+    return cluster && { series: kinds.indexOf(cluster.kind), text: `Cluster ${cluster.id}, ${cluster.kind}`, mark: `${cluster.kind} ${cluster.id}` };
+  }
+  return { legend: kinds.map((kind, at) => [at, kind]), of, seriesOf: (kind) => kinds.indexOf(kind) };
+}
+
+export function byStream({ tasks, report }) {
+  function of({ name }) {
+    const stream = tasks.get(name)?.stream;
+    return stream !== undefined && { series: stream, text: `Stream ${stream}`, mark: `s${stream}` };
+  }
+  return { legend: report.streams.streams.map(({ id }) => [id, `stream ${id}`]), of };
+}
+
+/** What a canvas needs of a colouring. A group shows its members' colours, each by its share. */
+export function lookOf(colouring) {
+  const known = new WeakMap();
+  function sharesOf(item) {
+    const nodes = item.kind === "group" ? members(item) : item.kind === "node" ? [item] : [];
+    const bySeries = Map.groupBy(nodes.map(colouring.of).filter(Boolean), ({ series }) => series);
+    return [...bySeries].map(([series, found]) => ({ series, share: found.length / nodes.length })).sort((a, b) => b.share - a.share);
+  }
+  const own = (item) => (item.kind === "node" && colouring.of(item)) || {};
+  return {
+    shares: (item) => known.get(item) ?? known.set(item, sharesOf(item)).get(item),
+    mark: (item) => own(item).mark,
+    caption: (item) => own(item).text,
+  };
+}

@@ -1,0 +1,146 @@
+/** Draws one view of a layout. Only what is on the screen is drawn, and text only where it can be read. */
+import { arrowhead, fitText, tag } from "../canvas/draw.js";
+import { palette } from "../canvas/palette.js";
+import { plural } from "../format.js";
+import { shortName } from "./layout.js";
+
+const BEND_REACH = 16;
+const TEXT_SCALE = 0.42;
+const MOST_UNROUTED = 300;
+
+/** `look` has selected and hovered items, shares(item), mark(item) and perhaps edgeLabel(edge). */
+export function paintView(context, scene, view, look) {
+  const scale = scene.scaleX;
+  const [left, top] = [-scene.left / scale, -scene.top / scale];
+  const [right, bottom] = [left + scene.width / scale, top + scene.height / scale];
+  context.translate(scene.left, scene.top);
+  context.scale(scale, scale);
+  const edges = view.edges.filter((edge) => {
+    edge.shape ??= shapeOf(edge);
+    return edge.shape.bottom > top && edge.shape.top < bottom;
+  });
+  paintEdges(context, edges, look, scale);
+  for (const item of view.items) {
+    const visible = item.x + item.width > left && item.x - item.width < right && item.y + 30 > top && item.y - 30 < bottom;
+    if (visible) paintItem(context, item, look, scale);
+  }
+}
+
+function paintEdges(context, edges, look, scale) {
+  const colours = palette();
+  const touches = (edge) => [look.selected, look.hovered].some((item) => item === edge.from || item === edge.to);
+  function stroke(chosen, colour, width, alpha) {
+    Object.assign(context, { strokeStyle: colour, fillStyle: colour, globalAlpha: alpha });
+    context.lineWidth = Math.max(width, (0.6 * width) / scale);
+    for (const { control, shape } of chosen) {
+      context.setLineDash(control ? [5, 4] : []);
+      context.stroke(shape.path);
+      if (scale > 0.3) context.fill(shape.head);
+    }
+    context.setLineDash([]);
+    context.globalAlpha = 1;
+  }
+  stroke(edges.filter((edge) => !edge.bends).slice(0, MOST_UNROUTED), colours.edge, 1, 0.3);
+  stroke(edges.filter((edge) => edge.bends), colours.edge, 1, 1);
+  stroke(edges.filter(touches), colours.accent, 1.8, 1);
+  if (!look.edgeLabel || scale < TEXT_SCALE) return;
+  context.font = `10px ${colours.sans}`;
+  const taken = [];
+  for (const edge of [...edges.filter(touches), ...edges.filter((edge) => edge.bends && !touches(edge))]) {
+    const text = look.edgeLabel(edge);
+    const free = ([x, y]) => taken.every(([otherX, otherY]) => Math.abs(x - otherX) > 46 || Math.abs(y - otherY) > 15);
+    const spot = text && edge.shape.labelSpots.find(free);
+    if (!spot) continue;
+    taken.push(spot);
+    tag(context, text, ...spot, touches(edge) ? colours.accent : colours.muted, colours.page);
+  }
+}
+
+function shapeOf({ from, to, bends, control }) {
+  const way = to.y >= from.y ? 1 : -1;
+  // An edge leaves from the side of the box that it is heading for. Upward and control edges keep clear of the rest.
+  const aside = (way < 0 ? 9 : 0) + (control ? -7 : 0);
+  const port = (item, toward) => item.x + aside + Math.max(-1, Math.min(1, (toward - item.x) / 260)) * (item.width / 2 - 16);
+  const via = bends ?? [];
+  const start = [port(from, via[0]?.[0] ?? to.x), from.y + (way * from.height) / 2];
+  const end = [port(to, via.at(-1)?.[0] ?? from.x), to.y - (way * to.height) / 2];
+  const passes = via.flatMap(([x, y]) => [[x + aside / 2, y - way * BEND_REACH], [x + aside / 2, y + way * BEND_REACH]]);
+  const points = [start, ...passes, [end[0], end[1] - way * 4]];
+  const [path, head, labelSpots] = [new Path2D(), new Path2D(), []];
+  path.moveTo(...start);
+  for (let at = 1; at < points.length; at++) {
+    const [[x1, y1], [x2, y2]] = [points[at - 1], points[at]];
+    if (x1 === x2) path.lineTo(x2, y2);
+    else path.bezierCurveTo(x1, (y1 + y2) / 2, x2, (y1 + y2) / 2, x2, y2);
+    if (at < 5) labelSpots.push([(x1 + x2) / 2, (y1 + y2) / 2]);
+  }
+  if (via.length) labelSpots.push(labelSpots.shift());
+  arrowhead(head, ...end, 0, way, 4.5);
+  return { path, head, labelSpots, top: Math.min(from.y, to.y), bottom: Math.max(from.y, to.y) };
+}
+
+function paintItem(context, item, look, scale) {
+  const colours = palette();
+  const { width, height, kind } = item;
+  const [x, y] = [item.x - width / 2, item.y - height / 2];
+  const shares = look.shares(item);
+  const series = shares.length === 1 && shares[0].share === 1 ? shares[0].series : null;
+  const selected = item === look.selected;
+  if (scale < 0.25) {
+    context.fillStyle = selected ? colours.text : shares.length ? colours.solid(shares[0].series) : colours["line-strong"];
+    context.fillRect(x, y, Math.max(width, 2 / scale), Math.max(height, 1.5 / scale));
+    return;
+  }
+  const boxed = kind === "node" || kind === "group";
+  function box(offset, grow = 0) {
+    context.beginPath();
+    context.roundRect(x + offset - grow, y - offset - grow, width + 2 * grow, height + 2 * grow, (boxed ? 5 : 12) + grow);
+  }
+  context.lineWidth = 1;
+  context.strokeStyle = series === null ? colours[kind === "node" ? "line-strong" : "edge"] : colours.solid(series);
+  context.fillStyle = series !== null ? colours.tint(series) : colours[{ node: "surface", outside: "page" }[kind] ?? "raised"];
+  context.setLineDash(kind === "outside" ? [2, 2] : []);
+  for (const offset of item.opens.length ? [3, 0] : [0]) {
+    box(offset);
+    context.fill();
+    context.stroke();
+  }
+  context.setLineDash([]);
+  if (series === null) paintShares(context, shares, x + 8, y + height - 7, width - 16);
+  if (selected || item === look.hovered) {
+    box(0, 2);
+    context.lineWidth = Math.max(1, 1 / scale) * (selected ? 2 : 1);
+    context.strokeStyle = selected ? colours.text : colours.accent;
+    context.stroke();
+  }
+  if (scale >= TEXT_SCALE) paintText(context, item, look, series === null && shares.length ? -2 : 0);
+}
+
+function paintShares(context, shares, x, y, width) {
+  for (const { series, share } of shares) {
+    context.fillStyle = palette().solid(series);
+    context.fillRect(x, y, share * width, 3);
+    x += share * width;
+  }
+}
+
+function paintText(context, item, look, lift) {
+  const colours = palette();
+  function write(text, font, colour, dy, keepEnd) {
+    Object.assign(context, { font: `${font} ${colours.sans}`, fillStyle: colour, textAlign: "center" });
+    context.fillText(fitText(context, text, item.width - 10, keepEnd), item.x, item.y + dy + lift);
+  }
+  const name = shortName(item.name);
+  if (item.kind === "node" || item.kind === "group") {
+    const [title, note] = item.kind === "node" ? [item.op, name] : [name, plural(item.size, "node")];
+    write(title, "600 12px", colours.text, -6);
+    write(note, "10px", colours.muted, 8, true);
+  } else {
+    write(name, "11px", item.kind === "outside" ? colours.muted : colours.text, 0.5, true);
+  }
+  const mark = look.mark(item);
+  if (mark) {
+    Object.assign(context, { font: `600 9px ${colours.sans}`, fillStyle: colours.muted, textAlign: "right" });
+    context.fillText(fitText(context, mark, item.width / 2), item.x + item.width / 2, item.y - item.height / 2 - (item.opens.length ? 9 : 6));
+  }
+}

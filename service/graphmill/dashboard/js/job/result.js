@@ -1,0 +1,117 @@
+import { artifactPath, get, unlessAborted } from "../api.js";
+import { h } from "../dom.js";
+import { bytes, change, count, large, plural, seconds } from "../format.js";
+import { href } from "../router.js";
+import { bar, card, figure, notice, table } from "../widgets.js";
+import { jobFacts } from "./unfinished.js";
+
+const VERDICTS = {
+  passed: ["good", "✓ Verification passed"],
+  inconclusive: ["warn", "? Verification was inconclusive"],
+  skipped: ["idle", "– Not verified"],
+};
+const FILES = {
+  "model.onnx": "The optimized model",
+  "model.onnx.data": "Its weights: keep them beside it",
+  "graph.json": "The optimized graph",
+  "report.json": "All of this, for programs",
+  "partitioned.onnx": "One model that calls each part",
+  "trace.json": "The timeline, for Perfetto",
+  "ort_streams.json": "The streams, for ONNX Runtime",
+};
+
+export function resultTab({ job, report }, signal) {
+  const { optimize, verification, partition } = report;
+  const stages = Object.entries(report.seconds ?? {}).map(([stage, time]) => `${stage} ${seconds(time)}`);
+  const element = h(
+    ".sheet.stack",
+    verdict(verification),
+    partition?.verification && partition.verification.status !== verification.status && verdict(partition.verification, " for the parts"),
+    troubles(report),
+    optimize && sizes(optimize),
+    h(
+      ".columns",
+      optimize && h(".stack", rules(job, optimize, signal)),
+      h(".stack", downloads(job), optimize?.before && ops(optimize), jobFacts(job, [["Format", report.format], ["Stages", stages.join(", ")]])),
+    ),
+  );
+  return { element };
+}
+
+function verdict({ status, reason, runs = [], max_error }, subject = "") {
+  const [tone, title] = VERDICTS[status] ?? ["idle", status];
+  const sentence = (text) => text[0].toUpperCase() + text.slice(1).replace(/\.?$/, ".");
+  const agreed = status === "passed" && "The result's outputs agree with the original's.";
+  const shapes = (run) => Object.entries(run).map(([name, dims]) => `${name} [${dims.join(", ")}]`).join(", ") || "no inputs";
+  const difference = max_error == null ? "" : `; the largest difference was ${max_error && max_error.toExponential(1)}`;
+  const box = notice(tone, title + subject, reason ? sentence(reason) : agreed);
+  if (runs.length) {
+    box.append(h("details", h("summary", `Compared in ${plural(runs.length, "run")}${difference}`), runs.map((run) => h("p.mono", shapes(run)))));
+  }
+  return box;
+}
+
+function troubles({ optimize, verification }) {
+  const lines = [
+    ...(verification.rolled_back ?? []).map(({ rule, reason }) => `${rule} was rolled back: ${reason}`),
+    ...(verification.untaken_branches ?? []).map((branch) => `No input reached the branch ${branch}, so it was not compared.`),
+    ...Object.entries(optimize?.failed_rules ?? {}).map(([rule, error]) => `${rule} failed and was left out: ${error}`),
+    ...(optimize?.looping_rules ?? []).map((rule) => `${rule} kept firing and was stopped.`),
+  ];
+  return lines.length > 0 && notice("warn", "Worth knowing", ...lines);
+}
+
+function sizes({ nodes_before, nodes_after, before, after }) {
+  const pair = (label, format, from, to, note = "") => figure(label, `${format(from)} → ${format(to)}`, change(from, to) + note);
+  return h(
+    ".card.figures",
+    pair("Nodes", count, nodes_before, nodes_after),
+    before && [
+      pair("Parameters", large, before.parameters, after.parameters),
+      pair("Weight bytes", bytes, before.bytes, after.bytes),
+      before.flops + after.flops > 0 &&
+        pair("FLOPs, estimated", large, before.flops, after.flops, after.unsized_nodes ? `, without ${plural(after.unsized_nodes, "unsized node")}` : ""),
+    ],
+  );
+}
+
+function ops({ before, after }) {
+  const [had, has] = [new Map(Object.entries(before.ops)), new Map(Object.entries(after.ops))];
+  const rows = [...new Set([...had.keys(), ...has.keys()])].map((op) => ({ op, from: had.get(op) ?? 0, to: has.get(op) ?? 0 }));
+  rows.sort((a, b) => Math.abs(b.to - b.from) - Math.abs(a.to - a.from) || b.to - a.to);
+  const most = Math.max(...rows.map((row) => Math.max(row.from, row.to)));
+  const columns = [
+    ["Op", (row) => row.op],
+    ["Before", (row) => count(row.from), ".number"],
+    ["After", (row) => count(row.to), ".number"],
+    ["Change", ({ from, to }) => from !== to && `${to < from ? "−" : "+"}${count(Math.abs(to - from))}`, ".number"],
+    ["", (row) => [bar(row.from / most, "--line-strong"), bar(row.to / most, "--series-0")], ".bars"],
+  ];
+  return card("Ops", `${had.size} kinds before, ${has.size} after`, h(".scroll", { tabIndex: 0 }, table(columns, rows)));
+}
+
+function rules(job, optimize, signal) {
+  const rows = Object.entries(optimize.rules).sort((a, b) => b[1] - a[1]);
+  if (!rows.length) return card("Rules", null, h("p.body.muted", "No rule found anything to change."));
+  const descriptions = new Map(rows.map(([rule]) => [rule, h(".muted")]));
+  const describe = ({ items }) => items.forEach((rule) => descriptions.get(rule.name)?.replaceChildren(rule.description));
+  // The table is whole without descriptions, so a failure to get them is not shown.
+  get("v1/passes", {}, signal).then(describe, unlessAborted(() => {}));
+  const examples = new Map(Object.entries(optimize.changed_nodes ?? {}).map(([node, rule]) => [rule, node]));
+  const name = (rule) =>
+    examples.has(rule) ? h("a.mono", { href: href(`jobs/${job.id}/graph`, { colour: "rule", node: examples.get(rule) }) }, rule) : h("code", rule);
+  const columns = [
+    ["Rule", ([rule]) => [name(rule), descriptions.get(rule)]],
+    ["Fired", ([, times]) => count(times), ".number"],
+  ];
+  return card("Rules that fired", null, table(columns, rows));
+}
+
+function downloads(job) {
+  const names = job.artifacts.toSorted((a, b) => a.includes("/") - b.includes("/"));
+  const columns = [
+    ["File", (name) => h("a.mono", { href: artifactPath(job.id, name), download: "" }, name)],
+    ["", (name) => FILES[name] ?? (name.startsWith("parts/") && "One part, standalone"), ".muted"],
+  ];
+  return card("Downloads", null, h(".scroll", table(columns, names)));
+}

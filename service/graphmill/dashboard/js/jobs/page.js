@@ -1,0 +1,99 @@
+import { get, unlessAborted } from "../api.js";
+import { fill, h, latestOnly, refill } from "../dom.js";
+import { ago, change as percent, count, plural } from "../format.js";
+import { change, href, hrefWith, route } from "../router.js";
+import { session } from "../session.js";
+import { empty, figure, notice, segments, table } from "../widgets.js";
+import { badge, duration, isLive, jobAction, labelChips, STATUSES, statusBadge } from "./parts.js";
+
+const PAGE_SIZE = 25;
+const BUSY_POLL_MS = 700;
+const IDLE_POLL_MS = 2500;
+
+export async function jobsPage(root, signal) {
+  document.title = "Jobs · graphmill";
+  const [farm, statuses, list, trouble] = [h(".stack"), h("div"), h(".stack"), h("div", { hidden: true })];
+  const onchange = () => change({ label: label.value.trim(), cursor: null });
+  const label = h("input", { type: "search", placeholder: "Label, such as branch=main", ariaLabel: "Label", size: 28, onchange });
+  const create = session.can_submit && h("a.button.primary", { href: href("new") }, "New job");
+  fill(root, h(".sheet.stack", h(".row", h("h1.grow", "Jobs"), create), trouble, farm, h(".row.wrap", statuses, label), list));
+
+  let timer, drawn;
+  const refresh = latestOnly(signal, async (signal) => {
+    clearTimeout(timer);
+    let busy = false;
+    try {
+      const { status, label, cursor } = route().query;
+      const query = { status, label, cursor, limit: PAGE_SIZE };
+      const [page, workers] = await Promise.all([get("v1/jobs", query, signal), get("v1/workers", {}, signal)]);
+      busy = page.items.some(isLive);
+      trouble.hidden = true;
+      fill(farm, farmSummary(workers));
+      // Drawing the same rows again would drop the user's text selection.
+      const content = JSON.stringify([query, page, page.items.map((job) => [ago(job.created_at), duration(job)])]);
+      if (content !== drawn) refill(list, jobList(page, query, refresh));
+      drawn = content;
+    } catch (error) {
+      unlessAborted(() => (fill(trouble, notice("warn", "The list is not up to date", error.message)).hidden = false))(error);
+    }
+    if (!signal.aborted) timer = setTimeout(() => document.hidden || refresh(), busy ? BUSY_POLL_MS : IDLE_POLL_MS);
+  });
+
+  function update() {
+    const { query } = route();
+    const options = [["", "all"], ...STATUSES.map((status) => [status, status])];
+    refill(statuses, segments("Status", options, query.status ?? "", (status) => change({ status, cursor: null })));
+    label.value = query.label ?? "";
+    refresh();
+  }
+  window.addEventListener("routechange", update, { signal });
+  document.addEventListener("visibilitychange", refresh, { signal });
+  update();
+}
+
+function farmSummary({ items, queued, running }) {
+  const slots = items.reduce((sum, worker) => sum + worker.slots, 0);
+  const hosts = [...new Set(items.map((worker) => worker.host))];
+  return [
+    h(
+      ".card.figures",
+      figure("Queued", count(queued), "waiting for a slot"),
+      figure("Running", count(running), `of ${plural(slots, "slot")}`),
+      figure("Workers", count(items.length), `on ${plural(hosts.length, "host")}`),
+    ),
+    !items.length && notice("warn", "No worker is running", ["Jobs wait until one starts: ", h("code", "graphmill worker")]),
+  ];
+}
+
+function jobList({ items, next_cursor }, query, refresh) {
+  if (!items.length) return h(".card", query.status || query.label || query.cursor ? noMatch() : welcome());
+  const name = (job) => h("a", { href: href(`jobs/${job.id}`), title: job.name, "data-key": job.id }, job.name);
+  const columns = [
+    ["Model", name, ".clip"],
+    ["Status", (job) => h("span", { title: job.error?.message }, statusBadge(job))],
+    ["Verification", (job) => job.verdict && badge(job.verdict)],
+    ["Labels", (job) => h(".row.wrap", labelChips(job))],
+    ["Nodes", (job) => job.nodes_before !== null && `${count(job.nodes_before)} → ${count(job.nodes_after)}`, ".number"],
+    ["", (job) => job.nodes_before !== job.nodes_after && percent(job.nodes_before, job.nodes_after), ".number.muted"],
+    ["Took", duration, ".number"],
+    ["Submitted", (job) => h("time", { title: new Date(job.created_at).toLocaleString() }, ago(job.created_at)), ".number.muted"],
+    ["", (job) => jobAction(job, refresh, ".small"), ".number"],
+  ];
+  const pager = (text, cursor) => h("a.button", { href: hrefWith({ cursor }), "data-key": text }, text);
+  return [
+    h(".card.jobs", table(columns, items)),
+    h(".row", query.cursor && pager("Newest", null), next_cursor && pager("Older", next_cursor)),
+  ];
+}
+
+const noMatch = () => empty("No jobs match", h("a", { href: href("jobs") }, "Show all jobs"));
+
+function welcome() {
+  const upload = h("a.button", { href: href("new") }, "Upload a model");
+  const example = h("a.button.primary", { href: href("new", { example: 1 }) }, "Try the example model");
+  return empty(
+    "No jobs yet",
+    h("p", "A job optimizes a model and verifies the result. It can also partition it, and plan its streams and memory."),
+    session.can_submit && h(".row", example, upload),
+  );
+}

@@ -1,0 +1,47 @@
+/** What the list and a job's own page both show. */
+import { jobPath, post, unlessAborted } from "../api.js";
+import { h } from "../dom.js";
+import { seconds } from "../format.js";
+import { href } from "../router.js";
+import { session } from "../session.js";
+import { button, toast } from "../widgets.js";
+
+/** A sign as well as a colour, since colour alone is lost on some readers. */
+const LOOKS = {
+  queued: ["idle", "○"],
+  running: ["busy", "◐"],
+  succeeded: ["good", "✓"],
+  failed: ["bad", "✕"],
+  cancelled: ["idle", "–"],
+  passed: ["good", "✓"],
+  inconclusive: ["warn", "?"],
+  skipped: ["idle", "–"],
+};
+export const STATUSES = Object.keys(LOOKS).slice(0, 5);
+
+export const isLive = (job) => job.status === "queued" || job.status === "running";
+
+export function badge(state, text = state) {
+  const [tone, sign] = LOOKS[state] ?? LOOKS.queued;
+  return h(`span.badge.${tone}`, h("span", { ariaHidden: true }, sign), text);
+}
+
+export const statusBadge = (job) => badge(job.status, job.status === "running" && job.stage ? `running: ${job.stage}` : job.status);
+
+export const labelChips = (job) =>
+  job.labels.map((label) => h("a.chip", { href: href("jobs", { label }), "data-key": `${job.id} ${label}` }, label));
+
+export function duration(job) {
+  if (job.cached) return "cached";
+  if (!job.started_at) return "";
+  return seconds(Math.max(0, (job.finished_at ? new Date(job.finished_at) : Date.now()) - new Date(job.started_at)) / 1000);
+}
+
+/** Cancel while it is live, and run again afterwards. */
+export function jobAction(job, oncancel, style = "") {
+  if (!session.can_submit) return null;
+  const key = { "data-key": `${job.id} action` };
+  if (!isLive(job)) return h(`a.button${style}`, { href: href("new", { from: job.id }), ...key }, "Run again…");
+  const cancel = () => post(jobPath(job.id, "/cancel")).then(oncancel, unlessAborted((error) => toast(error.message)));
+  return button("Cancel", cancel, style, key);
+}

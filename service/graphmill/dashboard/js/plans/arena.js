@@ -1,0 +1,70 @@
+import { fitText, line, tag } from "../canvas/draw.js";
+import { palette } from "../canvas/palette.js";
+import { bytes, count } from "../format.js";
+import { shortName } from "../graph/layout.js";
+import { Chart, timeTick } from "./chart.js";
+
+export const [OWN, IN_PLACE] = [0, 1];
+
+/** Each buffer from its first write to its last read, with offset 0 at the bottom. */
+export class Arena extends Chart {
+  inset = { left: 80, top: 26, right: 18, bottom: 44 };
+
+  constructor(plan, signal) {
+    super("Memory arena", signal);
+    this.plan = plan;
+    this.timed = plan.buffers.every((buffer) => buffer.start_us !== null);
+    this.ceiling = (plan.arena_bytes || 1) * 1.08;
+    this.boxes = plan.buffers.map((buffer) => ({
+      node: buffer.producer,
+      buffer,
+      x0: this.timed ? buffer.start_us : buffer.first_step,
+      x1: this.timed ? buffer.end_us : buffer.last_step + 1,
+      y0: this.ceiling - buffer.offset - buffer.bytes,
+      y1: this.ceiling - buffer.offset,
+    }));
+    this.extent = { x: this.boxes.reduce((end, box) => Math.max(end, box.x1), 0) || 1, y: this.ceiling };
+  }
+
+  describe({ buffer }) {
+    const lines = [buffer.tensor, `${bytes(buffer.bytes)} at offset ${count(buffer.offset)}`, `Written by ${buffer.producer}`];
+    return [...lines, ...(buffer.reuses ? [`In place of ${buffer.reuses}`] : [])].join("\n");
+  }
+
+  paintAxes(context) {
+    const { left, top, width, height } = this.plot;
+    if (this.timed) this.paintTimeAxis(context, timeTick);
+    else this.paintTimeAxis(context, (step) => `step ${count(step)}`, 1);
+    const step = 2 ** Math.max(0, Math.ceil(Math.log2(36 / this.scene.scaleY)));
+    const lowest = this.ceiling - (top + height - this.scene.top) / this.scene.scaleY;
+    const exact = step * 100 < lowest;
+    context.textAlign = "right";
+    for (let offset = Math.max(0, Math.ceil(lowest / step - 1e-6)) * step; this.y(this.ceiling - offset) >= top; offset += step) {
+      const y = Math.round(this.y(this.ceiling - offset)) + 0.5;
+      line(context, left - 4, y, left + width, y, palette().line);
+      context.fillText(exact ? count(offset) : bytes(offset), left - 8, y);
+    }
+  }
+
+  paintPlot(context) {
+    const colours = palette();
+    const marked = [];
+    context.textAlign = "left";
+    for (const [box, x, y, width, height] of this.visible()) {
+      const series = box.buffer.reuses ? IN_PLACE : OWN;
+      const roomy = width > 2.5 && height > 2.5;
+      context.fillStyle = roomy ? colours.tint(series) : colours.solid(series);
+      context.fillRect(x, y, width, height);
+      context.strokeStyle = colours.solid(series);
+      if (roomy) context.strokeRect(x + 0.5, y + 0.5, width - 1, height - 1);
+      context.fillStyle = colours.text;
+      if (width > 40 && height > 15) context.fillText(fitText(context, shortName(box.buffer.tensor), width - 8, true), x + 4, y + height / 2);
+      if (box.node === this.selected || box === this.scene.hovered) marked.push([x, y, width, height, box.node === this.selected]);
+    }
+    for (const rectangle of marked) this.outline(context, ...rectangle);
+    const { left, width } = this.plot;
+    const y = this.y(this.ceiling - this.plan.lower_bound_bytes);
+    line(context, left, y, left + width, y, colours.text, [5, 4]);
+    tag(context, `lower bound ${bytes(this.plan.lower_bound_bytes)}`, left + width - 70, y - 10, colours.text, colours.surface);
+  }
+}

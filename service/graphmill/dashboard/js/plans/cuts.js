@@ -1,0 +1,83 @@
+/** The panel beside the cluster graph: why the cuts are there, for the whole or for one cluster. */
+import { artifactPath } from "../api.js";
+import { h } from "../dom.js";
+import { bytes, count, micros, plural } from "../format.js";
+import { nodeLink } from "../job/inspector.js";
+import { change, hrefWith } from "../router.js";
+import { button, facts, section, swatch, table } from "../widgets.js";
+
+const clusterLink = (id) => h("a", { href: hrefWith({ cluster: id, view: null }) }, `cluster ${id}`);
+
+export function cutExplanation({ report }, colouring) {
+  const plan = report.partition;
+  const kind = (name) => h("span.row", swatch(colouring.seriesOf(name)), name);
+  const path = (steps) =>
+    table([["Kind", (step) => kind(step.kind)], ["Op", (step) => step.op], ["Enters at", (step) => nodeLink(step.first, { cluster: null })]], steps);
+  const clusters = [
+    ["Cluster", (cluster) => clusterLink(cluster.id)],
+    ["Kind", (cluster) => kind(cluster.kind)],
+    ["Nodes", (cluster) => count(cluster.nodes.length), ".number"],
+    plan.stages ? ["Time", (stage) => micros(stage.compute_us + stage.transfer_us), ".number"] : ["Weights", (cluster) => bytes(cluster.weight_bytes), ".number"],
+  ];
+  return [
+    plan.unsupported_ops.length > 0 && savings(plan.unsupported_ops),
+    section(
+      "Why this many",
+      plan.lower_bound_reason && h("p", plan.lower_bound_reason[0].toUpperCase() + plan.lower_bound_reason.slice(1)),
+      plan.forcing_path.length > 1 && h(".scroll", path(plan.forcing_path)),
+    ),
+    plan.rival_path.length > 0 && section("And a path that starts with the other kind", h(".scroll", path(plan.rival_path))),
+    section("Clusters, in running order", table(clusters, plan.clusters)),
+  ];
+}
+
+function savings(ops) {
+  const [best] = ops;
+  const saved = ({ parts_saved }) => (parts_saved === null ? "not tried" : count(parts_saved).replace("-", "−"));
+  const advice =
+    best.parts_saved > 0
+      ? ["Supporting ", h("strong", best.op), ` on the first engine would save ${plural(best.parts_saved, "part")}.`]
+      : "No single op is known to save a part.";
+  const columns = [["Op", (row) => row.op], ["Nodes", (row) => count(row.nodes), ".number"], ["Parts saved", saved, ".number"]];
+  return section("Most worth supporting", h("p", advice), h(".scroll.short", table(columns, ops)));
+}
+
+export function clusterDetails({ job, report, reasons }, cluster, node, open) {
+  const plan = report.partition;
+  const close = button("✕", () => change({ cluster: null, node: null }, { replace: true }), ".quiet.small", { ariaLabel: "Close" });
+  const head = h(
+    "section",
+    h(".row", h("h2.grow", `Cluster ${cluster.id}`), close),
+    facts([
+      ["Kind", cluster.kind],
+      ["Nodes", count(cluster.nodes.length)],
+      ["Weights", bytes(cluster.weight_bytes)],
+      cluster.compute_us !== null && ["Simulated", `${micros(cluster.compute_us)}, and ${micros(cluster.transfer_us)} in transfers`],
+      cluster.file && ["File", h("a.mono", { href: artifactPath(job.id, cluster.file), download: "" }, cluster.file)],
+      cluster.nodes.includes(node) && ["Selected node", h("code", node)],
+    ]),
+    h("div", button("Show its nodes in the graph", open, ".small")),
+  );
+  const edges = plan.edges.filter((edge) => edge.source === cluster.id || edge.target === cluster.id);
+  const end = (edge) => (edge.target === cluster.id ? ["from ", clusterLink(edge.source)] : ["to ", clusterLink(edge.target)]);
+  const tensors = (edge) => h("span", { title: edge.tensors.join("\n") }, count(edge.tensors.length));
+  return [
+    head,
+    section("Why it is cut here", whyCut(plan, cluster, reasons)),
+    edges.length > 0 && section("Edges", table([["", end], ["Tensors", tensors, ".number"], ["Bytes", (edge) => bytes(edge.bytes), ".number"]], edges)),
+    section("Nodes", table([["Name", (name) => nodeLink(name)]], cluster.nodes)),
+  ];
+}
+
+function whyCut(plan, cluster, reasons) {
+  if (plan.clusters.length === 1) return h("p", "It is not cut: this is the only cluster.");
+  if (plan.by === "stages") return h("p", "It is one stage of the pipeline. Unless the graph marks its own stages, the cuts keep the slowest one short.");
+  const why = (cluster) => [...Map.groupBy(cluster.nodes.filter((name) => reasons.has(name)), (name) => reasons.get(name))];
+  const list = (groups) =>
+    h("ul", groups.slice(0, 20).map(([reason, [first, ...rest]]) => h("li", h("p", reason), nodeLink(first, { cluster: null }), rest.length > 0 && h("span.muted", ` and ${count(rest.length)} more`))));
+  if (why(cluster).length) return list(why(cluster));
+  const neighbours = plan.edges.flatMap(({ source, target }) => (source === cluster.id ? [target] : target === cluster.id ? [source] : []));
+  const blocking = neighbours.flatMap((id) => why(plan.clusters[id]));
+  if (blocking.length) return [h("p", `It ends where its neighbours cannot be ${cluster.kind}:`), list(blocking)];
+  return h("p", "Its neighbours are of its own kind, so a cap on weights or a stream label keeps them apart.");
+}

@@ -1,0 +1,53 @@
+import { legend } from "../canvas/legend.js";
+import { h } from "../dom.js";
+import { bytes, count, ratio } from "../format.js";
+import { Inspector, nodeLink } from "../job/inspector.js";
+import { figure, table } from "../widgets.js";
+import { Arena, IN_PLACE, OWN } from "./arena.js";
+
+export function memoryTab(data, signal) {
+  const plan = data.report.memory;
+  const [arena, inspector] = [new Arena(plan, signal), new Inspector(data, signal)];
+  const key = legend(
+    [[OWN, "buffer"], [IN_PLACE, "overwrites its input"], [h("span.dashes"), "lower bound"]],
+    `Offset against ${arena.timed ? "simulated time" : "steps"} · scroll to zoom time · Shift+scroll to zoom offsets`,
+  );
+  const below = h(".below", h("h2", "Buffers, largest first"), buffers(plan), unplaced(plan));
+  function update({ node }) {
+    arena.select(node);
+    inspector.showNode(node, "after");
+  }
+  return { element: h(".workbench", h(".bench", summary(plan), arena.element, h(".legend", key), below), inspector.element), update };
+}
+
+function summary(plan) {
+  return h(
+    ".figures",
+    figure("Arena", bytes(plan.arena_bytes), `${ratio(plan.arena_bytes, plan.lower_bound_bytes)} the lower bound`),
+    figure("Lower bound", bytes(plan.lower_bound_bytes), "the most that is live at once"),
+    figure("With no sharing", bytes(plan.total_bytes), `${ratio(plan.total_bytes, plan.arena_bytes)} the arena`),
+    figure("Buffers", count(plan.buffers.length), `aligned to ${bytes(plan.alignment)}`),
+    plan.unknown_size.length > 0 && figure("Of unknown size", count(plan.unknown_size.length), "left out of the arena"),
+  );
+}
+
+const TENSOR = [
+  ["Tensor", (row) => h("code", row.tensor)],
+  ["Written by", (row) => nodeLink(row.producer)],
+];
+
+function buffers(plan) {
+  const columns = [
+    ...TENSOR,
+    ["Size", (buffer) => bytes(buffer.bytes), ".number"],
+    ["Offset", (buffer) => count(buffer.offset), ".number"],
+    ["Steps", (buffer) => `${buffer.first_step}–${buffer.last_step}`, ".number"],
+  ];
+  return table(columns, plan.buffers.toSorted((a, b) => b.bytes - a.bytes));
+}
+
+function unplaced({ unknown_size, in_variables }) {
+  const rows = [...unknown_size, ...in_variables];
+  const why = (row) => (row.variable ? `it lives in the variable ${row.variable}` : "its size is unknown");
+  return rows.length > 0 && [h("h2", "Outside the arena"), table([...TENSOR, ["Why", why]], rows)];
+}

@@ -1,0 +1,116 @@
+import { arrowhead, fitText, line, tag } from "../canvas/draw.js";
+import { palette } from "../canvas/palette.js";
+import { micros } from "../format.js";
+import { shortName } from "../graph/layout.js";
+import { Chart, timeTick } from "./chart.js";
+
+export const [ORDINARY, CRITICAL] = [4, 5];
+const [THINNEST_LANE, THICKEST_LANE] = [26, 72];
+const MOST_WAITS = 400;
+
+/** A lane for each stream, with time across. */
+export class Timeline extends Chart {
+  inset = { left: 96, top: 26, right: 18, bottom: 44 };
+  lanes = [];
+  waits = [];
+
+  constructor(data, signal) {
+    super("Timeline of the streams", signal);
+    this.data = data;
+  }
+
+  /** `graph` is empty for the root graph. */
+  setGraph(graph) {
+    const plan = this.data.report.streams;
+    const tasks = plan.assignments.filter((task) => task.graph === graph);
+    const used = new Set(tasks.map((task) => task.stream));
+    this.lanes = plan.streams.filter((stream) => used.has(stream.id));
+    const laneOf = new Map(this.lanes.map((stream, at) => [stream.id, at]));
+    const boxes = tasks.map((task) => {
+      const lane = laneOf.get(task.stream);
+      return { node: task.node, task, x0: task.start_us, x1: task.end_us, y0: lane + 0.22, y1: lane + 0.78 };
+    });
+    const byNode = new Map(boxes.map((box) => [box.node, box]));
+    this.waits = plan.events.filter((event) => event.graph === graph).map((event) => [byNode.get(event.record_after), byNode.get(event.wait_before)]);
+    this.bound = graph ? null : plan.lower_bound_us;
+    const end = boxes.reduce((end, box) => Math.max(end, box.x1), 0);
+    this.setBoxes(boxes.sort((a, b) => a.x0 - b.x0), { x: end * 1.01 || 1, y: this.lanes.length || 1 });
+  }
+
+  fittingScale() {
+    const { x, y } = super.fittingScale();
+    return { x, y: Math.max(THINNEST_LANE, Math.min(THICKEST_LANE, y)) };
+  }
+
+  constrain() {
+    this.scene.scaleY = this.fittingScale().y;
+    super.constrain();
+  }
+
+  zoom(factor, x, y) {
+    super.zoom(factor, x, y, {});
+  }
+
+  describe({ node, task }) {
+    const time = `${micros(task.end_us - task.start_us)}, from ${micros(task.start_us)}`;
+    return `${node}\n${time}${this.data.critical.has(node) ? "\nOn the critical path" : ""}`;
+  }
+
+  paintAxes(context) {
+    const { left, top, width, height } = this.plot;
+    this.paintTimeAxis(context, timeTick);
+    context.textAlign = "left";
+    this.lanes.forEach(({ id, engine, label }, lane) => {
+      const [middle, bottom, note] = [this.y(lane + 0.5), Math.round(this.y(lane + 1)) + 0.5, label ?? engine];
+      if (middle < top || middle > top + height) return;
+      line(context, 16, bottom, left + width, bottom, palette().line);
+      context.fillStyle = palette().text;
+      context.fillText(`stream ${id}`, 16, middle - (note ? 6 : 0));
+      context.fillStyle = palette().muted;
+      if (note) context.fillText(fitText(context, note, left - 22), 16, middle + 6);
+    });
+    if (this.bound && this.x(this.bound) >= left && this.x(this.bound) <= left + width) {
+      const x = this.x(this.bound);
+      line(context, x, top, x, top + height + 8, palette().text, [5, 4]);
+      tag(context, `lower bound ${micros(this.bound)}`, Math.min(x - 70, left + width - 190), top + height - 10, palette().text, palette().surface);
+    }
+  }
+
+  paintPlot(context) {
+    const colours = palette();
+    const marked = [];
+    context.textAlign = "left";
+    for (const [box, x, y, width, height] of this.visible()) {
+      const series = this.data.critical.has(box.node) ? CRITICAL : ORDINARY;
+      const labelled = width > 36;
+      context.fillStyle = labelled ? colours.tint(series) : colours.solid(series);
+      context.fillRect(x, y, width > 3 ? width - 1 : width, height);
+      if (labelled) {
+        context.strokeStyle = colours.solid(series);
+        context.strokeRect(x + 0.5, y + 0.5, width - 2, height - 1);
+        context.fillStyle = colours.text;
+        context.fillText(fitText(context, shortName(box.node), width - 9, true), x + 5, y + height / 2);
+      }
+      if (box.node === this.selected || box === this.scene.hovered) marked.push([x, y, width, height, box.node === this.selected]);
+    }
+    this.#paintWaits(context);
+    for (const rectangle of marked) this.outline(context, ...rectangle);
+  }
+
+  /** Too many waits at once would hide the tasks, so then only the selected node's are drawn. */
+  #paintWaits(context) {
+    const inSight = this.waits.filter(([from, to]) => this.x(to.x0) > this.inset.left && this.x(from.x1) < this.scene.width);
+    const own = inSight.filter((ends) => ends.some((box) => box.node === this.selected || box === this.scene.hovered));
+    for (const [waits, colour, alpha] of [[inSight.length > MOST_WAITS ? [] : inSight, palette().muted, 0.7], [own, palette().text, 1]]) {
+      Object.assign(context, { strokeStyle: colour, fillStyle: colour, globalAlpha: alpha });
+      for (const [from, to] of waits) {
+        const down = to.y0 > from.y0;
+        const [x1, y1, x2, y2] = [this.x(from.x1), this.y(down ? from.y1 : from.y0), this.x(to.x0), this.y(down ? to.y0 : to.y1)];
+        line(context, x1, y1, x2, y2, colour);
+        const head = new Path2D();
+        arrowhead(head, x2, y2, x2 - x1, y2 - y1, 4);
+        context.fill(head);
+      }
+    }
+  }
+}

@@ -1,0 +1,30 @@
+/** The same job as shell commands. */
+import { session } from "../session.js";
+
+const quote = (text) => (/^[\w@%+=:,./-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`);
+const join = (lines) => lines.filter(Boolean).join(" \\\n  ");
+const address = (path) => new URL(path, document.baseURI).href;
+
+/** curl gives commas and semicolons in a file's name a meaning, unless the name is in double quotes. */
+const curlFile = (name) => (/^[\w.+-]+$/.test(name) && name !== "-" ? name : `"./${name.replace(/["\\]/g, "\\$&")}"`);
+
+/** `files` and `fields` are [form field, text] pairs. */
+export function curlCommand(files, fields) {
+  return join([
+    `curl ${quote(address("v1/jobs?wait=600"))}`,
+    session.tokens_required && '-H "Authorization: Bearer $GRAPHMILL_TOKEN"',
+    ...files.map(([field, name]) => `-F ${quote(`${field}=@${curlFile(name)}`)}`),
+    ...fields.map(([field, text]) => `--form-string ${quote(`${field}=${text}`)}`),
+  ]);
+}
+
+/** It finds external data beside the model, and its token in GRAPHMILL_TOKEN. */
+export function graphmillCommand(model, files, fields) {
+  const flags = [...files, ...fields].filter(([field]) => ["profile", "samples", "spec", "label", "priority"].includes(field));
+  return join([
+    `graphmill submit ${quote(model.startsWith("-") ? `./${model}` : model)}`,
+    `--url ${quote(address(".").slice(0, -1))}`,
+    ...flags.map(([field, text]) => `--${field} ${quote(text)}`),
+    "-o out",
+  ]);
+}
