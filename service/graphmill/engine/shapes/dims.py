@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterable
 from contextvars import ContextVar
 from itertools import count
 
-_MAX_TERMS, _MAX_DEGREE = 32, 8
+_MAX_TERMS, _MAX_DEGREE, _MAX_MEMBERS = 32, 8, 8
 
 
 class Symbol:
@@ -50,7 +50,7 @@ class Poly:
         terms = dict(self.terms)
         for monomial, factor in terms_of(other).items():
             terms[monomial] = terms.get(monomial, 0) + factor
-        return from_terms(terms)
+        return _abridged(from_terms(terms))
 
     def __mul__(self, other: Dim) -> Dim:
         terms: Terms = {}
@@ -104,6 +104,13 @@ def symbol(key: tuple[Hashable, ...], low: int | None = 0, usual_low: int | None
     if key not in table:
         table[key] = Symbol(key, low, low if usual_low is None else usual_low)
     return Poly({(table[key],): 1})
+
+
+def _abridged(dim: Dim) -> Dim:
+    """One symbol for a long sum, so that a Concat of many parts does not cost their square."""
+    if isinstance(dim, int) or len(dim.terms) <= _MAX_TERMS:
+        return dim
+    return symbol(("sum", dim), lower_bound(dim), lower_bound(dim, usually=True))
 
 
 def forget_symbols() -> None:
@@ -232,6 +239,8 @@ def broadcast(first: Dim, second: Dim) -> Dim:
     if isinstance(first, int) or isinstance(second, int):
         return first if isinstance(first, int) else second
     members = {*_operands(first, "broadcast"), *_operands(second, "broadcast")}
+    if len(members) > _MAX_MEMBERS:
+        members = {first, second}
     members = {dim for dim in members if not _is_capped_member(dim, members)}
     if len(members) == 1:
         return members.pop()

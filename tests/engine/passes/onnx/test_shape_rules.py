@@ -110,3 +110,10 @@ def test_a_transpose_of_merged_axes_needs_no_reshapes(back, fused):
     body = "t = Concat<axis=0>(m1, d, c3)  m = Reshape(x, t)  p = Transpose<perm=[0,2,1]>(m)"
     result = run(f"{body}  u = Concat<axis=0>({back})  y = Reshape(p, u)", 4, shape="B,2,4,3")
     assert (result.ops == ["Transpose"]) == fused
+
+
+def test_only_annotations_that_are_proved_wrong_are_dropped():
+    declared = "float[1,4] stale, float[N,4] right, int64[2,3] unproved"
+    body = "stale = Sin(x)  right = Cos(stale)  unproved = NonZero(right)  y = Neg(unproved)"
+    result = optimized(f"g (float[N,4] x) => (int64[2,?] y) <{declared}> {{ {body} }}")
+    assert [info.name for info in result.model.graph.value_info] == ["right", "unproved"]

@@ -1,9 +1,10 @@
 """Computes each size that a graph needs once."""
 
-from graphmill.engine.ir import Graph, Node, Value
+from graphmill.engine.ir import Graph, Node, TensorType, Value
 from graphmill.engine.passes import Rewriter, graph_pass
 from graphmill.engine.passes.onnx.shape_builder import ShapeBuilder
-from graphmill.engine.shapes import Fact, fact_of
+from graphmill.engine.shapes import Dim, Fact, fact_of
+from graphmill.engine.shapes.dims import terms_of
 
 _ARITHMETIC = (
     *("Abs", "Add", "And", "Cast", "Concat", "Div", "Equal", "Expand", "Flatten", "Gather", "Greater", "Identity"),
@@ -55,7 +56,8 @@ def rebuild_shapes(graph: Graph, rewrite: Rewriter) -> int:
 
 
 def _note(builder: ShapeBuilder, value: Value) -> None:
-    if value.const is None and value.name:
+    # A runtime that believes a declared size would fold a Shape of this value to it.
+    if value.const is None and value.name and not _declared_sizes_in_doubt(value):
         builder.note_tensor(value)
         builder.note_entries(value)
 
@@ -78,3 +80,30 @@ def _rebuild_inputs(node: Node, replaceable: set[Value], builder: ShapeBuilder, 
         ):
             replaceable.remove(value)
             _rebuild_inputs(source, replaceable, builder, rewrite)
+
+
+@graph_pass(priority=28)
+def drop_stale_annotations(graph: Graph, rewrite: Rewriter) -> int:
+    """Removes declared inner shapes that are proved wrong, as after an input was made dynamic by hand."""
+    stale = [
+        value
+        for node in graph.nodes
+        for value in node.outputs
+        if value.source is not None and any(map(_is_decided, _declared_sizes_in_doubt(value))) and not value.is_output
+    ]
+    for value in stale:
+        graph.update(value, "source", None)
+        graph.update(value, "type", TensorType())
+    return len(stale)
+
+
+def _declared_sizes_in_doubt(value: Value) -> list[Dim]:
+    """The inferred dims for which a value declares a size that is not proved."""
+    declared, shape = value.type.shape, fact_of(value).shape
+    if declared is None or shape is None:
+        return []
+    return [dim for size, dim in zip(declared, shape, strict=False) if isinstance(size, int) and size != dim]
+
+
+def _is_decided(dim: Dim) -> bool:
+    return all(item.key[0] == "input" for monomial in terms_of(dim) for item in monomial)
