@@ -32,8 +32,8 @@ def read_samples(path: Path, model: Model, limits: Limits, dropped: frozenset[st
     inputs = {value.name: value for value in model.graph.inputs}
     known = [*inputs, *sorted(dropped)]
     groups: dict[str, dict[str, Array]] = {}
-    for key, array in _by_position(_read_arrays(path, limits), model).items():
-        group, name = _split(key, known)
+    for key, array in _by_position(read_arrays(path, limits), model).items():
+        group, name = split_key(key, known)
         if name in inputs:
             groups.setdefault(group, {})[name] = array
     if len(groups) > MAX_SAMPLES:
@@ -44,7 +44,7 @@ def read_samples(path: Path, model: Model, limits: Limits, dropped: frozenset[st
     ]
 
 
-def _read_arrays(path: Path, limits: Limits) -> dict[str, Array]:
+def read_arrays(path: Path, limits: Limits) -> dict[str, Array]:
     try:
         with zipfile.ZipFile(path) as archive:
             members = [member for member in archive.infolist() if _is_content(member)]
@@ -91,7 +91,7 @@ def _by_position(arrays: dict[str, Array], model: Model) -> dict[str, Array]:
     return arrays
 
 
-def _split(key: str, names: list[str]) -> tuple[str, str]:
+def split_key(key: str, names: list[str]) -> tuple[str, str]:
     group, _, name = key.partition("/")
     if key in names:
         return "", key

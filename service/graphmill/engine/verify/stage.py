@@ -12,6 +12,7 @@ from graphmill.engine.report.verification import RolledBack, VerificationReport
 from graphmill.engine.spec import JobSpec
 from graphmill.engine.verify.equivalence import Checker, MismatchError
 from graphmill.engine.verify.reference import UnverifiableError, run_original
+from graphmill.engine.verify.stateful.checker import StatefulChecker
 
 Transform = Callable[[Job, Model, JobSpec, int | None], Optimized]
 
@@ -20,10 +21,8 @@ def verify(
     job: Job, result: Optimized, saved: list[Path], transform: Transform
 ) -> tuple[Optimized, VerificationReport]:
     """The result that stands, which is also what the job's artifacts now hold, and the verdict on it."""
-    if result.model.dialect != ONNX:
-        return result, VerificationReport(status="skipped", reason="only ONNX models can be run")
     try:
-        checker = Checker(run_original(job))
+        checker = Checker(run_original(job)) if result.model.dialect == ONNX else StatefulChecker(job, result.model)
     except UnverifiableError as error:
         return result, VerificationReport(status="skipped", reason=str(error))
     spec = job.spec
@@ -42,7 +41,7 @@ def verify(
 
 
 def _culprit(
-    job: Job, spec: JobSpec, transform: Transform, checker: Checker, history: list[str], mismatch: str
+    job: Job, spec: JobSpec, transform: Transform, checker: Checker | StatefulChecker, history: list[str], mismatch: str
 ) -> RolledBack:
     """Bisects the history for a rewrite with a right model before it and a wrong one after."""
 

@@ -1,0 +1,155 @@
+"""Compares a stateful result with its original: outputs and final variable values, under several legal orders."""
+
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from graphmill.engine.context import Job
+from graphmill.engine.ir import Graph, Model, Value, ops
+from graphmill.engine.ir.aliases import Aliases
+from graphmill.engine.races import find_races
+from graphmill.engine.report.state import Race
+from graphmill.engine.report.verification import VerificationReport
+from graphmill.engine.stateful_interface import apply_interface, sized_values
+from graphmill.engine.verify.compare import gaps, is_informative
+from graphmill.engine.verify.equivalence import MismatchError
+from graphmill.engine.verify.reference import UnverifiableError
+from graphmill.engine.verify.stateful.feeds import Feed, guesses, read_samples
+from graphmill.engine.verify.stateful.interpreter import (
+    Order,
+    Outcome,
+    RunError,
+    interpret,
+    random_order,
+    stored_order,
+    unknown_ops,
+)
+
+_OPS_NAMED = 8
+_LARGE_GRAPH = 5000
+_RANDOM_ORDERS = 3
+
+
+class StatefulChecker:
+    """Raises UnverifiableError if the original cannot be run. Given the result, it can tell so without loading that."""
+
+    def __init__(self, job: Job, result: Model | None = None) -> None:
+        if result is not None:
+            _require_known_ops(result.graph)
+        original = job.load()
+        samples = read_samples(job.files.samples, original.graph, job.limits) if job.files.samples else []
+        sizes = sized_values(original.graph, job.spec.sample_shapes, "sample_shapes", inputs_only=False)
+        apply_interface(original, job.spec)
+        _require_known_ops(original.graph)
+        self._graph, self._spec, self._max_bytes = original.graph, job.spec.verify, job.limits.sample_bytes
+        self._races = find_races(self._graph).races
+        self._unsafe = _unsafe_marks(self._graph)
+        self._samples = len(samples)
+        named = {value.name: shape for value, shape in sizes.items()}
+        self._cases = [self._first_case(named, given) for given in samples]
+        if self._spec is None or self._spec.generate:
+            self._cases.append(case := self._first_case(named, {}))
+            with suppress(RunError):
+                self._cases.append(self._case(replace(case[0], seed=1)))
+        if not self._cases:
+            raise UnverifiableError("no samples were uploaded, and the spec turns generated inputs off")
+
+    def check(self, model: Model, path: Path | None = None) -> VerificationReport:
+        """Raises MismatchError if a model in runnable order differs from an original that has no races."""
+        races = find_races(model.graph).races
+        if races and not self._races:
+            raise MismatchError(f"{races[0].write!r} and {races[0].other!r} are no longer ordered")
+        try:
+            error = max(self._compare(model.graph, number) for number in range(len(self._cases)))
+        except MismatchError:
+            if not self._races:
+                raise
+            error, races = None, self._races
+        reason = self._doubt(races)
+        inputs = [node.output for node in self._graph.nodes if node.op in ops.INPUTS and node.outputs]
+        return VerificationReport(
+            status="inconclusive" if reason else "passed",
+            reason=reason,
+            runs=[{value.name: list(feed.shape_of(value)) for value in inputs} for feed, _ in self._cases],
+            samples=self._samples,
+            max_error=error,
+        )
+
+    def _first_case(self, sizes: dict[str, tuple[int, ...]], given: dict[str, Any]) -> tuple[Feed, dict[str, Any]]:
+        errors = []
+        for feed in guesses(self._graph, sizes, self._max_bytes):
+            try:
+                return self._case(replace(feed, given=given))
+            except RunError as error:
+                errors.append(error)
+        raise UnverifiableError(
+            f"the original does not run on {'a sample' if given else 'generated inputs'}: {errors[0]}"
+        )
+
+    def _case(self, feed: Feed) -> tuple[Feed, dict[str, Any]]:
+        return feed, _named(interpret(self._graph, feed, reuses=lambda value: False, max_bytes=self._max_bytes))
+
+    def _compare(self, graph: Graph, number: int) -> float:
+        """The largest error of one case, over the orders tried."""
+        feed, expected = self._cases[number]
+        orders: list[Order] = [
+            stored_order,
+            *(random_order(number * _RANDOM_ORDERS + n) for n in range(_RANDOM_ORDERS)),
+        ]
+        largest = 0.0
+        for order in orders if len(graph) < _LARGE_GRAPH else [orders[number % 2]]:
+            try:
+                actual = _named(interpret(graph, feed, order, reuses=self._may_reuse, max_bytes=self._max_bytes))
+            except RunError as error:
+                raise MismatchError(f"the result does not run: {error}") from None
+            if extra := [name for name in actual if name not in expected]:
+                raise MismatchError(f"only the result has {extra[0]}")
+            for gap in gaps(expected, actual, self._spec).values():
+                if gap.fault:
+                    raise MismatchError(gap.fault)
+                largest = max(largest, gap.absolute)
+        return largest
+
+    def _may_reuse(self, value: Value) -> bool:
+        return value.name not in self._unsafe
+
+    def _doubt(self, races: list[Race]) -> str | None:
+        if races:
+            race = races[0]
+            return (
+                f"what the graph computes can depend on the order in which it runs: {race.write!r} writes "
+                f"{race.variable!r} unordered with {race.other!r}; see `state.races`"
+            )
+        names = dict.fromkeys(name for _, results in self._cases for name in results)
+        if not names:
+            return "the graph gives no value and writes no variable, so there is nothing to compare"
+        blank = (name for name in names if not any(is_informative(results.get(name)) for _, results in self._cases))
+        return next((f"{name} was empty, dead or not finite in every run" for name in blank), None)
+
+
+def _require_known_ops(root: Graph) -> None:
+    if unknown := unknown_ops(root):
+        more = f" and {len(unknown) - _OPS_NAMED} more" if len(unknown) > _OPS_NAMED else ""
+        raise UnverifiableError(f"the reference interpreter does not know {', '.join(unknown[:_OPS_NAMED])}{more}")
+
+
+def _unsafe_marks(root: Graph) -> set[str]:
+    """An in-place mark is a permission. Where the file gives one that no runtime could use, we do not use it either."""
+    marked = [
+        (node, value) for node in root.all_nodes() for value in node.outputs if value.marks.inplace_input is not None
+    ]
+    if not marked:
+        return set()
+    aliases, sources = Aliases(root), ((node, v, node.input(v.marks.inplace_input or 0)) for node, v in marked)
+    return {
+        value.name
+        for node, value, source in sources
+        if source.sole_reader is not node or not aliases.owns_buffer(source) or source.marks.assign_var_name
+    }
+
+
+def _named(outcome: Outcome) -> dict[str, Any]:
+    """Outputs go by place, since a variable may take over an Assign's."""
+    outputs = {f"output {place}": array for place, array in enumerate(outcome.outputs)}
+    return outputs | {f"variable {name}": array for name, array in outcome.variables.items()}

@@ -1,0 +1,82 @@
+"""What the interpreter is given for inputs and variables."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from math import prod
+from pathlib import Path
+
+import numpy as np
+
+from graphmill.engine.errors import InvalidSpecError, LimitExceededError
+from graphmill.engine.formats.graph_json.values import admits
+from graphmill.engine.ir import Array, Graph, Node, Value, ops
+from graphmill.engine.ir.dtypes import NATIVE
+from graphmill.engine.job import Limits
+from graphmill.engine.verify.samples import MAX_SAMPLES, read_arrays, split_key
+from graphmill.engine.verify.stateful.interpreter import generator_for
+
+_COMMON_SIZES = 3
+
+
+@dataclass
+class Feed:
+    """The same for one name in every version of a graph."""
+
+    sizes: Mapping[str, tuple[int, ...]]
+    """Shapes from the spec, by value."""
+    dim: int
+    """Stands for each unknown dim."""
+    shape: tuple[int, ...]
+    """Stands for each unknown rank."""
+    max_bytes: int
+    seed: int = 0
+    """With an odd one all numbers are positive, so that roots and logarithms show something."""
+    given: Mapping[str, Array] = field(default_factory=dict)
+
+    def __call__(self, node: Node) -> Array:
+        if node.name in self.given:
+            return self.given[node.name]
+        shape, dtype = self.shape_of(node.output), node.output.type.dtype or "float32"
+        if dtype not in NATIVE or prod(shape) * 8 > self.max_bytes:
+            raise ValueError(f"no {dtype} tensor of shape {list(shape)} can be generated")
+        generator = generator_for(ops.variable_key(node), self.seed)
+        if dtype == "bool":
+            return np.full(shape, self.seed % 2 == 0) if prod(shape) == 1 else np.asarray(generator.random(shape) < 0.5)
+        if "int" in dtype:
+            return np.asarray(generator.integers(1, 5, shape), dtype)
+        return np.asarray(generator.uniform(0.1 if self.seed % 2 else -1, 1, shape), dtype)
+
+    def shape_of(self, value: Value) -> tuple[int, ...]:
+        if value.producer is not None and value.producer.name in self.given:
+            return self.given[value.producer.name].shape
+        if value.name in self.sizes or value.type.shape is None:
+            return self.sizes.get(value.name, self.shape)
+        return tuple(dim if isinstance(dim, int) else self.dim for dim in value.type.shape)
+
+
+def guesses(root: Graph, sizes: Mapping[str, tuple[int, ...]], max_bytes: int) -> Iterator[Feed]:
+    """Feeds to try in turn. What the graph leaves open is likely to be a size that it declares elsewhere."""
+    values = [value for node in root.all_nodes() for value in node.outputs if value.const is None]
+    static = Counter(tuple(d for d in v.type.shape or () if isinstance(d, int)) for v in values if v.type.is_static)
+    shapes = [shape for shape, _ in static.most_common(_COMMON_SIZES)]
+    dims = dict.fromkeys([2, *(shape[0] for shape in shapes if shape), 1])
+    supplied = [v for v in values if v.producer and v.producer.op in ops.TASKLESS and v.name not in sizes]
+    for dim in dims if any(not v.type.is_static for v in supplied) else [2]:
+        for shape in [*shapes, (dim, dim), ()] if any(v.type.shape is None for v in supplied) else [()]:
+            yield Feed(sizes, dim, shape, max_bytes)
+
+
+def read_samples(path: Path, root: Graph, limits: Limits) -> list[dict[str, Array]]:
+    """Arrays named like input and variable nodes, or `<sample>/<name>` for several runs."""
+    nodes = {node.name: node for node in root.nodes if node.op in ops.INPUTS | ops.VARIABLES and node.outputs}
+    samples: dict[str, dict[str, Array]] = {}
+    for key, array in read_arrays(path, limits).items():
+        sample, name = split_key(key.removesuffix(":0") if key not in nodes else key, list(nodes))
+        declared = nodes[name].output.type
+        if not admits(declared, array.shape) or array.dtype.kind not in "biuf":
+            raise InvalidSpecError(f"samples: {array.dtype.name}{list(array.shape)} does not fit {name!r}")
+        samples.setdefault(sample, {})[name] = array.astype(declared.dtype) if declared.dtype in NATIVE else array
+    if len(samples) > MAX_SAMPLES:
+        raise LimitExceededError(f"samples: {len(samples):,} samples are past the limit of {MAX_SAMPLES}")
+    return list(samples.values())

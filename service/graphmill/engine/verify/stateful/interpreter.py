@@ -1,0 +1,246 @@
+"""Runs a stateful graph one node at a time, with buffers that are shared and overwritten as a runtime's would be."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from math import prod
+from random import Random
+from zlib import crc32
+
+import numpy as np
+
+from graphmill.engine.formats.graph_json.values import admits
+from graphmill.engine.ir import Array, Graph, Node, Value, ops
+from graphmill.engine.ir.aliases import variable_keys
+from graphmill.engine.ir.node import ABSENT
+from graphmill.engine.verify.stateful import kernels
+
+Supply = Callable[[Node], Array]
+"""The elements of an input, of a variable before the run, or of a Const that has no value."""
+Order = Callable[[Graph], list[Node]]
+
+_COPIES = ("Identity", "StopGradient", "PreventGradient", "Snapshot")
+_BRANCHES = ("If", "StatelessIf")
+_KNOWN = frozenset(
+    {*ops.TASKLESS, *_COPIES, "NoOp", "Switch", "RefSwitch", "Merge", "RefMerge", *kernels.ELEMENTWISE}
+    | {*kernels.BROADCASTING, *kernels.WITH_ATTRIBUTES, *kernels.VIEWS, *kernels.UPDATES, *kernels.RANDOM}
+)
+_WIDEST_ELEMENT = 8
+
+
+class RunError(Exception):
+    """A node cannot be computed on these inputs."""
+
+
+@dataclass(slots=True, eq=False)
+class _Buffer:
+    elements: Array
+    variable: str | None = None
+
+
+@dataclass(slots=True, eq=False)
+class _Reference:
+    buffer: _Buffer
+    shape: tuple[int, ...] | None = None
+    """Set for a view."""
+
+    def read(self) -> Array:
+        return self.buffer.elements if self.shape is None else self.buffer.elements.reshape(self.shape)
+
+
+_Live = _Reference | None
+"""None is the dead output of a Switch, and of all that follows it."""
+
+
+@dataclass
+class Outcome:
+    outputs: list[Array | None]
+    variables: dict[str, Array]
+    """The final values of those that were written."""
+
+
+def unknown_ops(root: Graph) -> list[str]:
+    def is_known(node: Node) -> bool:
+        if node.subgraphs:
+            return len(node.subgraphs) == (1 if node.op in ops.CALLS else 2 if node.op in _BRANCHES else 0)
+        return node.op in _KNOWN
+
+    return sorted({node.op for node in root.all_nodes() if not is_known(node)})
+
+
+def stored_order(graph: Graph) -> list[Node]:
+    return graph.nodes
+
+
+def random_order(seed: int) -> Order:
+    """Any legal order, the same one each time."""
+    random = Random(seed)
+
+    def order(graph: Graph) -> list[Node]:
+        waiting = {node: len(node.predecessors()) for node in graph.nodes}
+        ready, done = [node for node, count in waiting.items() if not count], []
+        while ready:
+            place = random.randrange(len(ready))
+            ready[place], ready[-1] = ready[-1], ready[place]
+            done.append(node := ready.pop())
+            for follower in node.successors():
+                waiting[follower] -= 1
+                if not waiting[follower]:
+                    ready.append(follower)
+        return done
+
+    return order
+
+
+def generator_for(name: str, seed: int = 0) -> np.random.Generator:
+    """By name, so that a node draws the same numbers in every version of a graph."""
+    return np.random.default_rng([crc32(name.encode()), seed])
+
+
+def interpret(
+    root: Graph,
+    supply: Supply,
+    order: Order = stored_order,
+    *,
+    reuses: Callable[[Value], bool] = lambda value: True,
+    max_bytes: int = 2**31,
+) -> Outcome:
+    """`reuses` says which in-place marks to act on. An output that is a reference is read when all has run."""
+    run = _Run(variable_keys(root), supply, order, reuses, max_bytes)
+    with np.errstate(all="ignore"):
+        run.graph(root, None)
+    returned = [value for node in root.nodes if node.op == "NetOutput" for value in node.reads()]
+    outputs = [None if (found := run.values[value]) is None else found.read() for value in (*root.outputs, *returned)]
+    return Outcome(outputs, {key: run.variables[key].elements for key in sorted(run.written)})
+
+
+class _Run:
+    def __init__(
+        self, keys: dict[str, str], supply: Supply, order: Order, reuses: Callable[[Value], bool], max_bytes: int
+    ) -> None:
+        self.keys, self.supply, self.order, self.reuses, self.max_bytes = keys, supply, order, reuses, max_bytes
+        self.values: dict[Value, _Live] = {}
+        self.reads: Counter[Value] = Counter()
+        self.variables: dict[str, _Buffer] = {}
+        self.written: set[str] = set()
+        self.dead: set[Node] = set()
+
+    def graph(self, graph: Graph, arguments: list[_Live] | None) -> None:
+        ports = {} if arguments is None else {value.producer: port for port, value in ops.parameters(graph)}
+        for node in self.order(graph):
+            try:
+                given = [arguments[ports[node]]] if arguments is not None and node in ports else None
+                self.values.update(zip(node.outputs, given or self.step(node), strict=False))
+            except (ValueError, TypeError, LookupError, ArithmeticError, MemoryError) as error:
+                raise RunError(f"node {node.name!r} ({node.op}): {error}") from None
+
+    def step(self, node: Node) -> list[_Live]:
+        inputs = [self.take(value, keep=node.op == "NetOutput") for value in node.inputs if value is not ABSENT]
+        live = [reference for reference in inputs if reference is not None]
+        if node.op in ops.MERGES and live:
+            return [live[0], _Reference(_Buffer(np.array(inputs.index(live[0]), "int32")))]
+        if len(live) < len(inputs) or not self.dead.isdisjoint(node.after):
+            self.dead.add(node)
+            return [None] * len(node.outputs)
+        results = self.evaluate(node, live)
+        if len(results) < len(node.outputs) and any(value.uses for value in node.outputs[len(results) :]):
+            raise ValueError(f"it has only {len(results)} outputs")
+        return [
+            result and self.place(value, result, live) for value, result in zip(node.outputs, results, strict=False)
+        ]
+
+    def take(self, value: Value, *, keep: bool) -> _Live:
+        """A value is let go after its last reader."""
+        self.reads[value] += not keep
+        return self.values.pop(value) if self.reads[value] == len(value.uses) else self.values[value]
+
+    def evaluate(self, node: Node, inputs: list[_Reference]) -> list[_Live]:
+        op = node.op
+        if op in ops.VARIABLES:
+            return [self.variable(node, inputs)]
+        if op in ("NoOp", "NetOutput"):
+            return []
+        if node.subgraphs:
+            return self.call(node, inputs)
+        if op in ops.SWITCHES:
+            return [None, inputs[0]] if inputs[1].read().all() else [inputs[0], None]
+        arrays = [reference.read() for reference in inputs]
+        if op in kernels.UPDATES:
+            self.write(inputs[0], np.asarray(kernels.UPDATES[op](*arrays)))
+            return [inputs[0]]
+        if op == "Reshape" and len(arrays) == 1 and node.outputs and (shape := node.output.type.shape) is not None:
+            arrays.append(np.array([dim if isinstance(dim, int) else -1 for dim in shape], "int64"))
+        if op in kernels.VIEWS:
+            return [_Reference(inputs[0].buffer, kernels.VIEWS[op](node.attrs, *arrays).shape)]
+        return [_Reference(_Buffer(np.asarray(self.compute(node, arrays))))]
+
+    def compute(self, node: Node, arrays: list[Array]) -> object:
+        op = node.op
+        if op in ops.TASKLESS:
+            if (constant := node.output.const) is None:
+                return self.supply(node)
+            self.check_size(constant.shape)
+            return constant.numpy()
+        if op in _COPIES:
+            (only,) = arrays
+            return only
+        if op in kernels.ELEMENTWISE:
+            (only,) = arrays
+            return kernels.ELEMENTWISE[op](only)
+        if op in kernels.BROADCASTING:
+            left, right = arrays
+            if left.shape != right.shape:
+                self.check_size(np.broadcast_shapes(left.shape, right.shape))
+            return kernels.BROADCASTING[op](left, right)
+        if op in kernels.RANDOM:
+            shape = tuple(int(dim) for dim in arrays[0]) if arrays else self.supply(node).shape
+            self.check_size(shape)
+            return kernels.RANDOM[op](generator_for(node.name), shape).astype(node.output.type.dtype or "float32")
+        if op == "Fill":
+            self.check_size(tuple(int(dim) for dim in arrays[0]))
+        return kernels.WITH_ATTRIBUTES[op](node.attrs, *arrays)
+
+    def check_size(self, shape: tuple[int, ...]) -> None:
+        if prod(shape) * _WIDEST_ELEMENT > self.max_bytes:
+            raise ValueError(f"a tensor of shape {list(shape)} is too large to compute")
+
+    def variable(self, node: Node, inputs: list[_Reference]) -> _Reference:
+        key = ops.variable_key(node)
+        if key not in self.variables:
+            self.variables[key] = _Buffer(self.supply(node), key)
+        reference = _Reference(self.variables[key])
+        if inputs and inputs[0].buffer is not reference.buffer:
+            self.write(reference, inputs[0].read())
+        return reference
+
+    def call(self, node: Node, inputs: list[_Reference]) -> list[_Live]:
+        bodies = sorted(node.subgraphs.items(), key=lambda named: "else" in named[0].lower())
+        body = bodies[node.op in _BRANCHES and not inputs[0].read().all()][1]
+        self.graph(body, list(inputs))
+        return [self.values[value] for value in ops.results(body)]
+
+    def place(self, value: Value, result: _Reference, inputs: list[_Reference]) -> _Reference:
+        """Put an output where its marks say."""
+        if result.buffer.variable is None:
+            _check_type(value, result.read())
+        if name := value.marks.assign_var_name:
+            key = self.keys.get(name, name)
+            target = _Reference(self.variables.setdefault(key, _Buffer(result.read(), key)))
+        elif value.marks.inplace_input is not None and self.reuses(value):
+            target = inputs[value.marks.inplace_input]
+        else:
+            return result
+        self.write(target, result.read())
+        return target
+
+    def write(self, target: _Reference, elements: Array) -> None:
+        buffer = target.buffer
+        buffer.elements = elements if target.shape is None else elements.reshape(buffer.elements.shape)
+        if buffer.variable is not None:
+            self.written.add(buffer.variable)
+
+
+def _check_type(value: Value, elements: Array) -> None:
+    """The rules trust declared shapes, so a run that belies one shows nothing."""
+    if value.type.shape != elements.shape and not admits(value.type, elements.shape):
+        raise ValueError(f"it gives shape {list(elements.shape)}, but declares {list(value.type.shape or ())}")
