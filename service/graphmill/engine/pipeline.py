@@ -34,7 +34,7 @@ def run_job(
     """Write the job's artifacts into `out_dir`. A job that fails writes none."""
     format = spec.format or detect_format(files.model)
     out_dir.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(prefix=".graphmill-", dir=out_dir) as folder, _rare_collections():
+    with TemporaryDirectory(prefix=".graphmill-", dir=out_dir) as folder, rare_collections():
         job = Job(files, format, spec, limits or Limits(), Path(folder, "out"), Path(folder, "scratch"), progress)
         job.artifacts.mkdir()
         job.scratch.mkdir()
@@ -116,7 +116,7 @@ def _refuse_to_overwrite_inputs(files: JobFiles, targets: list[Path]) -> None:
 
 
 @contextmanager
-def _rare_collections() -> Iterator[None]:
+def rare_collections() -> Iterator[None]:
     """A graph is a great many objects that all stay alive, so Python's usual collections only cost time."""
     thresholds = gc.get_threshold()
     gc.set_threshold(200_000, 50, 100)

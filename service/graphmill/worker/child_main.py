@@ -50,11 +50,12 @@ def _outcome(task: Task, pipe: Connection) -> Message:
 
 
 def _run(task: Task, pipe: Connection) -> list[str]:
-    from graphmill.engine.pipeline import run_job
+    from graphmill.engine.pipeline import rare_collections, run_job
     from graphmill.engine.spec import parse_spec
 
     if task.function:
-        pkgutil.resolve_name(task.function)(task.files, task.out_dir / "output", task.limits, **task.spec)
+        with rare_collections():
+            pkgutil.resolve_name(task.function)(task.files, task.out_dir / "output", task.limits, **task.spec)
         return ["output"]
     spec = parse_spec(task.spec)
     return run_job(task.files, spec, task.out_dir, lambda stage: pipe.send(Stage(stage)), task.limits).artifacts
