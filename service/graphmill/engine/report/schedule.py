@@ -1,0 +1,127 @@
+"""The `streams` and `memory` sections.
+
+A row's `graph` is empty for the root graph. For a subgraph it is the owner's name and the subgraph's key, joined with
+slashes after the owner's own path: `loop/body/branch/then_branch`.
+"""
+
+from typing import Literal
+
+from graphmill.engine.report.base import ReportModel
+
+
+class Assignment(ReportModel):
+    """Where and when a node runs. Times are simulated, and count from the start of the node's own graph."""
+
+    node: str
+    stream: int
+    position: int
+    """Its place among its graph's nodes on that stream, from 0."""
+    start_us: float = 0
+    end_us: float = 0
+    graph: str = ""
+
+
+class Event(ReportModel):
+    """Holds `wait_before` back until `sync_us` after `record_after` has finished."""
+
+    id: int
+    record_after: str
+    wait_before: str
+    graph: str = ""
+
+
+class StreamSummary(ReportModel):
+    """One stream, with the nodes of subgraphs counted."""
+
+    id: int
+    tasks: int
+    engine: str | None = None
+    label: str | None = None
+
+
+class ProfileMatch(ReportModel):
+    """How well the uploaded profile fits the result graph."""
+
+    matched_nodes: int
+    share: float
+    """Of the nodes that launch a task, from 0 to 1."""
+    unused_names: int
+    """Names in the profile that stand for no node."""
+
+
+class CostReport(ReportModel):
+    """Where the durations came from."""
+
+    sources: dict[str, int]
+    """Nodes by source: `profile`, `cost_us`, `measured` or `roofline`."""
+    unsized_nodes: int = 0
+    """Estimated nodes with an output of unknown size, whose cost is therefore too low."""
+    profile: ProfileMatch | None = None
+
+
+class StreamsReport(ReportModel):
+    """A stream plan that the checker has replayed. Assignments are listed in an order in which they can be launched."""
+
+    strategy: str
+    sync_us: float
+    timing: Literal["simulated"] = "simulated"
+    """No time here was measured on a device under this plan."""
+    makespan_us: float
+    serial_us: float
+    lower_bound_us: float
+    """The critical path, or the work over the streams allowed."""
+    critical_path: list[str] = []
+    """The costliest chain of dependent nodes in the root graph."""
+    costs: CostReport
+    input_shapes: dict[str, list[int]] = {}
+    """The input sizes that costs were taken at."""
+    notes: list[str] = []
+    streams: list[StreamSummary] = []
+    assignments: list[Assignment]
+    events: list[Event]
+
+
+class Buffer(ReportModel):
+    """A tensor's place in the arena. Steps number the root graph's tasks in launch order."""
+
+    tensor: str
+    offset: int
+    bytes: int
+    producer: str
+    first_step: int
+    last_step: int
+    """Inclusive. A tensor of a subgraph has the step of the root node that holds it."""
+    start_us: float | None = None
+    end_us: float | None = None
+    """With a stream plan: from its producer's start to its last reader's end, simulated."""
+    reuses: str | None = None
+    """The input that its producer overwrites in place."""
+    graph: str = ""
+
+
+class UnplacedTensor(ReportModel):
+    """A computed tensor that has no place in the arena."""
+
+    tensor: str
+    producer: str
+    variable: str | None = None
+    """The variable that it lives in."""
+    graph: str = ""
+
+
+class MemoryReport(ReportModel):
+    """A memory plan that the checker has replayed. Inputs, constants and variables live outside the arena."""
+
+    arena_bytes: int
+    lower_bound_bytes: int
+    """The most bytes that are live at once, which no placement can go below."""
+    total_bytes: int
+    """What the buffers would take with no sharing."""
+    alignment: int
+    input_shapes: dict[str, list[int]] = {}
+    """The input sizes that the plan holds for."""
+    buffers: list[Buffer]
+    unknown_size: list[UnplacedTensor] = []
+    """Tensors that the runtime must allocate itself."""
+    in_variables: list[UnplacedTensor] = []
+    """Tensors that are written straight into a variable."""
