@@ -4,9 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from math import fsum
 
-from graphmill.engine.ir import Model, Node, TensorType, Value, is_task
+from graphmill.engine.errors import LimitExceededError
+from graphmill.engine.ir import Model, Node, TensorType, Value, is_task, ops
 from graphmill.engine.spec.schedule import DeviceSpec
 from graphmill.engine.stats import node_flops
+
+MAX_COST_US = 1e18
 
 _TOUCH_NO_ELEMENTS = {"Flatten", "Identity", "Reshape", "Shape", "Size", "Squeeze", "Unsqueeze"}
 _READ_WHAT_THEY_WRITE = {"Gather", "GatherElements", "GatherND", "Slice"}
@@ -44,18 +47,24 @@ def node_costs(
                 source, micros = "roofline", device.launch_us + time_in_bodies(node, bodies)
             else:
                 source, micros = "roofline", roofline(node, types, device)
+            if micros > MAX_COST_US:
+                raise LimitExceededError(f"node {node.name!r} costs more than {MAX_COST_US:g} us, by its {source}")
             costs.sources[node], costs.micros[node] = source, float(micros)
     return costs
 
 
+def runs_one_body(owner: Node) -> bool:
+    return owner.op in _RUN_ONE_BODY and (owner.domain == "" or owner.domain in ops.DIALECTS)
+
+
 def time_in_bodies(owner: Node, bodies: list[float]) -> float:
-    return max(bodies) if owner.op in _RUN_ONE_BODY else fsum(bodies)
+    return max(bodies) if runs_one_body(owner) else fsum(bodies)
 
 
 def roofline(node: Node, types: Mapping[Value, TensorType], device: DeviceSpec) -> float:
     """A launch, plus the slower of computing and moving. What has no known size counts as nothing."""
-    seconds = max((node_flops(node, types) or 0) / device.flops, _bytes_moved(node, types) / device.bandwidth)
-    return device.launch_us + seconds * 1e6
+    flops, moved = (min(count or 0, 10**100) for count in (node_flops(node, types), _bytes_moved(node, types)))
+    return device.launch_us + max(flops / device.flops, moved / device.bandwidth) * 1e6
 
 
 def _bytes_moved(node: Node, types: Mapping[Value, TensorType]) -> int:
