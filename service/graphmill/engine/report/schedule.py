@@ -120,6 +120,7 @@ class MemoryReport(ReportModel):
     alignment: int
     input_shapes: dict[str, list[int]] = {}
     """The input sizes that the plan holds for."""
+    notes: list[str] = []
     buffers: list[Buffer]
     unknown_size: list[UnplacedTensor] = []
     """Tensors that the runtime must allocate itself."""
