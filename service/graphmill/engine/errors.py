@@ -13,6 +13,12 @@ class InvalidGraphError(GraphmillError):
     code = "invalid_graph"
 
 
+class InvalidProfileError(GraphmillError):
+    """The profile cannot be read, or is not of this graph."""
+
+    code = "invalid_profile"
+
+
 class InvalidSpecError(GraphmillError):
     """The spec is malformed, or asks for something that this graph does not allow."""
 

@@ -24,6 +24,7 @@ from graphmill.engine.passes.registry import all_rules
 from graphmill.engine.races import find_races
 from graphmill.engine.report import Report
 from graphmill.engine.report.verification import VerificationReport
+from graphmill.engine.schedule.stages import schedule
 from graphmill.engine.spec import JobSpec
 from graphmill.engine.verify.stage import verify
 
@@ -79,9 +80,10 @@ def _run_stages(job: Job) -> Report:
             report.state = find_races(result.model.graph)
     if spec.order:
         with job.stage("order"):
-            report.order = apply_order(result.model, spec.order)
+            report.order = apply_order(result.model, spec.order, spec.sample_shapes)
             save_model(result.model, job.artifacts)
             job.dump("order", result.model)
+    schedule(job, result.model, report)
     return report
 
 

@@ -3,6 +3,7 @@
 from graphmill.engine.report.base import ReportModel
 from graphmill.engine.report.optimize import OptimizeReport
 from graphmill.engine.report.order import OrderReport
+from graphmill.engine.report.schedule import MemoryReport, StreamsReport
 from graphmill.engine.report.state import StateReport
 from graphmill.engine.report.verification import VerificationReport
 
@@ -19,6 +20,8 @@ class Report(ReportModel):
     state: StateReport | None = None
     optimize: OptimizeReport | None = None
     order: OrderReport | None = None
+    streams: StreamsReport | None = None
+    memory: MemoryReport | None = None
     verification: VerificationReport
 
     def to_json(self) -> str:

@@ -9,6 +9,7 @@ from graphmill.engine.errors import InvalidSpecError
 from graphmill.engine.spec.base import SpecModel
 from graphmill.engine.spec.optimize import OptimizeSpec
 from graphmill.engine.spec.order import OrderName, OrderSpec, named_order
+from graphmill.engine.spec.schedule import MemorySpec, StreamsSpec
 from graphmill.engine.spec.verify import VerifySpec
 
 FormatName = Literal["onnx", "onnxtxt", "textproto", "json", "ge_proto", "ge_onnx", "tensorflow"]
@@ -20,6 +21,10 @@ def _switch(value: object) -> object:
     if value is True or value is None:
         return {}
     return None if value is False else value
+
+
+def _named(value: object) -> object:
+    return None if value is None else _switch(value)
 
 
 class JobSpec(SpecModel):
@@ -37,6 +42,10 @@ class JobSpec(SpecModel):
     """Options, or false."""
     order: Annotated[OrderSpec | None, BeforeValidator(named_order, OrderName | OrderSpec | None)] = None
     """The order in which the result lists its nodes: a name, or options."""
+    streams: Annotated[StreamsSpec | None, BeforeValidator(_named, StreamsSpec | bool | None)] = None
+    """Options, or true for the defaults."""
+    memory: Annotated[MemorySpec | None, BeforeValidator(_named, MemorySpec | bool | None)] = None
+    """Options, or true for the defaults."""
     verify: Annotated[VerifySpec | None, BeforeValidator(_switch, VerifySpec | bool | None)] = VerifySpec()
     """Options, or false."""
     dump: bool = False

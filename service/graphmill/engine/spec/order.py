@@ -6,7 +6,7 @@ from pydantic import model_validator
 
 from graphmill.engine.spec.base import SpecModel
 
-OrderName = Literal["stable", "bfs", "dfs", "rdfs"]
+OrderName = Literal["stable", "bfs", "dfs", "rdfs", "memory"]
 
 
 class OrderSpec(SpecModel):

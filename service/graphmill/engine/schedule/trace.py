@@ -1,0 +1,41 @@
+"""A stream plan in the Trace Event format, which Perfetto opens."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from graphmill.engine.ir import Graph, Node
+from graphmill.engine.schedule.reporting import graph_paths
+from graphmill.engine.schedule.streams import StreamPlan
+
+
+def write_trace(root: Graph, plan: StreamPlan, path: Path) -> None:
+    """A track for each stream and an arrow for each event. A subgraph is a process that starts with its owner."""
+    with path.open("w", encoding="utf-8") as file:
+        file.write('{"otherData":{"timing":"simulated"},"traceEvents":[\n')
+        encode = json.JSONEncoder(separators=(",", ":")).encode
+        file.writelines((",\n" if index else "") + encode(event) for index, event in enumerate(_events(root, plan)))
+        file.write("\n]}\n")
+
+
+def _events(root: Graph, plan: StreamPlan) -> Iterator[dict[str, Any]]:
+    paths, event_id = graph_paths(root), 0
+    owners: dict[Node | None, float] = {None: 0.0}
+    for process, (graph, part) in enumerate(plan.graphs.items(), 1):
+        streams, origin = part.schedule.streams, owners[graph.parent]
+        starts = [origin + start for start in part.timing.starts]
+        yield {"ph": "M", "name": "process_name", "pid": process, "args": {"name": paths[graph] or "simulated plan"}}
+        for stream in sorted(set(streams)):
+            name = " ".join([f"stream {stream}", *filter(None, plan.groups[stream])])
+            yield {"ph": "M", "name": "thread_name", "pid": process, "tid": stream + 1, "args": {"name": name}}
+        for task in part.schedule.order:
+            node, where = part.frozen.nodes[task], {"pid": process, "tid": streams[task] + 1, "ts": starts[task]}
+            yield {"ph": "X", "name": node.name, "cat": node.op, **where, "dur": part.costs[task]}
+            if node.subgraphs:
+                owners[node] = starts[task]
+        for event in part.events:
+            for phase, task in zip("sf", event, strict=True):  # an arrow's end binds to the slice that encloses it
+                where = {"pid": process, "tid": streams[task] + 1, "ts": starts[task] + part.costs[task] / 2}
+                yield {"ph": phase, "name": "wait", "cat": "event", "id": event_id, "bp": "e", **where}
+            event_id += 1
