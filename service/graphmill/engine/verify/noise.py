@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from graphmill.engine.verify.cases import Case
-from graphmill.engine.verify.compare import UNLIKE, Gap, gaps, widest
+from graphmill.engine.verify.compare import UNLIKE, Gap, first_fault, gaps, widest
 from graphmill.engine.verify.reference import Reference
 from graphmill.engine.verify.running import RunError, Runner
 from graphmill.engine.verify.variants import add_jitter, is_random
@@ -22,14 +22,13 @@ class Noise:
         self.by_case: dict[int, dict[str, Gap]] = {}
 
     def measure(self, indices: Sequence[int]) -> None:
-        """If the disturbed model does not load, those cases have no noise, which excuses nothing."""
+        """Where it cannot be measured there is no noise, which excuses nothing."""
         reference = self._reference
         missing = [index for index in indices if index not in self.by_case]
         if not missing:
             return
-        try:
-            runner = reference.open(reference.model, partial(add_jitter, gain=self._gain))
-        except RunError:
+        runner = self._open(reference.cases[missing[0]])
+        if runner is None:
             self.by_case.update((index, {}) for index in missing)
             return
         in_one_order = is_random(reference.model)  # each run draws on from the one before
@@ -38,6 +37,22 @@ class Noise:
             few = any(isinstance(v, np.ndarray) and v.size < _FEW_ELEMENTS for v in case.outputs.values())
             trials = [_trial(runner, case) for _ in range(_TRIALS if few and not in_one_order else 1)]
             self.by_case[index] = {name: widest([trial[name] for trial in trials]) for name in case.outputs}
+
+    def _open(self, case: Case) -> Runner | None:
+        try:
+            if self._copy_is_faithful(case):
+                return self._reference.open(self._reference.model, partial(add_jitter, gain=self._gain))
+        except RunError:
+            pass
+        return None
+
+    def _copy_is_faithful(self, case: Case) -> bool:
+        """A fault in our reader or writer must not be taken for noise. An op that never repeats itself may be."""
+        if not self._reference.is_users_file:
+            return True
+        runner = self._reference.open(self._reference.model)
+        outputs = runner.run(case.feed)
+        return not first_fault(case.outputs, outputs) or bool(first_fault(outputs, runner.run(case.feed)))
 
 
 def _trial(runner: Runner, case: Case) -> dict[str, Gap]:

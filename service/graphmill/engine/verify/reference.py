@@ -40,6 +40,8 @@ class Reference:
     samples: int = 0
     """How many of the cases, from the first, the user gave."""
     untaken_branches: list[str] = field(default_factory=list)
+    is_users_file: bool = False
+    """Whether the cases were run on the user's own file, and not on our copy of it."""
 
     def open(self, model: Model, *edits: Callable[[Model], None], path: Path | None = None) -> Runner:
         """A session on an edited copy of a model, which draws the original's random numbers.
@@ -88,7 +90,9 @@ def _open_original(job: Job, reference: Reference, stands_as_it_is: bool) -> Run
     """The user's own file if possible, so that a fault in our reader or writer shows as a mismatch."""
     if stands_as_it_is:
         try:
-            return Runner(_users_file(job), reference.spec.run_seconds)
+            runner = Runner(_users_file(job), reference.spec.run_seconds)
+            reference.is_users_file = True
+            return runner
         except RunError:
             pass  # we accept more than it does, such as links to external data
     try:

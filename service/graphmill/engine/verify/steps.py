@@ -7,6 +7,7 @@ compared with the original's, and its readers get the original's.
 from functools import cached_property, partial
 
 from graphmill.engine.ir import Model, Node, TensorType, Value
+from graphmill.engine.ir.copying import copy_model
 from graphmill.engine.ir.dtypes import NATIVE
 from graphmill.engine.ir.naming import Names
 from graphmill.engine.shapes import planning_types
@@ -18,8 +19,11 @@ from graphmill.engine.verify.variants import add_jitter, expose, force
 
 class Steps:
     def __init__(self, reference: Reference, result: Model) -> None:
-        self._reference, self._result = reference, result
-        self.cuts = _cuts(reference.model, result)
+        self._reference, self._result = reference, copy_model(result)
+        names = _lost_names(reference.model, result)
+        for value in self._result.graph.values():
+            value.name = names.get(value.name, value.name)
+        self.cuts = _cuts(reference.model, self._result)
         """For each tensor that is compared, the input that stands in for it."""
 
     def run_original(self, feed: Values) -> tuple[Values, Values]:
@@ -48,8 +52,22 @@ class Steps:
         return self._reference.open(self._reference.model, add_jitter, partial(force, inputs=self.cuts))
 
 
+def _lost_names(original: Model, result: Model) -> dict[str, str]:
+    """For a newly named tensor, the one that it stands for: an untouched node reads each at the same port."""
+    old_names, new_names = ({value.name for value in model.graph.values()} for model in (original, result))
+    found: dict[str, str] = {}
+    for node in result.graph.nodes:
+        twin = None if node.changed_by else original.graph.node(node.name)
+        if twin is not None and twin.op == node.op:
+            for old, new in zip(twin.inputs, node.inputs, strict=False):
+                if old.name not in new_names and new.name not in old_names and new.name not in found:
+                    found[new.name] = old.name
+                    new_names.add(old.name)
+    return found
+
+
 def _cuts(original: Model, result: Model) -> dict[str, Value]:
-    changed = [node for node in result.graph.nodes if _is_changed(node)]
+    changed = [node for node in result.graph.nodes if _is_changed(node, original)]
     if not changed:
         return {}
     bordering = {v.name for node in changed for v in (*node.reads(), *node.outputs) if v.producer and v.const is None}
@@ -62,5 +80,8 @@ def _cuts(original: Model, result: Model) -> dict[str, Value]:
     }
 
 
-def _is_changed(node: Node) -> bool:
-    return bool(node.changed_by or node.subgraphs)
+def _is_changed(node: Node, original: Model) -> bool:
+    twin = original.graph.node(node.name)
+    if twin is None or node.changed_by or node.subgraphs:
+        return True
+    return [value.name for value in node.inputs] != [value.name for value in twin.inputs]
