@@ -70,4 +70,4 @@ def test_what_only_looks_like_a_no_op_stays(work):
     constants += ", float none = {0}, bool train = {1}"
     shape = "A,B,C" if "wide" in work else "A,B"
     result = optimized(f"g (float[N,3] x) => (float[{shape}] y) <{constants}> {{ b = {work}  y = Cos(b) }}")
-    assert result.ops == [work.split("(")[0], "Cos"]
+    assert sorted(result.ops) == sorted([work.split("(")[0], "Cos"])

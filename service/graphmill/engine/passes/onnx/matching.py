@@ -1,11 +1,12 @@
 """Small questions that rules ask of the nodes around them."""
 
 from collections.abc import Iterator
-from math import isclose
+from math import isfinite
 
 from graphmill.engine.ir import Node, Value
 from graphmill.engine.ir.dtypes import NATIVE
-from graphmill.engine.shapes import dtype_of, shape_of
+from graphmill.engine.passes import Rewriter
+from graphmill.engine.shapes import fact_of, shape_of
 
 UNARY = frozenset(
     {
@@ -24,7 +25,7 @@ BROADCASTING = frozenset(
     }
 )
 """Elementwise ops that broadcast all their inputs against each other (Max, Mean, Min and Sum from opset 8)."""
-_SPELLING_ERROR = {"float16": 1e-3, "float32": 1e-6, "float64": 1e-7}
+_MAX_UNIFORM = 2**14
 
 
 def sole_producer(value: Value, *ops: str) -> Node | None:
@@ -58,10 +59,20 @@ def scalar_of(value: Value) -> float | None:
     return number
 
 
-def is_about(value: Value, number: float) -> bool:
-    """Whether a constant is `number`, as nearly as its type and a decimal spelling allow."""
-    found = scalar_of(value)
-    return found is not None and isclose(found, number, rel_tol=_SPELLING_ERROR.get(dtype_of(value) or "", 0))
+def scalar_step(node: Node | None) -> tuple[Value, float, float] | None:
+    """`x`, `scale` and `shift` of an Add, Sub, Mul or Div of floats by one finite number."""
+    if node is None or not node.is_op("Add", "Sub", "Mul", "Div"):
+        return None
+    for port in (1, 0):
+        number, source = scalar_of(node.inputs[port]), node.inputs[1 - port]
+        if not isinstance(number, float) or not isfinite(number):
+            continue
+        if node.op in ("Add", "Mul"):
+            return (source, 1, number) if node.op == "Add" else (source, number, 0)
+        if node.op == "Sub":
+            return (source, 1, -number) if port else (source, -1, number)
+        return (source, 1 / number, 0) if port and number else None
+    return None
 
 
 def fits_into(operand: Value, target: Value) -> bool:
@@ -75,3 +86,25 @@ def fits_into(operand: Value, target: Value) -> bool:
 def is_dequantized(value: Value) -> bool:
     """A runtime fuses a DequantizeLinear with the op that reads it, so that op has to keep its form."""
     return value.producer is not None and value.producer.op == "DequantizeLinear"
+
+
+def uniform_of(value: Value) -> float | None:
+    """The number that fills a constant. Large ones are weights, and are not read to find out."""
+    const = value.const
+    if const is None or not 0 < const.size <= _MAX_UNIFORM or const.dtype not in NATIVE:
+        return None
+    array = const.numpy()
+    first: float = array.item(0)
+    return first if array.size == 1 or (array.item(-1) == first and (array == first).all()) else None
+
+
+def is_shape_arithmetic(value: Value) -> bool:
+    """Whether its entries are tracked, in which case the shape rules know best how to compute it."""
+    return fact_of(value).entries is not None
+
+
+def replace_if_gone(rewrite: Rewriter, node: Node, value: Value, *inner: Node) -> bool:
+    """Replace a node, and tell whether these others went with it. If not, the rule should decline."""
+    rewrite.replace(node, [value])
+    rewrite.sweep()
+    return all(member.graph is None for member in inner)

@@ -1,10 +1,14 @@
 """MatMul and Gemm, with the Add, Transpose and Reshape nodes around them."""
 
+import numpy as np
+
 from graphmill.engine.ir import Node, Value
 from graphmill.engine.ir.node import ABSENT
 from graphmill.engine.passes import Rewriter, rule
 from graphmill.engine.passes.onnx.matching import both_ways, fits_into, is_dequantized, sole_producer
-from graphmill.engine.shapes import dtype_of, rank_of
+from graphmill.engine.passes.onnx.views import VIEWS
+from graphmill.engine.passes.onnx.weights import has_plain_bias, readable
+from graphmill.engine.shapes import dtype_of, rank_of, shape_of
 from graphmill.engine.shapes.operands import permutation
 
 _GEMM_TYPES = ("float16", "float32", "float64")
@@ -32,6 +36,27 @@ def fold_transpose_into_gemm(node: Node, rewrite: Rewriter) -> Value | None:
         if flip is not None and permutation(flip) == [1, 0] and not is_dequantized(flip.inputs[0]):
             inputs[port], attrs[flag] = flip.inputs[0], int(not attrs.get(flag))
     return None if inputs == node.inputs else rewrite.op("Gemm", *inputs, **attrs)
+
+
+@rule("Reshape", "Unsqueeze", priority=45)
+def remove_reshapes_around_gemm(node: Node, rewrite: Rewriter) -> Value | None:
+    """Flattening to a matrix, a Gemm and restoring the leading dims is a MatMul and an Add."""
+    layer = sole_producer(node.inputs[0], "Gemm", "MatMul")
+    flat = None if layer is None else layer.inputs[0].produced_by(*VIEWS)
+    if layer is None or flat is None or not _suits_gemm(layer) or not has_plain_bias(layer):
+        return None
+    data, weight, attrs = flat.inputs[0], layer.inputs[1], layer.attrs
+    before, rows, product, after = (shape_of(value) or () for value in (data, flat.output, layer.output, node.output))
+    if len(before) < 3 or before[-1] != rows[-1] or after != (*before[:-1], product[-1]) or is_dequantized(data):
+        return None
+    if attrs.get("transA") or attrs.get("alpha", 1) != 1 or attrs.get("beta", 1) != 1:
+        return None
+    if attrs.get("transB"):
+        if (const := readable(rewrite, weight)) is None:
+            return None
+        weight = rewrite.constant(np.ascontiguousarray(const.numpy().T))
+    result = rewrite.op("MatMul", data, weight)
+    return result if layer.input(2) is ABSENT else rewrite.op("Add", result, layer.inputs[2])
 
 
 def _suits_gemm(layer: Node) -> bool:

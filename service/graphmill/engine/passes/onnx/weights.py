@@ -4,108 +4,88 @@ from math import prod
 
 import numpy as np
 
-from graphmill.engine.ir import Array, Node, Value
+from graphmill.engine.ir import Array, Node, Tensor, Value
 from graphmill.engine.ir.node import ABSENT
 from graphmill.engine.passes import Rewriter, rule
 from graphmill.engine.passes.onnx.affine import AFFINE_OPS, Affine, affine_source, chain_from, exact, stored
 from graphmill.engine.passes.onnx.matching import is_dequantized, sole_producer
 from graphmill.engine.shapes import dtype_of, rank_of, shape_of
 
-MAX_WEIGHT_BYTES = 64 * 2**20
-"""Scaling holds a weight in memory twice, so larger ones stay as they are."""
+_MAX_WEIGHT_BYTES = 64 * 2**20
+"""Changing a weight holds it in memory twice, so larger ones stay as they are."""
+_NORMS = ("BatchNormalization", "InstanceNormalization", "LayerNormalization")
 
 
 @rule(*AFFINE_OPS, priority=40)
-def fold_affine_into_conv(node: Node, rewrite: Rewriter) -> bool | None:
+def fold_affine_into_conv(node: Node, rewrite: Rewriter) -> bool:
     """A BatchNormalization, or arithmetic with per-channel constants, after a Conv or ConvTranspose joins it."""
-    conv = _layer_before(node, "Conv", "ConvTranspose")
-    if conv is None or not has_plain_bias(conv) or (found := _per_channel(node, 1)) is None:
-        return None
-    last, affine = found
-    weight = conv.inputs[1]
-    if affine.scales:
-        shape, groups = weight.const.shape if weight.const else (0, 0), conv.attrs.get("group", 1)
-        # A ConvTranspose stores its weight as [groups * inputs, outputs of a group, ...].
-        grouped = (1, 1, shape[0], -1) if conv.op == "Conv" else (groups, shape[0] // groups, shape[1], -1)
-        weight = scaled(rewrite, weight, affine.scale.reshape(grouped[0], 1, -1, 1), grouped, 2) or ABSENT
-    bias = shifted_bias(rewrite, conv, affine)
-    if weight is ABSENT or bias is None:
-        return None
-    rewrite.replace(last, [rewrite.like(conv, conv.inputs[0], weight, bias)])
-    return True
+    return _fold_chain(node, rewrite, "Conv", "ConvTranspose")
 
 
 @rule(*AFFINE_OPS, priority=40)
-def fold_affine_into_gemm(node: Node, rewrite: Rewriter) -> bool | None:
-    """A BatchNormalization, or arithmetic with per-column constants, after a Gemm joins it."""
-    gemm = _layer_before(node, "Gemm")
-    if gemm is None or not has_plain_bias(gemm) or (found := _per_channel(node, 1)) is None:
-        return None
-    last, affine = found
-    weight = gemm.inputs[1]
-    if affine.scales:
-        axis = 0 if gemm.attrs.get("transB") else 1
-        weight = scaled(rewrite, weight, np.expand_dims(affine.scale, 1 - axis), None, axis) or ABSENT
-    bias = shifted_bias(rewrite, gemm, affine)
-    if weight is ABSENT or bias is None:
-        return None
-    rewrite.replace(last, [rewrite.like(gemm, gemm.inputs[0], weight, bias, beta=None)])
-    return True
+def fold_affine_into_matmul(node: Node, rewrite: Rewriter) -> bool:
+    """A BatchNormalization, or arithmetic with per-column constants, after a MatMul or Gemm joins weight and bias."""
+    return _fold_chain(node, rewrite, "Gemm", "MatMul")
 
 
 @rule(*AFFINE_OPS, priority=40)
-def fold_affine_into_matmul(node: Node, rewrite: Rewriter) -> bool | None:
-    """Per-column scaling after a MatMul, or after the Add of its bias, moves into the weight."""
-    matmul = _layer_before(node, "MatMul")
-    if matmul is None or matmul.inputs[1].const is None or rank_of(matmul.inputs[1]) != 2:
-        return None
-    if node.op == "Add" and node.output.sole_reader is None:
-        return None
-    found = _per_channel(node, -1)
-    if found is None or not found[1].scales:
-        return None
-    last, affine = found
-    weight, bias = scaled(rewrite, matmul.inputs[1], affine.scale, None, 1), stored(affine.shift, dtype_of(node.output))
-    if weight is None or bias is None:
-        return None
-    product = rewrite.like(matmul, matmul.inputs[0], weight)
-    rewrite.replace(last, [rewrite.op("Add", product, rewrite.constant(bias)) if affine.shifts else product])
-    return True
-
-
-@rule(*AFFINE_OPS, priority=41)
-def fold_affine_into_norm(node: Node, rewrite: Rewriter) -> bool | None:
+def fold_affine_into_norm(node: Node, rewrite: Rewriter) -> bool:
     """Per-channel arithmetic after a batch, instance or layer normalization joins its scale and bias."""
-    norm = _layer_before(node, "BatchNormalization", "InstanceNormalization", "LayerNormalization")
-    if norm is None or len(norm.outputs) > 1 or norm.inputs[1].const is None or not has_plain_bias(norm):
-        return None
-    found = _per_channel(node, -1 if norm.op == "LayerNormalization" else 1)
-    if found is None or norm.inputs[1].const.shape != found[1].scale.shape or norm.attrs.get("training_mode"):
-        return None
-    last, affine = found
-    gamma, beta = scaled(rewrite, norm.inputs[1], affine.scale, None, 0), shifted_bias(rewrite, norm, affine)
-    if gamma is None or beta is None:
-        return None
-    rewrite.replace(last, [rewrite.like(norm, norm.inputs[0], gamma, beta, *norm.inputs[3:])])
+    return _fold_chain(node, rewrite, *_NORMS)
+
+
+def _fold_chain(first: Node, rewrite: Rewriter, *ops: str) -> bool:
+    layer = sole_producer(first.inputs[0], *ops) or sole_producer(first.inputs[1], *ops)
+    if layer is None or affine_source(first) is not layer.output:
+        return False
+    if layer.op == "MatMul" and first.op == "Add":  # its bias: only what follows that could fold
+        reader = first.output.sole_reader
+        if reader is None or affine_source(reader) is None:
+            return False
+    found = None
+    for node, total in chain_from(first):
+        if (vectors := per_channel(layer, total)) is None:
+            break
+        found = node, vectors
+    if found is None or (result := followed_by(rewrite, layer, found[1])) is None:
+        return False
+    rewrite.replace(found[0], [result])
     return True
 
 
-def _layer_before(node: Node, *ops: str) -> Node | None:
-    for value in node.inputs[:2]:
-        if (layer := sole_producer(value, *ops)) is not None and affine_source(node) is value:
-            return None if any(map(is_dequantized, layer.inputs)) else layer
-    return None
+def per_channel(layer: Node, affine: Affine) -> Affine | None:
+    """As vectors over the layer's output channels, if it varies along no other axis."""
+    shape, axis = shape_of(layer.output), -1 if layer.op in ("MatMul", "LayerNormalization") else 1
+    return affine.along(axis, len(shape), length) if shape and isinstance(length := shape[axis], int) else None
 
 
-def _per_channel(first: Node, axis: int) -> tuple[Node, Affine] | None:
-    """The end of the longest chain from here that varies along this axis only, and what the chain does."""
-    shape, found = shape_of(first.output), None
-    if shape and isinstance(length := shape[axis], int) and length:
-        for node, total in chain_from(first):
-            if (vectors := total.along(axis, len(shape), length)) is None:
-                break
-            found = node, vectors
-    return found
+def followed_by(rewrite: Rewriter, layer: Node, affine: Affine) -> Value | None:
+    """A layer that also does `affine`, which is `per_channel`."""
+    if not has_plain_bias(layer) or len(layer.outputs) > 1 or any(map(is_dequantized, layer.inputs)):
+        return None
+    if layer.attrs.get("training_mode") or (layer.op == "MatMul" and not affine.scales):
+        return None
+    weight = _scaled_outputs(rewrite, layer, affine.scale) if affine.scales else layer.inputs[1]
+    if layer.op in _NORMS and shape_of(layer.inputs[1]) != affine.scale.shape:
+        return None
+    if weight is None or (bias := shifted_bias(rewrite, layer, affine)) is None:
+        return None
+    if layer.op != "MatMul":
+        return rewrite.like(layer, layer.inputs[0], weight, bias, *layer.inputs[3:], beta=None)
+    product = rewrite.like(layer, layer.inputs[0], weight)
+    return product if bias is ABSENT else rewrite.op("Add", product, bias)
+
+
+def _scaled_outputs(rewrite: Rewriter, layer: Node, scale: Array) -> Value | None:
+    weight, groups = layer.inputs[1], layer.attrs.get("group", 1)
+    if weight.const is None or (layer.op == "MatMul" and rank_of(weight) != 2):
+        return None
+    if layer.op == "ConvTranspose":  # stored as [groups * inputs, outputs of a group, ...]
+        rows, columns = weight.const.shape[:2]
+        return scaled(rewrite, weight, scale.reshape(groups, 1, -1, 1), (groups, rows // groups, columns, -1), 2)
+    if layer.op in ("MatMul", "Gemm") and not layer.attrs.get("transB"):
+        return scaled(rewrite, weight, scale, weight.const.shape, 1)
+    return scaled(rewrite, weight, scale[:, np.newaxis], (len(scale), -1), 0)
 
 
 def has_plain_bias(layer: Node) -> bool:
@@ -114,14 +94,20 @@ def has_plain_bias(layer: Node) -> bool:
     return bias is ABSENT or (bias.const is not None and prod(bias.const.shape[:-1]) == 1)
 
 
-def scaled(rewrite: Rewriter, weight: Value, scale: Array, view: tuple[int, ...] | None, axis: int) -> Value | None:
-    """A constant times `scale`, which broadcasts against it in the shape `view`. `axis` is that of its outputs."""
+def readable(rewrite: Rewriter, weight: Value) -> Tensor | None:
+    """A weight's tensor, if memory and the size budget allow a changed copy."""
     const = weight.const
-    if const is None or not 0 < const.nbytes <= MAX_WEIGHT_BYTES or not rewrite.can_afford(const.nbytes, weight):
+    fits = const is not None and 0 < const.nbytes <= _MAX_WEIGHT_BYTES and rewrite.can_afford(const.nbytes, weight)
+    return const if fits else None
+
+
+def scaled(rewrite: Rewriter, weight: Value, scale: Array, view: tuple[int, ...], axis: int) -> Value | None:
+    """A constant times `scale`, which broadcasts against it in the shape `view`. `axis` is that of its outputs."""
+    if (const := readable(rewrite, weight)) is None:
         return None
     with np.errstate(all="ignore"):
         factor = scale.astype(np.promote_types(const.dtype, "float32"))
-        result = stored(const.numpy().reshape(view or const.shape) * factor, const.dtype, axis)
+        result = stored(const.numpy().reshape(view) * factor, const.dtype, axis)
     return None if result is None else rewrite.constant(result.reshape(const.shape))
 
 
