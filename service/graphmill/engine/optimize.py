@@ -10,6 +10,7 @@ from graphmill.engine.ir.copying import copy_model
 from graphmill.engine.ir.counting import count_nodes
 from graphmill.engine.ir.model import FunctionKey, body_records
 from graphmill.engine.ir.orders import sort_graphs
+from graphmill.engine.opset import raise_opset
 from graphmill.engine.passes.driver import RuleLog, apply_rules
 from graphmill.engine.passes.onnx.control_flow import inline_functions
 from graphmill.engine.passes.registry import select_rules
@@ -32,6 +33,8 @@ def optimize(model: Model, spec: JobSpec, scratch: Path | None = None, stop_afte
     rules = select_rules(spec.optimize or OptimizeSpec())
     if model.dialect == ONNX and model.source is not None and model.source.training_info:
         raise InvalidSpecError('the model has training_info, whose weights change: send it with "optimize": false')
+    if spec.optimize is not None and spec.optimize.opset is not None:
+        raise_opset(model, spec.optimize.opset)
     without_inlining = [rule for rule in rules if rule is not inline_functions]
     if not model.functions or rules == without_inlining:
         return _rewritten(model, without_inlining, spec, scratch, stop_after)

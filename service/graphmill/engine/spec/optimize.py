@@ -14,3 +14,5 @@ class OptimizeSpec(SpecModel):
     """The only rules that may run. Empty means all."""
     size_budget: int = Field(default=2**20, ge=0)
     """Bytes by which new constants may grow the model."""
+    opset: int | None = Field(default=None, ge=1)
+    """The ONNX opset to raise the model to, which allows more fusions. By default it keeps its own."""
