@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from graphmill.engine.errors import LimitExceededError
 from graphmill.engine.ir import Graph, Node, TensorType, Value, is_task
@@ -15,8 +15,7 @@ Edges = tuple[tuple[int, ...], ...]
 TensorKind = Literal["computed", "input", "constant", "variable"]
 
 
-@dataclass(frozen=True, slots=True)
-class DagTensor:
+class DagTensor(NamedTuple):
     """A value that the graph defines, or captures from outside. Captured ones count as inputs."""
 
     name: str
@@ -68,9 +67,11 @@ class FrozenGraph:
 
 def freeze(graph: Graph, types: Mapping[Value, TensorType] | None = None) -> FrozenGraph:
     """One graph, without the insides of its subgraphs. With no `types`, the DAG lists no tensors."""
-    order = stable(graph)
-    tasks = {node: number for number, node in enumerate(filter(is_task, order))}
-    predecessors = _task_predecessors(order, tasks)
+    order = graph.nodes
+    try:
+        tasks, predecessors = _task_predecessors(order)
+    except KeyError:  # rarely, a node is stored before one that it needs
+        tasks, predecessors = _task_predecessors(order := stable(graph))
     tensors = {} if types is None else _tensors(graph, order, tasks, types)
     dag = Dag.of(predecessors, [node.name for node in tasks], list(tensors.values()))
     return FrozenGraph(dag, tuple(tasks), tuple(tensors))
@@ -82,11 +83,12 @@ def tensor_name(value: Value) -> str:
     return value.name or ("" if producer is None else f"{producer.name}:{value.port}")
 
 
-def _task_predecessors(order: list[Node], tasks: dict[Node, int]) -> list[set[int]]:
+def _task_predecessors(order: list[Node]) -> tuple[dict[Node, int], list[set[int]]]:
+    tasks: dict[Node, int] = {}
     found: dict[Node, set[int]] = {}
     inherited = 0
     for node in order:
-        found[node] = leaders = set()
+        leaders: set[int] = set()
         for leader in node.predecessors():
             if leader in tasks:
                 leaders.add(tasks[leader])
@@ -98,42 +100,42 @@ def _task_predecessors(order: list[Node], tasks: dict[Node, int]) -> list[set[in
                     f"orderings through {leader.name!r} and other nodes that launch no task come to more than the "
                     f"limit of {MAX_INHERITED_EDGES:,} edges: let a task, such as a NoOp, join them"
                 )
-    return [found[node] for node in tasks]
+        found[node] = leaders
+        if is_task(node):
+            tasks[node] = len(tasks)
+    return tasks, [found[node] for node in tasks]
 
 
 def _tensors(
     graph: Graph, order: list[Node], tasks: dict[Node, int], types: Mapping[Value, TensorType]
 ) -> dict[Value, DagTensor]:
-    readers: dict[Value, dict[int, None]] = {value: {} for value in (*graph.inputs, *graph.constants)}
+    readers: dict[Value, list[int]] = {value: [] for value in (*graph.inputs, *graph.constants)}
     outputs = set(graph.outputs)
     for node in order:
+        task = tasks.get(node)
         for value in node.reads():
-            tasks_reading = readers.setdefault(value, {})
-            if node in tasks:
-                tasks_reading[tasks[node]] = None
-            elif node.op == "NetOutput":
-                outputs.add(value)
-        # A nameless output of a standard ONNX op is one that was left out.
-        readers.update((value, {}) for value in node.outputs if value.name or value.uses or node.domain)
-    return {
-        value: DagTensor(
-            name=tensor_name(value),
-            kind=_kind(value, tasks),
-            bytes=value.const.nbytes if value.const else types.get(value, value.type).nbytes,
-            producer=None if value.producer is None else tasks.get(value.producer),
-            readers=tuple(tasks_reading),
-            is_output=value in outputs,
-        )
-        for value, tasks_reading in readers.items()
-    }
+            reading = readers.setdefault(value, [])
+            if task is None:
+                if node.op == "NetOutput":
+                    outputs.add(value)
+            elif not reading or reading[-1] != task:
+                reading.append(task)
+        for value in node.outputs:
+            if value.name or value.uses or node.domain:  # else a standard ONNX op's output that was left out
+                readers[value] = []
+    tensors = {}
+    for value, reading in readers.items():
+        producer = None if value.producer is None else tasks.get(value.producer)
+        kind = _kind(value) if producer is None else "computed"
+        size = (value.const or types.get(value, value.type)).nbytes
+        tensors[value] = DagTensor(tensor_name(value), kind, size, producer, tuple(reading), value in outputs)
+    return tensors
 
 
-def _kind(value: Value, tasks: dict[Node, int]) -> TensorKind:
+def _kind(value: Value) -> TensorKind:
     producer = value.producer
     if producer is None:
         return "constant" if value.home is not None and value in value.home.constants else "input"
-    if producer in tasks:
-        return "computed"
     if is_task(producer):
         return "input"
     if producer.op in ("Const", "Constant"):
