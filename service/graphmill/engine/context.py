@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from time import perf_counter
+from typing import Any
 
 from graphmill.engine.formats import load_model, save_model
 from graphmill.engine.ir import Model
@@ -25,6 +26,8 @@ class Job:
     progress: Progress | None = None
     seconds: dict[str, float] = field(default_factory=dict)
     dumps: int = 0
+    feeds: list[dict[str, Any]] = field(default_factory=list)
+    """The inputs that an ONNX result was verified on, for later stages to run their own results on."""
 
     def load(self) -> Model:
         """The input as it came. Each call reads it anew, which copies no weights."""

@@ -8,7 +8,7 @@ from graphmill.engine.formats.onnx.binding import bind_names
 from graphmill.engine.ir import ONNX, Model
 from graphmill.engine.ir.copying import copy_model
 from graphmill.engine.ir.counting import count_nodes
-from graphmill.engine.ir.model import FunctionKey, body_records
+from graphmill.engine.ir.model import called_functions
 from graphmill.engine.ir.orders import sort_graphs
 from graphmill.engine.opset import raise_opset
 from graphmill.engine.passes.driver import RuleLog, apply_rules
@@ -74,23 +74,12 @@ def complete(report: OptimizeReport, result: Optimized, spec: JobSpec) -> Optimi
 def _rewritten(
     model: Model, rules: list[Rule], spec: JobSpec, scratch: Path | None, stop_after: int | None
 ) -> Optimized:
-    called = _called_functions(model)
+    called = set(called_functions(model, model.graph.all_nodes()))
     log = apply_rules(model, rules, spec, Spill(scratch), stop_after)
     if model.dialect == ONNX:
-        for key in called - _called_functions(model):
+        for key in called.difference(called_functions(model, model.graph.all_nodes())):
             del model.functions[key]
         bind_names(model)
     else:
         sort_graphs(model.graph)
     return Optimized(model, log)
-
-
-def _called_functions(model: Model) -> set[FunctionKey]:
-    called: set[FunctionKey] = set()
-    pending = [(node.domain, node.op, node.overload) for node in model.graph.all_nodes()] if model.functions else []
-    while pending:
-        key = pending.pop()
-        if key in model.functions and key not in called:
-            called.add(key)
-            pending.extend(inner for inner, _ in body_records(model.functions[key]))
-    return called

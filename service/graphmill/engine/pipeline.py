@@ -19,6 +19,7 @@ from graphmill.engine.ir import ONNX, Model
 from graphmill.engine.job import JobFiles, Limits, Progress
 from graphmill.engine.optimize import Optimized, complete, describe, optimize
 from graphmill.engine.order import apply_order
+from graphmill.engine.partition.stage import partition
 from graphmill.engine.passes.driver import RuleLog
 from graphmill.engine.passes.registry import all_rules
 from graphmill.engine.races import find_races
@@ -78,6 +79,8 @@ def _run_stages(job: Job) -> Report:
     if result.model.dialect != ONNX:
         with job.stage("optimize"):
             report.state = find_races(result.model.graph)
+    if spec.partition:
+        report.partition = partition(job, result.model, spec.partition)
     if spec.order:
         with job.stage("order"):
             report.order = apply_order(result.model, spec.order, spec.sample_shapes)

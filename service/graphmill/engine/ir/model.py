@@ -1,6 +1,6 @@
 """A root graph with what its format says about the whole."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -46,3 +46,15 @@ def body_records(function: Any) -> Iterator[tuple[FunctionKey, Any]]:
         yield ("" if record.domain == "ai.onnx" else record.domain, record.op_type, record.overload), record
         for attribute in record.attribute:
             pending.extend(inner for graph in (attribute.g, *attribute.graphs) for inner in graph.node)
+
+
+def called_functions(model: Model, nodes: Iterable[Node]) -> list[FunctionKey]:
+    """The local functions that these nodes call, directly or through others."""
+    called: dict[FunctionKey, None] = {}
+    pending = [(node.domain, node.op, node.overload) for node in nodes] if model.functions else []
+    while pending:
+        key = pending.pop()
+        if key in model.functions and key not in called:
+            called[key] = None
+            pending.extend(inner for inner, _ in body_records(model.functions[key]))
+    return list(called)

@@ -3,6 +3,7 @@
 from graphmill.engine.report.base import ReportModel
 from graphmill.engine.report.optimize import OptimizeReport
 from graphmill.engine.report.order import OrderReport
+from graphmill.engine.report.partition import PartitionReport
 from graphmill.engine.report.schedule import MemoryReport, StreamsReport
 from graphmill.engine.report.state import StateReport
 from graphmill.engine.report.verification import VerificationReport
@@ -19,6 +20,7 @@ class Report(ReportModel):
     """Time spent in each stage."""
     state: StateReport | None = None
     optimize: OptimizeReport | None = None
+    partition: PartitionReport | None = None
     order: OrderReport | None = None
     streams: StreamsReport | None = None
     memory: MemoryReport | None = None

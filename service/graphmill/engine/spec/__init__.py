@@ -9,6 +9,7 @@ from graphmill.engine.errors import InvalidSpecError
 from graphmill.engine.spec.base import SpecModel
 from graphmill.engine.spec.optimize import OptimizeSpec
 from graphmill.engine.spec.order import OrderName, OrderSpec, named_order
+from graphmill.engine.spec.partition import PartitionSpec
 from graphmill.engine.spec.schedule import MemorySpec, StreamsSpec
 from graphmill.engine.spec.verify import VerifySpec
 
@@ -40,6 +41,8 @@ class JobSpec(SpecModel):
     """Keeps only what these tensors need, and makes them the outputs."""
     optimize: Annotated[OptimizeSpec | None, BeforeValidator(_switch, OptimizeSpec | bool | None)] = OptimizeSpec()
     """Options, or false."""
+    partition: PartitionSpec | None = None
+    """Cuts the result into parts."""
     order: Annotated[OrderSpec | None, BeforeValidator(named_order, OrderName | OrderSpec | None)] = None
     """The order in which the result lists its nodes: a name, or options."""
     streams: Annotated[StreamsSpec | None, BeforeValidator(_named, StreamsSpec | bool | None)] = None

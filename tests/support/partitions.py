@@ -1,0 +1,67 @@
+"""Partition jobs for tests and benchmarks, judged with ONNX's own tools instead of ours."""
+
+import json
+from collections import Counter
+from pathlib import Path
+
+import onnx
+
+from benchmarks import corpus
+from graphmill.engine.job import JobFiles
+from graphmill.engine.pipeline import run_job
+from graphmill.engine.spec import parse_spec
+from tests.support.rewriting import parse
+
+
+def engines(*ops, **options):
+    """An npu for these ops, and a cpu for the rest."""
+    return {"engines": [{"name": "npu", "ops": list(ops), **options}, {"name": "cpu"}]}
+
+
+def partitioned(model, options, folder: Path, **spec):
+    """The report's partition section, for a path, ONNX text, a ModelProto or graph JSON. Artifacts are in `folder`."""
+    path = folder / "input"
+    if isinstance(model, Path):
+        path = model
+    elif isinstance(model, dict):
+        path.write_text(json.dumps(model))
+    else:
+        path.write_bytes((parse(model) if isinstance(model, str) else model).SerializeToString())
+    return run_job(JobFiles(path), parse_spec({"optimize": False, "partition": options, **spec}), folder).partition
+
+
+def layout(report):
+    return [(cluster.kind, cluster.nodes) for cluster in report.clusters]
+
+
+def every_other_op(model):
+    """Half of a model's ops, so that an engine with these cuts it often."""
+    counts = Counter(node.op_type for node in model.graph.node if node.op_type != "Constant")
+    return sorted(counts)[::2]
+
+
+def run_parts(report, folder, feed):
+    known = dict(feed)
+    for cluster in report.clusters:
+        session = corpus.session(onnx.load(folder / cluster.file))
+        results = session.run(None, {name: known[name] for name in cluster.inputs if name in known})
+        known.update(zip(cluster.outputs, results, strict=True))
+    return known
+
+
+def assert_faithful(original, report, folder, feeds=None, tolerance=1e-5):
+    """Every file is valid, and both the parts in order and the graph of calls give the original's outputs."""
+    for name in [report.file, *(cluster.file for cluster in report.clusters)]:
+        onnx.checker.check_model(folder / name, full_check=True)
+    reference, calls, compared = corpus.session(original), corpus.session(onnx.load(folder / report.file)), 0
+    for feed in feeds or corpus.generated_feeds(original)[::3]:
+        try:
+            expected = reference.run(None, feed)
+        except Exception:
+            continue  # the original rejects this size
+        chained = run_parts(report, folder, feed)
+        for output, wanted, called in zip(original.graph.output, expected, calls.run(None, feed), strict=True):
+            assert corpus.differs(wanted, called, tolerance) is None, output.name
+            assert corpus.differs(wanted, chained[output.name], tolerance) is None, output.name
+        compared += 1
+    assert compared
