@@ -1,0 +1,138 @@
+"""Partitions of the corpus, and the time to plan a large graph.
+
+python -m benchmarks.partition            the tables
+python -m benchmarks.partition --check    also validates and runs every part of every model, which takes minutes
+"""
+
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from random import Random
+from tempfile import TemporaryDirectory
+from time import process_time
+
+from benchmarks import corpus
+from graphmill.engine.context import Job
+from graphmill.engine.formats import load_model
+from graphmill.engine.formats.graph_json.reader import from_document
+from graphmill.engine.ir import Model, is_task
+from graphmill.engine.job import JobFiles, Limits
+from graphmill.engine.partition.boundaries import find_types, sample_types
+from graphmill.engine.partition.planning import plan_engines, plan_stages
+from graphmill.engine.partition.stage import plan_partition
+from graphmill.engine.partition.units import find_units
+from graphmill.engine.pipeline import _rare_collections
+from graphmill.engine.report.partition import PartitionReport
+from graphmill.engine.schedule.costs import node_costs
+from graphmill.engine.spec import JobSpec
+from graphmill.engine.spec.partition import PartitionSpec
+from tests.support.partitions import assert_faithful, partitioned
+
+NPU_OPS = [
+    *("Add", "AveragePool", "BatchNormalization", "Clip", "Concat", "Conv", "ConvTranspose", "Div", "Gemm"),
+    *("LeakyRelu", "MatMul", "Mul", "Relu", "Reshape", "Sigmoid", "Softmax", "Sub", "Tanh", "Transpose"),
+]
+DSP_OPS = ["Erf", "Exp", "GlobalAveragePool", "HardSigmoid", "MaxPool", "Pow", "ReduceMean", "Slice", "Sqrt"]
+NPU, DSP, CPU = {"name": "npu", "ops": NPU_OPS}, {"name": "dsp", "ops": DSP_OPS}, {"name": "cpu"}
+MODES = {
+    "2 engines": {"engines": [NPU, CPU]},
+    "3 engines": {"engines": [NPU, DSP, CPU]},
+    "shape": {"by": "shape"},
+    "4 stages": {"by": "stages", "count": 4},
+}
+LARGE = 100_000
+
+
+def sample_shapes(name: str) -> dict[str, list[int]]:
+    return {key: entry["shape"] for key, entry in corpus.MODELS[name]["feeds"][0].items() if "shape" in entry}
+
+
+def job_with(shapes: dict[str, list[int]]) -> Job:
+    """Planning reads and writes no file."""
+    return Job(JobFiles(Path()), "", JobSpec(sample_shapes=shapes), Limits(), Path(), Path())
+
+
+def corpus_reports(check: bool) -> Iterator[tuple[str, str, PartitionReport]]:
+    """Of the models as they came, unoptimized."""
+    for name in corpus.MODELS:
+        model = load_model(JobFiles(corpus.fetch(name)))
+        types = find_types(model)
+        for mode, options in MODES.items():
+            if "count" in options:  # silero_vad is one If and its condition
+                options = options | {"count": min(options["count"], sum(map(is_task, model.graph.nodes)))}
+            spec = PartitionSpec.model_validate(options)
+            yield name, mode, plan_partition(job_with(sample_shapes(name)), model, spec, types)[1]
+            if check and mode != "3 engines":
+                check_parts(name, mode, options)
+
+
+def check_parts(name: str, mode: str, options: dict) -> None:
+    entry, original = corpus.MODELS[name], corpus.load(corpus.fetch(name))
+    with TemporaryDirectory() as folder:
+        report = partitioned(corpus.fetch(name), options, Path(folder), sample_shapes=sample_shapes(name))
+        feeds = corpus.listed_feeds(original, entry["feeds"])
+        assert_faithful(original, report, Path(folder), feeds, None if entry.get("tolerance", 0) is None else 1e-5)
+    verdict = report.verification
+    print(
+        f"{name}, {mode}: {len(report.clusters)} valid parts, {verdict.status}, error {verdict.max_error}",
+        file=sys.stderr,
+    )
+
+
+def large_graph(nodes: int = LARGE) -> Model:
+    """Each node reads one or two of the 50 before it. One in five is an op that the npu lacks."""
+    random = Random(0)
+    records = [{"name": "n0", "op": "Data", "outputs": [{"dtype": "float32", "shape": [64]}]}]
+    for number in range(1, nodes + 1):
+        inputs = [f"n{max(number - random.randint(1, 50), 0)}" for _ in range(random.randint(1, 2))]
+        op = random.choice(NPU_OPS if random.random() < 0.8 else [*DSP_OPS, "Gather", "Cast", "Where"])
+        dims = [-1 if random.random() < 0.05 else 8, random.randint(1, 4096)]
+        records.append(
+            {"name": f"n{number}", "op": op, "inputs": inputs, "outputs": [{"dtype": "float32", "shape": dims}]}
+        )
+    return from_document({"nodes": records})
+
+
+def planning_seconds(model: Model, spec: PartitionSpec) -> tuple[float, float, PartitionReport]:
+    """From the graph to the clusters; and the same with the report, whose ranking plans again for each op."""
+    with _rare_collections():
+        started = process_time()
+        types = find_types(model)
+        sizes, _ = sample_types(model, types, {})
+        units = find_units(model, types, sizes)
+        if spec.by == "stages":
+            plan_stages(spec, units, node_costs(model, sizes).micros)
+        else:
+            plan_engines(model, spec, units, types)
+        planned = process_time()
+        report = plan_partition(job_with({}), model, spec, find_types(model))[1]
+        return planned - started, process_time() - planned, report
+
+
+def main() -> None:
+    reports = list(corpus_reports("--check" in sys.argv))
+    print("| Model | By | Parts | Lower bound | KiB crossing, unrefined | Refined | Op most worth adding |")
+    print("|---|---|---|---|---|---|---|")
+    for name, mode, report in reports:
+        if report.stages is None:
+            best = next(
+                (f"{s.op} (saves {s.parts_saved})" for s in report.unsupported_ops if (s.parts_saved or 0) > 0), ""
+            )
+            sizes = f"{report.crossing_bytes_unrefined / 1024:,.1f} | {report.crossing_bytes / 1024:,.1f}"
+            print(f"| {name} | {mode} | {len(report.clusters)} | {report.lower_bound} | {sizes} | {best} |")
+    print("\n| Model | Stages | Slowest, simulated µs | Lower bound | Ratio | KiB crossing |\n" + "|---" * 6 + "|")
+    for name, _, report in reports:
+        if (times := report.stages) is not None:
+            print(
+                f"| {name} | {len(report.clusters)} | {times.slowest_us:,.0f} | {times.lower_bound_us:,.0f} "
+                f"| {times.slowest_us / times.lower_bound_us:.3f} | {report.crossing_bytes / 1024:,.1f} |"
+            )
+    print(f"\n| {LARGE:,} nodes, by | Parts | Lower bound | Planning, CPU s | With the report |\n|---|---|---|---|---|")
+    model = large_graph()
+    for mode, options in MODES.items():
+        planning, whole, report = planning_seconds(model, PartitionSpec.model_validate(options))
+        print(f"| {mode} | {len(report.clusters):,} | {report.lower_bound:,} | {planning:.2f} | {whole:.2f} |")
+
+
+if __name__ == "__main__":
+    main()
