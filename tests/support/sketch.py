@@ -14,10 +14,23 @@ from benchmarks import corpus
 from tests.support.rewriting import optimized, parse
 
 _LITERAL = re.compile(r"(?<=[(,] )(?:[WP]?\[[-+\d., einf]*\]|-?(?:\d[-\d.e]*|inf|nan)|true|false)(?=[,)])")
-_ATTRIBUTES = re.compile(r"(<[^<>]*>)")
+_ATTRIBUTES = re.compile(r"(<(?:=>|[^<>])*>)")
 
 
-def sketch(inputs, body, opset=18, dtype="float32"):
+def sketch(inputs, body, opset=18, dtype="float32", feed=None):
+    """The outputs are declared with the types and ranks that a run shows."""
+    model = unfinished(inputs, body, opset, dtype)
+    names = [name for node in model.graph.node for name in node.output if re.fullmatch(r"[yz]\d*", name)]
+    model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
+    results = corpus.session(model).run(None, feed or corpus.generated_feeds(model)[0])
+    for output, result in zip(model.graph.output, results, strict=True):
+        code = helper.np_dtype_to_tensor_dtype(result.dtype)
+        output.type.CopyFrom(helper.make_tensor_type_proto(code, [None] * result.ndim))
+    return model
+
+
+def unfinished(inputs, body, opset, dtype="float32"):
+    """A model with no outputs."""
     rng, constants = np.random.default_rng(0), []
 
     def store(match):
@@ -28,18 +41,6 @@ def sketch(inputs, body, opset=18, dtype="float32"):
     pieces[::2] = [_LITERAL.sub(store, piece.replace("(", "( ")) for piece in pieces[::2]]
     model = parse(f"g ({inputs}) => () {{ {''.join(pieces).replace(';', ' ')} }}", opset, 10)
     model.graph.initializer.extend(constants)
-    names = [name for node in model.graph.node for name in node.output if re.fullmatch(r"[yz]\d*", name)]
-    return with_outputs(model, names)
-
-
-def with_outputs(model, names):
-    """Declare outputs, with the types and ranks that a run shows."""
-    model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
-    results = corpus.session(model).run(None, corpus.generated_feeds(model)[0])
-    for output, result in zip(model.graph.output, results, strict=True):
-        output.type.CopyFrom(
-            helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(result.dtype), [None] * result.ndim)
-        )
     return model
 
 

@@ -78,8 +78,8 @@ class _Driver:
                 if began_at.get(step) != len(history):
                     began_at[step] = len(history)
                     self.run_step(step)
-            if smallest is None:  # only now are the shapes known, which gives the passes more to go on
-                began_at = {None: began_at[None]}
+            if smallest is None:  # only now are the shapes known, which gives every rule more to go on
+                began_at.clear()
             size = sum(map(len, self.model.graph.graphs()))
             smallest, futile_rounds = (
                 (size, 0) if smallest is None or size < smallest else (smallest, futile_rounds + 1)

@@ -25,9 +25,16 @@ _GELU_ARGUMENTS = {"Erf": (0, sqrt(0.5)), "Tanh": (0, sqrt(2 / pi), 0, 0.044715 
 _MAX_DEPTH = 6
 
 
-@rule("Clip", priority=35)
+@rule("Clip", "Mul", "Div", priority=35)
 def fuse_hard_sigmoid(node: Node, rewrite: Rewriter) -> bool | None:
     """A clamp that is scaled to lie between 0 and 1 is a HardSigmoid, also where it gates a product."""
+    for _ in range(2):  # from its last node too, before a later layer takes the factor
+        if node.op != "Clip":
+            node = sole_producer(node.inputs[0], "Clip", "Mul") or sole_producer(node.inputs[1], "Clip", "Mul") or node
+    return node.op == "Clip" and _fuse_from_clamp(node, rewrite)
+
+
+def _fuse_from_clamp(node: Node, rewrite: Rewriter) -> bool | None:
     tolerance = _TOLERANCE.get(dtype_of(node.output) or "")
     if tolerance is None or (clamp := clamp_of(node)) is None or clamp[1] != 0 or not 0 < clamp[2] < inf:
         return None

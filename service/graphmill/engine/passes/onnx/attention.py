@@ -22,7 +22,7 @@ _MAX_DEPTH, _MAX_MASK_BYTES = 12, 2**24
 
 @rule("Softmax", priority=80, min_opset=23)
 def fuse_attention(node: Node, rewrite: Rewriter) -> bool | None:
-    """`softmax(q @ k.T * scale + mask) @ v` is an Attention, with the splitting and repeating of its heads."""
+    """`softmax(q @ k.T * scale + mask) @ v` is an Attention."""
     rank = rank_of(node.output)
     if rank not in (3, 4) or dtype_of(node.output) != "float32" or axis_of(node, rank, -1) != rank - 1:
         return None
@@ -42,17 +42,38 @@ def fuse_attention(node: Node, rewrite: Rewriter) -> bool | None:
         and (mask := _fitted_mask(rewrite, mask, query, values, weights is not node.output)) is ABSENT
     ):
         return None
-    last, heads = mixing, {"q_num_heads": 1, "kv_num_heads": 1} if rank == 3 else {}
-    if rank == 4:
-        fewer = [_unrepeated(value) for value in (keys, values)]
-        if (shape_of(fewer[0]) or ())[1:2] == (shape_of(fewer[1]) or ())[1:2]:
-            keys, values = fewer
-        flat, joined = [_before_heads(value) for value in (query, keys, values)], _after_heads(mixing.output)
-        if joined is not None and ABSENT not in flat:
-            heads = {"q_num_heads": _heads(query), "kv_num_heads": _heads(keys)}
-            (query, keys, values), last = flat, joined
-    rewrite.replace(last, [rewrite.op("Attention", query, keys, values, mask, scale=float(scale), **heads)])
+    heads = {"q_num_heads": 1, "kv_num_heads": 1} if rank == 3 else {}
+    rewrite.replace(mixing, [rewrite.op("Attention", query, keys, values, mask, scale=float(scale), **heads)])
     return True
+
+
+@rule("Attention", min_opset=23)
+def fuse_attention_groups(node: Node, rewrite: Rewriter) -> Value | None:
+    """An Attention shares key and value heads among its queries by itself, so they need not be repeated."""
+    if not _has_no_cache(node):
+        return None
+    keys, values = map(_unrepeated, node.inputs[1:3])
+    if keys is node.inputs[1] or _heads(keys) != _heads(values) or "kv_num_heads" in node.attrs:
+        return None
+    return rewrite.like(node, node.inputs[0], keys, values, node.input(3))
+
+
+@rule("Reshape", min_opset=23)
+def fuse_attention_heads(node: Node, rewrite: Rewriter) -> Value | None:
+    """An Attention splits its operands into heads, and joins those of its result, by itself."""
+    flip = sole_producer(node.inputs[0], "Transpose")
+    attention = None if flip is None else sole_producer(flip.inputs[0], "Attention")
+    if flip is None or attention is None or permutation(flip) != _HEADS_FIRST or not _has_no_cache(attention):
+        return None
+    query, keys, _ = operands = attention.inputs[:3]
+    flat = [_before_heads(value) for value in operands]
+    if ABSENT in flat or not _joins_heads(flip.output, node.output):
+        return None
+    return rewrite.like(attention, *flat, attention.input(3), q_num_heads=_heads(query), kv_num_heads=_heads(keys))
+
+
+def _has_no_cache(attention: Node) -> bool:
+    return len(attention.outputs) == 1 and all(value is ABSENT for value in attention.inputs[4:])
 
 
 def _past_nan_guard(weights: Value) -> Value:
@@ -95,12 +116,17 @@ def _fitted_mask(rewrite: Rewriter, mask: Value, query: Value, values: Value, gu
         above = rewrite.constant(np.nextafter(_LOWEST, np.float32(0)))
         if low == _LOWEST:
             mask = rewrite.op("Max", mask, above)
-        else:
+        elif not _is_all_or_nothing(mask):
             mask = rewrite.op("Where", rewrite.op("Equal", mask, rewrite.constant(_LOWEST)), above, mask)
     if len(shape) in (2, 4) and shape[-2:] == size:
         return mask
     lengths = [rewrite.op("Shape", value, start=-2, end=-1) for value in (query, values)]
     return rewrite.op("Expand", mask, rewrite.op("Concat", rewrite.ints([1, 1]), *lengths, axis=0))
+
+
+def _is_all_or_nothing(mask: Value) -> bool:
+    choice = mask.produced_by("Where")
+    return choice is not None and {scalar_of(value) for value in choice.inputs[1:]} == {0, -inf}
 
 
 def _bounds(value: Value, depth: int) -> tuple[float, float]:
@@ -144,17 +170,11 @@ def _before_heads(value: Value) -> Value:
     return split.inputs[0] if split is not None and _joins_heads(split.output, split.inputs[0]) else ABSENT
 
 
-def _after_heads(value: Value) -> Node | None:
-    flip = next_op(value, "Transpose")
-    join = None if flip is None or permutation(flip) != _HEADS_FIRST else next_op(flip.output, "Reshape")
-    return join if join is not None and _joins_heads(join.inputs[0], join.output) else None
-
-
 def _joins_heads(split: Value, joined: Value) -> bool:
     shape = shape_of(split) or ()
     return len(shape) == 4 and isinstance(shape[2], int) and shape_of(joined) == (*shape[:2], shape[2] * shape[3])
 
 
 def _heads(value: Value) -> int:
-    count = (shape_of(value) or ())[1]
+    count = (shape_of(value) or (0, 0))[1]
     return count if isinstance(count, int) else 0

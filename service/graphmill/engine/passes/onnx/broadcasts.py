@@ -4,7 +4,7 @@ import numpy as np
 
 from graphmill.engine.ir import Node, Value
 from graphmill.engine.passes import Rewriter, rule
-from graphmill.engine.passes.onnx.matching import BROADCASTING, UNARY, is_shape_arithmetic
+from graphmill.engine.passes.onnx.matching import BROADCASTING, UNARY, fits_into, is_shape_arithmetic
 from graphmill.engine.shapes import rank_of, shape_of
 from graphmill.engine.shapes.facts import broadcast_shapes
 
@@ -41,7 +41,7 @@ def expand_last(node: Node, rewrite: Rewriter) -> Value | None:
     for value, expand in zip(node.inputs, expands, strict=True):
         if expand is not None and expand.inputs[1] is first.inputs[1] and _goes_with(value, node):
             operands.append(expand.inputs[0])
-        elif not value.name or (rank_of(value) == 0 and expand is None):
+        elif not value.name or fits_into(value, first.inputs[0]):
             operands.append(value)
         else:
             return None

@@ -96,6 +96,23 @@ def cancel_transposes(node: Node, rewrite: Rewriter) -> bool | None:
     return None
 
 
+@rule(*REDUCTIONS)
+def reduce_before_transpose(node: Node, rewrite: Rewriter) -> Value | None:
+    """A reduction needs no Transpose that only moves the last axes, which it removes."""
+    flip = node.inputs[0].produced_by("Transpose")
+    if (
+        flip is None
+        or node.attrs.get("keepdims", 1)
+        or not (perm := permutation(flip))
+        or not (axes := reduced_axes(node))
+    ):
+        return None
+    kept = [source for axis, source in enumerate(perm) if axis not in axes]
+    if kept != list(range(len(kept))):
+        return None
+    return reduce_like(rewrite, node, flip.inputs[0], list(range(len(kept), len(perm))))
+
+
 def _inverse(perm: list[int]) -> list[int]:
     return sorted(range(len(perm)), key=perm.__getitem__)
 

@@ -1,0 +1,108 @@
+import onnx
+import pytest
+
+from graphmill.engine.errors import InvalidSpecError
+from graphmill.engine.passes import list_rules
+from tests.support.rewriting import optimized, parse, run_spec
+from tests.support.sketch import sketch
+
+X, IMAGE = "float[N,4,6] x", "float[N,4,5,5] x"
+BOXES = "r = Reshape([0.0,0.5,3.0,4.0], [1,4]); y = RoiAlign<output_height=2, output_width=2>(x, r, [0])"
+
+
+def raised(model, opset):
+    return optimized(model, options={"opset": opset, "skip": [found.name for found in list_rules()]})
+
+
+@pytest.mark.parametrize(
+    ("inputs", "body", "old", "new"),
+    [
+        (X, "a = Slice<starts=[1], ends=[3], axes=[1]>(x); y = Slice<starts=[0], ends=[1]>(a)", 9, 21),
+        (X, "a = Pad<pads=[0,1,0,0,0,2], value=1.5>(x); y = Clip<max=0.5>(a); z = Clip<min=0.0>(a)", 9, 11),
+        ("double[N,4] x", 'a = Pad<pads=[0,1,0,0], value=1.5>(x); y = Pad<pads=[0,1,0,0], mode="edge">(a)', 9, 21),
+        (X, "y, z = TopK<k=2>(x)", 9, 21),
+        (X, "a, m = Dropout<ratio=0.3>(x); y = Sin(a)", 7, 21),
+        (X, "a = Unsqueeze<axes=[0]>(x); b = Squeeze<axes=[0]>(a); y0, y1 = Split<axis=2, split=[1,5]>(b)", 11, 21),
+        (X, "y0, y1 = Split<axis=1>(x)", 11, 21),
+        (X, "y = ReduceSum<axes=[1]>(x); z0 = ReduceMax<axes=[-1], keepdims=0>(x); z1 = ReduceMean(x)", 11, 18),
+        (X, "y0 = Softmax(x); y1 = LogSoftmax<axis=2>(x); y2 = Hardmax<axis=-2>(x)", 11, 13),
+        ("float[N,4,1,1] x", "y = Softmax(x); z = Softmax<axis=0>(x)", 11, 21),
+        (IMAGE, "y = BatchNormalization<spatial=1>(x, W[4], W[4], W[4], P[4])", 7, 21),
+        (IMAGE, "y = Upsample<scales=[1.0,1.0,2.0,1.7]>(x)", 7, 21),
+        (IMAGE, 'y = Upsample<mode="linear">(x, [1.0,1.0,2.0,1.7])', 9, 11),
+        (IMAGE, "y = Upsample(x, [1.0,1.0,2.0,1.7])", 9, 10),
+        (IMAGE, 'y = Resize(x, [1.0,1.0,0.7,1.7]); z = Resize<mode="linear">(x, [1.0,1.0,0.7,1.7])', 10, 21),
+        (
+            IMAGE,
+            'y = Resize<coordinate_transformation_mode="tf_half_pixel_for_nn", nearest_mode="floor">'
+            "(x, W[0], W[0], [1,4,8,3])",
+            11,
+            21,
+        ),
+        ("float[3] x", "y = Scatter(x, [2,0], W[2])", 9, 21),
+        (IMAGE, BOXES, 10, 21),
+        ("float[2,4,5,5] x", 'y = GridSample(x, W[2,3,3,2]); z = GridSample<mode="bicubic">(x, W[2,3,3,2])', 16, 21),
+        ("float[N,4,8,1] x", "y = DFT(x); z = DFT<axis=2>(x)", 17, 21),
+        (IMAGE, "y = AveragePool<kernel_shape=[2,2], strides=[2,2], ceil_mode=1, count_include_pad=1>(x)", 11, 21),
+    ],
+)
+def test_means_the_same(inputs, body, old, new):
+    assert raised(sketch(inputs, body, old), new).model.opset_import[0].version == new
+
+
+def test_group_norm_parameters_are_spread_over_channels():
+    old = sketch(IMAGE, "y = GroupNormalization<num_groups=2>(x, W[2], W[2])", 18)
+    assert optimized(old, options={"opset": 21}).ops == ["GroupNormalization"]
+
+
+def test_names_and_notes_are_kept():
+    model = sketch(X, "[first] a = Unsqueeze<axes=[0]>(x); [second] y = Softmax(a)", 11)
+    model.graph.node[0].doc_string = "a note"
+    first, *rest = raised(model, 21).model.graph.node
+    assert (first.name, first.output, first.doc_string) == ("first", ["a"], "a note")
+    assert [node.name for node in rest if node.op_type == "Softmax"] == ["second"]
+
+
+@pytest.mark.parametrize(("ir_version", "opset", "expected"), [(3, 13, 7), (3, 21, 10), (10, 13, 10)])
+def test_ir_version_rises_only_as_needed(ir_version, opset, expected):
+    text = "g (float[N,2] x, float[2] w) => (float[N,2] y) <float[2] w = {1, 2}> { y = Mul(x, w) }"
+    assert raised(parse(text, 8, ir_version), opset).model.ir_version == expected
+
+
+def test_subgraphs_and_functions():
+    model = parse("""
+        <ir_version: 8, opset_import: ["" : 11, "local" : 1]>
+        g (float[N,3] x, bool c) => (float[N,1] y) {
+          w = local.Wave(x)
+          y = If(c) <then_branch = t () => (float[N,1] a) { a = ReduceMax<axes=[1]>(w) },
+                     else_branch = e () => (float[N,1] b) { b = local.Outer(w) }>
+        }
+        <domain: "local", opset_import: ["" : 11]> Wave (v) => (w) { w = Sin(v) }
+        <domain: "local", opset_import: ["local" : 1]> Outer (v) => (w) { w = local.Total<over=[1]>(v) }
+        <domain: "local", opset_import: ["" : 11]> Total <over> (v) => (w) { w = ReduceSum<axes: ints = @over>(v) }
+    """)
+    (kept,) = raised(model, 21).model.functions
+    assert (kept.name, kept.opset_import[0].version) == ("Wave", 21)
+
+
+def test_the_new_opset_allows_fusion():
+    body = "d = Div(x, 1.4142135); e = Erf(d); a = Add(e, 1.0); m = Mul(x, a); y = Mul(m, 0.5)"
+    assert optimized(sketch(X, body, 11), options={"opset": 21}).ops == ["Gelu"]
+
+
+@pytest.mark.parametrize(
+    ("body", "old", "new", "message"),
+    [
+        ("y = Sin(x)", 13, 11, "cannot be lowered to 11"),
+        ("y = Sin(x)", 13, onnx.defs.onnx_opset_version() + 1, "there is no opset"),
+        ("y = Relu(x)", 6, 13, "the oldest to raise is 7"),
+        ("[noise] y = RandomNormalLike(x)", 13, 22, r"RandomNormalLike \(node 'noise'\) at opset 13"),
+        ("a, y = Dropout(x)", 9, 13, "its mask is read"),
+        ("y = BatchNormalization<spatial=0>(x, x, x, x, x)", 7, 13, "spatial=0"),
+    ],
+)
+def test_refusals_name_the_cause(body, old, new, message):
+    with pytest.raises(InvalidSpecError, match=message):
+        run_spec(
+            parse(f"g (float[N] x) => (float[N] y) {{ {body} }}", old), {"verify": False, "optimize": {"opset": new}}
+        )

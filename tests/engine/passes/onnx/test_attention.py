@@ -1,0 +1,50 @@
+import pytest
+
+from tests.support.sketch import is_kept, ops_after
+
+HEADS = "float[N,2,S,4] q, float[N,2,T,4] k, float[N,2,T,3] v"
+SCORES = "t = Transpose<perm=[0,1,3,2]>(k); p = MatMul(q, t); s = Div(p, 2.0)"
+MIX = "w = Softmax(a); y = MatMul(w, v)"
+GUARDED = "w = Softmax(a); n = IsNaN(w); g = Where(n, 0.0, w); y = MatMul(g, v)"
+MASKED = SCORES + "; m = Where(b, 0.0, {}); a = Add(s, m)"
+GROUPED = """
+a = Reshape(x, [0,0,4,2]); q = Transpose<perm=[0,2,1,3]>(a);
+b = Reshape(c, [0,0,2,2]); h = Transpose<perm=[0,2,1,3]>(b);
+u = Unsqueeze(h, [2]); e = Expand(u, [1,1,2,1,1]); k = Reshape(e, [0,4,-1,2]); t = Transpose<perm=[0,1,3,2]>(k);
+s = MatMul(q, t); w = Softmax(s); o = MatMul(w, k); j = Transpose<perm=[0,2,1,3]>(o); y = Reshape(j, [0,0,8])
+"""
+
+
+@pytest.mark.parametrize(
+    ("inputs", "body", "opset", "ops"),
+    [
+        (HEADS, f"{SCORES}; w = Softmax(s); y = MatMul(w, v)", 23, "Attention"),
+        ("float[N,S,4] q, float[N,4,T] t, float[N,T,3] v", f"a = MatMul(q, t); {MIX}", 23, "Transpose Attention"),
+        ("float[N,S,8] x, float[N,T,4] c", GROUPED, 23, "Attention"),
+        (f"{HEADS}, bool[S,T] b", MASKED.format("-3.4028235e38") + f"; {MIX}", 23, "Where Max Attention"),
+        (f"{HEADS}, bool[S,T] b", MASKED.format("-inf") + f"; {GUARDED}", 23, "Where Attention"),
+        (
+            f"{HEADS}, bool[N,1,1,T] b",
+            MASKED.format(-100.0) + f"; {MIX}",
+            23,
+            "Where Shape Shape Concat Expand Attention",
+        ),
+    ],
+)
+def test_fires(inputs, body, opset, ops):
+    assert ops_after(inputs, body, opset) == ops
+
+
+@pytest.mark.parametrize(
+    ("inputs", "body", "opset"),
+    [
+        (HEADS, f"{SCORES}; w = Softmax(s); y = MatMul(w, v)", 22),
+        (HEADS, f"{SCORES}; w = Softmax<axis=2>(s); y = MatMul(w, v)", 23),
+        (HEADS, f"{SCORES}; z = Softmax(s); y = MatMul(z, v)", 23),
+        (HEADS.replace("N,2,T,3", "1,2,T,3"), f"{SCORES}; w = Softmax(s); y = MatMul(w, v)", 23),
+        (f"{HEADS}, bool[S,T] b", MASKED.format("-inf") + f"; {MIX}", 23),
+        (f"{HEADS}, float[S,T] m", f"{SCORES}; a = Add(s, m); {MIX}", 23),
+    ],
+)
+def test_keeps(inputs, body, opset):
+    assert is_kept(inputs, body, opset)

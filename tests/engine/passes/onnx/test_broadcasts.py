@@ -1,0 +1,34 @@
+import pytest
+
+from tests.support.sketch import is_kept, ops_after
+
+X = "float[N,4] x, float[1,4] w"
+
+
+@pytest.mark.parametrize(
+    ("inputs", "body", "opset", "ops"),
+    [
+        (X, "s = Shape(x); e = Expand(w, s); y = Sub(e, x)", 18, "Sub"),
+        (X, "s = Shape(x); e = ConstantOfShape<value=float[1] {3}>(s); y = Div(e, x)", 18, "Div"),
+        (
+            X,
+            "e = Expand(w, [3,1]); a = Sub(1.0, e); b = Cast<to=9>(a); y = Where(b, -9.0, a)",
+            18,
+            "Sub Cast Where Expand",
+        ),
+    ],
+)
+def test_fires(inputs, body, opset, ops):
+    assert ops_after(inputs, body, opset) == ops
+
+
+@pytest.mark.parametrize(
+    ("inputs", "body", "opset"),
+    [
+        (X, "e = Expand(w, [3,1,1]); y = Sub(e, x)", 18),
+        ("float[N,4] x, float[1,4] w", "s = Shape(x); e = Expand([2.0], s); y = Sub(e, w)", 18),
+        (X, "z = Expand(w, [3,1]); y = Sin(z)", 18),
+    ],
+)
+def test_keeps(inputs, body, opset):
+    assert is_kept(inputs, body, opset)
