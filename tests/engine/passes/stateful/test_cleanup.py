@@ -179,3 +179,12 @@ def test_exactly_the_implied_control_edges_go(seed, monkeypatch):
     for b in range(size):
         implied = {*data[b], *(far for a in data[b] + control[b] for far in above[a])}
         assert result[str(b)]["after"] == [str(a) for a in control[b] if a not in implied]
+
+
+def test_passes_that_unlock_each_other_stop_after_a_few_rounds():
+    """Each `b` equals its `a` only once the `b` before it has merged, and its control edge is then found implied."""
+    steps = "; ".join(
+        f"s{n + 1} Softmax a{n}; a{n + 1} Softmax s{n + 1}; b{n + 1} Softmax s{n + 1} ^b{n}" for n in range(40)
+    )
+    result = optimized(sketch(f"a0 Data; b0 NoOp; {steps}; end Task a40 b40"))
+    assert result.report.optimize.rules["merge_equal_nodes"] == 12

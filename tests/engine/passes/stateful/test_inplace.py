@@ -93,3 +93,10 @@ def test_a_buffer_that_is_reused_gains_no_reader():
     assert result["c"]["inputs"] == ["twin:0"]
     result = optimized(sketch("in Data; copy Identity in; b Relu copy", b=REUSES))
     assert result["b"]["inputs"] == ["copy:0"]
+
+
+def test_each_leader_of_a_chain_gets_one_edge():
+    steps = "; ".join(f"gate{n} Task; r{n + 1} Tanh r{n} ^gate{n}" for n in range(50))
+    result = optimized(sketch(f"r0 Data; v Variable; {steps}; set Assign v r50"))
+    assert len(result["r1"]["after"]) == 50
+    assert result.report.optimize.rules["remove_implied_control_edges"] == 49

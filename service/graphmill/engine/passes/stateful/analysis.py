@@ -1,13 +1,32 @@
 """What the stateful passes need to know of a graph before they edit it."""
 
-from collections.abc import Iterable, Iterator
-from functools import cached_property
+from collections.abc import Callable, Collection, Iterator
+from functools import cached_property, wraps
 
 from graphmill.engine.ir import Graph, Node, TensorType, ops
 from graphmill.engine.ir.aliases import Aliases
-from graphmill.engine.passes import Rewriter
+from graphmill.engine.passes import Rewriter, Rule, graph_pass
+from graphmill.engine.passes.rule import GraphFunction
 
 _SEARCH_PER_NODE, _SEARCH_ANYWAY = 20, 100_000
+_ROUNDS = 12
+
+
+def stateful_pass(priority: int) -> Callable[[GraphFunction], Rule]:
+    """A whole-graph pass that runs in the first rounds only.
+
+    Passes can unlock each other one node at a time, and a round for each node would take quadratic time.
+    """
+
+    def declare(function: GraphFunction) -> Rule:
+        @wraps(function)
+        def bounded(graph: Graph, rewrite: Rewriter) -> int:
+            rounds = rewrite.notes[function] = rewrite.notes.get(function, 0) + (graph.parent is None)
+            return function(graph, rewrite) if rounds <= _ROUNDS else 0
+
+        return graph_pass(dialects=ops.DIALECTS, priority=priority)(bounded)
+
+    return declare
 
 
 class Analysis:
@@ -37,12 +56,17 @@ class Analysis:
             pending += fresh
         return found
 
-    def may_reach(self, sources: Iterable[Node], targets: Iterable[Node], avoiding: Node) -> bool:
+    def may_reach(self, sources: Collection[Node], targets: Collection[Node], avoiding: Node) -> bool:
         """Whether a path of any length, none included, leads from a source to a target.
 
         The search runs from both ends, so it costs as much as the smaller side. To keep a pass linear, all its
         searches share a budget, and past that the answer is yes.
         """
+        if not targets or all(_leads_only_to(avoiding, source) and source not in targets for source in sources):
+            return False
+        self._search_budget -= len(targets)
+        if self._search_budget < 0:
+            return True
         ahead, behind = dict.fromkeys(sources), dict.fromkeys(targets)
         if not ahead.keys().isdisjoint(behind):
             return True
@@ -62,6 +86,10 @@ def contradict(a: TensorType, b: TensorType) -> bool:
         return False
     sizes = ((x, y) for x, y in zip(a.shape, b.shape, strict=False) if isinstance(x, int) and isinstance(y, int))
     return len(a.shape) != len(b.shape) or any(x != y for x, y in sizes)
+
+
+def _leads_only_to(follower: Node, node: Node) -> bool:
+    return all(other is follower for other in _neighbours(node, forward=True))
 
 
 def _spread(seen: dict[Node, None], avoiding: Node, *, forward: bool) -> Iterator[Node]:

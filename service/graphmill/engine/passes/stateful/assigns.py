@@ -1,14 +1,13 @@
 """Lets a producer write straight into a variable, which saves the Assign's copy."""
 
-from collections.abc import Iterable
 from dataclasses import replace
 
 from graphmill.engine.ir import Graph, Node, Value, ops
-from graphmill.engine.passes import Rewriter, graph_pass
-from graphmill.engine.passes.stateful.analysis import Analysis, contradict
+from graphmill.engine.passes import Rewriter
+from graphmill.engine.passes.stateful.analysis import Analysis, contradict, stateful_pass
 
 
-@graph_pass(dialects=ops.DIALECTS, priority=25)
+@stateful_pass(priority=25)
 def remove_assigns(graph: Graph, rewrite: Rewriter) -> int:
     """Removes Assign(variable, value) by letting the value's producer write into the variable."""
     analysis, size = Analysis(graph, rewrite), len(graph)
@@ -45,10 +44,12 @@ def _remove(assign: Node, analysis: Analysis, rewrite: Rewriter) -> None:
     variable, producer = target.producer, value.producer
     assert variable is not None and producer is not None
     leaders = [node for node in (*assign.after, *variable.after) if node not in (variable, producer)]
-    if analysis.may_reach([variable], [producer, *leaders], assign):
-        return  # the variable is to follow the producer
-    if not write_into(variable.name, value, leaders, assign, analysis, rewrite):
+    # The leaders are to precede the producer, and the variable is to follow it.
+    if analysis.may_reach([producer], leaders, assign) or analysis.may_reach([variable], [producer, *leaders], assign):
         return
+    for leader in leaders:
+        graph.add_control(leader, producer)
+    rewrite.mark(value, replace(value.marks, assign_var_name=variable.name))
     for reader, port in [use for output in assign.outputs for use in output.uses]:
         if reader is graph.sink:
             graph.set_input(reader, port, target)
@@ -58,18 +59,3 @@ def _remove(assign: Node, analysis: Analysis, rewrite: Rewriter) -> None:
         graph.add_control(variable, follower)
     graph.erase(assign)
     graph.set_inputs(variable, [value])
-
-
-def write_into(
-    variable: str, value: Value, leaders: Iterable[Node], reader: Node, analysis: Analysis, rewrite: Rewriter
-) -> bool:
-    """Move a write from `reader` to the producer of `value`, which then waits for `leaders`. False for a cycle."""
-    producer = value.producer
-    assert producer is not None
-    leaders = [node for node in leaders if node is not producer]
-    if leaders and analysis.may_reach([producer], leaders, reader):
-        return False
-    for leader in leaders:
-        analysis.graph.add_control(leader, producer)
-    rewrite.mark(value, replace(value.marks, assign_var_name=variable))
-    return True

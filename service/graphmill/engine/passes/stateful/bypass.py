@@ -4,8 +4,8 @@ from dataclasses import replace
 from itertools import product
 
 from graphmill.engine.ir import Graph, Node, NodeMarks, ValueMarks, ops
-from graphmill.engine.passes import Rewriter, graph_pass
-from graphmill.engine.passes.stateful.analysis import Analysis, contradict
+from graphmill.engine.passes import Rewriter
+from graphmill.engine.passes.stateful.analysis import Analysis, contradict, stateful_pass
 
 _PASSERS = ("Identity", "StopGradient", "NoOp")
 _FEW_LEADERS = 8
@@ -13,7 +13,7 @@ _FUSSY = ops.MERGES | ops.VARIABLES | {"ControlTrigger"}
 """Followers to which it matters which node they wait for."""
 
 
-@graph_pass(dialects=ops.DIALECTS, priority=10)
+@stateful_pass(priority=10)
 def bypass_identities(graph: Graph, rewrite: Rewriter) -> int:
     """Bypasses Identity, StopGradient and NoOp, unless one is an output, takes a snapshot or guards a branch."""
     analysis, size = Analysis(graph, rewrite), len(graph)

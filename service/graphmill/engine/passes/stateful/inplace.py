@@ -3,14 +3,14 @@
 from dataclasses import replace
 
 from graphmill.engine.ir import Graph, Node, Value, ops
-from graphmill.engine.passes import Rewriter, graph_pass
-from graphmill.engine.passes.stateful.analysis import Analysis
-from graphmill.engine.passes.stateful.assigns import same_type, write_into
+from graphmill.engine.passes import Rewriter
+from graphmill.engine.passes.stateful.analysis import Analysis, stateful_pass
+from graphmill.engine.passes.stateful.assigns import same_type
 
 _STATELESS = ops.PURE | ops.RANDOM | ops.INPUTS
 
 
-@graph_pass(dialects=ops.DIALECTS, priority=80)
+@stateful_pass(priority=80)
 def mark_in_place(graph: Graph, rewrite: Rewriter) -> int:
     """Marks the output of an elementwise op as free to reuse an input that nothing else reads."""
     analysis, marked = Analysis(graph, rewrite), 0
@@ -24,18 +24,14 @@ def mark_in_place(graph: Graph, rewrite: Rewriter) -> int:
     return marked
 
 
-@graph_pass(dialects=ops.DIALECTS, priority=81)
+@stateful_pass(priority=81)
 def carry_variable_writes(graph: Graph, rewrite: Rewriter) -> int:
     """Where an in-place output is written into a variable, lets its input's producer write there too."""
     written = [value for node in graph.nodes for value in node.outputs if value.marks.assign_var_name]
     if not written:
         return 0
-    analysis, timeless, carried = Analysis(graph, rewrite), _timeless(graph), 0
-    for value in written:  # each input that is carried is appended, and so revisited
-        if (source := _carry(value, timeless, analysis, rewrite)) is not None:
-            written.append(source)
-            carried += 1
-    return carried
+    analysis, timeless = Analysis(graph, rewrite), _timeless(graph)
+    return sum(_carry_back(value, timeless, analysis, rewrite) for value in written)
 
 
 def _may_reuse(output: Value, port: int, analysis: Analysis) -> bool:
@@ -47,20 +43,35 @@ def _may_reuse(output: Value, port: int, analysis: Analysis) -> bool:
     return same_type(source, output) and analysis.aliases.owns_buffer(source)
 
 
-def _carry(value: Value, timeless: set[Node], analysis: Analysis, rewrite: Rewriter) -> Value | None:
-    node, port, variable = value.producer, value.marks.inplace_input, value.marks.assign_var_name
-    if node is None or port is None or variable is None or not _may_reuse(value, port, analysis):
-        return None
-    source = node.inputs[port]
-    others = [read for read in node.reads() if read is not source]
-    if node in analysis.conditional or any(analysis.aliases.may_be_in(read, variable) for read in others):
+def _carry_back(value: Value, timeless: set[Node], analysis: Analysis, rewrite: Rewriter) -> int:
+    """Revisit each producer along one chain. The first write then waits for all that the later ones did."""
+    variable, leaders, carried = value.marks.assign_var_name or "", dict[Node, None](), 0
+    while (node := value.producer) and (source := _reused_input(value, variable, analysis)) and source.producer:
+        needed = (other for other in node.predecessors() if other in node.after or other not in timeless)
+        added = [other for other in needed if other is not source.producer and other not in leaders]
+        leaders.update(dict.fromkeys(added))
+        if analysis.may_reach([source.producer], leaders, node):
+            for other in added:
+                del leaders[other]
+            break
+        rewrite.mark(source, replace(source.marks, assign_var_name=variable))
+        value, carried = source, carried + 1
+    assert value.producer is not None
+    for leader in leaders:
+        analysis.graph.add_control(leader, value.producer)
+    return carried
+
+
+def _reused_input(value: Value, variable: str, analysis: Analysis) -> Value | None:
+    """The input that a value reuses, unless either step needs what the variable held before."""
+    node, port = value.producer, value.marks.inplace_input
+    if node is None or port is None or node in analysis.conditional or not _may_reuse(value, port, analysis):
         return None
     if any(output.marks.inplace_input == port for output in node.outputs if output is not value):
         return None
-    if source.producer is not None and any(analysis.aliases.may_be_in(v, variable) for v in source.producer.reads()):
-        return None
-    leaders = [leader for leader in node.predecessors() if leader in node.after or leader not in timeless]
-    return source if write_into(variable, source, leaders, node, analysis, rewrite) else None
+    source = node.inputs[port]
+    reads = [*node.reads(), *(source.producer.reads() if source.producer else ())]
+    return None if any(analysis.aliases.may_be_in(read, variable) for read in reads) else source
 
 
 def _timeless(graph: Graph) -> set[Node]:

@@ -4,8 +4,8 @@ import json
 from collections.abc import Hashable
 
 from graphmill.engine.ir import Graph, Node, ValueMarks, ops
-from graphmill.engine.passes import Rewriter, graph_pass
-from graphmill.engine.passes.stateful.analysis import Analysis
+from graphmill.engine.passes import Rewriter
+from graphmill.engine.passes.stateful.analysis import Analysis, stateful_pass
 
 _COMMUTATIVE = ("AddV2", "Mul", "LogicalAnd", "LogicalOr")  # TensorFlow's Add also joins strings
 _UNMARKED = ValueMarks()
@@ -13,7 +13,7 @@ _canonical = json.JSONEncoder(sort_keys=True).encode
 """Tells 0.0 from -0.0, and 1 from 1.0 and true."""
 
 
-@graph_pass(dialects=ops.DIALECTS, priority=30)
+@stateful_pass(priority=30)
 def merge_equal_nodes(graph: Graph, rewrite: Rewriter) -> int:
     """Keeps one of the constants, or pure nodes, that agree in inputs, control inputs, attributes and placement."""
     analysis, size = Analysis(graph, rewrite), len(graph)
@@ -48,7 +48,8 @@ def _key(node: Node) -> Hashable:
         for value in node.outputs
     )
     inputs = frozenset(node.inputs) if commutes else tuple(node.inputs)
-    return node.op, inputs, frozenset(node.after), outputs, node.marks, _canonical(node.attrs) if node.attrs else None
+    after = frozenset(node.after).difference(value.producer for value in node.inputs)
+    return node.op, inputs, after, outputs, node.marks, _canonical(node.attrs) if node.attrs else None
 
 
 def _merge(node: Node, twin: Node, graph: Graph, rewrite: Rewriter) -> None:

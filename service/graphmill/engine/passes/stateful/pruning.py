@@ -2,10 +2,11 @@
 
 from graphmill.engine.ir import Effect, Graph, Node, effect_of, ops
 from graphmill.engine.ir.reach import precedes
-from graphmill.engine.passes import Rewriter, graph_pass
+from graphmill.engine.passes import Rewriter
+from graphmill.engine.passes.stateful.analysis import stateful_pass
 
 
-@graph_pass(dialects=ops.DIALECTS, priority=0)
+@stateful_pass(priority=0)
 def remove_unlinked_nodes(graph: Graph, rewrite: Rewriter) -> int:
     """Drops nodes that have no edges and no effect, and are not inputs or outputs."""
     unlinked = [node for node in graph.nodes if _is_needless(node, rewrite) and not node.after and not node.reads()]
@@ -14,7 +15,7 @@ def remove_unlinked_nodes(graph: Graph, rewrite: Rewriter) -> int:
     return len(unlinked)
 
 
-@graph_pass(dialects=ops.DIALECTS, priority=1)
+@stateful_pass(priority=1)
 def prune_to_outputs(graph: Graph, rewrite: Rewriter) -> int:
     """Drops what neither an output nor a side effect waits for."""
     removed = 0
@@ -31,7 +32,7 @@ def _is_needless(node: Node, rewrite: Rewriter) -> bool:
     return effect_of(node, rewrite.model) is (Effect.READS if node.op in ops.VARIABLES else Effect.PURE)
 
 
-@graph_pass(dialects=ops.DIALECTS, priority=20)
+@stateful_pass(priority=20)
 def remove_implied_control_edges(graph: Graph, rewrite: Rewriter) -> int:
     """Drops a control edge when a data edge or another path orders its two nodes anyway."""
     nodes = graph.nodes
