@@ -13,12 +13,13 @@ each_trap = pytest.mark.parametrize("path", TRAPS, ids=lambda path: path.stem)
 
 
 def test_the_traps_are_found():
-    assert len(TRAPS) >= 65
+    assert len(TRAPS) >= 124
 
 
 @each_trap
-def test_no_rule_falls_for_it(path):
-    optimized(corpus.load(path))
+@pytest.mark.parametrize("options", [{}, {"opset": 21}], ids=["own opset", "opset 21"])
+def test_no_rule_falls_for_it(path, options):
+    optimized(corpus.load(path), options=options)
 
 
 @each_trap

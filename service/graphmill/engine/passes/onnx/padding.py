@@ -3,9 +3,12 @@
 from math import inf
 
 from graphmill.engine.ir import Node, Value
+from graphmill.engine.ir.dtypes import FLOATS
 from graphmill.engine.ir.node import ABSENT
 from graphmill.engine.passes import Rewriter, rule
 from graphmill.engine.passes.onnx.matching import is_dequantized, scalar_of, sole_producer
+from graphmill.engine.shapes import dtype_of, shape_of
+from graphmill.engine.shapes.dims import at_least
 from graphmill.engine.shapes.operands import pad_amounts
 
 Amounts = list[tuple[int, int]]
@@ -28,13 +31,18 @@ def fold_pad_into_window(node: Node, rewrite: Rewriter) -> Value | None:
         return None
     if node.op != "Conv" and not _pool_can_pad(node, pads):
         return None
+    shape = shape_of(pad.inputs[0])
+    if node.op != "Conv" and (shape is None or not all(at_least(dim, 1) for dim in shape[2:])):
+        return None  # a pool refuses an empty input, which the Pad would have filled
     counted = {"count_include_pad": 1} if node.op == "AveragePool" else {}
     return rewrite.like(node, pad.inputs[0], *node.inputs[1:], pads=pads, auto_pad=None, **counted)
 
 
 def _fills_alike(node: Node, pad: Node, fill: float) -> bool:
     if node.op == "MaxPool":  # its own padding never wins
-        return fill == -inf or (fill <= 0 and pad.inputs[0].produced_by(*_NEVER_NEGATIVE) is not None)
+        source = pad.inputs[0].produced_by(*_NEVER_NEGATIVE)
+        wraps = source is not None and source.op == "Abs" and dtype_of(source.output) not in FLOATS
+        return fill == -inf or (fill <= 0 and source is not None and not wraps)
     return fill == 0 and bool(
         node.op == "Conv" or node.attrs.get("count_include_pad") or not any(node.attrs.get("pads", ()))
     )

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 
+from onnx import TensorProto
+
 from graphmill.engine.ir import Node, Value
 from graphmill.engine.ir.dtypes import FLOATS
 from graphmill.engine.shapes import dtype_of
@@ -38,12 +40,19 @@ def _inverts(node: Node) -> bool:
     return node.op == "Pow" and (exponent is None or exponent.size != 1 or exponent.numpy().item() < 0)
 
 
+def _is_opaque(node: Node) -> bool:
+    """A body or a call may do anything with its inputs, and text spells out their every bit."""
+    is_call = node.domain != "" and not node.is_sink
+    spells = node.op == "Cast" and node.attrs.get("to") == TensorProto.STRING
+    return bool(node.subgraphs) or is_call or spells or (node.op == "CastLike" and dtype_of(node.output) not in FLOATS)
+
+
 def _may_reach(start: Value, is_target: Callable[[Node, int], bool]) -> bool:
     """True also where it leaves a subgraph, or the search would go too far."""
     pending, seen = [start], set[Node]()
     while pending:
         for node, port in pending.pop().uses:
-            if is_target(node, port) or len(seen) > _HORIZON or node.subgraphs:
+            if is_target(node, port) or len(seen) > _HORIZON or _is_opaque(node):
                 return True
             if node.is_sink and node.graph is not None and node.graph.parent is not None:
                 return True
