@@ -70,6 +70,16 @@ def test_a_tiny_change_that_matters_more_than_rounding_is_a_fault():
     assert verdict(verified(text, dropping("Add"))) == ("passed", ["drop_add"])
 
 
+def test_a_length_counted_in_floats_is_not_taken_for_sensitivity():
+    text = """g (float[4] x) => (float[?] y) <float one = {1}, int64[1] start = {0}> {
+        s = Sin(x)  a = Add(s, one)  c = Ceil(a)  t = ReduceSum(c)  n = Cast<to=7>(t)
+        z = Slice(table, start, n)  k = Cos(x)  y = Concat<axis=0>(k, z)
+    }"""
+    result = verified(with_weights(text, table=(64,)), scaling("Cos", 1.0005))
+    assert verdict(result) == ("passed", ["scale_cos"])
+    assert result.report.verification.sensitivity < 1e-4
+
+
 def test_a_class_label_does_not_hide_a_fault():
     text = "g (float[N,8] x) => (int64[N,1] y) { s = Sin(x)  y = ArgMax<axis=1>(s) }"
     assert verdict(verified(text)) == ("passed", [])

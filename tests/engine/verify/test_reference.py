@@ -96,3 +96,9 @@ def test_cutting_away_what_the_runtime_lacks_makes_a_model_verifiable():
     text = """<ir_version: 9, opset_import: ["" : 18, "acme" : 1]>
         g (float[2] x) => (float[2] s, float[2] y) { s = Sin(x)  y = acme.Magic(s) }"""
     assert verdict(verified(text, spec={"outputs": ["s"]})) == ("passed", [])
+
+
+def test_a_raised_opset_is_compared_with_the_model_as_it_came():
+    text = "g (float[N,2,3] x) => (float[N,2,3] y) { s = Sin(x)  y = Softmax<axis=1>(s) }"
+    result = verified(text, scaling("Sin", 1.01), spec={"optimize": {"opset": 21}}, opset=11)
+    assert (verdict(result), result.model.opset_import[0].version) == (("passed", ["scale_sin"]), 21)

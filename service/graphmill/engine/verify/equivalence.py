@@ -62,7 +62,7 @@ class Checker:
             return self._report(runs, 0)
         self._rounding.measure([run.index for run in differing])
         beyond = {run.index: run for run in differing if _unexplained(run.gaps, self._rounding.by_case[run.index])}
-        doubtful = [run for run in runs if self._outputs_say_little or any(map(_is_large, run.gaps.values()))]
+        doubtful = [run for run in runs if self._outputs_say_little or self._could_hide_a_fault(run)]
         intermediates = self._compare_steps(result, [*beyond.values(), *(r for r in doubtful if r.index not in beyond)])
         self._step_errors.measure([index for index, run in beyond.items() if run.every_step_agrees])
         for index, run in beyond.items():
@@ -97,6 +97,11 @@ class Checker:
         except RunError:
             return 0  # the trouble may be with our edited copies, so it proves nothing
         return len(steps.cuts)
+
+    def _could_hide_a_fault(self, run: _Run) -> bool:
+        """Noise that changed a shape or a label gives no measure of how small an error ought to be."""
+        noise = self._rounding.by_case.get(run.index, {})
+        return any(_is_large(gap) or (gap.fault and noise.get(name, Gap()).flips) for name, gap in run.gaps.items())
 
     @cached_property
     def _outputs_say_little(self) -> bool:

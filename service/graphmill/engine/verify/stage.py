@@ -60,7 +60,7 @@ def _culprit(
         else:
             bad, mismatch = middle, found
     if good == 0 and (found := mismatch_after(0) if history else mismatch):
-        opset = getattr(spec.optimize, "opset", None)
+        opset = spec.optimize and spec.optimize.opset
         cause = f"raised to opset {opset}, " if opset else ""
         raise VerificationError(f"{cause}the model differs from the original before any rule has run: {found}")
     return RolledBack(rule=history[bad - 1], reason=mismatch)

@@ -9,6 +9,7 @@ from onnx import FunctionProto, helper
 
 from graphmill.engine.formats.onnx.types import DTYPE_CODES
 from graphmill.engine.ir import Effect, Graph, Model, Node, Tensor, TensorType, Value, effect_of
+from graphmill.engine.ir.dtypes import FLOATS
 from graphmill.engine.ir.model import body_records
 from graphmill.engine.ir.naming import Names
 from graphmill.engine.shapes import planning_types
@@ -18,6 +19,10 @@ _ROUNDING_OPS = {
     *("Add", "Attention", "AveragePool", "BatchNormalization", "Conv", "ConvTranspose", "Div", "Einsum", "Gemm"),
     *("GlobalAveragePool", "InstanceNormalization", "LayerNormalization", "MatMul", "Mean", "Mul", "Pow"),
     *("Reciprocal", "ReduceMean", "ReduceSum", "Sqrt", "Sub", "Sum"),
+}
+_KEEP_WHOLE = {
+    *("Abs", "Add", "Cast", "Clip", "Concat", "CumSum", "Expand", "Gather", "Identity", "Max", "Min", "Mul", "Neg"),
+    *("ReduceMax", "ReduceSum", "Reshape", "Slice", "Squeeze", "Sub", "Transpose", "Unsqueeze", "Where"),
 }
 _JITTER = {"float64": 2.0**-50, "float32": 2.0**-21, "float16": 2.0**-10}
 """Four units in the last place, or one where that is already a lot."""
@@ -53,7 +58,7 @@ def seed_random_ops(model: Model, own_stream: Collection[str] | None = None) -> 
 def add_jitter(model: Model, gain: int = 1) -> None:
     """Disturb the result of each arithmetic op by `gain` times what computing it another way might."""
     types, names = planning_types(model), Names.of(model.graph)
-    from_data = _computed_from_data(model.graph)
+    from_data = _computed_from_data(model.graph) - _whole_numbers(model.graph, types)
     for graph in list(model.graph.graphs()):
         for value in [
             node.output for node in graph.nodes if node.outputs and (node.op in _ROUNDING_OPS or node.domain)
@@ -118,6 +123,21 @@ def _computed_from_data(root: Graph) -> set[Value]:
             reads_data = not node.is_op("Shape", "Size") and any(value in found for value in node.inputs)
             if reads_data or node.subgraphs or node.op in _RANDOM_OPS:
                 found.update(node.outputs)
+    return found
+
+
+def _whole_numbers(root: Graph, types: Mapping[Value, TensorType]) -> set[Value]:
+    """Floats that count something. Their arithmetic is exact however it is done, and is often truncated next."""
+    found: set[Value] = set()
+
+    def is_whole(value: Value) -> bool:
+        if value.const is not None and value.const.dtype in _JITTER:
+            return value.const.size == 1 and float(value.const.numpy().item()).is_integer()
+        return value in found or not value.name or (types[value].dtype or "float32") not in FLOATS
+
+    for node in root.all_nodes():
+        if node.is_op("Ceil", "Floor", "Round") or (node.is_op(*_KEEP_WHOLE) and all(map(is_whole, node.inputs))):
+            found.update(node.outputs)
     return found
 
 
