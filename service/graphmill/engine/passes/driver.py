@@ -99,6 +99,8 @@ class _Driver:
         rewrites = len(self.log.history)
         for member in self.model.graph.all_nodes():
             self.worklist.push(member)
+            if member.is_op("Reshape", "Slice") and any(value.const is None for value in member.inputs[1:3]):
+                self.stale.add(member)  # a later node may have shown that one of its computed sizes is not 0
         while (node := self.worklist.pop()) is not None:
             if node in self.stale:
                 self.stale.remove(node)

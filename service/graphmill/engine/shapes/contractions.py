@@ -74,7 +74,7 @@ def _places(node: Node, axis: int, size: Dim, kernel: Dim) -> Dim | None:
         steps = floor_divide(room + stride - 1, stride)
         return steps + 1 if at_least(room, 0) and at_least(size + before - 1, steps * stride) else None
     # A pool that is wider than its input still runs in ONNX Runtime, which rounds towards zero.
-    fits = node.op.startswith("Conv") or at_least(room, 0, usually=True)
+    fits = node.op.startswith("Conv") or at_least(room, 0)
     return floor_divide(room, stride) + 1 if fits else None
 
 

@@ -12,13 +12,11 @@ _MAX_TERMS, _MAX_DEGREE, _MAX_MEMBERS = 32, 8, 8
 class Symbol:
     """An integer that is not known. There is one symbol for each key, so equal expressions share theirs."""
 
-    __slots__ = ("key", "low", "serial", "usual_low")
+    __slots__ = ("key", "low", "serial")
 
-    def __init__(self, key: tuple[Hashable, ...], low: int | None, usual_low: int | None) -> None:
+    def __init__(self, key: tuple[Hashable, ...], low: int | None) -> None:
         self.key = key
         self.low = low
-        self.usual_low = usual_low
-        """The lower bound in runs where no input is empty."""
         self.serial = next(_serials)
 
     def __lt__(self, other: Symbol) -> bool:
@@ -96,13 +94,13 @@ def from_terms(terms: Terms) -> Dim:
     return Poly(terms) if any(terms) else terms.get((), 0)
 
 
-def symbol(key: tuple[Hashable, ...], low: int | None = 0, usual_low: int | None = None) -> Poly:
+def symbol(key: tuple[Hashable, ...], low: int | None = 0) -> Poly:
     """The unknown that `key` stands for. Its first item says what kind it is."""
     table = _symbols.get(None)
     if table is None:
         _symbols.set(table := {})
     if key not in table:
-        table[key] = Symbol(key, low, low if usual_low is None else usual_low)
+        table[key] = Symbol(key, low)
     return Poly({(table[key],): 1})
 
 
@@ -110,7 +108,7 @@ def _abridged(dim: Dim) -> Dim:
     """One symbol for a long sum, so that a Concat of many parts does not cost their square."""
     if isinstance(dim, int) or len(dim.terms) <= _MAX_TERMS:
         return dim
-    return symbol(("sum", dim), lower_bound(dim), lower_bound(dim, usually=True))
+    return symbol(("sum", dim), lower_bound(dim))
 
 
 def forget_symbols() -> None:
@@ -129,7 +127,7 @@ def learn_at_least(dim: Dim, bound: int) -> None:
         return
     for item in monomial:
         low = needed if len(monomial) == 1 else 1
-        item.low, item.usual_low = (low if old is None else max(old, low) for old in (item.low, item.usual_low))
+        item.low = low if item.low is None else max(item.low, low)
 
 
 def _may_be_negative(item: Symbol) -> bool:
@@ -153,15 +151,17 @@ def product(dims: Iterable[Dim]) -> Dim:
 
 
 def lower_bound(dim: Dim, *, usually: bool = False) -> int | None:
-    """With `usually`, a bound for the runs in which no input is empty."""
+    """With `usually`, a bound only for the runs in which no input is empty."""
     if isinstance(dim, int):
         return dim
     shifted: Terms = {}  # each symbol written as its bound plus something that is not negative
     for monomial, factor in dim.terms.items():
         expansion: Terms = {(): factor}
         for item in monomial:
-            if (low := item.usual_low if usually else item.low) is None:
+            if (low := item.low) is None:
                 return None
+            if usually and item.key[0] == "input":
+                low = max(low, 1)
             grown = {(*term, item): k for term, k in expansion.items()}
             for term, k in expansion.items():
                 grown[term] = grown.get(term, 0) + k * low
@@ -208,8 +208,8 @@ def floor_divide(dim: Dim, divisor: int) -> Dim:
     rest = dim - whole * divisor
     if isinstance(rest, int):
         return whole
-    low, usual = (None if b is None else b // divisor for b in (lower_bound(rest), lower_bound(rest, usually=True)))
-    return whole + symbol(("floor", rest, divisor), low, usual)
+    low = lower_bound(rest)
+    return whole + symbol(("floor", rest, divisor), None if low is None else low // divisor)
 
 
 def minimum(first: Dim, second: Dim) -> Dim:
@@ -217,7 +217,7 @@ def minimum(first: Dim, second: Dim) -> Dim:
         return first
     if at_least(first, second):
         return second
-    return symbol(("min", frozenset((first, second))), *_least_bounds((first, second)))
+    return symbol(("min", frozenset((first, second))), _least_bound((first, second)))
 
 
 def maximum(first: Dim, second: Dim) -> Dim:
@@ -225,9 +225,8 @@ def maximum(first: Dim, second: Dim) -> Dim:
         return first
     if at_least(second, first):
         return second
-    bounds = [[lower_bound(dim, usually=usually) for dim in (first, second)] for usually in (False, True)]
-    low, usual = (max((bound for bound in pair if bound is not None), default=None) for pair in bounds)
-    return symbol(("max", frozenset((first, second))), low, usual)
+    bounds = [low for dim in (first, second) if (low := lower_bound(dim)) is not None]
+    return symbol(("max", frozenset((first, second))), max(bounds, default=None))
 
 
 def broadcast(first: Dim, second: Dim) -> Dim:
@@ -244,8 +243,7 @@ def broadcast(first: Dim, second: Dim) -> Dim:
     members = {dim for dim in members if not _is_capped_member(dim, members)}
     if len(members) == 1:
         return members.pop()
-    low, usual = _least_bounds(members)
-    return symbol(("broadcast", frozenset(members)), max(low or 0, 0), max(usual or 0, 0))
+    return symbol(("broadcast", frozenset(members)), max(_least_bound(members) or 0, 0))
 
 
 def _operands(dim: Dim, kind: str) -> frozenset[Dim]:
@@ -259,9 +257,9 @@ def _is_capped_member(dim: Dim, members: set[Dim]) -> bool:
     return len(operands) == 2 and bool(operands & members) and any(isinstance(d, int) and d > 1 for d in operands)
 
 
-def _least_bounds(dims: Iterable[Dim]) -> list[int | None]:
-    bounds = [[lower_bound(dim, usually=usually) for dim in dims] for usually in (False, True)]
-    return [None if None in group else min(bound or 0 for bound in group) for group in bounds]
+def _least_bound(dims: Iterable[Dim]) -> int | None:
+    bounds = [lower_bound(dim) for dim in dims]
+    return None if None in bounds else min(bound or 0 for bound in bounds)
 
 
 def _leading_term(dim: Dim) -> tuple[Monomial, int]:

@@ -50,7 +50,7 @@ def start_inference(model: Model, sizes: Mapping[str, Sequence[int]]) -> None:
             # A name that repeats within one input is too often a placeholder to be believed.
             named = isinstance(dim, str) and dim not in (declared or ())[:axis]
             name = dim if named else (value.name, axis)
-            shape.append(dim if isinstance(dim, int) else symbol(("input", name), 0, 1))
+            shape.append(dim if isinstance(dim, int) else symbol(("input", name)))
         value.fact = _completed(Fact(value.type.dtype, None if declared is None else tuple(shape)), value)
 
 

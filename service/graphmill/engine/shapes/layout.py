@@ -80,7 +80,8 @@ def _reshape(node: Node, model: Model) -> Fact:
     sizes = [_reshaped_dim(source, target, axis, literal) for axis in range(len(target))]
     known = [size for size in sizes if size is not None]
     missing = None
-    if source is not None and len(known) == len(sizes) - 1:
+    divisible = -1 in target or all(at_least(size, 1) for size in known)
+    if source is not None and len(known) == len(sizes) - 1 and divisible:
         missing = _quotient(product(source), product(known))
     filled = [missing if size is None else size for size in sizes]
     return _view(node, [own_dim(node.output, axis) if size is None else size for axis, size in enumerate(filled)])
@@ -91,11 +92,22 @@ def _reshaped_dim(source: Shape | None, target: list[Dim], axis: int, literal: b
     copied = source[axis] if source is not None and axis < len(source) else None
     if entry == 0 and not literal:
         return copied
-    if entry == copied or at_least(entry, 0 if literal else 1, usually=True):
+    if entry == copied or at_least(entry, 0 if literal or (source is not None and copied is None) else 1):
         return entry
+    if (
+        at_least(entry, 0)
+        and copied is not None
+        and (dims.exact_quotient(copied, entry) or _is_multiple(entry, copied))
+    ):
+        return entry  # it is 0 only when the dim that it would then copy is
     # A computed 0 copies a dim. If no other dim can be 0, the run succeeds only when that dim is 0 too.
     others = target[:axis] + target[axis + 1 :]
-    return entry if at_least(entry, 0) and all(at_least(other, 1, usually=True) for other in others) else None
+    return entry if at_least(entry, 0) and all(at_least(other, 1) for other in others) else None
+
+
+def _is_multiple(dim: Dim, of: Dim) -> bool:
+    factor = dims.exact_quotient(dim, of)
+    return factor is not None and at_least(factor, 1)
 
 
 def _quotient(total: Dim, divisor: Dim) -> Dim | None:
