@@ -5,6 +5,7 @@ from random import Random
 
 from graphmill.engine.schedule.dag import Dag
 
+SHAPES = ("layered", "local", "any")
 TYPICAL_US = 10.0
 
 

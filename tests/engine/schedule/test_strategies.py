@@ -4,14 +4,14 @@ from statistics import mean
 
 import pytest
 
-from benchmarks.task_graphs import list_makespan, optimal_makespan, random_costs, random_dag
+from benchmarks.task_graphs import SHAPES, list_makespan, optimal_makespan, random_costs, random_dag
 from graphmill.engine.schedule import events, reduction
 from graphmill.engine.schedule.dag import Dag
 from graphmill.engine.schedule.events import needed_events
 from graphmill.engine.schedule.problem import critical_path, lower_bound, simulate
 from graphmill.engine.schedule.strategies import Pools, plan_schedule, problem_of
 from graphmill.engine.spec.schedule import StreamsSpec
-from tests.support.planning import SHAPES, closure
+from tests.support.planning import closure
 
 SYNC = 2.0
 
