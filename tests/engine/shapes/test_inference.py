@@ -90,11 +90,20 @@ def test_a_capped_slice_is_not_its_cap():
 
 def test_products_and_quotients_cancel():
     fact = check(
+        """g (float[B,S,6] x) => (float[?,?,?] y) <int64[2] flat = {-1, 3}, int64[2] rest = {-1, 2}> {
+          f = Reshape(x, flat)  s = Shape<end=1>(x)  t = Concat<axis=0>(s, rest)  y = Reshape(f, t) }""",
+        [((1, 1, 6),), ((2, 5, 6),), ((2, 0, 6),)],
+    )
+    assert repr(fact.shape) == "(B, 3*S, 2)"
+
+
+def test_a_computed_size_that_may_be_0_is_not_taken_at_its_word():
+    fact = check(
         """g (float[B,S,6] x) => (float[?,?,?] y) <int64[2] flat = {-1, 3}, int64[1] rest = {-1}> {
           f = Reshape(x, flat)  s = Shape<end=2>(x)  t = Concat<axis=0>(s, rest)  y = Reshape(f, t) }""",
-        [((1, 1, 6),), ((2, 5, 6),)],
+        [((2, 5, 6),), ((2, 0, 6),)],
     )
-    assert repr(fact.shape) == "(B, S, 6)"
+    assert [dims.key_of(dim)[0] for dim in fact.shape] == ["input", "dim", "dim"]
 
 
 BOUNDS = ["k0", "k1", "k3", "m1", "m2", "m9", "end", "begin", "n", "less", "twice", "minus"]

@@ -30,6 +30,17 @@ def _matmul(node: Node, model: Model) -> Fact:
     return Fact(_result_dtype(node), batch + left[-2:-1] + (right[-1:] if len(right) > 1 else ()))
 
 
+@infers("Attention")
+def _attention(node: Node, model: Model) -> Fact | None:
+    query, values = shape_of(node.inputs[0]), shape_of(node.inputs[2])
+    if query is None or values is None or len(node.outputs) > 1:
+        return None
+    size = values[-1]
+    if len(query) == 3:  # the heads lie side by side
+        size = floor_divide(size, node.attrs["kv_num_heads"]) * node.attrs["q_num_heads"]
+    return Fact(dtype_of(node.inputs[0]), (*query[:-1], size))
+
+
 @infers("Conv", "ConvInteger")
 def _conv(node: Node, model: Model) -> Fact:
     data, weight = shape_of(node.inputs[0]), shape_of(node.inputs[1])

@@ -2,7 +2,7 @@ import pytest
 
 from tests.support.sketch import is_kept, ops_after
 
-X, SIGNAL = "float[N,3,8] x", "float[N,3,T] x"
+X, SIGNAL, FILTERED = "float[N,3,8] x", "float[N,3,T] u", "x = Conv(u, W[3,3,1])"
 ROOT = "m = ReduceMean(x, {0}); d = Sub(x, m); p = Pow(d, 2.0); v = ReduceMean(p, {0}); e = Add(v, 1e-3); s = Sqrt(e)"
 LAST, MIDDLE = ROOT.format("[-1]"), ROOT.format("[1]")
 RMS = "p = Mul(x, x); v = ReduceMean(p, [-1]); e = Add(v, 1e-3); r = Pow(e, -0.5); n = Mul(x, r); y = Mul(W[8], n)"
@@ -17,8 +17,18 @@ KERAS = "r = Reciprocal(s); f = Mul(r, W[8]); a = Mul(x, f); b = Mul(m, f); c = 
         (X, f"{LAST}; {KERAS}", 18, "LayerNormalization"),
         (f"{X}, float[3,8] w", ROOT.format("[1,2]") + "; n = Div(d, s); y = Mul(n, w)", 18, "LayerNormalization"),
         (X, RMS, 23, "RMSNormalization"),
-        (SIGNAL, f"{LAST}; n = Div(d, s); g = Mul(n, W[3,1]); y = Add(g, W[3,1])", 18, "InstanceNormalization"),
-        (f"{SIGNAL}, float[N,3,1] w", f"{LAST}; n = Div(d, s); y = Mul(n, w)", 18, "InstanceNormalization Mul"),
+        (
+            SIGNAL,
+            f"{FILTERED}; {LAST}; n = Div(d, s); g = Mul(n, W[3,1]); y = Add(g, W[3,1])",
+            18,
+            "Conv InstanceNormalization",
+        ),
+        (
+            f"{SIGNAL}, float[N,3,1] w",
+            f"{FILTERED}; {LAST}; n = Div(d, s); y = Mul(n, w)",
+            18,
+            "Conv InstanceNormalization Mul",
+        ),
     ],
 )
 def test_fires(inputs, body, opset, ops):
@@ -34,6 +44,7 @@ def test_fires(inputs, body, opset, ops):
         (X, f"{LAST}; y = Div(s, d)", 18),
         (X, LAST.replace("2.0", "4.0") + "; y = Div(d, s)", 18),
         ("float[N,T] x", f"{LAST}; y = Div(d, s)", 18),
+        ("float[N,3,T] x", f"{LAST}; n = Div(d, s); y = Mul(n, W[3,1])", 18),
         (X, RMS, 22),
     ],
 )

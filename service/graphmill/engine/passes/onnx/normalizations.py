@@ -20,6 +20,7 @@ from graphmill.engine.passes.onnx.matching import (
 from graphmill.engine.passes.onnx.reductions import kept_reduction
 from graphmill.engine.passes.onnx.views import reshape_to
 from graphmill.engine.shapes import Shape, dtype_of, rank_of, shape_of
+from graphmill.engine.shapes.dims import at_least
 
 
 @dataclass
@@ -62,10 +63,12 @@ def fuse_instance_norm(node: Node, rewrite: Rewriter) -> bool:
     norm = _match(node)
     if norm is None or not norm.centred or norm.axis != 2 or not isinstance(channels := norm.shape[1], int):
         return False
-    _take_parameters(norm, (channels,) + (1,) * (len(norm.shape) - 2))
+    if not all(at_least(dim, 1) for dim in norm.shape[2:]):
+        return False  # ONNX Runtime crashes on an empty signal, which the spelled-out ops pass through
+    spread = (channels,) + (1,) * (len(norm.shape) - 2)
+    _take_parameters(norm, spread)
     if norm.gamma is ABSENT and norm.fixed_size is not None:
         return False  # as likely a layer normalization, which runtimes fuse by themselves
-    spread = (channels,) + (1,) * (len(norm.shape) - 2)
     gamma, beta = (_parameter(rewrite, v, spread, [channels], fill) for v, fill in ((norm.gamma, 1), (norm.beta, 0)))
     if gamma is None or beta is None:
         return False

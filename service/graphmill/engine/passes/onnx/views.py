@@ -116,32 +116,3 @@ def _ignores_middle_shape(reshape: Node, data: Value) -> bool:
         entry == -1 or at_least(entry, 1) or (axis < min(len(middle), len(source)) and middle[axis] == source[axis])
         for axis, entry in enumerate(target)
     )
-
-
-@rule("Reshape", priority=26)
-def ungroup_transpose(node: Node, rewrite: Rewriter) -> Value | None:
-    """Merging axes, transposing and parting them again is one Transpose."""
-    middle, shape = node.inputs[0].produced_by("Transpose"), shape_of(node.output)
-    if middle is None or middle.output.sole_reader is not node or (perm := permutation(middle)) is None:
-        return None
-    if (first := middle.inputs[0].produced_by("Reshape", "Flatten")) is None:
-        return None
-    source, grouped = shape_of(first.inputs[0]), shape_of(first.output)
-    if source is None or grouped is None or (groups := _groups(source, grouped)) is None:
-        return None
-    order = [axis for group in perm for axis in groups[group]]
-    if shape != tuple(source[axis] for axis in order):
-        return None
-    return rewrite.op("Transpose", first.inputs[0], perm=order)
-
-
-def _groups(source: Shape, grouped: Shape) -> list[range] | None:
-    """For each dim of `grouped`, the run of axes of `source` that it is the product of."""
-    groups, start = [], 0
-    for dim in grouped:
-        end = next((end for end in range(start + 1, len(source) + 1) if product(source[start:end]) == dim), None)
-        if end is None:
-            return None
-        groups.append(range(start, end))
-        start = end
-    return groups if start == len(source) else None
