@@ -1,0 +1,53 @@
+import re
+
+from prometheus_client.parser import text_string_to_metric_families
+
+from tests.support.service_fixtures import sqlite_only
+
+
+def test_probes_and_workers(api, tmp_path):
+    assert api.get("/healthz").json() == api.get("/readyz").json() == {"status": "ok"}
+    job, hold, _ = api.start_held(tmp_path)
+    farm = api.get("/v1/workers").json()
+    hold.unlink()
+    assert [(worker["slots"], worker["running"]) for worker in farm["items"]] == [(2, 1)]
+    assert (farm["queued"], farm["running"]) == (0, 1)
+    api.job(job, wait=90)
+
+
+def test_metrics_count_jobs_and_requests(api):
+    def metrics():
+        families = text_string_to_metric_families(api.get("/metrics").text)
+        return {(s.name, *sorted(s.labels.values())): s.value for family in families for s in family.samples}
+
+    before = metrics()
+    api.run(b"")
+    after = metrics()
+    for key in (("graphmill_jobs", "failed"), ("graphmill_http_request_seconds_count", "/v1/jobs", "200", "POST")):
+        assert after[key] == before.get(key, 0) + 1
+    assert after["graphmill_worker_slots",] == 2
+
+
+@sqlite_only
+def test_logs_are_json_and_carry_the_job_id(farm, api):
+    job = api.run()
+    for message in ("job accepted", "job started", "job succeeded"):
+        assert farm.server.logged(message=message, job_id=job["id"])["level"] == "info"
+    assert all(line.startswith("{") for line in farm.server.log.read_text().splitlines())
+
+
+@sqlite_only
+def test_every_rule_is_listed_with_a_description(api):
+    rules = {rule["name"]: rule["description"] for rule in api.get("/v1/passes").json()["items"]}
+    job = api.run(api.get("/v1/example").content)
+    assert api.get(f"/v1/jobs/{job['id']}/report").json()["optimize"]["rules"].keys() <= rules.keys()
+    assert all(rules.values())
+
+
+@sqlite_only
+def test_the_docs_page_loads_only_from_the_service(api):
+    links = re.findall(r'(?:src|href)="([^"]+)"', api.get("/docs").text)
+    assert len(links) == 3
+    for link in links:
+        assert link.startswith(str(api.base_url))
+        assert api.get(link).is_success
