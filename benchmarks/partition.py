@@ -21,7 +21,7 @@ from graphmill.engine.partition.boundaries import find_types, sample_types
 from graphmill.engine.partition.planning import plan_engines, plan_stages
 from graphmill.engine.partition.stage import plan_partition
 from graphmill.engine.partition.units import find_units
-from graphmill.engine.pipeline import _rare_collections
+from graphmill.engine.pipeline import rare_collections
 from graphmill.engine.report.partition import PartitionReport
 from graphmill.engine.schedule.costs import node_costs
 from graphmill.engine.spec import JobSpec
@@ -95,7 +95,7 @@ def large_graph(nodes: int = LARGE) -> Model:
 
 def planning_seconds(model: Model, spec: PartitionSpec) -> tuple[float, float, PartitionReport]:
     """From the graph to the clusters; and the same with the report, whose ranking plans again for each op."""
-    with _rare_collections():
+    with rare_collections():
         started = process_time()
         types = find_types(model)
         sizes, _ = sample_types(model, types, {})
