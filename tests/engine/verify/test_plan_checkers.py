@@ -17,8 +17,9 @@ from tests.support.planning import buffers_of, plan, random_nodes, task, unsafe_
 FORK = [task("a"), task("b", "a", cost=20), task("c", "a", cost=10), task("d", "b", "c")]
 
 
-@pytest.fixture(autouse=True)
-def small_batches(monkeypatch):
+@pytest.fixture(autouse=True, params=[32, 0], ids=["clocks", "bit sets"])
+def each_method(request, monkeypatch):
+    monkeypatch.setattr(replay, "_MOST_CLOCKS", request.param)
     monkeypatch.setattr(replay, "_TARGETS_AT_ONCE", 8)
 
 

@@ -31,7 +31,7 @@ def schedule(job: Job, model: Model, report: Report) -> None:
     streams, memory, plan = job.spec.streams, job.spec.memory, None
     if streams is not None:
         with job.stage("streams"):
-            plan, report.streams = _streams(job, model, streams, {})
+            plan, report.streams = _streams(job, model, streams, _engines(model, report))
     if memory is not None:
         with job.stage("memory"):
             report.memory = _memory(job, model, memory, plan, report.streams)
@@ -86,6 +86,13 @@ def _memory(
     report.input_shapes, report.notes = _input_shapes(model, sizes, types), _assumptions(model, sizes)
     check_memory_plan(model, report, types, streams)
     return report
+
+
+def _engines(model: Model, report: Report) -> dict[Node, str]:
+    if report.partition is None or report.partition.by != "engine":
+        return {}
+    kinds = {name: cluster.kind for cluster in report.partition.clusters for name in cluster.nodes}
+    return {node: kinds[node.name] for node in model.graph.nodes if node.name in kinds}
 
 
 def _input_shapes(model: Model, given: Sizes, types: Mapping[Value, TensorType]) -> dict[str, list[int]]:

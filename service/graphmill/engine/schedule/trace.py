@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -9,14 +10,18 @@ from graphmill.engine.ir import Graph, Node
 from graphmill.engine.schedule.reporting import graph_paths
 from graphmill.engine.schedule.streams import StreamPlan
 
+_EVENTS_AT_ONCE = 1000
+
 
 def write_trace(root: Graph, plan: StreamPlan, path: Path) -> None:
     """A track for each stream and an arrow for each event. A subgraph is a process that starts with its owner."""
+    events, separator = _events(root, plan), ""
     with path.open("w", encoding="utf-8") as file:
-        file.write('{"otherData":{"timing":"simulated"},"traceEvents":[\n')
-        encode = json.JSONEncoder(separators=(",", ":")).encode
-        file.writelines((",\n" if index else "") + encode(event) for index, event in enumerate(_events(root, plan)))
-        file.write("\n]}\n")
+        file.write('{"otherData":{"timing":"simulated"},"traceEvents":[')
+        while batch := list(islice(events, _EVENTS_AT_ONCE)):
+            file.write(separator + json.dumps(batch, separators=(",", ":"))[1:-1])
+            separator = ",\n"
+        file.write("]}\n")
 
 
 def _events(root: Graph, plan: StreamPlan) -> Iterator[dict[str, Any]]:

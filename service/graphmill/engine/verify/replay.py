@@ -2,13 +2,16 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from itertools import pairwise
+from operator import and_
 from typing import TypeVar
 
 from graphmill.engine.errors import VerificationError
 from graphmill.engine.ir import Graph, Node, is_task
 from graphmill.engine.report.schedule import Assignment, Event, StreamsReport
 
+_MOST_CLOCKS = 32
 _TARGETS_AT_ONCE = 4096
 
 _Row = TypeVar("_Row", Assignment, Event)
@@ -32,35 +35,54 @@ class Replay:
 
     def first_unmet(self, demands: Sequence[Demand]) -> tuple[int, int] | None:
         """A demand that the plan does not guarantee: its index, and a step that may still be running."""
-        batches: dict[int, list[int]] = {}
-        for index, (sources, target) in enumerate(demands):
-            if sources:
-                batches.setdefault(target - target % _TARGETS_AT_ONCE, []).append(index)
-        for base, indices in batches.items():
-            groups = {id(demands[index][0]): demands[index][0] for index in indices}
-            below = self._descendants(base, min(map(min, groups.values())))
-            after_all = dict.fromkeys(groups, -1)
-            for key, sources in groups.items():
-                for source in sources:
-                    after_all[key] &= below.get(source, 0)
-            for index in indices:
-                sources, target = demands[index]
-                if not after_all[id(sources)] >> (target - base) & 1:
-                    return index, next(step for step in sources if not below.get(step, 0) >> (target - base) & 1)
-        return None
+        few_streams = len(set(self.streams)) <= _MOST_CLOCKS
+        return next(self._unmet_by_clocks(demands) if few_streams else self._unmet_by_bit_sets(demands), None)
 
-    def _descendants(self, base: int, earliest: int) -> dict[int, int]:
-        """For each step from `earliest` on, a bit for each step of the batch at `base` that is sure to follow it."""
-        stop = min(base + _TARGETS_AT_ONCE, len(self.nodes))
-        below: dict[int, int] = {}
-        for step in range(stop - 1, earliest - 1, -1):
-            bits = 0
+    def _unmet_by_clocks(self, demands: Sequence[Demand]) -> Iterator[tuple[int, int]]:
+        """Runs the plan, telling each task the last step of every stream that has finished before it."""
+        lanes = {stream: lane for lane, stream in enumerate(dict.fromkeys(self.streams))}
+        nothing = [-1] * len(lanes)
+        heard = [nothing] * len(self.nodes)
+        for step, followers in enumerate(self.followers):
+            news = heard[step].copy()
+            news[lanes[self.streams[step]]] = step
+            for follower in followers:
+                heard[follower] = news if heard[follower] is nothing else list(map(max, heard[follower], news))
+        for index, (sources, target) in enumerate(demands):
+            for source in sources:
+                if heard[target][lanes[self.streams[source]]] < source:
+                    yield index, source
+
+    def _unmet_by_bit_sets(self, demands: Sequence[Demand]) -> Iterator[tuple[int, int]]:
+        """With very many streams, clocks would be too large. Demands that are not met outright go in batches."""
+        links = {(step, follower) for step, followers in enumerate(self.followers) for follower in followers}
+        by_target: dict[int, list[int]] = {}
+        for index, (sources, target) in enumerate(demands):
+            stream = self.streams[target]
+            if not all((step, target) in links or (self.streams[step] == stream and step < target) for step in sources):
+                by_target.setdefault(target, []).append(index)
+        targets = sorted(by_target)
+        for first in range(0, len(targets), _TARGETS_AT_ONCE):
+            bits = {target: 1 << bit for bit, target in enumerate(targets[first : first + _TARGETS_AT_ONCE])}
+            batch = [(index, *demands[index]) for target in bits for index in by_target[target]]
+            groups = {id(sources): sources for _, sources, _ in batch}  # one buffer may be overwritten by many
+            below = self._descendants(bits, min(map(min, groups.values())))
+            after_all = {key: reduce(and_, map(below.__getitem__, sources)) for key, sources in groups.items()}
+            for index, sources, target in batch:
+                if not after_all[id(sources)] & bits[target]:
+                    yield index, next(step for step in sources if not below[step] & bits[target])
+
+    def _descendants(self, bits: dict[int, int], earliest: int) -> list[int]:
+        """For each step from `earliest` on, the bits of the targets that are sure to follow it."""
+        below = [0] * len(self.nodes)
+        for step in range(max(bits), earliest - 1, -1):
+            found = 0
             for follower in self.followers[step]:
-                if follower < base:
-                    bits |= below[follower]
-                elif follower < stop:
-                    bits |= below[follower] | 1 << (follower - base)
-            below[step] = bits
+                if follower in bits:
+                    found |= bits[follower]
+                if more := below[follower]:
+                    found = found | more if found else more
+            below[step] = found
         return below
 
 
