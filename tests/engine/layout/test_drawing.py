@@ -168,7 +168,7 @@ def test_a_subgraph_is_a_view_that_shows_what_it_captures(branching):
         ("choose", "y"),
     }
     then = next(view for view in branches if view.title == "then_branch")
-    assert whole.items[then.parent[1]].name == "choose" and whole.items[then.parent[1]].opens == [1, 2]
+    assert whole.items[then.parent[1]].name == "choose" and whole.items[then.parent[1]].opens == (1, 2)
     assert edges(then) == {("add", "relu", False), ("relu", "p", False)}
 
 

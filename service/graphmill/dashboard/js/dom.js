@@ -20,11 +20,16 @@ export function fill(element, ...children) {
   return element;
 }
 
-/** Like `fill`, but the control with the same `data-key` has the keyboard afterwards. */
+/** Like `fill`, but elements with the same `data-key` keep the keyboard, half-typed text and their unfolding. */
 export function refill(element, ...children) {
-  const key = element.contains(document.activeElement) && document.activeElement.dataset.key;
+  const active = element.contains(document.activeElement) && document.activeElement;
+  const unfolded = [...element.querySelectorAll("details[open]")];
+  const twin = ({ dataset }) => dataset.key && element.querySelector(`[data-key="${CSS.escape(dataset.key)}"]`);
   fill(element, children);
-  if (key) element.querySelector(`[data-key="${CSS.escape(key)}"]`)?.focus();
+  for (const details of unfolded) twin(details)?.setAttribute("open", "");
+  const heir = active && twin(active);
+  heir?.focus?.();
+  if (heir && heir.type === "text") heir.value = active.value;
 }
 
 let lastId = 0;

@@ -37,7 +37,11 @@ export function tensorType({ dtype, shape }) {
   return `${dtype ?? "?"}${shape ? `[${shape.map((dim) => (dim === null || dim === -1 ? "?" : dim)).join(", ")}]` : ""}`;
 }
 
-/** `sync_us` as "Sync µs". */
+export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1).replace(/\.?$/, ".");
+
+export const inputSizes = (shapes) => Object.entries(shapes).map(([name, dims]) => `${name} [${dims.join(", ")}]`).join(", ");
+
+/** `sync_us` as "Sync (µs)". */
 export function words(key) {
   const text = key.replaceAll("_", " ").replace(/ us$/, " (µs)");
   return text[0].toUpperCase() + text.slice(1);

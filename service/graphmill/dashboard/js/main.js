@@ -4,11 +4,12 @@ import { jobPage } from "./job/page.js";
 import { jobsPage } from "./jobs/page.js";
 import { go, href, route } from "./router.js";
 import { openSession } from "./session.js";
-import { submitPage } from "./submit/page.js";
 import { startTheme } from "./theme.js";
 import { button, empty } from "./widgets.js";
 
 const main = document.getElementById("page");
+
+const submitPage = async (root, signal) => (await import("./submit/page.js")).submitPage(root, signal);
 
 function showFailure(error) {
   const retry = button("Try again", () => location.reload());

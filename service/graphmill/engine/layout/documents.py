@@ -20,12 +20,14 @@ class Item(_Document):
     kind: Kind
     """`outside` stands for a neighbour in another view."""
     name: str
+    label: str = ""
+    """The name without the scope that the view is in, where that is shorter."""
     op: str = ""
     size: int = 1
     """Nodes in a group."""
     cluster: int | None = None
     """The cluster that a group is."""
-    opens: list[int] = []
+    opens: tuple[int, ...] = ()
     """The view of a group's members, or of each of a node's subgraphs."""
     stands_for: Place | None = None
     x: int = 0

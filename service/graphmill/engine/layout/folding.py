@@ -13,6 +13,8 @@ _SMALL_SCOPE = 40
 _SMALLEST_GROUP = 3
 _DEEPEST_SCOPE = 12
 
+Scope = tuple[str, ...]
+
 
 @dataclass(frozen=True)
 class Group:
@@ -20,8 +22,8 @@ class Group:
 
     title: str
     members: list[int]
-    scopes_used: int = 0
-    """Leading parts of the members' names that outer groups have already told apart."""
+    scope: Scope = ()
+    """The leading parts of the members' names, as far as groups have told them apart."""
     cluster: int | None = None
 
 
@@ -45,7 +47,7 @@ class Folder:
         parts: list[Part] = list(group.members)
         if group.cluster is None and any(member in self._clusters for member in group.members):
             parts = self._by_cluster(group)
-        elif len(parts) > (_SMALL_SCOPE if group.scopes_used else _SMALL):
+        elif len(parts) > (_SMALL_SCOPE if group.scope else _SMALL):
             parts = self._by_scope(group)
         return parts if len(parts) <= MAX_ITEMS else self._into_runs(group, parts)
 
@@ -60,25 +62,25 @@ class Folder:
 
     def _by_scope(self, group: Group) -> list[Part]:
         paths = {member: self._scopes[member] for member in group.members}
-        levels = zip(*(path for path in paths.values() if len(path) >= group.scopes_used), strict=False)
+        levels = zip(*(path for path in paths.values() if len(path) >= len(group.scope)), strict=False)
         depth = len(list(takewhile(lambda names: len(set(names)) == 1, levels)))
-        homes = {member: "/".join(path[: depth + 1]) for member, path in paths.items() if len(path) > depth}
+        homes = {member: tuple(path[: depth + 1]) for member, path in paths.items() if len(path) > depth}
         homes |= self._adopted([member for member in group.members if member not in homes], homes)
-        scopes: dict[str | None, list[int]] = {}
+        scopes: dict[Scope | None, list[int]] = {}
         for member in group.members:
             scopes.setdefault(homes.get(member), []).append(member)
         parts: list[Part] = []
         for scope, members in scopes.items():
             if scope is not None and len(members) >= _SMALLEST_GROUP:
-                parts.append(Group(scope, members, depth + 1, group.cluster))
+                parts.append(Group("/".join(scope), members, scope, group.cluster))
             else:
                 parts.extend(members)
         return sorted(parts, key=lambda part: part.members[0] if isinstance(part, Group) else part)
 
-    def _adopted(self, loose: list[int], homes: Mapping[int, str]) -> dict[int, str]:
+    def _adopted(self, loose: list[int], homes: Mapping[int, Scope]) -> dict[int, Scope]:
         """Exporters name some nodes without their scope. A piece that lies wholly inside one scope joins it."""
         unseen = set(loose) if homes else set()
-        adopted: dict[int, str] = {}
+        adopted: dict[int, Scope] = {}
         for start in loose:
             if start not in unseen:
                 continue
@@ -108,7 +110,7 @@ class Folder:
 
         cuts = [0, *(narrowest_near(index * length) for index in range(1, count)), len(parts)]
         return [
-            Group(f"part {number} of {count}", sorted(_members(parts[start:end])), group.scopes_used, group.cluster)
+            Group(f"part {number} of {count}", sorted(_members(parts[start:end])), group.scope, group.cluster)
             for number, (start, end) in enumerate(pairwise(cuts), 1)
         ]
 

@@ -21,12 +21,15 @@ class Component:
     segments: list[Pair]
 
 
-def layer(count: int, edges: Iterable[Pair]) -> list[Component]:
-    """Edges that close a cycle, as edges between groups can, point upward. The longest may be left out."""
+def layer(count: int, edges: Iterable[Pair], lanes: int) -> list[Component]:
+    """Edges that close a cycle, as edges between groups can, point upward.
+
+    The longest are left out, if there are very many or if more than `lanes` would pass one layer.
+    """
     pairs = list(dict.fromkeys(edges))
     position = {vertex: at for at, vertex in enumerate(_nearly_topological(count, pairs))}
     forward = dict.fromkeys((a, b) if position[a] < position[b] else (b, a) for a, b in pairs)
-    chosen = _shortest(count, sorted(forward, key=lambda pair: position[pair[0]]))
+    chosen = _shortest(count, sorted(forward, key=lambda pair: position[pair[0]]), lanes)
     components = _lay_out(count, chosen) if chosen else []
     linked = {vertex for pair in chosen for vertex in pair}
     components += [Component({vertex: 0}, {vertex: 0}, []) for vertex in range(count) if vertex not in linked]
@@ -74,7 +77,7 @@ def _nearly_topological(count: int, pairs: list[Pair]) -> list[int]:
     return list(order)
 
 
-def _shortest(count: int, pairs: list[Pair]) -> list[Pair]:
+def _shortest(count: int, pairs: list[Pair], lanes: int) -> list[Pair]:
     """As many edges as the budgets allow. The library's layers need no more bends than the ones tried here.
 
     `pairs` are in a topological order of their tails.
@@ -85,10 +88,12 @@ def _shortest(count: int, pairs: list[Pair]) -> list[Pair]:
     latest: dict[int, int] = {}
     for a, b in reversed(pairs):
         latest[a] = min(latest.get(a, count), latest.get(b, rank[b]) - 1)
-    bends = {(a, b): latest.get(b, rank[b]) - latest[a] - 1 for a, b in pairs}
-    kept, total = set(), 0
-    for pair in sorted(pairs, key=bends.__getitem__)[:_MAX_EDGES]:
-        total += bends[pair]
-        if total <= _MAX_BENDS:
+    passed = {(a, b): range(latest[a] + 1, latest.get(b, rank[b])) for a, b in pairs}
+    kept, spare, used = set(), _MAX_BENDS, [0] * count
+    for pair in sorted(pairs, key=lambda pair: len(passed[pair]))[:_MAX_EDGES]:
+        if len(passed[pair]) <= spare and all(used[row] < lanes for row in passed[pair]):
             kept.add(pair)
+            spare -= len(passed[pair])
+            for row in passed[pair]:
+                used[row] += 1
     return [pair for pair in pairs if pair in kept]

@@ -9,6 +9,10 @@ from graphmill.engine.layout.documents import Item, View
 from graphmill.engine.layout.layering import Component, Pair, layer
 
 _ROW = 62
+_ROW_WITH_GROUPS = 76
+_ROW_WITH_CLUSTERS = 88
+_LANES = 40
+_LANES_WITH_CLUSTERS = 10
 _GAP = 22
 _BEND_GAP = 12
 _MARGIN = 44
@@ -20,16 +24,18 @@ def place(view: View) -> None:
     items = view.items
     for item in items:
         item.width, item.height = _size(item)
+    row = max(map(_row, items), default=_ROW)
     widths = {index: item.width for index, item in enumerate(items)}
-    components = layer(len(items), ((edge.source, edge.target) for edge in view.edges))
+    lanes = _LANES_WITH_CLUSTERS if row == _ROW_WITH_CLUSTERS else _LANES
+    components = layer(len(items), ((edge.source, edge.target) for edge in view.edges), lanes)
     spreads = [_spread(component, widths) for component in components]
     boxes = [
-        (round(max(x + widths.get(vertex, 0) / 2 for vertex, x in xs.items())), (max(part.layers.values()) + 1) * _ROW)
+        (round(max(x + widths.get(vertex, 0) / 2 for vertex, x in xs.items())), (max(part.layers.values()) + 1) * row)
         for part, xs in zip(components, spreads, strict=True)
     ]
     routes: dict[Pair, list[Pair]] = {}
     for component, xs, (left, top), (width, height) in zip(components, spreads, _shelve(boxes), boxes, strict=True):
-        points = {v: (round(left + x), top + component.layers[v] * _ROW + _ROW // 2) for v, x in xs.items()}
+        points = {v: (round(left + x), top + component.layers[v] * row + row // 2) for v, x in xs.items()}
         for vertex in points.keys() & widths.keys():
             items[vertex].x, items[vertex].y = points[vertex]
         routes |= _routes(component, points, len(items))
@@ -39,10 +45,15 @@ def place(view: View) -> None:
         edge.bends = routes.get((edge.source, edge.target)) if upward is None else upward[::-1]
 
 
+def _row(item: Item) -> int:
+    """Groups have many edges, and those of clusters are labelled."""
+    return _ROW if item.kind != "group" else _ROW_WITH_GROUPS if item.cluster is None else _ROW_WITH_CLUSTERS
+
+
 def _size(item: Item) -> Pair:
-    """Room for the op above the last part of the name. The reader shortens text that does not fit."""
-    label = item.name.rpartition("/")[2]
-    text = max(len(item.op) + 2 * bool(item.opens), len(label) * (0.85 if item.op else 1))
+    """Room for the op above the label. The reader shortens text that does not fit."""
+    label = item.label or item.name
+    text = max(len(item.op) + 2 * bool(item.opens), len(label) * (1 if item.kind == "group" else 0.8))
     width = min(max(round(text * _CHARACTER) + 30, 124 if item.kind == "group" else 76), 190)
     return width, {"group": 44, "node": 36}.get(item.kind, 24)
 
@@ -92,8 +103,10 @@ def _settle(
         for head in order[:: -1 if sweep % 2 else 1]:
             if links[head]:
                 wanted = median([xs[other] for other in links[head]])
-                wanted = max([wanted, *(xs[other] + room for other, room in lefts[head].items())])
-                xs[head] = min([wanted, *(xs[other] - room for other, room in rights[head].items())])
+                if wanted < xs[head]:
+                    xs[head] = max([wanted, *[xs[other] + room for other, room in lefts[head].items()]])
+                elif wanted > xs[head]:
+                    xs[head] = min([wanted, *[xs[other] - room for other, room in rights[head].items()]])
     return xs
 
 

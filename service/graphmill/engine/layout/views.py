@@ -34,6 +34,11 @@ def _edges(graph: Graph) -> Iterator[tuple[_Vertex, _Vertex, bool]]:
         yield value.producer or value, slot, False
 
 
+def _label(name: str, group: Group) -> str:
+    label = name.lstrip("/").removeprefix("/".join([*group.scope, ""]))
+    return "" if label == name else label
+
+
 class _Builder:
     def __init__(self, model: Model, by_scope: bool) -> None:
         self._model, self._by_scope = model, by_scope
@@ -91,16 +96,18 @@ class _Builder:
                 if isinstance(part, Group):
                     cluster = part.cluster if group.cluster is None else None
                     item = Item(kind="group", name=part.title, size=len(part.members), cluster=cluster)
+                    item.label = _label(part.title, group)
                     pending.append((self._add_view(part.title, self._add_item(inner, item)), part))
                 else:
                     node = nodes[part]
-                    self._places[node] = self._add_item(inner, Item(kind="node", name=node.name, op=node.op))
+                    item = Item(kind="node", name=node.name, label=_label(node.name, group), op=node.op)
+                    self._places[node] = self._add_item(inner, item)
         for slot in graph.output_slots[:MAX_PORTS] if onnx else ():
             self._places[slot] = self._add_item(view, Item(kind="output", name=slot.name))
 
     def _add_view(self, title: str, parent: Place | None) -> int:
         if parent is not None:
-            self._item(parent).opens.append(len(self._views))
+            self._item(parent).opens += (len(self._views),)
         self._views.append(View(title=title, parent=parent))
         self._depths.append(0 if parent is None else self._depths[parent[0]] + 1)
         return len(self._views) - 1
@@ -117,6 +124,6 @@ class _Builder:
         known = self._outside.setdefault((view, incoming), {})
         key = neighbour if neighbour in known or len(known) < MAX_OUTSIDE else None
         if key not in known:
-            name, op = ("others", "") if key is None else (self._item(key).name, self._item(key).op)
-            known[key] = self._add_item(view, Item(kind="outside", name=name, op=op, stands_for=key))[1]
+            name = "others" if key is None else self._item(key).name
+            known[key] = self._add_item(view, Item(kind="outside", name=name, stands_for=key))[1]
         return known[key]

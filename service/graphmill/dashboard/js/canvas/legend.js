@@ -9,3 +9,10 @@ export function legend(entries, hint) {
   const more = entries.length > SHOWN && h("span", `${entries.length - SHOWN} more`);
   return [entries.slice(0, SHOWN).map(entry), more, h("span.hint", hint)];
 }
+
+export function edgeSigns({ edges }) {
+  return [
+    edges.some((edge) => edge.control) && [h("span.dashes"), "control edge"],
+    edges.some((edge) => !edge.bends) && [h("strong", "+n"), "long edges, shown on selection"],
+  ].filter(Boolean);
+}

@@ -10,10 +10,12 @@ export function palette() {
     const read = (name) => style.getPropertyValue(`--${name}`).trim();
     const solids = Array.from({ length: SERIES }, (_, index) => read(`series-${index}`));
     const tints = solids.map((solid) => mix(solid, read("surface"), theme === "dark" ? 0.24 : 0.16));
+    const tones = solids.map((solid) => mix(solid, read("surface"), 0.48));
     cached = {
       ...Object.fromEntries(NAMES.map((name) => [name, read(name)])),
       theme,
       solid: (series) => solids[series % SERIES],
+      tone: (series) => tones[series % SERIES],
       tint: (series) => tints[series % SERIES],
     };
   }

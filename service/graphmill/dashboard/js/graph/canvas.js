@@ -42,9 +42,10 @@ export class GraphCanvas {
     const { scene } = this;
     const [earlierView, earlierSelection] = [this.view, this.look?.selected];
     if (earlierView) this.#cameras.set(earlierView, { left: scene.left, top: scene.top, scaleX: scene.scaleX, scaleY: scene.scaleY });
+    // Measuring may paint, so it comes before the view that has no camera yet.
+    scene.measure();
     Object.assign(this, { view, look });
     this.#cover.hidden = true;
-    scene.measure();
     if (view !== earlierView) {
       scene.hovered = null;
       if (this.#cameras.has(view)) Object.assign(scene, this.#cameras.get(view));
@@ -92,8 +93,9 @@ export class GraphCanvas {
 
   describe(item) {
     const what = { node: item.op, group: plural(item.size, "node"), outside: "Outside this view" }[item.kind] ?? `Graph ${item.kind}`;
+    const unrouted = item.unrouted && `${plural(item.unrouted, "long edge")}, drawn only while it is pointed at or selected`;
     const opens = item.opens.length > 0 || item.target;
-    return [item.name, what, this.look.caption(item), opens && "Double-click to open"].filter(Boolean).join("\n");
+    return [item.name, what, this.look.caption(item), unrouted, opens && "Double-click to open"].filter(Boolean).join("\n");
   }
 
   #fittingScale() {
@@ -109,7 +111,7 @@ export class GraphCanvas {
     const scale = Math.max(0.85, Math.min(READABLE, across));
     const first = view.items.filter((item) => item.y * scale < scene.height).map((item) => item.x).sort((a, b) => a - b);
     this.#centre(across >= scale ? view.width / 2 : first[first.length >> 1], 0, scale);
-    scene.top = MARGIN * 0.7;
+    scene.top = view.owner ? MARGIN : MARGIN / 3;
   }
 
   #reveal(item) {

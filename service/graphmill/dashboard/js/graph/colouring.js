@@ -27,7 +27,7 @@ export function byRule({ rules }) {
 /** For the graph as it came. `after` is the result's layout. */
 export function byFate({ rules }, after) {
   function of({ name }) {
-    if (!after.nodes.has(name)) return { series: 5, text: "Removed or replaced", mark: "removed" };
+    if (!after.nodes.has(name)) return { series: 5, text: "Removed or replaced" };
     return rules.has(name) && { series: 0, text: `Changed by ${rules.get(name)}` };
   }
   return { legend: [[5, "removed or replaced"], [0, "changed"]], of };
@@ -39,7 +39,7 @@ export function byPartition({ clusters, job, report }) {
   const kinds = [...new Set([...preferred.filter((kind) => used.has(kind)), ...used])];
   function of({ name }) {
     const cluster = clusters.get(name);
-    return cluster && { series: kinds.indexOf(cluster.kind), text: `Cluster ${cluster.id}, ${cluster.kind}`, mark: `${cluster.kind} ${cluster.id}` };
+    return cluster && { series: kinds.indexOf(cluster.kind), text: `Cluster ${cluster.id}, ${cluster.kind}`, mark: `c${cluster.id}` };
   }
   return { legend: kinds.map((kind, at) => [at, kind]), of, seriesOf: (kind) => kinds.indexOf(kind) };
 }

@@ -14,7 +14,10 @@ export class Layout {
         item.target = itemAt(item.stands_for);
         if (item.kind === "node" && !this.nodes.has(item.name)) this.nodes.set(item.name, item);
       });
-      for (const edge of view.edges) Object.assign(edge, { from: view.items[edge.source], to: view.items[edge.target] });
+      for (const edge of view.edges) {
+        Object.assign(edge, { from: view.items[edge.source], to: view.items[edge.target] });
+        if (!edge.bends) for (const end of [edge.from, edge.to]) end.unrouted = (end.unrouted ?? 0) + 1;
+      }
     }
   }
 }

@@ -26,8 +26,8 @@ export class Minimap {
     element.hidden = view.width * scene.scaleX <= scene.width && view.height * scene.scaleY <= scene.height;
     if (element.hidden) return;
     const tallest = scene.height - 80;
-    const scale = Math.min(140 / view.width, tallest / view.height);
-    const [width, height] = [Math.max(view.width * scale, 56), Math.max(view.height * scale, 30)];
+    const scale = Math.min(0.12, 130 / view.width, tallest / view.height);
+    const [width, height] = [Math.max(view.width * scale, 48), Math.max(view.height * scale, 30)];
     [this.scaleX, this.scaleY] = [width / view.width, height / view.height];
     const size = [Math.round(width) + 2 * PADDING, Math.round(height) + 2 * PADDING];
     const key = [view, look.shares, look.selected, palette(), ...size];

@@ -2,11 +2,9 @@
 import { arrowhead, fitText, tag } from "../canvas/draw.js";
 import { palette } from "../canvas/palette.js";
 import { plural } from "../format.js";
-import { shortName } from "./layout.js";
 
 const BEND_REACH = 16;
 const TEXT_SCALE = 0.42;
-const MOST_UNROUTED = 300;
 
 /** `look` has selected and hovered items, shares(item), mark(item) and perhaps edgeLabel(edge). */
 export function paintView(context, scene, view, look) {
@@ -15,10 +13,7 @@ export function paintView(context, scene, view, look) {
   const [right, bottom] = [left + scene.width / scale, top + scene.height / scale];
   context.translate(scene.left, scene.top);
   context.scale(scale, scale);
-  const edges = view.edges.filter((edge) => {
-    edge.shape ??= shapeOf(edge);
-    return edge.shape.bottom > top && edge.shape.top < bottom;
-  });
+  const edges = view.edges.filter(({ from, to }) => Math.max(from.y, to.y) > top && Math.min(from.y, to.y) < bottom);
   paintEdges(context, edges, look, scale);
   for (const item of view.items) {
     const visible = item.x + item.width > left && item.x - item.width < right && item.y + 30 > top && item.y - 30 < bottom;
@@ -29,20 +24,19 @@ export function paintView(context, scene, view, look) {
 function paintEdges(context, edges, look, scale) {
   const colours = palette();
   const touches = (edge) => [look.selected, look.hovered].some((item) => item === edge.from || item === edge.to);
-  function stroke(chosen, colour, width, alpha) {
-    Object.assign(context, { strokeStyle: colour, fillStyle: colour, globalAlpha: alpha });
+  function stroke(chosen, colour, width) {
+    Object.assign(context, { strokeStyle: colour, fillStyle: colour });
     context.lineWidth = Math.max(width, (0.6 * width) / scale);
-    for (const { control, shape } of chosen) {
-      context.setLineDash(control ? [5, 4] : []);
+    for (const edge of chosen) {
+      const shape = (edge.shape ??= shapeOf(edge));
+      context.setLineDash(edge.control ? [5, 4] : []);
       context.stroke(shape.path);
       if (scale > 0.3) context.fill(shape.head);
     }
     context.setLineDash([]);
-    context.globalAlpha = 1;
   }
-  stroke(edges.filter((edge) => !edge.bends).slice(0, MOST_UNROUTED), colours.edge, 1, 0.3);
-  stroke(edges.filter((edge) => edge.bends), colours.edge, 1, 1);
-  stroke(edges.filter(touches), colours.accent, 1.8, 1);
+  stroke(edges.filter((edge) => edge.bends), colours.edge, 1);
+  stroke(edges.filter(touches), colours.accent, 1.8);
   if (!look.edgeLabel || scale < TEXT_SCALE) return;
   context.font = `10px ${colours.sans}`;
   const taken = [];
@@ -76,7 +70,7 @@ function shapeOf({ from, to, bends, control }) {
   }
   if (via.length) labelSpots.push(labelSpots.shift());
   arrowhead(head, ...end, 0, way, 4.5);
-  return { path, head, labelSpots, top: Math.min(from.y, to.y), bottom: Math.max(from.y, to.y) };
+  return { path, head, labelSpots };
 }
 
 function paintItem(context, item, look, scale) {
@@ -130,17 +124,30 @@ function paintText(context, item, look, lift) {
     Object.assign(context, { font: `${font} ${colours.sans}`, fillStyle: colour, textAlign: "center" });
     context.fillText(fitText(context, text, item.width - 10, keepEnd), item.x, item.y + dy + lift);
   }
-  const name = shortName(item.name);
+  const name = item.label ?? item.name;
   if (item.kind === "node" || item.kind === "group") {
     const [title, note] = item.kind === "node" ? [item.op, name] : [name, plural(item.size, "node")];
-    write(title, "600 12px", colours.text, -6);
+    write(title, "600 12px", colours.text, -6, item.kind === "group");
     write(note, "10px", colours.muted, 8, true);
   } else {
     write(name, "11px", item.kind === "outside" ? colours.muted : colours.text, 0.5, true);
   }
-  const mark = look.mark(item);
-  if (mark) {
-    Object.assign(context, { font: `600 9px ${colours.sans}`, fillStyle: colours.muted, textAlign: "right" });
-    context.fillText(fitText(context, mark, item.width / 2), item.x + item.width / 2, item.y - item.height / 2 - (item.opens.length ? 9 : 6));
-  }
+  if (item.unrouted) paintTag(context, item, `+${item.unrouted}`, 1);
+  if (look.mark(item)) paintTag(context, item, look.mark(item), -1);
+}
+
+/** On the top right corner of the box, or with `side` 1 on the bottom right. */
+function paintTag(context, item, mark, side) {
+  const colours = palette();
+  context.font = `600 9px ${colours.sans}`;
+  const text = fitText(context, mark, item.width / 2);
+  const width = context.measureText(text).width + 8;
+  const [x, y] = [item.x + item.width / 2 + 6 - width, item.y + side * (item.height / 2 + 1) - 6];
+  context.beginPath();
+  context.roundRect(x, y, width, 12, 6);
+  Object.assign(context, { fillStyle: colours.surface, strokeStyle: colours["line-strong"], lineWidth: 1 });
+  context.fill();
+  context.stroke();
+  context.fillStyle = colours.text;
+  context.fillText(text, x + width / 2, y + 6.5);
 }

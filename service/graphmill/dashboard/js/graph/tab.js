@@ -1,5 +1,5 @@
 import { unlessAborted } from "../api.js";
-import { legend } from "../canvas/legend.js";
+import { edgeSigns, legend } from "../canvas/legend.js";
 import { fill, h, latestOnly, refill } from "../dom.js";
 import { Inspector } from "../job/inspector.js";
 import { change, route } from "../router.js";
@@ -42,6 +42,7 @@ export function graphTab(data, signal) {
     const waiting = setTimeout(() => signal.aborted || canvas.cover("Laying out the graph…", h("progress")), layout ? 120 : 0);
     const [found, after] = await Promise.all(needed).finally(() => clearTimeout(waiting));
     signal.throwIfAborted();
+    const switched = layout !== found;
     layout = found;
     const name = `${side} ${colour}`;
     if (!looks.has(name)) {
@@ -50,13 +51,14 @@ export function graphTab(data, signal) {
     }
     const look = looks.get(name);
     const node = layout.nodes.get(query.node);
-    const view = layout.views[query.view] ?? node?.view ?? layout.views[0];
+    const namesake = switched && layout.views.find((view) => view.owner?.name === canvas.view?.owner?.name);
+    const view = layout.views[query.view] ?? node?.view ?? (namesake || layout.views[0]);
+    if (view === namesake && view.owner && !query.view) change({ view: view.id }, { replace: true });
     const item = view.items[query.item];
-    canvas.show(view, { ...look, selected: item ?? standingIn(view, node) });
-    const control = view.edges.some((edge) => edge.control) ? [[h("span.dashes"), "control edge"]] : [];
-    fill(key, legend([...look.legend, ...control], HINT));
+    fill(key, legend([...look.legend, ...edgeSigns(view)], HINT));
     if (item) inspector.showItem(item, side, open);
     else inspector.showNode(query.node, side, node);
+    canvas.show(view, { ...look, selected: item ?? standingIn(view, node) });
   }
 
   const failed = (error) => canvas.cover(h("h2", "The graph cannot be drawn"), error.message, button("Try again", () => update(route().query)));

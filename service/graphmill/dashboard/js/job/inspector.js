@@ -9,7 +9,7 @@ const MOST_LINKS = 30;
 
 /** Selects a node in the view that is open. */
 export const nodeLink = (name, changes = {}) =>
-  h("a.mono", { href: hrefWith({ node: name, view: null, item: null, graph: null, ...changes }) }, name);
+  h("a.mono", { href: hrefWith({ node: name, view: null, item: null, graph: null, ...changes }), title: name }, name);
 
 /** The panel that tells all that is known of the selected node, in every view. */
 export class Inspector {
@@ -28,15 +28,18 @@ export class Inspector {
   /** `item` is the node's box, if a layout is at hand. */
   showNode(name, side, item) {
     if (!name) return this.replace();
-    const [title, body] = [h("h2.grow", item?.op ?? "Node"), h(".stack")];
+    const [title, body] = [h("h2.grow", item?.op ?? "Node"), h(".stack", h("progress.late"))];
     const subgraphs = item?.opens.map((view) => h("a.button.small", { href: hrefWith({ view: view.id }) }, `Open ${view.title}`));
     const signal = this.replace(heading(title, name), subgraphs?.length > 0 && h(".row.wrap", subgraphs), side === "after" && plans(this.data, name), body);
-    function show(node) {
+    const show = async () => {
+      // A node that was selected on one side of the job may be missing on the other.
+      const exists = item || (await this.data.ask(side, "nodes", { name }, signal)).items.some((node) => node.name === name);
+      if (!exists) return fill(body, h("p.muted", `The graph ${side} the job has no node of this name.`));
+      const node = await this.data.ask(side, "node", { name }, signal);
       fill(title, node.op);
       fill(body, details(node));
-    }
-    const fail = (error) => fill(body, h("p.muted", error.message));
-    this.data.ask(side, "node", { name }, signal).then(show, unlessAborted(fail));
+    };
+    show().catch(unlessAborted((error) => fill(body, h("p.muted", error.message))));
   }
 
   /** A group, an input or output of the graph, or a neighbour in another view. */
@@ -82,7 +85,7 @@ function plans({ job, report, rules, clusters, reasons, tasks, critical }, name)
 
 function links(names, sign = "") {
   const more = names.length > MOST_LINKS && h(".muted", `and ${count(names.length - MOST_LINKS)} more`);
-  return [names.slice(0, MOST_LINKS).map((name) => h("div", sign && h("span.muted", sign), nodeLink(name))), more];
+  return [names.slice(0, MOST_LINKS).map((name) => h(".neighbour", sign && h("span.muted", sign), nodeLink(name))), more];
 }
 
 function details({ attrs, marks, inputs, outputs, after, before, owner }) {
@@ -104,4 +107,4 @@ function details({ attrs, marks, inputs, outputs, after, before, owner }) {
   ];
 }
 
-const pairs = (fields) => Object.entries(fields).map(([name, value]) => [name, String(value)]);
+const pairs = (fields) => Object.entries(fields).map(([name, value]) => [name, String(value) || '""']);

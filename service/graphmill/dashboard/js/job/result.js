@@ -1,6 +1,6 @@
 import { artifactPath, get, unlessAborted } from "../api.js";
 import { h } from "../dom.js";
-import { bytes, change, count, large, plural, seconds } from "../format.js";
+import { bytes, change, count, inputSizes, large, plural, seconds, sentence } from "../format.js";
 import { href } from "../router.js";
 import { bar, card, figure, notice, table } from "../widgets.js";
 import { jobFacts } from "./unfinished.js";
@@ -16,6 +16,7 @@ const FILES = {
   "graph.json": "The optimized graph",
   "report.json": "All of this, for programs",
   "partitioned.onnx": "One model that calls each part",
+  "partitioned.json": "One graph that calls each part",
   "trace.json": "The timeline, for Perfetto",
   "ort_streams.json": "The streams, for ONNX Runtime",
 };
@@ -31,7 +32,7 @@ export function resultTab({ job, report }, signal) {
     optimize && sizes(optimize),
     h(
       ".columns",
-      optimize && h(".stack", rules(job, optimize, signal)),
+      (optimize || report.state?.races.length > 0) && h(".stack", optimize && rules(job, optimize, signal), races(job, report.state)),
       h(".stack", downloads(job), optimize?.before && ops(optimize), jobFacts(job, [["Format", report.format], ["Stages", stages.join(", ")]])),
     ),
   );
@@ -40,13 +41,11 @@ export function resultTab({ job, report }, signal) {
 
 function verdict({ status, reason, runs = [], max_error }, subject = "") {
   const [tone, title] = VERDICTS[status] ?? ["idle", status];
-  const sentence = (text) => text[0].toUpperCase() + text.slice(1).replace(/\.?$/, ".");
   const agreed = status === "passed" && "The result's outputs agree with the original's.";
-  const shapes = (run) => Object.entries(run).map(([name, dims]) => `${name} [${dims.join(", ")}]`).join(", ") || "no inputs";
   const difference = max_error == null ? "" : `; the largest difference was ${max_error && max_error.toExponential(1)}`;
   const box = notice(tone, title + subject, reason ? sentence(reason) : agreed);
   if (runs.length) {
-    box.append(h("details", h("summary", `Compared in ${plural(runs.length, "run")}${difference}`), runs.map((run) => h("p.mono", shapes(run)))));
+    box.append(h("details", h("summary", `Compared in ${plural(runs.length, "run")}${difference}`), runs.map((run) => h("p.mono", inputSizes(run) || "no inputs"))));
   }
   return box;
 }
@@ -107,11 +106,23 @@ function rules(job, optimize, signal) {
   return card("Rules that fired", null, table(columns, rows));
 }
 
+function races(job, state) {
+  if (!state?.races.length) return null;
+  const link = (node) => h("a.mono", { href: href(`jobs/${job.id}/graph`, { node }) }, node);
+  const columns = [
+    ["Variable", (race) => link(race.variable)],
+    ["Write", (race) => link(race.write)],
+    ["Not ordered with", (race) => [link(race.other), h("span.muted", ` (${race.kind})`)]],
+  ];
+  const note = `${state.complete ? "" : "At least "}${plural(state.races.length, "pair")} whose outcome depends on which runs first`;
+  return card("Unordered accesses", note, h(".scroll", table(columns, state.races)));
+}
+
 function downloads(job) {
   const names = job.artifacts.toSorted((a, b) => a.includes("/") - b.includes("/"));
   const columns = [
     ["File", (name) => h("a.mono", { href: artifactPath(job.id, name), download: "" }, name)],
     ["", (name) => FILES[name] ?? (name.startsWith("parts/") && "One part, standalone"), ".muted"],
   ];
-  return card("Downloads", null, h(".scroll", table(columns, names)));
+  return card("Downloads", null, h(".scroll.medium", table(columns, names)));
 }

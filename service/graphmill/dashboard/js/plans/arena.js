@@ -8,13 +8,11 @@ export const [OWN, IN_PLACE] = [0, 1];
 
 /** Each buffer from its first write to its last read, with offset 0 at the bottom. */
 export class Arena extends Chart {
-  inset = { left: 80, top: 26, right: 18, bottom: 44 };
-
   constructor(plan, signal) {
     super("Memory arena", signal);
     this.plan = plan;
     this.timed = plan.buffers.every((buffer) => buffer.start_us !== null);
-    this.ceiling = (plan.arena_bytes || 1) * 1.08;
+    this.ceiling = (plan.arena_bytes || 1) * 1.1;
     this.boxes = plan.buffers.map((buffer) => ({
       node: buffer.producer,
       buffer,

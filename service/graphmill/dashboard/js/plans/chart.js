@@ -8,7 +8,7 @@ const MOST_ZOOM = 1e7;
 
 /** A subclass has `boxes`, each {node, x0, x1, y0, y1} in its own units, and paintPlot(context) and paintAxes(context). */
 export class Chart {
-  inset = { left: 76, top: 26, right: 18, bottom: 10 };
+  inset = { left: 90, top: 26, right: 18, bottom: 44 };
   extent = { x: 1, y: 1 };
   boxes = [];
   selected = null;
@@ -19,6 +19,7 @@ export class Chart {
     this.keys = steppingKeys(lastOfEachNode, first, (box) => this.choose(box));
     this.scene = new Scene(label, this, signal);
     this.element = this.scene.element;
+    this.element.classList.add("chart");
   }
 
   get plot() {

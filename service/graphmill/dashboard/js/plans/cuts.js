@@ -1,7 +1,7 @@
 /** The panel beside the cluster graph: why the cuts are there, for the whole or for one cluster. */
 import { artifactPath } from "../api.js";
 import { h } from "../dom.js";
-import { bytes, count, micros, plural } from "../format.js";
+import { bytes, count, micros, plural, sentence } from "../format.js";
 import { nodeLink } from "../job/inspector.js";
 import { change, hrefWith } from "../router.js";
 import { button, facts, section, swatch, table } from "../widgets.js";
@@ -12,7 +12,7 @@ export function cutExplanation({ report }, colouring) {
   const plan = report.partition;
   const kind = (name) => h("span.row", swatch(colouring.seriesOf(name)), name);
   const path = (steps) =>
-    table([["Kind", (step) => kind(step.kind)], ["Op", (step) => step.op], ["Enters at", (step) => nodeLink(step.first, { cluster: null })]], steps);
+    table([["Kind", (step) => kind(step.kind)], ["Enters at", (step) => [step.op, nodeLink(step.first, { cluster: null })], ".name"]], steps);
   const clusters = [
     ["Cluster", (cluster) => clusterLink(cluster.id)],
     ["Kind", (cluster) => kind(cluster.kind)],
@@ -23,7 +23,7 @@ export function cutExplanation({ report }, colouring) {
     plan.unsupported_ops.length > 0 && savings(plan.unsupported_ops),
     section(
       "Why this many",
-      plan.lower_bound_reason && h("p", plan.lower_bound_reason[0].toUpperCase() + plan.lower_bound_reason.slice(1)),
+      plan.lower_bound_reason && h("p", sentence(plan.lower_bound_reason)),
       plan.forcing_path.length > 1 && h(".scroll", path(plan.forcing_path)),
     ),
     plan.rival_path.length > 0 && section("And a path that starts with the other kind", h(".scroll", path(plan.rival_path))),
@@ -72,12 +72,14 @@ export function clusterDetails({ job, report, reasons }, cluster, node, open) {
 function whyCut(plan, cluster, reasons) {
   if (plan.clusters.length === 1) return h("p", "It is not cut: this is the only cluster.");
   if (plan.by === "stages") return h("p", "It is one stage of the pipeline. Unless the graph marks its own stages, the cuts keep the slowest one short.");
-  const why = (cluster) => [...Map.groupBy(cluster.nodes.filter((name) => reasons.has(name)), (name) => reasons.get(name))];
-  const list = (groups) =>
-    h("ul", groups.slice(0, 20).map(([reason, [first, ...rest]]) => h("li", h("p", reason), nodeLink(first, { cluster: null }), rest.length > 0 && h("span.muted", ` and ${count(rest.length)} more`))));
-  if (why(cluster).length) return list(why(cluster));
-  const neighbours = plan.edges.flatMap(({ source, target }) => (source === cluster.id ? [target] : target === cluster.id ? [source] : []));
-  const blocking = neighbours.flatMap((id) => why(plan.clusters[id]));
-  if (blocking.length) return [h("p", `It ends where its neighbours cannot be ${cluster.kind}:`), list(blocking)];
-  return h("p", "Its neighbours are of its own kind, so a cap on weights or a stream label keeps them apart.");
+  const list = (names) => {
+    const groups = [...Map.groupBy(names.filter((name) => reasons.has(name)), (name) => reasons.get(name))];
+    const entry = ([reason, [first, ...rest]]) =>
+      h("li", h("p", reason), nodeLink(first, { cluster: null }), rest.length > 0 && h("span.muted", ` and ${count(rest.length)} more`));
+    return groups.length > 0 && h("ul.scroll.short", groups.map(entry));
+  };
+  const [own, beside] = [list(cluster.nodes), list([cluster.id + 1, cluster.id - 1].flatMap((id) => plan.clusters[id]?.nodes ?? []))];
+  if (own) return own;
+  if (beside) return [h("p", `The clusters just before and after it cannot be ${cluster.kind}:`), beside];
+  return h("p", "The nodes' own marks, or a cap on weights, keep it apart from the clusters beside it.");
 }

@@ -1,6 +1,6 @@
 import { legend } from "../canvas/legend.js";
 import { h } from "../dom.js";
-import { bytes, count, ratio } from "../format.js";
+import { bytes, count, inputSizes, ratio } from "../format.js";
 import { Inspector, nodeLink } from "../job/inspector.js";
 import { figure, table } from "../widgets.js";
 import { Arena, IN_PLACE, OWN } from "./arena.js";
@@ -9,15 +9,17 @@ export function memoryTab(data, signal) {
   const plan = data.report.memory;
   const [arena, inspector] = [new Arena(plan, signal), new Inspector(data, signal)];
   const key = legend(
-    [[OWN, "buffer"], [IN_PLACE, "overwrites its input"], [h("span.dashes"), "lower bound"]],
+    [[OWN, "buffer"], plan.buffers.some((buffer) => buffer.reuses) && [IN_PLACE, "overwrites its input"], [h("span.dashes"), "lower bound"]].filter(Boolean),
     `Offset against ${arena.timed ? "simulated time" : "steps"} · scroll to zoom time · Shift+scroll to zoom offsets`,
   );
   const below = h(".below", h("h2", "Buffers, largest first"), buffers(plan), unplaced(plan));
+  const sizes = inputSizes(plan.input_shapes);
+  const note = sizes && h(".toolbar.muted", `The plan holds for these input sizes: ${sizes}.`);
   function update({ node }) {
-    arena.select(node);
     inspector.showNode(node, "after");
+    arena.select(node);
   }
-  return { element: h(".workbench", h(".bench", summary(plan), arena.element, h(".legend", key), below), inspector.element), update };
+  return { element: h(".workbench", h(".bench", summary(plan), note, arena.element, h(".legend", key), below), inspector.element), update };
 }
 
 function summary(plan) {

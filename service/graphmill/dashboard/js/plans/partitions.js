@@ -1,5 +1,5 @@
 import { unlessAborted } from "../api.js";
-import { legend } from "../canvas/legend.js";
+import { edgeSigns, legend } from "../canvas/legend.js";
 import { fill, h } from "../dom.js";
 import { bytes, count, micros, plural, ratio } from "../format.js";
 import { GraphCanvas } from "../graph/canvas.js";
@@ -8,6 +8,8 @@ import { standingIn } from "../graph/layout.js";
 import { change, go, href, route } from "../router.js";
 import { figure } from "../widgets.js";
 import { clusterDetails, cutExplanation } from "./cuts.js";
+
+const HINT = "Click a cluster for its reasons · double-click to see its nodes";
 
 /** The selected cluster is the query's `cluster`, or else the one that holds its `node`. */
 export function partitionsTab(data, signal) {
@@ -27,6 +29,7 @@ export function partitionsTab(data, signal) {
   const canvas = new GraphCanvas("Graph of the clusters", actions, signal);
   canvas.cover("Laying out the clusters…", h("progress"));
   const panel = h("aside.panel.wide.stack", { ariaLabel: "Cuts" });
+  const key = h(".legend");
   const picture = data.layout("after", "cluster").then((layout) => clusterPicture(layout, plan, colouring));
 
   function update(query) {
@@ -36,11 +39,11 @@ export function partitionsTab(data, signal) {
     const draw = ({ layout, items, look }) => {
       const item = items.get(cluster?.id);
       const view = layout.views[query.view] ?? item?.view ?? layout.views[0];
+      fill(key, legend([...colouring.legend, ...edgeSigns(view)], HINT));
       canvas.show(view, { ...look, selected: standingIn(view, item) });
     };
     picture.then(draw, unlessAborted((error) => canvas.cover(h("h2", "The clusters cannot be drawn"), error.message)));
   }
-  const key = h(".legend", legend(colouring.legend, "Click a cluster for its reasons · double-click to see its nodes"));
   return { element: h(".workbench", h(".bench", summary(plan), canvas.element, key), panel), update };
 }
 
@@ -55,11 +58,12 @@ function clusterPicture(layout, plan, colouring) {
     while (from && !standingIn(from.view, to)) from = from.view.owner;
     if (!from) continue;
     to = standingIn(from.view, to);
-    totals.set(key(from, to), (totals.get(key(from, to)) ?? 0) + edge.bytes);
+    const [size, tensors] = totals.get(key(from, to)) ?? [0, 0];
+    totals.set(key(from, to), [size + edge.bytes, tensors + edge.tensors.length]);
   }
   function edgeLabel({ from, to, control }) {
-    const total = control ? undefined : totals.get(key(from, to));
-    return total === 0 && plan.unsized_tensors ? "? B" : total !== undefined && bytes(total);
+    const [size, tensors] = (!control && totals.get(key(from, to))) || [0, 0];
+    return size ? bytes(size) : tensors > 0 && plural(tensors, "tensor");
   }
   const kind = (item) => plan.clusters[item.cluster]?.kind;
   return { layout, items, look: { ...lookOf(colouring), edgeLabel, mark: kind, caption: kind } };

@@ -1,6 +1,6 @@
 import { legend } from "../canvas/legend.js";
 import { fill, h, refill } from "../dom.js";
-import { count, micros, plural, ratio } from "../format.js";
+import { count, micros, plural, ratio, sentence } from "../format.js";
 import { Inspector, nodeLink } from "../job/inspector.js";
 import { change } from "../router.js";
 import { figure, select, table } from "../widgets.js";
@@ -27,10 +27,10 @@ export function streamsTab(data, signal) {
       refill(picker, h("label", "Graph", select(options, graphs.indexOf(graph), (graph) => change({ graph }), { "data-key": "graph" })));
       fill(longest, h("h2", "Tasks, longest first"), taskTable(data, graph));
     }
-    timeline.select(query.node);
     inspector.showNode(query.node, "after");
+    timeline.select(query.node);
   }
-  const bench = h(".bench", summary(plan), h(".toolbar", picker, h("span.muted", costs(plan))), timeline.element, h(".legend", key), longest);
+  const bench = h(".bench", summary(plan), h(".toolbar", picker, costs(plan)), timeline.element, h(".legend", key), longest);
   return { element: h(".workbench", bench, inspector.element), update };
 }
 
@@ -47,8 +47,12 @@ function summary(plan) {
 
 function costs({ costs, notes }) {
   const sources = Object.entries(costs.sources).filter(([, nodes]) => nodes);
-  const unsized = costs.unsized_nodes ? ` ${plural(costs.unsized_nodes, "node")} of unknown size cost too little here.` : "";
-  return [`Costs: ${sources.map(([source, nodes]) => `${count(nodes)} ${SOURCES[source] ?? source}`).join(", ")}.${unsized}`, ...notes].join(" ");
+  const text = [
+    `Costs: ${sources.map(([source, nodes]) => `${plural(nodes, "node")} ${SOURCES[source] ?? source}`).join(", ")}.`,
+    costs.unsized_nodes > 0 && `The estimate is too low for ${plural(costs.unsized_nodes, "node")} of unknown size.`,
+  ].filter(Boolean).join(" ");
+  if (!notes.length) return h("span.muted", text);
+  return h("details", h("summary", `${text} ${plural(notes.length, "note")}.`), notes.map((note) => h("p", sentence(note))));
 }
 
 function taskTable({ report, critical }, graph) {

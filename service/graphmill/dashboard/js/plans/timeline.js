@@ -4,13 +4,12 @@ import { micros } from "../format.js";
 import { shortName } from "../graph/layout.js";
 import { Chart, timeTick } from "./chart.js";
 
-export const [ORDINARY, CRITICAL] = [4, 5];
-const [THINNEST_LANE, THICKEST_LANE] = [26, 72];
-const MOST_WAITS = 400;
+export const [ORDINARY, CRITICAL] = [0, 1];
+const [THINNEST_LANE, THICKEST_LANE] = [26, 84];
+const MOST_WAITS = 120;
 
 /** A lane for each stream, with time across. */
 export class Timeline extends Chart {
-  inset = { left: 96, top: 26, right: 18, bottom: 44 };
   lanes = [];
   waits = [];
 
@@ -69,10 +68,12 @@ export class Timeline extends Chart {
       context.fillStyle = palette().muted;
       if (note) context.fillText(fitText(context, note, left - 22), 16, middle + 6);
     });
+    context.fillStyle = palette().muted;
+    if (this.#waitsInSight().length > MOST_WAITS) context.fillText("Zoom in, or select a node, to see the waits", left + 40, top + height + 19);
     if (this.bound && this.x(this.bound) >= left && this.x(this.bound) <= left + width) {
       const x = this.x(this.bound);
-      line(context, x, top, x, top + height + 8, palette().text, [5, 4]);
-      tag(context, `lower bound ${micros(this.bound)}`, Math.min(x - 70, left + width - 190), top + height - 10, palette().text, palette().surface);
+      line(context, x, top, x, top + height + 10, palette().text, [5, 4]);
+      tag(context, `lower bound ${micros(this.bound)}`, Math.min(x, left + width - 48), top + height + 19, palette().text, palette().surface);
     }
   }
 
@@ -82,14 +83,13 @@ export class Timeline extends Chart {
     context.textAlign = "left";
     for (const [box, x, y, width, height] of this.visible()) {
       const series = this.data.critical.has(box.node) ? CRITICAL : ORDINARY;
-      const labelled = width > 36;
-      context.fillStyle = labelled ? colours.tint(series) : colours.solid(series);
+      context.fillStyle = width > 2 ? colours.tone(series) : colours.solid(series);
       context.fillRect(x, y, width > 3 ? width - 1 : width, height);
-      if (labelled) {
-        context.strokeStyle = colours.solid(series);
-        context.strokeRect(x + 0.5, y + 0.5, width - 2, height - 1);
+      context.fillStyle = colours.solid(series);
+      context.fillRect(x, y + height - 2, width > 3 ? width - 1 : width, 2);
+      if (width > 30) {
         context.fillStyle = colours.text;
-        context.fillText(fitText(context, shortName(box.node), width - 9, true), x + 5, y + height / 2);
+        context.fillText(fitText(context, shortName(box.node), width - 7, true), x + 3, y + height / 2);
       }
       if (box.node === this.selected || box === this.scene.hovered) marked.push([x, y, width, height, box.node === this.selected]);
     }
@@ -97,11 +97,16 @@ export class Timeline extends Chart {
     for (const rectangle of marked) this.outline(context, ...rectangle);
   }
 
+  #waitsInSight() {
+    const inSight = (time) => this.x(time) >= this.inset.left && this.x(time) <= this.scene.width;
+    return this.waits.filter(([from, to]) => inSight(from.x1) || inSight(to.x0));
+  }
+
   /** Too many waits at once would hide the tasks, so then only the selected node's are drawn. */
   #paintWaits(context) {
-    const inSight = this.waits.filter(([from, to]) => this.x(to.x0) > this.inset.left && this.x(from.x1) < this.scene.width);
+    const inSight = this.#waitsInSight();
     const own = inSight.filter((ends) => ends.some((box) => box.node === this.selected || box === this.scene.hovered));
-    for (const [waits, colour, alpha] of [[inSight.length > MOST_WAITS ? [] : inSight, palette().muted, 0.7], [own, palette().text, 1]]) {
+    for (const [waits, colour, alpha] of [[inSight.length > MOST_WAITS ? [] : inSight, palette().muted, 0.55], [own, palette().text, 1]]) {
       Object.assign(context, { strokeStyle: colour, fillStyle: colour, globalAlpha: alpha });
       for (const [from, to] of waits) {
         const down = to.y0 > from.y0;

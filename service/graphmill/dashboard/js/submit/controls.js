@@ -3,18 +3,18 @@ import { fill, h, uniqueId } from "../dom.js";
 import { tensorType } from "../format.js";
 import { button } from "../widgets.js";
 
-export function numberInput(schema, value, set, id) {
+export function numberInput(schema, value, set, properties) {
   const oninput = ({ target }) => set(target.value === "" ? undefined : target.valueAsNumber);
   const placeholder = schema.default >= 1e9 ? schema.default.toExponential() : schema.default;
   const step = schema.type === "integer" ? 1 : "any";
-  return h("input", { id, type: "number", step, min: schema.minimum, max: schema.maximum, placeholder, value, oninput });
+  return h("input", { ...properties, type: "number", step, min: schema.minimum, max: schema.maximum, placeholder, value, oninput });
 }
 
 /** A list of names, each typed or taken from `offered`, which holds [name, note] pairs. */
-export function namePicker(offered, value, set, { id, placeholder = "Add…" }) {
+export function namePicker(offered, value, set, properties) {
   let names = [value ?? []].flat();
   const [chips, options] = [h("span.row.wrap.picker"), h("datalist", { id: uniqueId() })];
-  const input = h("input", { id, list: options.id, placeholder, autocomplete: "off" });
+  const input = h("input", { list: options.id, placeholder: "Add…", autocomplete: "off", ...properties });
   function update(next) {
     names = [...new Set(next)];
     set(names.length ? names : undefined);
@@ -48,7 +48,7 @@ export function shapeInputs(inputs, value, set, label) {
       else shapes.delete(name);
       set(shapes.size ? Object.fromEntries(shapes) : undefined);
     }
-    const properties = { placeholder, pattern: "[\\d\\s,x\\[\\]]*", title: "Whole numbers, such as 1, 3, 224, 224", ariaLabel: `${label} of ${name}` };
+    const properties = { placeholder, pattern: "[\\d\\s,x\\[\\]]*", title: "Whole numbers, such as 1, 3, 224, 224", ariaLabel: `${label} of ${name}`, "data-key": `${label} ${name}` };
     return h(".field", h("code.clip", { title: name }, name), h("input.mono", { ...properties, value: shapes.get(name)?.join(", "), oninput }));
   }
   return types.size ? h(".stack.tight", [...types].map(row)) : h("span.muted", "The model's inputs appear here.");

@@ -72,9 +72,9 @@ class SubmitForm {
       ".card",
       h(
         ".body.fields",
-        field("labels", "Labels", namePicker([], this.labels, setter("labels"), { id: "labels", placeholder: "branch=main" })),
-        field("priority", "Priority", numberInput(this.catalog.schemas.JobRequest.properties.priority, this.priority, setter("priority"), "priority")),
-        h("div", this.#run),
+        this.#run,
+        field("labels", "Labels", namePicker([], this.labels, setter("labels"), { id: "labels" })),
+        field("priority", "Priority", numberInput(this.catalog.schemas.JobRequest.properties.priority, this.priority, setter("priority"), { id: "priority" })),
         this.#progress,
         this.#fault,
       ),
@@ -89,7 +89,7 @@ class SubmitForm {
   }
 
   #redraw(writeJson = true) {
-    const form = { ...this.catalog, model: this.summary, changed: () => this.#changed(), redraw: () => this.#redraw() };
+    const form = { ...this.catalog, model: this.summary, path: "spec", changed: () => this.#changed(), redraw: () => this.#redraw() };
     refill(this.#cards, stageCards(this.spec, form));
     this.#changed(writeJson);
   }

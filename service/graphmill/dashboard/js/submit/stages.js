@@ -9,7 +9,7 @@ const ENGINES = [{ name: "npu", ops: ["Conv", "MatMul", "Gemm", "Add", "Relu"] }
 const PARTITION_FIELDS = {
   engine: { start: { engines: ENGINES }, main: ["engines"], others: ["min_nodes", "max_weight_bytes"] },
   shape: { start: {}, main: ["min_nodes"], others: [] },
-  stages: { start: { count: 2 }, main: ["count"], others: ["max_weight_bytes", "link_gb_per_s"] },
+  stages: { start: { count: 2 }, main: ["count"], others: ["max_weight_bytes", "link_bandwidth", "device"] },
 };
 const partitionBy = (by) => ({ by, ...structuredClone(PARTITION_FIELDS[by].start) });
 
@@ -17,7 +17,7 @@ const STAGES = {
   optimize: { usual: true, note: "Rewrite the graph into a smaller one that computes the same.", main: ["opset", "skip"] },
   partition: { note: "Cut it into parts, by engine, by shape or into pipeline stages.", start: () => partitionBy("engine") },
   order: { note: "List the nodes in another runnable order.", main: ["by"], start: () => ({ by: "stable" }) },
-  streams: { note: "Assign nodes to streams, with the fewest waits.", main: ["count", "strategy"] },
+  streams: { note: "Assign nodes to streams, and place the waits between them.", main: ["count", "strategy"] },
   memory: { note: "Give each tensor a place in one arena.", main: ["alignment"] },
   verify: { usual: true, note: "Run the original and the result, and compare them.", main: [] },
 };
@@ -49,7 +49,7 @@ function stageCard(key, schema, spec, form) {
     form.redraw();
   }
   const mode = key === "partition" && (PARTITION_FIELDS[options.by] ?? PARTITION_FIELDS.engine);
-  const fields = on && objectFields(schema, options, { ...form, changed }, mode ? ["by", ...mode.main] : main, mode.others);
+  const fields = on && objectFields(schema, options, { ...form, changed, path: `spec.${key}` }, mode ? ["by", ...mode.main] : main, mode.others);
   const box = h("input", { type: "checkbox", checked: on, onchange: toggle, "data-key": `stage ${key}` });
   return h("section.card.stage", h("header", h("label", box, words(key)), h("span.muted", note)), fields && h(".body", fields));
 }
