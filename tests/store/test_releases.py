@@ -1,0 +1,33 @@
+import hashlib
+from pathlib import Path
+
+import pytest
+
+from tests.support.deployment import Api
+from tests.support.releases import restore
+
+RELEASES = sorted(Path(__file__).with_name("releases").iterdir())
+
+
+def without_additions(now, then):
+    """A later release may add fields."""
+    if isinstance(now, dict) and isinstance(then, dict):
+        return {key: without_additions(now[key], then[key]) for key in now if key in then}
+    if isinstance(now, list) and isinstance(then, list) and len(now) == len(then):
+        return list(map(without_additions, now, then))
+    return now
+
+
+@pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
+def test_what_a_release_stored_opens_whole_and_its_queued_job_runs(deployment, release):
+    recorded = restore(release, deployment)
+    api = Api(deployment.serve().url, recorded["token"])
+    for path, document in recorded["documents"].items():
+        assert without_additions(api.get(path).json(), document) == document, path
+    for path, digest in recorded["digests"].items():
+        assert hashlib.sha256(api.get(path).content).hexdigest() == digest, path
+    assert api.job({"id": recorded["queued"]}, wait=90)["verdict"] == "passed"
+
+    (earlier,) = api.get("/v1/jobs", params={"label": "é"}).json()["items"]
+    again = api.post("/v1/jobs?wait=90", json={"from_job": earlier["id"], "cache": False}).json()
+    assert (again["verdict"], again["artifacts"]) == ("passed", earlier["artifacts"])
