@@ -123,7 +123,8 @@ class _Parser:
         while tokens.token != closer:
             if tokens.AtEnd():
                 raise InvalidGraphError(f"the file ends inside the message that opens at line {message.line}")
-            items = message.fields.setdefault(tokens.ConsumeIdentifier(), [])
+            field = tokens.ConsumeIdentifier()
+            items = message.fields.setdefault(field, [])
             if tokens.token not in ("{", "<", "[", ""):
                 tokens.Consume(":")
             if tokens.TryConsume("["):
@@ -132,6 +133,8 @@ class _Parser:
                     tokens.TryConsume(",")
             else:
                 items.append(self.item(depth))
+            if not items:  # `field: []` says the same as leaving it out
+                del message.fields[field]
             if tokens.token in (",", ";"):
                 tokens.NextToken()
         tokens.NextToken()

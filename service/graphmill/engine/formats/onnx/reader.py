@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, MutableMapping
 from typing import Any
 
 import numpy as np
-from onnx import AttributeProto, GraphProto, ModelProto, NodeProto, TensorProto
+from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto, TensorProto
 
 from graphmill.engine.errors import InvalidGraphError, LimitExceededError
 from graphmill.engine.formats.onnx.framing import Payload
@@ -14,6 +14,7 @@ from graphmill.engine.formats.onnx.tensors import SparseTensor, read_tensor
 from graphmill.engine.formats.onnx.types import read_type
 from graphmill.engine.ir import Graph, Model, Node, Tensor, Value
 from graphmill.engine.ir.counting import count_nodes
+from graphmill.engine.ir.model import body_records
 from graphmill.engine.ir.naming import Names
 from graphmill.engine.ir.node import ABSENT
 from graphmill.engine.ir.orders import sort_graphs
@@ -39,6 +40,8 @@ def read_model(proto: ModelProto, payloads: list[Payload] | None = None, limits:
         raise InvalidGraphError(f"the model has IR version {proto.ir_version}; the oldest that can be read is 3")
     if not proto.opset_import:
         raise InvalidGraphError("the model imports no opset: the file may be truncated")
+    for function in proto.functions:
+        _check_names(function)
     model = Model(
         Graph(),
         opsets={standard_domain(entry.domain): entry.version for entry in proto.opset_import},
@@ -178,6 +181,13 @@ def _node_names(graph: GraphProto) -> Iterator[str]:
             for attribute in node.attribute:
                 for _, body in bodies(attribute):
                     yield from _node_names(body)
+
+
+def _check_names(function: FunctionProto) -> None:
+    """A body is carried through unread, but its ops are counted and its names may be inlined."""
+    inner = (name for key, node in body_records(function) for name in (*key, node.name, *node.input, *node.output))
+    for name in (function.name, *function.input, *function.output, *inner):
+        _text(name)
 
 
 def _define(local: Scope, name: str) -> Value:

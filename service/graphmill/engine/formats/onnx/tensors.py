@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from math import prod
 
 import numpy as np
-from onnx import SparseTensorProto, TensorProto, numpy_helper
+from onnx import SparseTensorProto, TensorProto, helper, numpy_helper
 
 from graphmill.engine.errors import InvalidGraphError, LimitExceededError
 from graphmill.engine.formats.onnx.framing import LARGE_BYTES, Payload, make_token, token_index
@@ -12,8 +12,6 @@ from graphmill.engine.formats.onnx.types import DTYPE_CODES, DTYPE_NAMES
 from graphmill.engine.ir import Array, Tensor
 from graphmill.engine.ir.dtypes import BITS, NATIVE, byte_count
 from graphmill.engine.ir.tensor import CHUNK_BYTES, FileSpan, FileTensor
-
-_LISTED_FIELDS = ("float_data", "int32_data", "int64_data", "double_data", "uint64_data", "string_data")
 
 
 class ProtoTensor(Tensor):
@@ -81,7 +79,7 @@ def read_tensor(proto: TensorProto, label: str, payloads: list[Payload], max_byt
     if raw:
         found, unit = len(raw) if payload is None else payload.length, "bytes"
     else:
-        found, unit = sum(len(getattr(proto, field)) for field in _LISTED_FIELDS), "elements"
+        found, unit = len(getattr(proto, helper.tensor_dtype_to_field(proto.data_type))), "elements"
         packed = BITS.get(tensor.dtype, 8) in (2, 4)
         expected = expected if packed else tensor.size * (2 if tensor.dtype.startswith("complex") else 1)
     if found != expected:
