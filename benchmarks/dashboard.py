@@ -4,10 +4,12 @@ import json
 import random
 import statistics
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks.corpus import fetch
+from benchmarks.tables import print_table
 from tests.support.browser import Visit, chromium, find_chromium
 from tests.support.deployment import Api, Deployment
 
@@ -42,7 +44,7 @@ def open_view(browser, url: str, address: str) -> tuple[Visit, float]:
     return visit, time.perf_counter() - started
 
 
-def measure(browser, api: Api, url: str, job: dict, side: str) -> str:
+def measure(browser, api: Api, url: str, job: dict, side: str) -> list:
     address = f"/#/jobs/{job['id']}/graph?side={side}"
     first, cold = open_view(browser, url, address)
     first.context.close()
@@ -58,26 +60,27 @@ def measure(browser, api: Api, url: str, job: dict, side: str) -> str:
     assert not first.faults + visit.faults, first.faults + visit.faults
     frames = (f"{statistics.median(times):.1f} / {statistics.quantiles(times, n=20)[-1]:.1f}" for times in (near, far))
     drawn = sum(item["kind"] == "node" for view in views for item in view["items"])
-    return f"{drawn:,} | {cold:.2f} | {warm:.2f} | {len(views[fullest]['items'])} | {' | '.join(frames)}"
+    return [f"{drawn:,}", f"{cold:.2f}", f"{warm:.2f}", len(views[fullest]["items"]), *frames]
 
 
 def main() -> None:
     if not find_chromium():
         print("The dashboard benchmark needs `chromium` on PATH.")
         return
-    print("| Graph | Nodes drawn | First open (s) | Later opens (s) | Boxes in the fullest view ", end="")
-    print("| Frame while panning it, median / p95 (ms) | The same, zoomed out |")
-    print("|---|--:|--:|--:|--:|--:|--:|")
+    header = ["Graph", "Nodes drawn", "First open, s", "Later opens, s", "Boxes in the fullest view"]
+    header += ["Frame while panning it, median / p95 ms", "The same, zoomed out"]
     with TemporaryDirectory() as folder, Deployment(Path(folder)) as service, chromium() as browser:
         url = service.serve().url
-        with Api(url) as api:
-            for name in ("inception_v2", "piper"):
-                job = api.run(fetch(name).read_bytes(), {"verify": False})
-                for side in ("after", "before"):
-                    print(f"| {name}, {side} | {measure(browser, api, url, job, side)} |", flush=True)
-            job = api.run(generated(GENERATED_NODES), {"optimize": False, "verify": False})
-            print(f"| generated | {measure(browser, api, url, job, 'after')} |")
-    print("\nThe first open includes the layout. At 60 frames a second, a frame takes 16.7 ms.")
+        print_table("Opening and panning a graph", header, rows(browser, Api(url), url))
+
+
+def rows(browser, api: Api, url: str) -> Iterator[list]:
+    for name in ("piper", "inception_v2"):
+        job = api.run(fetch(name).read_bytes(), {"verify": False})
+        for side in ("after", "before"):
+            yield [f"{name}, {side}", *measure(browser, api, url, job, side)]
+    job = api.run(generated(GENERATED_NODES), {"optimize": False, "verify": False})
+    yield ["generated", *measure(browser, api, url, job, "after")]
 
 
 if __name__ == "__main__":

@@ -17,12 +17,13 @@ import onnx
 import onnxruntime as ort
 
 from benchmarks import corpus, peer, synthetic
+from benchmarks.tables import print_table
 
 OURS, RAISED, ORT = "graphmill", "graphmill, opset 21", "onnxruntime"
 CONTROL = "the original itself"
 TABLES = ("nodes", "runtime", "time", "scaling", "large")
 REPEATS = 3
-MIN_ROUNDS, MAX_ROUNDS, SECONDS_PER_MODEL = 5, 2000, 6
+MIN_ROUNDS, MAX_ROUNDS, SECONDS_PER_MODEL = 16, 2000, 10
 Target = tuple[str, str, str, bool]
 """The measure, what was measured, the target, and whether it is met."""
 
@@ -206,14 +207,6 @@ def large_table(gigabytes: float) -> list[Target]:
         row = [source.with_suffix(".data").stat().st_size / 1e9, *counts, outcome.seconds, outcome.peak_mib]
     print_table("A generated model with external data", ["GB", "Nodes", "Nodes after", "Seconds", "Peak MiB"], [row])
     return [(f"Peak MiB on a {gigabytes:g} GB model", str(outcome.peak_mib), "under 500", outcome.peak_mib < 500)]
-
-
-def print_table(title: str, header: list[str], rows: list[list]) -> None:
-    def cell(value: object) -> str:
-        return "failed" if value is None else f"{value:.3f}" if isinstance(value, float) else str(value)
-
-    lines = ["| " + " | ".join(map(cell, row)) + " |" for row in (header, ["---"] * len(header), *rows)]
-    print(f"### {title}\n", *lines, "", sep="\n", flush=True)
 
 
 def _run_ours(source: Path) -> Outcome:

@@ -12,6 +12,7 @@ from tempfile import TemporaryDirectory
 from time import process_time
 
 from benchmarks import corpus
+from benchmarks.tables import print_table
 from graphmill.engine.context import Job
 from graphmill.engine.formats import load_model
 from graphmill.engine.formats.graph_json.reader import from_document
@@ -111,27 +112,32 @@ def planning_seconds(model: Model, spec: PartitionSpec) -> tuple[float, float, P
 
 def main() -> None:
     reports = list(corpus_reports("--check" in sys.argv))
-    print("| Model | By | Parts | Lower bound | KiB crossing, unrefined | Refined | Op most worth adding |")
-    print("|---|---|---|---|---|---|---|")
-    for name, mode, report in reports:
-        if report.stages is None:
-            best = next(
-                (f"{s.op} (saves {s.parts_saved})" for s in report.unsupported_ops if (s.parts_saved or 0) > 0), ""
-            )
-            sizes = f"{report.crossing_bytes_unrefined / 1024:,.1f} | {report.crossing_bytes / 1024:,.1f}"
-            print(f"| {name} | {mode} | {len(report.clusters)} | {report.lower_bound} | {sizes} | {best} |")
-    print("\n| Model | Stages | Slowest, simulated µs | Lower bound | Ratio | KiB crossing |\n" + "|---" * 6 + "|")
-    for name, _, report in reports:
-        if (times := report.stages) is not None:
-            print(
-                f"| {name} | {len(report.clusters)} | {times.slowest_us:,.0f} | {times.lower_bound_us:,.0f} "
-                f"| {times.slowest_us / times.lower_bound_us:.3f} | {report.crossing_bytes / 1024:,.1f} |"
-            )
-    print(f"\n| {LARGE:,} nodes, by | Parts | Lower bound | Planning, CPU s | With the report |\n|---|---|---|---|---|")
-    model = large_graph()
-    for mode, options in MODES.items():
-        planning, whole, report = planning_seconds(model, PartitionSpec.model_validate(options))
-        print(f"| {mode} | {len(report.clusters):,} | {report.lower_bound:,} | {planning:.2f} | {whole:.2f} |")
+    header = ["Model", "By", "Parts", "Lower bound", "KiB crossing, unrefined", "Refined", "Op most worth adding"]
+    print_table("The fewest parts", header, (fewest_row(*row) for row in reports if row[2].stages is None))
+    header = ["Model", "Stages", "Slowest, simulated µs", "Over its lower bound", "KiB crossing"]
+    print_table("Pipeline stages", header, (stages_row(name, report) for name, _, report in reports if report.stages))
+    model, header = large_graph(), ["By", "Parts", "Lower bound", "Planning, CPU s", "With the report"]
+    print_table(f"A generated graph of {LARGE:,} nodes", header, (large_row(model, mode) for mode in MODES))
+
+
+def fewest_row(name: str, mode: str, report: PartitionReport) -> list:
+    best = next((f"{s.op} (saves {s.parts_saved})" for s in report.unsupported_ops if (s.parts_saved or 0) > 0), "")
+    crossing = map(kib, (report.crossing_bytes_unrefined, report.crossing_bytes))
+    return [name, mode, len(report.clusters), report.lower_bound, *crossing, best]
+
+
+def stages_row(name: str, report: PartitionReport) -> list:
+    slowest, bound = report.stages.slowest_us, report.stages.lower_bound_us
+    return [name, len(report.clusters), f"{slowest:,.0f}", slowest / bound, kib(report.crossing_bytes)]
+
+
+def large_row(model: Model, mode: str) -> list:
+    planning, whole, report = planning_seconds(model, PartitionSpec.model_validate(MODES[mode]))
+    return [mode, len(report.clusters), report.lower_bound, f"{planning:.2f}", f"{whole:.2f}"]
+
+
+def kib(size: int) -> str:
+    return f"{size / 1024:,.1f}"
 
 
 if __name__ == "__main__":

@@ -26,6 +26,7 @@ import numpy as np
 import graphmill
 from benchmarks import corpus
 from benchmarks.stream_file import stream_options
+from benchmarks.tables import print_table
 from benchmarks.task_graphs import SHAPES, TYPICAL_US, list_makespan, optimal_makespan, random_costs, random_dag
 from graphmill.engine.runtime import open_session, session_options
 from graphmill.engine.schedule.dag import Dag
@@ -53,10 +54,7 @@ def main(arguments: Sequence[str] = ()) -> None:
     }
     for name, (title, rows) in tables.items():
         if name in (options.only or tables) and (header := next(rows, None)):
-            print(f"\n### {title}\n\n| {' | '.join(header)} |\n|{'---|' * len(header)}")
-            for row in rows:
-                cells = (f"{cell:.3f}" if isinstance(cell, float) else str(cell) for cell in row)
-                print(f"| {' | '.join(cells)} |", flush=True)
+            print_table(title, header, rows)
 
 
 def plan(nodes: list[dict], **spec: object) -> graphmill.Report:

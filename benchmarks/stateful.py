@@ -11,6 +11,7 @@ from tempfile import TemporaryDirectory
 from time import process_time
 
 import graphmill
+from benchmarks.tables import print_table
 from graphmill.engine.formats.graph_json.reader import from_document
 from graphmill.engine.ir.orders import ordered
 
@@ -85,15 +86,17 @@ def job_row(title, make):
 
 
 def main():
-    print(f"| Work | {SIZES[0]:,} nodes, s | {SIZES[1]:,} nodes, s | Ratio | At {SIZES[1]:,} |\n|---|--:|--:|--:|---|")
     rows = [
         *order_rows(),
         job_row("Job on a chain of tasks", task_chain),
         job_row("Job on random tasks with control edges", task_graph),
         job_row("Job on variable updates", updates),
     ]
-    for title, small, large, outcome in rows:
-        print(f"| {title} | {small:.3f} | {large:.3f} | {large / small:.1f} | {outcome} |")
+    print_table(
+        "Growth with size",
+        ["Work", *(f"{size:,} nodes, CPU s" for size in SIZES), "Ratio", f"At {SIZES[1]:,}"],
+        ([title, small, large, f"{large / small:.1f}", outcome] for title, small, large, outcome in rows),
+    )
 
 
 if __name__ == "__main__":

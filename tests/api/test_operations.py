@@ -45,6 +45,21 @@ def test_every_rule_is_listed_with_a_description(api):
 
 
 @sqlite_only
+def test_every_route_has_a_command_to_copy(api):
+    paths = api.get("/openapi.json").json()["paths"]
+    commands = {
+        (method, path): re.search(r"```\n(curl .*)\n```$", operation["description"])[1]
+        for path, operations in paths.items()
+        for method, operation in operations.items()
+    }
+    assert commands["post", "/v1/jobs"] == "curl -F model=@example.onnx 'localhost:8000/v1/jobs?wait=60'"
+    assert re.fullmatch(
+        r"curl -X POST localhost:8000/v1/jobs/\w{32}/cancel", commands["post", "/v1/jobs/{job_id}/cancel"]
+    )
+    assert commands["get", "/v1/graphs/{graph_id}/ancestors"].endswith("/ancestors?node=relu'")
+
+
+@sqlite_only
 def test_the_docs_page_loads_only_from_the_service(api):
     links = re.findall(r'(?:src|href)="([^"]+)"', api.get("/docs").text)
     assert len(links) == 3

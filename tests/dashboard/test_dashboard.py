@@ -265,6 +265,12 @@ def test_the_mouse_pans_and_zooms_and_subgraphs_open(page, api, canvas, panel):
     expect(panel).to_contain_text("Inside")
 
 
+def test_an_empty_arena_says_why(page, api):
+    open_job(page, api.run(graph_json({"name": "unsized", "op": "Task"}), UNCHANGED | {"memory": {}}), "/memory")
+    expect(page.locator(".bench")).to_contain_text("No computed tensor has a known size")
+    expect(page.get_by_role("link", name="unsized")).to_be_visible()
+
+
 def test_markup_in_names_stays_text(page, api, canvas, panel):
     model = graph_json(task(MARKUP, op="<b>", attrs={MARKUP: MARKUP}), task("constructor", MARKUP, op="__proto__"))
     engines = [{"name": MARKUP, "ops": ["<b>"]}, {"name": "cpu"}]

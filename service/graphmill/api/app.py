@@ -21,6 +21,7 @@ from graphmill.api import (
     submissions,
 )
 from graphmill.api.context import Service
+from graphmill.api.examples import add_commands
 from graphmill.api.requestlog import RequestLog
 from graphmill.documents import JobRequest, Problem
 
@@ -40,8 +41,11 @@ ROUTERS = [
 
 class _App(FastAPI):
     def openapi(self) -> dict[str, Any]:
-        """Adds the schemas of bodies that routes read or write by themselves."""
+        """Adds examples, and the schemas of bodies that routes read or write by themselves."""
+        if self.openapi_schema:
+            return self.openapi_schema
         document = super().openapi()
+        add_commands(document)
         models = models_json_schema(
             [(JobRequest, "validation"), (Problem, "validation")], ref_template="#/components/schemas/{model}"
         )

@@ -2,12 +2,14 @@ import { legend } from "../canvas/legend.js";
 import { h } from "../dom.js";
 import { bytes, count, inputSizes, ratio } from "../format.js";
 import { Inspector, nodeLink } from "../job/inspector.js";
-import { figure, table } from "../widgets.js";
+import { empty, figure, table } from "../widgets.js";
 import { Arena, IN_PLACE, OWN } from "./arena.js";
 
 export function memoryTab(data, signal) {
   const plan = data.report.memory;
-  const [arena, inspector] = [new Arena(plan, signal), new Inspector(data, signal)];
+  const inspector = new Inspector(data, signal);
+  if (!plan.buffers.length) return withoutBuffers(plan, inspector);
+  const arena = new Arena(plan, signal);
   const key = legend(
     [[OWN, "buffer"], plan.buffers.some((buffer) => buffer.reuses) && [IN_PLACE, "overwrites its input"], [h("span.dashes"), "lower bound"]].filter(Boolean),
     `Offset against ${arena.timed ? "simulated time" : "steps"} · scroll to zoom time · Shift+scroll to zoom offsets`,
@@ -20,6 +22,12 @@ export function memoryTab(data, signal) {
     arena.select(node);
   }
   return { element: h(".workbench", h(".bench", summary(plan), note, arena.element, h(".legend", key), below), inspector.element), update };
+}
+
+function withoutBuffers(plan, inspector) {
+  const advice = plan.unknown_size.length > 0 && "No computed tensor has a known size. Declare dtypes and shapes in the graph, or run it again with sample shapes.";
+  const bench = h(".bench", empty("The arena is empty", advice), h(".below.whole", unplaced(plan)));
+  return { element: h(".workbench", bench, inspector.element), update: ({ node }) => inspector.showNode(node, "after") };
 }
 
 function summary(plan) {
