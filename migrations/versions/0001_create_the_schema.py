@@ -188,6 +188,13 @@ def upgrade():
         batch_op.create_index(batch_op.f("ix_jobs_samples"), ["samples"], unique=False)
         batch_op.create_index(batch_op.f("ix_jobs_source"), ["source"], unique=False)
         batch_op.create_index(batch_op.f("ix_jobs_status_project_seq"), ["status", "project", "seq"], unique=False)
+        derivation = sa.text("function IS NOT NULL")
+        batch_op.create_index(
+            batch_op.f("ix_jobs_status_function"),
+            ["status", "function"],
+            sqlite_where=derivation,
+            postgresql_where=derivation,
+        )
 
     op.create_table(
         "job_labels",

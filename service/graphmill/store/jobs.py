@@ -6,7 +6,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from graphmill.documents import UNFINISHED, Job, Page, Status
-from graphmill.store import Store
+from graphmill.store import Store, queue
 from graphmill.store.errors import ConflictError, NotFoundError
 from graphmill.store.tables import Now, graphs, job_labels, jobs, results
 
@@ -24,7 +24,11 @@ ROWS = (
 )
 VISIBLE = jobs.c.function.is_(None)
 _BY_ID = ROWS.where(jobs.c.id == sa.bindparam("id"))
-_ANY_QUEUED = sa.select(jobs.c.seq).where(jobs.c.status == "queued").limit(1)
+_STATES = sa.select(jobs.c.id, jobs.c.status, jobs.c.stage).where(jobs.c.id.in_(sa.bindparam("ids", expanding=True)))
+_ANY_QUEUED = {
+    name: sa.select(jobs.c.seq).where(jobs.c.status == "queued", kind).limit(1)
+    for name, kind in ((queue.JOBS, VISIBLE), (queue.DERIVATIONS, ~VISIBLE))
+}
 
 
 def document(row: sa.Row[Any]) -> Job:
@@ -63,31 +67,30 @@ def page(
     store: Store, project: str, status: Status | None, labels: Sequence[str], before: int | None, limit: int
 ) -> Page[Job]:
     """Newest first. Each filter walks an index backwards from the cursor, so the table's size does not matter."""
-    query = ROWS.where(VISIBLE)
     if labels:
-        order = job_labels.c.job
-        query = query.join(job_labels).where(job_labels.c.project == project, job_labels.c.label == labels[0])
+        # The page is chosen apart from the join, or PostgreSQL may walk all the jobs in search of the label.
+        order, other = job_labels.c.job, job_labels.alias()
+        wanted = [
+            job_labels.c.project == project,
+            job_labels.c.label == labels[0],
+            *(sa.exists().where(other.c.job == order, other.c.label == label) for label in labels[1:]),
+            *([sa.exists().where(jobs.c.seq == order, jobs.c.status == status)] if status else []),
+        ]
     else:
         order = jobs.c.seq
-        query = query.where(jobs.c.project == project)
-    for label in labels[1:]:
-        other = job_labels.alias()
-        query = query.where(sa.exists().where(other.c.job == jobs.c.seq, other.c.label == label))
-    if status:
-        query = query.where(jobs.c.status == status, jobs.c.project == project)
-    if before is not None:
-        query = query.where(order < before)
+        wanted = [jobs.c.project == project, VISIBLE, *([jobs.c.status == status] if status else [])]
+    chosen = sa.select(order).where(*wanted, *([] if before is None else [order < before]))
+    chosen = chosen.order_by(order.desc()).limit(limit + 1).correlate(None)
     with store.db.read() as connection:
-        rows = connection.execute(query.order_by(order.desc()).limit(limit + 1)).all()
+        rows = connection.execute(ROWS.where(jobs.c.seq.in_(chosen)).order_by(jobs.c.seq.desc())).all()
     cursor = str(rows[limit - 1].seq) if len(rows) > limit else None
     return Page[Job](items=[document(row) for row in rows[:limit]], next_cursor=cursor)
 
 
 def states(store: Store, ids: Collection[str]) -> dict[str, tuple[str, str | None]]:
     """Status and stage of each of these jobs that exists."""
-    query = sa.select(jobs.c.id, jobs.c.status, jobs.c.stage).where(jobs.c.id.in_(ids))
     with store.db.read() as connection:
-        return {row.id: (row.status, row.stage) for row in connection.execute(query)}
+        return {row.id: (row.status, row.stage) for row in connection.execute(_STATES, {"ids": list(ids)})}
 
 
 def count(connection: sa.Connection, project: str, status: Status) -> int:
@@ -95,9 +98,9 @@ def count(connection: sa.Connection, project: str, status: Status) -> int:
     return connection.execute(query).scalar_one()
 
 
-def any_queued(store: Store) -> bool:
+def any_queued(store: Store, queue_name: str = queue.JOBS) -> bool:
     with store.db.read() as connection:
-        return connection.scalar(_ANY_QUEUED) is not None
+        return connection.scalar(_ANY_QUEUED[queue_name]) is not None
 
 
 def census(store: Store) -> tuple[dict[str, int], float]:

@@ -124,6 +124,8 @@ cluster_members = sa.Table(
     _column("node", Text),
 )
 
+_IS_DERIVATION = sa.text("function IS NOT NULL")
+
 jobs = sa.Table(
     "jobs",
     metadata,
@@ -159,6 +161,7 @@ jobs = sa.Table(
     sa.UniqueConstraint("idempotency_key", "project"),
     sa.Index(None, "project", "seq"),
     sa.Index(None, "status", "project", "seq"),
+    sa.Index(None, "status", "function", sqlite_where=_IS_DERIVATION, postgresql_where=_IS_DERIVATION),
     sqlite_autoincrement=True,
 )
 

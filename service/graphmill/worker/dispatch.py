@@ -13,9 +13,12 @@ from graphmill.worker.slots import Slots
 def start_dispatch(store: Store, worker: str, slots: Mapping[str, Slots], stop: threading.Event) -> None:
     """Starts taking jobs from each named queue into its slots."""
 
+    queue_of: dict[str, str] = {}
+
     # No steps, since the job's row records progress; no limit on recoveries, since the row counts tries.
     @DBOS.workflow(name=queue.WORKFLOW, max_recovery_attempts=None)
     def run_job(job_id: str, queue_name: str) -> None:
+        queue_of[job_id] = queue_name
         slots[queue_name].run(job_id)
 
     dbos = DBOS(
@@ -31,14 +34,15 @@ def start_dispatch(store: Store, worker: str, slots: Mapping[str, Slots], stop: 
         }
     )
 
-    def wake(_: object = None) -> None:
+    def wake(name: str) -> None:
         if not stop.is_set():
-            for name in slots:
-                DBOS.wake_queue(name)
+            DBOS.wake_queue(name)
 
     def wake_if_jobs_wait() -> None:
-        if jobs.any_queued(store):
-            wake()
+        """A poll costs far more than this look, and there are several commits for each job."""
+        for name, group in slots.items():
+            if group.has_room and jobs.any_queued(store, name):
+                wake(name)
 
     # These two lines use DBOS's internals, which is why its version is pinned. A queue registered the public way has
     # one slot count for all workers, and fills a slot that comes free only at its next poll.
@@ -46,7 +50,7 @@ def start_dispatch(store: Store, worker: str, slots: Mapping[str, Slots], stop: 
         dbos._registry._register_internal_queue(
             name, worker_concurrency=group.count, polling_interval_sec=store.settings.poll_s
         )
-    dbos._active_workflows_set.on_idle = wake
+    dbos._active_workflows_set.on_idle = lambda job_id: wake(queue_of.pop(job_id, queue.JOBS))
 
     DBOS.launch()
     watch_commits(store.db, wake_if_jobs_wait, store.settings.poll_s, stop)

@@ -42,6 +42,10 @@ class Slots:
     def busy(self) -> bool:
         return bool(self._turns)
 
+    @property
+    def has_room(self) -> bool:
+        return len(self._turns) < self.count
+
     def run(self, job_id: str) -> None:
         """Returns only when the job has ended or the queue has given it to another worker, so that none is lost."""
         # A worker that was taken for dead can be handed a job that it is still running.
