@@ -177,6 +177,7 @@ MODEL = ("model", ("m.onnx", b"x"))
         ({"files": [MODEL], "data": {"spec": "{\n'a'"}}, 422, "line 2"),
         ({"files": [MODEL], "data": {"spec": "[" * 10_000}}, 422, "spec: not valid JSON"),
         ({"files": [MODEL], "data": {"spec": "[]"}}, 422, "spec"),
+        ({"files": [MODEL, ("spec", ("spec.json", b""))]}, 422, "spec: the file 'spec.json' is empty"),
         ({"files": [MODEL], "data": {"priority": "high"}}, 422, "priority"),
         ({"files": [MODEL], "data": {"graph_id": "x"}}, 422, "exactly one"),
         ({"files": [MODEL], "data": {"spec": " " * 5_000_000}}, 413, "limit"),
@@ -193,6 +194,13 @@ MODEL = ("model", ("m.onnx", b"x"))
 def test_a_faulty_request_is_refused_with_the_cause(api, request_parts, status, cause):
     assert cause in problem(api.post("/v1/jobs", **request_parts), status)
     assert api.get("/v1/jobs").json()["items"] == []
+
+
+@sqlite_only
+def test_a_whole_number_may_have_a_point(api):
+    model = tiny_model()
+    api.run(model, {"input_shapes": {"x": [2, 4]}})
+    assert api.run(model, {"input_shapes": {"x": [2.0, 4.0]}})["cached"]
 
 
 @sqlite_only

@@ -131,6 +131,8 @@ class _FormReader:
             # A browser sends an empty, nameless part for a file input that was left blank.
             if file.bytes or self._file_name:
                 self.form.files.setdefault(self._field, []).append((self._file_name, file))
+        elif self._file_name and not self._text.strip():
+            raise InvalidRequestError(f"{self._field}: the file {self._file_name!r} is empty")
         else:
             self.form.texts.setdefault(self._field, []).append(decode(self._field, self._text))
             self._text.clear()

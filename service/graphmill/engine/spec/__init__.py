@@ -14,7 +14,7 @@ from graphmill.engine.spec.schedule import MemorySpec, StreamsSpec
 from graphmill.engine.spec.verify import VerifySpec
 
 FormatName = Literal["onnx", "onnxtxt", "textproto", "json", "ge_proto", "ge_onnx", "tensorflow"]
-Shapes = dict[str, list[Annotated[int, Field(ge=0, lt=2**63, strict=True)]]]
+Shapes = dict[str, list[Annotated[int, Field(ge=0, lt=2**63)]]]
 
 
 def _switch(value: object) -> object:
