@@ -49,10 +49,20 @@ def run_parts(report, folder, feed):
     return known
 
 
+def first_fault(model):
+    """What strict inference objects to. An original may have a fault that runs all the same, such as a 2-D STFT."""
+    try:
+        onnx.checker.check_model(model, full_check=True)
+    except onnx.shape_inference.InferenceError as error:
+        return str(error).partition("\n")[0].split("Inference error(s): ")[-1]
+    return None
+
+
 def assert_faithful(original, report, folder, feeds=None, tolerance=1e-5):
     """Every file is valid, and both the parts in order and the graph of calls give the original's outputs."""
     for name in [report.file, *(cluster.file for cluster in report.clusters)]:
-        onnx.checker.check_model(folder / name, full_check=True)
+        if fault := first_fault(folder / name):
+            assert fault == first_fault(original), name
     reference, calls, compared = corpus.session(original), corpus.session(onnx.load(folder / report.file)), 0
     for feed in feeds or corpus.generated_feeds(original)[::3]:
         try:
