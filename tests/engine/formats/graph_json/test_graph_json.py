@@ -157,6 +157,34 @@ def test_a_fault_of_the_whole_file_says_where(text, message):
         load(text)
 
 
+def task_graph(*edges, cost=2):
+    tasks = [{"name": "b", "cost": 1.5}, {"name": "a", "cost": cost}, {"name": "c", "cost": 0}]
+    dependencies = [dict(zip(("source", "target", "size"), edge, strict=False)) for edge in edges]
+    return {"name": "fork", "task_graph": {"tasks": tasks, "dependencies": dependencies}, "network": {}}
+
+
+def test_a_dagbench_graph_is_read_as_tasks():
+    result = round_trip(task_graph(("a", "b", 2.5), ("a", "c")))
+    assert [(node["name"], node["cost_us"], node.get("inputs")) for node in result.graph["nodes"]] == [
+        *(("a", 2, None), ("b", 1.5, ["a:0"]), ("c", 0, ["a:1"]))
+    ]
+    assert ([output["shape"] for output in result["a"]["outputs"]], result.graph["outputs"]) == ([[3], [0]], ["b", "c"])
+
+
+@pytest.mark.parametrize(
+    ("graph", "message"),
+    [
+        (task_graph(("a", "aa")), r"task_graph\.dependencies\.0: there is no task 'aa'; did you mean 'a'"),
+        (task_graph(cost="slow"), r"task_graph\.tasks\.1\.cost"),
+        (task_graph(("a", "b", float("nan"))), r"task_graph\.dependencies\.0\.size"),
+        ({"task_graph": []}, "task_graph: Input should be an object"),
+    ],
+)
+def test_a_fault_of_a_dagbench_graph_names_its_field(graph, message):
+    with pytest.raises(InvalidGraphError, match=message):
+        load(graph)
+
+
 def test_limits():
     graph = sketch("leaf Task")
     for depth in range(25):

@@ -8,6 +8,7 @@ from pydantic_core import ErrorDetails, from_json
 from graphmill.engine.errors import InvalidGraphError
 from graphmill.engine.formats.graph_json.builder import build_model
 from graphmill.engine.formats.graph_json.schema import GRAPH
+from graphmill.engine.formats.graph_json.task_graph import as_graph_json
 from graphmill.engine.formats.text import read_text
 from graphmill.engine.ir import Model
 from graphmill.engine.job import JobFiles, Limits
@@ -19,6 +20,8 @@ def load(files: JobFiles, limits: Limits) -> Model:
     except ValueError as error:
         cause = str(error).replace("recursion limit exceeded", "it is nested too deep")
         raise InvalidGraphError(f"the file cannot be read as JSON: {cause}") from None
+    if isinstance(document, dict) and "task_graph" in document and "nodes" not in document:
+        document = as_graph_json(document)
     return from_document(document, limits)
 
 

@@ -1,0 +1,56 @@
+"""Turns the task graphs of dagbench, which list tasks and dependencies apart, into graph JSON."""
+
+from math import ceil
+from typing import Annotated, Any
+
+from pydantic import BaseModel, Field, ValidationError
+
+from graphmill.engine.errors import InvalidGraphError
+from graphmill.engine.formats.graph_json.builder import hint
+
+_Amount = Annotated[float, Field(ge=0, lt=2**62, strict=True)]
+
+
+class _Task(BaseModel):
+    name: str
+    cost: _Amount
+
+
+class _Dependency(BaseModel):
+    source: str
+    target: str
+    size: _Amount = 0
+
+
+class _TaskGraph(BaseModel):
+    tasks: list[_Task]
+    dependencies: list[_Dependency]
+
+
+class _Document(BaseModel):
+    name: str | None = None
+    task_graph: _TaskGraph
+
+
+def as_graph_json(document: dict[str, Any]) -> dict[str, Any]:
+    """Costs are taken as microseconds. Each dependency gets a port of its own, with its size in bytes."""
+    try:
+        parsed = _Document.model_validate(document)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        cause = "Input should be an object" if fault["type"] == "model_type" else fault["msg"]
+        raise InvalidGraphError(f"{'.'.join(map(str, fault['loc']))}: {cause}") from None
+    nodes: list[dict[str, Any]] = [
+        {"name": task.name, "op": "Task", "cost_us": task.cost, "inputs": [], "outputs": []}
+        for task in parsed.task_graph.tasks
+    ]
+    named = {node["name"]: node for node in nodes}
+    for number, edge in enumerate(parsed.task_graph.dependencies):
+        for name in (edge.source, edge.target):
+            if name not in named:
+                where = f"task_graph.dependencies.{number}"
+                raise InvalidGraphError(f"{where}: there is no task {name!r}{hint(name, list(named))}")
+        ports = named[edge.source]["outputs"]
+        named[edge.target]["inputs"].append(f"{edge.source}:{len(ports)}")
+        ports.append({"dtype": "uint8", "shape": [ceil(edge.size)]})
+    return {"name": parsed.name, "nodes": nodes}
