@@ -1,6 +1,6 @@
 """The changes that a spec asks for to the inputs and outputs of a graph that is not ONNX."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from graphmill.engine.errors import InvalidSpecError
@@ -14,12 +14,25 @@ from graphmill.engine.spec import JobSpec
 def apply_interface(model: Model, spec: JobSpec) -> None:
     graph = model.graph
     _pin(graph, spec.input_shapes)
-    sized_values(graph, spec.sample_shapes, "sample_shapes", inputs_only=False)
+    _symbols(_sized_values(graph, spec.sample_shapes, "sample_shapes", inputs_only=False), "sample_shapes")
     if spec.outputs is not None:
         cut_to_outputs(graph, spec.outputs)
 
 
-def sized_values(graph: Graph, given: Sizes, field: str, *, inputs_only: bool) -> dict[Value, tuple[int, ...]]:
+def spread_sizes(graph: Graph, given: Sizes) -> dict[str, tuple[int, ...]]:
+    """Sample shapes by value, with those that follow from their symbols. A node that is gone is passed over."""
+    sized: dict[Value, tuple[int, ...]] = {}
+    for node in graph.nodes if given else ():
+        for value in node.outputs:
+            if (sizes := given.get(value.name, None if value.port else given.get(node.name))) is not None:
+                sized[value] = tuple(sizes)
+    for value, type in _with_symbols(graph, _symbols(sized, "sample_shapes")):
+        if all(isinstance(dim, int) for dim in type.shape or ()):
+            sized.setdefault(value, tuple(dim for dim in type.shape or () if isinstance(dim, int)))
+    return {value.name: sizes for value, sizes in sized.items()}
+
+
+def _sized_values(graph: Graph, given: Sizes, field: str, *, inputs_only: bool) -> dict[Value, tuple[int, ...]]:
     """The values that shapes in the spec are for. Raises if they do not fit what the graph declares."""
     sized = {}
     for name, sizes in given.items():
@@ -63,13 +76,26 @@ def _target(graph: Graph, text: str, field: str) -> Value | Node:
 
 def _pin(graph: Graph, shapes: Sizes) -> None:
     """We infer nothing about these ops, so sizes spread only to dims that bear the same symbol."""
+    sized = _sized_values(graph, shapes, "input_shapes", inputs_only=True)
+    named = _symbols(sized, "input_shapes")
+    for value, sizes in sized.items():
+        value.type = TensorType(value.type.dtype, sizes)
+    for value, type in _with_symbols(graph, named):
+        value.type = type
+
+
+def _symbols(sized: Mapping[Value, tuple[int, ...]], field: str) -> dict[str, int]:
     named: dict[str, int] = {}
-    for value, sizes in sized_values(graph, shapes, "input_shapes", inputs_only=True).items():
+    for value, sizes in sized.items():
         for dim, size in zip(value.type.shape or (), sizes, strict=False):
             if isinstance(dim, str) and named.setdefault(dim, size) != size:
-                raise InvalidSpecError(f"input_shapes: dim {dim!r} is both {named[dim]} and, in {value.name!r}, {size}")
-        value.type = TensorType(value.type.dtype, sizes)
+                raise InvalidSpecError(f"{field}: dim {dim!r} is both {named[dim]} and, in {value.name!r}, {size}")
+    return named
+
+
+def _with_symbols(graph: Graph, named: Mapping[str, int]) -> Iterator[tuple[Value, TensorType]]:
+    """Each value that bears one of these symbols, with the type that it has at their sizes."""
     for value in (value for node in graph.all_nodes() for value in node.outputs) if named else ():
-        if value.type.shape:
-            dims = (named.get(dim, dim) if isinstance(dim, str) else dim for dim in value.type.shape)
-            value.type = TensorType(value.type.dtype, tuple(dims))
+        if (shape := value.type.shape) and any(dim in named for dim in shape):
+            dims = (named.get(dim, dim) if isinstance(dim, str) else dim for dim in shape)
+            yield value, TensorType(value.type.dtype, tuple(dims))

@@ -60,6 +60,12 @@ def test_a_written_variable_stays_in_the_root_and_is_never_passed(tmp_path):
     assert root["part_002"]["after"] == ["part_001"]
 
 
+def test_a_view_of_a_written_variable_leaves_its_part_as_a_reference(tmp_path):
+    graph = sketch("x Data; v Variable; view Reshape v; old Identity v; set AssignAdd view x ^old", "set old")
+    assert partitioned(graph, engines("Reshape", "Identity"), tmp_path).verification.status == "passed"
+    assert [output.get("attrs") for output in calls(tmp_path)["part_000"]["outputs"]] == [{"reference": True}, None]
+
+
 @pytest.mark.parametrize("options", [engines("Relu", "Neg"), {"by": "shape"}, {"by": "stages", "count": 1}])
 def test_a_path_through_a_variable_leaves_its_part(options, tmp_path):
     graph = sketch("x Data; v Variable; a Relu x; set Assign v a; y Neg set", "y")
@@ -96,6 +102,14 @@ def test_a_nodes_own_engine_wins_and_stream_labels_never_merge(tmp_path):
     report = partitioned(graph, engines("Relu"), tmp_path)
     assert layout(report) == [("npu", ["a", "e"]), ("cpu", ["b"]), ("dsp", ["c"]), ("npu", ["d"])]
     assert (report.clusters[3].stream_label, report.reasons["b"]) == ("copy", "it is marked for cpu")
+
+
+def test_the_last_engine_launches_a_body_that_is_marked_for_others(tmp_path):
+    inner = sketch("a Relu x; b Neg a", a={"engine": "npu"}, b={"engine": "dsp"})
+    graph = sketch("x Data; call PartitionedCall", call={"subgraphs": {"f": inner}})
+    report = run(graph, {"partition": engines("PartitionedCall"), "streams": {}}).report
+    assert layout(report.partition) == [("cpu", ["call"])]
+    assert [stream.engine for stream in report.streams.streams] == ["cpu", "npu", "dsp"]
 
 
 @pytest.mark.parametrize(

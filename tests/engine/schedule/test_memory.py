@@ -4,6 +4,7 @@ from random import Random
 
 import pytest
 
+from graphmill.engine.errors import InvalidSpecError
 from graphmill.engine.formats.graph_json.reader import from_document
 from graphmill.engine.schedule import arena, precedence
 from graphmill.engine.schedule.arena import Block, plan_arena
@@ -87,11 +88,30 @@ def test_a_view_keeps_its_input_alive(tmp_path):
     assert buffers_of(plan(tmp_path, nodes, memory={}))["a"].last_step == 3
 
 
+@pytest.mark.parametrize("says", [{"attrs": {"reference": True}}, {"marks": {"attrs": {"reuse_input": True}}}])
+def test_an_output_that_says_it_is_a_reference_keeps_the_inputs_alive(tmp_path, says):
+    nodes = [task("a"), task("same", "a", **says), task("b", "same")]
+    assert buffers_of(plan(tmp_path, nodes, memory={}))["a"].last_step == 2
+
+
 def test_what_is_written_into_a_variable_has_no_buffer(tmp_path):
     nodes = [task("a", marks={"assign_var_name": "v"}), task("v", "a", op="Variable"), task("w", op="Variable")]
     memory = plan(tmp_path, [*nodes, task("b", "v"), task("set", "w", "b", op="Assign")], memory={}).memory
     assert [(row.tensor, row.variable) for row in memory.in_variables] == [("a:0", "v"), ("set:0", "w")]
     assert [row.tensor for row in memory.buffers] == ["b:0"]
+
+
+def test_a_view_of_a_variable_lies_in_it_even_in_a_subgraph(tmp_path):
+    inner = {"f": {"nodes": [task("set", "view", "a", op="Assign")]}}
+    nodes = [task("v", op="Variable"), task("view", "v", op="Reshape"), task("a"), task("call", subgraphs=inner)]
+    memory = plan(tmp_path, nodes, memory={}).memory
+    assert [(row.tensor, row.variable) for row in memory.in_variables] == [("view:0", "v"), ("set:0", "v")]
+
+
+def test_what_feeds_a_variable_without_a_mark_is_never_overwritten(tmp_path):
+    nodes = [task("a"), task("v", "a", op="Variable"), task("b", after=["a"]), task("c", "b", "v")]
+    buffers = buffers_of(plan(tmp_path, nodes, memory={}))
+    assert not any(overlap(buffers["a"], buffers[name]) for name in "bc")
 
 
 def test_tensors_of_unknown_size_are_listed(tmp_path):
@@ -140,3 +160,15 @@ def test_the_memory_order_of_a_small_graph_is_the_best_of_all(seed):
     chosen = low_peak_order(dag)
     assert tuple(chosen) in legal
     assert peak_bytes(dag, chosen) == min(peak_bytes(dag, order) for order in legal)
+
+
+def test_a_sample_shape_sizes_every_tensor_with_its_symbol(tmp_path):
+    nodes = [task("x", op="Data", size="N"), task("y", op="Data", size="N"), task("a", "x", "y", op="Add", size="N")]
+    nodes += [task("b", "a", op="Neg", size="N"), task("c", "b", op="Identity", size="M")]
+    stages = {"partition": {"by": "stages", "count": 3}, "memory": {}, "verify": True}
+    report = plan(tmp_path, nodes, sample_shapes={"x": [1000]}, **stages)
+    assert [(row.tensor, row.bytes) for row in report.memory.buffers] == [("a:0", 1000), ("b:0", 1000)]
+    assert [row.tensor for row in report.memory.unknown_size] == ["c:0"]
+    assert (report.partition.crossing_bytes, report.verification.status) == (2000, "passed")
+    with pytest.raises(InvalidSpecError, match="sample_shapes: dim 'N' is both 3 and, in 'y:0', 4"):
+        plan(tmp_path, nodes, sample_shapes={"x": [3], "y": [4]})

@@ -10,6 +10,7 @@ from benchmarks.stream_file import stream_options
 from graphmill.engine.errors import InvalidSpecError
 from graphmill.engine.runtime import open_session, session_options
 from tests.support.planning import streams_of
+from tests.support.rewriting import parse
 
 HEADER = '<ir_version: 9, opset_import: ["": 18, "local": 1]> g (float[N, 4] x) => (float[N, 4] y)'
 FEED = {"x": np.arange(8, dtype="float32").reshape(2, 4) / 8}
@@ -95,3 +96,15 @@ def test_a_stale_declared_size_never_sizes_a_buffer(tmp_path):
 
 def test_a_guessed_input_size_is_noted(tmp_path):
     assert "'x' is dynamic and was taken to be [1, 4]" in run(tmp_path, BRANCHES, memory={}).memory.notes[0]
+
+
+@pytest.mark.parametrize(
+    "stage", [{"order": "memory"}, {"streams": {}}, {"streams": {"measure": True}}, {"memory": {}}]
+)
+def test_an_input_that_the_outputs_do_not_need_may_have_a_sample_shape(tmp_path, stage):
+    onnx.save(
+        parse("g (float[N] x, float[M] z) => (float[N] a, float[M] b) { a = Neg(x) b = Neg(z) }"), tmp_path / "in"
+    )
+    spec = {"outputs": ["a"], "sample_shapes": {"x": [5], "z": [7]}, **stage}
+    report = graphmill.run(tmp_path / "in", spec, tmp_path / "out")
+    assert all(plan.input_shapes == {"x": [5]} for plan in (report.streams, report.memory) if plan)

@@ -67,6 +67,11 @@ def test_a_bad_profile_names_the_cause(tmp_path, content, message):
         read_profile(written(tmp_path, content))
 
 
+def test_a_missing_profile_is_named(tmp_path):
+    with pytest.raises(InvalidProfileError, match=r"cannot read gone\.csv"):
+        read_profile(tmp_path / "gone.csv")
+
+
 def durations(report):
     return {row.node: row.end_us - row.start_us for row in report.streams.assignments}
 

@@ -61,8 +61,9 @@ def test_a_taskless_node_gets_no_stream_but_orderings_through_it_hold(tmp_path, 
     assert "stream_id" not in json.loads((tmp_path / "out/graph.json").read_text())["nodes"][1]
 
 
-def test_a_graph_without_tasks_has_an_empty_plan(tmp_path):
-    report = plan(tmp_path, [task("x", op="Data")], streams={}, memory={}, order="memory")
+@pytest.mark.parametrize("strategy", STRATEGIES)
+def test_a_graph_without_tasks_has_an_empty_plan(tmp_path, strategy):
+    report = plan(tmp_path, [task("x", op="Data")], streams={"strategy": strategy}, memory={}, order="memory")
     assert (report.streams.assignments, report.streams.makespan_us, report.memory.arena_bytes) == ([], 0, 0)
 
 
@@ -103,6 +104,15 @@ def test_a_long_stream_is_split_and_its_parts_wait_for_each_other(tmp_path):
     report = plan(tmp_path, chain, streams={"count": 1, "max_tasks": 3})
     assert list(streams_of(report).values()) == [0, 0, 0, 1, 1, 1, 2]
     assert (waits_of(report), report.streams.makespan_us) == ({("t2", "t3"), ("t5", "t6")}, 11)
+
+
+def test_the_task_limit_counts_the_tasks_of_subgraphs(tmp_path):
+    branches = {key: body(task(f"{key}1"), task(f"{key}2", f"{key}1")) for key in "pqr"}
+    nodes = [task("a"), task("case", "a", op="Case", cost=None, subgraphs=branches)]
+    report = plan(tmp_path, nodes, streams={"count": 1, "max_tasks": 4})
+    assert [stream.tasks for stream in report.streams.streams] == [4, 4]
+    starts = {row.node: (row.stream, row.start_us) for row in report.streams.assignments}
+    assert [starts[f"{key}1"] for key in "pqr"] == [(0, 0), (1, 2), (1, 2)]
 
 
 @pytest.mark.parametrize("strategy", STRATEGIES)

@@ -104,14 +104,23 @@ def test_a_moved_buffer_is_rejected_exactly_when_it_is_unsafe(tmp_path, seed):
         [task("a"), task("b", "a", marks={"inplace_input": 0}), task("late", "a", "b")],
         [task("a"), task("v", "a", op="Reshape"), task("b", "v")],
         [task("a"), task("owner", op="If", subgraphs={"then": {"nodes": [task("b", "a")]}})],
+        [task("a"), task("same", "a", attrs={"reference": True}), task("b", "same")],
     ],
-    ids=["no mark", "later reader", "view", "capture"],
+    ids=["no mark", "later reader", "view", "capture", "reference"],
 )
 def test_overwriting_a_live_input_is_rejected(tmp_path, nodes):
     report = plan(tmp_path, nodes, memory={})
     buffers = buffers_of(report)
     buffers["b"].offset, buffers["b"].reuses = buffers["a"].offset, "a:0"
     with pytest.raises(PlanFault, match="overlaps 'a:0'"):
+        check_memory(nodes, report)
+
+
+def test_overwriting_what_a_variable_has_yet_to_take_is_rejected(tmp_path):
+    nodes = [task("a"), task("v", "a", op="Variable"), task("b", after=["a"])]
+    buffers = buffers_of(report := plan(tmp_path, nodes, memory={}))
+    buffers["b"].offset = buffers["a"].offset
+    with pytest.raises(PlanFault, match="overwrites 'a:0'"):
         check_memory(nodes, report)
 
 

@@ -54,9 +54,7 @@ class Aliases:
         node = value.producer
         if node is None or node.op in ops.TASKLESS or node.op in _PASS_ON or node.op in _HOLDERS or node.op == "NoOp":
             return False
-        if node.subgraphs or ops.written_ports(node) or node.attrs.get("reference") is True:
-            return False
-        if value.source and value.source.get("reuse_input"):
+        if node.subgraphs or ops.written_ports(node) or ops.is_reference(value):
             return False
         return node.op in _KNOWN or not self._variables_among(node.inputs)
 
@@ -65,7 +63,7 @@ class Aliases:
             self._join_variable(ops.variable_key(node), node.outputs)
         elif node.subgraphs:
             self._join([*node.reads(), *node.outputs, *(v for body in node.subgraphs.values() for v in _ports(body))])
-        elif node.op in ops.FORWARDERS:
+        elif node.op in ops.FORWARDERS or any(map(ops.is_reference, node.outputs)):
             self._join([*node.reads(), *node.outputs])
         elif node.op in _PASS_ON:
             self._join([*node.inputs[:1], *node.outputs])

@@ -78,6 +78,14 @@ def written_ports(node: Node) -> range:
     return range(min(count, len(node.inputs)))
 
 
+def is_reference(value: Value) -> bool:
+    """Whether the file says that an output may be the buffer of one of its producer's inputs."""
+    node, attrs = value.producer, value.source
+    if node is None or node.domain not in DIALECTS:
+        return False
+    return node.attrs.get("reference") is True or bool(attrs and (attrs.get("reuse_input") or attrs.get("reference")))
+
+
 def variable_key(variable: Node) -> str:
     """Variable nodes with one key are one variable."""
     return str(variable.attrs.get("shared_name") or variable.name)

@@ -59,10 +59,14 @@ class _Builder:
 
     def _is_written(self, value: Value) -> bool:
         """Whether it is storage that changes, so that a copy would miss or lose a write."""
-        node, aliases = value.producer, self._aliases
+        node = value.producer
         if value.marks.assign_var_name or (node and node.inputs and node.op in ops.VARIABLES):
             return True
-        return aliases.changes(value) and not aliases.owns_buffer(value)
+        return self._is_unowned(value)
+
+    def _is_unowned(self, value: Value) -> bool:
+        """Whether it may be another name, such as a view, for storage that changes."""
+        return self._aliases.changes(value) and not self._aliases.owns_buffer(value)
 
     def _add_call(self, part: Part, name: str) -> None:
         body = Graph(name)
@@ -83,6 +87,8 @@ class _Builder:
         call = self._node(name, "PartitionedCall", map(self._from_root, inputs), outputs, {}, body)
         for value, result in zip(outputs, call.outputs, strict=True):
             result.marks, self._outer[value] = ValueMarks(value.marks.assign_var_name), result
+            if value.producer and value.producer.op not in ops.SNAPSHOTS and self._is_unowned(value):
+                result.source = (result.source or {}) | {"reference": True}
         call.marks, call.attrs, part.call = self._marks(part), {"kind": part.kind.name}, name
         self._root.add(call)
 

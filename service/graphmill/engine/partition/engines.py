@@ -20,7 +20,9 @@ class Obstacle(NamedTuple):
 
 
 class Engine:
-    def __init__(self, spec: EngineSpec, model: Model, types: Mapping[Value, TensorType], marks: bool = True) -> None:
+    def __init__(
+        self, spec: EngineSpec, model: Model, types: Mapping[Value, TensorType], *, marks: bool, is_last: bool
+    ) -> None:
         """With `marks`, a node's own `engine` wins."""
         for dtype in spec.dtypes or ():
             if dtype not in (known := [*BITS, "string"]):
@@ -32,6 +34,8 @@ class Engine:
         self._unwanted = _matcher(spec.exclude_nodes)
         self._minds_types = spec.dtypes is not None or spec.max_rank is not None or spec.static_shapes
         self._minds_names = spec.nodes is not None or bool(spec.exclude_nodes)
+        self._hosts_any_body = is_last and spec.ops is None
+        """Some engine has to launch a node whose body is marked for several. The body keeps its marks."""
         self._by_op: dict[tuple[str, str, str], tuple[Obstacle, ...]] = {}
 
     def obstacles(self, node: Node) -> tuple[Obstacle, ...]:
@@ -56,6 +60,8 @@ class Engine:
         seen = set[str | None]()
         for inner in filter(is_task, node.nested_nodes()):
             marked = self._marks and inner.marks.engine is not None
+            if marked and self._hosts_any_body:
+                continue
             for text, op in self.obstacles(inner)[:1] if marked else self._own_obstacles(inner):
                 if op not in seen:
                     seen.add(op)

@@ -25,7 +25,7 @@ class Labeller:
     def __init__(self, model: Model, spec: PartitionSpec, units: Units, types: Types) -> None:
         self._units, self._marks, self._spec = units, spec.by == "engine", spec
         specs = spec.engines or _BY_SHAPE
-        self._engines = [Engine(engine, model, types.known, self._marks) for engine in specs]
+        self._engines = [Engine(e, model, types.known, marks=self._marks, is_last=e is specs[-1]) for e in specs]
         self._cap_of = {engine.name: engine.max_weight_bytes for engine in specs}
         self._numbers: dict[tuple[str, str | None], int] = {}
         self._caps: dict[int, int] = {}

@@ -36,13 +36,12 @@ def list_parts(model: Model, plan: Plan, default: Kind) -> list[Part]:
     for node, cluster in zip(frozen.nodes, clusters, strict=True):
         parts[cluster].nodes.append(node)
     tasks = set(frozen.nodes)
-    read_in_root = {value for node in model.graph.nodes if node not in tasks for value in node.reads()}
     for tensor, value in zip(frozen.dag.tensors, frozen.values, strict=True):
         home = None if tensor.producer is None else clusters[tensor.producer]
         others = {clusters[reader] for reader in tensor.readers} - {home}
         for cluster in others:
             (parts[cluster].constants if tensor.kind == "constant" else parts[cluster].inputs).append(value)
-        if home is not None and (others or tensor.is_output or value in read_in_root):
+        if home is not None and (others or tensor.is_output):
             parts[home].outputs.append(value)
     if model.dialect == ONNX:
         parts = parts or [Part(default, [])]

@@ -14,6 +14,7 @@ from graphmill.engine.partition.units import find_units
 from graphmill.engine.report.partition import PartitionReport
 from graphmill.engine.report.verification import VerificationReport
 from graphmill.engine.schedule.pricing import price
+from graphmill.engine.schedule.sizes import result_sizes
 from graphmill.engine.spec.partition import PartitionSpec
 from graphmill.engine.verify.partition import check_partition
 from graphmill.engine.verify.parts import verify_parts
@@ -35,9 +36,7 @@ def partition(job: Job, model: Model, spec: PartitionSpec) -> PartitionReport:
 
 
 def plan_partition(job: Job, model: Model, spec: PartitionSpec, types: Types) -> tuple[list[Part], PartitionReport]:
-    inputs = {value.name for value in model.graph.inputs}
-    shapes = {name: dims for name, dims in job.spec.sample_shapes.items() if name in inputs or model.dialect != ONNX}
-    sizes, unsized = sample_types(model, types, shapes)
+    sizes, unsized = sample_types(model, types, result_sizes(model, job.spec.sample_shapes))
     units = find_units(model, types, sizes)
     prices = price(job, model, sizes, spec.device) if spec.by == "stages" else None
     plan = plan_stages(spec, units, prices.costs.micros) if prices else plan_engines(model, spec, units, types)

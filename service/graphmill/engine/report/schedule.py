@@ -125,4 +125,4 @@ class MemoryReport(ReportModel):
     unknown_size: list[UnplacedTensor] = []
     """Tensors that the runtime must allocate itself."""
     in_variables: list[UnplacedTensor] = []
-    """Tensors that are written straight into a variable."""
+    """Tensors that are written straight into a variable, or are views of one."""

@@ -26,7 +26,7 @@ class DagTensor(NamedTuple):
     readers: tuple[int, ...]
     """Tasks that read it, themselves or in their subgraphs, in rising order."""
     is_output: bool
-    """Whether it must outlive the graph."""
+    """Whether it must outlive the graph, as must what a node reads that launches no task."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -116,8 +116,7 @@ def _tensors(
         for value in node.reads():
             reading = readers.setdefault(value, [])
             if task is None:
-                if node.op == "NetOutput":
-                    outputs.add(value)
+                outputs.add(value)
             elif not reading or reading[-1] != task:
                 reading.append(task)
         for value in node.outputs:

@@ -40,7 +40,7 @@ def _aliased_inputs(value: Value) -> list[Value]:
     node = value.producer
     if node is None or node.domain not in ops.DIALECTS:
         return []
-    if node.op in ops.FORWARDERS:
+    if node.op in ops.FORWARDERS or ops.is_reference(value):
         return node.inputs
     return node.inputs[:1] if value.port == 0 and (node.op in ops.VIEWS or ops.written_ports(node)) else []
 

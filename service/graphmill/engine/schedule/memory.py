@@ -37,9 +37,22 @@ class MemoryPlan:
 def plan_memory(model: Model, types: Types, alignment: int, streams: StreamPlan | None = None) -> MemoryPlan:
     """Without `streams`, the nodes run one at a time in their stored order."""
     plans: dict[Graph, MemoryPlan] = {}
+    variables = _variables(model.graph)
     for graph in reversed(list(model.graph.graphs())):
-        plans[graph] = _GraphPlanner(freeze(graph, types), alignment, streams, graph).plan(plans)
+        plans[graph] = _GraphPlanner(freeze(graph, types), alignment, streams, graph).plan(plans, variables)
     return plans[model.graph]
+
+
+def _variables(root: Graph) -> dict[Value, str]:
+    """The variable that a value lies in: by its mark, or as the result of a write to one or a view of one."""
+    found: dict[Value, str] = {}
+    for node in root.all_nodes():
+        if node.outputs and ops.is_in(node, ops.VARIABLES):
+            found[node.output] = node.name
+        elif node.outputs and node.input(0) in found and (ops.is_in(node, ops.VIEWS) or ops.written_ports(node)):
+            found[node.output] = found[node.inputs[0]]
+        found.update((value, name) for value in node.outputs if (name := value.marks.assign_var_name))
+    return found
 
 
 class _GraphPlanner:
@@ -62,12 +75,12 @@ class _GraphPlanner:
         self._open: dict[Value, int] = {}
         """The block of each tensor that nothing has overwritten yet."""
 
-    def plan(self, bodies: Mapping[Graph, MemoryPlan]) -> MemoryPlan:
+    def plan(self, bodies: Mapping[Graph, MemoryPlan], variables: Mapping[Value, str]) -> MemoryPlan:
         for value, tensor in zip(self._frozen.values, self._frozen.dag.tensors, strict=True):
             if tensor.producer is None:
                 continue
-            if (variable := self._variable_of(value)) is not None:
-                self._plan.in_variables[value] = variable
+            if value in variables:
+                self._plan.in_variables[value] = variables[value]
             elif tensor.bytes is None:
                 self._plan.unknown_size.append(value)
             else:
@@ -82,16 +95,6 @@ class _GraphPlanner:
             self._plan.placements += tenants
         self._plan.size, self._plan.lower_bound = arena.size, arena.lower_bound
         return self._plan
-
-    def _variable_of(self, value: Value) -> str | None:
-        """Besides a marked output, the result of an op such as Assign is the variable that it wrote."""
-        node = value.producer
-        if value.marks.assign_var_name is not None or node is None or value.port or not ops.written_ports(node):
-            return value.marks.assign_var_name
-        source = node.inputs[0].producer
-        if source is not None and ops.is_in(source, ops.VARIABLES):
-            return source.name
-        return self._plan.in_variables.get(node.inputs[0])
 
     def _add_tensor(self, value: Value, size: int, step: int) -> None:
         aligned, uses = -(-size // self._alignment) * self._alignment, self._lifetimes.uses[value]

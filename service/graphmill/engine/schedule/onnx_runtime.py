@@ -14,6 +14,7 @@ from graphmill.engine.ir import Model, Node, TensorType, Value
 from graphmill.engine.runtime import session_options
 from graphmill.engine.schedule.profile import read_profile
 from graphmill.engine.schedule.streams import StreamPlan
+from graphmill.engine.shapes.planning import Sizes
 from graphmill.engine.verify.cases import CaseFinder
 from graphmill.engine.verify.feeds import feed_shapes
 from graphmill.engine.verify.running import RunError, Runner
@@ -24,14 +25,14 @@ _RUNS = 6
 _WIDENED_DTYPES = ("float16", "bfloat16")
 
 
-def measure(job: Job, model: Model) -> tuple[dict[Node, float], dict[str, list[int]]]:
+def measure(job: Job, model: Model, sizes: Sizes) -> tuple[dict[Node, float], dict[str, list[int]]]:
     """Each node's median time on one CPU thread, and the input shapes that it was taken at."""
     options = session_options(threads=1)
     options.enable_profiling, options.profile_file_prefix = True, str(job.scratch / "profile")
     try:
         runner = Runner(job.artifacts / _RESULT, options=options)
-        finder = CaseFinder(model, runner, job.spec.sample_shapes, job.limits)
-        if job.files.samples is not None and not job.spec.sample_shapes:
+        finder = CaseFinder(model, runner, sizes, job.limits)
+        if job.files.samples is not None and not sizes:
             dropped = {value.name for value in job.load().graph.inputs} - {value.name for value in model.graph.inputs}
             finder.add_samples(read_samples(job.files.samples, model, job.limits, frozenset(dropped))[:1])
         if not finder.cases and not finder.add_first():

@@ -47,6 +47,8 @@ def read_profile(path: Path) -> dict[str, float]:
     """The median duration of each name, in microseconds."""
     try:
         text = path.read_text("utf-8-sig")
+    except OSError as error:
+        raise InvalidProfileError(f"cannot read {path.name}: {error.strerror}") from None
     except UnicodeDecodeError as error:
         raise InvalidProfileError(f"the profile is not UTF-8 text (see byte {error.start}): save it as that") from None
     repeats: dict[str, list[float]] = {}

@@ -12,7 +12,7 @@ def transitive_reduction(predecessors: Sequence[Sequence[int]]) -> list[list[int
     reach. So memory is linear, and so is time unless edges are long.
     """
     count = len(predecessors)
-    reach = [0] * (count // _BLOCK + 1)
+    reach = [-1] * (count // _BLOCK + 1)
     for vertex, leaders in enumerate(predecessors):
         for leader in leaders:
             reach[leader // _BLOCK] = vertex

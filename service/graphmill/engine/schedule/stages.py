@@ -15,6 +15,7 @@ from graphmill.engine.schedule.memory import plan_memory
 from graphmill.engine.schedule.memory_order import low_peak_order
 from graphmill.engine.schedule.pricing import price
 from graphmill.engine.schedule.reporting import memory_report, streams_report
+from graphmill.engine.schedule.sizes import result_sizes
 from graphmill.engine.schedule.streams import StreamPlan, apply_streams, plan_streams
 from graphmill.engine.schedule.trace import write_trace
 from graphmill.engine.shapes.planning import Sizes, planning_types, sample_sizes
@@ -45,7 +46,7 @@ def schedule(job: Job, model: Model, report: Report) -> None:
 
 def order_for_memory(model: Model, sample_shapes: Sizes) -> None:
     """Store every graph's nodes in an order with a low peak. A node that launches nothing comes just when needed."""
-    types, graphs = planning_types(model, sample_shapes), list(model.graph.graphs())
+    types, graphs = planning_types(model, result_sizes(model, sample_shapes)), list(model.graph.graphs())
     nodes = max(1, sum(map(len, graphs)))
     for graph in graphs:
         frozen = freeze(graph, types)
@@ -63,7 +64,8 @@ def _store(graph: Graph, tasks: list[Node]) -> None:
 def _streams(job: Job, model: Model, spec: StreamsSpec, engines: dict[Node, str]) -> tuple[StreamPlan, StreamsReport]:
     if spec.measure and model.dialect != ONNX:
         raise InvalidSpecError("streams.measure needs an ONNX model: upload a profile, or give the nodes a cost_us")
-    measured, sizes = onnx_runtime.measure(job, model) if spec.measure else ({}, job.spec.sample_shapes)
+    given = result_sizes(model, job.spec.sample_shapes)
+    measured, sizes = onnx_runtime.measure(job, model, given) if spec.measure else ({}, given)
     types = planning_types(model, sizes)
     prices = price(job, model, types, spec.device, measured)
     plan = plan_streams(model, prices.costs, spec, engines)
@@ -80,7 +82,7 @@ def _streams(job: Job, model: Model, spec: StreamsSpec, engines: dict[Node, str]
 def _memory(
     job: Job, model: Model, spec: MemorySpec, plan: StreamPlan | None, streams: StreamsReport | None
 ) -> MemoryReport:
-    sizes = job.spec.sample_shapes
+    sizes = result_sizes(model, job.spec.sample_shapes)
     types = planning_types(model, sizes, hints=False)  # a declared size may be stale, and a buffer must not be short
     report = memory_report(model, plan_memory(model, types, spec.alignment, plan), spec.alignment, plan)
     report.input_shapes, report.notes = _input_shapes(model, sizes, types), _assumptions(model, sizes)

@@ -21,6 +21,7 @@ class StreamTable:
     """A subgraph gets its owner's stream and those that no other graph uses, so it never queues behind outer tasks.
 
     The exceptions are a label's stream, which is one for the whole model, and an engine that has none to spare.
+    A stream that would pass `max_tasks` gives way to a new one.
     """
 
     def __init__(self, spec: StreamsSpec, groups: set[Group]) -> None:
@@ -29,6 +30,7 @@ class StreamTable:
         self._spec = spec
         self._labels = Counter(group.engine for group in groups if group.label is not None)
         self._ids: dict[Group, list[int]] = {}
+        self._tasks: Counter[int] = Counter()
 
     def size(self, group: Group, loan: Loan) -> int | None:
         """How many streams a graph can have for a group. None is any number."""
@@ -38,17 +40,20 @@ class StreamTable:
             return None
         return max(1, len(loan.get(group, ())) + self._spare(group))
 
-    def take(self, group: Group, index: int, loan: Loan) -> int:
-        """The id of a graph's next stream of a group, which is its `index`-th."""
+    def take(self, group: Group, index: int, tasks: int, loan: Loan) -> int:
+        """The id of a graph's next stream of a group, which is its `index`-th and is to hold this many tasks."""
         borrowed, known = loan.setdefault(group, []), self._ids.setdefault(group, [])
         if index == len(borrowed):
-            if index == 0 and known and not self._spare(group):
-                borrowed.append(known[0])
-            else:
-                known.append(len(self.groups))
-                borrowed.append(len(self.groups))
-                self.groups.append(group)
+            borrowed.append(known[0] if index == 0 and known and not self._spare(group) else self._open(group))
+        if self._spec.max_tasks is not None and self._tasks[borrowed[index]] + tasks > self._spec.max_tasks:
+            borrowed[index] = self._open(group)
+        self._tasks[borrowed[index]] += tasks
         return borrowed[index]
+
+    def _open(self, group: Group) -> int:
+        self._ids[group].append(len(self.groups))
+        self.groups.append(group)
+        return len(self.groups) - 1
 
     def _spare(self, group: Group) -> int:
         used = len(self._ids.get(group, ()))

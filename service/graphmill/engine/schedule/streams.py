@@ -11,7 +11,7 @@ from graphmill.engine.schedule.dag import FrozenGraph, freeze
 from graphmill.engine.schedule.events import needed_events
 from graphmill.engine.schedule.problem import Schedule, Timing, lower_bound, simulate
 from graphmill.engine.schedule.search import passes_for
-from graphmill.engine.schedule.strategies import Pools, home_stream, plan_schedule, problem_of
+from graphmill.engine.schedule.strategies import Pools, plan_schedule, problem_of
 from graphmill.engine.schedule.stream_table import Group, Loan, StreamTable
 from graphmill.engine.spec.schedule import StreamsSpec
 
@@ -78,17 +78,20 @@ class _Planner:
         self._costs, self._spec, self._groups = costs, spec, groups
         self._passes = passes_for(sum(1 + len(edges) for f in self.frozen.values() for edges in f.dag.predecessors))
 
-    def plan(self, graph: Graph, loan: Loan, home: Group | None = None) -> GraphPlan:
+    def plan(self, graph: Graph, loan: Loan, home: int | None = None) -> GraphPlan:
+        """`home` is the stream of a subgraph's owner."""
         frozen, sync = self.frozen[graph], self._spec.sync_us
         groups = [self._groups[node] for node in frozen.nodes]
         numbers = {group: pool for pool, group in enumerate(dict.fromkeys(groups))}
         sizes = [self.table.size(group, loan) for group in numbers]
-        pools = Pools([numbers[group] for group in groups], sizes, None if home is None else numbers.get(home, -1))
+        home_pool = None if home is None else numbers.get(self.table.groups[home], -1)
+        pools = Pools([numbers[group] for group in groups], sizes, home_pool)
         costs = [self._costs.micros[node] for node in frozen.nodes]
         local = plan_schedule(frozen.dag, costs, pools, self._spec, self._passes)
         schedule = replace(local, streams=self._stream_ids(local, groups, loan))
         costs, least = self._plan_bodies(frozen, schedule, costs)
-        timing = simulate(frozen.dag, costs, local, sync, home_stream(local, pools))
+        numbered = dict(zip(schedule.streams, local.streams, strict=True))
+        timing = simulate(frozen.dag, costs, local, sync, None if home is None else numbered.get(home, -1))
         used = Counter(pool for _, pool in set(zip(local.streams, pools.of_task, strict=True)))
         allowed = replace(pools, sizes=[size and max(size, used[pool]) for pool, size in enumerate(sizes)])
         # Sums taken in another order can put the bound a rounding error above a plan that reaches it.
@@ -98,9 +101,9 @@ class _Planner:
 
     def _stream_ids(self, local: Schedule, groups: list[Group], loan: Loan) -> list[int]:
         taken: Counter[Group] = Counter()
-        ids = []
-        for _, group in sorted(dict(zip(local.streams, groups, strict=True)).items()):
-            ids.append(self.table.take(group, taken[group], loan))
+        ids, tasks = [], Counter(local.streams)
+        for stream, group in sorted(dict(zip(local.streams, groups, strict=True)).items()):
+            ids.append(self.table.take(group, taken[group], tasks[stream], loan))
             taken[group] += 1
         return [ids[stream] for stream in local.streams]
 
@@ -113,9 +116,8 @@ class _Planner:
         owners = [task for task, node in enumerate(frozen.nodes) if node.subgraphs]
         for task in sorted(owners, key=serial.__getitem__, reverse=True):
             owner, stream = frozen.nodes[task], schedule.streams[task]
-            group = self._groups[owner]
-            loan = loans.setdefault(stream, {group: [stream]})
-            bodies = [self.plan(body, loan, group) for body in owner.subgraphs.values()]
+            loan = loans.setdefault(stream, {self._groups[owner]: [stream]})
+            bodies = [self.plan(body, loan, stream) for body in owner.subgraphs.values()]
             if self._costs.sources[owner] == "roofline":
                 launch = self._spec.device.launch_us
                 planned[task] = launch + time_in_bodies(owner, [body.timing.makespan for body in bodies])

@@ -37,6 +37,7 @@ def check_memory_plan(
     unsized = {(row.graph, row.producer, row.tensor) for row in plan.unknown_size}
     in_variables = {(row.graph, row.producer, row.tensor) for row in plan.in_variables}
     extents: dict[Graph, tuple[int, int]] = {}
+    held = _held_in_variables(model.graph) if in_variables else set()
     for path, graph, replay in reversed(list(replays(model.graph, streams))):
         uses, writes = _Uses(replay), list(_writes_of_bodies(replay, extents))
         for step, node in enumerate(replay.nodes):
@@ -48,7 +49,7 @@ def check_memory_plan(
                         _Write(key[2], step, row.offset, row.offset + row.bytes, uses.of[value], value, row.reuses)
                     )
                 elif key in in_variables:
-                    if value.marks.assign_var_name is None and not ops.written_ports(node):
+                    if value not in held:
                         raise PlanFault(f"nothing puts tensor {key[2]!r} into a variable")
                 elif key not in unsized and (value.name or value.uses):
                     raise PlanFault(f"tensor {key[2]!r} has no buffer")
@@ -58,6 +59,15 @@ def check_memory_plan(
             extents[graph] = min(write.start for write in writes), max(write.end for write in writes)
     for row in buffers.values():
         raise PlanFault(f"no task computes tensor {row.tensor!r}")
+
+
+def _held_in_variables(root: Graph) -> set[Value]:
+    held: set[Value] = set()
+    for node in root.all_nodes():
+        if ops.is_in(node, ops.VARIABLES) or (_passes_on(node) and node.inputs[0] in held):
+            held.update(node.outputs[:1])
+        held.update(value for value in node.outputs if value.marks.assign_var_name is not None)
+    return held
 
 
 def _name(value: Value) -> str:
@@ -99,9 +109,9 @@ class _Uses:
         steps = [replay.steps[value.producer]]
         for nested, port in value.uses:
             reader = nested.within(graph)
-            if reader is None or reader.is_sink or (reader.op == "NetOutput" and reader not in replay.steps):
-                return None
-            if reader in replay.steps and (successor is None or reader is not successor.producer):
+            if reader is None or reader.is_sink or reader not in replay.steps:
+                return None  # an output, or what a node without a task reads at a time that no plan fixes
+            if successor is None or reader is not successor.producer:
                 steps.append(replay.steps[reader])
             for view in _views(reader, port) if reader is nested else ():
                 if view is not successor:
@@ -114,7 +124,12 @@ class _Uses:
 def _views(reader: Node, port: int) -> list[Value]:
     if ops.is_in(reader, ops.FORWARDERS):
         return reader.outputs
-    return reader.outputs[:1] if port == 0 and (ops.is_in(reader, ops.VIEWS) or ops.written_ports(reader)) else []
+    passes_on = port == 0 and _passes_on(reader)
+    return [value for value in reader.outputs if (passes_on and value.port == 0) or ops.is_reference(value)]
+
+
+def _passes_on(node: Node) -> bool:
+    return bool(node.inputs) and (ops.is_in(node, ops.VIEWS) or bool(ops.written_ports(node)))
 
 
 def _check_overwrites(writes: list[_Write], replay: Replay, uses: _Uses) -> None:

@@ -91,8 +91,9 @@ class _Rules:
             return self._mark(node) == engine.name
         if (engine.nodes is not None and not _matches(node, engine.nodes)) or _matches(node, engine.exclude_nodes):
             return False
+        hosts = engine is self._engines[-1] and engine.ops is None
         return all(
-            self._runs(engine, member) if self._mark(member) is None else self._mark(member) == engine.name
+            self._runs(engine, member) if self._mark(member) is None else hosts or self._mark(member) == engine.name
             for member in (node, *filter(is_task, node.nested_nodes()))
         )
 

@@ -11,7 +11,7 @@ from graphmill.engine.ir.aliases import Aliases
 from graphmill.engine.races import find_races
 from graphmill.engine.report.state import Race
 from graphmill.engine.report.verification import VerificationReport
-from graphmill.engine.stateful_interface import apply_interface, sized_values
+from graphmill.engine.stateful_interface import apply_interface, spread_sizes
 from graphmill.engine.verify.compare import gaps, is_informative
 from graphmill.engine.verify.equivalence import MismatchError
 from graphmill.engine.verify.reference import UnverifiableError
@@ -39,14 +39,13 @@ class StatefulChecker:
             _require_known_ops(result.graph)
         original = job.load()
         samples = read_samples(job.files.samples, original.graph, job.limits) if job.files.samples else []
-        sizes = sized_values(original.graph, job.spec.sample_shapes, "sample_shapes", inputs_only=False)
+        named = spread_sizes(original.graph, job.spec.sample_shapes)
         apply_interface(original, job.spec)
         _require_known_ops(original.graph)
         self._graph, self._spec, self._max_bytes = original.graph, job.spec.verify, job.limits.sample_bytes
         self._races = find_races(self._graph).races
         self._unsafe = _unsafe_marks(self._graph)
         self._samples = len(samples)
-        named = {value.name: shape for value, shape in sizes.items()}
         self._cases = [self._first_case(named, given) for given in samples]
         if self._spec is None or self._spec.generate:
             self._cases.append(case := self._first_case(named, {}))
