@@ -40,8 +40,9 @@ def test_each_part_is_a_call_with_numbered_ports(tmp_path):
     assert inner["k"]["value"] == body(root["part_000"])["k"]["value"]
 
 
-def test_a_crossing_control_edge_is_lifted_and_an_inner_one_stays(tmp_path):
-    graph = sketch("x Data; a Relu x; b Relu x ^a; k Const ^b; c Neg k; d Relu x ^c", k={"value": 1})
+@pytest.mark.parametrize("edge", ["^b", "b"])
+def test_a_crossing_control_edge_is_lifted_and_an_inner_one_stays(edge, tmp_path):
+    graph = sketch(f"x Data; a Relu x; b Relu x ^a; k Const {edge}; c Neg k; d Relu x ^c", k={"value": 1})
     report = partitioned(graph, engines("Relu"), tmp_path)
     assert layout(report) == [("npu", ["a", "b"]), ("cpu", ["c"]), ("npu", ["d"])]
     assert [(edge.source, edge.target, edge.tensors) for edge in report.edges] == [(0, 1, []), (1, 2, [])]

@@ -3,7 +3,7 @@ from collections import Counter
 
 import pytest
 
-from graphmill.engine.errors import InvalidSpecError, LimitExceededError, VerificationError
+from graphmill.engine.errors import InvalidGraphError, InvalidSpecError, LimitExceededError, VerificationError
 from graphmill.engine.schedule import dag, stages
 from tests.support.planning import guaranteed_order, plan, random_nodes, streams_of, task, waits_of
 
@@ -65,6 +65,12 @@ def test_a_taskless_node_gets_no_stream_but_orderings_through_it_hold(tmp_path, 
 def test_a_graph_without_tasks_has_an_empty_plan(tmp_path, strategy):
     report = plan(tmp_path, [task("x", op="Data")], streams={"strategy": strategy}, memory={}, order="memory")
     assert (report.streams.assignments, report.streams.makespan_us, report.memory.arena_bytes) == ([], 0, 0)
+
+
+@pytest.mark.parametrize("stage", [{"streams": {}}, {"memory": {}}, {"partition": {"by": "shape"}}])
+def test_a_taskless_node_with_subgraphs_cannot_be_planned(tmp_path, stage):
+    with pytest.raises(InvalidGraphError, match="'k' has subgraphs, but a Const launches nothing"):
+        plan(tmp_path, [task("k", op="Const", subgraphs={"f": body(task("a"))})], **stage)
 
 
 def test_too_many_orderings_through_a_taskless_node_are_refused(tmp_path, monkeypatch):

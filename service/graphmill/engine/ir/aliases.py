@@ -20,6 +20,18 @@ def variable_keys(root: Graph) -> dict[str, str]:
     return {node.name: ops.variable_key(node) for node in root.all_nodes() if node.op in _HOLDERS}
 
 
+def variable_homes(root: Graph) -> dict[Value, str]:
+    """The variable that a value surely lies in: by its mark, or as the result of a write to one or a view of one."""
+    found: dict[Value, str] = {}
+    for node in root.all_nodes():
+        if node.outputs and ops.is_in(node, ops.VARIABLES):
+            found[node.output] = node.name
+        elif node.outputs and node.input(0) in found and (ops.is_in(node, ops.VIEWS) or ops.written_ports(node)):
+            found[node.output] = found[node.inputs[0]]
+        found.update((value, name) for value in node.outputs if (name := value.marks.assign_var_name))
+    return found
+
+
 class Aliases:
     """Errs towards sharing: an Identity may be no copy, and an unknown op may write or return a variable."""
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from graphmill.engine.ir import Graph, Model, Node, NodeMarks, Value, ValueMarks, is_task, ops
-from graphmill.engine.ir.aliases import Aliases
+from graphmill.engine.ir.aliases import Aliases, variable_homes
 from graphmill.engine.ir.copying import ValueMap, copy_nodes, copy_value
 from graphmill.engine.ir.naming import Names
 from graphmill.engine.ir.orders import sort_graphs
@@ -27,6 +27,7 @@ class _Builder:
             _write_targets(model.graph),
             Names.of(model.graph),
         )
+        self._homes = variable_homes(model.graph)
         self._root = Graph(model.graph.name)
         self._outer = ValueMap()
         """What the root has for each value that it can see."""
@@ -59,14 +60,10 @@ class _Builder:
 
     def _is_written(self, value: Value) -> bool:
         """Whether it is storage that changes, so that a copy would miss or lose a write."""
-        node = value.producer
+        node, aliases = value.producer, self._aliases
         if value.marks.assign_var_name or (node and node.inputs and node.op in ops.VARIABLES):
             return True
-        return self._is_unowned(value)
-
-    def _is_unowned(self, value: Value) -> bool:
-        """Whether it may be another name, such as a view, for storage that changes."""
-        return self._aliases.changes(value) and not self._aliases.owns_buffer(value)
+        return aliases.changes(value) and not aliases.owns_buffer(value)
 
     def _add_call(self, part: Part, name: str) -> None:
         body = Graph(name)
@@ -87,7 +84,7 @@ class _Builder:
         call = self._node(name, "PartitionedCall", map(self._from_root, inputs), outputs, {}, body)
         for value, result in zip(outputs, call.outputs, strict=True):
             result.marks, self._outer[value] = ValueMarks(value.marks.assign_var_name), result
-            if value.producer and value.producer.op not in ops.SNAPSHOTS and self._is_unowned(value):
+            if value in self._homes and not value.marks.assign_var_name and self._is_written(value):
                 result.source = (result.source or {}) | {"reference": True}
         call.marks, call.attrs, part.call = self._marks(part), {"kind": part.kind.name}, name
         self._root.add(call)
@@ -95,7 +92,7 @@ class _Builder:
     def _copy_constants(self, part: Part, body: Graph, inner: ValueMap) -> None:
         constants = list(dict.fromkeys(value.producer for value in part.constants if value.producer))
         for node, twin in zip(constants, copy_nodes(constants, inner), strict=True):
-            twin.after, twin.before = {}, {}
+            twin.inputs, twin.after, twin.before = [], {}, {}
             if node in self._copied:
                 twin.name = self._names.fresh(f"{body.name}/{node.name}")
                 twin.output.name = f"{twin.name}:0"
@@ -142,14 +139,14 @@ class _Builder:
                 _wait_for_loose_ends(call.subgraphs[BODY])
 
     def _leaders(self, node: Node, through: dict[Node, list[Node]]) -> list[Node]:
-        """Copies of a constant have no control edges, so its readers take those over."""
-        found: dict[Node, None] = {}
+        """Copies of a constant have no edges into them, so its readers wait for those nodes."""
+        found, is_constant = dict[Node, None](), ops.is_in(node, ops.CONSTANTS)
         for leader in node.after:
             found.update(dict.fromkeys(through.get(leader, [leader])))
         for value in node.reads():
             if (producer := value.producer) in through:
                 found.update(dict.fromkeys(through[producer]))
-            elif producer and value in self._targets and self._are_parted(producer, node):
+            elif producer and (is_constant or (value in self._targets and self._are_parted(producer, node))):
                 found[producer] = None
         return list(found)
 

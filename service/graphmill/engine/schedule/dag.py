@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from graphmill.engine.errors import LimitExceededError
+from graphmill.engine.errors import InvalidGraphError, LimitExceededError
 from graphmill.engine.ir import Graph, Node, TensorType, Value, is_task
 from graphmill.engine.ir.orders import stable
 
@@ -103,6 +103,8 @@ def _task_predecessors(order: list[Node]) -> tuple[dict[Node, int], list[set[int
         found[node] = leaders
         if is_task(node):
             tasks[node] = len(tasks)
+        elif node.subgraphs:
+            raise InvalidGraphError(f"node {node.name!r} has subgraphs, but a {node.op} launches nothing")
     return tasks, [found[node] for node in tasks]
 
 

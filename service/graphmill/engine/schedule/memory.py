@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from graphmill.engine.ir import Graph, Model, TensorType, Value, ops
+from graphmill.engine.ir import Graph, Model, TensorType, Value
+from graphmill.engine.ir.aliases import variable_homes
 from graphmill.engine.schedule.arena import Block, plan_arena
 from graphmill.engine.schedule.costs import runs_one_body
 from graphmill.engine.schedule.dag import FrozenGraph, freeze
@@ -37,22 +38,10 @@ class MemoryPlan:
 def plan_memory(model: Model, types: Types, alignment: int, streams: StreamPlan | None = None) -> MemoryPlan:
     """Without `streams`, the nodes run one at a time in their stored order."""
     plans: dict[Graph, MemoryPlan] = {}
-    variables = _variables(model.graph)
+    variables = variable_homes(model.graph)
     for graph in reversed(list(model.graph.graphs())):
         plans[graph] = _GraphPlanner(freeze(graph, types), alignment, streams, graph).plan(plans, variables)
     return plans[model.graph]
-
-
-def _variables(root: Graph) -> dict[Value, str]:
-    """The variable that a value lies in: by its mark, or as the result of a write to one or a view of one."""
-    found: dict[Value, str] = {}
-    for node in root.all_nodes():
-        if node.outputs and ops.is_in(node, ops.VARIABLES):
-            found[node.output] = node.name
-        elif node.outputs and node.input(0) in found and (ops.is_in(node, ops.VIEWS) or ops.written_ports(node)):
-            found[node.output] = found[node.inputs[0]]
-        found.update((value, name) for value in node.outputs if (name := value.marks.assign_var_name))
-    return found
 
 
 class _GraphPlanner:

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
-from graphmill.engine.errors import InvalidGraphError
 from graphmill.engine.ir import Graph, Model, Node, is_task
 from graphmill.engine.schedule.costs import Costs, time_in_bodies
 from graphmill.engine.schedule.dag import FrozenGraph, freeze
@@ -70,9 +69,6 @@ def _groups(root: Graph, engines: Mapping[Node, str]) -> Iterator[tuple[Node, Gr
 class _Planner:
     def __init__(self, root: Graph, costs: Costs, spec: StreamsSpec, groups: dict[Node, Group]) -> None:
         self.frozen = {graph: freeze(graph) for graph in root.graphs()}
-        for node in root.all_nodes():
-            if node.subgraphs and not is_task(node):
-                raise InvalidGraphError(f"node {node.name!r} has subgraphs, but a {node.op} launches nothing")
         self.table = StreamTable(spec, set(groups.values()))
         self.plans: dict[Graph, GraphPlan] = {}
         self._costs, self._spec, self._groups = costs, spec, groups

@@ -59,8 +59,10 @@ def test_every_field_is_written_back():
         "\ufeff\n " + json.dumps(EVERYTHING),
         json.dumps({"$schema": "graph.schema.json"} | EVERYTHING),
         json.dumps(EVERYTHING).replace('"c:0"', '"c"').replace("-1", "null").replace("float32", "DT_FLOAT"),
+        json.dumps(EVERYTHING).replace("[2, -1", "[2.0, -1.0").replace('"stage": 0', '"stage": 0.0'),
+        json.dumps(EVERYTHING).replace('"op": "NoOp"', '"op": "NoOp", "engine": "", "stream_label": ""'),
     ],
-    ids=["key order", "crlf and utf-8", "byte-order mark", "schema key", "other spellings"],
+    ids=["key order", "crlf and utf-8", "byte-order mark", "schema key", "other spellings", "2.0", "empty marks"],
 )
 def test_ordinary_variations_give_the_same_graph(text):
     assert round_trip(text).graph == EVERYTHING

@@ -80,8 +80,9 @@ def test_the_types_must_be_known_to_agree(change):
     assert not removed(sketch(BASE, x={"outputs": [SQUARE | change]}))
 
 
-def test_two_unknown_dims_are_not_known_to_agree():
-    open_ended = {"outputs": [SQUARE | {"shape": [-1, 2]}]}
+@pytest.mark.parametrize("unknown", [{"shape": [-1, 2]}, {"dtype": None}])
+def test_two_unknowns_are_not_known_to_agree(unknown):
+    open_ended = {"outputs": [SQUARE | unknown]}
     assert not removed(sketch(BASE, x=open_ended, v=open_ended))
 
 
@@ -133,3 +134,18 @@ def test_a_write_in_one_branch_of_a_switch_stays():
 def test_a_value_is_written_into_one_variable_only():
     graph = sketch(f"{BASE}; w Variable", x={"outputs": [SQUARE | {"assign_var_name": "w"}]})
     assert not removed(graph)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"set": {"outputs": [SQUARE | {"assign_var_name": "w"}]}},
+        {"set": {"inputs": ["v", "x", "in"]}},
+        {"set": {"outputs": [SQUARE, SQUARE]}},
+        {"set": {"subgraphs": {"f": sketch("inner Task")}}},
+        {"v": {"outputs": [SQUARE, SQUARE]}},
+    ],
+    ids=["writes on", "third input", "second output", "subgraph", "variable with two outputs"],
+)
+def test_an_assign_that_does_more_than_assign_stays(change):
+    assert not removed(sketch(f"{BASE}; w Variable", **change))

@@ -90,7 +90,7 @@ class _Builder:
         node = Node(name, op, (), outputs, entry.get("attrs"), self.dialect, subgraphs)
         if not declared and not (ports and op in ops.SINGLE_OUTPUT):
             self.open_ended.add(node)
-        if marks := {key: mark for key in _MARKS if (mark := entry.get(key)) is not None}:
+        if marks := {key: mark for key in _MARKS if (mark := entry.get(key)) not in (None, "")}:
             node.marks = NodeMarks(**marks)  # type: ignore[arg-type]
         if entry.get("value") is not None:
             self.set_value(node, entry["value"])

@@ -2,13 +2,19 @@
 
 from typing import Annotated, Any, Literal, NotRequired
 
-from pydantic import ConfigDict, Field, TypeAdapter, with_config
+from pydantic import BeforeValidator, ConfigDict, Field, TypeAdapter, with_config
 from typing_extensions import TypedDict
+
+
+def _whole(item: object) -> object:
+    """To JSON Schema, 2.0 is an integer."""
+    return int(item) if isinstance(item, float) and item.is_integer() else item
+
 
 _CONFIG = ConfigDict(extra="forbid", strict=True, use_attribute_docstrings=True)
 _Name = Annotated[str, Field(min_length=1)]
-_Count = Annotated[int, Field(ge=0, lt=2**63)]
-Dim = Annotated[int, Field(ge=-2, lt=2**63)] | str | None
+_Count = Annotated[int, Field(ge=0, lt=2**63), BeforeValidator(_whole)]
+Dim = Annotated[int, Field(ge=-2, lt=2**63), BeforeValidator(_whole)] | str | None
 
 
 @with_config(_CONFIG)
