@@ -9,6 +9,7 @@ import graphmill
 from benchmarks.stream_file import stream_options
 from graphmill.engine.errors import InvalidSpecError
 from graphmill.engine.runtime import open_session, session_options
+from tests.support.partitions import engines
 from tests.support.planning import streams_of
 from tests.support.rewriting import parse
 
@@ -53,6 +54,23 @@ def test_the_runtime_really_reads_the_stream_file(tmp_path):
     file.write_text(json.dumps(document))
     with pytest.raises(Exception, match="DeviceBasedPartitioner"):
         open_session(tmp_path / "out/model.onnx", stream_options(file))
+
+
+def test_verification_tries_the_stream_file_in_silence(tmp_path, capfd):
+    assert run(tmp_path, BRANCHES, streams={"sync_us": 0}, verify=True).streams.ort_streams.status == "passed"
+    assert capfd.readouterr().out == ""
+    assert run(tmp_path, BRANCHES, streams={"sync_us": 0}).streams.ort_streams.status == "skipped"
+
+
+def test_streams_on_which_the_runtime_goes_wrong_are_left_out_of_the_file(tmp_path):
+    """Version 1.32 puts the unread half on top of the other, if the reader is on another stream."""
+    text = "g (float[4] x) => (float[2] y) { a, b = Split<num_outputs=2>(x) y = Neg(a) }"
+    onnx.save(onnx.parser.parse_model(f'<ir_version: 9, opset_import: ["": 18]> {text}'), tmp_path / "in.onnx")
+    spec = {"optimize": False, "partition": engines("Neg"), "streams": {}}
+    streams = graphmill.run(tmp_path / "in.onnx", spec, tmp_path).streams
+    session = open_session(tmp_path / "model.onnx", stream_options(tmp_path / "ort_streams.json"))
+    np.testing.assert_array_equal(session.run(None, {"x": np.arange(4, dtype="float32")})[0], [0, -1])
+    assert (streams.ort_streams.status, len(streams.notes)) in [("one_stream", 1), ("passed", 0)]
 
 
 def test_nodes_are_measured_at_the_sample_shapes(tmp_path):

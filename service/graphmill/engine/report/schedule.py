@@ -59,6 +59,14 @@ class CostReport(ReportModel):
     profile: ProfileMatch | None = None
 
 
+class StreamFile(ReportModel):
+    """How ONNX Runtime ran the result under `ort_streams.json`."""
+
+    status: Literal["passed", "skipped", "one_stream"]
+    """`one_stream`: it went wrong on the plan's streams, so the file puts every node on one."""
+    reason: str | None = None
+
+
 class StreamsReport(ReportModel):
     """A stream plan that the checker has replayed. Assignments are listed in an order in which they can be launched."""
 
@@ -76,6 +84,7 @@ class StreamsReport(ReportModel):
     input_shapes: dict[str, list[int]] = {}
     """The input sizes that costs were taken at."""
     notes: list[str] = []
+    ort_streams: StreamFile | None = None
     streams: list[StreamSummary] = []
     assignments: list[Assignment]
     events: list[Event]

@@ -11,17 +11,21 @@ import onnx
 from graphmill.engine.context import Job
 from graphmill.engine.errors import InvalidSpecError
 from graphmill.engine.ir import Model, Node, TensorType, Value
+from graphmill.engine.report.schedule import StreamFile
 from graphmill.engine.runtime import session_options
 from graphmill.engine.schedule.profile import read_profile
+from graphmill.engine.schedule.runtime_trial import UntriedError, fault_under
 from graphmill.engine.schedule.streams import StreamPlan
 from graphmill.engine.shapes.planning import Sizes
 from graphmill.engine.verify.cases import CaseFinder
 from graphmill.engine.verify.feeds import feed_shapes
 from graphmill.engine.verify.running import RunError, Runner
 from graphmill.engine.verify.samples import read_samples
+from graphmill.engine.verify.variants import is_random
 
 _RESULT = "model.onnx"
 _RUNS = 6
+_MOST_STREAMS_TRIED = 64
 _WIDENED_DTYPES = ("float16", "bfloat16")
 
 
@@ -47,7 +51,7 @@ def measure(job: Job, model: Model, sizes: Sizes) -> tuple[dict[Node, float], di
     return timed, feed_shapes(finder.cases[0].feed)
 
 
-def write_stream_file(job: Job, model: Model, plan: StreamPlan, types: Mapping[Value, TensorType], path: Path) -> None:
+def write_stream_file(job: Job, model: Model, plan: StreamPlan, types: Mapping[Value, TensorType]) -> StreamFile:
     """Lists the root graph's nodes. The runtime insists on all of its own, so those it adds go with the others."""
     root = plan.graphs[model.graph]
     streams = {root.frozen.dag.names[task]: root.schedule.streams[task] for task in root.schedule.order}
@@ -57,8 +61,32 @@ def write_stream_file(job: Job, model: Model, plan: StreamPlan, types: Mapping[V
     lists: dict[int, list[str]] = {stream: [] for stream in sorted(streams.values())}
     for name, stream in streams.items():
         lists[stream].append(name)
-    document = {"type": "DeviceBasedPartitioner", "streams": list(lists.values()), "devices": ["0"] * len(lists)}
+    _write(path := job.artifacts / "ort_streams.json", list(lists.values()))
+    try:
+        fault = _try(job, model, path, len(lists))
+    except UntriedError as error:
+        return StreamFile(status="skipped", reason=str(error))
+    if fault is None:
+        return StreamFile(status="passed")
+    _write(path, [list(streams)])
+    return StreamFile(status="one_stream", reason=f"ONNX Runtime goes wrong on the plan's streams: {fault}")
+
+
+def _write(path: Path, streams: list[list[str]]) -> None:
+    document = {"type": "DeviceBasedPartitioner", "streams": streams, "devices": ["0"] * len(streams)}
     path.write_text(json.dumps(document), "utf-8")
+
+
+def _try(job: Job, model: Model, path: Path, streams: int) -> str | None:
+    if streams < 2:
+        raise UntriedError("the main graph has no second stream")
+    if streams > _MOST_STREAMS_TRIED:
+        raise UntriedError(f"it has more than {_MOST_STREAMS_TRIED} streams, and each needs a thread")
+    if job.spec.verify is None or not job.feeds:
+        raise UntriedError("the result was not run for verification")
+    if is_random(model):
+        raise UntriedError("the model has random ops")
+    return fault_under(path, job.artifacts / _RESULT, job.feeds, job.spec.verify, job.scratch)
 
 
 def _may_be_replaced(node: Node, model: Model, types: Mapping[Value, TensorType]) -> bool:

@@ -75,7 +75,9 @@ def _streams(job: Job, model: Model, spec: StreamsSpec, engines: dict[Node, str]
     check_stream_plan(model, report, engines)
     write_trace(model.graph, plan, job.artifacts / "trace.json")
     if model.dialect == ONNX:
-        onnx_runtime.write_stream_file(job, model, plan, types, job.artifacts / "ort_streams.json")
+        report.ort_streams = onnx_runtime.write_stream_file(job, model, plan, types)
+        if report.ort_streams.status == "one_stream":
+            report.notes.append(f"ort_streams.json has one stream only, because {report.ort_streams.reason}")
     return plan, report
 
 
