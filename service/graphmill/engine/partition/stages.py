@@ -25,10 +25,11 @@ def assign_stages(units: Units, spec: PartitionSpec, costs: Sequence[float]) -> 
         return _within_cap(units, _marked_stages(units), cap)
     if spec.count > len(problem):
         tasks = len(units.frozen.nodes)
-        pieces = f", in {len(problem)} groups that cannot be cut" if len(problem) < tasks else ""
+        why = next(iter(units.bonds.values()), None)
+        pieces = f", in {len(problem)} group{'s' * (len(problem) != 1)} that cannot be cut, as {why}" if why else ""
         raise InvalidSpecError(
-            f"partition: {spec.count} stages were asked for, but the graph has only {tasks} "
-            f"computing node{'s' * (tasks != 1)}{pieces}"
+            f"partition: {spec.count} stage{' was' if spec.count == 1 else 's were'} asked for, but the graph has only "
+            f"{tasks} computing node{'s' * (tasks != 1)}{pieces}"
         )
     stages = balance(problem, Pipeline(costs, spec.count, microseconds_per_byte(spec), cap))
     if stages is None:
