@@ -25,11 +25,11 @@ import numpy as np
 
 import graphmill
 from benchmarks import corpus
-from benchmarks.stream_file import stream_options
 from benchmarks.tables import print_table
 from benchmarks.task_graphs import SHAPES, TYPICAL_US, list_makespan, optimal_makespan, random_costs, random_dag
 from graphmill.engine.runtime import open_session, session_options
 from graphmill.engine.schedule.dag import Dag
+from graphmill.engine.schedule.runtime_trial import stream_options
 
 SYNC_US = TYPICAL_US / 5
 CAPACITY = 2**20
@@ -228,7 +228,7 @@ def runtime() -> Iterator[tuple]:
         sessions = {
             "One stream, one thread": (open_session(model, session_options(1)), 1.0),
             "Two planned streams, one thread each": (
-                open_session(model, stream_options(Path(folder, "ort_streams.json"))),
+                open_session(model, stream_options(Path(folder, "ort_streams.json"), threads=1)),
                 streams.makespan_us / streams.serial_us,
             ),
             "One stream, two threads in each op": (open_session(model, session_options(2)), ""),

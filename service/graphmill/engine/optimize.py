@@ -17,6 +17,7 @@ from graphmill.engine.passes.registry import select_rules
 from graphmill.engine.passes.rule import Rule
 from graphmill.engine.passes.spill import Spill
 from graphmill.engine.report.optimize import OptimizeReport
+from graphmill.engine.sizes import result_sizes
 from graphmill.engine.spec import JobSpec
 from graphmill.engine.spec.optimize import OptimizeSpec
 from graphmill.engine.stats import graph_stats
@@ -56,8 +57,7 @@ def describe(before: Model, spec: JobSpec) -> OptimizeReport:
 
 def complete(report: OptimizeReport, result: Optimized, spec: JobSpec) -> OptimizeReport:
     model, log = result.model, result.log
-    inputs = {value.name for value in model.graph.inputs}
-    stats = graph_stats(model, {k: v for k, v in spec.sample_shapes.items() if k in inputs or model.dialect != ONNX})
+    stats = graph_stats(model, result_sizes(model, spec.sample_shapes))
     return OptimizeReport(
         nodes_before=report.nodes_before,
         nodes_after=sum(stats.ops.values()),

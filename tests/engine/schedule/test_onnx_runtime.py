@@ -6,9 +6,9 @@ import onnx
 import pytest
 
 import graphmill
-from benchmarks.stream_file import stream_options
 from graphmill.engine.errors import InvalidSpecError
 from graphmill.engine.runtime import open_session, session_options
+from graphmill.engine.schedule.runtime_trial import stream_options
 from tests.support.partitions import engines
 from tests.support.planning import streams_of
 from tests.support.rewriting import parse

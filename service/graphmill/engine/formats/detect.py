@@ -40,7 +40,7 @@ def detect_format(path: Path) -> str:
             raise InvalidGraphError(f"the file is {what}")
     if _CONTROL_BYTE.search(head[:512]):
         return "onnx"
-    text = re.sub(r"(?m)^\s*#.*$", "", head.decode("utf-8-sig", "replace")).lstrip()
+    text = re.sub(r"(?<![^\r\n])[ \t]*#[^\r\n]*", "", head.decode("utf-8-sig", "replace")).lstrip()
     for name, opening in _TEXT_FORMATS.items():
         if re.match(opening, text):
             return name

@@ -14,7 +14,7 @@ from graphmill.engine.partition.units import find_units
 from graphmill.engine.report.partition import PartitionReport
 from graphmill.engine.report.verification import VerificationReport
 from graphmill.engine.schedule.pricing import price
-from graphmill.engine.schedule.sizes import result_sizes
+from graphmill.engine.sizes import result_sizes
 from graphmill.engine.spec.partition import PartitionSpec
 from graphmill.engine.verify.partition import check_partition
 from graphmill.engine.verify.parts import verify_parts

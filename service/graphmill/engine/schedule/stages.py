@@ -15,10 +15,10 @@ from graphmill.engine.schedule.memory import plan_memory
 from graphmill.engine.schedule.memory_order import low_peak_order
 from graphmill.engine.schedule.pricing import price
 from graphmill.engine.schedule.reporting import memory_report, streams_report
-from graphmill.engine.schedule.sizes import result_sizes
 from graphmill.engine.schedule.streams import StreamPlan, apply_streams, plan_streams
 from graphmill.engine.schedule.trace import write_trace
 from graphmill.engine.shapes.planning import Sizes, planning_types, sample_sizes
+from graphmill.engine.sizes import result_sizes
 from graphmill.engine.spec.schedule import MemorySpec, StreamsSpec
 from graphmill.engine.verify.memory_plan import check_memory_plan
 from graphmill.engine.verify.stream_plan import check_stream_plan

@@ -84,7 +84,8 @@ def test_a_format_is_told_by_content_however_it_was_saved(format):
     text = FILES[format]
     plain = round_trip(text)
     assert plain.report.format == format
-    for variant in ("\ufeff" + text.replace("\n", "\r\n"), "\n\n# note\n" + text.replace(" {", ": {")):
+    commented = "\n\n# note\n" + text.replace(" {", ": {")
+    for variant in ("\ufeff" + text.replace("\n", "\r\n"), commented, commented.replace("\n", "\r")):
         assert round_trip(variant).graph == plain.graph
 
 
