@@ -97,6 +97,8 @@ def test_the_new_opset_allows_fusion():
         ("y = Sin(x)", 13, onnx.defs.onnx_opset_version() + 1, "there is no opset"),
         ("y = Relu(x)", 6, 13, "the oldest to raise is 7"),
         ("[noise] y = RandomNormalLike(x)", 13, 22, r"RandomNormalLike \(node 'noise'\) at opset 13"),
+        ("y = Affine<alpha=2.0, beta=1.0>(x)", 8, 21, "runs Affine"),
+        ("a = ThresholdedRelu(x)  y = ScaledTanh<alpha=2.0, beta=1.0>(a)", 8, 21, "runs ScaledTanh"),
         ("a, y = Dropout(x)", 9, 13, "its mask is read"),
         ("y = BatchNormalization<spatial=0>(x, x, x, x, x)", 7, 13, "spatial=0"),
     ],

@@ -106,6 +106,15 @@ def test_a_computed_size_that_may_be_0_is_not_taken_at_its_word():
     assert [dims.key_of(dim)[0] for dim in fact.shape] == ["input", "dim", "dim"]
 
 
+def test_a_computed_0_may_copy_a_dim_that_is_not_0():
+    fact = check(
+        """g (float[N,3] x, float[M] u) => (float[?,?] y) <int64[1] three = {3}> {
+          s = Shape(u)  t = Concat<axis=0>(s, three)  y = Reshape(x, t) }""",
+        [((2, 3), (2,)), ((2, 3), (0,))],
+    )
+    assert repr(fact.shape) == "(N, 3)"
+
+
 BOUNDS = ["k0", "k1", "k3", "m1", "m2", "m9", "end", "begin", "n", "less", "twice", "minus"]
 NUMBERS = {"k0": 0, "k1": 1, "k2": 2, "k3": 3, "m1": -1, "m2": -2, "m9": -9, "end": 2**63 - 1, "begin": -(2**63)}
 PRELUDE = "n = Shape<start=2>(x)  less = Sub(n, k2)  twice = Mul(n, k2)  minus = Neg(n)"

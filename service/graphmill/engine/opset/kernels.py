@@ -36,13 +36,13 @@ def nodes_at_risk(model: Model, target: int) -> list[Node]:
     for node in kinds.values():
         if not _is_typed(node) and _loses_all_kernels(node.op, old, target):
             raise _refusal(f"{node.op} (node {node.name!r})", old, target)
-    return [node for node in kinds.values() if _is_typed(node) and _loads(node, old)]
+    return [node for node in kinds.values() if _can_be_tried(node, old) and _loads(node, old)]
 
 
 def refuse_unrunnable(model: Model, at_risk: list[Node], old: int) -> None:
     """After raising. The list of kernels only says where to look: an op may also run as a function of others."""
     for node in at_risk:
-        if node.graph is not None and _is_typed(node) and not _loads(node, model.opset):
+        if node.graph is not None and _can_be_tried(node, old) and not _loads(node, model.opset):
             raise _refusal(f"{node.op} (node {node.name!r})", old, model.opset)
 
 
@@ -56,7 +56,9 @@ def _refusal(culprit: str, old: int, target: int) -> InvalidSpecError:
 @cache
 def _may_lose(op: str, old: int, new: int) -> bool:
     before, after = schema_at(op, old), schema_at(op, new)
-    if before is None or after is None or before.since_version == after.since_version:
+    if before is None:  # a runtime's own addition to the standard, such as ImageScaler, which it dropped at opset 10
+        return True
+    if after is None or before.since_version == after.since_version:
         return False
     return not _kernel_types(op, new) or not _kernel_types(op, old) <= _kernel_types(op, new)
 
@@ -97,11 +99,16 @@ def _is_typed(node: Node) -> bool:
     return all(value is ABSENT or dtype_of(value) for value in node.inputs)
 
 
+def _can_be_tried(node: Node, old: int) -> bool:
+    """The ops from outside the standard all take floats, and we infer no type for what follows one."""
+    return _is_typed(node) or schema_at(node.op, old) is None
+
+
 def _loads(node: Node, opset: int) -> bool:
     """Whether the runtime accepts a model of this node alone."""
     graph = Graph()
     sources = [value for value in dict.fromkeys(node.inputs) if value is not ABSENT]
-    mapping = {v: graph.add_input(Value(v.name, TensorType(dtype_of(v) or v.type.dtype))) for v in sources}
+    mapping = {v: graph.add_input(Value(v.name, TensorType(dtype_of(v) or v.type.dtype or "float32"))) for v in sources}
     named = [value for value in graph.add(copy_nodes([node], mapping)[0]).outputs if value.name]
     graph.set_outputs(named, [Value(value.name) for value in named])
     ir_version = helper.find_min_ir_version_for([helper.make_opsetid("", opset)], ignore_unknown=True)

@@ -111,7 +111,13 @@ def _reduce(node: Node, model: Model) -> Fact:
     if source.shape is None or axes is None:
         return Fact(source.dtype, own_shape(node.output, len(source.shape)) if keep and source.shape else None)
     shape = tuple(1 if axis in axes else dim for axis, dim in enumerate(source.shape) if keep or axis not in axes)
-    if node.op == "ReduceProd" and source.entries and product(shape) == 1 and source.ints is None:
+    if (
+        node.op == "ReduceProd"
+        and source.dtype == "int64"
+        and source.entries
+        and product(shape) == 1
+        and source.ints is None
+    ):
         return Fact(source.dtype, shape, (product(source.entries),))
     return Fact(source.dtype, shape)
 

@@ -100,9 +100,7 @@ def _reshaped_dim(source: Shape | None, target: list[Dim], axis: int, literal: b
         and (dims.exact_quotient(copied, entry) or _is_multiple(entry, copied))
     ):
         return entry  # it is 0 only when the dim that it would then copy is
-    # A computed 0 copies a dim. If no other dim can be 0, the run succeeds only when that dim is 0 too.
-    others = target[:axis] + target[axis + 1 :]
-    return entry if at_least(entry, 0) and all(at_least(other, 1) for other in others) else None
+    return None  # a computed 0 copies a dim, which need not be 0
 
 
 def _is_multiple(dim: Dim, of: Dim) -> bool:

@@ -42,6 +42,7 @@ def test_fires(inputs, body, opset, ops):
         (X, "w = Where(true, [2.0], x); y = Sin(w)", 18),
         (X, "r = Relu(x); y = Min(r, W[4])", 18),
         (X, "h = Cast<to=10>(x); y = Cast<to=1>(h)", 18),
+        ("int64[N] x", "p = Pow(x, 1.0); y = Neg(p)", 18),
         ("int64[N] x", "f = Cast<to=1>(x); y = Cast<to=7>(f)", 18),
         ("int16[N] x", "f = Cast<to=1>(x); y = Cast<to=2>(f)", 18),
     ],

@@ -1,6 +1,8 @@
+import numpy as np
 import pytest
 
-from tests.support.sketch import is_kept, ops_after
+from tests.support.rewriting import optimized
+from tests.support.sketch import is_kept, ops_after, sketch
 
 X = "float[N,4] x, float[1,4] w"
 
@@ -32,3 +34,9 @@ def test_fires(inputs, body, opset, ops):
 )
 def test_keeps(inputs, body, opset):
     assert is_kept(inputs, body, opset)
+
+
+def test_an_integer_divisor_does_not_become_a_constant_0():
+    feed = {"x": np.zeros(0, "int64")}
+    model = sketch("int64[N] x", "s = Shape(x); c = ConstantOfShape<value=int64[1] {0}>(s); y = Div(x, c)", feed=feed)
+    assert "ConstantOfShape" in optimized(model, feeds=[feed]).ops

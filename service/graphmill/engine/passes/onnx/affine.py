@@ -100,6 +100,8 @@ def chain_from(first: Node) -> Iterator[tuple[Node, Affine]]:
         step = affine_of(node)
         if node.op in ARITHMETIC and not (abs(step.shift) < _ROUNDING_SHIFT).all():
             return
+        if node.op in ARITHMETIC and (abs(step.scale) > _MILD_SCALE).any():
+            return  # it may be there to overflow
         terms = (total.scale, total.shift, step.scale, step.shift)
         if np.broadcast(*terms).size > max(term.size for term in terms):
             return  # it varies along another axis

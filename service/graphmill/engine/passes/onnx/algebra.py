@@ -39,6 +39,8 @@ def remove_neutral_operand(node: Node, rewrite: Rewriter) -> Value | None:
             continue
         if not fits_into(operand, data) or uniform_of(operand) != _NEUTRAL[node.op]:
             continue
+        if node.op == "Pow" and dtype_of(data) in INTEGERS:
+            return None  # it may be computed in floats, which round
         if dtype_of(data) not in (*INTEGERS, "bool"):
             if node.op in ("Add", "Sub") and shows_sign_of_zero(node.output):  # -0.0 + 0.0 is 0.0
                 return None

@@ -3,9 +3,16 @@
 import numpy as np
 
 from graphmill.engine.ir import Node, Value
+from graphmill.engine.ir.dtypes import NATIVE
 from graphmill.engine.passes import Rewriter, rule
-from graphmill.engine.passes.onnx.matching import BROADCASTING, UNARY, fits_into, is_shape_arithmetic
-from graphmill.engine.shapes import rank_of, shape_of
+from graphmill.engine.passes.onnx.matching import (
+    BROADCASTING,
+    UNARY,
+    fits_into,
+    is_integer_divisor,
+    is_shape_arithmetic,
+)
+from graphmill.engine.shapes import dtype_of, rank_of, shape_of
 from graphmill.engine.shapes.facts import broadcast_shapes
 
 
@@ -18,8 +25,12 @@ def remove_expand_before_broadcast(node: Node, rewrite: Rewriter) -> Value | Non
             continue
         shapes = [shape_of(operand) for operand in node.inputs]
         shapes[port] = shape_of(filler.inputs[0]) if filler.op == "Expand" else ()
-        if broadcast_shapes(shapes) == shape:
-            return rewrite.like(node, *node.inputs[:port], _unexpanded(rewrite, filler), *node.inputs[port + 1 :])
+        if broadcast_shapes(shapes) != shape:
+            continue
+        source = _unexpanded(rewrite, filler)
+        if source.const is not None and is_integer_divisor(value) and not source.const.numpy().all():
+            return None
+        return rewrite.like(node, *node.inputs[:port], source, *node.inputs[port + 1 :])
     return None
 
 
@@ -37,6 +48,8 @@ def expand_last(node: Node, rewrite: Rewriter) -> Value | None:
     first = next(filter(None, expands), None)
     if first is None or is_shape_arithmetic(node.output) or first.inputs[0].const is not None:
         return None
+    if dtype_of(node.output) not in (*NATIVE, dtype_of(first.output)):
+        return None  # after a Cast, it may be a type that Expand does not take
     operands = []
     for value, expand in zip(node.inputs, expands, strict=True):
         if expand is not None and expand.inputs[1] is first.inputs[1] and _goes_with(value, node):

@@ -72,6 +72,8 @@ def remove_unused_loop_values(node: Node, rewrite: Rewriter) -> list[Value | Non
     kept = _needed_ports(node, body, body.inputs[2:], body.outputs[1:], body.outputs[:1], rewrite)
     if len(kept) in (0, len(node.outputs)):
         return None
+    if kept[0] >= carried and rewrite.opset < 11:
+        return None  # it had to carry at least one value
     inputs = [0, 1, *(port + 2 for port in kept if port < carried)]
     trimmed = _trimmed(body, inputs, [0, *(port + 1 for port in kept)])
     loop = rewrite.node("Loop", [node.inputs[port] for port in inputs], {}, len(kept), {"body": trimmed})

@@ -31,6 +31,8 @@ _EXACT: dict[str, Callable[..., Any]] = {
 def evaluate(node: Node, model: Model) -> list[Array | Tensor | None] | None:
     """A result for each output that has a name, or None if the node cannot run."""
     arrays = [value.array() for value in node.inputs if value is not ABSENT and dtype_of(value) in NATIVE]
+    if node.is_op("Div", "Mod") and _overflows_division(node):
+        return None
     if len(arrays) == len(node.inputs) and dtype_of(node.output) in NATIVE and "broadcast" not in node.attrs:
         try:
             with np.errstate(all="ignore"):
@@ -40,6 +42,12 @@ def evaluate(node: Node, model: Model) -> list[Array | Tensor | None] | None:
         if result is not None and dtype_name(result.dtype) == dtype_of(node.output):
             return [np.asarray(result)]
     return _in_runtime(node, model)
+
+
+def _overflows_division(node: Node) -> bool:
+    """Dividing the least integer by -1 kills the process, and the model itself may never run this node."""
+    dividend, divisor = (np.asarray(value.array()) for value in node.inputs)
+    return dividend.dtype.kind == "i" and bool((dividend == np.iinfo(dividend.dtype).min).any() & (divisor == -1).any())
 
 
 def _in_numpy(node: Node, inputs: list[Array]) -> Any:

@@ -11,6 +11,7 @@ from graphmill.engine.ir.node import ABSENT
 from graphmill.engine.ir.tensor import FileTensor
 from graphmill.engine.passes import Rewriter, rule
 from graphmill.engine.passes.onnx.evaluation import evaluate
+from graphmill.engine.passes.onnx.matching import is_integer_divisor
 from graphmill.engine.shapes import dtype_of, fact_of
 
 _VIEWS = ("Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze")
@@ -35,11 +36,15 @@ def fold_constants(node: Node, rewrite: Rewriter) -> list[Value | None] | None:
     results = _known_result(node) or (evaluate(node, rewrite.model) if _is_affordable(node, rewrite) else None)
     if results is None:
         return None
-    del rewrite.notes[tried]
-    return [
+    constants = [
         rewrite.constant(result) if result is not None and value.uses else None
         for result, value in zip(results, node.outputs, strict=True)
     ]
+    for constant, value in zip(constants, node.outputs, strict=True):
+        if constant is not None and is_integer_divisor(value) and not np.all(constant.array()):
+            return None
+    del rewrite.notes[tried]
+    return constants
 
 
 def _may_fold(node: Node, rewrite: Rewriter) -> bool:

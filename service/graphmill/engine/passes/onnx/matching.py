@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from math import isfinite
 
 from graphmill.engine.ir import Node, Value
-from graphmill.engine.ir.dtypes import NATIVE
+from graphmill.engine.ir.dtypes import INTEGERS, NATIVE
 from graphmill.engine.passes import Rewriter
-from graphmill.engine.shapes import fact_of, shape_of
+from graphmill.engine.shapes import dtype_of, fact_of, shape_of
 
 UNARY = frozenset(
     {
@@ -26,6 +26,7 @@ BROADCASTING = frozenset(
 )
 """Elementwise ops that broadcast all their inputs against each other (Max, Mean, Min and Sum from opset 8)."""
 _MAX_UNIFORM = 2**14
+_MOVABLE = NATIVE | {"bfloat16", "string", None}
 
 
 def sole_producer(value: Value, *ops: str) -> Node | None:
@@ -86,6 +87,16 @@ def fits_into(operand: Value, target: Value) -> bool:
 def is_dequantized(value: Value) -> bool:
     """A runtime fuses a DequantizeLinear with the op that reads it, so that op has to keep its form."""
     return value.producer is not None and value.producer.op == "DequantizeLinear"
+
+
+def is_movable(value: Value) -> bool:
+    """Whether any op may reshape, transpose or measure it. Of 4-bit and 8-bit floats and the like, only some can."""
+    return dtype_of(value) in _MOVABLE
+
+
+def is_integer_divisor(value: Value) -> bool:
+    """Such a value must not become a constant with a 0: ONNX Runtime refuses that even in a branch it never takes."""
+    return dtype_of(value) in INTEGERS and any(port == 1 and node.is_op("Div", "Mod") for node, port in value.uses)
 
 
 def uniform_of(value: Value) -> float | None:

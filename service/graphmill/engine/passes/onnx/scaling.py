@@ -16,7 +16,7 @@ from graphmill.engine.passes.onnx.affine import (
     stored,
 )
 from graphmill.engine.passes.onnx.matching import is_dequantized, next_op, scalar_step, sole_producer
-from graphmill.engine.passes.onnx.surroundings import ends_runtime_pattern, shows_last_bit
+from graphmill.engine.passes.onnx.surroundings import ends_runtime_pattern, shows_last_bit, shows_sign_of_zero
 from graphmill.engine.passes.onnx.views import VIEWS
 from graphmill.engine.passes.onnx.weights import followed_by, has_plain_bias, per_channel, scaled, shifted_bias
 from graphmill.engine.shapes import dtype_of, rank_of, shape_of
@@ -111,6 +111,8 @@ def merge_affine_chain(node: Node, rewrite: Rewriter) -> bool | None:
     if len(steps) <= (1 if negates else total.scales + total.shifts) or shows_last_bit(last.output):
         return None
     if ends_runtime_pattern(node):
+        return None
+    if any(step.op in ("Add", "Sub") for step, _ in steps) and shows_sign_of_zero(last.output):
         return None
     scale, shift = (rewrite.constant(array, dtype_of(source)) for array in (total.scale, total.shift))
     if negates:

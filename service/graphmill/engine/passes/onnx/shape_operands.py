@@ -4,6 +4,7 @@ import numpy as np
 
 from graphmill.engine.ir import Effect, Node, Value, effect_of
 from graphmill.engine.passes import Rewriter, rule
+from graphmill.engine.passes.onnx.matching import is_integer_divisor
 from graphmill.engine.shapes import Dim, dtype_of, fact_of, shape_of
 from graphmill.engine.shapes.dims import at_least
 from graphmill.engine.shapes.operands import END, slice_windows
@@ -15,6 +16,7 @@ def fold_shapes(node: Node, rewrite: Rewriter) -> list[Value | None] | bool | No
     if len(node.outputs) == 1 and fact_of(node.output).entries is None:
         return None
     known = [value for value in node.outputs if value.uses and value.const is None and fact_of(value).ints is not None]
+    known = [value for value in known if not (0 in (fact_of(value).entries or ()) and is_integer_divisor(value))]
     if not known or effect_of(node, rewrite.model) is not Effect.PURE:
         return None
     constants = {}

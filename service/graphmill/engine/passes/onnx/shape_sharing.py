@@ -2,6 +2,7 @@
 
 from graphmill.engine.ir import Graph, Node, TensorType, Value
 from graphmill.engine.passes import Rewriter, graph_pass
+from graphmill.engine.passes.onnx.matching import is_integer_divisor, is_movable
 from graphmill.engine.passes.onnx.shape_builder import ShapeBuilder
 from graphmill.engine.shapes import Dim, Fact, fact_of
 from graphmill.engine.shapes.dims import terms_of
@@ -57,14 +58,16 @@ def rebuild_shapes(graph: Graph, rewrite: Rewriter) -> int:
 
 def _note(builder: ShapeBuilder, value: Value) -> None:
     # A runtime that believes a declared size would fold a Shape of this value to it.
-    if value.const is None and value.name and not _declared_sizes_in_doubt(value):
+    if value.const is None and value.name and is_movable(value) and not _declared_sizes_in_doubt(value):
         builder.note_tensor(value)
         builder.note_entries(value)
 
 
 def _is_buildable(builder: ShapeBuilder, value: Value) -> bool:
     entries = fact_of(value).entries
-    return entries is not None and not value.is_output and all(map(builder.can_build, entries))
+    if entries is None or value.is_output or (0 in entries and is_integer_divisor(value)):
+        return False
+    return all(map(builder.can_build, entries))
 
 
 def _rebuild_inputs(node: Node, replaceable: set[Value], builder: ShapeBuilder, rewrite: Rewriter) -> None:

@@ -17,7 +17,10 @@ _MIXING = frozenset(
 )
 """Ops past which neither the sign of a zero nor an exact tie can be counted on."""
 _STEPS = frozenset(
-    {"Ceil", "Equal", "Floor", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "Mod", "Range", "Round", "Sign"}
+    {
+        *("Ceil", "Equal", "Floor", "Greater", "GreaterOrEqual", "IsInf", "Less", "LessOrEqual", "Mod", "NonZero"),
+        *("OneHot", "Range", "Round", "Shrink", "Sign", "ThresholdedRelu"),
+    }
 )
 _PATTERN_CORES = ("Sqrt", "Erf", "Tanh", "MatMulInteger")
 _PATTERN_DEPTH = 7
@@ -30,9 +33,13 @@ def shows_sign_of_zero(value: Value) -> bool:
 
 def shows_last_bit(value: Value) -> bool:
     """Whether it may be truncated or compared, so that other rounding would give quite another result."""
-    return _may_reach(
-        value, lambda node, _: node.op in _STEPS or (node.op == "Cast" and dtype_of(node.output) not in FLOATS)
-    )
+    return _may_reach(value, _is_step)
+
+
+def _is_step(node: Node, port: int) -> bool:
+    if node.op in ("Resize", "Upsample"):  # a size is its scale times the old one, rounded down
+        return port > 0
+    return node.op in _STEPS or (node.op == "Cast" and dtype_of(node.output) not in FLOATS)
 
 
 def _inverts(node: Node) -> bool:

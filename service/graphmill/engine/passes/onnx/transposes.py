@@ -7,7 +7,7 @@ import numpy as np
 
 from graphmill.engine.ir import Node, Value
 from graphmill.engine.passes import Rewriter, rule
-from graphmill.engine.passes.onnx.matching import BROADCASTING, UNARY, is_dequantized, sole_producer
+from graphmill.engine.passes.onnx.matching import BROADCASTING, UNARY, is_dequantized, is_movable, sole_producer
 from graphmill.engine.passes.onnx.reductions import REDUCTIONS, reduce_like
 from graphmill.engine.passes.onnx.regions import region_around
 from graphmill.engine.passes.onnx.views import VIEWS, reshape_to, with_axes
@@ -130,6 +130,8 @@ def _can_turn(order: list[int], opset: int, node: Node) -> bool:
     if node.domain != "" or (node.op not in _MANY_OPERANDS and node.op not in _ONE_OPERAND):
         return False
     if rank_of(node.output) != rank or any(rank_of(value) is None or is_dequantized(value) for value in _data(node)):
+        return False
+    if not all(map(is_movable, (node.inputs[0], node.output))):
         return False
     if node.op in ("Concat", "Split"):
         return axis_of(node, rank) is not None

@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 
 from graphmill.engine.ir import Node, Value
 from graphmill.engine.passes import Rewriter, rule
+from graphmill.engine.passes.onnx.matching import is_movable
 from graphmill.engine.shapes import Dim, Shape, fact_of, shape_of
 from graphmill.engine.shapes.bounds import divisors
 from graphmill.engine.shapes.dims import at_least, product
@@ -17,6 +18,8 @@ def reshape_to(rewrite: Rewriter, value: Value, shape: Sequence[Dim], nonzero: C
     source, shape = shape_of(value), tuple(shape)
     if source == shape:
         return value
+    if not is_movable(value):
+        return None
     if source is not None and (axes := _unit_axes_added(source, shape)):
         return with_axes(rewrite, "Unsqueeze", value, axes)
     if source is not None and (axes := _unit_axes_added(shape, source)):
