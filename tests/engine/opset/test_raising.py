@@ -1,4 +1,5 @@
 import onnx
+import onnxruntime
 import pytest
 
 from graphmill.engine.errors import InvalidSpecError
@@ -83,6 +84,31 @@ def test_subgraphs_and_functions():
     """)
     (kept,) = raised(model, 21).model.functions
     assert (kept.name, kept.opset_import[0].version) == ("Wave", 21)
+
+
+@pytest.mark.parametrize(
+    ("tail", "pairs"),
+    [
+        ("t = Transpose(d)  y = Sin(t)", 2),
+        ("t = Unsqueeze<axes=[0]>(d)  p = MaxPool<kernel_shape=[2]>(t)  y = Squeeze<axes=[0]>(p)", 4),
+        ("t = Transpose(d)  r = QuantizeLinear(t, scale, zero)  y = DequantizeLinear(r, scale, zero)", 2),
+    ],
+)
+def test_signed_quantization_still_loads_with_the_runtimes_own_optimizations(tail, pairs):
+    text = f"""g (float[N,4] x) => (float[?,?] y) <float scale = {{0.1}}, int8 zero = {{3}}> {{
+      q = QuantizeLinear(x, scale, zero)  d = DequantizeLinear(q, scale, zero)  {tail} }}"""
+    result = optimized(text, 11, options={"opset": 21})
+    assert result.ops.count("QuantizeLinear") == pairs
+    onnxruntime.InferenceSession(result.model.SerializeToString())
+
+
+def test_a_default_that_the_checker_needs_is_spelled_out():
+    onnx.checker.check_model(raised(sketch(IMAGE, "y = MeanVarianceNormalization(x)", 9), 21).model, full_check=True)
+
+
+def test_an_op_that_ran_only_as_its_function_body_is_named():
+    with pytest.raises(InvalidSpecError, match="runs PRelu"):
+        raised(sketch("double[N,2] x", "y = PRelu(x, W[2])", 17, "float64"), 23)
 
 
 def test_the_new_opset_allows_fusion():

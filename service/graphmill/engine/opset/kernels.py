@@ -58,16 +58,24 @@ def _may_lose(op: str, old: int, new: int) -> bool:
     before, after = schema_at(op, old), schema_at(op, new)
     if before is None:  # a runtime's own addition to the standard, such as ImageScaler, which it dropped at opset 10
         return True
-    if after is None or before.since_version == after.since_version:
+    if after is None:
+        return False
+    if _is_function(before):  # for a type with no kernel its body runs, but only at the opsets that the body fits
+        return True
+    if before.since_version == after.since_version:
         return False
     return not _kernel_types(op, new) or not _kernel_types(op, old) <= _kernel_types(op, new)
 
 
 def _loses_all_kernels(op: str, old: int, new: int) -> bool:
-    schema: Any = schema_at(op, new)
-    if schema is None or schema.deprecated or schema.has_function or schema.has_context_dependent_function:
+    schema = schema_at(op, new)
+    if schema is None or schema.deprecated or _is_function(schema):
         return False
     return bool(_kernel_types(op, old)) and not _kernel_types(op, new)
+
+
+def _is_function(schema: Any) -> bool:
+    return bool(schema.has_function or schema.has_context_dependent_function)
 
 
 def _kernel_types(op: str, opset: int) -> set[str]:

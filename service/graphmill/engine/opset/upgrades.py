@@ -12,12 +12,14 @@ from graphmill.engine.formats.onnx.writer import write_node
 from graphmill.engine.ir import Node, Value
 from graphmill.engine.ir.node import ABSENT
 from graphmill.engine.passes import Rewriter
+from graphmill.engine.passes.onnx.matching import scalar_of
 from graphmill.engine.passes.onnx.reductions import REDUCTIONS
 from graphmill.engine.shapes import dtype_of, shape_of
 from graphmill.engine.shapes.operands import axis_of
 
 _SOFTMAXES = ("Hardmax", "LogSoftmax", "Softmax")
 NEED_FACTS = (*_SOFTMAXES, "Clip", "Pad")
+_REQUANTIZED = ("MaxPool", "Reshape", "Slice", "Squeeze", "Transpose", "Unsqueeze")
 _OWN_TYPE = ""
 _TO_INPUTS: dict[tuple[str, int], dict[str, str]] = {
     ("Upsample", 9): {"scales": "float32"},
@@ -193,6 +195,12 @@ def _flattening_softmax(job: Upgrade) -> None:
     rewrite.replace(node, [restored])
 
 
+@_at(13, "MeanVarianceNormalization")
+def _default_axes(job: Upgrade) -> None:
+    """ONNX's checker cannot expand its new definition with the attribute left out."""
+    job.edit(axes=job.node.attrs.get("axes", [0, 2, 3]))
+
+
 @_at(16, "RoiAlign")
 def _roi_align(job: Upgrade) -> None:
     job.edit(coordinate_transformation_mode="output_half_pixel")
@@ -222,6 +230,31 @@ def _group_norm_parameters(job: Upgrade) -> None:
     width = rewrite.op("Div", rewrite.op("Shape", data, start=1, end=2), rewrite.ints([job.node.attrs["num_groups"]]))
     columns = [rewrite.op("Unsqueeze", value, rewrite.ints([1])) for value in parameters]
     job.edit(data, *(rewrite.op("Reshape", rewrite.op("Expand", c, width), rewrite.ints([-1])) for c in columns))
+
+
+@_at(21, "DequantizeLinear")
+def _requantize_after_layout(job: Upgrade) -> None:
+    """ONNX Runtime quantizes again what a layout op makes of this, and from opset 21 on that fails to load for int8.
+
+    It leaves alone a pair that is already there, and the pair changes no value.
+    """
+    node, rewrite = job.node, job.rewrite
+    data, scale, zero = (node.input(port) for port in range(3))
+    if data.const is not None or zero.const is None or zero.const.dtype != "int8" or zero.const.size != 1:
+        return
+    if dtype_of(scale) != "float32" or not 1e-30 < (scalar_of(scale) or 0) < 1e30:
+        return
+    pending = [node.output]
+    while pending:
+        for reader, port in list(pending.pop().uses):
+            if port or reader.graph is not node.graph or not reader.is_op(*_REQUANTIZED, "Flatten", "Identity"):
+                continue
+            value, uses = reader.output, list(reader.output.uses)
+            if reader.op in _REQUANTIZED and not any(later.is_op("QuantizeLinear") for later, _ in uses):
+                value = rewrite.op("DequantizeLinear", rewrite.op("QuantizeLinear", value, scale, zero), scale, zero)
+                for later, later_port in uses:
+                    rewrite.graph.set_input(later, later_port, value)
+            pending.append(value)
 
 
 @_at(29, "HammingWindow")

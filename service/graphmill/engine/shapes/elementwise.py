@@ -27,8 +27,8 @@ BROADCASTING = (
 )
 """Elementwise over all inputs, with numpy's broadcasting from opset 7 on."""
 _SHAPE_KEEPING = (
-    *("Clip", "CumSum", "Hardmax", "InstanceNormalization", "LogSoftmax", "LRN", "PRelu", "ScatterElements"),
-    *("ScatterND", "Softmax", "Trilu"),
+    *("Clip", "CumSum", "Hardmax", "InstanceNormalization", "LogSoftmax", "LRN", "ScatterElements", "ScatterND"),
+    *("Softmax", "Trilu"),
 )
 
 
@@ -100,7 +100,7 @@ def _identity(node: Node, model: Model) -> Fact:
     return fact_of(node.inputs[0])
 
 
-@infers(*UNARY, *BROADCASTING)
+@infers(*UNARY, *BROADCASTING, "PRelu")  # ONNX Runtime lets a slope enlarge the input, as the standard does not
 def _elementwise(node: Node, model: Model) -> Fact:
     facts = [fact_of(value) for value in node.inputs]
     typed = facts[1:] if node.op == "Where" else facts[:1] if node.op == "Pow" else facts
