@@ -95,7 +95,8 @@ def test_subgraphs_and_functions():
     ],
 )
 def test_signed_quantization_still_loads_with_the_runtimes_own_optimizations(tail, pairs):
-    text = f"""g (float[N,4] x) => (float[?,?] y) <float scale = {{0.1}}, int8 zero = {{3}}> {{
+    text = f"""g (float[N,4] x) => (float[?,?] y) <float scale = {{0.1}}, int64 wide = {{3}}> {{
+      zero = Cast<to=3>(wide)
       q = QuantizeLinear(x, scale, zero)  d = DequantizeLinear(q, scale, zero)  {tail} }}"""
     result = optimized(text, 11, options={"opset": 21})
     assert result.ops.count("QuantizeLinear") == pairs

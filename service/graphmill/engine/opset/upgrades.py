@@ -18,7 +18,7 @@ from graphmill.engine.shapes import dtype_of, shape_of
 from graphmill.engine.shapes.operands import axis_of
 
 _SOFTMAXES = ("Hardmax", "LogSoftmax", "Softmax")
-NEED_FACTS = (*_SOFTMAXES, "Clip", "Pad")
+NEED_FACTS = (*_SOFTMAXES, "Clip", "DequantizeLinear", "Pad")
 _REQUANTIZED = ("MaxPool", "Reshape", "Slice", "Squeeze", "Transpose", "Unsqueeze")
 _OWN_TYPE = ""
 _TO_INPUTS: dict[tuple[str, int], dict[str, str]] = {
@@ -240,9 +240,9 @@ def _requantize_after_layout(job: Upgrade) -> None:
     """
     node, rewrite = job.node, job.rewrite
     data, scale, zero = (node.input(port) for port in range(3))
-    if data.const is not None or zero.const is None or zero.const.dtype != "int8" or zero.const.size != 1:
+    if _origin(data, "Cast", "QuantizeLinear").const is not None or scalar_of(_origin(zero, "Cast")) is None:
         return
-    if dtype_of(scale) != "float32" or not 1e-30 < (scalar_of(scale) or 0) < 1e30:
+    if (dtype_of(scale), dtype_of(zero)) != ("float32", "int8") or not 1e-30 < (scalar_of(_origin(scale)) or 0) < 1e30:
         return
     pending = [node.output]
     while pending:
@@ -255,6 +255,13 @@ def _requantize_after_layout(job: Upgrade) -> None:
                 for later, later_port in uses:
                     rewrite.graph.set_input(later, later_port, value)
             pending.append(value)
+
+
+def _origin(value: Value, *through: str) -> Value:
+    """What a value is made from by Identity and these ops, which a runtime folds before it looks."""
+    while (node := value.produced_by("Identity", *through)) is not None:
+        value = node.inputs[0]
+    return value
 
 
 @_at(29, "HammingWindow")
