@@ -1,3 +1,4 @@
+import numpy as np
 import onnx
 import onnxruntime
 import pytest
@@ -101,6 +102,11 @@ def test_signed_quantization_still_loads_with_the_runtimes_own_optimizations(tai
     result = optimized(text, 11, options={"opset": 21})
     assert result.ops.count("QuantizeLinear") == pairs
     onnxruntime.InferenceSession(result.model.SerializeToString())
+
+
+def test_half_precision_is_quantized_to_the_same_integers():
+    model = sketch("float16[1] x", "y = QuantizeLinear(x, 0.1)", 21, "float16")
+    optimized(model, feeds=[{"x": np.array([0.25], "float16")}], options={"opset": 23})
 
 
 def test_a_default_that_the_checker_needs_is_spelled_out():

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NoReturn
 
 import numpy as np
-from onnx import NodeProto
+from onnx import NodeProto, TensorProto
 
 from graphmill.engine.errors import InvalidSpecError
 from graphmill.engine.formats.onnx.writer import write_node
@@ -18,7 +18,7 @@ from graphmill.engine.shapes import dtype_of, shape_of
 from graphmill.engine.shapes.operands import axis_of
 
 _SOFTMAXES = ("Hardmax", "LogSoftmax", "Softmax")
-NEED_FACTS = (*_SOFTMAXES, "Clip", "DequantizeLinear", "Pad")
+NEED_FACTS = (*_SOFTMAXES, "Clip", "DequantizeLinear", "Pad", "QuantizeLinear")
 _REQUANTIZED = ("MaxPool", "Reshape", "Slice", "Squeeze", "Transpose", "Unsqueeze")
 _OWN_TYPE = ""
 _TO_INPUTS: dict[tuple[str, int], dict[str, str]] = {
@@ -262,6 +262,13 @@ def _origin(value: Value, *through: str) -> Value:
     while (node := value.produced_by("Identity", *through)) is not None:
         value = node.inputs[0]
     return value
+
+
+@_at(23, "QuantizeLinear")
+def _division_precision(job: Upgrade) -> None:
+    """It used to divide in float32, and now does in its scale's type, which lands on other integers."""
+    if dtype_of(job.node.inputs[1]) in ("float16", "bfloat16"):
+        job.edit(precision=TensorProto.FLOAT)
 
 
 @_at(29, "HammingWindow")
