@@ -92,6 +92,8 @@ def listing(api: Api, store: Store) -> Figures:
         with store.db.read() as connection:
             stored = connection.scalar(sa.select(sa.func.count()).select_from(tables.jobs))
         store_copies(store, total - stored, labels=["common"])
+        if not store.db.is_sqlite:  # as autovacuum would, had the jobs not all come within seconds
+            store.db.write(lambda connection: connection.exec_driver_sql("ANALYZE"))
         times.append({name: ms(page, [query] * REPEATS) for name, query in LISTINGS.items()})
     for name in LISTINGS:
         few, many = times[0][name], times[1][name]

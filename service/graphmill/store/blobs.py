@@ -28,6 +28,7 @@ class HashedFile:
 class Blobs:
     def __init__(self, db: Database, objects: Folder | Bucket) -> None:
         self._db = db
+        self._touch = db.upsert(tables.blobs, "used_at").values(used_at=tables.Now())
         self.objects = objects
 
     def add(self, files: Iterable[HashedFile]) -> None:
@@ -39,9 +40,8 @@ class Blobs:
         distinct = sorted({file.digest: file for file in files}.values(), key=lambda file: file.digest)
         if not distinct:
             return
-        touch = self._db.upsert(tables.blobs, "used_at").values(used_at=tables.Now())
         rows = [{"digest": file.digest, "bytes": file.bytes} for file in distinct]
-        self._db.write(lambda connection: connection.execute(touch, rows))
+        self._db.write(lambda connection: connection.execute(self._touch, rows), announce=False)
         with reaching_storage():
             for file in distinct:
                 if not self.objects.has(file.digest):

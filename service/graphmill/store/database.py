@@ -33,12 +33,16 @@ class Database:
         with reaching_database(), self.engine.connect() as connection:
             yield connection
 
-    def write(self, change: Callable[[sa.Connection], T]) -> T:
-        """Runs `change` in one transaction, and again if a constraint shows that it lost a race."""
+    def write(self, change: Callable[[sa.Connection], T], *, announce: bool = True) -> T:
+        """Runs `change` in one transaction, and again if a constraint shows that it lost a race.
+
+        Without `announce`, those who watch for commits need not be woken.
+        """
         for _ in range(_RACE_RETRIES):
             try:
                 with reaching_database(), self._writing, self.engine.begin() as connection:
-                    connection.exec_driver_sql("BEGIN IMMEDIATE" if self.is_sqlite else f"NOTIFY {CHANNEL}")
+                    if self.is_sqlite or announce:
+                        connection.exec_driver_sql("BEGIN IMMEDIATE" if self.is_sqlite else f"NOTIFY {CHANNEL}")
                     return change(connection)
             except sa.exc.IntegrityError as error:
                 lost = error

@@ -13,6 +13,11 @@ from graphmill.store.blobs import HashedFile
 from graphmill.store.errors import ConflictError, NotFoundError
 from graphmill.store.tables import Now, graph_data, graphs, jobs
 
+# Every job runs these, and building a statement costs more than running it.
+_BY_ID = sa.select(graphs).where(graphs.c.project == sa.bindparam("project"), graphs.c.id == sa.bindparam("id"))
+_INSERT = graphs.insert().values(created_at=Now(), used_at=Now()).returning(graphs)
+_DATA = sa.select(graph_data.c.name, graph_data.c.blob).where(graph_data.c.graph == sa.bindparam("graph"))
+
 
 @dataclass(frozen=True)
 class GraphUpload:
@@ -30,7 +35,7 @@ class GraphUpload:
 
 
 def find(connection: sa.Connection, project: str, id: str) -> sa.Row[Any] | None:
-    return connection.execute(sa.select(graphs).where(graphs.c.project == project, graphs.c.id == id)).first()
+    return connection.execute(_BY_ID, {"project": project, "id": id}).first()
 
 
 def require(connection: sa.Connection, project: str, id: str) -> sa.Row[Any]:
@@ -43,16 +48,8 @@ def record(connection: sa.Connection, project: str, upload: GraphUpload) -> sa.R
     """The graph's row, inserted if it is new. Its files must be among the blobs."""
     if row := find(connection, project, upload.id):
         return row
-    insert = graphs.insert().values(
-        project=project,
-        id=upload.id,
-        name=upload.name,
-        model=upload.model.digest,
-        bytes=sum(file.bytes for file in upload.files),
-        created_at=Now(),
-        used_at=Now(),
-    )
-    row = connection.execute(insert.returning(graphs)).one()
+    values = {"project": project, "id": upload.id, "name": upload.name, "model": upload.model.digest}
+    row = connection.execute(_INSERT, values | {"bytes": sum(file.bytes for file in upload.files)}).one()
     if upload.data:
         data = [{"graph": row.seq, "name": name, "blob": file.digest} for name, file in upload.data.items()]
         connection.execute(graph_data.insert(), data)
@@ -61,8 +58,7 @@ def record(connection: sa.Connection, project: str, upload: GraphUpload) -> sa.R
 
 def data_of(connection: sa.Connection, graph: int) -> dict[str, str]:
     """Digests of the external data, by name."""
-    query = sa.select(graph_data.c.name, graph_data.c.blob).where(graph_data.c.graph == graph)
-    return {row.name: row.blob for row in connection.execute(query)}
+    return {row.name: row.blob for row in connection.execute(_DATA, {"graph": graph})}
 
 
 def add(store: Store, project: str, upload: GraphUpload) -> Graph:

@@ -25,6 +25,9 @@ ROWS = (
 VISIBLE = jobs.c.function.is_(None)
 _BY_ID = ROWS.where(jobs.c.id == sa.bindparam("id"))
 _STATES = sa.select(jobs.c.id, jobs.c.status, jobs.c.stage).where(jobs.c.id.in_(sa.bindparam("ids", expanding=True)))
+_COUNT = sa.select(sa.func.count()).where(
+    jobs.c.status == sa.bindparam("status"), jobs.c.project == sa.bindparam("project"), VISIBLE
+)
 _ANY_QUEUED = {
     name: sa.select(jobs.c.seq).where(jobs.c.status == "queued", kind).limit(1)
     for name, kind in ((queue.JOBS, VISIBLE), (queue.DERIVATIONS, ~VISIBLE))
@@ -94,8 +97,7 @@ def states(store: Store, ids: Collection[str]) -> dict[str, tuple[str, str | Non
 
 
 def count(connection: sa.Connection, project: str, status: Status) -> int:
-    query = sa.select(sa.func.count()).where(jobs.c.status == status, jobs.c.project == project, VISIBLE)
-    return connection.execute(query).scalar_one()
+    return connection.execute(_COUNT, {"status": status, "project": project}).scalar_one()
 
 
 def any_queued(store: Store, queue_name: str = queue.JOBS) -> bool:

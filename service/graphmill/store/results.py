@@ -20,6 +20,9 @@ from graphmill.store.tables import (
 )
 
 _ROWS_PER_INSERT = 5_000
+_LATEST = sa.select(sa.func.max(results.c.seq)).where(
+    *(results.c[name] == sa.bindparam(name) for name in ("input_key", "project", "engine_version"))
+)
 
 
 @dataclass(frozen=True)
@@ -31,10 +34,8 @@ class Result:
 
 
 def find(connection: sa.Connection, project: str, input_key: str, engine_version: str) -> int | None:
-    same = sa.select(sa.func.max(results.c.seq)).where(
-        results.c.input_key == input_key, results.c.project == project, results.c.engine_version == engine_version
-    )
-    result: int | None = connection.scalar(same)
+    key = {"input_key": input_key, "project": project, "engine_version": engine_version}
+    result: int | None = connection.scalar(_LATEST, key)
     return result
 
 
