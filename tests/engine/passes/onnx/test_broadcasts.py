@@ -18,6 +18,7 @@ X = "float[N,4] x, float[1,4] w"
             18,
             "Sub Cast Where Expand",
         ),
+        (X, "s = Shape(x); e = Expand(true, s); m = Where(e, 0.0, -inf); a = Add(x, m); y = Softmax(a)", 18, "Softmax"),
     ],
 )
 def test_fires(inputs, body, opset, ops):

@@ -46,8 +46,10 @@ def expand_last(node: Node, rewrite: Rewriter) -> Value | None:
     """Elementwise work on an expanded tensor is done before the Expand, on fewer elements."""
     expands = [value.produced_by("Expand") for value in node.inputs]
     first = next(filter(None, expands), None)
-    if first is None or is_shape_arithmetic(node.output) or first.inputs[0].const is not None:
+    if first is None or is_shape_arithmetic(node.output) or any(map(is_integer_divisor, node.inputs)):
         return None
+    if all(value.const is not None for value in first.inputs):
+        return None  # it was too large to fold
     if dtype_of(node.output) not in (*NATIVE, dtype_of(first.output)):
         return None  # after a Cast, it may be a type that Expand does not take
     operands = []
