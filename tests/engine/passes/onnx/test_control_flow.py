@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.rewriting import optimized
+from tests.support.rewriting import optimized, parse, run_spec
 
 CALLS = """<ir_version: 9, opset_import: ["" : 18, "local" : 1]>
 g (float[N,2] x) => (float[N,2] y) {{ a = local.Wave(x)  y = local.Wave(a) }}
@@ -75,3 +75,26 @@ def test_functions_are_inlined_only_when_that_gains_something():
 
 def test_an_omitted_argument_stays_unconnected():
     assert "Wave" not in optimized(CALLS.format(middle="Identity")).ops
+
+
+@pytest.mark.parametrize(
+    ("body", "fits"),
+    [
+        ("p = MatMul(x, column)", 3),
+        ("p = Add(x, row)", 3),
+        ("t = Transpose<perm=[0,2,1]>(x)  p = Conv(t, column3)", 3),
+        ("p = Reshape(x, exact)", 3),
+        ("p = Reshape(x, rest)", 3),
+        ("s = Squeeze(x, last)  p = Unsqueeze(s, first)", 1),
+    ],
+)
+def test_a_branch_that_cannot_run_at_the_pinned_size_goes(body, fits):
+    model = parse(f"""g (float[1,2,N] x, bool c) => (float[?,?,?] y)
+        <float[3,1] column = {{1,2,3}}, float[1,3,1] column3 = {{1,2,3}}, float[3] row = {{1,2,3}},
+         int64[3] exact = {{1,3,2}}, int64[3] rest = {{1,-1,3}}, int64[1] first = {{0}}, int64[1] last = {{2}}> {{
+        y = If(c) <then_branch = t () => (float[?,?,?] p) {{ {body} }},
+                   else_branch = e () => (float[?,?,?] q) {{ q = Neg(x) }}> }}""")
+    for size, ops in ((4, ["Neg"]), (fits, ["If"])):
+        result = run_spec(model, {"input_shapes": {"x": [1, 2, size]}})
+        assert (result.ops, result.report.verification.status) == (ops, "passed")
+        assert result.report.verification.rolled_back == []

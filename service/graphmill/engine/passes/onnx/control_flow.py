@@ -8,6 +8,7 @@ from graphmill.engine.ir.copying import copy_graph
 from graphmill.engine.ir.orders import stable
 from graphmill.engine.passes import Rewriter, rule
 from graphmill.engine.shapes import fact_of
+from graphmill.engine.shapes.failures import must_fail
 
 
 @rule("If", priority=0, min_opset=1)
@@ -16,7 +17,24 @@ def inline_constant_if(node: Node, rewrite: Rewriter) -> list[Value] | None:
     condition = fact_of(node.inputs[0]).ints
     if condition is None or len(condition) != 1:
         return None
-    branch = node.subgraphs["then_branch" if condition[0] else "else_branch"]
+    return _inlined(node, node.subgraphs["then_branch" if condition[0] else "else_branch"], rewrite)
+
+
+@rule("If", priority=1)
+def remove_impossible_branch(node: Node, rewrite: Rewriter) -> list[Value] | None:
+    """An If with a branch that cannot run at the known shapes is its other branch.
+
+    Runtimes refuse to load such a branch once they can see those shapes, as after pinning or folding.
+    """
+    possible = [branch for branch in node.subgraphs.values() if not any(map(_stops_its_graph, branch.nodes))]
+    return _inlined(node, possible[0], rewrite) if len(possible) == 1 < len(node.subgraphs) else None
+
+
+def _stops_its_graph(node: Node) -> bool:
+    return any(value.uses for value in node.outputs) and must_fail(node)
+
+
+def _inlined(node: Node, branch: Graph, rewrite: Rewriter) -> list[Value] | None:
     return rewrite.inline(branch) if len(branch.outputs) == len(node.outputs) and not branch.inputs else None
 
 
