@@ -1,16 +1,20 @@
 """Partition jobs for tests and benchmarks, judged with ONNX's own tools instead of ours."""
 
 import json
+import re
 from collections import Counter
 from pathlib import Path
 
 import onnx
+from onnxruntime import OrtValue
 
 from benchmarks import corpus
 from graphmill.engine.job import JobFiles
 from graphmill.engine.pipeline import run_job
 from graphmill.engine.spec import parse_spec
 from tests.support.rewriting import parse
+
+NOT_IN_NUMPY = re.compile("bfloat16|float8|int4", re.IGNORECASE)
 
 
 def engines(*ops, **options):
@@ -44,9 +48,19 @@ def run_parts(report, folder, feed):
     known = dict(feed)
     for cluster in report.clusters:
         session = corpus.session(onnx.load(folder / cluster.file))
-        results = session.run(None, {name: known[name] for name in cluster.inputs if name in known})
+        results = run_part(session, {name: known[name] for name in cluster.inputs if name in known})
         known.update(zip(cluster.outputs, results, strict=True))
     return known
+
+
+def run_part(session, feed):
+    """A tensor of a type that numpy lacks stays in the runtime's own form."""
+    narrow = [bool(NOT_IN_NUMPY.search(output.type)) for output in session.get_outputs()]
+    if not any(narrow):
+        return session.run(None, feed)
+    wrapped = {name: v if isinstance(v, OrtValue) else OrtValue.ortvalue_from_numpy(v) for name, v in feed.items()}
+    results = session.run_with_ort_values(None, wrapped)
+    return [result if kept else result.numpy() for result, kept in zip(results, narrow, strict=True)]
 
 
 def first_fault(model):

@@ -10,7 +10,7 @@ from graphmill.engine.formats.onnx.types import DTYPE_NAMES
 from graphmill.engine.ir import Model, Node
 from graphmill.engine.shapes import dims
 from graphmill.engine.shapes.dims import Dim, at_least, symbol
-from graphmill.engine.shapes.facts import Fact, broadcast_shapes, dtype_of, fact_of, is_trackable, shape_of
+from graphmill.engine.shapes.facts import Fact, broadcast_shapes, dtype_of, fact_of, is_trackable, own_dim, shape_of
 from graphmill.engine.shapes.registry import infers
 
 UNARY = (
@@ -100,7 +100,17 @@ def _identity(node: Node, model: Model) -> Fact:
     return fact_of(node.inputs[0])
 
 
-@infers(*UNARY, *BROADCASTING, "PRelu")  # ONNX Runtime lets a slope enlarge the input, as the standard does not
+@infers("PRelu")
+def _prelu(node: Node, model: Model) -> Fact:
+    """ONNX Runtime lets a slope enlarge the input and the standard does not, so only what both agree on is known."""
+    given, widened = shape_of(node.inputs[0]), broadcast_shapes(map(shape_of, node.inputs))
+    if given is None or widened is None or len(given) != len(widened):
+        return Fact(dtype_of(node.inputs[0]), None)
+    shape = (own_dim(node.output, axis) if dim != given[axis] == 1 else dim for axis, dim in enumerate(widened))
+    return Fact(dtype_of(node.inputs[0]), tuple(shape))
+
+
+@infers(*UNARY, *BROADCASTING)
 def _elementwise(node: Node, model: Model) -> Fact:
     facts = [fact_of(value) for value in node.inputs]
     typed = facts[1:] if node.op == "Where" else facts[:1] if node.op == "Pow" else facts
