@@ -43,7 +43,7 @@ def readiness(service: Context) -> Health:
     """The database, the blob store and the scratch disk can take a job. Needs no token."""
     if service.draining:
         raise UnavailableError("the service is shutting down")
-    jobs.any_queued(service.store)
+    jobs.waiting_queues(service.store)
     with reaching_storage(), service.scratch.folder() as folder:
         service.store.blobs.objects.check()
         (folder / "probe").write_bytes(os.urandom(4096))

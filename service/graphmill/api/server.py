@@ -1,5 +1,6 @@
 """`graphmill serve`: the API, and beside it a worker process that is started again if it dies."""
 
+import gc
 import logging
 import os
 import signal
@@ -77,11 +78,17 @@ def serve(settings: Settings) -> None:
         host = f"[{settings.host}]" if ":" in settings.host else settings.host
         url = f"http://{host}:{listener.getsockname()[1]}"
         log.info("serving at %s", url, extra={"url": url})
-        # Loads the engine now rather than during the first request.
-        threading.Thread(target=lambda: service.engine_version).start()
+        threading.Thread(target=_warm_up, args=[service]).start()
         server.run([listener])
     finally:
         service.close()
+
+
+def _warm_up(service: Service) -> None:
+    """Loads the engine before the first request needs it."""
+    log.debug("the engine is %s", service.engine_version)
+    # A full collection over all that is loaded would stall every request for a tenth of a second.
+    gc.freeze()
 
 
 def _listen(settings: Settings) -> socket.socket:

@@ -12,6 +12,23 @@ from graphmill.store.tables import Now, jobs
 
 MAX_ATTEMPTS = 3
 
+# Every job runs these, and building a statement costs more than running it.
+_IS_UNFINISHED = sa.and_(jobs.c.id == sa.bindparam("job_id"), sa.or_(*(jobs.c.status == s for s in UNFINISHED)))
+_UPDATE_UNFINISHED = jobs.update().where(_IS_UNFINISHED)
+_START = (
+    _UPDATE_UNFINISHED.where(jobs.c.attempts < MAX_ATTEMPTS)
+    .values(status="running", stage=None, attempts=jobs.c.attempts + 1, started_at=Now())
+    .returning(jobs)
+)
+_LOCK = sa.select(jobs.c.seq).where(_IS_UNFINISHED).with_for_update()
+_SUCCESS = {"status": "succeeded", "stage": None, "finished_at": Now()}
+_SUCCEED = _UPDATE_UNFINISHED.values(_SUCCESS)
+_MODEL = sa.select(tables.graphs.c.model).where(tables.graphs.c.seq == sa.bindparam("graph"))
+# By the key alone, which is far more selective than the rest.
+_TWINS = sa.select(jobs.c.project, jobs.c.seq, jobs.c.status).where(
+    jobs.c.input_key == sa.bindparam("input_key"), jobs.c.finished_at.is_(None)
+)
+
 
 @dataclass(frozen=True)
 class Attempt:
@@ -39,16 +56,12 @@ class Attempt:
 
 def begin(store: Store, job_id: str, worker: str) -> Attempt | None:
     """Marks the job as running. None means that it has ended."""
-    unfinished = jobs.update().where(jobs.c.id == job_id, jobs.c.status.in_(UNFINISHED))
 
     def claim(connection: sa.Connection) -> Attempt | None:
-        start = unfinished.where(jobs.c.attempts < MAX_ATTEMPTS).values(
-            status="running", stage=None, worker=worker, attempts=jobs.c.attempts + 1, started_at=Now()
-        )
-        if job := connection.execute(start.returning(jobs)).first():
+        if job := connection.execute(_START, {"job_id": job_id, "worker": worker}).first():
             return Attempt(job, *_graph_files(connection, job))
         message = f"the job was tried {MAX_ATTEMPTS} times, and its worker was lost during the last try"
-        connection.execute(unfinished.values(_failure("worker_lost", message)))
+        connection.execute(_UPDATE_UNFINISHED.values(_failure("worker_lost", message)), {"job_id": job_id})
         return None
 
     return store.db.write(claim)
@@ -59,8 +72,7 @@ def _graph_files(connection: sa.Connection, job: sa.Row[Any]) -> tuple[str, dict
         files = results.digests(connection, job.source)
         beside: dict[str, str] = {name: files[name] for name in ("model.onnx.data", "report.json") if name in files}
         return files.get("model.onnx") or files["graph.json"], beside
-    model = sa.select(tables.graphs.c.model).where(tables.graphs.c.seq == job.graph)
-    return connection.execute(model).scalar_one(), graphs.data_of(connection, job.graph)
+    return connection.execute(_MODEL, {"graph": job.graph}).scalar_one(), graphs.data_of(connection, job.graph)
 
 
 def is_current(store: Store, attempt: Attempt) -> bool:
@@ -75,10 +87,8 @@ def set_stage(store: Store, attempt: Attempt, stage: str) -> None:
 def has_running_twin(store: Store, attempt: Attempt) -> bool:
     """Whether an earlier job with the same inputs is running, whose result this one could share."""
     job = attempt.job
-    # Looked up by the key alone, which is far more selective than the rest.
-    same = sa.select(jobs.c.project, jobs.c.seq).where(jobs.c.input_key == job.input_key, jobs.c.finished_at.is_(None))
     with store.db.read() as connection:
-        twins = connection.execute(same.add_columns(jobs.c.status)).all()
+        twins = connection.execute(_TWINS, {"input_key": job.input_key}).all()
     return any(twin.status == "running" and twin.project == job.project and twin.seq < job.seq for twin in twins)
 
 
@@ -90,7 +100,7 @@ def succeed_from_cache(store: Store, attempt: Attempt, engine_version: str) -> b
 
     def share(connection: sa.Connection) -> bool:
         if result := known(connection):
-            connection.execute(jobs.update().where(attempt.is_current).values(**_success(result), cached=True))
+            connection.execute(jobs.update().where(attempt.is_current).values(**_SUCCESS, result=result, cached=True))
         return result is not None
 
     with store.db.read() as connection:
@@ -104,11 +114,10 @@ def succeed(store: Store, attempt: Attempt, result: results.Result) -> bool:
     job = attempt.job
 
     def finish(connection: sa.Connection) -> bool:
-        unfinished = sa.select(jobs.c.seq).where(jobs.c.id == job.id, jobs.c.status.in_(UNFINISHED))
-        if connection.scalar(unfinished.with_for_update()) is None:
+        if connection.scalar(_LOCK, {"job_id": job.id}) is None:
             return False
         seq = results.record(connection, job.project, job.input_key, result)
-        connection.execute(jobs.update().where(jobs.c.id == job.id).values(_success(seq)))
+        connection.execute(_SUCCEED, {"job_id": job.id, "result": seq})
         return True
 
     store.blobs.add(result.artifacts.values())
@@ -121,18 +130,14 @@ def fail(store: Store, attempt: Attempt, code: str, message: str) -> bool:
 
 def abandon(store: Store, job_id: str, message: str) -> None:
     """Fails a job that the worker's own code cannot handle, whoever is trying it."""
-    unfinished = jobs.update().where(jobs.c.id == job_id, jobs.c.status.in_(UNFINISHED))
-    store.db.execute(unfinished.values(_failure("internal_error", message)))
+    failure = _UPDATE_UNFINISHED.values(_failure("internal_error", message))
+    store.db.write(lambda connection: connection.execute(failure, {"job_id": job_id}))
 
 
 def requeue(store: Store, worker: str, *, count_attempt: bool) -> None:
     """Shows the jobs of a worker that is gone as queued again."""
     held = jobs.update().where(jobs.c.status == "running", jobs.c.worker == worker)
     store.db.execute(held.values(status="queued", stage=None, attempts=jobs.c.attempts - (0 if count_attempt else 1)))
-
-
-def _success(result: int) -> dict[str, Any]:
-    return {"status": "succeeded", "stage": None, "result": result, "finished_at": Now()}
 
 
 def _failure(code: str, message: str) -> dict[str, Any]:

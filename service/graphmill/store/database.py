@@ -21,6 +21,8 @@ class Database:
         url = _url(settings)
         self.is_sqlite = url.drivername == "sqlite"
         self.engine = _sqlite_engine(url) if self.is_sqlite else _postgresql_engine(url, settings)
+        # Each statement sees its own snapshot anyway, so a transaction around reads would only add round trips.
+        self._reader = self.engine if self.is_sqlite else self.engine.execution_options(isolation_level="AUTOCOMMIT")
         # SQLite's own writers wait by sleeping, which is slower than a lock among this process's threads.
         self._writing = threading.Lock() if self.is_sqlite else nullcontext()
 
@@ -30,7 +32,7 @@ class Database:
 
     @contextmanager
     def read(self) -> Iterator[sa.Connection]:
-        with reaching_database(), self.engine.connect() as connection:
+        with reaching_database(), self._reader.connect() as connection:
             yield connection
 
     def write(self, change: Callable[[sa.Connection], T], *, announce: bool = True) -> T:

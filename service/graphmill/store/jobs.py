@@ -28,10 +28,10 @@ _STATES = sa.select(jobs.c.id, jobs.c.status, jobs.c.stage).where(jobs.c.id.in_(
 _COUNT = sa.select(sa.func.count()).where(
     jobs.c.status == sa.bindparam("status"), jobs.c.project == sa.bindparam("project"), VISIBLE
 )
-_ANY_QUEUED = {
-    name: sa.select(jobs.c.seq).where(jobs.c.status == "queued", kind).limit(1)
-    for name, kind in ((queue.JOBS, VISIBLE), (queue.DERIVATIONS, ~VISIBLE))
-}
+_ANY_QUEUED = sa.select(
+    sa.exists().where(jobs.c.status == "queued", VISIBLE).label(queue.JOBS),
+    sa.exists().where(jobs.c.status == "queued", ~VISIBLE).label(queue.DERIVATIONS),
+)
 
 
 def document(row: sa.Row[Any]) -> Job:
@@ -100,9 +100,10 @@ def count(connection: sa.Connection, project: str, status: Status) -> int:
     return connection.execute(_COUNT, {"status": status, "project": project}).scalar_one()
 
 
-def any_queued(store: Store, queue_name: str = queue.JOBS) -> bool:
+def waiting_queues(store: Store) -> list[str]:
+    """The queues in which a job waits."""
     with store.db.read() as connection:
-        return connection.scalar(_ANY_QUEUED[queue_name]) is not None
+        return [name for name, waits in connection.execute(_ANY_QUEUED).one()._asdict().items() if waits]
 
 
 def census(store: Store) -> tuple[dict[str, int], float]:

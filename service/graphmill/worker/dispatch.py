@@ -40,8 +40,8 @@ def start_dispatch(store: Store, worker: str, slots: Mapping[str, Slots], stop: 
 
     def wake_if_jobs_wait() -> None:
         """A poll costs far more than this look, and there are several commits for each job."""
-        for name, group in slots.items():
-            if group.has_room and jobs.any_queued(store, name):
+        for name in jobs.waiting_queues(store):
+            if slots[name].has_room:
                 wake(name)
 
     # These two lines use DBOS's internals, which is why its version is pinned. A queue registered the public way has

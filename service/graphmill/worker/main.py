@@ -1,5 +1,6 @@
 """A worker process from start to drain."""
 
+import gc
 import logging
 import os
 import signal
@@ -12,6 +13,7 @@ from graphmill.worker.child import Child
 from graphmill.worker.messages import Crashed
 
 log = logging.getLogger(__name__)
+_SETTLING_S = 1
 
 
 def run_worker(settings: Settings) -> NoReturn:
@@ -44,6 +46,9 @@ def run_worker(settings: Settings) -> NoReturn:
     start_dispatch(store, scratch.id, slots, stop)
     heartbeat.start()
     log.info("worker started", extra={"worker_id": scratch.id, "slots": len(children)})
+    gc.freeze()  # what is loaded by now stays, so collections need not walk it
+    if not stop.wait(_SETTLING_S):
+        slots[queue.DERIVATIONS].warm()
     stop.wait()
 
     log.info("worker draining", extra={"worker_id": scratch.id})

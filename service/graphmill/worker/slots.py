@@ -34,6 +34,10 @@ class Slots:
         self._open = threading.Event()
         self._open.set()
 
+    def warm(self) -> None:
+        """Starts a child if none is idle, so that the next job need not wait for the engine to load."""
+        self._threads.submit(lambda: self._idle.put(self._take_child()))
+
     def close(self) -> None:
         """No try begins after this. The jobs stay with the queue, for another worker."""
         self._open.clear()
@@ -59,11 +63,14 @@ class Slots:
                 message = f"a fault in graphmill's worker: {error!r}"
                 _persist(lambda: attempts.abandon(self._store, job_id, message))
 
-    def _run_in_child(self, job_id: str) -> None:
+    def _take_child(self) -> Child:
         try:
-            child = self._idle.get_nowait()
+            return self._idle.get_nowait()
         except Empty:
-            child = Child()
+            return Child()
+
+    def _run_in_child(self, job_id: str) -> None:
+        child = self._take_child()
         try:
             self._try_until_ended(job_id, child)
             child.refresh()
