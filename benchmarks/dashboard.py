@@ -15,6 +15,14 @@ from tests.support.deployment import Api, Deployment
 
 PAN_FRAMES = 120
 GENERATED_NODES = 100_000
+# Playwright's own waiting looks only twice a second.
+PAINTED = """async () => {
+  while (!document.querySelector("[data-view]")) {
+    if (performance.now() > 150000) throw new Error("no graph was drawn");
+    await new Promise((resolve) => setTimeout(resolve, 10));
+  }
+  await new Promise(requestAnimationFrame);
+}"""
 # One wheel step a frame, down and then up again.
 PAN = """async (frames) => {
   const canvas = document.querySelector("canvas.scene");
@@ -40,7 +48,7 @@ def open_view(browser, url: str, address: str) -> tuple[Visit, float]:
     visit = Visit(browser, url)
     started = time.perf_counter()
     visit.page.goto(address)
-    visit.page.wait_for_selector("[data-view]", timeout=150_000)
+    visit.page.evaluate(PAINTED)
     return visit, time.perf_counter() - started
 
 
