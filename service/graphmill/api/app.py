@@ -4,6 +4,7 @@ from importlib.metadata import version
 from typing import Any
 
 from fastapi import FastAPI
+from fastapi.routing import iter_route_contexts
 from fastapi_swagger import patch_fastapi
 from pydantic.json_schema import models_json_schema
 
@@ -73,4 +74,6 @@ def create_app(service: Service) -> FastAPI:
     patch_fastapi(app, redirect_from_root_to_docs=False, swagger_ui_parameters={"validatorUrl": None})
     for router in ROUTERS:
         app.include_router(router)
+    # FastAPI builds a route when a request first passes it, which would stall that request and all beside it.
+    list(iter_route_contexts(app.routes))
     return app
