@@ -41,7 +41,7 @@ MODES = {
     "shape": {"by": "shape"},
     "4 stages": {"by": "stages", "count": 4},
 }
-LARGE = 100_000
+LARGE, REPEATS = 100_000, 3
 
 
 def sample_shapes(name: str) -> dict[str, list[int]]:
@@ -132,8 +132,9 @@ def stages_row(name: str, report: PartitionReport) -> list:
 
 
 def large_row(model: Model, mode: str) -> list:
-    planning, whole, report = planning_seconds(model, PartitionSpec.model_validate(MODES[mode]))
-    return [mode, len(report.clusters), report.lower_bound, f"{planning:.2f}", f"{whole:.2f}"]
+    spec = PartitionSpec.model_validate(MODES[mode])
+    planning, whole, (report, *_) = zip(*(planning_seconds(model, spec) for _ in range(REPEATS)), strict=True)
+    return [mode, len(report.clusters), report.lower_bound, f"{min(planning):.2f}", f"{min(whole):.2f}"]
 
 
 def kib(size: int) -> str:
