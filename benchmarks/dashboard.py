@@ -14,6 +14,7 @@ from tests.support.browser import Visit, chromium, find_chromium
 from tests.support.deployment import Api, Deployment
 
 PAN_FRAMES = 120
+UPTIME_S = 10
 GENERATED_NODES = 100_000
 # Playwright's own waiting looks only twice a second.
 PAINTED = """async () => {
@@ -79,6 +80,7 @@ def main() -> None:
     header += ["Frame while panning it, median / p95 ms", "The same, zoomed out"]
     with TemporaryDirectory() as folder, Deployment(Path(folder)) as service, chromium() as browser:
         url = service.serve().url
+        time.sleep(UPTIME_S)
         print_table("Opening and panning a graph", header, rows(browser, Api(url), url))
 
 

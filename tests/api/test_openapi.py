@@ -3,12 +3,18 @@
 import subprocess
 import sys
 
+import pytest
+
 from tests.support.deployment import environment
 
 CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
 
 
-def test_no_request_gives_a_500_or_an_undeclared_response(api, tmp_path):
+# The coverage phase is thousands of requests, so it runs on the database that refuses more.
+@pytest.mark.parametrize(
+    ("farm", "phases"), [("sqlite", "examples,fuzzing"), ("postgresql+s3", "examples,coverage")], indirect=["farm"]
+)
+def test_no_request_gives_a_500_or_an_undeclared_response(api, phases, tmp_path):
     job = api.run()
     # Real ids take the requests past the first 404. Waits are kept short.
     (tmp_path / "schemathesis.toml").write_text(f"""
@@ -21,7 +27,7 @@ def test_no_request_gives_a_500_or_an_undeclared_response(api, tmp_path):
     command = [
         *(sys.executable, "-m", "schemathesis.cli", "run", f"{api.base_url}/openapi.json", "--checks", CHECKS),
         *("--header", f"Authorization: Bearer {api.token}", "--seed=1", "--max-examples=15", "--no-color"),
-        *("--phases=examples,coverage,fuzzing", "--generation-database=none", "--suppress-health-check=all"),
+        *(f"--phases={phases}", "--generation-database=none", "--suppress-health-check=all"),
     ]
     run = subprocess.run(command, cwd=tmp_path, env=environment(), capture_output=True, text=True)
     assert run.returncode == 0, run.stdout + run.stderr

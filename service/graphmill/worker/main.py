@@ -13,7 +13,8 @@ from graphmill.worker.child import Child
 from graphmill.worker.messages import Crashed
 
 log = logging.getLogger(__name__)
-_SETTLING_S = 1
+_SETTLING_S = 5
+"""The child for queries starts this much later, so that jobs which were waiting get the cores first."""
 
 
 def run_worker(settings: Settings) -> NoReturn:
