@@ -13,20 +13,20 @@ from time import process_time
 
 from benchmarks import corpus
 from benchmarks.tables import print_table
-from graphmill.engine.context import Job
+from graphmill.engine.cost.durations import node_costs
 from graphmill.engine.formats import load_model
 from graphmill.engine.formats.graph_json.reader import from_document
-from graphmill.engine.ir import Model, is_task
-from graphmill.engine.job import JobFiles, Limits
-from graphmill.engine.partition.boundaries import find_types, sample_types
-from graphmill.engine.partition.planning import plan_engines, plan_stages
-from graphmill.engine.partition.stage import plan_partition
-from graphmill.engine.partition.units import find_units
+from graphmill.engine.ir import Model
+from graphmill.engine.job import Job, JobFiles, Limits
+from graphmill.engine.ops.effects import is_task
 from graphmill.engine.pipeline import rare_collections
+from graphmill.engine.plan.partition.boundaries import find_types, sample_types
+from graphmill.engine.plan.partition.planning import plan_engines, plan_stages
+from graphmill.engine.plan.partition.units import find_units
 from graphmill.engine.report.partition import PartitionReport
-from graphmill.engine.schedule.costs import node_costs
 from graphmill.engine.spec import JobSpec
 from graphmill.engine.spec.partition import PartitionSpec
+from graphmill.engine.stages.partition import plan_partition
 from tests.support.partitions import assert_faithful, partitioned
 
 NPU_OPS = [

@@ -27,9 +27,9 @@ import graphmill
 from benchmarks import corpus
 from benchmarks.tables import print_table
 from benchmarks.task_graphs import SHAPES, TYPICAL_US, list_makespan, optimal_makespan, random_costs, random_dag
-from graphmill.engine.runtime import open_session, session_options
-from graphmill.engine.schedule.dag import Dag
-from graphmill.engine.schedule.runtime_trial import stream_options
+from graphmill.engine.plan.streams.runtime_trial import stream_options
+from graphmill.engine.plan.tasks import Dag
+from graphmill.engine.runtime.sessions import open_session, session_options
 
 SYNC_US = TYPICAL_US / 5
 CAPACITY = 2**20
@@ -66,9 +66,14 @@ def plan(nodes: list[dict], **spec: object) -> graphmill.Report:
 
 def task_nodes(dag: Dag, costs: list[float], sizes: Sequence[int] = ()) -> list[dict]:
     return [
-        {"name": f"t{task}", "op": "Task", "inputs": [f"t{leader}" for leader in leaders], "cost_us": costs[task]}
+        {
+            "name": f"t{task}",
+            "op": "Task",
+            "inputs": [f"t{predecessor}" for predecessor in predecessors],
+            "cost_us": costs[task],
+        }
         | {"outputs": [{"dtype": "uint8", "shape": [sizes[task] if sizes else 1]}]}
-        for task, leaders in enumerate(dag.predecessors)
+        for task, predecessors in enumerate(dag.predecessors)
     ]
 
 

@@ -3,7 +3,7 @@
 from itertools import product
 from random import Random
 
-from graphmill.engine.schedule.dag import Dag
+from graphmill.engine.plan.tasks import Dag
 
 SHAPES = ("layered", "local", "any")
 TYPICAL_US = 10.0
@@ -11,19 +11,19 @@ TYPICAL_US = 10.0
 
 def random_dag(random: Random, tasks: int, shape: str = "layered") -> Dag:
     """`layered` links neighbouring layers, `local` links tasks that are near in number, `any` links any two."""
-    leaders: list[list[int]] = []
+    predecessors: list[list[int]] = []
     if shape == "layered":
         width, previous = random.randint(3, 16), range(0)
-        while len(leaders) < tasks:
-            layer = range(len(leaders), min(tasks, len(leaders) + random.randint(1, width)))
-            leaders += [random.sample(previous, min(len(previous), random.randint(1, 3))) for _ in layer]
+        while len(predecessors) < tasks:
+            layer = range(len(predecessors), min(tasks, len(predecessors) + random.randint(1, width)))
+            predecessors += [random.sample(previous, min(len(previous), random.randint(1, 3))) for _ in layer]
             previous = layer
     else:
         reach = random.randint(8, 30) if shape == "local" else tasks
         for task in range(tasks):
             earlier = range(max(0, task - reach), task)
-            leaders.append(random.sample(earlier, min(len(earlier), random.randint(1, 3))))
-    return Dag.of(leaders)
+            predecessors.append(random.sample(earlier, min(len(earlier), random.randint(1, 3))))
+    return Dag.of(predecessors)
 
 
 def random_costs(random: Random, tasks: int) -> list[float]:
@@ -34,7 +34,7 @@ def list_makespan(dag: Dag, costs: list[float], count: int, sync: float) -> floa
     """Critical-path list scheduling: the task with the longest path ahead goes where it starts first."""
     ahead = list(costs)
     for task in reversed(range(len(dag))):
-        ahead[task] += max((ahead[follower] for follower in dag.successors[task]), default=0)
+        ahead[task] += max((ahead[successor] for successor in dag.successors[task]), default=0)
     free, placed = [0.0] * count, {}
     for task in sorted(range(len(dag)), key=lambda task: -ahead[task]):
         start, stream = min((_start(dag, task, stream, free, placed, sync), stream) for stream in range(count))
@@ -63,5 +63,5 @@ def optimal_makespan(dag: Dag, costs: list[float], count: int, sync: float) -> f
 
 
 def _start(dag, task, stream, free, placed, sync):
-    leaders = (placed[leader] for leader in dag.predecessors[task])
-    return max([free[stream], *(end + (sync if other != stream else 0) for other, end in leaders)])
+    predecessors = (placed[predecessor] for predecessor in dag.predecessors[task])
+    return max([free[stream], *(end + (sync if other != stream else 0) for other, end in predecessors)])

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from graphmill.client import Client
     from graphmill.engine.errors import GraphmillError
-    from graphmill.engine.index.queries import open_graph
+    from graphmill.engine.inspect.index.queries import open_graph
     from graphmill.engine.report import Report
     from graphmill.engine.spec import JobSpec
     from graphmill.local import run
@@ -21,7 +21,7 @@ _HOMES = {
     "GraphmillError": "engine.errors",
     "JobSpec": "engine.spec",
     "Report": "engine.report",
-    "open_graph": "engine.index.queries",
+    "open_graph": "engine.inspect.index.queries",
     "run": "local",
 }
 

@@ -6,7 +6,7 @@ import onnx
 import onnxruntime
 import pytest
 
-from graphmill.engine.example import example_model
+from graphmill.demo import example_model
 from tests.support.deployment import tiny_model
 from tests.support.service_fixtures import sqlite_only
 

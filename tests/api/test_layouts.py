@@ -1,7 +1,7 @@
 import httpx
 import sqlalchemy as sa
 
-from graphmill.engine.layout.documents import Layout
+from graphmill.engine.inspect.drawing.documents import Layout
 from graphmill.store import tables
 from tests.support.service_fixtures import sqlite_only
 

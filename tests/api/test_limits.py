@@ -3,7 +3,7 @@ from contextlib import closing
 
 import pytest
 
-from graphmill.engine.example import example_model
+from graphmill.demo import example_model
 from tests.support.backends import Postgres, until
 from tests.support.deployment import Api, Deployment, tiny_model
 

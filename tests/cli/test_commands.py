@@ -7,7 +7,7 @@ import pytest
 
 import graphmill as package
 from graphmill.cli.summary import print_summary
-from graphmill.engine.example import example_model
+from graphmill.demo import example_model
 from tests.support.backends import free_ports
 from tests.support.deployment import environment, graphmill, tiny_model
 from tests.support.service_fixtures import sqlite_only

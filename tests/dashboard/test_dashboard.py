@@ -12,7 +12,7 @@ import onnx
 import pytest
 from playwright.sync_api import expect
 
-from graphmill.engine.example import example_model
+from graphmill.demo import example_model
 from tests.support.deployment import environment, tiny_model
 
 MARKUP = '<img src=x onerror="alert(1)">'

@@ -18,9 +18,9 @@ def random_nodes(seed, tasks=40):
     """Tasks of many sizes, with a fifth of the edges for control only, and some in-place marks."""
     random = Random(seed)
     dag, nodes = random_dag(random, tasks, SHAPES[seed % 3]), []
-    for name, leaders, cost in zip(dag.names, dag.predecessors, random_costs(random, tasks), strict=True):
-        after = [f"t{leader}" for leader in leaders if random.random() < 0.2]
-        inputs = [f"t{leader}" for leader in leaders if f"t{leader}" not in after]
+    for name, predecessors, cost in zip(dag.names, dag.predecessors, random_costs(random, tasks), strict=True):
+        after = [f"t{predecessor}" for predecessor in predecessors if random.random() < 0.2]
+        inputs = [f"t{predecessor}" for predecessor in predecessors if f"t{predecessor}" not in after]
         marks = {"inplace_input": 0} if inputs and random.random() < 0.3 else None
         size = random.choice([0, 10, 64, 100, 1000, 1000, 5000])
         nodes.append(
@@ -49,14 +49,14 @@ def buffers_of(report):
 
 def closure(edges):
     """Every pair that a path joins."""
-    followers = {}
+    successors = {}
     for first, second in edges:
-        followers.setdefault(first, set()).add(second)
+        successors.setdefault(first, set()).add(second)
     pairs = set()
-    for start in followers:
+    for start in successors:
         pending = [start]
         while pending:
-            fresh = [other for other in followers.get(pending.pop(), ()) if (start, other) not in pairs]
+            fresh = [other for other in successors.get(pending.pop(), ()) if (start, other) not in pairs]
             pairs.update((start, other) for other in fresh)
             pending += fresh
     return pairs

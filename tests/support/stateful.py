@@ -15,7 +15,7 @@ SQUARE = {"dtype": "float32", "shape": [2, 2]}
 
 
 def sketch(text, outputs=None, **overrides):
-    """Graph JSON from `name Op input... ^leader...; ...`. Every node gives one 2x2 tensor unless overridden by name."""
+    """Graph JSON from `name Op input... ^predecessor...; ...`. Nodes give one 2x2 tensor unless overridden."""
     nodes = []
     for line in filter(str.strip, text.split(";")):
         name, op, *edges = line.split()
@@ -111,7 +111,7 @@ def random_program(seed):
             variable = homes[name] = homes[inputs[0]]
             after.update(reads[variable], [last_write[variable]])
             last_write[variable], reads[variable] = name, []
-        lines.append(" ".join([name, op, *inputs, *sorted(f"^{leader}" for leader in after - {None, name})]))
+        lines.append(" ".join([name, op, *inputs, *sorted(f"^{predecessor}" for predecessor in after - {None, name})]))
         names.append(name)
         if op != "NoOp" and name not in homes:
             values.append(name)

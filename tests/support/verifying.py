@@ -7,9 +7,9 @@ import numpy as np
 import onnx
 
 from graphmill.engine.job import JobFiles
-from graphmill.engine.passes.registry import register
-from graphmill.engine.passes.rule import rule
 from graphmill.engine.pipeline import run_job
+from graphmill.engine.rewrite.registry import register
+from graphmill.engine.rewrite.rule import rule
 from graphmill.engine.spec import parse_spec
 from tests.support.rewriting import Result, parse
 

@@ -31,7 +31,7 @@ def list_passes(_: Reader) -> Page[Rule]:
 @router.get("/example", response_class=Response, responses={200: {"content": {"application/octet-stream": {}}}})
 def get_example(_: Reader) -> Response:
     """A small ONNX model that is worth optimizing."""
-    from graphmill.engine.example import example_model
+    from graphmill.demo import example_model
 
     headers = {"Content-Disposition": 'attachment; filename="example.onnx"'}
     return Response(example_model().SerializeToString(), headers=headers, media_type="application/octet-stream")

@@ -7,7 +7,7 @@ from fastapi.responses import FileResponse
 
 from graphmill.api import problems
 from graphmill.api.derive import GraphSource, InputGraph, ResultGraph, StoredGraph
-from graphmill.engine.layout.documents import Grouping, Layout
+from graphmill.engine.inspect.drawing.documents import Grouping, Layout
 from graphmill.engine.spec import FormatName
 
 router = APIRouter(prefix="/v1", tags=["layouts"], responses=problems.responses(404, 409))
@@ -39,5 +39,5 @@ async def result_layout(graph: ResultGraph, group: Annotated[Grouping, _GROUP] =
 
 
 async def _layout(graph: GraphSource, group: Grouping, format: str | None = None) -> Response:
-    path = await graph.derive("graphmill.engine.layout.drawing:write_layout", group=group, format=format)
+    path = await graph.derive("graphmill.engine.inspect.drawing.layout:write_layout", group=group, format=format)
     return FileResponse(path, media_type="application/json", headers={"ETag": f'"{path.name}"'})

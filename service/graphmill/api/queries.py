@@ -12,16 +12,16 @@ from pydantic import BaseModel
 from graphmill.api import problems
 from graphmill.api.context import Cursor, Limit
 from graphmill.api.derive import GraphSource, InputGraph, ResultGraph, StoredGraph
+from graphmill.engine.dag.orders import OrderKind
 from graphmill.engine.formats.graph_json.schema import json_schema
-from graphmill.engine.index.answers import Edge, NodeBrief, NodeDetail, Summary
-from graphmill.engine.index.queries import GraphView
-from graphmill.engine.index.records import load_index
-from graphmill.engine.ordering import OrderKind
+from graphmill.engine.inspect.index.answers import Edge, NodeBrief, NodeDetail, Summary
+from graphmill.engine.inspect.index.queries import GraphView
+from graphmill.engine.inspect.index.records import load_index
 from graphmill.engine.spec import FormatName
 
 router = APIRouter(tags=["queries"])
 
-_INDEXER = "graphmill.engine.index.build:write_index"
+_INDEXER = "graphmill.engine.inspect.index.build:write_index"
 _DOT = "text/vnd.graphviz"
 _Item = TypeVar("_Item")
 _Format = Annotated[FormatName | None, Query(description="The file's format, if it is not to be told by content.")]

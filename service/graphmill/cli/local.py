@@ -33,7 +33,7 @@ def example(
     out: Annotated[Path, typer.Option("--out", "-o", dir_okay=False, metavar="FILE")] = Path("example.onnx"),
 ) -> None:
     """Write a small ONNX model that is worth optimizing."""
-    from graphmill.engine.example import example_model
+    from graphmill.demo import example_model
 
     out.write_bytes(example_model().SerializeToString())
     print(out)

@@ -8,26 +8,26 @@ from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from graphmill.engine import stateful_interface
-from graphmill.engine.context import Job
 from graphmill.engine.errors import InvalidSpecError
-from graphmill.engine.formats import save_model
+from graphmill.engine.formats import load_input, save_model
 from graphmill.engine.formats.detect import detect_format
 from graphmill.engine.formats.onnx import external_files
-from graphmill.engine.interface import apply_interface
 from graphmill.engine.ir import ONNX, Model
-from graphmill.engine.job import JobFiles, Limits, Progress
-from graphmill.engine.optimize import Optimized, complete, describe, optimize
-from graphmill.engine.order import apply_order
-from graphmill.engine.partition.stage import partition
-from graphmill.engine.passes.driver import RuleLog
-from graphmill.engine.passes.registry import all_rules
-from graphmill.engine.races import find_races
+from graphmill.engine.job import Job, JobFiles, Limits, Progress
 from graphmill.engine.report import Report
 from graphmill.engine.report.verification import VerificationReport
-from graphmill.engine.schedule.stages import schedule
+from graphmill.engine.rewrite.driver import RuleLog
+from graphmill.engine.rewrite.interface import stateful as stateful_interface
+from graphmill.engine.rewrite.interface.onnx import apply_interface
+from graphmill.engine.rewrite.registry import all_rules
 from graphmill.engine.spec import JobSpec
-from graphmill.engine.verify.stage import verify
+from graphmill.engine.stages.dumps import dump
+from graphmill.engine.stages.optimize import Optimized, complete, describe, optimize
+from graphmill.engine.stages.order import apply_order
+from graphmill.engine.stages.partition import partition
+from graphmill.engine.stages.streams import schedule
+from graphmill.engine.stages.verify import verify
+from graphmill.engine.verify.stateful.races import find_races
 
 
 def run_job(
@@ -62,8 +62,8 @@ def _run_stages(job: Job) -> Report:
         format=job.format, verification=VerificationReport(status="skipped", reason="the spec turns it off")
     )
     with job.stage("load"):
-        model = job.load()
-        job.dump("load", model)
+        model = load_input(job)
+        dump(job, "load", model)
     with job.stage("optimize"):
         report.optimize = describe(model, spec) if spec.optimize else None
         result = transform(job, model, spec)
@@ -75,7 +75,7 @@ def _run_stages(job: Job) -> Report:
     if report.optimize:
         with job.stage("optimize"):
             report.optimize = complete(report.optimize, result, spec)
-            job.dump("optimize", result.model)
+            dump(job, "optimize", result.model)
     if result.model.dialect != ONNX:
         with job.stage("optimize"):
             report.state = find_races(result.model.graph)
@@ -85,7 +85,7 @@ def _run_stages(job: Job) -> Report:
         with job.stage("order"):
             report.order = apply_order(result.model, spec.order, spec.sample_shapes)
             save_model(result.model, job.artifacts)
-            job.dump("order", result.model)
+            dump(job, "order", result.model)
     schedule(job, result.model, report)
     return report
 

@@ -6,7 +6,7 @@ from graphmill.engine.errors import InvalidGraphError
 from graphmill.engine.ir import Graph, Node, Value
 from graphmill.engine.ir.copying import copy_graph
 from graphmill.engine.ir.journal import Journal
-from graphmill.engine.ir.orders import stable
+from graphmill.engine.ir.sorting import stable
 from graphmill.engine.ir.validate import validate
 
 
@@ -14,8 +14,8 @@ def add(graph, name, *inputs, after=(), outputs=1, subgraphs=None):
     values = [Value(f"{name}:{port}") for port in range(outputs)]
     sources = [source.output if isinstance(source, Node) else source for source in inputs]
     node = graph.add(Node(name, "Task", sources, values, {"tags": [name]}, "graph", subgraphs))
-    for leader in after:
-        graph.add_control(leader, node)
+    for predecessor in after:
+        graph.add_control(predecessor, node)
     return node
 
 
@@ -31,13 +31,19 @@ def random_graph(rng, size=9):
 def orderings(graph):
     ancestors = {}
     for node in stable(graph):
-        ancestors[node] = {name for leader in node.predecessors() for name in (leader.name, *ancestors[leader])}
+        ancestors[node] = {
+            name for predecessor in node.predecessors() for name in (predecessor.name, *ancestors[predecessor])
+        }
     return {(name, node.name) for node, names in ancestors.items() for name in names}
 
 
 def picture(graph):
     return [
-        (node.name, [value.name for value in node.inputs], sorted(leader.name for leader in node.after))
+        (
+            node.name,
+            [value.name for value in node.inputs],
+            sorted(predecessor.name for predecessor in node.control_predecessors),
+        )
         for node in (*graph.all_nodes(), graph.sink)
     ]
 
@@ -75,7 +81,7 @@ def test_remove_forwards_each_output_to_its_input():
     reader = add(graph, "reader", *swap.outputs)
     graph.remove(swap, {0: 1, 1: 0})
     assert reader.inputs == [b.output, a.output]
-    assert not reader.after
+    assert not reader.control_predecessors
     validate(graph)
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from graphmill.engine.formats.detect import detect_format
-from graphmill.engine.job import JobFiles, Limits
+from graphmill.engine.job import Job, JobFiles, Limits
 
 if TYPE_CHECKING:
     from graphmill.engine.ir import Model
@@ -27,6 +27,11 @@ def load_model(files: JobFiles, limits: Limits | None = None, format: str | None
     module, function = READERS[format or detect_format(files.model)]
     model: Model = getattr(import_module(f"{__name__}.{module}"), function)(files, limits or Limits())
     return model
+
+
+def load_input(job: Job) -> "Model":
+    """Returns the job's input model. Each call reads it again, which copies no weights."""
+    return load_model(job.files, job.limits, job.format)
 
 
 def save_model(model: "Model", folder: Path, stem: str | None = None) -> list[Path]:

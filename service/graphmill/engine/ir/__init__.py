@@ -1,6 +1,5 @@
 """The one graph type that every format is read into and every stage works on."""
 
-from graphmill.engine.ir.effects import Effect, effect_of, is_task
 from graphmill.engine.ir.graph import Graph
 from graphmill.engine.ir.model import ONNX, Model
 from graphmill.engine.ir.node import Node, NodeMarks, Value, ValueMarks
@@ -9,7 +8,6 @@ from graphmill.engine.ir.tensor import Array, Tensor, TensorType
 __all__ = [
     "ONNX",
     "Array",
-    "Effect",
     "Graph",
     "Model",
     "Node",
@@ -18,6 +16,4 @@ __all__ = [
     "TensorType",
     "Value",
     "ValueMarks",
-    "effect_of",
-    "is_task",
 ]

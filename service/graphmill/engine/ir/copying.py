@@ -28,8 +28,12 @@ def copy_nodes(nodes: Iterable[Node], mapping: ValueMap, *, deep: bool = False) 
     mapping.update((value, copy_value(value)) for node in originals for value in node.outputs)
     twins = {node: _copy_node(node, mapping, deep) for node in originals}
     for node, twin in twins.items():
-        twin.after = {twins[leader]: None for leader in node.after if leader in twins}
-        twin.before = {twins[follower]: None for follower in node.before if follower in twins}
+        twin.control_predecessors = {
+            twins[predecessor]: None for predecessor in node.control_predecessors if predecessor in twins
+        }
+        twin.control_successors = {
+            twins[successor]: None for successor in node.control_successors if successor in twins
+        }
     return list(twins.values())
 
 
@@ -45,8 +49,8 @@ def copy_graph(graph: Graph, mapping: ValueMap | None = None, *, deep: bool = Fa
     for node in twins.values():
         twin.add(node)
     twin.set_outputs([mapping.get(v, v) for v in graph.outputs], [copy_value(slot) for slot in graph.output_slots])
-    for leader in graph.sink.after:
-        twin.add_control(twins[leader], twin.sink)
+    for predecessor in graph.sink.control_predecessors:
+        twin.add_control(twins[predecessor], twin.sink)
     return twin
 
 

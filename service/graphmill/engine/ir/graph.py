@@ -114,24 +114,30 @@ class Graph:
         for port, value in enumerate(node.outputs):
             if value.uses and port not in values:
                 raise ValueError(f"output {port} of {node.name!r} is still read")
-        followers = list(dict.fromkeys([*(reader for value in node.outputs for reader, _ in value.uses), *node.before]))
-        leaders = [*(value.producer for value in node.reads() if value.producer), *node.after] if followers else []
+        successors = list(
+            dict.fromkeys([*(reader for value in node.outputs for reader, _ in value.uses), *node.control_successors])
+        )
+        predecessors = (
+            [*(value.producer for value in node.reads() if value.producer), *node.control_predecessors]
+            if successors
+            else []
+        )
         for port, value in values.items():
             self.replace_uses(node.outputs[port], value)
         self.erase(node)
-        for leader in dict.fromkeys(leaders):
-            for follower in followers:
-                if not any(value.producer is leader for value in follower.inputs):
-                    self.add_control(leader, follower)
+        for predecessor in dict.fromkeys(predecessors):
+            for successor in successors:
+                if not any(value.producer is predecessor for value in successor.inputs):
+                    self.add_control(predecessor, successor)
 
     def erase(self, node: Node) -> None:
         """Drop an unread node with its edges. Unlike `remove`, this forgets the orderings that ran through it."""
         if node.graph is not self or any(value.uses for value in node.outputs):
             raise ValueError(f"node {node.name!r} is still read, or is not in this graph")
-        for leader in list(node.after):
-            self.remove_control(leader, node)
-        for follower in list(node.before):
-            self.remove_control(node, follower)
+        for predecessor in list(node.control_predecessors):
+            self.remove_control(predecessor, node)
+        for successor in list(node.control_successors):
+            self.remove_control(node, successor)
         self._record(self._restore, node, released=node.reads())
         self._detach(node)
 
@@ -156,15 +162,15 @@ class Graph:
 
     def add_control(self, first: Node, then: Node) -> None:
         """Make `then` wait. If it is nested deeper than `first`, the node that holds it waits instead."""
-        follower = then.within(first.graph)
-        if follower is None:
+        successor = then.within(first.graph)
+        if successor is None:
             raise ValueError(f"{then.name!r} is outside the graph of {first.name!r}")
-        if follower is not first and first not in follower.after:
-            follower.after[first] = first.before[follower] = None
-            self._record(self.remove_control, first, follower, changed=(first, follower))
+        if successor is not first and first not in successor.control_predecessors:
+            successor.control_predecessors[first] = first.control_successors[successor] = None
+            self._record(self.remove_control, first, successor, changed=(first, successor))
 
     def remove_control(self, first: Node, then: Node) -> None:
-        del then.after[first], first.before[then]
+        del then.control_predecessors[first], first.control_successors[then]
         self._record(self.add_control, first, then, changed=(first, then))
 
     def add_input(self, value: Value) -> Value:

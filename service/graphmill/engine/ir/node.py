@@ -103,8 +103,8 @@ class Node:
     """An operation with ordered ports. An ONNX output that is left out is a value with no name."""
 
     __slots__ = (
-        *("after", "attrs", "before", "changed_by", "domain", "graph", "inputs", "marks", "name", "op"),
-        *("outputs", "overload", "position", "source", "subgraphs"),
+        *("attrs", "changed_by", "control_predecessors", "control_successors", "domain", "graph", "inputs"),
+        *("marks", "name", "op", "outputs", "overload", "position", "source", "subgraphs"),
     )
 
     def __init__(
@@ -127,9 +127,9 @@ class Node:
         self.attrs = attrs or {}
         """Never edited in place: a rule that wants other attributes makes another node."""
         self.subgraphs = subgraphs or {}
-        self.after: dict[Node, None] = {}
+        self.control_predecessors: dict[Node, None] = {}
         """Control predecessors, in the same graph."""
-        self.before: dict[Node, None] = {}
+        self.control_successors: dict[Node, None] = {}
         """Control successors, in the same graph."""
         self.graph: Graph | None = None
         self.position = 0
@@ -185,13 +185,13 @@ class Node:
         for value in self.reads() if self.subgraphs else self.inputs:
             if (producer := value.producer) is not None and producer.graph is graph:
                 found[producer] = None
-        return list(found | self.after if self.after else found)
+        return list(found | self.control_predecessors if self.control_predecessors else found)
 
     def successors(self) -> list[Node]:
         """Nodes of the same graph that must wait for it, without the sink."""
         graph = self.graph
         readers = (reader.within(graph) for value in self.outputs for reader, _ in value.uses)
-        found = dict.fromkeys((*readers, *self.before))
+        found = dict.fromkeys((*readers, *self.control_successors))
         return [node for node in found if node is not None and not node.is_sink]
 
     def nested_nodes(self) -> Iterator[Node]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from graphmill.engine.errors import InvalidGraphError
 from graphmill.engine.ir.graph import Graph
 from graphmill.engine.ir.node import ABSENT, Node, Value
-from graphmill.engine.ir.orders import stable
+from graphmill.engine.ir.sorting import stable
 
 
 def validate(root: Graph) -> None:
@@ -47,12 +47,12 @@ def _node_faults(node: Node, graph: Graph) -> Iterator[str]:
     for port, value in enumerate(node.outputs):
         if value.producer is not node or value.port != port:
             yield f"output {port} does not point back at it"
-    for leader in node.after:
-        if leader.graph is not graph or node not in leader.before:
-            yield f"the control edge from {leader.name!r} is broken"
-    for follower in node.before:
-        if follower.graph is not graph or node not in follower.after:
-            yield f"the control edge to {follower.name!r} is broken"
+    for predecessor in node.control_predecessors:
+        if predecessor.graph is not graph or node not in predecessor.control_successors:
+            yield f"the control edge from {predecessor.name!r} is broken"
+    for successor in node.control_successors:
+        if successor.graph is not graph or node not in successor.control_predecessors:
+            yield f"the control edge to {successor.name!r} is broken"
     for name, subgraph in node.subgraphs.items():
         if subgraph.parent is not node:
             yield f"subgraph {name!r} does not point back at it"

@@ -7,9 +7,9 @@ import numpy as np
 from graphmill.engine.ir import Model, Node
 from graphmill.engine.ir.node import ABSENT
 from graphmill.engine.shapes.dims import Dim, at_least, floor_divide, product, symbol
+from graphmill.engine.shapes.dispatch import infers
 from graphmill.engine.shapes.facts import Fact, broadcast_shapes, dtype_of, fact_of, own_dim, own_shape, shape_of
 from graphmill.engine.shapes.operands import normalize_axes, reduced_axes
-from graphmill.engine.shapes.registry import infers
 
 REDUCTIONS = (
     *("ReduceL1", "ReduceL2", "ReduceLogSum", "ReduceLogSumExp", "ReduceMax", "ReduceMean", "ReduceMin"),

@@ -10,8 +10,8 @@ from graphmill.engine.formats.onnx.types import DTYPE_NAMES
 from graphmill.engine.ir import Model, Node
 from graphmill.engine.shapes import dims
 from graphmill.engine.shapes.dims import Dim, at_least, symbol
+from graphmill.engine.shapes.dispatch import infers
 from graphmill.engine.shapes.facts import Fact, broadcast_shapes, dtype_of, fact_of, is_trackable, own_dim, shape_of
-from graphmill.engine.shapes.registry import infers
 
 UNARY = (
     *("Abs", "Acos", "Acosh", "Asin", "Asinh", "Atan", "Atanh", "BitwiseNot", "Ceil", "Celu", "Cos", "Cosh", "Elu"),

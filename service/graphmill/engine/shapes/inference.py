@@ -8,6 +8,7 @@ from graphmill.engine.ir import Graph, Model, Node, Value
 from graphmill.engine.shapes import contractions, elementwise, layout  # noqa: F401 (they fill the table)
 from graphmill.engine.shapes.bounds import learn_bounds
 from graphmill.engine.shapes.dims import Dim, forget_symbols, key_of, symbol
+from graphmill.engine.shapes.dispatch import SHAPE_FUNCTIONS
 from graphmill.engine.shapes.facts import (
     UNKNOWN,
     Fact,
@@ -17,7 +18,6 @@ from graphmill.engine.shapes.facts import (
     own_entry,
     own_shape,
 )
-from graphmill.engine.shapes.registry import SHAPE_FUNCTIONS
 from graphmill.engine.shapes.standard import infer_standard
 
 _MAX_SIZE = 2**62

@@ -7,6 +7,7 @@ import numpy as np
 from graphmill.engine.ir import Array, Model, Node, Tensor
 from graphmill.engine.shapes import dims
 from graphmill.engine.shapes.dims import Dim, at_least, product
+from graphmill.engine.shapes.dispatch import infers
 from graphmill.engine.shapes.facts import (
     Fact,
     Shape,
@@ -31,7 +32,6 @@ from graphmill.engine.shapes.operands import (
     permutation,
     slice_windows,
 )
-from graphmill.engine.shapes.registry import infers
 
 
 def _view(node: Node, shape: Sequence[Dim] | None) -> Fact:

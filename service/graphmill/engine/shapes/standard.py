@@ -2,12 +2,12 @@
 
 from onnx import NodeProto, TensorProto, TypeProto, checker, helper, shape_inference
 
-from graphmill.engine.formats.onnx.schemas import schema_of
 from graphmill.engine.formats.onnx.tensors import write_tensor
 from graphmill.engine.formats.onnx.types import read_type, write_type
 from graphmill.engine.formats.onnx.writer import write_node
 from graphmill.engine.ir import Model, Node, TensorType, Value
 from graphmill.engine.ir.node import ABSENT
+from graphmill.engine.ops.schemas import schema_of
 from graphmill.engine.shapes.dims import Dim
 from graphmill.engine.shapes.facts import Fact, fact_of, own_dim
 

@@ -95,9 +95,9 @@ def reuse_anything(node, rewrite):
 
 @rule("Assign", dialects=["graph"])
 def forget_ordering(node, rewrite):
-    for leader in (leaders := list(node.after)):
-        node.graph.remove_control(leader, node)
-    return bool(leaders)
+    for predecessor in (predecessors := list(node.control_predecessors)):
+        node.graph.remove_control(predecessor, node)
+    return bool(predecessors)
 
 
 @pytest.mark.parametrize(

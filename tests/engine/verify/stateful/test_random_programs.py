@@ -6,12 +6,12 @@ import numpy as np
 
 from graphmill.engine.formats.graph_json.reader import from_document
 from graphmill.engine.formats.graph_json.writer import to_document
-from graphmill.engine.optimize import optimize
 from graphmill.engine.passes import list_rules
-from graphmill.engine.races import find_races
 from graphmill.engine.spec import JobSpec
+from graphmill.engine.stages.optimize import optimize
 from graphmill.engine.verify.stateful.feeds import Feed
 from graphmill.engine.verify.stateful.interpreter import interpret, random_order
+from graphmill.engine.verify.stateful.races import find_races
 from tests.support.stateful import random_program
 
 PROGRAMS = 400

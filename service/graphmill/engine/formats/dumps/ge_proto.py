@@ -7,8 +7,9 @@ from graphmill.engine.formats.dumps.ge import Record, node_record, set_streams
 from graphmill.engine.formats.dumps.message import Message, plain, read_message, reading
 from graphmill.engine.formats.graph_json.reader import from_document
 from graphmill.engine.formats.graph_json.values import bytes_record, dtype_named, read_type
-from graphmill.engine.ir import Model, ops
+from graphmill.engine.ir import Model
 from graphmill.engine.job import JobFiles, Limits
+from graphmill.engine.ops import stateful as ops
 
 
 def load(files: JobFiles, limits: Limits) -> Model:

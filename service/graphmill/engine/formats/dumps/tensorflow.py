@@ -8,9 +8,10 @@ from graphmill.engine.errors import InvalidGraphError
 from graphmill.engine.formats.dumps.message import Message, plain, read_message, reading
 from graphmill.engine.formats.graph_json.reader import from_document
 from graphmill.engine.formats.graph_json.values import bytes_record, dtype_named, read_type
-from graphmill.engine.ir import Model, ops
+from graphmill.engine.ir import Model
 from graphmill.engine.ir.dtypes import NATIVE
 from graphmill.engine.job import JobFiles, Limits
+from graphmill.engine.ops import stateful as ops
 
 Record = dict[str, Any]
 _LOOP_OPS = ("NextIteration", "RefNextIteration")

@@ -7,11 +7,12 @@ from difflib import get_close_matches
 from graphmill.engine.errors import InvalidGraphError, LimitExceededError
 from graphmill.engine.formats.graph_json.schema import GraphRecord, NodeRecord, OutputRecord
 from graphmill.engine.formats.graph_json.values import Literal, read_type
-from graphmill.engine.ir import Graph, Model, Node, NodeMarks, Value, ValueMarks, ops
+from graphmill.engine.ir import Graph, Model, Node, NodeMarks, Value, ValueMarks
 from graphmill.engine.ir.naming import Names
 from graphmill.engine.ir.node import ABSENT
-from graphmill.engine.ir.orders import cycle_error, sort_graphs
+from graphmill.engine.ir.sorting import cycle_error, sort_graphs
 from graphmill.engine.job import Limits
+from graphmill.engine.ops import stateful as ops
 
 _UNDECLARED_PORTS = 1024
 _NAMES_COMPARED = 20_000
@@ -25,7 +26,7 @@ def build_model(record: GraphRecord, limits: Limits) -> Model:
     for graph, graph_record, scope in builder.pending:
         builder.connect(graph, graph_record, scope)
     for graph, _, _ in builder.pending:
-        if not graph.outputs and not graph.sink.after:
+        if not graph.outputs and not graph.sink.control_predecessors:
             set_targets(graph, *implied_targets(graph))
     sort_graphs(root)
     _make_names_unique(root)
@@ -43,7 +44,7 @@ def implied_targets(graph: Graph) -> tuple[list[Value], list[Node]]:
 
 def set_targets(graph: Graph, values: list[Value], nodes: list[Node]) -> None:
     """Make a graph give these values and wait for these nodes, and for nothing else."""
-    for node in list(graph.sink.after):
+    for node in list(graph.sink.control_predecessors):
         graph.remove_control(node, graph.sink)
     graph.set_outputs(values)
     for node in nodes:
@@ -177,10 +178,10 @@ def _named(text: str, scope: _Scope) -> tuple[Node, int | None]:
     raise LookupError(f"there is no node {missing!r}{hint(missing, list(scope))}")
 
 
-def _wait(graph: Graph, leader: Node, node: Node) -> None:
-    if node.within(leader.graph) is leader:
-        raise cycle_error([leader])
-    graph.add_control(leader, node)
+def _wait(graph: Graph, predecessor: Node, node: Node) -> None:
+    if node.within(predecessor.graph) is predecessor:
+        raise cycle_error([predecessor])
+    graph.add_control(predecessor, node)
 
 
 def _make_names_unique(root: Graph) -> None:

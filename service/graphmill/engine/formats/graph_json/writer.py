@@ -7,7 +7,8 @@ from pydantic_core import to_json
 
 from graphmill.engine.formats.graph_json.builder import implied_targets
 from graphmill.engine.formats.graph_json.values import tensor_record
-from graphmill.engine.ir import Graph, Model, Node, NodeMarks, Value, ops
+from graphmill.engine.ir import Graph, Model, Node, NodeMarks, Value
+from graphmill.engine.ops import stateful as ops
 
 Record = dict[str, Any]
 _NO_MARKS = NodeMarks()
@@ -30,7 +31,7 @@ def _encode(record: Record) -> bytes:
 
 def _graph_record(graph: Graph) -> Record:
     record: Record = {"name": graph.name, "attrs": graph.source}
-    waited_for = list(graph.sink.after)
+    waited_for = list(graph.sink.control_predecessors)
     if graph.parent is None or (graph.outputs, waited_for) != implied_targets(graph):
         # A bare name among the outputs would mean port 0 of a node that has one.
         named = {node: None for node in waited_for if not node.outputs or node.op in ops.WITHOUT_OUTPUTS}
@@ -43,8 +44,8 @@ def _node_record(node: Node) -> Record:
     record: Record = {"name": node.name, "op": node.op}
     if node.inputs:
         record["inputs"] = [_reference(value) for value in node.inputs]
-    if node.after:
-        record["after"] = [_node_reference(leader) for leader in node.after]
+    if node.control_predecessors:
+        record["after"] = [_node_reference(predecessor) for predecessor in node.control_predecessors]
     outputs = [_output_record(value) for value in node.outputs]
     if outputs != ([] if node.op in ops.WITHOUT_OUTPUTS else [{}]):
         record["outputs"] = outputs

@@ -3,7 +3,7 @@
 from graphmill.engine.formats.onnx.framing import LARGE_BYTES
 from graphmill.engine.ir import Graph, Model, Node, Value
 from graphmill.engine.ir.naming import Names
-from graphmill.engine.ir.orders import sort_graphs
+from graphmill.engine.ir.sorting import sort_graphs
 
 
 def bind_names(model: Model) -> None:

@@ -5,14 +5,14 @@ from collections.abc import Iterable, Mapping
 from onnx import AttributeProto, GraphProto, NodeProto, ValueInfoProto
 
 from graphmill.engine.formats.onnx.reader import GraphReader, bodies, standard_domain
-from graphmill.engine.formats.onnx.schemas import schema_at
 from graphmill.engine.formats.onnx.writer import write_node
 from graphmill.engine.ir import Graph, Model, Node
 from graphmill.engine.ir.model import body_records
 from graphmill.engine.ir.naming import Names
 from graphmill.engine.ir.node import ABSENT
-from graphmill.engine.ir.orders import sort_graphs
+from graphmill.engine.ir.sorting import sort_graphs
 from graphmill.engine.job import Limits
+from graphmill.engine.ops.schemas import schema_at
 
 
 def expand_call(call: Node, model: Model) -> Graph | None:

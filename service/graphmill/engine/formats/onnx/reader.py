@@ -9,7 +9,6 @@ from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProt
 
 from graphmill.engine.errors import InvalidGraphError, LimitExceededError
 from graphmill.engine.formats.onnx.framing import Payload
-from graphmill.engine.formats.onnx.schemas import required_of
 from graphmill.engine.formats.onnx.tensors import SparseTensor, read_tensor
 from graphmill.engine.formats.onnx.types import read_type
 from graphmill.engine.ir import Graph, Model, Node, Tensor, Value
@@ -17,8 +16,9 @@ from graphmill.engine.ir.counting import count_nodes
 from graphmill.engine.ir.model import body_records
 from graphmill.engine.ir.naming import Names
 from graphmill.engine.ir.node import ABSENT
-from graphmill.engine.ir.orders import sort_graphs
+from graphmill.engine.ir.sorting import sort_graphs
 from graphmill.engine.job import Limits
+from graphmill.engine.ops.schemas import required_of
 
 Scope = MutableMapping[str, Value]
 

@@ -5,16 +5,17 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from graphmill.engine.context import Job
-from graphmill.engine.ir import Graph, Model, Value, ops
-from graphmill.engine.ir.aliases import Aliases
-from graphmill.engine.races import find_races
+from graphmill.engine.formats import load_input
+from graphmill.engine.ir import Graph, Model, Value
+from graphmill.engine.job import Job
+from graphmill.engine.ops import stateful as ops
+from graphmill.engine.ops.aliases import Aliases
 from graphmill.engine.report.state import Race
 from graphmill.engine.report.verification import VerificationReport
-from graphmill.engine.stateful_interface import apply_interface, spread_sizes
-from graphmill.engine.verify.compare import gaps, is_informative
-from graphmill.engine.verify.equivalence import MismatchError
-from graphmill.engine.verify.reference import UnverifiableError
+from graphmill.engine.rewrite.interface.stateful import apply_interface, spread_sizes
+from graphmill.engine.runtime.compare import gaps, is_informative
+from graphmill.engine.verify.onnx.equivalence import MismatchError
+from graphmill.engine.verify.onnx.reference import UnverifiableError
 from graphmill.engine.verify.stateful.feeds import Feed, guesses, read_samples
 from graphmill.engine.verify.stateful.interpreter import (
     Order,
@@ -25,6 +26,7 @@ from graphmill.engine.verify.stateful.interpreter import (
     stored_order,
     unknown_ops,
 )
+from graphmill.engine.verify.stateful.races import find_races
 
 _OPS_NAMED = 8
 _LARGE_GRAPH = 5000
@@ -37,7 +39,7 @@ class StatefulChecker:
     def __init__(self, job: Job, result: Model | None = None) -> None:
         if result is not None:
             _require_known_ops(result.graph)
-        original = job.load()
+        original = load_input(job)
         samples = read_samples(job.files.samples, original.graph, job.limits) if job.files.samples else []
         named = spread_sizes(original.graph, job.spec.sample_shapes)
         apply_interface(original, job.spec)

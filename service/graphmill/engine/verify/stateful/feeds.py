@@ -10,10 +10,11 @@ import numpy as np
 
 from graphmill.engine.errors import InvalidSpecError, LimitExceededError
 from graphmill.engine.formats.graph_json.values import admits
-from graphmill.engine.ir import Array, Graph, Node, Value, ops
+from graphmill.engine.ir import Array, Graph, Node, Value
 from graphmill.engine.ir.dtypes import NATIVE
 from graphmill.engine.job import Limits
-from graphmill.engine.verify.samples import MAX_SAMPLES, read_arrays, split_key
+from graphmill.engine.ops import stateful as ops
+from graphmill.engine.runtime.inputs.samples import MAX_SAMPLES, read_arrays, split_key
 from graphmill.engine.verify.stateful.interpreter import generator_for
 
 _COMMON_SIZES = 3

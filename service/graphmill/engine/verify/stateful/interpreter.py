@@ -10,9 +10,10 @@ from zlib import crc32
 import numpy as np
 
 from graphmill.engine.formats.graph_json.values import admits
-from graphmill.engine.ir import Array, Graph, Node, Value, ops
-from graphmill.engine.ir.aliases import variable_keys
+from graphmill.engine.ir import Array, Graph, Node, Value
 from graphmill.engine.ir.node import ABSENT
+from graphmill.engine.ops import stateful as ops
+from graphmill.engine.ops.aliases import variable_keys
 from graphmill.engine.verify.stateful import kernels
 
 Supply = Callable[[Node], Array]
@@ -83,10 +84,10 @@ def random_order(seed: int) -> Order:
             place = random.randrange(len(ready))
             ready[place], ready[-1] = ready[-1], ready[place]
             done.append(node := ready.pop())
-            for follower in node.successors():
-                waiting[follower] -= 1
-                if not waiting[follower]:
-                    ready.append(follower)
+            for successor in node.successors():
+                waiting[successor] -= 1
+                if not waiting[successor]:
+                    ready.append(successor)
         return done
 
     return order
@@ -139,7 +140,7 @@ class _Run:
         live = [reference for reference in inputs if reference is not None]
         if node.op in ops.MERGES and live:
             return [live[0], _Reference(_Buffer(np.array(inputs.index(live[0]), "int32")))]
-        if len(live) < len(inputs) or not self.dead.isdisjoint(node.after):
+        if len(live) < len(inputs) or not self.dead.isdisjoint(node.control_predecessors):
             self.dead.add(node)
             return [None] * len(node.outputs)
         results = self.evaluate(node, live)

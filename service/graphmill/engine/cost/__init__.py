@@ -1,0 +1,1 @@
+"""Estimates and measures how long nodes take."""

@@ -1,0 +1,73 @@
+"""Sizes and operation counts, for the report and for cost estimates."""
+
+from collections.abc import Mapping
+from math import prod
+
+from graphmill.engine.ir import Model, Node, TensorType, Value
+from graphmill.engine.ir.counting import count_ops
+from graphmill.engine.ops.effects import is_task
+from graphmill.engine.report.optimize import GraphStats
+from graphmill.engine.shapes.elementwise import BROADCASTING, UNARY
+from graphmill.engine.shapes.planning import Sizes, planning_types
+
+_MOVES_ONLY = {
+    *("Concat", "ConstantOfShape", "DepthToSpace", "Dropout", "Expand", "Flatten", "Gather", "GatherElements"),
+    *("GatherND", "Identity", "If", "Loop", "Pad", "Reshape", "Scan", "Shape", "Size", "Slice", "SpaceToDepth"),
+    *("Split", "Squeeze", "Tile", "Transpose", "Unsqueeze", "Cast"),
+}
+_ONE_PER_ELEMENT = {*UNARY, *BROADCASTING} - {"Gelu", "HardSigmoid", "HardSwish"}
+_PER_ELEMENT = {
+    **{"BatchNormalization": 2, "Gelu": 5, "HardSigmoid": 3, "HardSwish": 4, "InstanceNormalization": 7},
+    **{"LayerNormalization": 7, "LogSoftmax": 5, "RMSNormalization": 4, "Softmax": 5},
+}
+
+
+def graph_stats(model: Model, sample_shapes: Sizes) -> GraphStats:
+    types = planning_types(model, sample_shapes)
+    tensors = [tensor for value in types if (tensor := value.const or value.default) is not None]
+    flops = [node_flops(node, types) for node in model.graph.all_nodes()]
+    return GraphStats(
+        ops=dict(sorted(count_ops(model).items())),
+        parameters=sum(tensor.size for tensor in tensors),
+        bytes=sum(tensor.nbytes for tensor in tensors),
+        flops=sum(filter(None, flops)),
+        unsized_nodes=flops.count(None),
+    )
+
+
+def node_flops(node: Node, types: Mapping[Value, TensorType]) -> int | None:
+    """An estimate, with a multiply-add as two, and without subgraphs. None if the sizes are not known."""
+    if not is_task(node) or not node.outputs or node.is_op(*_MOVES_ONLY):
+        return 0
+    written = next((types[value].elements for value in node.outputs if value.name or node.domain), None)
+    if written is None or node.domain != "" or node.op in _ONE_PER_ELEMENT:
+        return written
+    shapes = [_sizes(types.get(value)) for value in node.inputs]
+    try:
+        return _onnx_flops(node, written, shapes)
+    except (IndexError, ZeroDivisionError):  # an input's shape is not known, or does not suit the op
+        return None
+
+
+def _sizes(type: TensorType | None) -> list[int]:
+    return [dim for dim in type.shape or () if isinstance(dim, int)] if type and type.is_static else []
+
+
+def _onnx_flops(node: Node, written: int, shapes: list[list[int]]) -> int:
+    match node.op:
+        case "MatMul" | "MatMulInteger" | "QLinearMatMul":
+            return 2 * written * shapes[0][-1]
+        case "Gemm":
+            return 2 * written * shapes[0][0 if node.attrs.get("transA") else 1]
+        case "Conv" | "ConvInteger" | "QLinearConv":
+            weight = shapes[3 if node.op == "QLinearConv" else 1]
+            return 2 * written * prod(weight) // weight[0]
+        case "ConvTranspose":
+            return 2 * prod(shapes[0]) * prod(shapes[1]) // shapes[0][1]
+        case "LSTM" | "GRU" | "RNN":
+            return 2 * shapes[0][0] * shapes[0][1] * (prod(shapes[1]) + prod(shapes[2]))
+        case "Attention":
+            return 2 * (prod(shapes[0]) + written) * shapes[1][-2]
+        case "MaxPool" | "AveragePool" | "LpPool":
+            return written * prod(int(size) for size in node.attrs["kernel_shape"])
+    return _PER_ELEMENT.get(node.op, 1) * max([written, *map(prod, shapes[:1])])

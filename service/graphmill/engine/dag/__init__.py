@@ -1,0 +1,1 @@
+"""Algorithms on directed acyclic graphs whose nodes are numbers. Importing them loads no model library."""

@@ -1,0 +1,1 @@
+"""Describes a graph for queries and for the dashboard."""

@@ -1,0 +1,129 @@
+"""Turns a graph into views: their items and edges, not yet placed."""
+
+from collections import Counter, deque
+from collections.abc import Iterator, Mapping
+
+from graphmill.engine.inspect.drawing.documents import Edge, Item, Place, View
+from graphmill.engine.inspect.drawing.folding import Folder, Group
+from graphmill.engine.ir import ONNX, Graph, Model, Node, Value
+
+MAX_PORTS = 100
+"""Inputs, and outputs, that are drawn."""
+MAX_OUTSIDE = 12
+"""Neighbours in other views that are shown one by one, on each side. The rest share a box."""
+
+_Vertex = Node | Value
+"""A node, an ONNX input, or an output slot."""
+
+
+def build_views(model: Model, clusters: Mapping[str, int], by_scope: bool) -> list[View]:
+    """`clusters` maps the names of the root graph's nodes to their clusters. Empty means no folding by cluster."""
+    builder = _Builder(model, by_scope)
+    builder.add_graphs(clusters)
+    for graph in model.graph.graphs():
+        for source, target, control in _edges(graph):
+            builder.connect(source, target, control)
+    return builder.finish()
+
+
+def _edges(graph: Graph) -> Iterator[tuple[_Vertex, _Vertex, bool]]:
+    for node in graph.nodes:
+        yield from ((value.producer or value, node, False) for value in node.inputs)
+        yield from ((predecessor, node, True) for predecessor in node.control_predecessors)
+    for value, slot in zip(graph.outputs, graph.output_slots, strict=True):
+        yield value.producer or value, slot, False
+
+
+def _label(name: str, group: Group) -> str:
+    label = name.lstrip("/").removeprefix("/".join([*group.scope, ""]))
+    return "" if label == name else label
+
+
+class _Builder:
+    def __init__(self, model: Model, by_scope: bool) -> None:
+        self._model, self._by_scope = model, by_scope
+        self._views: list[View] = []
+        self._depths: list[int] = []
+        self._places: dict[_Vertex, Place] = {}
+        self._edges: Counter[tuple[int, int, int, bool]] = Counter()
+        self._outside: dict[tuple[int, bool], dict[Place | None, int]] = {}
+
+    def add_graphs(self, clusters: Mapping[str, int]) -> None:
+        self._add_graph(self._model.graph, self._add_view(self._model.graph.name or "graph", None), clusters)
+        for node in self._model.graph.all_nodes():
+            for title, subgraph in node.subgraphs.items():
+                self._add_graph(subgraph, self._add_view(title, self._places[node]), {})
+
+    def connect(self, source: _Vertex, target: _Vertex, control: bool) -> None:
+        """The edge shows in the view that holds both ends, and in each deeper one as an edge to the outside."""
+        if source not in self._places or target not in self._places:
+            return
+        tails, heads = [self._places[source]], [self._places[target]]
+        while tails[-1][0] != heads[-1][0]:
+            deeper = max(tails, heads, key=lambda trail: self._depths[trail[-1][0]])
+            parent = self._views[deeper[-1][0]].parent
+            assert parent is not None
+            deeper.append(parent)
+        tail, head = tails.pop(), heads.pop()
+        if tail != head:
+            self._edges[tail[0], tail[1], head[1], control] += 1
+        for view, item in tails:
+            self._edges[view, item, self._stand_in(view, head, incoming=False), control] += 1
+        for view, item in heads:
+            self._edges[view, self._stand_in(view, tail, incoming=True), item, control] += 1
+
+    def finish(self) -> list[View]:
+        for (view, source, target, control), count in self._edges.items():
+            self._views[view].edges.append(Edge(source=source, target=target, control=control, count=count))
+        return self._views
+
+    def _add_graph(self, graph: Graph, view: int, clusters: Mapping[str, int]) -> None:
+        nodes = [node for node in graph.nodes if node.subgraphs or not node.is_op("Constant")]
+        index = {node: at for at, node in enumerate(nodes)}
+        folder = Folder(
+            [node.name for node in nodes],
+            [[index[predecessor] for predecessor in node.predecessors() if predecessor in index] for node in nodes],
+            {at: clusters[node.name] for node, at in index.items() if node.name in clusters},
+            self._by_scope,
+        )
+        onnx = self._model.dialect == ONNX
+        for value in [value for value in graph.inputs if value.const is None and value.default is None][:MAX_PORTS]:
+            self._places[value] = self._add_item(view, Item(kind="input", name=value.name))
+        pending = deque([(view, Group("", list(range(len(nodes)))))])
+        while pending:
+            inner, group = pending.popleft()
+            for part in folder.split(group):
+                if isinstance(part, Group):
+                    cluster = part.cluster if group.cluster is None else None
+                    item = Item(kind="group", name=part.title, size=len(part.members), cluster=cluster)
+                    item.label = _label(part.title, group)
+                    pending.append((self._add_view(part.title, self._add_item(inner, item)), part))
+                else:
+                    node = nodes[part]
+                    item = Item(kind="node", name=node.name, label=_label(node.name, group), op=node.op)
+                    self._places[node] = self._add_item(inner, item)
+        for slot in graph.output_slots[:MAX_PORTS] if onnx else ():
+            self._places[slot] = self._add_item(view, Item(kind="output", name=slot.name))
+
+    def _add_view(self, title: str, parent: Place | None) -> int:
+        if parent is not None:
+            self._item(parent).opens += (len(self._views),)
+        self._views.append(View(title=title, parent=parent))
+        self._depths.append(0 if parent is None else self._depths[parent[0]] + 1)
+        return len(self._views) - 1
+
+    def _add_item(self, view: int, item: Item) -> Place:
+        items = self._views[view].items
+        items.append(item)
+        return view, len(items) - 1
+
+    def _item(self, place: Place) -> Item:
+        return self._views[place[0]].items[place[1]]
+
+    def _stand_in(self, view: int, neighbour: Place, incoming: bool) -> int:
+        known = self._outside.setdefault((view, incoming), {})
+        key = neighbour if neighbour in known or len(known) < MAX_OUTSIDE else None
+        if key not in known:
+            name = "others" if key is None else self._item(key).name
+            known[key] = self._add_item(view, Item(kind="outside", name=name, stands_for=key))[1]
+        return known[key]

@@ -1,0 +1,130 @@
+"""Which values of a stateful graph may share a buffer, and which buffers change during a run.
+
+A variable's output is a reference: each reader sees what the variable holds when that reader runs.
+"""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from graphmill.engine.ir.graph import Graph
+from graphmill.engine.ir.node import ABSENT, Node, Value
+from graphmill.engine.ops import stateful as ops
+
+_PASS_ON = ops.VIEWS | ops.SNAPSHOTS | ops.FORWARDERS
+_KNOWN = ops.PURE | ops.RANDOM | ops.TASKLESS
+_HOLDERS = ops.VARIABLES | {"VarHandleOp", "RefData", "TemporaryVariable"}
+
+
+def variable_keys(root: Graph) -> dict[str, str]:
+    """The variable that each name in an `assign_var_name` means."""
+    return {node.name: ops.variable_key(node) for node in root.all_nodes() if node.op in _HOLDERS}
+
+
+def variable_homes(root: Graph) -> dict[Value, str]:
+    """The variable that a value surely lies in: by its mark, or as the result of a write to one or a view of one."""
+    found: dict[Value, str] = {}
+    for node in root.all_nodes():
+        if node.outputs and ops.is_in(node, ops.VARIABLES):
+            found[node.output] = node.name
+        elif node.outputs and node.input(0) in found and (ops.is_in(node, ops.VIEWS) or ops.written_ports(node)):
+            found[node.output] = found[node.inputs[0]]
+        found.update((value, name) for value in node.outputs if (name := value.marks.assign_var_name))
+    return found
+
+
+class Aliases:
+    """Errs towards sharing: an Identity may be no copy, and an unknown op may write or return a variable."""
+
+    def __init__(self, root: Graph) -> None:
+        self._parents: dict[Value, Value] = {}
+        self._keys = variable_keys(root)
+        self._nodes_by_key = Counter(self._keys.values())
+        self._first_by_key: dict[str, Value] = {}
+        self._stateful: set[Value] = set()
+        """Groups that hold a variable."""
+        overwritten: list[Value] = []
+        for node in root.all_nodes():
+            self._join_aliases(node)
+            overwritten += self._overwritten_by(node)
+        self._changing = {self._group(value) for value in overwritten}
+
+    def changes(self, value: Value) -> bool:
+        """Whether two readers may find different contents in it, depending on when they run."""
+        return self._group(value) in self._changing
+
+    def may_be_in(self, value: Value, variable: str) -> bool:
+        """Whether a value may lie in the variable that an `assign_var_name` names."""
+        held = self._first_by_key.get(self._keys.get(variable, variable))
+        return held is not None and self._group(held) is self._group(value)
+
+    def is_shared(self, variable: Node) -> bool:
+        """Whether another node stands for the same variable."""
+        return self._nodes_by_key[ops.variable_key(variable)] > 1
+
+    def owns_buffer(self, value: Value) -> bool:
+        """Whether a computing node makes this value afresh."""
+        node = value.producer
+        if node is None or node.op in ops.TASKLESS or node.op in _PASS_ON or node.op in _HOLDERS or node.op == "NoOp":
+            return False
+        if node.subgraphs or ops.written_ports(node) or ops.is_reference(value):
+            return False
+        return node.op in _KNOWN or not self._variables_among(node.inputs)
+
+    def _join_aliases(self, node: Node) -> None:
+        if node.op in _HOLDERS:
+            self._join_variable(ops.variable_key(node), node.outputs)
+        elif node.subgraphs:
+            self._join([*node.reads(), *node.outputs, *(v for body in node.subgraphs.values() for v in _ports(body))])
+        elif node.op in ops.FORWARDERS or any(map(ops.is_reference, node.outputs)):
+            self._join([*node.reads(), *node.outputs])
+        elif node.op in _PASS_ON:
+            self._join([*node.inputs[:1], *node.outputs])
+        elif written := ops.written_ports(node):
+            self._join([*node.inputs[: len(written)], *node.outputs])
+        elif node.op not in _KNOWN and (given := self._variables_among(node.inputs)):
+            self._join([*given, *node.outputs])
+        for value in node.outputs:
+            if name := value.marks.assign_var_name:
+                self._join_variable(self._keys.get(name, name), [value])
+
+    def _overwritten_by(self, node: Node) -> Iterable[Value]:
+        yield from (node.inputs[port] for port in ops.written_ports(node))
+        if node.op not in _KNOWN and node.op != "ReadVariableOp" and not ops.written_ports(node):
+            yield from self._variables_among(node.reads())
+        if node.op in ops.VARIABLES and node.reads() and self.is_shared(node):
+            yield from node.outputs
+        for value in node.outputs:
+            if value.marks.inplace_input is not None:
+                yield node.input(value.marks.inplace_input)
+            # The value that feeds a variable is written before any reader of that node runs.
+            if value.marks.assign_var_name and not any(reader.op in ops.VARIABLES for reader, _ in value.uses):
+                yield value
+
+    def _variables_among(self, values: list[Value]) -> list[Value]:
+        return [value for value in values if self._group(value) in self._stateful] if self._stateful else []
+
+    def _join_variable(self, key: str, values: list[Value]) -> None:
+        for value in values:
+            self._stateful.add(self._group(value))
+            self._join([self._first_by_key.setdefault(key, value), value])
+
+    def _join(self, values: list[Value]) -> None:
+        groups = [self._group(value) for value in values if value is not ABSENT]
+        for group in groups[1:]:
+            if group is not groups[0]:
+                self._parents[group] = groups[0]
+                if group in self._stateful:
+                    self._stateful.add(groups[0])
+
+    def _group(self, value: Value) -> Value:
+        parents = self._parents
+        while (parent := parents.get(value)) is not None:
+            parents[value] = grandparent = parents.get(parent, parent)
+            value = grandparent
+        return value
+
+
+def _ports(body: Graph) -> list[Value]:
+    """The values through which a subgraph is given buffers, or gives them back."""
+    given = [value for node in body.nodes if node.op in ops.INPUTS for value in node.outputs]
+    return [*given, *body.sink.reads(), *(v for node in body.nodes if node.op == "NetOutput" for v in node.reads())]

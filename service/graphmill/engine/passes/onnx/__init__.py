@@ -1,1 +1,0 @@
-"""Rules for ONNX, a family to a module. The registry finds every rule that is defined here."""

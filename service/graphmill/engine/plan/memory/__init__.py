@@ -1,0 +1,1 @@
+"""Plans where each tensor lives in one arena."""

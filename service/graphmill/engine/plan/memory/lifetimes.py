@@ -1,0 +1,56 @@
+"""When each computed tensor is in use."""
+
+from collections.abc import Iterable, Sequence
+
+from graphmill.engine.ir import Value
+from graphmill.engine.ops import stateful as ops
+from graphmill.engine.plan.streams.precedence import Uses
+from graphmill.engine.plan.tasks import FrozenGraph
+
+
+class Lifetimes:
+    """A view gets bytes of its own and also keeps its input alive, so a runtime is safe whether or not it copies."""
+
+    def __init__(self, frozen: FrozenGraph, steps: Sequence[int], streams: Sequence[int]) -> None:
+        """`steps` has each task's step, and `streams` each step's stream."""
+        self._direct: dict[Value, Uses | None] = {}
+        self._aliases: dict[Value, list[Value]] = {}
+        for value, tensor in zip(frozen.values, frozen.dag.tensors, strict=True):
+            if tensor.producer is not None:
+                touching = sorted(steps[task] for task in (tensor.producer, *tensor.readers))
+                self._direct[value] = None if tensor.is_output else {streams[step]: step for step in touching}
+                for source in _aliased_inputs(value):
+                    self._aliases.setdefault(source, []).append(value)
+        self.uses = dict(self._direct)
+        """None for a tensor that outlives the graph."""
+        for value in reversed(self._direct):
+            if value in self._aliases:
+                self.uses[value] = _joined(self.uses[each] for each in (value, *self._aliases[value]))
+
+    def uses_besides(self, value: Value, successor: Value, step: int) -> Uses | None:
+        """What must have ended before `successor` may be computed over `value`, at `step`."""
+        direct = self._direct[value]
+        others = None if direct is None else {stream: last for stream, last in direct.items() if last != step}
+        return _joined(
+            [others, *(self.uses[alias] for alias in self._aliases.get(value, ()) if alias is not successor)]
+        )
+
+
+def _aliased_inputs(value: Value) -> list[Value]:
+    """The inputs of its producer that an output may be another name for. An ONNX op always writes its outputs."""
+    node = value.producer
+    if node is None or node.domain not in ops.DIALECTS:
+        return []
+    if node.op in ops.FORWARDERS or ops.is_reference(value):
+        return node.inputs
+    return node.inputs[:1] if value.port == 0 and (node.op in ops.VIEWS or ops.written_ports(node)) else []
+
+
+def _joined(parts: Iterable[Uses | None]) -> Uses | None:
+    joined: Uses = {}
+    for uses in parts:
+        if uses is None:
+            return None
+        for stream, step in uses.items():
+            joined[stream] = max(step, joined.get(stream, step))
+    return joined

@@ -1,0 +1,144 @@
+"""The types that tensors have on a part's boundary, where ONNX demands a dtype and a rank.
+
+Sizes are there only where our own inference proves them. Where it does not even know the rank, we take dtype and
+rank from ONNX's inference, from the model's annotations and, for its own ops, from ONNX Runtime.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+from onnx import GraphProto, ModelProto, TypeProto, ValueInfoProto, checker, helper, shape_inference
+
+from graphmill.engine.formats.onnx.framing import token_index
+from graphmill.engine.formats.onnx.reader import bodies
+from graphmill.engine.formats.onnx.types import DTYPE_CODES, read_type, write_type
+from graphmill.engine.formats.onnx.writer import write_model
+from graphmill.engine.ir import ONNX, Model, TensorType, Value
+from graphmill.engine.ir.copying import copy_model
+from graphmill.engine.ops.schemas import schema_of
+from graphmill.engine.runtime.sessions import open_session
+from graphmill.engine.shapes.planning import Sizes, planning_types
+
+GUESSED_DIM = 64
+"""What a dim that depends on data counts as. As nothing, it would make the largest tensors look the best to cut."""
+_RUNTIME_DTYPES = {"float": "float32", "double": "float64"}
+
+
+@dataclass(frozen=True)
+class Types:
+    known: dict[Value, TensorType]
+    """For labelling. Beyond an op that nothing can infer, these rest on its annotation."""
+    records: dict[Value, TypeProto | None] = field(default_factory=dict)
+    """The boundary types of the root's values whose rank is not proved. None if there is none."""
+
+    def can_cross(self, value: Value) -> bool:
+        return value not in self.records or self.records[value] is not None
+
+    def on_boundary(self, value: Value) -> TypeProto | None:
+        return self.records[value] if value in self.records else write_type(self.known[value])
+
+
+def find_types(model: Model) -> Types:
+    known = planning_types(model, hints=False)
+    if model.dialect != ONNX:
+        return Types(known)
+    vague = [value for value, type in known.items() if (type.dtype is None or type.shape is None) and value.name]
+    in_root = [value for value in vague if value.producer is not None and value.graph is model.graph]
+    inferred = _inferred_by_onnx(model, in_root) if in_root else {}
+    records: dict[Value, TypeProto | None] = {}
+    for value in in_root:
+        record = inferred.get(value.name, TypeProto())
+        known[value] = _completed(known[value], read_type(record))
+        records[value] = _without_sizes(record, known[value])
+    for value in vague:
+        known[value] = replace(known[value], dtype=known[value].dtype or value.type.dtype)
+    return Types(known, records)
+
+
+def sample_types(model: Model, types: Types, sample_shapes: Sizes) -> tuple[dict[Value, TensorType], set[Value]]:
+    """A size for every tensor of known dtype and rank, and the values whose size is a guess or is missing."""
+    static = all(value.type.is_static for value in model.graph.inputs) and not sample_shapes
+    sampled = dict(types.known) if static else planning_types(model, sample_shapes, hints=False)
+    unsized = {value for value, type in sampled.items() if type.nbytes is None}
+    for value in unsized:
+        type = _completed(sampled[value], types.known[value])
+        dims = type.shape and tuple(dim if isinstance(dim, int) else GUESSED_DIM for dim in type.shape)
+        sampled[value] = TensorType(type.dtype, dims)
+    return sampled, unsized
+
+
+def _completed(proved: TensorType, other: TensorType) -> TensorType:
+    return TensorType(proved.dtype or other.dtype, other.shape if proved.shape is None else proved.shape)
+
+
+def _without_sizes(record: TypeProto, type: TensorType) -> TypeProto | None:
+    """Of what is not a tensor, only sequences of tensors cross."""
+    if element := record.sequence_type.elem_type.tensor_type.elem_type:
+        return helper.make_sequence_type_proto(helper.make_tensor_type_proto(element, None))
+    if type.dtype is None or type.shape is None:
+        return None
+    return write_type(TensorType(type.dtype, (None,) * len(type.shape)))
+
+
+def _inferred_by_onnx(model: Model, values: list[Value]) -> dict[str, TypeProto]:
+    proto = write_model(copy_model(model), list(model.payloads))
+    graph = proto.graph
+    opaque = [
+        value
+        for value in values
+        if value.producer and not schema_of(value.producer, model) and not model.function_of(value.producer)
+    ]
+    _forget_sizes(graph, {value.name for value in opaque})
+    _make_inputs_of_large_weights(proto)
+    graph.value_info.extend(_inferred_by_runtime(proto, [value.name for value in opaque if value.source is None]))
+    try:
+        graph = shape_inference.infer_shapes(proto, data_prop=True).graph
+    except (shape_inference.InferenceError, checker.ValidationError, RuntimeError, ValueError):
+        graph = proto.graph
+    return {info.name: info.type for info in (*graph.value_info, *graph.output) if info.type.ByteSize()}
+
+
+def _forget_sizes(graph: GraphProto, kept: set[str]) -> None:
+    """An annotation may be stale, and a wrong size can lead to a wrong rank."""
+    for info in (*graph.value_info, *graph.output):
+        for dim in () if info.name in kept else info.type.tensor_type.shape.dim:
+            dim.Clear()
+    for attribute in (attribute for node in graph.node for attribute in node.attribute):
+        for _, body in bodies(attribute):
+            _forget_sizes(body, kept)
+
+
+def _make_inputs_of_large_weights(proto: ModelProto) -> None:
+    """Their bytes are still in their files, and no type depends on them."""
+    graph = proto.graph
+    large = {tensor.name: tensor for tensor in graph.initializer if token_index(tensor.raw_data) is not None}
+    for node in graph.node:
+        if node.op_type == "Constant" and node.attribute and token_index(node.attribute[0].t.raw_data) is not None:
+            large[node.output[0]] = node.attribute[0].t
+    listed = {info.name for info in graph.input}
+    graph.input.extend(
+        helper.make_tensor_value_info(name, tensor.data_type, tensor.dims)
+        for name, tensor in large.items()
+        if name not in listed
+    )
+    nodes = [node for node in graph.node if large.keys().isdisjoint(node.output)]
+    tensors = [tensor for tensor in graph.initializer if tensor.name not in large]
+    del graph.node[:], graph.initializer[:]
+    graph.MergeFrom(GraphProto(node=nodes, initializer=tensors))
+
+
+def _inferred_by_runtime(proto: ModelProto, names: list[str]) -> Iterator[ValueInfoProto]:
+    if not names:
+        return
+    probe = ModelProto()
+    probe.CopyFrom(proto)
+    probe.graph.output.extend(ValueInfoProto(name=name) for name in names)
+    try:
+        outputs = open_session(probe.SerializeToString()).get_outputs()[-len(names) :]
+    except Exception:  # its errors share no base class; most likely the op is not one of its own
+        return
+    for output in outputs:
+        dtype = output.type.removeprefix("tensor(").removesuffix(")")
+        # It gives an unknown rank as a scalar, so we believe neither.
+        if (code := DTYPE_CODES.get(_RUNTIME_DTYPES.get(dtype, dtype))) and output.shape:
+            yield helper.make_tensor_value_info(output.name, code, output.shape)

@@ -1,0 +1,154 @@
+"""The report of a plan: the parts, what crosses between them, and why the cuts are there."""
+
+from collections import defaultdict
+from collections.abc import Sequence, Set
+from math import fsum
+
+from graphmill.engine.ir import Value
+from graphmill.engine.plan.partition import bounds
+from graphmill.engine.plan.partition.clustering import SEARCH_STEPS, without_islands
+from graphmill.engine.plan.partition.labelling import Labeller
+from graphmill.engine.plan.partition.parts import Part, task_clusters
+from graphmill.engine.plan.partition.pipelining import microseconds_per_byte
+from graphmill.engine.plan.partition.planning import Plan
+from graphmill.engine.plan.partition.problem import Labels
+from graphmill.engine.plan.tasks import tensor_name
+from graphmill.engine.report.partition import Cluster, ClusterEdge, OpSaving, PartitionReport, PathStep, StageBalance
+from graphmill.engine.spec.partition import PartitionSpec
+
+_RANKING_STEPS = 1_000_000
+_FEWEST_OPS_TRIED = 3
+_STEPS_FOR_ONE_SEARCH = 2
+
+
+def explain(plan: Plan, parts: Sequence[Part], spec: PartitionSpec, unsized: Set[Value]) -> PartitionReport:
+    found, problem = plan.unrefined, plan.units.problem
+    edges = _edges(plan)
+    paths = _paths(plan)
+    report = PartitionReport(
+        by=spec.by,
+        clusters=[_cluster(number, part, plan) for number, part in enumerate(parts)],
+        lower_bound=found.lower_bound or len(parts),
+        lower_bound_reason=found.why,
+        forcing_path=paths[0] if paths else [],
+        rival_path=paths[1] if len(paths) > 1 else [],
+        edges=edges,
+        crossing_bytes=sum(edge.bytes for edge in edges),
+        crossing_bytes_unrefined=problem.crossing_bytes(found.clusters),
+        unsized_tensors=len(
+            {v for part in parts for v in part.inputs} & {v for p in parts for v in p.outputs} & unsized
+        ),
+    )
+    if plan.labeller is None:
+        report.stages = _time_stages(report, plan, parts, microseconds_per_byte(spec))
+    else:
+        report.reasons = plan.labeller.reasons(found.labels)
+        report.unsupported_ops = _savings(plan, plan.labeller, [step for path in paths for step in path])
+    return report
+
+
+def _cluster(number: int, part: Part, plan: Plan) -> Cluster:
+    return Cluster(
+        id=number,
+        kind=part.kind.name,
+        nodes=[node.name for node in part.nodes],
+        inputs=list(map(tensor_name, part.inputs)),
+        outputs=list(map(tensor_name, part.outputs)),
+        stream_label=part.kind.stream_label,
+        weight_bytes=plan.units.problem.weight_of(part.units),
+    )
+
+
+def _edges(plan: Plan) -> list[ClusterEdge]:
+    dag, clusters = plan.units.frozen.dag, task_clusters(plan)
+    pairs = {
+        (clusters[predecessor], cluster)
+        for cluster, tasks in zip(clusters, dag.predecessors, strict=True)
+        for predecessor in tasks
+    }
+    edges = {
+        (source, target): ClusterEdge(source=source, target=target, tensors=[], bytes=0)
+        for source, target in sorted(pairs)
+        if source != target
+    }
+    for tensor in dag.tensors:
+        if tensor.producer is not None:
+            source = clusters[tensor.producer]
+            for target in {clusters[reader] for reader in tensor.readers} - {source}:
+                edge = edges[source, target]
+                edge.tensors.append(tensor.name)
+                if tensor.bytes:
+                    edge.bytes += tensor.bytes
+    return list(edges.values())
+
+
+def _paths(plan: Plan) -> list[list[PathStep]]:
+    """A longest path and, where it alone does not account for the bound, one that starts with another kind."""
+    found, units = plan.unrefined, plan.units
+    longest, kinds, nodes = max(found.tails, default=0), found.labels.kinds, units.frozen.nodes
+    starts: dict[int, int] = {}
+    for unit, tail in enumerate(found.tails):
+        if tail == longest:
+            starts.setdefault(kinds[unit], unit)
+    members = units.problem.members
+    return [
+        [
+            PathStep(
+                kind=plan.kinds[kinds[first]].name,
+                first=nodes[members[first][0]].name,
+                last=nodes[members[last][-1]].name,
+                op=nodes[members[first][0]].op,
+                cluster=plan.clusters[first],
+            )
+            for first, last in bounds.forcing_path(units.problem, kinds, found.tails, start)
+        ]
+        for start in list(starts.values())[:2]
+    ]
+
+
+def _savings(plan: Plan, labeller: Labeller, steps: Sequence[PathStep]) -> list[OpSaving]:
+    """Plans again for each op. On a large graph, only for those that the forcing paths meet most."""
+    problem, wanting = plan.units.problem, labeller.wanting_one_op()
+    met: dict[str, int] = defaultdict(int)
+    for step in steps:
+        met[step.op] += 1
+    ops = sorted(wanting, key=lambda op: (-met[op.rpartition(".")[2]], -len(wanting[op]), op))
+    tried = [op for op in ops if wanting[op]][: max(_RANKING_STEPS // (problem.size or 1), _FEWEST_OPS_TRIED)]
+    now = max(plan.clusters, default=-1) + 1
+    steps_each = SEARCH_STEPS // max(len(tried), 1)
+    if steps_each < _STEPS_FOR_ONE_SEARCH * problem.size and tried:  # compare like with like, without a search
+        steps_each = 0
+        now = _count(plan, labeller, labeller.labels, 0)
+    saved: dict[str, int] = {op: 0 for op in ops if not wanting[op]}
+    for op in tried:
+        saved[op] = now - _count(plan, labeller, labeller.with_first_engine(wanting[op]), steps_each)
+    savings = [
+        OpSaving(op=op, nodes=sum(len(problem.members[unit]) for unit in wanting[op]), parts_saved=saved.get(op))
+        for op in ops
+    ]
+    return sorted(savings, key=lambda saving: (saving.parts_saved is None, -(saving.parts_saved or 0), -saving.nodes))
+
+
+def _count(plan: Plan, labeller: Labeller, labels: Labels, steps: int) -> int:
+    problem = plan.units.problem
+    if len(set(labels.kinds)) > 2 or labels.caps or problem.apart or labeller.min_nodes > 1:
+        return without_islands(problem, labels, labeller.min_nodes_for(labels), labeller.fallback, steps).count
+    tails = bounds.tails(problem, labels.kinds)
+    longest = max(tails)
+    return longest + len({kind for kind, tail in zip(labels.kinds, tails, strict=True) if tail == longest}) - 1
+
+
+def _time_stages(report: PartitionReport, plan: Plan, parts: Sequence[Part], us_per_byte: float) -> StageBalance:
+    """A tensor is sent once, and received once by each stage that reads it."""
+    stages, moved = plan.unrefined.labels.kinds, [0] * len(parts)
+    for size, pins in plan.units.problem.flows:
+        touched = {stages[unit]: plan.clusters[unit] for unit in reversed(pins)}
+        for number in touched.values() if len(touched) > 1 else ():
+            moved[number] += size
+    totals: dict[str, float] = defaultdict(float)
+    for cluster, part, size in zip(report.clusters, parts, moved, strict=True):
+        cluster.compute_us, cluster.transfer_us = fsum(plan.costs[unit] for unit in part.units), size * us_per_byte
+        totals[cluster.kind] += cluster.compute_us + cluster.transfer_us
+    return StageBalance(
+        slowest_us=max(totals.values()), lower_bound_us=max(fsum(plan.costs) / len(totals), *plan.costs)
+    )

@@ -1,0 +1,111 @@
+"""Builds the ONNX results: a standalone model for each part, and one that calls them as local functions."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from onnx import ModelProto, TypeProto, ValueInfoProto
+
+from graphmill.engine.formats.onnx.framing import LARGE_BYTES
+from graphmill.engine.formats.onnx.types import read_type
+from graphmill.engine.formats.onnx.writer import write_function
+from graphmill.engine.ir import Graph, Model, Node, Value
+from graphmill.engine.ir.copying import ValueMap, copy_nodes, copy_value
+from graphmill.engine.ir.model import body_records, called_functions
+from graphmill.engine.ir.naming import Names
+from graphmill.engine.plan.partition.boundaries import Types
+from graphmill.engine.plan.partition.parts import Part
+
+DOMAIN = "graphmill.parts"
+_IR_WITH_FUNCTIONS = 8
+_IR_WITH_PLAIN_CONSTANTS = 4
+"""Before it, every initializer is listed as an input too."""
+_MODEL_FIELDS = ("producer_name", "producer_version", "domain", "model_version")
+
+
+def standalone_model(model: Model, part: Part, number: int, types: Types) -> Model:
+    """With only the weights, functions and opsets that it needs."""
+    graph, mapping = Graph(f"part_{number:03}"), ValueMap()
+    for value in part.inputs:
+        mapping[value] = graph.add_input(copy_value(value) if value.producer is None else _typed(value, types))
+    _copy_into(graph, part.constants, part.nodes, mapping)
+    graph.set_outputs([mapping[value] for value in part.outputs], [_typed(value, types) for value in part.outputs])
+    source = ModelProto(**{name: getattr(model.source, name) for name in _MODEL_FIELDS if model.source is not None})
+    return replace(_with_graph(model, graph), ir_version=max(model.ir_version, _IR_WITH_PLAIN_CONSTANTS), source=source)
+
+
+def calling_model(model: Model, parts: Sequence[Part], types: Types) -> Model:
+    """The root holds one call for each part. It keeps the weights and passes them in, so that none is stored twice."""
+    result = replace(
+        model,
+        graph=Graph(model.graph.name),
+        opsets={**model.opsets, DOMAIN: 1},
+        ir_version=max(model.ir_version, _IR_WITH_FUNCTIONS),
+        functions=dict(model.functions),
+        payloads=list(model.payloads),
+    )
+    root, names = result.graph, Names(name for _, name, _ in model.functions)
+    root.source = model.graph.source
+    mapping = {value: root.add_input(copy_value(value)) for value in model.graph.inputs}
+    for value in model.graph.values():
+        if value.home is not None and value not in mapping:
+            mapping[value] = root.add_constant(copy_value(value))
+        elif _is_constant_node(value) and (_is_large(value) or (value.is_output and value.const is not None)):
+            mapping[value] = root.add_constant(Value(value.name, value.type, value.const))
+    for number, part in enumerate(parts):
+        if part.nodes:
+            part.call = names.fresh(f"part_{number:03}")
+            _add_call(result, part, mapping, types)
+    unmade = [value for value in dict.fromkeys(model.graph.outputs) if value not in mapping]
+    _copy_into(root, unmade, [], mapping)
+    root.set_outputs([mapping[value] for value in model.graph.outputs], list(map(copy_value, model.graph.output_slots)))
+    return result
+
+
+def _add_call(result: Model, part: Part, outer: ValueMap, types: Types) -> None:
+    body, inner, members = Graph(part.call), ValueMap(), set(part.nodes)
+    read = {value for node in part.nodes for value in node.reads()}
+    passed = [value for value in (*part.inputs, *part.constants) if value in outer and value in read]
+    made = [value for value in part.outputs if value.producer in members]
+    made = made or [value for value in part.nodes[-1].outputs if value.name]
+    inner.update((value, body.add_input(Value(value.name))) for value in passed)
+    _copy_into(body, [value for value in part.constants if value not in outer and value in read], part.nodes, inner)
+    body.set_outputs([inner[value] for value in made])
+    function = write_function(_with_graph(result, body), DOMAIN, part.call)
+    result.functions[DOMAIN, part.call, ""] = function
+    outer.update((value, _typed(value, types)) for value in made)
+    result.graph.add(
+        Node(part.call, part.call, map(outer.__getitem__, passed), map(outer.__getitem__, made), {}, DOMAIN)
+    )
+
+
+def _copy_into(graph: Graph, constants: Sequence[Value], nodes: Iterable[Node], mapping: ValueMap) -> None:
+    mapping.update((value, graph.add_constant(copy_value(value))) for value in constants if value.producer is None)
+    for twin in copy_nodes([*(value.producer for value in constants if value.producer), *nodes], mapping):
+        graph.add(twin)
+
+
+def _with_graph(model: Model, graph: Graph) -> Model:
+    """Keeps the standard opset even where no op needs it, since runtimes expect one."""
+    functions = {key: model.functions[key] for key in called_functions(model, graph.all_nodes())}
+    domains = {"", *(node.domain for node in graph.all_nodes())}
+    domains.update(key[0] for function in functions.values() for key, _ in body_records(function))
+    opsets = {domain: version for domain, version in model.opsets.items() if domain in domains}
+    return replace(model, graph=graph, functions=functions, opsets=opsets)
+
+
+def _typed(value: Value, types: Types) -> Value:
+    """A detached value with the type that it has on a boundary. A graph's input or output may have only its own."""
+    record = types.on_boundary(value)
+    if record is None or not record.ByteSize():
+        record = TypeProto() if value.source is None else value.source.type
+    twin = Value(value.name, read_type(record))
+    twin.source = ValueInfoProto(type=record)
+    return twin
+
+
+def _is_constant_node(value: Value) -> bool:
+    return value.produced_by("Constant") is not None
+
+
+def _is_large(value: Value) -> bool:
+    return value.const is not None and value.const.nbytes >= LARGE_BYTES

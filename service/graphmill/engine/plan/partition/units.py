@@ -1,0 +1,125 @@
+"""From a graph to a planning problem: its tasks, their weights, and where it cannot be cut."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from graphmill.engine.errors import InvalidSpecError
+from graphmill.engine.formats.onnx.tensors import declared_bytes
+from graphmill.engine.ir import ONNX, Model, Node, TensorType, Value
+from graphmill.engine.ir.model import FunctionKey, body_records, called_functions
+from graphmill.engine.ops import stateful as ops
+from graphmill.engine.ops.effects import is_task
+from graphmill.engine.plan.partition.boundaries import Types
+from graphmill.engine.plan.partition.problem import Problem, contract
+from graphmill.engine.plan.tasks import FrozenGraph, freeze
+
+_NAMES_SHOWN = 5
+
+
+@dataclass(frozen=True)
+class Units:
+    frozen: FrozenGraph
+    problem: Problem
+    bonds: dict[int, str]
+    """For each unit of several tasks, why they cannot be parted."""
+
+    def nodes(self, unit: int) -> list[Node]:
+        return [self.frozen.nodes[task] for task in self.problem.members[unit]]
+
+    def conflict(self, unit: int, trouble: str) -> InvalidSpecError:
+        names = [repr(node.name) for node in self.nodes(unit)]
+        listed = ", ".join(names[:_NAMES_SHOWN]) + ", ..." * (len(names) > _NAMES_SHOWN)
+        return InvalidSpecError(f"partition: nodes {listed} must share a part, as {self.bonds[unit]}, but {trouble}")
+
+
+def find_units(model: Model, types: Types, sizes: Mapping[Value, TensorType]) -> Units:
+    frozen = freeze(model.graph, sizes)
+    dag = frozen.dag
+    weights = list(_weights(model, frozen))
+    held: dict[int, list[int]] = {}
+    for number, (_, tasks) in enumerate(weights):
+        for task in tasks:
+            held.setdefault(task, []).append(number)
+    problem = Problem(
+        dag.predecessors,
+        dag.successors,
+        [(task,) for task in range(len(dag))],
+        [(t.bytes or 0, (t.producer, *t.readers)) for t in dag.tensors if t.producer is not None and t.readers],
+        held,
+        [size for size, _ in weights],
+        _kept_apart(model, frozen),
+    )
+    bonds = _untyped_edges(frozen, types) if model.dialect == ONNX else _conditional_edges(frozen)
+    if not bonds:
+        return Units(frozen, problem, {})
+    problem = contract(problem, bonds)
+    unit_of = {task: unit for unit, tasks in enumerate(problem.members) for task in tasks}
+    units = Units(frozen, problem, {unit_of[task]: why for (task, _), why in reversed(bonds.items())})
+    for unit, predecessors in problem.apart.items():
+        if unit in predecessors:
+            raise units.conflict(unit, "a path between them leads through a variable, which stays in the root")
+    return units
+
+
+def _untyped_edges(frozen: FrozenGraph, types: Types) -> dict[tuple[int, int], str]:
+    return {
+        (tensor.producer, reader): f"{tensor.name!r} has no known dtype and rank (the model could declare them)"
+        for tensor, value in (zip(frozen.dag.tensors, frozen.values, strict=True) if types.records else ())
+        if tensor.producer is not None and not types.can_cross(value)
+        for reader in tensor.readers
+    }
+
+
+def _conditional_edges(frozen: FrozenGraph) -> dict[tuple[int, int], str]:
+    """From a Switch to its Merge an edge may be dead, and a call with a dead input would not run at all."""
+    if not any(node.op in ops.SWITCHES for node in frozen.nodes):
+        return {}
+    inside: list[tuple[int, str]] = []
+    """For each task's outputs, how many branches deep they are, and the outermost Switch."""
+    for node, predecessors in zip(frozen.nodes, frozen.dag.predecessors, strict=True):
+        depth, switch = max((inside[predecessor] for predecessor in predecessors), default=(0, ""))
+        change = (node.op in ops.SWITCHES) - (node.op in ops.MERGES)
+        inside.append((max(depth + change, 0), switch if depth else node.name))
+    return {
+        (task, successor): f"they are in the branches of {switch!r}"
+        for task, (depth, switch) in enumerate(inside)
+        for successor in (frozen.dag.successors[task] if depth else ())
+    }
+
+
+def _weights(model: Model, frozen: FrozenGraph) -> Iterator[tuple[int, tuple[int, ...]]]:
+    """The bytes of each stored tensor, variable, subgraph and function, with the tasks that need it."""
+    for tensor, value in zip(frozen.dag.tensors, frozen.values, strict=True):
+        if tensor.kind != "computed" and tensor.readers and (stored := value.const or value.default):
+            yield stored.nbytes, tensor.readers
+        elif tensor.kind in ("constant", "variable") and tensor.readers:
+            yield tensor.bytes or 0, tensor.readers
+    callers: dict[FunctionKey, list[int]] = {}
+    for task, node in enumerate(frozen.nodes):
+        if node.subgraphs:
+            values = (value for body in node.subgraphs.values() for graph in body.graphs() for value in graph.values())
+            yield sum(stored.nbytes for value in values if (stored := value.const or value.default)), (task,)
+        for key in called_functions(model, (node, *node.nested_nodes())) if model.functions else ():
+            callers.setdefault(key, []).append(task)
+    for key, tasks in callers.items():
+        attributes = (attribute for _, record in body_records(model.functions[key]) for attribute in record.attribute)
+        yield sum(declared_bytes(a.t, a.name) for a in attributes if a.HasField("t")), tuple(tasks)
+
+
+def _kept_apart(model: Model, frozen: FrozenGraph) -> dict[int, frozenset[int]]:
+    """A variable or an input stays in the root, so a path through one has to leave its part."""
+    passed = [node for node in model.graph.nodes if (node.inputs or node.control_predecessors) and not is_task(node)]
+    tasks = {node: task for task, node in enumerate(frozen.nodes)} if passed else {}
+    before: dict[Node, set[int]] = {}
+    outside: dict[Node, set[int]] = {}
+    apart: dict[int, set[int]] = {}
+    for node in passed:
+        predecessors = node.predecessors()
+        before[node] = {tasks[n] for n in predecessors if n in tasks}.union(*(before.get(n, ()) for n in predecessors))
+        outside[node] = (
+            set().union(*(outside.get(n, ()) for n in predecessors)) if node.op in ops.CONSTANTS else before[node]
+        )
+        for successor in node.successors():
+            if successor in tasks and outside[node]:
+                apart.setdefault(tasks[successor], set()).update(outside[node])
+    return {task: frozenset(predecessors) for task, predecessors in apart.items()}

@@ -1,0 +1,117 @@
+"""Plans as report rows."""
+
+from collections import Counter
+
+from graphmill.engine.cost.pricing import Prices
+from graphmill.engine.ir import Graph, Model, Value
+from graphmill.engine.ops.effects import is_task
+from graphmill.engine.plan.memory.planner import MemoryPlan
+from graphmill.engine.plan.streams.planner import GraphPlan, StreamPlan
+from graphmill.engine.plan.streams.problem import critical_path
+from graphmill.engine.plan.tasks import tensor_name
+from graphmill.engine.report.schedule import (
+    Assignment,
+    Buffer,
+    Event,
+    MemoryReport,
+    StreamsReport,
+    StreamSummary,
+    UnplacedTensor,
+)
+from graphmill.engine.spec.schedule import StreamsSpec
+
+
+def graph_paths(root: Graph) -> dict[Graph | None, str]:
+    paths: dict[Graph | None, str] = {root: ""}
+    for owner in root.all_nodes():
+        for key, body in owner.subgraphs.items():
+            paths[body] = f"{paths[owner.graph]}/{owner.name}/{key}" if paths[owner.graph] else f"{owner.name}/{key}"
+    return paths
+
+
+def streams_report(model: Model, plan: StreamPlan, prices: Prices, spec: StreamsSpec) -> StreamsReport:
+    root, paths = plan.graphs[model.graph], graph_paths(model.graph)
+    assignments = [row for graph, part in plan.graphs.items() for row in _assignments(part, paths[graph])]
+    waits = [
+        (part.frozen.dag.names[recorded], part.frozen.dag.names[waiter], paths[graph])
+        for graph, part in plan.graphs.items()
+        for recorded, waiter in part.events
+    ]
+    tasks = Counter(row.stream for row in assignments)
+    return StreamsReport(
+        strategy=spec.strategy,
+        sync_us=spec.sync_us,
+        makespan_us=root.timing.makespan,
+        serial_us=sum(prices.costs.micros[node] for node in root.frozen.nodes),
+        lower_bound_us=root.lower_bound,
+        critical_path=[root.frozen.dag.names[task] for task in critical_path(root.frozen.dag, root.costs)],
+        costs=prices.report,
+        notes=_stream_notes(plan, spec),
+        streams=[StreamSummary(id=id, tasks=tasks[id], **group._asdict()) for id, group in enumerate(plan.groups)],
+        assignments=assignments,
+        events=[
+            Event(id=id, record_after=recorded, wait_before=waiter, graph=path)
+            for id, (recorded, waiter, path) in enumerate(waits)
+        ],
+    )
+
+
+def memory_report(model: Model, plan: MemoryPlan, alignment: int, streams: StreamPlan | None) -> MemoryReport:
+    paths, last_step = graph_paths(model.graph), sum(map(is_task, model.graph.nodes)) - 1
+    root = None if streams is None else streams.graphs[model.graph]
+
+    def identity(value: Value) -> dict[str, str]:
+        assert value.producer is not None
+        return {"tensor": tensor_name(value), "producer": value.producer.name, "graph": paths[value.graph]}
+
+    buffers = []
+    for placed in sorted(plan.placements, key=lambda placed: placed.first):
+        start = end = None
+        if root is not None:
+            timing, order = root.timing, root.schedule.order
+            start = timing.starts[order[placed.first]]
+            end = timing.makespan if placed.uses is None else max(timing.ends[order[s]] for s in placed.uses.values())
+        buffers.append(
+            Buffer(
+                offset=placed.offset,
+                bytes=placed.bytes,
+                first_step=placed.first,
+                last_step=last_step if placed.uses is None else max(placed.uses.values()),
+                start_us=start,
+                end_us=end,
+                reuses=None if placed.reuses is None else tensor_name(placed.reuses),
+                **identity(placed.value),
+            )
+        )
+    return MemoryReport(
+        arena_bytes=plan.size,
+        lower_bound_bytes=plan.lower_bound,
+        total_bytes=sum(buffer.bytes + -buffer.bytes % alignment for buffer in buffers),
+        alignment=alignment,
+        buffers=buffers,
+        unknown_size=[UnplacedTensor(**identity(value)) for value in plan.unknown_size],
+        in_variables=[UnplacedTensor(**identity(value), variable=name) for value, name in plan.in_variables.items()],
+    )
+
+
+def _assignments(part: GraphPlan, path: str) -> list[Assignment]:
+    positions: Counter[int] = Counter()
+    rows = []
+    for task in part.schedule.order:
+        name, stream = part.frozen.dag.names[task], part.schedule.streams[task]
+        start, end = part.timing.starts[task], part.timing.ends[task]
+        rows.append(
+            Assignment(node=name, stream=stream, position=positions[stream], start_us=start, end_us=end, graph=path)
+        )
+        positions[stream] += 1
+    return rows
+
+
+def _stream_notes(plan: StreamPlan, spec: StreamsSpec) -> list[str]:
+    notes = []
+    most = max(Counter(group.engine for group in plan.groups).values(), default=0)
+    if spec.strategy != "concurrency" and most > spec.count:
+        notes.append(f"{most} streams are used where count is {spec.count}, because labels or max_tasks need them")
+    engines = Counter(group.label for group in dict.fromkeys(plan.groups) if group.label is not None)
+    notes += [f"label {label!r} has a stream on each of its {n} engines" for label, n in engines.items() if n > 1]
+    return notes

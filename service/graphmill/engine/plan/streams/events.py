@@ -1,0 +1,57 @@
+"""The waits that a schedule needs: dependencies between streams that nothing else implies."""
+
+from graphmill.engine.dag.reduction import transitive_reduction
+from graphmill.engine.plan.streams.problem import Schedule
+from graphmill.engine.plan.tasks import Dag
+
+_WIDEST_CLOCK = 64
+
+
+def needed_events(dag: Dag, schedule: Schedule) -> list[tuple[int, int]]:
+    """Pairs of the task to record after and the task that waits, in launch order."""
+    order = schedule.order
+    steps = [0] * len(dag)
+    for step, task in enumerate(order):
+        steps[task] = step
+    streams = [schedule.streams[task] for task in order]
+    predecessors = [sorted(steps[predecessor] for predecessor in dag.predecessors[task]) for task in order]
+    find = _by_clocks if max(streams, default=0) < _WIDEST_CLOCK else _by_reduction
+    return [
+        (order[predecessor], order[step])
+        for predecessor, step in sorted(find(predecessors, streams), key=lambda pair: pair[::-1])
+    ]
+
+
+def _by_clocks(predecessors: list[list[int]], streams: list[int]) -> list[tuple[int, int]]:
+    """A task's vector clock holds, for each other stream, the last step there that is known to have finished."""
+    width = max(streams, default=0) + 1
+    latest = [[-1] * width] * width
+    clocks: list[list[int]] = []
+    events = []
+    for step, stream in enumerate(streams):
+        clock = latest[stream]
+        for predecessor in reversed(predecessors[step]):  # only a later predecessor can imply an earlier one
+            source = streams[predecessor]
+            if source != stream and clock[source] < predecessor:
+                events.append((predecessor, step))
+                clock = list(map(max, clock, clocks[predecessor]))
+                clock[source] = predecessor
+        latest[stream] = clock
+        clocks.append(clock)
+    return events
+
+
+def _by_reduction(predecessors: list[list[int]], streams: list[int]) -> list[tuple[int, int]]:
+    """The same events. With a stream for nearly every task, clocks would take quadratic room."""
+    previous: dict[int, int] = {}
+    ordered = []
+    for step, stream in enumerate(streams):
+        ordered.append(sorted({*predecessors[step], previous[stream]}) if stream in previous else predecessors[step])
+        previous[stream] = step
+    kept = transitive_reduction(ordered)
+    return [
+        (predecessor, step)
+        for step, own in enumerate(streams)
+        for predecessor in kept[step]
+        if streams[predecessor] != own
+    ]

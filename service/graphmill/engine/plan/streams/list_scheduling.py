@@ -1,0 +1,108 @@
+"""One pass that gives each task in turn the stream where it does best."""
+
+from bisect import bisect_left
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import inf
+
+from graphmill.engine.plan.streams.problem import Problem
+
+_GAPS_TRIED = 16
+_STREAMS_TRIED = 16
+
+
+@dataclass(frozen=True, slots=True)
+class Draft:
+    """A timed schedule. A backward one is a schedule of the reversed graph, so its times count from the end."""
+
+    streams: list[int]
+    starts: list[float]
+    ends: list[float]
+    makespan: float
+    backward: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Preference:
+    """For each task a stream that it keeps unless another starts it more than `margin` sooner."""
+
+    streams: Sequence[int]
+    margins: Sequence[float]
+
+
+def list_schedule(
+    problem: Problem,
+    order: Sequence[int],
+    *,
+    insert: bool = True,
+    backward: bool = False,
+    prefer: Preference | None = None,
+) -> Draft:
+    """Start each task of a runnable `order` as early as possible. With `insert`, it may fill an earlier gap.
+
+    This is the search's inner loop, so it is kept in one piece.
+    """
+    costs, choices, sync = problem.costs, problem.choices, problem.sync
+    predecessors = problem.dag.successors if backward else problem.dag.predecessors
+    streams, starts, ends = [0] * len(costs), [0.0] * len(costs), [0.0] * len(costs)
+    free = [0.0] * problem.width
+    gap_starts: list[list[float]] = [[] for _ in free]
+    gap_ends: list[list[float]] = [[] for _ in free]
+    for task in order:
+        # Only the stream of the predecessor that ends last can spare the task a wait.
+        last_end = other_end = -inf
+        last_stream = -1
+        for predecessor in predecessors[task]:
+            end = ends[predecessor]
+            if end > last_end:
+                if streams[predecessor] != last_stream:
+                    other_end, last_stream = last_end, streams[predecessor]
+                last_end = end
+            elif end > other_end and streams[predecessor] != last_stream:
+                other_end = end
+        ready_elsewhere = last_end + sync if last_stream >= 0 else 0.0
+        ready_beside = last_end if last_end > other_end + sync else other_end + sync
+
+        cost, candidates = costs[task], choices[task]
+        preferred, margin = (prefer.streams[task], prefer.margins[task]) if prefer else (last_stream, 0.0)
+        best_score = best_start = inf
+        best_stream = best_gap = -1
+        tried = candidates if len(candidates) <= _STREAMS_TRIED else _few(candidates, free, last_stream, preferred)
+        for stream in tried:
+            ready = ready_beside if stream == last_stream else ready_elsewhere
+            start, gap = free[stream], -1
+            if start <= ready:
+                start = ready
+            elif (closes := gap_ends[stream]) and closes[-1] >= ready + cost:
+                opens, first = gap_starts[stream], bisect_left(closes, ready + cost)
+                for index in range(first, min(first + _GAPS_TRIED, len(closes))):
+                    if opens[index] + cost <= closes[index]:
+                        start, gap = opens[index] if opens[index] > ready else ready, index
+                        break
+            if stream == preferred and start - margin <= best_score:
+                best_score, best_start, best_stream, best_gap = start - margin, start, stream, gap
+            elif start < best_score:
+                best_score, best_start, best_stream, best_gap = start, start, stream, gap
+
+        streams[task], starts[task] = best_stream, best_start
+        ends[task] = end = best_start + cost
+        if best_gap >= 0:
+            _fill(gap_starts[best_stream], gap_ends[best_stream], best_gap, best_start, end)
+            continue
+        if insert and best_start > free[best_stream]:
+            gap_starts[best_stream].append(free[best_stream])
+            gap_ends[best_stream].append(best_start)
+        free[best_stream] = end
+    return Draft(streams, starts, ends, max(free, default=0.0), backward)
+
+
+def _few(candidates: range, free: list[float], *named: int) -> list[int]:
+    """Of very many streams, only the one that is free first and those with a reason are worth trying."""
+    first_free = free.index(min(free[candidates.start : candidates.stop]), candidates.start)
+    return [first_free, *(stream for stream in named if stream in candidates)]
+
+
+def _fill(opens: list[float], closes: list[float], gap: int, start: float, end: float) -> None:
+    rest = [(left, right) for left, right in ((opens[gap], start), (end, closes[gap])) if left < right]
+    opens[gap : gap + 1] = [left for left, _ in rest]
+    closes[gap : gap + 1] = [right for _, right in rest]

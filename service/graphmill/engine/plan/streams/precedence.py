@@ -1,0 +1,64 @@
+"""What a schedule guarantees about order. Two tasks on different streams may overlap unless events say otherwise."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+_MAX_CLOCK_CELLS = 2**24
+
+Uses = dict[int, int]
+"""For each stream that touches a buffer, the last step at which it does."""
+
+
+class Precedence:
+    """Steps number the tasks in launch order. A step's clock holds, for each stream, the first step that follows it.
+
+    Past a limit on their size, clocks leave out the least used streams, which then reuse only their own buffers.
+    """
+
+    def __init__(self, streams: Sequence[int], events: Iterable[tuple[int, int]] = ()) -> None:
+        self.streams = streams
+        self.never = len(streams)
+        """A step after all others."""
+        tasks = Counter(streams)
+        self.is_serial = len(tasks) <= 1
+        clocked = [] if self.is_serial else tasks.most_common(max(1, _MAX_CLOCK_CELLS // self.never))
+        self._columns = {stream: column for column, (stream, _) in enumerate(clocked)}
+        self._clocks = np.full((self.never, len(clocked) + 1), self.never, np.int32)
+        if clocked:
+            self._wind(events)
+
+    def first_after(self, uses: Uses, stream: int) -> int:
+        """The step from which all tasks on `stream` follow every one of the uses."""
+        column = self._columns.get(stream, -1)
+        after = (step + 1 if user == stream else self._clocks.item(step, column) for user, step in uses.items())
+        return max(after, default=0)
+
+    def follows(self, uses: Sequence[Uses | None], steps: Sequence[int]) -> NDArray[np.bool_]:
+        """Whether each step (a column) follows every one of each set of uses (a row). None never ends."""
+        at, on = np.array(steps), np.array([self.streams[step] for step in steps])
+        columns = np.array([self._columns.get(stream, -1) for stream in on.tolist()])
+        table = np.zeros((len(uses), len(steps)), bool)
+        for row, used in zip(table, uses, strict=True):
+            if used is not None and self._columns:
+                np.greater_equal(at, self._clocks[list(used.values())].max(axis=0)[columns], out=row)
+            if used is not None and len(used) == 1:
+                ((stream, step),) = used.items()
+                row |= (on == stream) & (at > step)
+        return table
+
+    def _wind(self, events: Iterable[tuple[int, int]]) -> None:
+        waiting: dict[int, list[int]] = {}
+        for recorded, waiter in events:
+            waiting.setdefault(recorded, []).append(waiter)
+        next_on: dict[int, int] = {}
+        for step in reversed(range(self.never)):
+            stream, clock = self.streams[step], self._clocks[step]
+            for successor in [*waiting.get(step, ()), *([next_on[stream]] if stream in next_on else [])]:
+                np.minimum(clock, self._clocks[successor], out=clock)
+                column = self._columns.get(self.streams[successor])
+                if column is not None and successor < clock[column]:
+                    clock[column] = successor
+            next_on[stream] = step

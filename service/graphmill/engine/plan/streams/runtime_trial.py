@@ -1,0 +1,70 @@
+"""Runs the result under its `ort_streams.json`.
+
+On several streams ONNX Runtime can give one buffer to two live tensors, and so wrong outputs. The trial has a process
+of its own, since the runtime then also prints to standard output, and may hang or crash.
+"""
+
+import json
+import pickle
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+
+from graphmill.engine.runtime.compare import gaps
+from graphmill.engine.runtime.runner import RunError, Runner, Values
+from graphmill.engine.runtime.sessions import session_options
+from graphmill.engine.spec.verify import VerifySpec
+
+_FEEDS, _REPEATS = 2, 2
+_AGREES, _DIFFERS = 0, 3
+
+
+class UntriedError(Exception):
+    """The trial says nothing about the file."""
+
+
+def stream_options(file: Path, threads: int = 0) -> Any:
+    """The runtime honours the file only in parallel mode, with more inter-op threads than streams."""
+    import onnxruntime
+
+    options = session_options(threads)
+    options.execution_mode = onnxruntime.ExecutionMode.ORT_PARALLEL
+    options.inter_op_num_threads = len(json.loads(file.read_bytes())["streams"]) + 1
+    options.add_session_config_entry("session.inter_op.allow_spinning", "0")
+    options.add_session_config_entry("session.node_partition_config_file", str(file))
+    return options
+
+
+def fault_under(file: Path, model: Path, feeds: list[Values], spec: VerifySpec, scratch: Path) -> str | None:
+    """What goes wrong with the file that does not without it."""
+    (order := scratch / "trial.pickle").write_bytes(pickle.dumps((file, model, feeds[:_FEEDS], spec)))
+    command = [sys.executable, "-P", "-m", __name__, str(order)]
+    try:
+        done = subprocess.run(command, capture_output=True, timeout=60 + (1 + _REPEATS) * _FEEDS * spec.run_seconds)
+    except subprocess.TimeoutExpired:
+        return "it does not finish"
+    said = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+    if done.returncode < 0:
+        return f"it ends with signal {-done.returncode}"
+    if done.returncode not in (_AGREES, _DIFFERS):
+        raise UntriedError(said)
+    return said if done.returncode == _DIFFERS else None
+
+
+def _trial(file: Path, model: Path, feeds: list[Values], spec: VerifySpec) -> str | None:
+    expected = list(map(Runner(model, spec.run_seconds, session_options()).run, feeds))
+    try:
+        runner = Runner(model, spec.run_seconds, stream_options(file))
+        for feed, wanted in list(zip(feeds, expected, strict=True)) * _REPEATS:
+            if fault := next((gap.fault for gap in gaps(wanted, runner.run(feed), spec).values() if gap.fault), None):
+                return f"output {fault}"
+    except RunError as error:
+        return str(error)
+    return None
+
+
+if __name__ == "__main__":
+    if (found := _trial(*pickle.loads(Path(sys.argv[1]).read_bytes()))) is not None:
+        print(found, file=sys.stderr)
+    sys.exit(_AGREES if found is None else _DIFFERS)

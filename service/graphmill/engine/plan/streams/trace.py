@@ -1,0 +1,46 @@
+"""A stream plan in the Trace Event format, which Perfetto opens."""
+
+import json
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from graphmill.engine.ir import Graph, Node
+from graphmill.engine.plan.reporting import graph_paths
+from graphmill.engine.plan.streams.planner import StreamPlan
+
+_EVENTS_AT_ONCE = 1000
+
+
+def write_trace(root: Graph, plan: StreamPlan, path: Path) -> None:
+    """A track for each stream and an arrow for each event. A subgraph is a process that starts with its owner."""
+    events, separator = _events(root, plan), ""
+    with path.open("w", encoding="utf-8") as file:
+        file.write('{"otherData":{"timing":"simulated"},"traceEvents":[')
+        while batch := list(islice(events, _EVENTS_AT_ONCE)):
+            file.write(separator + json.dumps(batch, separators=(",", ":"))[1:-1])
+            separator = ",\n"
+        file.write("]}\n")
+
+
+def _events(root: Graph, plan: StreamPlan) -> Iterator[dict[str, Any]]:
+    paths, event_id = graph_paths(root), 0
+    owners: dict[Node | None, float] = {None: 0.0}
+    for process, (graph, part) in enumerate(plan.graphs.items(), 1):
+        streams, origin = part.schedule.streams, owners[graph.parent]
+        starts = [origin + start for start in part.timing.starts]
+        yield {"ph": "M", "name": "process_name", "pid": process, "args": {"name": paths[graph] or "simulated plan"}}
+        for stream in sorted(set(streams)):
+            name = " ".join([f"stream {stream}", *filter(None, plan.groups[stream])])
+            yield {"ph": "M", "name": "thread_name", "pid": process, "tid": stream + 1, "args": {"name": name}}
+        for task in part.schedule.order:
+            node, where = part.frozen.nodes[task], {"pid": process, "tid": streams[task] + 1, "ts": starts[task]}
+            yield {"ph": "X", "name": node.name, "cat": node.op, **where, "dur": part.costs[task]}
+            if node.subgraphs:
+                owners[node] = starts[task]
+        for event in part.events:
+            for phase, task in zip("sf", event, strict=True):  # an arrow's end binds to the slice that encloses it
+                where = {"pid": process, "tid": streams[task] + 1, "ts": starts[task] + part.costs[task] / 2}
+                yield {"ph": phase, "name": "wait", "cat": "event", "id": event_id, "bp": "e", **where}
+            event_id += 1

@@ -1,0 +1,145 @@
+"""A graph's tasks, frozen into integers for the planners."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from graphmill.engine.errors import InvalidGraphError, LimitExceededError
+from graphmill.engine.ir import Graph, Node, TensorType, Value
+from graphmill.engine.ir.sorting import stable
+from graphmill.engine.ops.effects import is_task
+
+MAX_INHERITED_EDGES = 5_000_000
+"""A taskless node orders each task before it ahead of each task after it, so these edges can be quadratic."""
+
+Edges = tuple[tuple[int, ...], ...]
+TensorKind = Literal["computed", "input", "constant", "variable"]
+
+
+class DagTensor(NamedTuple):
+    """A value that the graph defines, or captures from outside. Captured ones count as inputs."""
+
+    name: str
+    kind: TensorKind
+    bytes: int | None
+    producer: int | None
+    """The task that computes it."""
+    readers: tuple[int, ...]
+    """Tasks that read it, themselves or in their subgraphs, in rising order."""
+    is_output: bool
+    """Whether it must outlive the graph, as must what a node reads that launches no task."""
+
+
+@dataclass(frozen=True, slots=True)
+class Dag:
+    """Tasks are numbered in a runnable order, so every edge goes from a lower number to a higher one."""
+
+    names: tuple[str, ...]
+    predecessors: Edges
+    """By data, capture or control edge, directly or through taskless nodes, in rising order."""
+    successors: Edges
+    tensors: tuple[DagTensor, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    @staticmethod
+    def of(
+        predecessors: Sequence[Iterable[int]], names: Sequence[str] = (), tensors: Sequence[DagTensor] = ()
+    ) -> "Dag":
+        leaders = tuple(tuple(sorted(set(tasks))) for tasks in predecessors)
+        followers: list[list[int]] = [[] for _ in leaders]
+        for task, tasks in enumerate(leaders):
+            for leader in tasks:
+                followers[leader].append(task)
+        return Dag(tuple(names or map(str, range(len(leaders)))), leaders, tuple(map(tuple, followers)), tuple(tensors))
+
+
+@dataclass(frozen=True, slots=True)
+class FrozenGraph:
+    """A DAG, and the way back from its numbers to the graph."""
+
+    dag: Dag
+    nodes: tuple[Node, ...]
+    """The node of each task."""
+    values: tuple[Value, ...]
+    """The value of each of the DAG's tensors."""
+
+
+def freeze(graph: Graph, types: Mapping[Value, TensorType] | None = None) -> FrozenGraph:
+    """One graph, without the insides of its subgraphs. With no `types`, the DAG lists no tensors."""
+    order = graph.nodes
+    try:
+        tasks, predecessors = _task_predecessors(order)
+    except KeyError:  # rarely, a node is stored before one that it needs
+        tasks, predecessors = _task_predecessors(order := stable(graph))
+    tensors = {} if types is None else _tensors(graph, order, tasks, types)
+    dag = Dag.of(predecessors, [node.name for node in tasks], list(tensors.values()))
+    return FrozenGraph(dag, tuple(tasks), tuple(tensors))
+
+
+def tensor_name(value: Value) -> str:
+    """An ONNX tensor goes by its own name, any other by `node:port`."""
+    producer = value.producer
+    return value.name or ("" if producer is None else f"{producer.name}:{value.port}")
+
+
+def _task_predecessors(order: list[Node]) -> tuple[dict[Node, int], list[set[int]]]:
+    tasks: dict[Node, int] = {}
+    found: dict[Node, set[int]] = {}
+    inherited = 0
+    for node in order:
+        leaders: set[int] = set()
+        for leader in node.predecessors():
+            if leader in tasks:
+                leaders.add(tasks[leader])
+                continue
+            leaders |= found[leader]
+            inherited += len(found[leader])
+            if inherited > MAX_INHERITED_EDGES:
+                raise LimitExceededError(
+                    f"orderings through {leader.name!r} and other nodes that launch no task come to more than the "
+                    f"limit of {MAX_INHERITED_EDGES:,} edges: let a task, such as a NoOp, join them"
+                )
+        found[node] = leaders
+        if is_task(node):
+            tasks[node] = len(tasks)
+        elif node.subgraphs:
+            raise InvalidGraphError(f"node {node.name!r} has subgraphs, but a {node.op} launches nothing")
+    return tasks, [found[node] for node in tasks]
+
+
+def _tensors(
+    graph: Graph, order: list[Node], tasks: dict[Node, int], types: Mapping[Value, TensorType]
+) -> dict[Value, DagTensor]:
+    readers: dict[Value, list[int]] = {value: [] for value in (*graph.inputs, *graph.constants)}
+    outputs = set(graph.outputs)
+    for node in order:
+        task = tasks.get(node)
+        for value in node.reads():
+            reading = readers.setdefault(value, [])
+            if task is None:
+                outputs.add(value)
+            elif not reading or reading[-1] != task:
+                reading.append(task)
+        for value in node.outputs:
+            if value.name or value.uses or node.domain:  # else a standard ONNX op's output that was left out
+                readers[value] = []
+    tensors = {}
+    for value, reading in readers.items():
+        producer = None if value.producer is None else tasks.get(value.producer)
+        kind = _kind(value) if producer is None else "computed"
+        size = (value.const or types.get(value, value.type)).nbytes
+        tensors[value] = DagTensor(tensor_name(value), kind, size, producer, tuple(reading), value in outputs)
+    return tensors
+
+
+def _kind(value: Value) -> TensorKind:
+    producer = value.producer
+    if producer is None:
+        return "constant" if value.home is not None and value in value.home.constants else "input"
+    if is_task(producer):
+        return "input"
+    if producer.op in ("Const", "Constant"):
+        return "constant"
+    return "variable" if producer.op in ("Variable", "VariableV2") else "input"

@@ -1,0 +1,1 @@
+"""The machinery that applies rules to a graph."""

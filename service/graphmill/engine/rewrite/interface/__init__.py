@@ -1,0 +1,1 @@
+"""Changes a model's inputs and outputs as the spec asks."""

@@ -1,0 +1,81 @@
+"""Finds the rules: our own, those of installed packages, and those registered in this process."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from difflib import get_close_matches
+from functools import cache
+from importlib import import_module
+from importlib.metadata import entry_points
+from pathlib import Path
+from pkgutil import iter_modules
+from types import ModuleType
+
+from graphmill.engine.errors import InvalidSpecError
+from graphmill.engine.rewrite.rule import Rule
+from graphmill.engine.spec.optimize import OptimizeSpec
+
+ENTRY_POINT_GROUP = "graphmill.rules"
+_registered: list[Rule] = []
+
+
+@dataclass(frozen=True)
+class RuleInfo:
+    name: str
+    description: str
+    ops: tuple[str, ...]
+    dialects: tuple[str, ...]
+
+
+def all_rules() -> list[Rule]:
+    """In the order in which they are tried."""
+    by_name: dict[str, Rule] = {}
+    for found in (*_installed_rules(), *_registered):
+        if by_name.setdefault(found.name, found) is not found:
+            raise ValueError(f"two rules are named {found.name!r}")
+    return sorted(by_name.values(), key=lambda found: found.priority)
+
+
+def list_rules() -> list[RuleInfo]:
+    return [RuleInfo(found.name, found.description, found.ops, found.dialects) for found in all_rules()]
+
+
+def select_rules(spec: OptimizeSpec) -> list[Rule]:
+    rules = all_rules()
+    names = [found.name for found in rules]
+    for field, given in (("skip", spec.skip), ("only", spec.only)):
+        for name in given:
+            if name not in names:
+                hint = "".join(f"; did you mean {match!r}?" for match in get_close_matches(name, names, 1))
+                raise InvalidSpecError(f"optimize.{field}: there is no rule {name!r}{hint}")
+    return [found for found in rules if found.name not in spec.skip and (not spec.only or found.name in spec.only)]
+
+
+@contextmanager
+def register(*rules: Rule) -> Iterator[None]:
+    """Add rules in this process, for the length of a `with` block."""
+    _registered.extend(rules)
+    try:
+        yield
+    finally:
+        for added in rules:
+            _registered.remove(added)
+
+
+@cache
+def _installed_rules() -> list[Rule]:
+    here = Path(__file__).parents[1] / "rules"
+    ours = [
+        import_module(f"graphmill.engine.rules.{family.name}.{module.name}")
+        for family in iter_modules([str(here)])
+        if family.ispkg
+        for module in iter_modules([str(here / family.name)])
+    ]
+    theirs = [entry.load() for entry in sorted(entry_points(group=ENTRY_POINT_GROUP), key=lambda entry: entry.name)]
+    return [found for source in (*ours, *theirs) for found in _rules_in(source)]
+
+
+def _rules_in(source: Rule | ModuleType | Iterable[Rule]) -> list[Rule]:
+    if isinstance(source, ModuleType):
+        return [item for item in vars(source).values() if isinstance(item, Rule)]
+    return [source] if isinstance(source, Rule) else list(source)

@@ -1,0 +1,1 @@
+"""The built-in rules, with a folder for each phase."""

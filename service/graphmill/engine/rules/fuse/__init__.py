@@ -1,0 +1,1 @@
+"""Rules that replace several nodes with one larger op."""

@@ -1,0 +1,111 @@
+"""Checks the request, and brings each graph and local function to the new opset."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from onnx import FunctionProto, defs, helper
+
+from graphmill.engine.errors import InvalidSpecError
+from graphmill.engine.formats.onnx.functions import expand_call
+from graphmill.engine.formats.onnx.reader import standard_domain
+from graphmill.engine.ir import ONNX, Model, Node
+from graphmill.engine.ir.model import FunctionKey, body_records
+from graphmill.engine.ir.sorting import sort_graphs
+from graphmill.engine.rewrite.rewriter import Rewriter
+from graphmill.engine.rewrite.spill import Spill
+from graphmill.engine.rules.opsets.upgrades import NEED_FACTS, Upgrade, changes_between, upgrade
+from graphmill.engine.runtime.kernels import nodes_at_risk, refuse_unrunnable
+from graphmill.engine.shapes import infer_model
+from graphmill.engine.spec import JobSpec
+from graphmill.engine.spec.optimize import OptimizeSpec
+
+OLDEST = 7
+"""Before it broadcasting and many defaults were different, and ONNX Runtime runs none of it."""
+_CAUSE = "raise_opset"
+
+
+def raise_opset(model: Model, target: int) -> None:
+    """Change a model in place, reading no weight. It is refused if it would mean something else or no longer run."""
+    _check_request(model, target)
+    old = model.opset
+    if old in (0, target):
+        return
+    rewrite = Rewriter(model, JobSpec(optimize=OptimizeSpec(size_budget=2**62)), Spill(None))
+    rewrite.rule_name = _CAUSE
+    _raise_functions(model, rewrite, target)
+    changing = [node for node in model.graph.all_nodes() if node.domain == "" and changes_between(node.op, old, target)]
+    if any(node.op in NEED_FACTS for node in changing):
+        infer_model(model)
+    at_risk = nodes_at_risk(model, target)
+    model.opsets[""] = rewrite.opset = target
+    needed = helper.find_min_ir_version_for([helper.make_opsetid("", target)], ignore_unknown=True)
+    model.ir_version = max(model.ir_version, needed)
+    for node in changing:
+        with _editing(rewrite, node):
+            upgrade(Upgrade(node, rewrite, old))
+    sort_graphs(model.graph)
+    refuse_unrunnable(model, at_risk, old)
+
+
+def _check_request(model: Model, target: int) -> None:
+    if model.dialect != ONNX:
+        raise InvalidSpecError(f"optimize.opset: only ONNX models have an opset, and this is a {model.dialect} graph")
+    if target > (newest := defs.onnx_opset_version()):
+        raise InvalidSpecError(f"optimize.opset: there is no opset {target}; the newest is {newest}")
+    if target < model.opset:
+        raise InvalidSpecError(
+            f"optimize.opset: the model has opset {model.opset}, which cannot be lowered to {target}"
+        )
+    if 0 < model.opset < min(OLDEST, target):
+        raise InvalidSpecError(f"optimize.opset: the model has opset {model.opset}; the oldest to raise is {OLDEST}")
+
+
+def _raise_functions(model: Model, rewrite: Rewriter, target: int) -> None:
+    """A body that has to change is inlined, since its new form may depend on each call's attributes and ranks."""
+    changing: dict[FunctionKey, bool] = {}
+
+    def changes(key: FunctionKey) -> bool:
+        if key not in changing:
+            changing[key] = False
+            function = model.functions[key]
+            own = next((entry.version for entry in function.opset_import if not standard_domain(entry.domain)), target)
+            changing[key] = any(
+                changes(inner) if inner in model.functions else not inner[0] and changes_between(inner[1], own, target)
+                for inner, _ in body_records(function)
+            )
+        return changing[key]
+
+    doomed = {key for key in model.functions if changes(key)}
+    while calls := [n for n in model.graph.all_nodes() if (n.domain, n.op, n.overload) in doomed] if doomed else []:
+        for call in calls:
+            _inline(call, model, rewrite)
+    model.functions = {key: _at_opset(body, target) for key, body in model.functions.items() if key not in doomed}
+
+
+def _inline(call: Node, model: Model, rewrite: Rewriter) -> None:
+    body = expand_call(call, model)
+    if body is None:
+        raise InvalidSpecError(
+            f"optimize.opset: node {call.name!r} calls function {call.op!r}, which has to change but cannot be inlined"
+        )
+    for entry in model.functions[call.domain, call.op, call.overload].opset_import:
+        model.opsets.setdefault(standard_domain(entry.domain), entry.version)
+    with _editing(rewrite, call):
+        rewrite.replace(call, rewrite.inline(body, call.inputs)[: len(call.outputs)])
+
+
+def _at_opset(function: FunctionProto, target: int) -> FunctionProto:
+    raised = FunctionProto()
+    raised.CopyFrom(function)
+    for entry in raised.opset_import:
+        if not standard_domain(entry.domain):
+            entry.version = target
+    return raised
+
+
+@contextmanager
+def _editing(rewrite: Rewriter, node: Node) -> Iterator[None]:
+    rewrite.begin(node.graph or rewrite.model.graph, node)
+    yield
+    rewrite.commit()
+    rewrite.end(undo=False)

@@ -1,0 +1,1 @@
+"""Rules that remove work or make it cheaper."""

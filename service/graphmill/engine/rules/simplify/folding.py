@@ -1,0 +1,92 @@
+"""Replaces nodes whose outputs are the same in every run."""
+
+from math import prod
+
+import numpy as np
+
+from graphmill.engine.formats.onnx.tensors import ProtoTensor
+from graphmill.engine.ir import Node, Tensor, Value
+from graphmill.engine.ir.dtypes import BITS, FLOATS, NATIVE, byte_count
+from graphmill.engine.ir.node import ABSENT
+from graphmill.engine.ir.tensor import FileTensor
+from graphmill.engine.ops.effects import Effect, effect_of
+from graphmill.engine.rewrite.rewriter import Rewriter
+from graphmill.engine.rewrite.rule import rule
+from graphmill.engine.rules.matching import is_integer_divisor
+from graphmill.engine.runtime.evaluation import evaluate
+from graphmill.engine.shapes import dtype_of, fact_of
+
+_VIEWS = ("Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze")
+_MAX_READ_BYTES = 64 * 2**20
+"""Folding holds a node's inputs and outputs in memory, so it leaves larger ones to the runtime."""
+_MAX_UNSIZED_INPUT_BYTES = 2**16
+_FEW_ELEMENTS = 64
+_SIZED_BY_VALUES = ("ConstantOfShape", "Expand", "OneHot", "Pad", "Resize", "Tile", "Upsample")
+"""A few input bytes can ask these for any amount of memory, so they are folded only when the size is known."""
+
+
+@rule("*", priority=10, min_opset=1)
+def fold_constants(node: Node, rewrite: Rewriter) -> list[Value | None] | None:
+    """Computes pure nodes with constant inputs ahead of time, within the size budget. Never dequantizes a weight."""
+    for value in node.inputs:
+        if value.const is None and value is not ABSENT:
+            return None
+    tried = ("folded", node, *node.inputs)
+    if node.op == "Constant" or node.subgraphs or tried in rewrite.notes or not _may_fold(node, rewrite):
+        return None
+    rewrite.notes[tried] = True
+    results = _known_result(node) or (evaluate(node, rewrite.model) if _is_affordable(node, rewrite) else None)
+    if results is None:
+        return None
+    constants = [
+        rewrite.constant(result) if result is not None and value.uses else None
+        for result, value in zip(results, node.outputs, strict=True)
+    ]
+    for constant, value in zip(constants, node.outputs, strict=True):
+        if constant is not None and is_integer_divisor(value) and not np.all(constant.array()):
+            return None
+    del rewrite.notes[tried]
+    return constants
+
+
+def _may_fold(node: Node, rewrite: Rewriter) -> bool:
+    if rewrite.model.function_of(node) is not None or effect_of(node, rewrite.model) is not Effect.PURE:
+        return False
+    weight = node.input(0).const
+    if node.op in ("Cast", "CastLike") and weight is not None and weight.size > _FEW_ELEMENTS:
+        return weight.dtype == "bool" or BITS.get(weight.dtype, 64) > 8 or dtype_of(node.output) not in FLOATS
+    return node.op != "DequantizeLinear" and (rewrite.opset >= 7 or node.op in _VIEWS)
+
+
+def _known_result(node: Node) -> list[Tensor] | None:
+    """Results that need no computing: tracked entries, and views, whose bytes stay where they are."""
+    fact, source = fact_of(node.output), node.input(0).const
+    shape = fact.static_shape
+    if shape is None or len(node.outputs) > 1:
+        return None
+    if fact.ints is not None:
+        return [Tensor.of(np.array(fact.ints, fact.dtype).reshape(shape))]
+    if not node.is_op(*_VIEWS) or source is None or source.size != prod(shape) or source.dtype not in NATIVE:
+        return None
+    span = source.span if isinstance(source, ProtoTensor | FileTensor) else None
+    return [Tensor.of(source.numpy().reshape(shape)) if span is None else FileTensor(source.dtype, shape, span)]
+
+
+def _is_affordable(node: Node, rewrite: Rewriter) -> bool:
+    read = sum(value.const.nbytes for value in node.inputs if value.const is not None)
+    facts = [fact_of(value) for value in node.outputs if value.name]
+    sizes = [None if f.static_shape is None else byte_count(f.dtype, prod(f.static_shape)) for f in facts]
+    if None not in sizes:
+        written = sum(size or 0 for size in sizes)
+        return max(read, written) <= _MAX_READ_BYTES and rewrite.can_afford(written, *node.inputs)
+    if node.op == "Range":
+        start, limit, delta = (np.float64(np.ravel(np.asarray(value.array()))[0]) for value in node.inputs)
+        return bool(delta != 0 and abs(limit - start) / abs(delta) < 2**24)
+    return read <= _MAX_UNSIZED_INPUT_BYTES and (node.op not in _SIZED_BY_VALUES or _has_small_operands(node))
+
+
+def _has_small_operands(node: Node) -> bool:
+    """Whether the operands, taken as sizes or as factors, cannot ask for more than a few million elements."""
+    operands = [array.astype("f8").ravel() for value in node.inputs[1:] if (array := value.array()) is not None]
+    bound = prod(max(abs(number), 1) for array in operands for number in array.tolist())
+    return node.op != "ConstantOfShape" and bound <= 2**12

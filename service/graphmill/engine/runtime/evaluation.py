@@ -1,0 +1,126 @@
+"""Computes a node's outputs from constant inputs: in numpy where that is exact and plain, else in ONNX Runtime."""
+
+import ctypes
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from onnx import TensorProto, helper
+
+from graphmill.engine.formats.onnx.files import to_bytes
+from graphmill.engine.formats.onnx.tensors import ProtoTensor
+from graphmill.engine.ir import Array, Graph, Model, Node, Tensor, Value
+from graphmill.engine.ir.copying import copy_nodes
+from graphmill.engine.ir.dtypes import NATIVE, dtype_name
+from graphmill.engine.ir.node import ABSENT
+from graphmill.engine.ops.schemas import schema_of
+from graphmill.engine.runtime.sessions import open_session, session_options
+from graphmill.engine.shapes import dtype_of, fact_of
+from graphmill.engine.shapes.layout import static_window
+from graphmill.engine.shapes.operands import permutation, slice_windows
+
+_EXACT: dict[str, Callable[..., Any]] = {
+    **{"Add": np.add, "Sub": np.subtract, "Mul": np.multiply, "Neg": np.negative, "Sqrt": np.sqrt},
+    **{"Equal": np.equal, "Less": np.less, "Greater": np.greater, "Where": np.where},
+    **{"Not": np.logical_not, "And": np.logical_and, "Or": np.logical_or},
+    **{"Floor": np.floor, "Ceil": np.ceil, "Reciprocal": np.reciprocal},
+}
+"""Ops whose every bit IEEE 754 or two's complement fixes."""
+
+
+def evaluate(node: Node, model: Model) -> list[Array | Tensor | None] | None:
+    """A result for each output that has a name, or None if the node cannot run."""
+    arrays = [value.array() for value in node.inputs if value is not ABSENT and dtype_of(value) in NATIVE]
+    if node.is_op("Div", "Mod") and _overflows_division(node):
+        return None
+    if len(arrays) == len(node.inputs) and dtype_of(node.output) in NATIVE and "broadcast" not in node.attrs:
+        try:
+            with np.errstate(all="ignore"):
+                result = _in_numpy(node, [array for array in arrays if array is not None])
+        except (ValueError, IndexError, TypeError):
+            return None
+        if result is not None and dtype_name(result.dtype) == dtype_of(node.output):
+            return [np.asarray(result)]
+    return _in_runtime(node, model)
+
+
+def _overflows_division(node: Node) -> bool:
+    """Dividing the least integer by -1 kills the process, and the model itself may never run this node."""
+    dividend, divisor = (np.asarray(value.array()) for value in node.inputs)
+    return dividend.dtype.kind == "i" and bool((dividend == np.iinfo(dividend.dtype).min).any() & (divisor == -1).any())
+
+
+def _in_numpy(node: Node, inputs: list[Array]) -> Any:
+    shape = fact_of(node.output).static_shape
+    if shape is None or node.domain != "":
+        return None
+    match node.op:
+        case op if op in _EXACT:
+            return _EXACT[op](*inputs)
+        case "Div" if inputs[0].dtype.kind == "f":
+            return np.divide(*inputs)
+        case "Transpose":
+            return np.ascontiguousarray(inputs[0].transpose(permutation(node))).reshape(shape)
+        case "Concat":
+            return np.concatenate(inputs, node.attrs.get("axis", 1))
+        case "Gather":
+            return inputs[0].take(inputs[1], node.attrs.get("axis", 0))
+        case "Expand":
+            return np.broadcast_to(inputs[0], shape).copy()
+        case "ConstantOfShape":
+            fill = node.attrs["value"].numpy() if "value" in node.attrs else np.zeros(1, "float32")
+            return np.full(shape, fill.reshape(()))
+        case "Cast":
+            return _cast(inputs[0], np.dtype(dtype_of(node.output)))
+        case "Slice":
+            return _slice(node, inputs[0])
+    return None
+
+
+def _cast(array: Array, dtype: np.dtype[Any]) -> Array | None:
+    """Left to the runtime: floats that the integer type cannot hold, and what it might round twice."""
+    if array.dtype.kind == "f" and dtype.kind in "iu":
+        in_range = (array >= 0 if dtype.kind == "u" else True) & (np.abs(array.astype("f8")) < np.iinfo(dtype).max)
+        return array.astype(dtype) if in_range.all() else None
+    return None if dtype == "float16" and array.dtype != "float32" else array.astype(dtype)
+
+
+def _slice(node: Node, array: Array) -> Array | None:
+    windows = slice_windows(node)
+    for window in windows or ():
+        if (taken := static_window(window, array.shape[window.axis])) is None:
+            return None
+        array = array.take(np.arange(len(taken)) * (taken.step if len(taken) > 1 else 0) + taken.start, window.axis)
+    return None if windows is None else array
+
+
+def _in_runtime(node: Node, model: Model) -> list[Array | Tensor | None] | None:
+    schema = schema_of(node, model)
+    if schema is None:
+        return None
+    graph = Graph()
+    sources = (value for value in dict.fromkeys(node.inputs) if value is not ABSENT)
+    mapping = {value: graph.add_constant(Value(value.name, const=value.const)) for value in sources}
+    twin = graph.add(copy_nodes([node], mapping)[0])
+    named = [value for value in twin.outputs if value.name]
+    graph.set_outputs(named, [Value(value.name) for value in named])
+    # The op's own version, so that a runtime older than the model's opset still folds what has not changed since.
+    opsets = {"": 7} | {node.domain: schema.since_version if node.domain else max(schema.since_version, 7)}
+    ir_version = max(helper.find_min_ir_version_for([helper.make_opsetid("", opsets[""])], ignore_unknown=True), 4)
+    single = to_bytes(Model(graph, opsets=opsets, ir_version=ir_version, payloads=model.payloads))
+    try:
+        session = open_session(single, session_options(threads=1))
+        results = iter([_read(result) for result in session.run_with_ort_values(None, {})])
+    except Exception:  # its error classes share no other base
+        return None
+    return [next(results) if value.name else None for value in twin.outputs]
+
+
+def _read(result: Any) -> Array | Tensor:
+    if not result.is_tensor():
+        raise TypeError("only tensors can be stored")
+    code = result.element_type()
+    if code == TensorProto.STRING or dtype_name(helper.tensor_dtype_to_np_dtype(code)) in NATIVE:
+        return np.array(result.numpy())
+    raw = ctypes.string_at(result.data_ptr(), result.tensor_size_in_bytes())  # it has no numpy form for these types
+    return ProtoTensor(TensorProto(dims=result.shape(), data_type=code, raw_data=raw), None)

@@ -1,0 +1,185 @@
+"""Makes seeded inputs that suit a model."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from math import prod
+from typing import Any
+
+import numpy as np
+from onnx import TypeProto, helper
+
+from graphmill.engine.formats.onnx.types import DTYPE_CODES, DTYPE_NAMES
+from graphmill.engine.ir import Array, Model, Node, Value
+from graphmill.engine.runtime.inputs.domains import Domain, domain_of
+from graphmill.engine.runtime.inputs.sizes import Shapes, element_type
+from graphmill.engine.runtime.runner import Values
+from graphmill.engine.shapes import infer_model
+from graphmill.engine.shapes.inference import end_inference
+
+_MAX_SETTING_ELEMENTS = 4
+_MAX_OVERRIDDEN_ELEMENTS = 2**16
+_MAX_WORDS = 64
+
+
+@dataclass(frozen=True)
+class Style:
+    """The values that inputs take where the graph does not say."""
+
+    mean: float
+    deviation: float
+    integers: tuple[int, int]
+    """The lowest and the highest."""
+    overrides: bool = False
+    """Whether inputs with a default are given another value."""
+
+
+PLAIN = Style(0, 1, (1, 3))
+WIDE = Style(0, 3, (-9, 9), overrides=True)
+POSITIVE = Style(0.5, 0.1, (0, 1))
+ZEROS, ONES = Style(0, 0, (0, 0)), Style(1, 0, (1, 1))
+EXTREMES = (
+    *(Style(-2, 0.5, (-3, -1)), Style(2, 0.5, (4, 20)), ZEROS, ONES),
+    *(Style(0, 0.01, (2, 2)), Style(100, 30, (50, 120)), Style(-100, 30, (-120, -50))),
+)
+
+
+class FeedMaker:
+    def __init__(self, model: Model) -> None:
+        self._inputs = model.graph.inputs
+        if any("float" not in (value.type.dtype or "") for value in self._inputs):
+            infer_model(model)
+        self._domains = {value: domain_of(value) for value in self._inputs}
+        end_inference(model)
+        self._words = [word for node in model.graph.all_nodes() for word in _words_of(node)][:_MAX_WORDS]
+        self._has_data = any(not _is_small(value) for value in self._inputs if value.default is None)
+
+    def make(self, shapes: Shapes, style: Style, turn: int) -> Values:
+        """Successive turns give other data, and go through the values that flags and selectors can take."""
+        feed: Values = {}
+        for place, value in enumerate(self._inputs):
+            rng = np.random.default_rng([turn, place])
+            if value.default is None:
+                draw = _Draw(rng, style, self._domains[value], turn, place, self._length(value, shapes), self._words)
+                is_setting = self._has_data and _is_small(value)
+                feed[value.name] = draw.value(value, shapes[value.name], is_setting)
+            elif style.overrides and value.default.size <= _MAX_OVERRIDDEN_ELEMENTS:
+                feed[value.name] = _near(value.default.numpy(), rng, turn)
+        return feed
+
+    def _length(self, value: Value, shapes: Shapes) -> int:
+        """The size of the axis that an input would give lengths along: the first dynamic one after a batch."""
+        others = [other for other in self._inputs if other is not value and len(shapes[other.name]) > 1]
+        dynamic = [
+            size
+            for other in others
+            for size, dim in zip(shapes[other.name][1:], (element_type(other).shape or ())[1:], strict=False)
+            if not isinstance(dim, int)
+        ]
+        return max(next(iter(dynamic or [shapes[other.name][1] for other in others]), 2), 1)
+
+
+@dataclass
+class _Draw:
+    rng: np.random.Generator
+    style: Style
+    domain: Domain
+    turn: int
+    place: int
+    length: int
+    words: list[str]
+
+    def value(self, value: Value, shape: tuple[int, ...], is_setting: bool) -> Any:
+        if value.type.dtype is not None:
+            return self.tensor(value.type.dtype, shape, is_setting)
+        return None if value.source is None else self.container(value.source.type, shape)
+
+    def container(self, proto: TypeProto, shape: tuple[int, ...]) -> Any:
+        match proto.WhichOneof("value"):
+            case "optional_type":
+                return None if self.flag() else self.container(proto.optional_type.elem_type, shape)
+            case "sequence_type":
+                return [self.container(proto.sequence_type.elem_type, shape) for _ in range(3 - self.turn % 3)]
+            case "map_type":
+                keys = self.words or ["a", "b"] if DTYPE_NAMES[proto.map_type.key_type] == "string" else range(8)
+                return {key: np.asarray(self.container(proto.map_type.value_type, ())).item() for key in keys}
+        dtype = DTYPE_NAMES.get(proto.tensor_type.elem_type)
+        return None if dtype is None else self.tensor(dtype, shape)
+
+    def tensor(self, dtype: str, shape: tuple[int, ...], is_setting: bool = False) -> Array:
+        data: Any
+        if dtype == "string":
+            data = self.rng.choice(np.array([*self.words, "the cat", "Sat", "3", "1.5"], object), shape)
+        elif self.domain.is_mask and self.domain.bound is None and len(shape) > 1:
+            data = self.mask(shape)
+        elif dtype == "bool":
+            data = np.full(shape, self.flag()) if prod(shape) == 1 else self.rng.integers(0, 2, shape)
+        elif "int" in dtype:
+            data = self.integers(shape, dtype)
+        else:
+            data = self.floats(shape, is_setting)
+        return np.asarray(data).astype(helper.tensor_dtype_to_np_dtype(DTYPE_CODES[dtype]))
+
+    def flag(self) -> bool:
+        """Each flag alternates from turn to turn, and any two of the first few meet in every combination."""
+        return bool((self.turn & (2 * self.place + 1)).bit_count() % 2)
+
+    def mask(self, shape: tuple[int, ...]) -> Array:
+        """Ones, then padding in every row but the first."""
+        kept = self.rng.integers(1, max(shape[-1], 1) + 1, (*shape[:-1], 1))
+        kept.flat[:1] = shape[-1] - (self.turn % 2 if shape[-1] > 1 and kept.size == 1 else 0)
+        return np.arange(shape[-1]) < kept
+
+    def integers(self, shape: tuple[int, ...], dtype: str) -> Array:
+        domain, (low, high) = self.domain, self.style.integers
+        if domain.landmarks and prod(shape) == 1:
+            return np.full(shape, self.around_landmarks(1))
+        if domain.bound is not None:
+            low, high = 0, (domain.bound - 1 if self.style in (PLAIN, WIDE) else min(max(high, 0), domain.bound - 1))
+        elif domain.is_length and len(shape) < 2 and self.style in (PLAIN, WIDE):
+            lengths = self.rng.integers(1, self.length + 1, shape)
+            lengths.flat[:1] = self.length
+            return lengths
+        elif domain.is_index:
+            low, high = 0, min(max(high, 0), self.length - 1)
+        elif domain.landmarks:
+            low, high = min(low, int(min(domain.landmarks))), max(high, int(max(domain.landmarks)))
+        elif dtype in ("uint8", "int8") and self.style is WIDE:
+            low, high = -128, 127
+        elif dtype.startswith("u"):
+            low, high = max(low, 0), abs(high)
+        return self.rng.integers(low, high + 1, shape)
+
+    def floats(self, shape: tuple[int, ...], is_setting: bool) -> Array:
+        if self.domain.landmarks and prod(shape) == 1:
+            return np.full(shape, self.around_landmarks(0.75))
+        if is_setting:  # a speed or a scale, which near 0 could ask for an output of any length
+            return self.rng.uniform(0.7, 1.3, shape)
+        return self.rng.normal(self.style.mean, self.style.deviation, shape)
+
+    def around_landmarks(self, step: float) -> float:
+        marks = self.domain.landmarks
+        choices = [*marks, *(mark + offset for mark in marks for offset in (step, -step))]
+        return choices[self.turn % len(choices)]
+
+
+def feed_shapes(feed: Mapping[str, Any]) -> dict[str, list[int]]:
+    return {name: list(value.shape) for name, value in feed.items() if isinstance(value, np.ndarray)}
+
+
+def _is_small(value: Value) -> bool:
+    return value.type.is_static and (value.type.elements or 0) <= _MAX_SETTING_ELEMENTS
+
+
+def _near(default: Array, rng: np.random.Generator, turn: int) -> Array:
+    """Floats keep their sign, as a variance must. Integers may be shapes, so they change only in some turns."""
+    if default.dtype.kind == "f":
+        return np.asarray(default * rng.uniform(1.1, 1.4, default.shape) + 0.1 * (default == 0), default.dtype)
+    if default.dtype.kind in "biu" and turn % 2:
+        return np.asarray(~default if default.dtype.kind == "b" else default + 1, default.dtype)
+    return default
+
+
+def _words_of(node: Node) -> list[str]:
+    """The strings that a node looks for."""
+    names = ("keys_strings", "cats_strings", "pool_strings", "string_vocabulary", "stopwords")
+    return [word for name in names for word in node.attrs.get(name, ())] if node.attrs else []

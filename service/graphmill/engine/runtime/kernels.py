@@ -1,0 +1,127 @@
+"""Legal is not runnable: finds the ops that ONNX Runtime has at a model's old opset and lacks at its new one."""
+
+from collections import defaultdict
+from functools import cache
+from typing import Any
+
+from onnx import helper
+
+from graphmill.engine.errors import InvalidSpecError
+from graphmill.engine.formats.onnx.files import to_bytes
+from graphmill.engine.ir import Graph, Model, Node, TensorType, Value
+from graphmill.engine.ir.copying import copy_nodes
+from graphmill.engine.ir.model import body_records
+from graphmill.engine.ir.node import ABSENT
+from graphmill.engine.ops.schemas import schema_at
+from graphmill.engine.runtime.sessions import open_session, session_options
+from graphmill.engine.shapes import dtype_of, infer_model
+
+_OPEN_ENDED = 2**31 - 1
+
+
+def nodes_at_risk(model: Model, target: int) -> list[Node]:
+    """One node for each op and types that runs now, and whose kernels at `target` are fewer or not listed."""
+    old = model.opset
+    if _has_opset(old) and not _has_opset(target):
+        newest = next(opset for opset in range(target, 0, -1) if _has_opset(opset))
+        raise InvalidSpecError(f"optimize.opset: ONNX Runtime runs no model at opset {target}; its newest is {newest}")
+    for key, function in model.functions.items():
+        for (domain, op, _), _ in body_records(function):
+            if not domain and _loses_all_kernels(op, old, target):
+                raise _refusal(f"{op} (in function {key[1]!r})", old, target)
+    suspects = [node for node in model.graph.all_nodes() if node.domain == "" and _may_lose(node.op, old, target)]
+    if suspects:
+        infer_model(model)
+    kinds = {(node.op, *map(dtype_of, node.inputs)): node for node in reversed(suspects) if not node.subgraphs}
+    for node in kinds.values():
+        if not _is_typed(node) and _loses_all_kernels(node.op, old, target):
+            raise _refusal(f"{node.op} (node {node.name!r})", old, target)
+    return [node for node in kinds.values() if _can_be_tried(node, old) and _loads(node, old)]
+
+
+def refuse_unrunnable(model: Model, at_risk: list[Node], old: int) -> None:
+    """After raising. The list of kernels only says where to look: an op may also run as a function of others."""
+    for node in at_risk:
+        if node.graph is not None and _can_be_tried(node, old) and not _loads(node, model.opset):
+            raise _refusal(f"{node.op} (node {node.name!r})", old, model.opset)
+
+
+def _refusal(culprit: str, old: int, target: int) -> InvalidSpecError:
+    return InvalidSpecError(
+        f"optimize.opset: ONNX Runtime runs {culprit} at opset {old} but has no kernel for it at opset {target}: "
+        "ask for a lower opset"
+    )
+
+
+@cache
+def _may_lose(op: str, old: int, new: int) -> bool:
+    before, after = schema_at(op, old), schema_at(op, new)
+    if before is None:  # a runtime's own addition to the standard, such as ImageScaler, which it dropped at opset 10
+        return True
+    if after is None:
+        return False
+    if _is_function(before):  # for a type with no kernel its body runs, but only at the opsets that the body fits
+        return True
+    if before.since_version == after.since_version:
+        return False
+    return not _kernel_types(op, new) or not _kernel_types(op, old) <= _kernel_types(op, new)
+
+
+def _loses_all_kernels(op: str, old: int, new: int) -> bool:
+    schema = schema_at(op, new)
+    if schema is None or schema.deprecated or _is_function(schema):
+        return False
+    return bool(_kernel_types(op, old)) and not _kernel_types(op, new)
+
+
+def _is_function(schema: Any) -> bool:
+    return bool(schema.has_function or schema.has_context_dependent_function)
+
+
+def _kernel_types(op: str, opset: int) -> set[str]:
+    """A kernel with no last version serves only the version of the op that it starts at."""
+    schema = schema_at(op, opset)
+    since = 0 if schema is None else schema.since_version
+    serving = [types for first, last, types in _kernels()[op] if first == since or first < since <= last < _OPEN_ENDED]
+    return {name for types in serving for name in types}
+
+
+@cache
+def _kernels() -> dict[str, list[tuple[int, int, list[str]]]]:
+    from onnxruntime.capi.onnxruntime_pybind11_state import get_all_opkernel_def
+
+    table = defaultdict[str, list[Any]](list)
+    for kernel in get_all_opkernel_def():
+        if kernel.provider == "CPUExecutionProvider" and kernel.domain == "":
+            types = [name for names in kernel.type_constraints.values() for name in names]
+            table[kernel.op_name].append((*kernel.version_range, types))
+    return table
+
+
+@cache
+def _has_opset(opset: int) -> bool:
+    return _loads(Node("probe", "Identity", [Value("x", TensorType("float32"))], [Value("y")]), opset)
+
+
+def _is_typed(node: Node) -> bool:
+    return all(value is ABSENT or dtype_of(value) for value in node.inputs)
+
+
+def _can_be_tried(node: Node, old: int) -> bool:
+    """The ops from outside the standard all take floats, and we infer no type for what follows one."""
+    return _is_typed(node) or schema_at(node.op, old) is None
+
+
+def _loads(node: Node, opset: int) -> bool:
+    """Whether the runtime accepts a model of this node alone."""
+    graph = Graph()
+    sources = [value for value in dict.fromkeys(node.inputs) if value is not ABSENT]
+    mapping = {v: graph.add_input(Value(v.name, TensorType(dtype_of(v) or v.type.dtype or "float32"))) for v in sources}
+    named = [value for value in graph.add(copy_nodes([node], mapping)[0]).outputs if value.name]
+    graph.set_outputs(named, [Value(value.name) for value in named])
+    ir_version = helper.find_min_ir_version_for([helper.make_opsetid("", opset)], ignore_unknown=True)
+    try:
+        open_session(to_bytes(Model(graph, opsets={"": opset}, ir_version=ir_version)), session_options(threads=1))
+    except Exception:  # its error classes share no other base
+        return False
+    return True

@@ -1,0 +1,61 @@
+"""The partition stage: plan, check the plan, write the parts, and run them."""
+
+from graphmill.engine.cost.pricing import price
+from graphmill.engine.formats import onnx, save_model
+from graphmill.engine.ir import ONNX, Model
+from graphmill.engine.job import Job
+from graphmill.engine.plan.partition.boundaries import Types, find_types, sample_types
+from graphmill.engine.plan.partition.calls import calling_graph
+from graphmill.engine.plan.partition.explaining import explain
+from graphmill.engine.plan.partition.labelling import Kind
+from graphmill.engine.plan.partition.onnx_parts import calling_model, standalone_model
+from graphmill.engine.plan.partition.parts import Part, list_parts
+from graphmill.engine.plan.partition.planning import plan_engines, plan_stages
+from graphmill.engine.plan.partition.units import find_units
+from graphmill.engine.report.partition import PartitionReport
+from graphmill.engine.report.verification import VerificationReport
+from graphmill.engine.shapes.samples import result_sizes
+from graphmill.engine.spec.partition import PartitionSpec
+from graphmill.engine.stages.dumps import dump
+from graphmill.engine.verify.plans.part_files import verify_parts
+from graphmill.engine.verify.plans.partition import check_partition
+
+
+def partition(job: Job, model: Model, spec: PartitionSpec) -> PartitionReport:
+    """Adds the parts and the graph of calls to the job's artifacts. The model stays as it is."""
+    with job.stage("partition"):
+        types = find_types(model)
+        parts, report = plan_partition(job, model, spec, types)
+        check_partition(model, spec, report, types.known)
+        _save(job, model, parts, report, types)
+    if not job.spec.verify:
+        report.verification = VerificationReport(status="skipped", reason="the spec turns it off")
+        return report
+    with job.stage("verify"):
+        report.verification = verify_parts(job, model, report)
+    return report
+
+
+def plan_partition(job: Job, model: Model, spec: PartitionSpec, types: Types) -> tuple[list[Part], PartitionReport]:
+    sizes, unsized = sample_types(model, types, result_sizes(model, job.spec.sample_shapes))
+    units = find_units(model, types, sizes)
+    prices = price(job, model, sizes, spec.device) if spec.by == "stages" else None
+    plan = plan_stages(spec, units, prices.costs.micros) if prices else plan_engines(model, spec, units, types)
+    parts = list_parts(model, plan, Kind(spec.engines[0].name if spec.engines else "static"))
+    report = explain(plan, parts, spec, unsized)
+    if prices and report.stages:
+        report.stages.costs = prices.report
+    return parts, report
+
+
+def _save(job: Job, model: Model, parts: list[Part], report: PartitionReport, types: Types) -> None:
+    calls = calling_model(model, parts, types) if model.dialect == ONNX else calling_graph(model, parts, report.by)
+    report.file = save_model(calls, job.artifacts, "partitioned")[0].name
+    dump(job, "partition", calls)
+    digits = max(len(str(len(parts) - 1)), 3)  # so that the names sort in running order
+    for cluster, part in zip(report.clusters, parts, strict=True):
+        cluster.call = part.call
+        if model.dialect == ONNX:
+            cluster.file = f"parts/{cluster.id:0{digits}}.onnx"
+            (job.artifacts / cluster.file).parent.mkdir(exist_ok=True)
+            onnx.save(standalone_model(model, part, cluster.id, types), job.artifacts / cluster.file)

@@ -1,0 +1,1 @@
+"""Compares an ONNX result with its original in ONNX Runtime."""

@@ -1,0 +1,164 @@
+"""Checks a memory plan against the graph, from the report's rows alone.
+
+The replay remembers what wrote each byte last. A write must follow every use of what it replaces, and that it also
+follows the earlier occupants is then implied.
+"""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from graphmill.engine.ir import Graph, Model, Node, TensorType, Value
+from graphmill.engine.ops import stateful as ops
+from graphmill.engine.report.schedule import Buffer, MemoryReport, StreamsReport
+from graphmill.engine.verify.plans.replay import Demand, PlanFault, Replay, replays
+
+_Steps = tuple[int, ...] | None
+"""The last use on each stream. None for a tensor that is never finished with."""
+
+
+@dataclass(frozen=True, eq=False)
+class _Write:
+    name: str
+    step: int
+    start: int
+    end: int
+    uses: _Steps
+    value: Value | None = None
+    reuses: str | None = None
+
+
+def check_memory_plan(
+    model: Model, plan: MemoryReport, types: Mapping[Value, TensorType], streams: StreamsReport | None = None
+) -> None:
+    """Raise unless every computed tensor is accounted for, and no two that may be live at once overlap."""
+    buffers = {(row.graph, row.producer, row.tensor): row for row in plan.buffers}
+    if len(buffers) != len(plan.buffers):
+        raise PlanFault("a tensor has two buffers")
+    unsized = {(row.graph, row.producer, row.tensor) for row in plan.unknown_size}
+    in_variables = {(row.graph, row.producer, row.tensor) for row in plan.in_variables}
+    extents: dict[Graph, tuple[int, int]] = {}
+    held = _held_in_variables(model.graph) if in_variables else set()
+    for path, graph, replay in reversed(list(replays(model.graph, streams))):
+        uses, writes = _Uses(replay), list(_writes_of_bodies(replay, extents))
+        for step, node in enumerate(replay.nodes):
+            for value in node.outputs:
+                key = (path, node.name, _name(value))
+                if (row := buffers.pop(key, None)) is not None:
+                    _check_buffer(row, value, types[value], plan)
+                    writes.append(
+                        _Write(key[2], step, row.offset, row.offset + row.bytes, uses.of[value], value, row.reuses)
+                    )
+                elif key in in_variables:
+                    if value not in held:
+                        raise PlanFault(f"nothing puts tensor {key[2]!r} into a variable")
+                elif key not in unsized and (value.name or value.uses):
+                    raise PlanFault(f"tensor {key[2]!r} has no buffer")
+        writes = sorted((write for write in writes if write.start < write.end), key=lambda write: write.step)
+        _check_overwrites(writes, replay, uses)
+        if writes:
+            extents[graph] = min(write.start for write in writes), max(write.end for write in writes)
+    for row in buffers.values():
+        raise PlanFault(f"no task computes tensor {row.tensor!r}")
+
+
+def _held_in_variables(root: Graph) -> set[Value]:
+    held: set[Value] = set()
+    for node in root.all_nodes():
+        if ops.is_in(node, ops.VARIABLES) or (_passes_on(node) and node.inputs[0] in held):
+            held.update(node.outputs[:1])
+        held.update(value for value in node.outputs if value.marks.assign_var_name is not None)
+    return held
+
+
+def _name(value: Value) -> str:
+    return value.name or f"{value.producer and value.producer.name}:{value.port}"
+
+
+def _check_buffer(row: Buffer, value: Value, type: TensorType, plan: MemoryReport) -> None:
+    if row.bytes != type.nbytes:
+        raise PlanFault(f"tensor {row.tensor!r} has {row.bytes} bytes, but takes {type.nbytes}")
+    if row.offset < 0 or row.offset % plan.alignment or row.offset + row.bytes > plan.arena_bytes:
+        raise PlanFault(f"tensor {row.tensor!r} is not aligned, or lies outside the arena")
+    if value.marks.assign_var_name is not None:
+        raise PlanFault(f"tensor {row.tensor!r} belongs in variable {value.marks.assign_var_name!r}")
+
+
+def _writes_of_bodies(replay: Replay, extents: Mapping[Graph, tuple[int, int]]) -> Iterator[_Write]:
+    for step, node in enumerate(replay.nodes):
+        spans = [extents[body] for body in node.subgraphs.values() if body in extents]
+        if spans and node.op.removeprefix("Stateless") in ("If", "Case"):
+            spans = [(min(start for start, _ in spans), max(end for _, end in spans))]
+        for start, end in spans:
+            yield _Write(f"a subgraph of {node.name}", step, start, end, (step,))
+
+
+class _Uses:
+    """A tensor is used by its producer, by its readers, and by the users of whatever may be a view of it."""
+
+    def __init__(self, replay: Replay) -> None:
+        self._replay = replay
+        self.of: dict[Value, _Steps] = {}
+        for node in reversed(replay.nodes):
+            for value in node.outputs:
+                self.of[value] = self.but_for(value, None)
+
+    def but_for(self, value: Value, successor: Value | None) -> _Steps:
+        """Leaves out the reading that computes `successor`."""
+        assert value.producer is not None
+        replay, graph = self._replay, value.producer.graph
+        steps = [replay.steps[value.producer]]
+        for nested, port in value.uses:
+            reader = nested.within(graph)
+            if reader is None or reader.is_sink or reader not in replay.steps:
+                return None  # an output, or what a node without a task reads at a time that no plan fixes
+            if successor is None or reader is not successor.producer:
+                steps.append(replay.steps[reader])
+            for view in _views(reader, port) if reader is nested else ():
+                if view is not successor:
+                    if (through := self.of[view]) is None:
+                        return None
+                    steps += through
+        return tuple({replay.streams[step]: step for step in sorted(steps)}.values())
+
+
+def _views(reader: Node, port: int) -> list[Value]:
+    if ops.is_in(reader, ops.FORWARDERS):
+        return reader.outputs
+    passes_on = port == 0 and _passes_on(reader)
+    return [value for value in reader.outputs if (passes_on and value.port == 0) or ops.is_reference(value)]
+
+
+def _passes_on(node: Node) -> bool:
+    return bool(node.inputs) and (ops.is_in(node, ops.VIEWS) or bool(ops.written_ports(node)))
+
+
+def _check_overwrites(writes: list[_Write], replay: Replay, uses: _Uses) -> None:
+    pairs = list(_overwrites(writes))
+    demands: list[Demand] = []
+    for old, new in pairs:
+        steps = uses.but_for(old.value, new.value) if old.value and _is_in_place(old, new) else old.uses
+        if steps is None:
+            raise PlanFault(f"{new.name!r} overwrites {old.name!r}, which is an output")
+        demands.append((steps, new.step))
+    if (unmet := replay.first_unmet(demands)) is not None:
+        (old, new), user = pairs[unmet[0]], replay.nodes[unmet[1]]
+        raise PlanFault(f"{new.name!r} overlaps {old.name!r}, which node {user.name!r} may still be using")
+
+
+def _is_in_place(old: _Write, new: _Write) -> bool:
+    if new.value is None or new.value.producer is None or (port := new.value.marks.inplace_input) is None:
+        return False
+    return new.reuses == old.name and new.value.producer.input(port) is old.value and new.start == old.start
+
+
+def _overwrites(writes: list[_Write]) -> Iterator[tuple[_Write, _Write]]:
+    """Each write with those whose bytes it replaces. `occupants[i]` holds the bytes from `edges[i]` to the next."""
+    edges: list[int] = [0]
+    occupants: list[_Write | None] = [None]
+    for write in writes:
+        first, stop = bisect_right(edges, write.start) - 1, bisect_left(edges, write.end)
+        yield from ((old, write) for old in dict.fromkeys(occupants[first:stop]) if old is not None)
+        low, high = bisect_left(edges, write.start), bisect_right(edges, write.end)
+        occupants[low:high] = [write, occupants[high - 1]]
+        edges[low:high] = [write.start, write.end]

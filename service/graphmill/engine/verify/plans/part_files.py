@@ -1,0 +1,132 @@
+"""Runs the parts' files one after another, and the graph of calls, and compares both with the unpartitioned result."""
+
+import sys
+from collections.abc import Sequence
+from dataclasses import replace
+from math import isfinite
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from graphmill.engine.errors import VerificationError
+from graphmill.engine.formats import load_model, save_model
+from graphmill.engine.ir import ONNX, Model
+from graphmill.engine.ir.dtypes import dtype_name
+from graphmill.engine.job import Job, JobFiles, Limits
+from graphmill.engine.report.partition import PartitionReport
+from graphmill.engine.report.verification import VerificationReport
+from graphmill.engine.runtime.compare import Gap, gaps
+from graphmill.engine.runtime.inputs.cases import Case, uninformative_outputs
+from graphmill.engine.runtime.inputs.feeds import feed_shapes
+from graphmill.engine.runtime.runner import RunError, Runner, Values
+from graphmill.engine.spec.verify import VerifySpec
+from graphmill.engine.verify.onnx.equivalence import MismatchError
+from graphmill.engine.verify.onnx.reference import UnverifiableError
+from graphmill.engine.verify.onnx.variants import is_random, seed_random_ops
+from graphmill.engine.verify.stateful.checker import StatefulChecker
+
+_HALF_FLOAT_ROUNDING = 2.0**-8
+
+
+def verify_parts(job: Job, model: Model, report: PartitionReport) -> VerificationReport:
+    """Raises if the files disagree with the model."""
+    return _verify_onnx(job, model, report) if model.dialect == ONNX else _verify_calls(job, model, report)
+
+
+def _verify_calls(job: Job, model: Model, report: PartitionReport) -> VerificationReport:
+    """The reference interpreter compares outputs and final variables with the original's, in several legal orders."""
+    try:
+        checker = StatefulChecker(job, model)
+        return checker.check(load_model(JobFiles(job.artifacts / report.file), _unlimited(job.limits), "json"))
+    except UnverifiableError as error:
+        return VerificationReport(status="skipped", reason=str(error))
+    except MismatchError as error:
+        raise VerificationError(f"{report.file} differs from the original: {error}") from None
+
+
+def _unlimited(limits: Limits) -> Limits:
+    """The calls add nodes and a level of nesting to a graph that may be at the limits."""
+    return replace(limits, nodes=sys.maxsize, nesting=limits.nesting + 1)
+
+
+def _verify_onnx(job: Job, model: Model, report: PartitionReport) -> VerificationReport:
+    """On the inputs that the result was verified on. The same kernels run, so not even rounding should differ."""
+    if not job.feeds:
+        return VerificationReport(status="skipped", reason="the unpartitioned model could not be run either")
+    files = _Files(job, is_random(model))
+    try:
+        expected = files.run("model.onnx", job.feeds)
+    except RunError as error:
+        return VerificationReport(status="skipped", reason=f"the unpartitioned model does not run: {error}")
+    try:
+        called = files.run(report.file, job.feeds)
+        chained = _run_in_order(files, report, job.feeds, expected[0])
+    except RunError as error:
+        raise VerificationError(f"the model runs, but {files.current} does not: {error}") from None
+    spec = job.spec.verify or VerifySpec()
+    of_calls, of_parts = _gaps(expected, called, spec), _gaps(expected, chained, spec)
+    if fault := next((gap.fault for gap in of_calls if gap.fault), None):
+        raise VerificationError(f"{report.file} differs from the unpartitioned model: output {fault}")
+    reason = _doubt(max(of_parts, key=lambda gap: (bool(gap.fault), gap.relative)), files.passed_half_floats, spec)
+    if empty := uninformative_outputs([Case(*pair) for pair in zip(job.feeds, expected, strict=True)]):
+        reason = reason or f"output {empty[0]!r} is empty, NaN or infinite on every input tried"
+    return VerificationReport(
+        status="inconclusive" if reason else "passed",
+        reason=reason,
+        runs=list(map(feed_shapes, job.feeds)),
+        max_error=max((gap.absolute for gap in (*of_calls, *of_parts) if isfinite(gap.absolute)), default=None),
+    )
+
+
+def _doubt(worst: Gap, passed_half_floats: bool, spec: VerifySpec) -> str | None:
+    """On a CPU, ONNX Runtime keeps float16 as float32 from node to node. Between parts it has to round."""
+    if worst.fault is None:
+        return None
+    if not passed_half_floats or spec.has_tolerance:
+        raise VerificationError(f"the parts differ from the unpartitioned model: output {worst.fault}")
+    if worst.relative <= _HALF_FLOAT_ROUNDING:
+        return None
+    return f"output {worst.fault}; float16 is rounded between parts, where ONNX Runtime otherwise keeps float32"
+
+
+def _gaps(expected: list[Values], actual: list[Values], spec: VerifySpec) -> list[Gap]:
+    return [gap for pair in zip(expected, actual, strict=True) for gap in gaps(*pair, spec).values()]
+
+
+class _Files:
+    """Runs the job's artifacts, with one session open at a time."""
+
+    def __init__(self, job: Job, random: bool) -> None:
+        self._job, self._random = job, random
+        self.current = ""
+        self.passed_half_floats = False
+
+    def run(self, name: str, feeds: Sequence[Values]) -> list[Values]:
+        self.current = name
+        runner = self._open(self._job.artifacts / name)
+        return [runner.run(feed) for feed in feeds]
+
+    def _open(self, path: Path) -> Runner:
+        seconds = 3 * (self._job.spec.verify or VerifySpec()).run_seconds
+        # One seed for all, since a node in a function is not known by its name.
+        if self._random and seed_random_ops(
+            model := load_model(JobFiles(path), _unlimited(self._job.limits)), own_stream=()
+        ):
+            with TemporaryDirectory(dir=self._job.scratch) as folder:
+                return Runner(save_model(model, Path(folder))[0], seconds)
+        return Runner(path, seconds)
+
+
+def _run_in_order(files: _Files, report: PartitionReport, feeds: Sequence[Values], wanted: Values) -> list[Values]:
+    last_reader = {name: cluster.id for cluster in report.clusters for name in cluster.inputs}
+    known = [dict(feed) for feed in feeds]
+    for cluster in report.clusters:
+        # An input that is not fed has a default, which the part carries.
+        given = [{name: values[name] for name in cluster.inputs if name in values} for values in known]
+        for values, outputs in zip(known, files.run(cluster.file or "", given), strict=True):
+            values.update(outputs)
+            for name in cluster.inputs:
+                if last_reader[name] == cluster.id and name not in wanted:
+                    values.pop(name, None)
+            crossing = (value for name, value in outputs.items() if name in last_reader)
+            files.passed_half_floats |= any(hasattr(v, "dtype") and dtype_name(v.dtype) == "float16" for v in crossing)
+    return known

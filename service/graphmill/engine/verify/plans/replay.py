@@ -1,0 +1,172 @@
+"""The order that a plan's own rows put a graph's nodes in. Nothing here comes from the planners."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from itertools import pairwise
+from operator import and_
+from typing import TypeVar
+
+from graphmill.engine.errors import VerificationError
+from graphmill.engine.ir import Graph, Node
+from graphmill.engine.ops.effects import is_task
+from graphmill.engine.report.schedule import Assignment, Event, StreamsReport
+
+_MOST_CLOCKS = 32
+_TARGETS_AT_ONCE = 4096
+
+_Row = TypeVar("_Row", Assignment, Event)
+Demand = tuple[tuple[int, ...], int]
+"""Steps that must all have finished before another starts."""
+
+
+class PlanFault(VerificationError):
+    """A plan that is not safe to run."""
+
+
+@dataclass(frozen=True)
+class Replay:
+    """One graph's tasks, by step. Every edge leads to a later step."""
+
+    nodes: list[Node]
+    steps: dict[Node, int]
+    streams: list[int]
+    successors: list[list[int]]
+    """The next on the same stream, and those that wait for an event."""
+
+    def first_unmet(self, demands: Sequence[Demand]) -> tuple[int, int] | None:
+        """A demand that the plan does not guarantee: its index, and a step that may still be running."""
+        few_streams = len(set(self.streams)) <= _MOST_CLOCKS
+        return next(self._unmet_by_clocks(demands) if few_streams else self._unmet_by_bit_sets(demands), None)
+
+    def _unmet_by_clocks(self, demands: Sequence[Demand]) -> Iterator[tuple[int, int]]:
+        """Runs the plan, telling each task the last step of every stream that has finished before it."""
+        lanes = {stream: lane for lane, stream in enumerate(dict.fromkeys(self.streams))}
+        nothing = [-1] * len(lanes)
+        heard = [nothing] * len(self.nodes)
+        for step, successors in enumerate(self.successors):
+            news = heard[step].copy()
+            news[lanes[self.streams[step]]] = step
+            for successor in successors:
+                heard[successor] = news if heard[successor] is nothing else list(map(max, heard[successor], news))
+        for index, (sources, target) in enumerate(demands):
+            for source in sources:
+                if heard[target][lanes[self.streams[source]]] < source:
+                    yield index, source
+
+    def _unmet_by_bit_sets(self, demands: Sequence[Demand]) -> Iterator[tuple[int, int]]:
+        """With very many streams, clocks would be too large. Demands that are not met outright go in batches."""
+        links = {(step, successor) for step, successors in enumerate(self.successors) for successor in successors}
+        by_target: dict[int, list[int]] = {}
+        for index, (sources, target) in enumerate(demands):
+            stream = self.streams[target]
+            if not all((step, target) in links or (self.streams[step] == stream and step < target) for step in sources):
+                by_target.setdefault(target, []).append(index)
+        targets = sorted(by_target)
+        for first in range(0, len(targets), _TARGETS_AT_ONCE):
+            bits = {target: 1 << bit for bit, target in enumerate(targets[first : first + _TARGETS_AT_ONCE])}
+            batch = [(index, *demands[index]) for target in bits for index in by_target[target]]
+            groups = {id(sources): sources for _, sources, _ in batch}  # one buffer may be overwritten by many
+            below = self._descendants(bits, min(map(min, groups.values())))
+            after_all = {key: reduce(and_, map(below.__getitem__, sources)) for key, sources in groups.items()}
+            for index, sources, target in batch:
+                if not after_all[id(sources)] & bits[target]:
+                    yield index, next(step for step in sources if not below[step] & bits[target])
+
+    def _descendants(self, bits: dict[int, int], earliest: int) -> list[int]:
+        """For each step from `earliest` on, the bits of the targets that are sure to follow it."""
+        below = [0] * len(self.nodes)
+        for step in range(max(bits), earliest - 1, -1):
+            found = 0
+            for successor in self.successors[step]:
+                if successor in bits:
+                    found |= bits[successor]
+                if more := below[successor]:
+                    found = found | more if found else more
+            below[step] = found
+        return below
+
+
+def graphs_by_path(root: Graph) -> dict[str, Graph]:
+    found = [("", root)]
+    for path, graph in found:
+        prefix = f"{path}/" if path else ""
+        found += [(f"{prefix}{node.name}/{key}", body) for node in graph.nodes for key, body in node.subgraphs.items()]
+    return dict(found)
+
+
+def replays(root: Graph, plan: StreamsReport | None) -> Iterator[tuple[str, Graph, Replay]]:
+    """For each graph. With no plan, its tasks run on one stream in their stored order."""
+    graphs = graphs_by_path(root)
+    assignments = _by_graph(plan.assignments if plan else [], graphs)
+    events = _by_graph(plan.events if plan else [], graphs)
+    for path, graph in graphs.items():
+        yield path, graph, _planned(graph, assignments[path], events[path]) if plan else _serial(graph)
+
+
+def _by_graph(rows: list[_Row], paths: Iterable[str]) -> dict[str, list[_Row]]:
+    found: dict[str, list[_Row]] = {path: [] for path in paths}
+    for row in rows:
+        if row.graph not in found:
+            raise PlanFault(f"there is no subgraph {row.graph!r}")
+        found[row.graph].append(row)
+    return found
+
+
+def _serial(graph: Graph) -> Replay:
+    nodes = [node for node in graph.nodes if is_task(node)]
+    successors = [[step] if step < len(nodes) else [] for step in range(1, len(nodes) + 1)]
+    return Replay(nodes, {node: step for step, node in enumerate(nodes)}, [0] * len(nodes), successors)
+
+
+def _planned(graph: Graph, assignments: list[Assignment], events: list[Event]) -> Replay:
+    nodes = _covered(graph, assignments)
+    steps = {node.name: step for step, node in enumerate(nodes)}
+    successors: list[list[int]] = [[] for _ in nodes]
+    queues: dict[int, list[Assignment]] = {}
+    for row in sorted(assignments, key=lambda row: row.position):
+        queues.setdefault(row.stream, []).append(row)
+        if row.position != len(queues[row.stream]) - 1:
+            raise PlanFault(f"positions on stream {row.stream} repeat or skip, at node {row.node!r}")
+    for queue in queues.values():
+        for row, next_row in pairwise(queue):
+            successors[steps[row.node]].append(steps[next_row.node])
+    for event in events:
+        if event.record_after not in steps or event.wait_before not in steps:
+            raise PlanFault(f"event {event.id} names a node that is on no stream")
+        successors[steps[event.record_after]].append(steps[event.wait_before])
+    _check_progress(nodes, successors)
+    return Replay(nodes, {node: steps[node.name] for node in nodes}, [row.stream for row in assignments], successors)
+
+
+def _covered(graph: Graph, assignments: list[Assignment]) -> list[Node]:
+    unassigned = {node.name: node for node in graph.nodes if is_task(node)}
+    nodes = []
+    for row in assignments:
+        if row.node not in unassigned:
+            raise PlanFault(f"node {row.node!r} is assigned twice, or is no task of the graph")
+        nodes.append(unassigned.pop(row.node))
+    for name in unassigned:
+        raise PlanFault(f"node {name!r} is on no stream")
+    return nodes
+
+
+def _check_progress(nodes: list[Node], successors: list[list[int]]) -> None:
+    blockers = [0] * len(nodes)
+    for steps in successors:
+        for step in steps:
+            blockers[step] += 1
+    finished = [step for step, count in enumerate(blockers) if not count]
+    for step in finished:
+        for successor in successors[step]:
+            blockers[successor] -= 1
+            if not blockers[successor]:
+                finished.append(successor)
+    for step, count in enumerate(blockers):
+        if count:
+            raise PlanFault(f"deadlock: node {nodes[step].name!r} waits for ever")
+    for step, steps in enumerate(successors):
+        if min(steps, default=step) < step:
+            raise PlanFault(
+                f"node {nodes[min(steps)].name!r} is listed before {nodes[step].name!r}, which it waits for"
+            )

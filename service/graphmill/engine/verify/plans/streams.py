@@ -1,0 +1,45 @@
+"""Checks a stream plan against the graph, from the report's rows alone."""
+
+from collections.abc import Mapping
+
+from graphmill.engine.ir import Graph, Model, Node
+from graphmill.engine.ir.sorting import stable
+from graphmill.engine.report.schedule import StreamsReport
+from graphmill.engine.verify.plans.replay import PlanFault, Replay, replays
+
+_Place = tuple[str | None, str | None]
+"""An engine and a label."""
+
+
+def check_stream_plan(model: Model, plan: StreamsReport, engines: Mapping[Node, str] | None = None) -> None:
+    """Raise unless each task runs once, after all that it depends on, with no deadlock and in its proper place."""
+    places: dict[Node, _Place] = {}
+    first_on_stream: dict[int, Node] = {}
+    for _, graph, replay in replays(model.graph, plan):
+        check_dependencies(graph, replay)
+        outer = (None, None) if graph.parent is None else places[graph.parent]
+        for node, stream in zip(replay.nodes, replay.streams, strict=True):
+            engine = (engines or {}).get(node) or node.marks.engine or outer[0]
+            places[node] = engine, node.marks.stream_label or outer[1]
+            if places[first := first_on_stream.setdefault(stream, node)] != places[node]:
+                raise PlanFault(
+                    f"{first.name!r} and {node.name!r} share stream {stream}, but not their engine and label"
+                )
+
+
+def check_dependencies(graph: Graph, replay: Replay) -> None:
+    passed_on: dict[Node, set[int]] = {}
+    demands = []
+    for node in stable(graph):
+        needed: set[int] = set()
+        for predecessor in node.predecessors():
+            needed.update(passed_on[predecessor] if predecessor in passed_on else (replay.steps[predecessor],))
+        if node in replay.steps:
+            demands.append((tuple(needed), replay.steps[node]))
+        else:
+            passed_on[node] = needed
+    if (unmet := replay.first_unmet(demands)) is not None:
+        successor, predecessor = replay.nodes[demands[unmet[0]][1]], replay.nodes[unmet[1]]
+        raise PlanFault(
+            f"node {successor.name!r} may start before {predecessor.name!r}, which it depends on, has finished"
+        )

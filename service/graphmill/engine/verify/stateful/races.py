@@ -1,0 +1,116 @@
+"""Finds the reads and writes of a variable that a graph leaves unordered."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import chain, combinations, pairwise
+from typing import Literal, NamedTuple
+
+from graphmill.engine.dag.reachability import Pair, precedes
+from graphmill.engine.ir import Graph, Node, Value
+from graphmill.engine.ir.node import ABSENT
+from graphmill.engine.ops import stateful as ops
+from graphmill.engine.ops.aliases import variable_keys
+from graphmill.engine.report.state import Race, StateReport
+
+_LISTED = 1000
+_EVERY_PAIR_UP_TO = 40
+_PASS_ON = ops.VIEWS | ops.SWITCHES | {"Enter", "RefEnter"}
+
+
+class _Access(NamedTuple):
+    node: Node
+    writes: bool
+
+
+_Accesses = dict[str, dict[Node, _Access]]
+"""For each variable, the nodes of one graph that touch it, themselves or in a subgraph."""
+
+
+def find_races(root: Graph) -> StateReport:
+    """For graphs in a runnable order. An Identity reads when it runs; the readers of a view read when they do."""
+    keys = variable_keys(root)
+    races, complete = list[Race](), True
+    for graph, accesses in _accesses_by_graph(root, keys).items():
+        found, all_found = _races_in(graph, accesses)
+        races += found
+        complete &= all_found
+    return StateReport(
+        variables=len(set(keys.values())), races=races[:_LISTED], complete=complete and len(races) <= _LISTED
+    )
+
+
+def _accesses_by_graph(root: Graph, keys: dict[str, str]) -> dict[Graph, _Accesses]:
+    by_graph: dict[Graph, _Accesses] = {}
+    if not keys and not any(ops.written_ports(node) for node in root.all_nodes()):
+        return by_graph
+    accesses = list(_accesses(root, keys))
+    written = {variable for variable, access in accesses if access.writes}
+    for variable, access in accesses:
+        member: Node | None = access.node if variable in written else None
+        while member is not None and member.graph is not None:
+            known = by_graph.setdefault(member.graph, defaultdict(dict))[variable]
+            if member not in known or access.writes > known[member].writes:
+                known[member] = access
+            member = member.graph.parent
+    return by_graph
+
+
+def _accesses(root: Graph, keys: dict[str, str]) -> Iterator[tuple[str, _Access]]:
+    buffers: dict[Value, str] = {}
+
+    def buffer(value: Value) -> str:
+        return buffers.get(value, value.name)
+
+    for node in root.all_nodes():
+        written = ops.written_ports(node)
+        if node.name in keys:
+            buffers.update(dict.fromkeys(node.outputs, keys[node.name]))
+            yield from ((keys[node.name], _Access(node, True)) for v in node.reads() if not v.marks.assign_var_name)
+            continue
+        if node.inputs and (written or node.op in _PASS_ON):
+            buffers.update(dict.fromkeys(node.outputs[:1] if written else node.outputs, buffer(node.inputs[0])))
+        for body in node.subgraphs.values() if node.op in ops.CALLS else ():
+            buffers.update((value, buffer(node.input(port))) for port, value in ops.parameters(body))
+        for port, value in enumerate(node.inputs):
+            passed_on = (port == 0 and node.op in _PASS_ON) or (node.op in ops.CALLS and node.subgraphs)
+            if value is not ABSENT and not passed_on:
+                yield buffer(value), _Access(node, port in written)
+        for value in node.outputs:
+            if name := value.marks.assign_var_name:
+                buffers[value] = keys.get(name, name)
+                yield buffers[value], _Access(node, True)
+
+
+def _races_in(graph: Graph, accesses: _Accesses) -> tuple[list[Race], bool]:
+    nodes = graph.nodes
+    number = {node: index for index, node in enumerate(nodes)}
+    asked = {
+        variable: list(_pairs_to_check(sorted((number[member], access.writes) for member, access in members.items())))
+        for variable, members in accesses.items()
+    }
+    answers = precedes([[number[p] for p in node.predecessors()] for node in nodes], chain(*asked.values()))
+    races, complete = [], True
+    for variable, pairs in asked.items():
+        for pair in pairs:
+            if answers.get(pair) is False:
+                write, other = sorted((accesses[variable][nodes[end]] for end in pair), key=lambda end: not end.writes)
+                kind: Literal["read", "write"] = "write" if other.writes else "read"
+                races.append(Race(variable=variable, write=write.node.name, other=other.node.name, kind=kind))
+                complete &= len(accesses[variable]) <= _EVERY_PAIR_UP_TO
+            complete &= pair in answers
+    return races, complete
+
+
+def _pairs_to_check(accesses: list[tuple[int, bool]]) -> Iterator[Pair]:
+    """With many accesses, each is set only against the nearest writes. If those are ordered, all are."""
+    if len(accesses) <= _EVERY_PAIR_UP_TO:
+        yield from ((a, b) for (a, a_writes), (b, b_writes) in combinations(accesses, 2) if a_writes or b_writes)
+        return
+    yield from pairwise(node for node, writes in accesses if writes)
+    for direction in (accesses, accesses[::-1]):
+        write = None
+        for node, writes in direction:
+            if writes:
+                write = node
+            elif write is not None:
+                yield min(node, write), max(node, write)
