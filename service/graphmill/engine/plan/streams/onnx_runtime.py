@@ -20,9 +20,9 @@ from graphmill.engine.runtime.inputs.cases import CaseFinder
 from graphmill.engine.runtime.inputs.feeds import feed_shapes
 from graphmill.engine.runtime.inputs.samples import read_samples
 from graphmill.engine.runtime.runner import RunError, Runner
+from graphmill.engine.runtime.seeding import is_random
 from graphmill.engine.runtime.sessions import session_options
 from graphmill.engine.shapes.planning import Sizes
-from graphmill.engine.verify.onnx.variants import is_random
 
 _RESULT = "model.onnx"
 _RUNS = 6

@@ -8,8 +8,9 @@ import numpy as np
 from graphmill.engine.runtime.compare import UNLIKE, Gap, first_fault, gaps, widest
 from graphmill.engine.runtime.inputs.cases import Case
 from graphmill.engine.runtime.runner import RunError, Runner
+from graphmill.engine.runtime.seeding import is_random
 from graphmill.engine.verify.onnx.reference import Reference
-from graphmill.engine.verify.onnx.variants import add_jitter, is_random
+from graphmill.engine.verify.onnx.variants import add_jitter
 
 _TRIALS, _FEW_ELEMENTS = 3, 1024
 

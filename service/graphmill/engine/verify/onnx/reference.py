@@ -20,9 +20,9 @@ from graphmill.engine.rewrite.interface.onnx import apply_interface
 from graphmill.engine.runtime.inputs.cases import Case, CaseFinder
 from graphmill.engine.runtime.inputs.samples import read_samples
 from graphmill.engine.runtime.runner import RunError, Runner
+from graphmill.engine.runtime.seeding import is_random, seed_random_ops
 from graphmill.engine.spec.verify import VerifySpec
 from graphmill.engine.verify.onnx.branches import cover_branches
-from graphmill.engine.verify.onnx.variants import is_random, seed_random_ops
 
 
 class UnverifiableError(Exception):

@@ -1,18 +1,15 @@
 """Edits that make a copy of a model fit to be compared. They never reach a result."""
 
-import zlib
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
-from onnx import FunctionProto, helper
 
 from graphmill.engine.formats.onnx.types import DTYPE_CODES
 from graphmill.engine.ir import Graph, Model, Node, Tensor, TensorType, Value
 from graphmill.engine.ir.dtypes import FLOATS
-from graphmill.engine.ir.model import body_records
 from graphmill.engine.ir.naming import Names
-from graphmill.engine.ops.effects import Effect, effect_of
+from graphmill.engine.runtime.seeding import seed_from_name
 from graphmill.engine.shapes import planning_types
 
 _RANDOM_OPS = {"Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"}
@@ -28,32 +25,6 @@ _KEEP_WHOLE = {
 _JITTER = {"float64": 2.0**-50, "float32": 2.0**-21, "float16": 2.0**-10}
 """Four units in the last place, or one where that is already a lot."""
 _LAST_OPSET_WITH_RANDOM_KERNELS = 21
-
-
-def is_random(model: Model) -> bool:
-    return any(_random_nodes(model)) or any(record for f in model.functions.values() for record in _random_records(f))
-
-
-def seed_random_ops(model: Model, own_stream: Collection[str] | None = None) -> bool:
-    """Give each unseeded random op a seed. Two sessions then draw alike if they run the same feeds in one order.
-
-    A node named in `own_stream` (by default, any) gets a seed from its name. The others, whose names inlining may
-    change, share one. Returns whether anything changed.
-    """
-    unseeded = [node for node in _random_nodes(model) if "seed" not in node.attrs]
-    for node in unseeded:
-        seed = _seed_from(node.name) if own_stream is None or node.name in own_stream else 1
-        node.attrs, node.source = {**node.attrs, "seed": _seed(node.op, seed)}, None
-    changed = bool(unseeded)
-    for key, function in list(model.functions.items()):
-        if any(_random_records(function)):
-            model.functions[key] = twin = FunctionProto()
-            twin.CopyFrom(function)
-            for record in _random_records(twin):
-                if all(attribute.name != "seed" for attribute in record.attribute):
-                    record.attribute.append(helper.make_attribute("seed", _seed(record.op_type, 1)))
-                    changed = True
-    return changed
 
 
 def add_jitter(model: Model, gain: int = 1) -> None:
@@ -96,25 +67,6 @@ def _redirect(uses: list[tuple[Node, int]], value: Value) -> None:
             reader.graph.set_input(reader, port, value)
 
 
-def _random_nodes(model: Model) -> Iterator[Node]:
-    for node in model.graph.all_nodes():
-        if node.domain == "" and (
-            node.op in _RANDOM_OPS
-            or (node.op == "Dropout" and model.opset >= 12 and effect_of(node, model) is Effect.RANDOM)
-        ):
-            yield node
-
-
-def _random_records(function: Any) -> Iterator[Any]:
-    for (domain, op, _), record in body_records(function):
-        if domain == "" and (op in _RANDOM_OPS or (op == "Dropout" and len(record.input) > 2)):
-            yield record
-
-
-def _seed(op: str, seed: int) -> float:
-    return seed if op == "Dropout" else float(seed)
-
-
 def _computed_from_data(root: Graph) -> set[Value]:
     """Leaves out what comes from shapes and constants alone, where a float often has to be a whole number."""
     found: set[Value] = set()
@@ -144,16 +96,12 @@ def _whole_numbers(root: Graph, types: Mapping[Value, TensorType]) -> set[Value]
 
 def _jitter_factor(value: Value, dtype: str, size: float, graph: Graph, names: Names, model: Model) -> Value:
     """A draw for each element or, failing that, one number, whose products still round each its own way."""
-    seed = _seed_from(value.name)
+    seed = seed_from_name(value.name)
     if model.opset > _LAST_OPSET_WITH_RANDOM_KERNELS or dtype == "float64":  # a draw's bounds are 32-bit floats
         factor = np.array(1 + size * np.random.default_rng(seed).choice([-1, -0.75, 0.75, 1]), dtype)
         return _add(graph, names, "Constant", value=Tensor.of(factor))
     drawn = _add(graph, names, "RandomUniformLike", value, dtype=1, low=1 - size, high=1 + size, seed=float(seed))
     return drawn if dtype == "float32" else _add(graph, names, "Cast", drawn, to=DTYPE_CODES[dtype])
-
-
-def _seed_from(name: str) -> int:
-    return zlib.crc32(name.encode()) % 2**23  # a seed is stored as a 32-bit float
 
 
 def _add(graph: Graph, names: Names, op: str, *inputs: Value, **attrs: Any) -> Value:

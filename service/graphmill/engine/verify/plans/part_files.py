@@ -18,10 +18,10 @@ from graphmill.engine.runtime.compare import Gap, gaps
 from graphmill.engine.runtime.inputs.cases import Case, uninformative_outputs
 from graphmill.engine.runtime.inputs.feeds import feed_shapes
 from graphmill.engine.runtime.runner import RunError, Runner, Values
+from graphmill.engine.runtime.seeding import is_random, seed_random_ops
 from graphmill.engine.spec.verify import VerifySpec
 from graphmill.engine.verify.onnx.equivalence import MismatchError
 from graphmill.engine.verify.onnx.reference import UnverifiableError
-from graphmill.engine.verify.onnx.variants import is_random, seed_random_ops
 from graphmill.engine.verify.stateful.checker import StatefulChecker
 
 _HALF_FLOAT_ROUNDING = 2.0**-8
