@@ -18,6 +18,7 @@ import onnxruntime as ort
 
 from benchmarks import corpus, peer, synthetic
 from benchmarks.tables import print_table
+from tests.support import judge
 
 OURS, RAISED, ORT = "graphmill", "graphmill, opset 21", "onnxruntime"
 CONTROL = "the original itself"
@@ -77,9 +78,9 @@ def measure(name: str, options: argparse.Namespace) -> Measured:
         ours = {tool: outcomes[tool].path for tool in (OURS, RAISED) if tool in outcomes}
         judged = ours if "nodes" in options.tables else {}
         return Measured(
-            corpus.count_nodes(onnx.load(source)),
+            judge.count_nodes(onnx.load(source)),
             outcomes,
-            {tool: corpus.count_nodes(onnx.load(outcome.path)) for tool, outcome in outcomes.items()},
+            {tool: judge.count_nodes(onnx.load(outcome.path)) for tool, outcome in outcomes.items()},
             {tool: corpus.judge(name, path)[2] or "equivalent" for tool, path in judged.items()},
             run_time_ratios(name, ours) if "runtime" in options.tables else {},
         )
@@ -192,7 +193,7 @@ def scaling_table(nodes: int) -> list[Target]:
         rounds = [[_run_ours(Path(folder, f"{size}.onnx")) for size in sizes] for _ in range(2)]
         best = [min(outcomes, key=lambda outcome: outcome.seconds) for outcomes in zip(*rounds, strict=True)]
         rows = [
-            [size, corpus.count_nodes(onnx.load(outcome.path)), outcome.seconds, outcome.peak_mib]
+            [size, judge.count_nodes(onnx.load(outcome.path)), outcome.seconds, outcome.peak_mib]
             for size, outcome in zip(sizes, best, strict=True)
         ]
     print_table("A generated graph", ["Nodes", "Nodes after", "Seconds", "Peak MiB"], rows)
@@ -203,7 +204,7 @@ def large_table(gigabytes: float) -> list[Target]:
     with TemporaryDirectory() as folder:
         synthetic.heavy_model(gigabytes, source := Path(folder, "heavy.onnx"))
         outcome = _run_ours(source)
-        counts = [corpus.count_nodes(onnx.load(path, load_external_data=False)) for path in (source, outcome.path)]
+        counts = [judge.count_nodes(onnx.load(path, load_external_data=False)) for path in (source, outcome.path)]
         row = [source.with_suffix(".data").stat().st_size / 1e9, *counts, outcome.seconds, outcome.peak_mib]
     print_table("A generated model with external data", ["GB", "Nodes", "Nodes after", "Seconds", "Peak MiB"], [row])
     return [(f"Peak MiB on a {gigabytes:g} GB model", str(outcome.peak_mib), "under 500", outcome.peak_mib < 500)]

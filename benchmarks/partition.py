@@ -27,6 +27,7 @@ from graphmill.engine.report.partition import PartitionReport
 from graphmill.engine.spec import JobSpec
 from graphmill.engine.spec.partition import PartitionSpec
 from graphmill.engine.stages.partition import plan_partition
+from tests.support import judge
 from tests.support.partitions import assert_faithful, partitioned
 
 NPU_OPS = [
@@ -68,7 +69,7 @@ def corpus_reports(check: bool) -> Iterator[tuple[str, str, PartitionReport]]:
 
 
 def check_parts(name: str, mode: str, options: dict) -> None:
-    entry, original = corpus.MODELS[name], corpus.load(corpus.fetch(name))
+    entry, original = corpus.MODELS[name], judge.load(corpus.fetch(name))
     with TemporaryDirectory() as folder:
         report = partitioned(corpus.fetch(name), options, Path(folder), sample_shapes=sample_shapes(name))
         feeds = corpus.listed_feeds(original, entry["feeds"])

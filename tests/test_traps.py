@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks import corpus
+from tests.support import judge
 from tests.support.rewriting import optimized, run_spec
 
 TRAPS = sorted(Path(__file__).with_name("traps").glob("*.onnxtxt"))
@@ -19,11 +19,11 @@ def test_the_traps_are_found():
 @each_trap
 @pytest.mark.parametrize("options", [{}, {"opset": 21}], ids=["own opset", "opset 21"])
 def test_no_rule_falls_for_it(path, options):
-    optimized(corpus.load(path), options=options)
+    optimized(judge.load(path), options=options)
 
 
 @each_trap
 def test_verification_raises_no_false_alarm(path):
-    verification = run_spec(corpus.load(path), {}).report.verification
+    verification = run_spec(judge.load(path), {}).report.verification
     assert verification.rolled_back == []
     assert verification.status == ("inconclusive" if path.stem in WITH_AN_EMPTY_OUTPUT else "passed")

@@ -8,10 +8,10 @@ from pathlib import Path
 import onnx
 from onnxruntime import OrtValue
 
-from benchmarks import corpus
 from graphmill.engine.job import JobFiles
 from graphmill.engine.pipeline import run_job
 from graphmill.engine.spec import parse_spec
+from tests.support import judge
 from tests.support.rewriting import parse
 
 NOT_IN_NUMPY = re.compile("bfloat16|float8|int4", re.IGNORECASE)
@@ -47,7 +47,7 @@ def every_other_op(model):
 def run_parts(report, folder, feed):
     known = dict(feed)
     for cluster in report.clusters:
-        session = corpus.session(onnx.load(folder / cluster.file))
+        session = judge.session(onnx.load(folder / cluster.file))
         results = run_part(session, {name: known[name] for name in cluster.inputs if name in known})
         known.update(zip(cluster.outputs, results, strict=True))
     return known
@@ -77,15 +77,15 @@ def assert_faithful(original, report, folder, feeds=None, tolerance=1e-5):
     for name in [report.file, *(cluster.file for cluster in report.clusters)]:
         if fault := first_fault(folder / name):
             assert fault == first_fault(original), name
-    reference, calls, compared = corpus.session(original), corpus.session(onnx.load(folder / report.file)), 0
-    for feed in feeds or corpus.generated_feeds(original)[::3]:
+    reference, calls, compared = judge.session(original), judge.session(onnx.load(folder / report.file)), 0
+    for feed in feeds or judge.generated_feeds(original)[::3]:
         try:
             expected = reference.run(None, feed)
         except Exception:
             continue  # the original rejects this size
         chained = run_parts(report, folder, feed)
         for output, wanted, called in zip(original.graph.output, expected, calls.run(None, feed), strict=True):
-            assert corpus.differs(wanted, called, tolerance) is None, output.name
-            assert corpus.differs(wanted, chained[output.name], tolerance) is None, output.name
+            assert judge.differs(wanted, called, tolerance) is None, output.name
+            assert judge.differs(wanted, chained[output.name], tolerance) is None, output.name
         compared += 1
     assert compared

@@ -6,7 +6,7 @@ from pathlib import Path
 from random import Random
 
 import graphmill
-from benchmarks.task_graphs import SHAPES, random_costs, random_dag
+from tests.support.task_graphs import SHAPES, random_costs, random_dag
 
 
 def task(name, *inputs, size=64, cost=1.0, op="Task", marks=None, **fields):

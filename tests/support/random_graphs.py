@@ -10,7 +10,7 @@ from random import Random
 import numpy as np
 import onnx
 
-from benchmarks import corpus
+from tests.support import judge
 from tests.support.sketch import sketch, unfinished
 
 SIZES = [(2, 3), (1, 1), (3, 5), (5, 2)]
@@ -106,7 +106,7 @@ class Draft:
         inputs = ", ".join(f"{kinds[name]}[{','.join('?' * read[name][0].ndim)}] {name}" for name in read)
         model = unfinished(inputs, text, self.opset)
         model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in outputs)
-        session = corpus.session(model)
+        session = judge.session(model)
         runs = [session.run(None, {name: read[name][size] for name in read}) for size in range(len(SIZES))]
         return dict(zip(outputs, map(list, zip(*runs, strict=True)), strict=True))
 

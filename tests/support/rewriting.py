@@ -1,4 +1,8 @@
-"""Before and after for rule tests: ONNX text in, the result judged against the original in ONNX Runtime."""
+"""Helpers for rule tests. They optimize a model given as ONNX text, and judge the result in ONNX Runtime.
+
+assert fires("fuse_softmax", text).ops == ["Softmax"]
+declines("fuse_softmax", text_that_a_guard_stops)
+"""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -6,11 +10,12 @@ from tempfile import TemporaryDirectory
 
 import onnx
 
-from benchmarks import corpus
 from graphmill.engine.job import JobFiles
 from graphmill.engine.pipeline import run_job
 from graphmill.engine.report import Report
+from graphmill.engine.rewrite.registry import all_rules
 from graphmill.engine.spec import parse_spec
+from tests.support import judge
 
 
 def parse(text, opset=18, ir_version=9):
@@ -50,5 +55,29 @@ def optimized(model, opset=18, feeds=None, tolerance=1e-5, options=None):
     result = run_spec(model, {"verify": False, "optimize": options or {}})
     assert result.report.optimize.failed_rules == {}
     assert result.report.optimize.looping_rules == []
-    assert corpus.fault(model, result.model, feeds or corpus.generated_feeds(model), tolerance) is None
+    assert judge.fault(model, result.model, feeds or judge.generated_feeds(model), tolerance) is None
     return result
+
+
+def fires(rules, model, *args, **kwargs):
+    """Like `optimized`, and fails unless each named rule fired. `rules` is a name, or several separated by spaces."""
+    result = optimized(model, *args, **kwargs)
+    for name in _known(rules):
+        assert name in result.rules, f"{name} did not fire. The rules that did: {result.rules}"
+    return result
+
+
+def declines(rules, model, *args, **kwargs):
+    """Like `optimized`, and fails if a named rule fired. Other rules may still change the model."""
+    result = optimized(model, *args, **kwargs)
+    for name in _known(rules):
+        assert name not in result.rules, f"{name} fired, and the result is {result.ops}"
+    return result
+
+
+def _known(rules):
+    """Returns the names as a list. A misspelt name would make `declines` pass always, so it is an error."""
+    names = rules.split() if isinstance(rules, str) else list(rules)
+    assert names, "name at least one rule"
+    assert not (unknown := set(names) - {rule.name for rule in all_rules()}), f"no rule is named {unknown}"
+    return names

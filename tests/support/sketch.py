@@ -10,7 +10,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from benchmarks import corpus
+from tests.support import judge
 from tests.support.rewriting import optimized, parse
 
 _LITERAL = re.compile(r"(?<=[(,] )(?:[WP]?\[[-+\d., einf]*\]|-?(?:\d[-\d.e]*|inf|nan)|true|false)(?=[,)])")
@@ -22,7 +22,7 @@ def sketch(inputs, body, opset=18, dtype="float32", feed=None):
     model = unfinished(inputs, body, opset, dtype)
     names = [name for node in model.graph.node for name in node.output if re.fullmatch(r"[yz]\d*", name)]
     model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
-    results = corpus.session(model).run(None, feed or corpus.generated_feeds(model)[0])
+    results = judge.session(model).run(None, feed or judge.generated_feeds(model)[0])
     for output, result in zip(model.graph.output, results, strict=True):
         code = helper.np_dtype_to_tensor_dtype(result.dtype)
         output.type.CopyFrom(helper.make_tensor_type_proto(code, [None] * result.ndim))

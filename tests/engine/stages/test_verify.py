@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from benchmarks import corpus
 from graphmill.engine.errors import VerificationError
 from graphmill.engine.formats.onnx import writer
 from graphmill.engine.rewrite.rule import rule
+from tests.support import judge
 from tests.support.rewriting import parse
 from tests.support.verifying import dropping, scaling, verdict, verified, with_weights
 
@@ -42,7 +42,7 @@ def test_a_bias_off_by_one_percent_is_rolled_back_and_the_other_rules_stay():
     assert "is off by up to" in result.report.verification.rolled_back[0].reason
     assert "bias_off_by_one_percent" not in result.rules
     assert result.model == verified(layers()).model
-    assert corpus.fault(layers(), result.model, corpus.generated_feeds(layers()), 1e-5) is None
+    assert judge.fault(layers(), result.model, judge.generated_feeds(layers()), 1e-5) is None
 
 
 def test_two_wrong_rules_are_both_rolled_back():

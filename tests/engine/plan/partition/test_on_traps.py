@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks import corpus
 from graphmill.engine.errors import InvalidSpecError
+from tests.support import judge
 from tests.support.partitions import assert_faithful, engines, every_other_op, partitioned
 
 TRAPS = sorted(Path(__file__).parents[3].glob("traps/*.onnxtxt"))
@@ -19,7 +19,7 @@ FLOAT16_BETWEEN_PARTS = {"half_constants_overflow_when_merged": 2**-10}
 @pytest.mark.parametrize("mode", ["engine", "shape", "stages", "optimized"])
 @pytest.mark.parametrize("trap", TRAPS, ids=lambda path: path.stem)
 def test_parts_are_valid_and_give_the_outputs(trap, mode, tmp_path):
-    model = corpus.load(trap)
+    model = judge.load(trap)
     tasks = sum(node.op_type != "Constant" for node in model.graph.node)
     options = {
         "shape": {"by": "shape", "min_nodes": 1},

@@ -4,7 +4,6 @@ from statistics import mean
 
 import pytest
 
-from benchmarks.task_graphs import SHAPES, list_makespan, optimal_makespan, random_costs, random_dag
 from graphmill.engine.dag import reduction
 from graphmill.engine.plan.streams import events
 from graphmill.engine.plan.streams.events import needed_events
@@ -13,6 +12,7 @@ from graphmill.engine.plan.streams.strategies import Pools, plan_schedule, probl
 from graphmill.engine.plan.tasks import Dag
 from graphmill.engine.spec.schedule import StreamsSpec
 from tests.support.planning import closure
+from tests.support.task_graphs import SHAPES, list_makespan, optimal_makespan, random_costs, random_dag
 
 SYNC = 2.0
 

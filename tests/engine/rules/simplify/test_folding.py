@@ -3,13 +3,13 @@ import onnx
 import pytest
 from onnx import numpy_helper
 
-from benchmarks import corpus
 from graphmill.engine.formats.onnx.files import to_bytes
 from graphmill.engine.formats.onnx.reader import read_model
 from graphmill.engine.rewrite.spill import Spill
 from graphmill.engine.runtime.sessions import open_session
 from graphmill.engine.spec import JobSpec
 from graphmill.engine.stages.optimize import optimize
+from tests.support import judge
 from tests.support.node_suite import node_cases
 from tests.support.rewriting import optimized, parse
 
@@ -77,7 +77,7 @@ def test_the_node_suite_folds_to_what_the_runtime_computes():
         random = "bernoulli" in case.name or "training_dropout" in case.name
         if result.log.failed or result.log.looping:
             wrong.append((case.name, result.log.failed, result.log.looping))
-        elif why := corpus.differs(expected, actual, None if random else 1e-5):
+        elif why := judge.differs(expected, actual, None if random else 1e-5):
             wrong.append((case.name, why))
     assert wrong == []
     assert ran > 1000

@@ -6,8 +6,8 @@ import random
 import numpy as np
 import pytest
 
-from benchmarks import corpus
 from graphmill.engine.runtime.sessions import open_session
+from tests.support import judge
 from tests.support.rewriting import parse, run_spec
 
 CONSTANTS = ", ".join(f"int64[1] k{number + 2} = {{{number}}}" for number in range(-2, 5))
@@ -116,7 +116,7 @@ def compared_runs(seed):
         assert (result.report.optimize.failed_rules, result.report.optimize.looping_rules) == ({}, [])
         session = open_session(result.model.SerializeToString())
         for feed, expected in runs:
-            assert corpus.differs(expected, session.run(None, feed), 0) is None, (
+            assert judge.differs(expected, session.run(None, feed), 0) is None, (
                 seed,
                 feed["x"].shape,
                 feed["u"].shape,
