@@ -21,10 +21,20 @@ NATIVE = INTEGERS | {"bool", "float16", "float32", "float64"}
 """The real types that numpy computes in without an extension."""
 
 _NAMES = {np.dtype(name): name for name in NATIVE}  # numpy builds `dtype.name` anew on each access
+_ALIASES = {
+    **{"float": "float32", "fp32": "float32", "double": "float64", "fp64": "float64", "half": "float16"},
+    **{"fp16": "float16", "bf16": "bfloat16", "undefined": None, "invalid": None, "": None},
+}
 
 
 def dtype_name(dtype: np.dtype[Any]) -> str:
     return _NAMES.get(dtype) or ("string" if dtype.kind in "OSU" else dtype.name)
+
+
+def dtype_named(text: str | None) -> str | None:
+    """Returns `float32` for `DT_FLOAT`, `float` or `FLOAT32`, and so on. An unknown type keeps its name."""
+    name = (text or "").strip().lower().removeprefix("dt_")
+    return _ALIASES.get(name, name)
 
 
 def byte_count(dtype: str | None, elements: int) -> int | None:

@@ -1,71 +1,61 @@
-"""What running a node does besides computing its outputs. Only pure nodes are folded, merged or dropped."""
+"""Finds what running a node does besides computing its outputs."""
 
-from enum import IntEnum
-from functools import cache
 from typing import Any
 
 from graphmill.engine.ir.model import ONNX, Model, body_records
 from graphmill.engine.ir.node import ABSENT, Node
-from graphmill.engine.ops import stateful as ops
+from graphmill.engine.ops.domains.dialects import DIALECTS
+from graphmill.engine.ops.entries import Effect, Trait
+from graphmill.engine.ops.stateful import written_ports
+from graphmill.engine.ops.table import has_trait, op_info
 
-
-class Effect(IntEnum):
-    """In rising order, so that a body has the greatest effect of its nodes."""
-
-    PURE = 0
-    RANDOM = 1
-    READS = 2
-    WRITES = 3
-    UNKNOWN = 4
-
-
-_ONNX_RANDOM = {"Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"}
-_PURE_VENDOR_OPS = {
-    *("Attention", "BiasGelu", "DequantizeLinear", "DynamicQuantizeMatMul", "EmbedLayerNormalization", "FastGelu"),
-    *("FusedConv", "FusedGemm", "FusedMatMul", "Gelu", "MatMulIntegerToFloat", "MatMulNBits", "QuantizeLinear"),
-    *("QuickGelu", "RotaryEmbedding", "SkipLayerNormalization", "SkipSimplifiedLayerNormalization"),
-}
-_BOUNDARY = ops.INPUTS | {"NetOutput"}
-"""In a subgraph these only pass values in and out."""
+__all__ = ["Effect", "effect_of", "is_task"]
 
 
 def is_task(node: Node) -> bool:
-    """Whether a node launches work, unlike an input, an output, a constant or a variable."""
-    if node.domain in ops.DIALECTS:
-        return node.op not in ops.TASKLESS
-    return not node.is_op("Constant")
+    """Checks whether a node launches work. Inputs, outputs, constants and variables do not."""
+    return not has_trait(node, Trait.TASKLESS)
 
 
 def effect_of(node: Node, model: Model) -> Effect:
-    """A call or a control-flow node has the effects of its body too."""
+    """Returns the strongest effect of a node, of its subgraphs and of the function that it calls."""
     effect = _own_effect(node, model)
     if node.subgraphs:
-        body = (inner for inner in node.nested_nodes() if not ops.is_in(inner, _BOUNDARY))
+        body = (inner for inner in node.nested_nodes() if not _is_subgraph_boundary(inner))
         effect = max([effect, *(_own_effect(inner, model) for inner in body)])
     return effect
 
 
+def _is_subgraph_boundary(node: Node) -> bool:
+    """Checks whether a node in a subgraph only passes values in or out."""
+    return has_trait(node, Trait.INPUT) or (node.op == "NetOutput" and not is_task(node))
+
+
 def _own_effect(node: Node, model: Model) -> Effect:
     if model.dialect != ONNX:
-        return _stateful_effect(node)
-    if (function := model.function_of(node)) is not None:
+        return _stateful_effect(node, model.dialect)
+    if model.functions and (function := model.function_of(node)) is not None:
         return _function_effect(function, model)
-    if node.is_op("Dropout"):
+    if node.op == "Dropout" and node.domain == "":
         return Effect.PURE if _is_inference_dropout(node, model) else Effect.RANDOM
-    return _onnx_effect(node.domain, node.op)
+    return _onnx_effect(node.op, node.domain)
 
 
-def _stateful_effect(node: Node) -> Effect:
-    if node.op in ops.VARIABLES:
+def _onnx_effect(op: str, domain: str) -> Effect:
+    # An ONNX model may use the name of a stateful dialect as a custom domain, with ops of its own.
+    return Effect.UNKNOWN if domain in DIALECTS else op_info(op, domain).effect
+
+
+def _stateful_effect(node: Node, dialect: str) -> Effect:
+    info = op_info(node.op, dialect)
+    if Trait.VARIABLE in info.traits:
         return Effect.WRITES if node.reads() else Effect.READS
-    if node.op in ops.INPUTS or node.op == "ReadVariableOp":
+    if info.effect is Effect.READS:
         return Effect.READS
-    if node.op in ops.PURE or (node.subgraphs and node.op in ops.CONTROL_FLOW):
+    if node.subgraphs and Trait.CONTROL_FLOW in info.traits:
         effect = Effect.PURE
-    elif node.op == "NetOutput" or ops.written_ports(node):
-        effect = Effect.WRITES
     else:
-        effect = Effect.RANDOM if node.op in ops.RANDOM else Effect.UNKNOWN
+        effect = Effect.WRITES if written_ports(node) else info.effect
     return max(effect, Effect.WRITES) if any(value.marks.assign_var_name for value in node.outputs) else effect
 
 
@@ -76,17 +66,6 @@ def _is_inference_dropout(node: Node, model: Model) -> bool:
     return training is ABSENT or (training.const is not None and not training.const.numpy().any())
 
 
-@cache
-def _onnx_effect(domain: str, op: str) -> Effect:
-    from onnx import defs  # the other dialects need not load it
-
-    if domain == "" and op in _ONNX_RANDOM:
-        return Effect.RANDOM
-    if domain == "com.microsoft":
-        return Effect.PURE if op in _PURE_VENDOR_OPS else Effect.UNKNOWN
-    return Effect.PURE if domain in ("", "ai.onnx.ml") and defs.has(op, domain) else Effect.UNKNOWN
-
-
 def _function_effect(function: Any, model: Model) -> Effect:
     effect = Effect.PURE
     for key, record in body_records(function):
@@ -95,5 +74,5 @@ def _function_effect(function: Any, model: Model) -> Effect:
         elif record.op_type == "Dropout" and (len(record.input) > 2 or model.opset < 7):
             effect = max(effect, Effect.RANDOM)
         else:
-            effect = max(effect, _onnx_effect(key[0], record.op_type))
+            effect = max(effect, _onnx_effect(record.op_type, key[0]))
     return effect
