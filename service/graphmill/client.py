@@ -40,16 +40,17 @@ class ServerError(GraphmillError):
 
 
 class Client:
-    """Safe to share between threads. A request that fails in passing is tried again for up to `retry_s` seconds.
+    """A client for a graphmill server, which threads may share.
 
-    `url` and `token` default to `GRAPHMILL_URL` and `GRAPHMILL_TOKEN`.
+    A request that fails temporarily is retried for up to `retry_s` seconds. `url` and `token` default to
+    `GRAPHMILL_URL` and `GRAPHMILL_TOKEN`.
     """
 
     def __init__(self, url: str | None = None, token: str | None = None, *, retry_s: float = 120) -> None:
         url = url or os.environ.get("GRAPHMILL_URL") or DEFAULT_URL
         token = (token or os.environ.get("GRAPHMILL_TOKEN", "")).strip()
         if not (token.isascii() and token.isprintable()):
-            raise ServerError("the token has characters that no token has", "unauthorized")
+            raise ServerError("the token contains invalid characters", "unauthorized")
         try:
             self._http = httpx.Client(
                 base_url=url if "://" in url else f"http://{url}",
@@ -100,7 +101,7 @@ class Client:
         idempotency_key: str | None = None,
         progress: ByteProgress | None = None,
     ) -> Job:
-        """Uploads what is needed and starts one job, however often the request has to be retried."""
+        """Uploads the files that the server lacks and starts a job. A retry never starts a second job."""
         given = spec.model_dump(mode="json", exclude_unset=True) if isinstance(spec, JobSpec) else dict(spec or {})
         fields = {
             "graph_id": self.upload(model, progress).id,
@@ -120,7 +121,7 @@ class Client:
         return Job.model_validate(self._call("GET", _job_path(id)))
 
     def jobs(self, status: Status | None = None, labels: Sequence[str] = ()) -> Iterator[Job]:
-        """Newest first."""
+        """Yields the project's jobs, newest first."""
         query: dict[str, Any] = {"label": list(labels), **({"status": status} if status else {})}
         while True:
             page = Page[Job].model_validate(self._call("GET", "/v1/jobs", params=query))
@@ -130,7 +131,10 @@ class Client:
             query["cursor"] = page.next_cursor
 
     def wait(self, id: str, progress: Callable[[Job], None] | None = None) -> Job:
-        """The job once it has ended, in whatever way. `progress` is called at each change of status or stage."""
+        """Returns the job once it has succeeded, failed or been cancelled.
+
+        `progress` is called at each change of status or stage.
+        """
 
         def follow() -> Job | None:
             with self._http.stream("GET", f"{_job_path(id)}/events", timeout=60) as response:
@@ -242,7 +246,10 @@ class Client:
 
 
 class _Counted(io.RawIOBase):
-    """A file that reports what is read from it, and is open only meanwhile: a model may have thousands."""
+    """A file that reports how much is read from it.
+
+    It is open only while it is being read, because a model may have thousands of files.
+    """
 
     def __init__(self, path: Path, advance: Callable[[int], None]) -> None:
         self._path, self._advance, self._position = path, advance, 0

@@ -1,4 +1,4 @@
-"""A small image classifier, written as wastefully as exporters write them."""
+"""Builds a small image classifier with the redundant ops that exporters typically emit."""
 
 import numpy as np
 import onnx
@@ -48,7 +48,7 @@ _WEIGHTS = {
 
 
 def example_model(seed: int = 0) -> onnx.ModelProto:
-    """Its weights are random: the same for the same seed."""
+    """Returns the example model. Its weights are random, and depend only on the seed."""
     model, random = onnx.parser.parse_model(_TEXT), np.random.default_rng(seed)
     for name, shape in _WEIGHTS.items():
         values = random.uniform(0.5, 1.5, shape) if name.endswith(("scale", "var")) else random.normal(0, 0.2, shape)

@@ -120,7 +120,8 @@ class Api(httpx.Client):
 class Deployment:
     def __init__(self, folder, **settings):
         self.folder, self._processes = folder, []
-        self.env = environment(data_dir=folder / "data", PYTHONPATH=MISCHIEF, **settings)
+        python_path = os.pathsep.join(filter(None, [str(MISCHIEF), os.environ.get("PYTHONPATH")]))
+        self.env = environment(data_dir=folder / "data", PYTHONPATH=python_path, **settings)
 
     def __enter__(self):
         return self

@@ -1,4 +1,4 @@
-"""Who is asking, and whether they may."""
+"""Identifies the caller of a request, and checks the caller's rights."""
 
 import ipaddress
 from contextlib import suppress
@@ -69,7 +69,7 @@ async def sign_in(request: Request, response: Response, caller: Reader, bearer: 
 
 @router.delete("", status_code=204)
 async def sign_out(response: Response) -> None:
-    """Clears that cookie."""
+    """Clears the sign-in cookie."""
     response.delete_cookie(_COOKIE)
 
 
@@ -85,7 +85,10 @@ def _is_same_origin(headers: Headers) -> bool:
 
 
 class TokenlessGuard:
-    """Without tokens, a web page elsewhere could drive the service through its visitor's browser."""
+    """Rejects foreign `Host` and `Origin` headers while the service has no tokens.
+
+    Otherwise a page on another site could control the service through its visitor's browser.
+    """
 
     def __init__(self, app: ASGIApp, service: Service) -> None:
         self._app, self._service = app, service

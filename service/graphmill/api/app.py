@@ -74,6 +74,6 @@ def create_app(service: Service) -> FastAPI:
     patch_fastapi(app, redirect_from_root_to_docs=False, swagger_ui_parameters={"validatorUrl": None})
     for router in ROUTERS:
         app.include_router(router)
-    # FastAPI builds a route when a request first passes it, which would stall that request and all beside it.
+    # FastAPI builds a route when a request first passes it, which would stall all running requests.
     list(iter_route_contexts(app.routes))
     return app

@@ -1,4 +1,4 @@
-"""What the engine offers. It is loaded when first asked."""
+"""Serves the list of rules and the example model. The engine is loaded on the first request."""
 
 from dataclasses import asdict
 
@@ -14,7 +14,7 @@ class Rule(Document):
     """A rewrite rule or whole-graph pass."""
 
     name: str
-    """As in the report, and in the spec's `skip` and `only`."""
+    """The name that the report and the spec's `skip` and `only` use."""
     description: str
     ops: list[str]
     dialects: list[str]

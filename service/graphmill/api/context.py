@@ -26,7 +26,7 @@ class Service:
         return engine_version()
 
     def requires_tokens(self) -> bool:
-        """True for good from the first token on."""
+        """Returns whether a token has ever been created. Once this is true, it stays true."""
         self._has_tokens = self._has_tokens or tokens.exist(self.store)
         return self._has_tokens
 
@@ -42,6 +42,6 @@ async def _service(request: Request) -> Service:
 
 Context = Annotated[Service, Depends(_service)]
 JobId = Annotated[str, Path(examples=["0f8e6d1c5b7a4e39a2c4d6e8f0a1b3c5"])]
-GraphId = Annotated[str, Path(description="As answered by `POST /v1/graphs`.", examples=["9f86d081" * 8])]
-Limit = Annotated[int, Query(ge=1, le=10_000, description="Most items on the page.", examples=[100])]
-Cursor = Annotated[str | None, Query(pattern=r"^[0-9]{1,18}$", description="The last page's `next_cursor`.")]
+GraphId = Annotated[str, Path(description="The id returned by `POST /v1/graphs`.", examples=["9f86d081" * 8])]
+Limit = Annotated[int, Query(ge=1, le=10_000, description="The maximum number of items on the page.", examples=[100])]
+Cursor = Annotated[str | None, Query(pattern=r"^[0-9]{1,18}$", description="The previous page's `next_cursor`.")]

@@ -18,13 +18,13 @@ from graphmill.api.problems import Refusal
 from graphmill.documents import Job
 from graphmill.store import graphs, jobs, results, workers
 from graphmill.store.errors import NotFoundError, UnavailableError
-from graphmill.store.submit import submit_derivation
+from graphmill.store.submit import Derivation, submit_derivation
 
 _WAIT_S = 120
 _WAIT_FOR_A_WORKER_S = 10
 _KEPT_DOWNLOADS = 64
-# These may go otherwise next time, so they are not remembered.
-_PASSING_FAULTS = ("timeout", "out_of_memory", "crashed", "worker_lost", "internal_error", "limit_exceeded")
+# A job that fails with one of these codes may succeed next time, so its failure is not kept.
+_TEMPORARY_ERRORS = ("timeout", "out_of_memory", "crashed", "worker_lost", "internal_error", "limit_exceeded")
 
 
 @dataclass(frozen=True)
@@ -34,28 +34,28 @@ class GraphSource:
     graph: int
     result: int | None = None
 
-    async def derive(self, function: str, **options: JsonValue) -> Path:
-        """The file that `function(files, out, limits, **options)` writes at `out`, in a worker's child process.
+    async def derive(self, kind: Derivation, **options: JsonValue) -> Path:
+        """Returns the file in which a worker has written this kind of data about the graph.
 
-        `function` is written `package.module:name`. The path's name is the content's SHA-256, so what is read from
-        it can be cached by path. The function's `GraphmillError` is raised here, and gives a 4xx.
+        The file's name is the SHA-256 of its content, so what is read from it can be cached by path. If the worker
+        cannot read the graph, its error is raised here and gives a 4xx response.
         """
-        job = await run_in_threadpool(self._submit, function, options)
+        job = await run_in_threadpool(self._submit, kind, options)
         job = await self.service.watcher.wait(self.project, job, _WAIT_FOR_A_WORKER_S)
         if not job.ended and len(await run_in_threadpool(workers.live, self.service.store)) > 0:
             job = await self.service.watcher.wait(self.project, job, _WAIT_S)
         return await run_in_threadpool(self._output, job)
 
-    def _submit(self, function: str, options: JsonValue) -> Job:
+    def _submit(self, kind: Derivation, options: JsonValue) -> Job:
         store, version = self.service.store, self.service.engine_version
-        return submit_derivation(store, self.project, self.graph, self.result, function, options, version)
+        return submit_derivation(store, self.project, self.graph, self.result, kind, options, version)
 
     def _output(self, job: Job) -> Path:
         store = self.service.store
         if not job.ended:
             raise UnavailableError("no worker has finished reading this graph yet")
         if job.error:
-            if job.error.code in _PASSING_FAULTS:
+            if job.error.code in _TEMPORARY_ERRORS:
                 with suppress(NotFoundError):
                     jobs.delete(store, self.project, job.id)
             raise Refusal(job.error.code, job.error.message)
@@ -91,4 +91,4 @@ StoredGraph = Annotated[GraphSource, Depends(_stored_graph)]
 InputGraph = Annotated[GraphSource, Depends(_input_graph)]
 """The graph that the job `{job_id}` was given."""
 ResultGraph = Annotated[GraphSource, Depends(_result_graph)]
-"""The graph that the job `{job_id}` made. The function also finds "report.json" in `files.data`."""
+"""The graph that the job `{job_id}` made. The worker also finds "report.json" in `files.data`."""

@@ -26,7 +26,7 @@ _BODY = {
         "application/octet-stream": {"schema": _FILE},
     },
 }
-_Name = Annotated[str, Query(max_length=1000, description="The name of a raw body.", examples=["example.onnx"])]
+_Name = Annotated[str, Query(max_length=1000, description="The file name, for a raw body.", examples=["example.onnx"])]
 
 
 @router.post("", status_code=201, openapi_extra={"requestBody": _BODY}, responses=problems.responses(413))
@@ -55,5 +55,5 @@ def get_graph(service: Context, caller: Reader, graph_id: GraphId) -> Graph:
 
 @router.delete("/{graph_id}", status_code=204, responses=problems.responses(409))
 def delete_graph(service: Context, caller: Submitter, graph_id: GraphId) -> None:
-    """Forgets a graph that no job uses."""
+    """Deletes a graph that no job uses."""
     graphs.delete(service.store, caller.project, graph_id)

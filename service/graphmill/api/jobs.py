@@ -1,4 +1,4 @@
-"""Following, listing, stopping and forgetting jobs, and fetching their files."""
+"""Routes that follow, list, cancel and delete jobs, and download their files."""
 
 import math
 from collections.abc import AsyncIterator
@@ -38,7 +38,7 @@ def list_jobs(
 
 @router.get("/{job_id}")
 async def get_job(service: Context, caller: Reader, job_id: JobId, wait: Wait = 0) -> Job:
-    """The job as it is now, or as soon as it has ended."""
+    """Returns the job. With `wait`, returns it as soon as it has ended or the time is up."""
     job = await run_in_threadpool(jobs.get, service.store, caller.project, job_id)
     return await service.watcher.wait(caller.project, job, wait)
 
@@ -51,7 +51,7 @@ def cancel_job(service: Context, caller: Submitter, job_id: JobId) -> Job:
 
 @router.delete("/{job_id}", status_code=204)
 def delete_job(service: Context, caller: Submitter, job_id: JobId) -> None:
-    """Forgets a job, and stops it if it has not ended."""
+    """Deletes a job, and stops it if it has not ended."""
     jobs.delete(service.store, caller.project, job_id)
 
 
@@ -73,7 +73,7 @@ async def follow_job(service: Context, caller: Reader, job_id: JobId) -> Respons
 
 @router.get("/{job_id}/report", response_model=Report, responses=problems.responses(409))
 def get_report(service: Context, caller: Reader, job_id: JobId) -> Response:
-    """What a succeeded job did."""
+    """Returns the report of a job that succeeded."""
     digest, size = results.artifact(service.store, caller.project, job_id, "report.json")
     return download(service.store, digest, size, "report.json", attachment=False)
 

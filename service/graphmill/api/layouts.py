@@ -1,4 +1,4 @@
-"""Pictures of graphs. A worker lays one out when it is first asked for, so a job that nobody views pays nothing."""
+"""Serves graph layouts. A worker computes each on first request, so a job that nobody views costs nothing extra."""
 
 from typing import Annotated, Literal
 
@@ -7,12 +7,12 @@ from fastapi.responses import FileResponse
 
 from graphmill.api import problems
 from graphmill.api.derive import GraphSource, InputGraph, ResultGraph, StoredGraph
-from graphmill.engine.inspect.drawing.documents import Grouping, Layout
+from graphmill.engine.inspect.drawing.elements import Grouping, Layout
 from graphmill.engine.spec import FormatName
 
 router = APIRouter(prefix="/v1", tags=["layouts"], responses=problems.responses(404, 409))
 
-_GROUP = Query(description="How a large graph is folded into views. `order` uses runs of the node order alone.")
+_GROUP = Query(description="How a large graph is split into views. `order` groups consecutive nodes.")
 _Unpartitioned = Annotated[Literal["scope", "order"], _GROUP]
 
 
@@ -39,5 +39,5 @@ async def result_layout(graph: ResultGraph, group: Annotated[Grouping, _GROUP] =
 
 
 async def _layout(graph: GraphSource, group: Grouping, format: str | None = None) -> Response:
-    path = await graph.derive("graphmill.engine.inspect.drawing.layout:write_layout", group=group, format=format)
+    path = await graph.derive("layout", group=group, format=format)
     return FileResponse(path, media_type="application/json", headers={"ETag": f'"{path.name}"'})

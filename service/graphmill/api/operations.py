@@ -26,7 +26,7 @@ class Health(Document):
 
 
 class Farm(Page[Worker]):
-    """The live workers, and the project's share of their work."""
+    """The live workers, and the numbers of the project's queued and running jobs."""
 
     queued: int
     running: int
@@ -34,13 +34,13 @@ class Farm(Page[Worker]):
 
 @router.get("/healthz")
 async def health() -> Health:
-    """The process answers. Needs no token."""
+    """Checks that the process responds. Needs no token."""
     return Health()
 
 
 @router.get("/readyz")
 def readiness(service: Context) -> Health:
-    """The database, the blob store and the scratch disk can take a job. Needs no token."""
+    """Checks that the database, the blob store and the scratch disk can accept a job. Needs no token."""
     if service.draining:
         raise UnavailableError("the service is shutting down")
     jobs.waiting_queues(service.store)
@@ -52,7 +52,7 @@ def readiness(service: Context) -> Health:
 
 @router.get("/v1/workers")
 def list_workers(service: Context, caller: Reader) -> Farm:
-    """The workers whose heartbeat is fresh."""
+    """Lists the workers that have sent a heartbeat recently."""
     with service.store.db.read() as connection:
         queued, running = (
             jobs.count(connection, caller.project, "queued"),

@@ -21,10 +21,9 @@ from graphmill.engine.spec import FormatName
 
 router = APIRouter(tags=["queries"])
 
-_INDEXER = "graphmill.engine.inspect.index.build:write_index"
 _DOT = "text/vnd.graphviz"
 _Item = TypeVar("_Item")
-_Format = Annotated[FormatName | None, Query(description="The file's format, if it is not to be told by content.")]
+_Format = Annotated[FormatName | None, Query(description="The file's format. By default it is detected.")]
 _Nodes = Annotated[list[str], Query(description="A node's name. May be repeated.", examples=[["relu"]])]
 _Pattern = Annotated[str | None, Query(max_length=1000, description="Exact, or a pattern with `*`, `?` and `[...]`.")]
 
@@ -49,7 +48,7 @@ class _Window:
 
 def _ordering(
     by: OrderKind = "stable",
-    reverse: Annotated[bool, Query(description="With `bfs` or `dfs`: takes successors last to first.")] = False,
+    reverse: Annotated[bool, Query(description="With `bfs` or `dfs`: visits successors in reverse order.")] = False,
     input: Annotated[list[str] | None, Query(description="Inputs in the order wanted. May be repeated.")] = None,
 ) -> dict[str, Any]:
     return {"by": by, "reverse": reverse, "inputs": input or ()}
@@ -60,7 +59,7 @@ _Ordering = Annotated[dict[str, Any], Depends(_ordering)]
 
 
 async def view_of(source: GraphSource, format: str | None = None) -> GraphView:
-    path = await source.derive(_INDEXER, format=format)
+    path = await source.derive("index", format=format)
     return await run_in_threadpool(_cached_view, path)
 
 
@@ -82,7 +81,7 @@ async def _result(source: ResultGraph) -> GraphView:
 
 
 def _add_routes(prefix: str, subject: str, source: Callable[..., Awaitable[GraphView]]) -> None:
-    """The same routes for each place that a graph can be in."""
+    """Adds the query routes for one source of graphs: stored graphs, jobs' inputs or jobs' results."""
     the_graph = Depends(source)
 
     def route(path: str, **options: Any) -> Callable[[Callable[..., Any]], Any]:
@@ -91,44 +90,44 @@ def _add_routes(prefix: str, subject: str, source: Callable[..., Awaitable[Graph
 
     @route("summary")
     def summary(graph: GraphView = the_graph) -> Summary:
-        """Counts, ops, inputs, outputs and variables."""
+        """Returns the graph's counts, ops, inputs, outputs and variables."""
         return graph.summary()
 
     @route("node")
     def node(name: Annotated[str, Query(examples=["relu"])], graph: GraphView = the_graph) -> NodeDetail:
-        """One node with its attributes, types and neighbours."""
+        """Returns one node with its attributes, types and neighbours."""
         return graph.node(name)
 
     @route("nodes")
     def nodes(
         page: _Page, op: _Pattern = None, name: _Pattern = None, graph: GraphView = the_graph
     ) -> Found[NodeBrief]:
-        """Nodes by op and name, in subgraphs too."""
+        """Finds nodes by op and name, including those in subgraphs."""
         return page.of(graph.find(op, name))
 
     @route("starts")
     def starts(page: _Page, graph: GraphView = the_graph) -> Found[NodeBrief]:
-        """The nodes of the main graph that wait for no other."""
+        """Lists the nodes of the main graph that have no predecessors."""
         return page.of(graph.starts())
 
     @route("ancestors")
     def ancestors(node: _Nodes, page: _Page, graph: GraphView = the_graph) -> Found[NodeBrief]:
-        """All that must finish before any of these nodes."""
+        """Lists the nodes that must finish before any of the given nodes can run."""
         return page.of(graph.ancestors(*node))
 
     @route("descendants")
     def descendants(node: _Nodes, page: _Page, graph: GraphView = the_graph) -> Found[NodeBrief]:
-        """All that must wait for any of these nodes."""
+        """Lists the nodes that must wait for any of the given nodes."""
         return page.of(graph.descendants(*node))
 
     @route("order")
     def order(ordering: _Ordering, page: _Page, graph: GraphView = the_graph) -> Found[NodeBrief]:
-        """Every node in a runnable order, with the nodes of each subgraph just after its owner."""
+        """Lists all nodes in topological order. The nodes of a subgraph come right after the node that owns it."""
         return page.of(graph.order(**ordering))
 
     @route("edges")
     def edges(ordering: _Ordering, page: _Page, graph: GraphView = the_graph) -> Found[Edge]:
-        """Every edge, in that order of its target: data edges by port, then control edges."""
+        """Lists all edges, sorted by target node. A node's data edges come first, then its control edges."""
         return page.of(graph.edges(**ordering))
 
     @route("dot", response_class=Response, responses={200: {"content": {_DOT: {"schema": {"type": "string"}}}}})

@@ -1,4 +1,4 @@
-"""Logs and measures each request by its route, so that no query, header or mistyped path is ever written down."""
+"""Logs and times each request by its route pattern, so that no query, header or mistyped path reaches the log."""
 
 import logging
 import time

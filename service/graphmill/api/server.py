@@ -24,7 +24,7 @@ _SECONDS_BETWEEN_STARTS = 2
 
 
 class _Server(uvicorn.Server):
-    """On a signal the worker drains first, while the API still answers those who wait for its jobs."""
+    """Drains the worker on a signal before it stops, so that requests that wait for jobs still get answers."""
 
     def __init__(self, service: Service) -> None:
         grace = service.store.settings.drain_s
@@ -87,7 +87,7 @@ def serve(settings: Settings) -> None:
 def _warm_up(service: Service) -> None:
     """Loads the engine before the first request needs it."""
     log.debug("the engine is %s", service.engine_version)
-    # A full collection over all that is loaded would stall every request for a tenth of a second.
+    # A full garbage collection over all loaded objects would stall every request for a tenth of a second.
     gc.freeze()
 
 

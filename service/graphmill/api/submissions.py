@@ -92,7 +92,7 @@ async def _read(request: Request, service: Service) -> AsyncIterator[Submission]
                 if "spec" in fields:
                     fields["spec"] = _parse_json("spec", fields["spec"])
                 yield Submission(_validate(fields), form.graph(), form.file("profile"), form.file("samples"))
-        # The second is what `curl -d` calls any body.
+        # `curl -d` sends the form content type with any body, including JSON.
         case "application/json" | "application/x-www-form-urlencoded":
             yield Submission(_validate(_parse_json("body", await uploads.read_text(request))))
         case other:

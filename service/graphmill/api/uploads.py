@@ -55,7 +55,7 @@ class Form:
         data: dict[str, HashedFile] = {}
         for name, file in self.files.get("data", []):
             if not name:
-                raise InvalidRequestError("data: each file needs a file name, the one that the model knows it by")
+                raise InvalidRequestError("data: each file needs a file name, which must be the name used in the model")
             if data.setdefault(name, file).digest != file.digest:
                 raise InvalidRequestError(f"data: two different files are named {name!r}")
         if (model := self.file("model")) is None:
@@ -163,7 +163,7 @@ async def read_text(request: Request) -> str:
 async def read_form(
     request: Request, service: Service, files: Collection[str], texts: Collection[str] = ()
 ) -> AsyncIterator[Form]:
-    """The files last as long as the context."""
+    """Yields the parsed form. Its files are deleted when the context ends."""
     if not (boundary := parse_options_header(request.headers["content-type"])[1].get(b"boundary")):
         raise InvalidRequestError("the Content-Type names no multipart boundary")
     async with contextmanager_in_threadpool(service.scratch.folder()) as folder:
@@ -196,7 +196,7 @@ async def read_file(request: Request, service: Service) -> AsyncIterator[HashedF
 
 
 async def _pump(request: Request, service: Service, write: Callable[[bytes], object]) -> None:
-    """Writes from a thread, so that other requests go on meanwhile."""
+    """Passes the request body to `write` on a thread, so that other requests are not blocked."""
     chunks, size = [], 0
     with reaching_storage():
         async for chunk in _limited(request, service.store.settings.max_upload_bytes):

@@ -21,7 +21,7 @@ _LONGEST_SILENCE_S = 15
 @dataclass(eq=False)
 class _Waiter:
     job: Job
-    """As it was last read."""
+    """The job as it was last read."""
     every_change: bool
     wake: Callable[[], object]
 
@@ -52,7 +52,7 @@ class Watcher:
                     waiter.wake()
 
     async def follow(self, project: str, job: Job, seconds: float, *, every_change: bool = True) -> AsyncGenerator[Job]:
-        """The job whenever it may have changed, until it ends or time is up. Outlasts a database outage."""
+        """Yields the job whenever it may have changed, until it ends or time is up. Survives a database outage."""
         deadline, changed = time.monotonic() + seconds, asyncio.Event()
         waiter = _Waiter(job, every_change, partial(asyncio.get_running_loop().call_soon_threadsafe, changed.set))
         self._waiters.add(waiter)  # before the first read, so that no commit falls between the two
@@ -74,7 +74,7 @@ class Watcher:
             self._waiters.remove(waiter)
 
     async def wait(self, project: str, job: Job, seconds: float) -> Job:
-        """The job once it has ended, or as it is after this long."""
+        """Returns the job as soon as it has ended, or after `seconds` at the latest."""
         if seconds:
             async with aclosing(self.follow(project, job, seconds, every_change=False)) as updates:
                 async for update in updates:

@@ -33,8 +33,8 @@ def _duration(text: str) -> timedelta:
 
 
 def gc(
-    older_than: Annotated[str, typer.Option(metavar="AGE", help="Delete jobs that ended longer ago.")] = "30d",
-    grace: Annotated[str, typer.Option(metavar="AGE", help="Keep younger blobs, for uploads in progress.")] = "1h",
+    older_than: Annotated[str, typer.Option(metavar="AGE", help="Delete jobs older than this.")] = "30d",
+    grace: Annotated[str, typer.Option(metavar="AGE", help="Keep blobs newer than this, for running uploads.")] = "1h",
     data_dir: DataDir = None,
 ) -> None:
     """Delete old jobs, and the graphs and blobs that nothing uses. Safe while the service runs."""
@@ -48,11 +48,11 @@ def gc(
 @token.command()
 def create(
     project: Annotated[str, typer.Option(help="The token sees only this project's graphs and jobs.")] = "default",
-    name: Annotated[str, typer.Option(help="A note of whose it is.")] = "",
-    read_only: Annotated[bool, typer.Option("--read-only", help="It cannot submit, cancel or delete.")] = False,
+    name: Annotated[str, typer.Option(help="A note that says who uses the token.")] = "",
+    read_only: Annotated[bool, typer.Option("--read-only", help="Forbid submit, cancel and delete.")] = False,
     data_dir: DataDir = None,
 ) -> None:
-    """Print a new token. From the first one on, every request needs one."""
+    """Create and print a token. Once a token exists, every request needs one."""
     from graphmill.store import tokens
 
     id, secret = tokens.create(_open(data_dir), project, name, can_submit=not read_only)
@@ -75,7 +75,7 @@ def list_tokens(data_dir: DataDir = None) -> None:
 
 @token.command()
 def revoke(id: Annotated[str, typer.Argument(help="As shown by `token list`.")], data_dir: DataDir = None) -> None:
-    """Refuse a token from now on."""
+    """Revoke a token, so that the service refuses it."""
     from graphmill.store import tokens
 
     tokens.revoke(_open(data_dir), id)

@@ -1,4 +1,4 @@
-"""Takes many models through a server at once, and shows how each is doing."""
+"""Submits many models to a server at once, and shows the progress of each."""
 
 import json
 import sys
@@ -84,7 +84,7 @@ class Batch:
         if entry.error:
             return entry
         try:
-            # Once the server has been given up on, the other models do not each wait for it anew.
+            # After one model has found the server unreachable, the others do not wait for it again.
             if self._server_error:
                 raise self._server_error
             step(entry)

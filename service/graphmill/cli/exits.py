@@ -39,5 +39,5 @@ def describe(error: GraphmillError | OSError) -> str:
 
 
 def printable(text: str) -> str:
-    """Names come from other people's files, and must not drive the terminal."""
+    """Makes text safe to print. Names come from untrusted files, and could hold terminal control codes."""
     return "".join(char if char.isprintable() or char == "\n" else ascii(char)[1:-1] for char in text)

@@ -1,4 +1,4 @@
-"""The flags that `run` and `submit` share, and the spec that they add up to."""
+"""The flags that `run` and `submit` share, and the spec that is built from them."""
 
 import functools
 import inspect
@@ -35,7 +35,7 @@ def build_spec(
     ] = None,
     input_shape: Annotated[_Texts, _flag(metavar="NAME:1,3,224,224", help="Pin an input's dims in the result.")] = None,
     sample_shape: Annotated[
-        _Texts, _flag(metavar="NAME:1,128", help="An input's size for verifying and costing.")
+        _Texts, _flag(metavar="NAME:1,128", help="An input's shape for verification and cost estimates.")
     ] = None,
     keep: Annotated[_Texts, _flag(metavar="TENSOR", help="Keep only what these outputs need.")] = None,
     opset: Annotated[int | None, _flag(help="Convert to this ONNX opset.")] = None,
@@ -47,7 +47,7 @@ def build_spec(
     memory: Annotated[bool, _flag("--memory", help="Plan the memory arena.")] = False,
     no_optimize: Annotated[bool, _flag("--no-optimize", help="Run no rules.")] = False,
     no_verify: Annotated[bool, _flag("--no-verify", help="Do not compare the result with the original.")] = False,
-    settings: Annotated[_Texts, _flag("--set", metavar="a.b=VALUE", help="Set any field, to JSON or a word.")] = None,
+    settings: Annotated[_Texts, _flag("--set", metavar="a.b=VALUE", help="Set any spec field to JSON or text.")] = None,
 ) -> Spec:
     if no_optimize and (skip or only or opset is not None):
         raise InvalidSpecError("--no-optimize contradicts --skip, --only and --opset")

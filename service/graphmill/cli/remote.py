@@ -16,9 +16,7 @@ def submit(
     spec: Spec,
     out: Annotated[
         Path,
-        _Option(
-            "--out", "-o", file_okay=False, metavar="DIR", help="Where the artifacts go; in a folder each, if many."
-        ),
+        _Option("--out", "-o", file_okay=False, metavar="DIR", help="Where to save. Several models get a folder each."),
     ] = Path("out"),
     url: Annotated[
         str | None, _Option(envvar="GRAPHMILL_URL", help="The server. A token goes in GRAPHMILL_TOKEN.")
@@ -27,12 +25,12 @@ def submit(
     samples: Samples = None,
     label: Annotated[list[str] | None, _Option(help="Text to find the jobs by, such as branch=main.")] = None,
     priority: Annotated[int, _Option(min=-100, max=100, help="Higher runs sooner.")] = 0,
-    timeout_s: Annotated[float | None, _Option(help="Fail a job that runs for longer.")] = None,
-    memory_mb: Annotated[int | None, _Option(help="Fail a job that needs more memory.")] = None,
-    cache: Annotated[bool, _Option(help="Take a known result instead of doing the work.")] = True,
+    timeout_s: Annotated[float | None, _Option(help="Fail a job that runs longer than this.")] = None,
+    memory_mb: Annotated[int | None, _Option(help="Fail a job that needs more MiB than this.")] = None,
+    cache: Annotated[bool, _Option(help="Reuse the result of an identical earlier job.")] = True,
     wait: Annotated[bool, _Option(help="Wait for the jobs to end.")] = True,
     download: Annotated[bool, _Option(help="Save the artifacts.")] = True,
-    retry_s: Annotated[float, _Option(min=0, help="How long to keep trying a server that is away or full.")] = 120,
+    retry_s: Annotated[float, _Option(min=0, help="Seconds to retry an unreachable or full server.")] = 120,
     as_json: Json = False,
 ) -> None:
     """Upload models to a server, follow their jobs, and download the artifacts."""

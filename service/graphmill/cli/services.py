@@ -15,13 +15,15 @@ DataDir = Annotated[
 
 def serve(
     host: Annotated[str | None, typer.Option(show_default="127.0.0.1")] = None,
-    port: Annotated[int | None, typer.Option(min=0, max=65535, show_default="8000", help="0 takes a free one.")] = None,
+    port: Annotated[
+        int | None, typer.Option(min=0, max=65535, show_default="8000", help="0 picks a free port.")
+    ] = None,
     data_dir: DataDir = None,
     workers: Annotated[
-        int | None, typer.Option(min=0, show_default="one a core, up to 4", help="Job slots. 0 runs the API alone.")
+        int | None, typer.Option(min=0, show_default="cores, up to 4", help="Job slots. 0 runs the API alone.")
     ] = None,
     allow_anonymous: Annotated[
-        bool, typer.Option("--allow-anonymous", help="Serve beyond loopback although no token has been made.")
+        bool, typer.Option("--allow-anonymous", help="Accept other machines' requests without tokens.")
     ] = False,
 ) -> None:
     """Run the API, the dashboard and a worker."""
@@ -37,7 +39,7 @@ def serve(
 
 
 def worker(
-    slots: Annotated[int | None, typer.Option(min=1, show_default="one a core, up to 4", help="Jobs at once.")] = None,
+    slots: Annotated[int | None, typer.Option(min=1, show_default="cores, up to 4", help="Jobs at once.")] = None,
     data_dir: DataDir = None,
     parent: Annotated[int | None, typer.Option(hidden=True)] = None,
 ) -> None:

@@ -20,7 +20,7 @@ _MOST_LISTED = 12
 
 
 def console(*, stderr: bool = False) -> Console:
-    """Reads no text as markup, and wraps no line that goes to a file."""
+    """Returns a console that treats no text as markup, and does not wrap lines that go to a file."""
     width = None if (sys.stderr if stderr else sys.stdout).isatty() else 10_000
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False, width=width)
 

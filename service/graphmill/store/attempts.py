@@ -1,4 +1,4 @@
-"""A worker's side of a job's row. A job may be run twice at once, so each change says whose it is."""
+"""A worker's updates to a job's row. A job may run twice at once, so each update names its attempt."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -24,8 +24,8 @@ _LOCK = sa.select(jobs.c.seq).where(_IS_UNFINISHED).with_for_update()
 _SUCCESS = {"status": "succeeded", "stage": None, "finished_at": Now()}
 _SUCCEED = _UPDATE_UNFINISHED.values(_SUCCESS)
 _MODEL = sa.select(tables.graphs.c.model).where(tables.graphs.c.seq == sa.bindparam("graph"))
-# By the key alone, which is far more selective than the rest.
-_TWINS = sa.select(jobs.c.project, jobs.c.seq, jobs.c.status).where(
+# This query filters only by the input key, which is far more selective than the other columns.
+_SAME_INPUTS = sa.select(jobs.c.project, jobs.c.seq, jobs.c.status).where(
     jobs.c.input_key == sa.bindparam("input_key"), jobs.c.finished_at.is_(None)
 )
 
@@ -45,7 +45,7 @@ class Attempt:
 
     @property
     def is_current(self) -> sa.ColumnElement[bool]:
-        """True of the job's row until it ends or another try begins."""
+        """Returns a condition that holds for the job's row until the job ends or another attempt begins."""
         return sa.and_(
             jobs.c.id == self.job.id,
             jobs.c.status == "running",
@@ -55,7 +55,7 @@ class Attempt:
 
 
 def begin(store: Store, job_id: str, worker: str) -> Attempt | None:
-    """Marks the job as running. None means that it has ended."""
+    """Marks the job as running and returns the attempt. Returns None if the job has already ended."""
 
     def claim(connection: sa.Connection) -> Attempt | None:
         if job := connection.execute(_START, {"job_id": job_id, "worker": worker}).first():
@@ -84,12 +84,12 @@ def set_stage(store: Store, attempt: Attempt, stage: str) -> None:
     store.db.execute(jobs.update().where(attempt.is_current).values(stage=stage))
 
 
-def has_running_twin(store: Store, attempt: Attempt) -> bool:
-    """Whether an earlier job with the same inputs is running, whose result this one could share."""
+def identical_job_is_running(store: Store, attempt: Attempt) -> bool:
+    """Returns whether an earlier job with the same inputs is running, whose result this job could share."""
     job = attempt.job
     with store.db.read() as connection:
-        twins = connection.execute(_TWINS, {"input_key": job.input_key}).all()
-    return any(twin.status == "running" and twin.project == job.project and twin.seq < job.seq for twin in twins)
+        others = connection.execute(_SAME_INPUTS, {"input_key": job.input_key}).all()
+    return any(other.status == "running" and other.project == job.project and other.seq < job.seq for other in others)
 
 
 def succeed_from_cache(store: Store, attempt: Attempt, engine_version: str) -> bool:
@@ -110,7 +110,7 @@ def succeed_from_cache(store: Store, attempt: Attempt, engine_version: str) -> b
 
 
 def succeed(store: Store, attempt: Attempt, result: results.Result) -> bool:
-    """Stores the result, unless the job has ended. Any try's result will do, and the first wins."""
+    """Stores the result, unless the job has already ended. If two attempts finish, the first one wins."""
     job = attempt.job
 
     def finish(connection: sa.Connection) -> bool:
@@ -129,13 +129,13 @@ def fail(store: Store, attempt: Attempt, code: str, message: str) -> bool:
 
 
 def abandon(store: Store, job_id: str, message: str) -> None:
-    """Fails a job that the worker's own code cannot handle, whoever is trying it."""
+    """Fails a job that the worker's own code cannot handle, whichever attempt is running."""
     failure = _UPDATE_UNFINISHED.values(_failure("internal_error", message))
     store.db.write(lambda connection: connection.execute(failure, {"job_id": job_id}))
 
 
 def requeue(store: Store, worker: str, *, count_attempt: bool) -> None:
-    """Shows the jobs of a worker that is gone as queued again."""
+    """Marks the jobs of a dead or stopped worker as queued again."""
     held = jobs.update().where(jobs.c.status == "running", jobs.c.worker == worker)
     store.db.execute(held.values(status="queued", stage=None, attempts=jobs.c.attempts - (0 if count_attempt else 1)))
 

@@ -34,8 +34,8 @@ class Blobs:
     def add(self, files: Iterable[HashedFile]) -> None:
         """Stores the files durably. Rows may then refer to their digests.
 
-        The row comes before the bytes. It waits for a collector that is deleting this very blob, and its fresh time
-        keeps collectors away until the caller has referred to it.
+        Each blob's row is written before its bytes. Writing the row waits for any `gc` that is deleting the same blob,
+        and the row's new timestamp protects the blob from `gc` until the caller has referred to it.
         """
         distinct = sorted({file.digest: file for file in files}.values(), key=lambda file: file.digest)
         if not distinct:
@@ -48,6 +48,6 @@ class Blobs:
                     self.objects.put(file.digest, file.path)
 
     def fetch(self, digest: str, folder: Path) -> Path:
-        """The blob as a file to read: where it lies, or else downloaded into the folder."""
+        """Returns the path of a blob for reading. A remote blob is first downloaded into `folder`."""
         with reaching_storage():
             return self.objects.fetch(digest, folder)

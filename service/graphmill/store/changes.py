@@ -1,4 +1,4 @@
-"""Hears of commits by any process, so that nobody has to poll the tables quickly."""
+"""Notices commits by any process, so that the tables need no frequent polling."""
 
 import logging
 import threading

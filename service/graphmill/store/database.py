@@ -38,7 +38,7 @@ class Database:
     def write(self, change: Callable[[sa.Connection], T], *, announce: bool = True) -> T:
         """Runs `change` in one transaction, and again if a constraint shows that it lost a race.
 
-        Without `announce`, those who watch for commits need not be woken.
+        With `announce=False`, processes that watch for commits need not be woken.
         """
         for _ in range(_RACE_RETRIES):
             try:

@@ -4,7 +4,7 @@ from graphmill.engine.errors import GraphmillError
 
 
 class NotFoundError(GraphmillError):
-    """There is no such thing, or it is another project's."""
+    """The job, graph or file does not exist, or belongs to another project."""
 
     code = "not_found"
 

@@ -23,15 +23,15 @@ class Collected:
 
 
 def collect(store: Store, older_than: timedelta, grace: timedelta) -> Collected:
-    """Jobs that ended, and unused graphs that were uploaded, more than `older_than` ago go.
+    """Deletes jobs that ended, and unused graphs that were uploaded, more than `older_than` ago.
 
-    A blob younger than `grace` stays even if nothing refers to it, because an upload may be about to.
+    A blob newer than `grace` is kept even if nothing refers to it, because an upload may be about to use it.
     """
     cutoff = Now() - older_than.total_seconds()
     old_jobs = _delete(store, jobs, jobs.c.finished_at < cutoff, jobs.c.function)
     settled = Now() - max(older_than, grace).total_seconds()
     old_graphs = _delete(store, graphs, (graphs.c.used_at < settled) & _unused(graphs), graphs.c.id)
-    # A result takes the data derived from it along, which leaves that data's own result unused.
+    # Deleting a result also deletes its hidden jobs, which leaves their results unused in turn.
     while _delete(store, results, ~sa.exists().where(jobs.c.result == results.c.seq), results.c.seq):
         pass
 
@@ -48,7 +48,7 @@ def collect(store: Store, older_than: timedelta, grace: timedelta) -> Collected:
 
 
 def _unused(table: sa.Table) -> sa.ColumnElement[bool]:
-    """No row refers to this one, other than its own parts."""
+    """Returns a condition that holds for rows to which no other row refers, apart from their own child rows."""
     references = (
         key
         for other in metadata.sorted_tables
@@ -65,7 +65,7 @@ def _delete(
     wanted: sa.Column[Any],
     before_commit: Callable[[list[Any]], None] | None = None,
 ) -> list[Any]:
-    """Deletes in short transactions, each of which checks the condition anew. Returns a column of what went."""
+    """Deletes rows in short transactions that each check the condition. Returns one column of the deleted rows."""
     (key,) = table.primary_key
     with store.db.read() as connection:
         candidates = list(connection.scalars(sa.select(key).where(condition).order_by(key)))

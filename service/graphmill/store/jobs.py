@@ -69,7 +69,10 @@ def get(store: Store, project: str, id: str) -> Job:
 def page(
     store: Store, project: str, status: Status | None, labels: Sequence[str], before: int | None, limit: int
 ) -> Page[Job]:
-    """Newest first. Each filter walks an index backwards from the cursor, so the table's size does not matter."""
+    """Returns a page of jobs, newest first.
+
+    Each filter walks an index backwards from the cursor, so the size of the table does not matter.
+    """
     if labels:
         # The page is chosen apart from the join, or PostgreSQL may walk all the jobs in search of the label.
         order, other = job_labels.c.job, job_labels.alias()
@@ -107,7 +110,7 @@ def waiting_queues(store: Store) -> list[str]:
 
 
 def census(store: Store) -> tuple[dict[str, int], float]:
-    """Over all projects: the number of jobs in each status, and the seconds that the oldest queued one has waited."""
+    """Returns the number of jobs in each status, and the oldest queued job's wait in seconds, over all projects."""
     counts = sa.select(jobs.c.status, sa.func.count()).where(VISIBLE).group_by(jobs.c.status)
     waited = sa.select(Now() - sa.func.min(jobs.c.created_at)).where(jobs.c.status == "queued")
     with store.db.read() as connection:
@@ -129,7 +132,7 @@ def cancel(store: Store, project: str, id: str) -> Job:
 
 
 def delete(store: Store, project: str, id: str) -> None:
-    """Forgets the job, and its result too unless another job shares that."""
+    """Deletes the job, and its result too unless another job shares it."""
 
     def remove(connection: sa.Connection) -> None:
         row = require(connection, project, id)

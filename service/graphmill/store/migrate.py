@@ -16,7 +16,7 @@ _ADVISORY_LOCK = int.from_bytes(b"graphmil")
 
 
 def _is_ours(name: str | None, kind: str, _: object) -> bool:
-    """On SQLite, DBOS's tables lie among ours."""
+    """Tells graphmill's tables from those of DBOS, which share one schema on SQLite."""
     return kind != "table" or name in metadata.tables
 
 

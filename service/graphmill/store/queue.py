@@ -1,4 +1,4 @@
-"""Puts jobs on DBOS's queues. The workflow carries only the job's id: the job's row is the truth."""
+"""Puts jobs on DBOS's queues. A workflow carries only the job's id, and all state is in the job's row."""
 
 from datetime import UTC, datetime, timedelta
 
@@ -9,11 +9,11 @@ from graphmill.documents import MAX_PRIORITY
 from graphmill.store.database import Database, reaching_database
 
 APPLICATION = "graphmill"
-# Constant, because DBOS hands a workflow only to its own version, and an upgrade must strand no job.
+# Constant, because DBOS hands a workflow only to its own version, and queued jobs must survive an upgrade.
 APPLICATION_VERSION = "1"
 WORKFLOW = "run_job"
 JOBS = "jobs"
-# Apart from jobs, so that a query need not wait for a long job to end.
+# Hidden jobs have their own queue, so that a query need not wait for a long job to end.
 DERIVATIONS = "derivations"
 
 

@@ -40,7 +40,7 @@ def find(connection: sa.Connection, project: str, input_key: str, engine_version
 
 
 def record(connection: sa.Connection, project: str, input_key: str, result: Result) -> int:
-    """Its artifacts must be among the blobs."""
+    """Inserts a result and returns its key. Its artifacts must already be stored as blobs."""
     report = result.report
     summary = {
         "project": project,

@@ -1,4 +1,4 @@
-"""A process's own folder for files in the making. Its lock ends with the process, however that ends."""
+"""A process's own folder for temporary files. Its lock is released when the process ends for any reason."""
 
 import fcntl
 import os
@@ -16,7 +16,7 @@ class Scratch:
     def __init__(self, settings: Settings, role: str) -> None:
         self.id = uuid.uuid4().hex
         self.root = settings.data_dir.resolve() / "scratch" / role / self.id
-        # Locked under a hidden name first, so that no neighbour takes it for abandoned.
+        # Locked under a hidden name first, so that no other process removes it as abandoned.
         hidden = self.root.with_name(f".{self.id}")
         with reaching_storage():
             hidden.mkdir(parents=True)

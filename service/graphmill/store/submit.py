@@ -1,10 +1,10 @@
-"""Accepting a job: its row and its place in the queue commit together, or the cache answers."""
+"""Accepts jobs. A job is answered from the cache, or its row and its queue entry are committed together."""
 
 import hashlib
 import json
 import uuid
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import sqlalchemy as sa
 
@@ -15,7 +15,10 @@ from graphmill.store.blobs import HashedFile
 from graphmill.store.errors import InvalidRequestError, QueueFullError
 from graphmill.store.graphs import GraphUpload
 
-# A retry must agree with the first request in these.
+Derivation = Literal["index", "layout"]
+"""The kinds of data that a hidden job can derive from a graph. These names are stored in the database."""
+
+# A retry must agree with the first request in these columns.
 _IDENTITY = ("input_key", "labels", "priority", "timeout_s", "memory_mb", "use_cache")
 
 
@@ -51,17 +54,20 @@ def submit(store: Store, project: str, submission: Submission, engine_version: s
 
 
 def submit_derivation(
-    store: Store, project: str, graph: int, source: int | None, function: str, options: Any, engine_version: str
+    store: Store, project: str, graph: int, source: int | None, kind: Derivation, options: Any, engine_version: str
 ) -> Job:
-    """The one hidden job that applies `function` to a stored graph, or to the graph in the result `source`."""
-    key = _digest(graph if source is None else None, source, function, options, engine_version)
+    """Returns the hidden job that derives this kind of data, and queues it if it does not exist yet.
+
+    The job reads the graph in the result `source`, or the stored `graph` if `source` is None.
+    """
+    key = _digest(graph if source is None else None, source, kind, options, engine_version)
     values = {
         **_options(JobRequest()),
         "project": project,
-        "name": function,
+        "name": kind,
         "graph": graph,
         "source": source,
-        "function": function,
+        "function": kind,
         "spec": options,
         "input_key": key,
         "idempotency_key": key,
@@ -78,7 +84,7 @@ def submit_derivation(
 
 
 def _resolve(connection: sa.Connection, project: str, submission: Submission) -> tuple[dict[str, Any], str]:
-    """The new job's columns, and its graph's id."""
+    """Returns the new job's columns and the id of its graph."""
     request, upload = submission.request, submission.graph
     if sum(source is not None for source in (upload, request.graph_id, request.from_job)) != 1:
         raise InvalidRequestError("give exactly one of model, graph_id and from_job")

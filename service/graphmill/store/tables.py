@@ -60,7 +60,7 @@ def _owner(name: str, table: str) -> sa.Column[Any]:
 
 
 def _report_rows(name: str, *columns: sa.Column[Any]) -> sa.Table:
-    """A list in a report: each item whole in `fields`, and again in the columns that it is filtered by."""
+    """Declares a table for a list in a report. `fields` holds each whole item, and `columns` are for filters."""
     ordinal = _column("ordinal", sa.Integer, primary_key=True)
     return sa.Table(name, metadata, _owner("result", "results"), ordinal, *columns, _column("fields", sa.JSON))
 
@@ -137,7 +137,8 @@ jobs = sa.Table(
     _blob("profile", nullable=True),
     _blob("samples", nullable=True),
     _column("spec", sa.JSON),
-    # A job with a function derives data for a query, from its graph or else from `source`. Users never see it.
+    # Set only for a hidden job, to the kind of data that it derives ("index" or "layout"). The job reads the graph in
+    # the result `source`, or its own graph if `source` is null.
     _column("function", Text, nullable=True),
     _column("source", Serial, sa.ForeignKey("results.seq", ondelete="CASCADE"), nullable=True, index=True),
     _column("input_key", Text, index=True),

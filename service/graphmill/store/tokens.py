@@ -15,9 +15,9 @@ DEFAULT_PROJECT = "default"
 
 
 def create(store: Store, project: str, name: str, can_submit: bool) -> tuple[str, str]:
-    """The new token's id and its secret, which cannot be had again."""
+    """Creates a token and returns its id and its secret. The secret cannot be retrieved later."""
     if not re.fullmatch(r"[\w.-]{1,64}", project):
-        raise InvalidRequestError(f"a project's name is 1 to 64 letters, digits, dots or dashes, unlike {project!r}")
+        raise InvalidRequestError(f"a project's name must be 1 to 64 letters, digits, dots or dashes: {project!r}")
     id, secret = secrets.token_hex(6), f"gm_{secrets.token_urlsafe(32)}"
     store.db.execute(
         tokens.insert().values(

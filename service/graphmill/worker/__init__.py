@@ -1,1 +1,4 @@
-"""Takes jobs from the queue and runs each in a child process. Importing this loads nothing, for the child's sake."""
+"""Takes jobs from the queue and runs each in a child process.
+
+This module imports nothing, so that the child process starts quickly.
+"""

@@ -67,7 +67,7 @@ class Child:
         self._start()
 
     def kill(self) -> None:
-        """Ends whatever the child started, too."""
+        """Kills the child and every process that it started."""
         with suppress(ProcessLookupError):
             os.killpg(self._process.pid, signal.SIGKILL)
         self._process.wait()

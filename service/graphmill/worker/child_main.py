@@ -1,7 +1,6 @@
 """The child process: the only part of the service that opens a model."""
 
 import errno
-import pkgutil
 import resource
 import signal
 import sys
@@ -28,7 +27,7 @@ def serve(pipe: Connection) -> None:
     while True:
         task = pipe.recv()
         if task.memory_mb:
-            # Only a backstop against one huge allocation: the worker watches what is really in use.
+            # This limit only stops one huge allocation. The worker itself watches the memory in use.
             with suppress(ValueError, OSError):
                 resource.setrlimit(resource.RLIMIT_DATA, ((2 * task.memory_mb + 4096) * 2**20, usual_limits[1]))
         outcome = _outcome(task, pipe)
@@ -53,10 +52,11 @@ def _run(task: Task, pipe: Connection) -> list[str]:
     from graphmill.engine.pipeline import rare_collections, run_job
     from graphmill.engine.spec import parse_spec
 
-    if task.function:
+    if task.derivation:
+        from graphmill.worker.derivations import run_derivation
+
         with rare_collections():
-            pkgutil.resolve_name(task.function)(task.files, task.out_dir / "output", task.limits, **task.spec)
-        return ["output"]
+            return run_derivation(task)
     spec = parse_spec(task.spec)
     return run_job(task.files, spec, task.out_dir, lambda stage: pipe.send(Stage(stage)), task.limits).artifacts
 

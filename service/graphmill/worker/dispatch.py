@@ -39,7 +39,7 @@ def start_dispatch(store: Store, worker: str, slots: Mapping[str, Slots], stop: 
             DBOS.wake_queue(name)
 
     def wake_if_jobs_wait() -> None:
-        """A poll costs far more than this look, and there are several commits for each job."""
+        """Checks for queued jobs first, because a DBOS poll costs far more and each job makes several commits."""
         for name in jobs.waiting_queues(store):
             if slots[name].has_room:
                 wake(name)

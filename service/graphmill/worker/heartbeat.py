@@ -1,4 +1,4 @@
-"""Shows that this worker lives, and takes over the jobs of those that do not."""
+"""Records that this worker is alive, and takes over the jobs of workers that have died."""
 
 import logging
 import threading
@@ -51,12 +51,12 @@ class Heartbeat:
 
     def _take_over(self) -> None:
         store = self._store
-        # A worker on this machine that has let go of its folder is dead for certain, so there is no need to wait.
+        # A worker on this machine that no longer locks its folder is certainly dead, so there is no need to wait.
         workers.remove(store, self._scratch.sweep())
         # Read before the workers: a worker has a row before it holds a job.
         holders = set(store.queue.holders().values())
         silence = workers.silence(store)
-        # After an outage everyone has been silent, so the others get one timeout to speak up.
+        # No worker can write during an outage, so afterwards the others get one timeout to send a heartbeat.
         judging = time.monotonic() - self._in_touch_since > self._timeout_s
         silent = [id for id, seconds in silence.items() if judging and seconds > self._timeout_s]
         workers.remove(store, silent)

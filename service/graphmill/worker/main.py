@@ -77,5 +77,8 @@ def run_worker(settings: Settings) -> NoReturn:
 
 
 def _is_impatient(received: int, stop: threading.Event) -> bool:
-    """SIGTERM may well come twice, from an init system and from `graphmill serve`. Ctrl-C comes twice on purpose."""
+    """Returns whether a signal asks to stop without draining.
+
+    A second Ctrl-C does. A second SIGTERM does not, because an init system and `graphmill serve` may each send one.
+    """
     return received == signal.SIGINT and stop.is_set()

@@ -1,4 +1,4 @@
-"""What a worker and its child say to each other."""
+"""The messages between a worker and its child process."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,8 +11,9 @@ from graphmill.engine.job import JobFiles, Limits
 class Task:
     files: JobFiles
     spec: dict[str, Any]
-    """The job's spec, or the function's keyword arguments."""
-    function: str | None
+    """The job's spec, or the options of a derivation."""
+    derivation: str | None
+    """The kind of data that a hidden job derives from the graph. None for a user's job."""
     out_dir: Path
     limits: Limits
     memory_mb: int | None
@@ -47,7 +48,7 @@ class DiskFull:
 
 @dataclass(frozen=True)
 class Crashed:
-    """Never sent: this is what the worker makes of a child that is gone."""
+    """The child process has died. The worker makes this message itself."""
 
     cause: str
 

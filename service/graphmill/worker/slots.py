@@ -1,4 +1,4 @@
-"""A fixed number of children, and the loop that sees a job to its end in one of them."""
+"""A fixed number of child processes, and the loop that runs a job to its end in one of them."""
 
 import logging
 import threading
@@ -39,7 +39,7 @@ class Slots:
         self._threads.submit(lambda: self._idle.put(self._take_child()))
 
     def close(self) -> None:
-        """No try begins after this. The jobs stay with the queue, for another worker."""
+        """Prevents new attempts. The jobs stay with the queue, for another worker."""
         self._open.clear()
 
     @property

@@ -1,4 +1,4 @@
-"""One try at one job: fetch its files, watch the child, store what comes of it."""
+"""Makes one attempt at one job: fetches its files, watches the child process and stores the outcome."""
 
 import json
 import logging
@@ -81,7 +81,7 @@ class Trial:
         return None
 
     def _shares_result(self, engine_version: str) -> bool:
-        while attempts.has_running_twin(self._store, self._attempt):
+        while attempts.identical_job_is_running(self._store, self._attempt):
             self._pause("waiting for an identical job", _WATCH_S)
         return attempts.succeed_from_cache(self._store, self._attempt, engine_version)
 
@@ -127,7 +127,10 @@ class Trial:
         return None
 
     def _check_in(self) -> None:
-        """Publishes the stage and makes sure that the job is still wanted. Work goes on if the database is away."""
+        """Stores the current stage and checks that the job is still wanted.
+
+        The work goes on if the database is unavailable.
+        """
         if time.monotonic() < self._next_check:
             return
         with suppress(UnavailableError):
@@ -150,7 +153,7 @@ class Trial:
         self._pause("waiting for storage", seconds)
 
     def _persist(self, operation: Callable[[], T]) -> T:
-        """Keeps what is already done while the store is away."""
+        """Retries a write until the store is available, so that finished work is not lost."""
         while True:
             try:
                 return operation()
@@ -159,7 +162,7 @@ class Trial:
 
     def _succeed(self, task: Task, names: list[str], engine_version: str) -> bool:
         artifacts = {name: HashedFile.of(task.out_dir / name) for name in names}
-        report = {} if task.function else json.loads((task.out_dir / "report.json").read_bytes())
+        report = {} if task.derivation else json.loads((task.out_dir / "report.json").read_bytes())
         result = Result(engine_version, artifacts, report)
         if self._persist(lambda: attempts.succeed(self._store, self._attempt, result)):
             self._log("job succeeded", cached=False)

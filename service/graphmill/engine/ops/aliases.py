@@ -1,4 +1,4 @@
-"""Which values of a stateful graph may share a buffer, and which buffers change during a run.
+"""Finds the values of a stateful graph that may share a buffer, and the buffers that change during a run.
 
 A variable's output is a reference: each reader sees what the variable holds when that reader runs.
 """
@@ -16,12 +16,15 @@ _HOLDERS = ops.VARIABLES | {"VarHandleOp", "RefData", "TemporaryVariable"}
 
 
 def variable_keys(root: Graph) -> dict[str, str]:
-    """The variable that each name in an `assign_var_name` means."""
+    """Maps the name of each variable node to its variable's key. Nodes with the same key are one variable."""
     return {node.name: ops.variable_key(node) for node in root.all_nodes() if node.op in _HOLDERS}
 
 
 def variable_homes(root: Graph) -> dict[Value, str]:
-    """The variable that a value surely lies in: by its mark, or as the result of a write to one or a view of one."""
+    """Maps each value that is certainly stored in a variable to that variable's name.
+
+    These are outputs of variables, values marked `assign_var_name`, and results of writing to or viewing such a value.
+    """
     found: dict[Value, str] = {}
     for node in root.all_nodes():
         if node.outputs and ops.is_in(node, ops.VARIABLES):
@@ -33,15 +36,19 @@ def variable_homes(root: Graph) -> dict[Value, str]:
 
 
 class Aliases:
-    """Errs towards sharing: an Identity may be no copy, and an unknown op may write or return a variable."""
+    """Groups the values that may share a buffer.
+
+    The analysis is conservative: it assumes that an Identity may not copy, and that an unknown op may write or return a
+    variable that it reads.
+    """
 
     def __init__(self, root: Graph) -> None:
         self._parents: dict[Value, Value] = {}
         self._keys = variable_keys(root)
         self._nodes_by_key = Counter(self._keys.values())
         self._first_by_key: dict[str, Value] = {}
-        self._stateful: set[Value] = set()
-        """Groups that hold a variable."""
+        self._variable_groups: set[Value] = set()
+        """The groups that contain a variable."""
         overwritten: list[Value] = []
         for node in root.all_nodes():
             self._join_aliases(node)
@@ -49,20 +56,20 @@ class Aliases:
         self._changing = {self._group(value) for value in overwritten}
 
     def changes(self, value: Value) -> bool:
-        """Whether two readers may find different contents in it, depending on when they run."""
+        """Returns whether two readers may find different contents in a value, depending on when they run."""
         return self._group(value) in self._changing
 
     def may_be_in(self, value: Value, variable: str) -> bool:
-        """Whether a value may lie in the variable that an `assign_var_name` names."""
+        """Returns whether a value may be stored in the named variable."""
         held = self._first_by_key.get(self._keys.get(variable, variable))
         return held is not None and self._group(held) is self._group(value)
 
     def is_shared(self, variable: Node) -> bool:
-        """Whether another node stands for the same variable."""
+        """Returns whether another node refers to the same variable."""
         return self._nodes_by_key[ops.variable_key(variable)] > 1
 
     def owns_buffer(self, value: Value) -> bool:
-        """Whether a computing node makes this value afresh."""
+        """Returns whether the value's producer computes it into a new buffer."""
         node = value.producer
         if node is None or node.op in ops.TASKLESS or node.op in _PASS_ON or node.op in _HOLDERS or node.op == "NoOp":
             return False
@@ -74,7 +81,9 @@ class Aliases:
         if node.op in _HOLDERS:
             self._join_variable(ops.variable_key(node), node.outputs)
         elif node.subgraphs:
-            self._join([*node.reads(), *node.outputs, *(v for body in node.subgraphs.values() for v in _ports(body))])
+            self._join(
+                [*node.reads(), *node.outputs, *(v for body in node.subgraphs.values() for v in _boundary_values(body))]
+            )
         elif node.op in ops.FORWARDERS or any(map(ops.is_reference, node.outputs)):
             self._join([*node.reads(), *node.outputs])
         elif node.op in _PASS_ON:
@@ -101,11 +110,13 @@ class Aliases:
                 yield value
 
     def _variables_among(self, values: list[Value]) -> list[Value]:
-        return [value for value in values if self._group(value) in self._stateful] if self._stateful else []
+        return (
+            [value for value in values if self._group(value) in self._variable_groups] if self._variable_groups else []
+        )
 
     def _join_variable(self, key: str, values: list[Value]) -> None:
         for value in values:
-            self._stateful.add(self._group(value))
+            self._variable_groups.add(self._group(value))
             self._join([self._first_by_key.setdefault(key, value), value])
 
     def _join(self, values: list[Value]) -> None:
@@ -113,10 +124,11 @@ class Aliases:
         for group in groups[1:]:
             if group is not groups[0]:
                 self._parents[group] = groups[0]
-                if group in self._stateful:
-                    self._stateful.add(groups[0])
+                if group in self._variable_groups:
+                    self._variable_groups.add(groups[0])
 
     def _group(self, value: Value) -> Value:
+        """Returns the representative of a value's group in the union-find structure."""
         parents = self._parents
         while (parent := parents.get(value)) is not None:
             parents[value] = grandparent = parents.get(parent, parent)
@@ -124,7 +136,7 @@ class Aliases:
         return value
 
 
-def _ports(body: Graph) -> list[Value]:
-    """The values through which a subgraph is given buffers, or gives them back."""
+def _boundary_values(body: Graph) -> list[Value]:
+    """Returns the values through which buffers enter or leave a subgraph."""
     given = [value for node in body.nodes if node.op in ops.INPUTS for value in node.outputs]
     return [*given, *body.sink.reads(), *(v for node in body.nodes if node.op == "NetOutput" for v in node.reads())]

@@ -48,7 +48,7 @@ def test_an_unknown_op_is_named_as_the_reason_to_skip():
 def test_a_graph_that_does_not_run_is_skipped():
     verdict = run(sketch("in Data; y Relu in", y={"outputs": [SQUARE | {"shape": [3]}]})).report.verification
     assert verdict.status == "skipped"
-    assert "node 'y' (Relu): it gives shape [2, 2], but declares [3]" in verdict.reason
+    assert "node 'y' (Relu): it produces shape [2, 2], but declares [3]" in verdict.reason
 
 
 def test_a_huge_tensor_is_not_made():

@@ -17,7 +17,7 @@ def test_a_job_reports_its_races_and_cannot_be_verified():
         "complete": True,
     }
     assert report.verification.status == "inconclusive"
-    assert "'set' writes 'v' unordered with 'read'" in report.verification.reason
+    assert "'set' writes 'v', and no edge orders it with 'read'" in report.verification.reason
 
 
 @pytest.mark.parametrize(

@@ -1,1 +1,1 @@
-"""Graphs that GE and TensorFlow write as protobuf text."""
+"""Reads the graphs that Huawei's Graph Engine (GE) and TensorFlow dump as protobuf text."""

@@ -3,8 +3,8 @@
 from typing import Any
 
 from graphmill.engine.errors import InvalidGraphError, LimitExceededError
-from graphmill.engine.formats.dumps.ge import Record, node_record, set_streams
-from graphmill.engine.formats.dumps.message import Message, plain, read_message, reading
+from graphmill.engine.formats.dumps.ge_shared import Record, node_record, set_streams
+from graphmill.engine.formats.dumps.protobuf_text import TextMessage, locate_errors, read_message, to_plain
 from graphmill.engine.formats.graph_json.reader import from_document
 from graphmill.engine.formats.graph_json.values import bytes_record, dtype_named, read_type
 from graphmill.engine.ir import Model
@@ -14,13 +14,13 @@ from graphmill.engine.ops import stateful as ops
 
 def load(files: JobFiles, limits: Limits) -> Model:
     model = read_message(files.model)
-    with reading(model, "the GE model"):
+    with locate_errors(model, "the GE model"):
         if not (graphs := model.children("graph")):
             raise ValueError("it has no graph")
         unclaimed = {graph.text("name"): graph for graph in graphs[1:]}
         if len(unclaimed) < len(graphs) - 1:
-            raise ValueError("two of its subgraphs have one name")
-        attrs = _attributes(model) | model.plain("graph", "attr")
+            raise ValueError("two of its subgraphs have the same name")
+        attrs = _attributes(model) | model.to_plain("graph", "attr")
     root = _graph_record(graphs[0], unclaimed, limits.nesting)
     for name, graph in unclaimed.items():
         raise InvalidGraphError(f"line {graph.line}: no op names graph {name!r} as its subgraph")
@@ -29,8 +29,9 @@ def load(files: JobFiles, limits: Limits) -> Model:
     return from_document(root | {"dialect": "ge"}, limits)
 
 
-def _graph_record(graph: Message, unclaimed: dict[str, Message], nesting: int) -> Record:
-    with reading(graph, "graph"):
+def _graph_record(graph: TextMessage, unclaimed: dict[str, TextMessage], nesting: int) -> Record:
+    """Returns the graph JSON record of a graph. Its subgraphs are taken out of `unclaimed`."""
+    with locate_errors(graph, "graph"):
         entries = graph.children("op")
         nodes = [_node_record(op, unclaimed, nesting) for op in entries]
         set_streams(nodes, [op.last("stream_id", 0) for op in entries])
@@ -38,8 +39,8 @@ def _graph_record(graph: Message, unclaimed: dict[str, Message], nesting: int) -
         return {"name": graph.text("name"), "attrs": attrs, "nodes": nodes, "outputs": graph.texts("output")}
 
 
-def _node_record(op: Message, unclaimed: dict[str, Message], nesting: int) -> Record:
-    with reading(op, "op"):
+def _node_record(op: TextMessage, unclaimed: dict[str, TextMessage], nesting: int) -> Record:
+    with locate_errors(op, "op"):
         attrs, outputs = _attributes(op), [_descriptor(desc) for desc in op.children("output_desc")]
         if "input_desc" in op:
             attrs["_input_desc"] = [_descriptor(desc) for desc in op.children("input_desc")]
@@ -55,8 +56,11 @@ def _node_record(op: Message, unclaimed: dict[str, Message], nesting: int) -> Re
         return record
 
 
-def _move_weight(tensor: Message, record: Record) -> None:
-    """Dumps often leave the data out. The attribute then stays, and the constant has no value."""
+def _move_weight(tensor: TextMessage, record: Record) -> None:
+    """Turns a Const's tensor attribute into its value.
+
+    Dumps often omit the data. The attribute then stays, and the Const has no value.
+    """
     described, data = _descriptor(tensor.child("desc")), tensor.last("data", b"")
     output = record["outputs"][0] if "outputs" in record else described
     type = read_type(output["dtype"], output["shape"])
@@ -65,27 +69,27 @@ def _move_weight(tensor: Message, record: Record) -> None:
         del record["attrs"]["value"]
 
 
-def _descriptor(desc: Message) -> Record:
+def _descriptor(desc: TextMessage) -> Record:
     dtype = desc.fields.get("dtype", [""])[-1]
     return {
         "dtype": dtype_named(dtype) if isinstance(dtype, str) else None,
         "shape": desc.child("shape").all("dim", int) if "shape" in desc or dtype else None,
-        "attrs": desc.plain("dtype", "shape", "attr") | _attributes(desc),
+        "attrs": desc.to_plain("dtype", "shape", "attr") | _attributes(desc),
     }
 
 
-def _attributes(owner: Message) -> Record:
+def _attributes(owner: TextMessage) -> Record:
     return {key: _attribute(value) for key, value in owner.entries("attr").items()}
 
 
-def _attribute(value: Message) -> Any:
+def _attribute(value: TextMessage) -> Any:
     for kind, items in value.fields.items():
         if kind == "list":
             listed = value.child(kind).fields
             return [_item(inner, item) for inner in listed if inner != "val_type" for item in listed[inner]]
         if kind in ("list_list_int", "list_list_float"):
-            rows = [row for rows in value.child(kind).fields.values() for row in rows if isinstance(row, Message)]
-            return [[plain(item) for items in row.fields.values() for item in items] for row in rows]
+            rows = [row for rows in value.child(kind).fields.values() for row in rows if isinstance(row, TextMessage)]
+            return [[to_plain(item) for items in row.fields.values() for item in items] for row in rows]
         return _item(kind, items[-1]) if items else None
     return None
 
@@ -93,4 +97,4 @@ def _attribute(value: Message) -> Any:
 def _item(kind: str, item: Any) -> Any:
     if kind == "f" and isinstance(item, int):
         return float(item)
-    return {kind: plain(item)} if isinstance(item, Message) else plain(item)
+    return {kind: to_plain(item)} if isinstance(item, TextMessage) else to_plain(item)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from graphmill.engine.errors import InvalidGraphError
-from graphmill.engine.formats.dumps.message import Message, plain, read_message, reading
+from graphmill.engine.formats.dumps.protobuf_text import TextMessage, locate_errors, read_message, to_plain
 from graphmill.engine.formats.graph_json.reader import from_document
 from graphmill.engine.formats.graph_json.values import bytes_record, dtype_named, read_type
 from graphmill.engine.ir import Model
@@ -25,16 +25,16 @@ _SAME_DTYPE = frozenset(
 
 def load(files: JobFiles, limits: Limits) -> Model:
     root = read_message(files.model)
-    with reading(root, "the GraphDef"):
+    with locate_errors(root, "the GraphDef"):
         nodes = root.children("node")
         if not nodes:
             raise ValueError("it has no nodes")
     records = [_node_record(node) for node in nodes]
-    return from_document({"dialect": "tensorflow", "attrs": root.plain("node"), "nodes": records}, limits)
+    return from_document({"dialect": "tensorflow", "attrs": root.to_plain("node"), "nodes": records}, limits)
 
 
-def _node_record(node: Message) -> Record:
-    with reading(node, "node"):
+def _node_record(node: TextMessage) -> Record:
+    with locate_errors(node, "node"):
         name, op, inputs, given = node.text("name"), node.text("op"), node.texts("input"), node.entries("attr")
         if not name or not op:
             raise ValueError("it needs a name and an op")
@@ -51,11 +51,11 @@ def _node_record(node: Message) -> Record:
             record |= constant
         attrs = {key: _attribute(value) for key, value in given.items()}
         record.setdefault("outputs", _outputs(op, attrs))
-        others = node.plain("name", "op", "input", "attr")
+        others = node.to_plain("name", "op", "input", "attr")
         return record | {"attrs": attrs | {f"_{field}": item for field, item in others.items()}}
 
 
-def _attribute(value: Message) -> Any:
+def _attribute(value: TextMessage) -> Any:
     for kind, items in value.fields.items():
         if kind == "list":
             return [_item(inner, item) for inner, listed in value.child(kind).fields.items() for item in listed]
@@ -66,19 +66,22 @@ def _attribute(value: Message) -> Any:
 def _item(kind: str, item: Any) -> Any:
     if kind == "type" and isinstance(item, str):
         return dtype_named(item)
-    if kind == "shape" and isinstance(item, Message):
+    if kind == "shape" and isinstance(item, TextMessage):
         return _shape(item)
     if kind == "f" and isinstance(item, int):
         return float(item)
-    return {kind: plain(item)} if isinstance(item, Message) else plain(item)
+    return {kind: to_plain(item)} if isinstance(item, TextMessage) else to_plain(item)
 
 
-def _shape(shape: Message) -> list[int] | None:
+def _shape(shape: TextMessage) -> list[int] | None:
     return None if shape.last("unknown_rank", False) else [dim.last("size", 0) for dim in shape.children("dim")]
 
 
 def _outputs(op: str, attrs: Record) -> list[Record] | None:
-    """Only what the file states, since we infer nothing."""
+    """Returns a node's output records, with only the types that the file states.
+
+    Returns None if the count is unknown.
+    """
     key = "DstT" if op == "Cast" else "T" if op in _SAME_DTYPE or op.startswith(("Assign", "Apply")) else "dtype"
     dtype = None if op == "VarHandleOp" or (op.endswith("VariableOp") and op != "ReadVariableOp") else attrs.get(key)
     dtype = dtype.removesuffix("_ref") if isinstance(dtype, str) else None
@@ -92,8 +95,8 @@ def _outputs(op: str, attrs: Record) -> list[Record] | None:
     return [{"dtype": dtype if len(shapes) == 1 else None, "shape": shape} for shape in shapes]
 
 
-def _constant(tensor: Message) -> Record | None:
-    """A Const's output and value, or None for a tensor that stays an attribute."""
+def _constant(tensor: TextMessage) -> Record | None:
+    """Returns a Const's output and value records, or None if its tensor must stay an attribute."""
     dtype, shape = dtype_named(str(tensor.fields.get("dtype", [""])[-1])), _shape(tensor.child("tensor_shape"))
     type = read_type(dtype, shape)
     if "dtype" not in tensor or type.elements is None:
@@ -101,7 +104,7 @@ def _constant(tensor: Message) -> Record | None:
     outputs = [{"dtype": dtype, "shape": shape}]
     if content := tensor.last("tensor_content", b""):
         return {"outputs": outputs, "value": bytes_record(content, type)}
-    listed = [plain(item) for field, items in tensor.fields.items() if field.endswith("_val") for item in items]
+    listed = [to_plain(item) for field, items in tensor.fields.items() if field.endswith("_val") for item in items]
     if dtype not in NATIVE | {"string"} or any(isinstance(item, dict) for item in listed):
         return None
     if dtype == "float16":  # stored as bit patterns

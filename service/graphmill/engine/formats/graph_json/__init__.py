@@ -1,1 +1,4 @@
-"""Graph JSON in and out. GE and TensorFlow files are turned into the same records, so one builder checks them all."""
+"""Reads and writes graph JSON.
+
+GE and TensorFlow files are converted to the same records, so one builder validates all three formats.
+"""

@@ -1,4 +1,4 @@
-"""Makes a model of graph records, and names the node of any fault in them."""
+"""Builds a model from graph JSON records. Each error names the node at fault."""
 
 from collections import ChainMap
 from collections.abc import Iterator
@@ -6,7 +6,7 @@ from difflib import get_close_matches
 
 from graphmill.engine.errors import InvalidGraphError, LimitExceededError
 from graphmill.engine.formats.graph_json.schema import GraphRecord, NodeRecord, OutputRecord
-from graphmill.engine.formats.graph_json.values import Literal, read_type
+from graphmill.engine.formats.graph_json.values import JsonTensor, read_type
 from graphmill.engine.ir import Graph, Model, Node, NodeMarks, Value, ValueMarks
 from graphmill.engine.ir.naming import Names
 from graphmill.engine.ir.node import ABSENT
@@ -21,29 +21,33 @@ _Scope = ChainMap[str, Node]
 
 
 def build_model(record: GraphRecord, limits: Limits) -> Model:
-    builder = _Builder(record.get("dialect") or "graph", limits)
-    root = builder.create(record, ChainMap(), 0)
-    for graph, graph_record, scope in builder.pending:
-        builder.connect(graph, graph_record, scope)
-    for graph, _, _ in builder.pending:
+    """Returns the model that the records describe, with its nodes in topological order."""
+    loader = _RecordLoader(record.get("dialect") or "graph", limits)
+    root = loader.create(record, ChainMap(), 0)
+    for graph, graph_record, scope in loader.pending:
+        loader.connect(graph, graph_record, scope)
+    for graph, _, _ in loader.pending:
         if not graph.outputs and not graph.sink.control_predecessors:
             set_targets(graph, *implied_targets(graph))
     sort_graphs(root)
     _make_names_unique(root)
-    if builder.dialect == "graph":  # a dump may be one part of a larger graph
+    if loader.dialect == "graph":  # a dump may be one part of a larger graph
         _check_variable_marks(root)
-    return Model(root, builder.dialect)
+    return Model(root, loader.dialect)
 
 
 def implied_targets(graph: Graph) -> tuple[list[Value], list[Node]]:
-    """Every sink: its values, or the node itself if it gives none."""
+    """Returns the output values and control targets of a graph that declares none.
+
+    Each node without successors contributes its outputs. A NetOutput, or a node without outputs, is a control target.
+    """
     sinks = [node for node in graph.nodes if not node.successors()]
-    waited_for = [node for node in sinks if not node.outputs or node.op == "NetOutput"]
-    return [value for node in sinks if node.op != "NetOutput" for value in node.outputs], waited_for
+    control_targets = [node for node in sinks if not node.outputs or node.op == "NetOutput"]
+    return [value for node in sinks if node.op != "NetOutput" for value in node.outputs], control_targets
 
 
 def set_targets(graph: Graph, values: list[Value], nodes: list[Node]) -> None:
-    """Make a graph give these values and wait for these nodes, and for nothing else."""
+    """Replaces a graph's outputs with `values`, and the nodes that must run before it ends with `nodes`."""
     for node in list(graph.sink.control_predecessors):
         graph.remove_control(node, graph.sink)
     graph.set_outputs(values)
@@ -52,19 +56,20 @@ def set_targets(graph: Graph, values: list[Value], nodes: list[Node]) -> None:
 
 
 def hint(name: str, names: list[str]) -> str:
+    """Returns a "did you mean" suffix for an error message, or an empty string if no name is similar."""
     return "".join(f"; did you mean {match!r}?" for match in get_close_matches(name, names[:_NAMES_COMPARED], 1))
 
 
-class _Builder:
+class _RecordLoader:
     def __init__(self, dialect: str, limits: Limits) -> None:
         self.dialect, self.limits = dialect, limits
         self.pending: list[tuple[Graph, GraphRecord, _Scope]] = []
         self.open_ended: set[Node] = set()
-        """Nodes that declare no outputs, and so have as many as are read."""
+        """Nodes that declare no outputs. They get as many ports as other nodes read."""
         self.size = 0
 
     def create(self, record: GraphRecord, outer: _Scope, depth: int) -> Graph:
-        """The nodes without their edges, since a node may read one that comes later."""
+        """Returns a graph with its nodes but no edges yet, because a node may read one that is listed later."""
         graph, scope = Graph(record.get("name") or ""), outer.new_child()
         graph.source = record.get("attrs")
         self.pending.append((graph, record, scope))
@@ -101,7 +106,7 @@ class _Builder:
         if node.op not in ops.CONSTANTS or len(node.outputs) != 1:
             raise InvalidGraphError(f"node {node.name!r}: only a Const with one output has a value")
         try:
-            tensor = Literal(record, node.output.type)
+            tensor = JsonTensor(record, node.output.type)
         except ValueError as error:
             raise InvalidGraphError(f"node {node.name!r} has a bad value: {error}") from None
         if tensor.nbytes > self.limits.tensor_bytes:
@@ -124,7 +129,7 @@ class _Builder:
         if references := entry.get("inputs"):
             graph.set_inputs(node, [self.value(text, scope) if text else ABSENT for text in references])
         for name in entry.get("after") or ():
-            _wait(graph, _named(name, scope)[0], node)
+            _add_control_edge(graph, _resolve_reference(name, scope)[0], node)
         for value in node.outputs:
             if (port := value.marks.inplace_input) is not None and node.input(port) is ABSENT:
                 raise LookupError(f"output {value.port} is to reuse input {port}, which it does not have")
@@ -132,17 +137,17 @@ class _Builder:
     def connect_outputs(self, graph: Graph, record: GraphRecord, scope: _Scope) -> None:
         values = []
         for text in record.get("outputs") or ():
-            node, port = _named(text, scope)
+            node, port = _resolve_reference(text, scope)
             if (node.op in ops.WITHOUT_OUTPUTS and port in (None, 0)) or (port is None and not node.outputs):
-                _wait(graph, node, graph.sink)
+                _add_control_edge(graph, node, graph.sink)
             else:
                 values.append(self.value(text, scope))
         graph.set_outputs(values)
         for name in record.get("after") or ():
-            _wait(graph, _named(name, scope)[0], graph.sink)
+            _add_control_edge(graph, _resolve_reference(name, scope)[0], graph.sink)
 
     def value(self, text: str, scope: _Scope) -> Value:
-        node, port = _named(text, scope)
+        node, port = _resolve_reference(text, scope)
         port = port or 0
         if node in self.open_ended and len(node.outputs) <= port < _UNDECLARED_PORTS:
             self.count(port - len(node.outputs))
@@ -163,8 +168,11 @@ def _value(name: str, record: OutputRecord) -> Value:
     return value
 
 
-def _named(text: str, scope: _Scope) -> tuple[Node, int | None]:
-    """A name may itself hold colons, so the port is what follows the last one."""
+def _resolve_reference(text: str, scope: _Scope) -> tuple[Node, int | None]:
+    """Returns the node and port that `node:port` refers to. The port is None if the text is only a name.
+
+    A name may itself contain colons, so the port is what follows the last one.
+    """
     name, _, port = text.rpartition(":")
     is_port = port.isascii() and port.isdigit() and len(port) < 10
     for names in scope.maps:
@@ -178,14 +186,14 @@ def _named(text: str, scope: _Scope) -> tuple[Node, int | None]:
     raise LookupError(f"there is no node {missing!r}{hint(missing, list(scope))}")
 
 
-def _wait(graph: Graph, predecessor: Node, node: Node) -> None:
+def _add_control_edge(graph: Graph, predecessor: Node, node: Node) -> None:
     if node.within(predecessor.graph) is predecessor:
         raise cycle_error([predecessor])
     graph.add_control(predecessor, node)
 
 
 def _make_names_unique(root: Graph) -> None:
-    """Reports name nodes, so one in a subgraph whose name is taken gets its owner's as a prefix."""
+    """Prefixes a duplicate name in a subgraph with its owner's name, because reports identify nodes by name."""
     graphs = list(root.graphs())
     if len(graphs) == 1:
         return

@@ -26,7 +26,7 @@ def load(files: JobFiles, limits: Limits) -> Model:
 
 
 def from_document(document: Any, limits: Limits | None = None) -> Model:
-    """A model from parsed graph JSON."""
+    """Returns the model that a parsed graph JSON document describes."""
     if not isinstance(document, dict) or "nodes" not in document:
         raise InvalidGraphError('graph JSON is an object with a list of "nodes"')
     try:
@@ -37,7 +37,7 @@ def from_document(document: Any, limits: Limits | None = None) -> Model:
 
 
 def _describe(fault: ErrorDetails, document: Any) -> str:
-    """Names the innermost node on the way to the fault, and the field from there."""
+    """Returns a message that names the innermost node containing the error, and the field within that node."""
     owner, path, item = "the graph", list[str](), document
     for step in fault["loc"]:
         if not isinstance(item, dict | list):

@@ -1,4 +1,4 @@
-"""The records of graph JSON, from which its JSON Schema is made. Importing this loads no model library."""
+"""The records of graph JSON, from which its JSON Schema is generated. Importing this loads no model library."""
 
 from typing import Annotated, Any, Literal, NotRequired
 
@@ -7,7 +7,7 @@ from typing_extensions import TypedDict
 
 
 def _whole(item: object) -> object:
-    """To JSON Schema, 2.0 is an integer."""
+    """Converts a float such as 2.0 to an int, because JSON Schema counts it as an integer."""
     return int(item) if isinstance(item, float) and item.is_integer() else item
 
 
@@ -52,7 +52,7 @@ class NodeRecord(TypedDict):
     stage: NotRequired[_Count | None]
     cost_us: NotRequired[Annotated[float, Field(ge=0, allow_inf_nan=False)] | None]
     force_dynamic: NotRequired[bool | None]
-    """Counts as dynamic when partitioning by shape."""
+    """If true, the node counts as dynamic when the graph is partitioned by shape."""
     subgraphs: NotRequired["dict[str, GraphRecord] | None"]
 
 
@@ -63,9 +63,9 @@ class GraphRecord(TypedDict):
     nodes: list[NodeRecord]
     name: NotRequired[str | None]
     dialect: NotRequired[Literal["graph", "ge", "tensorflow"] | None]
-    """Whose ops these are. Only the outermost graph's counts, and the default is `graph`."""
+    """The framework that defines the ops. It is read only from the outermost graph, and defaults to `graph`."""
     outputs: NotRequired[list[str] | None]
-    """Values, or nodes that have no output port. With none, every sink is one."""
+    """Values, or nodes without output ports. By default, every node without successors is an output."""
     after: NotRequired[list[str] | None]
     """Nodes that must have run when the graph ends, though no output needs them."""
     attrs: NotRequired[dict[str, Any] | None]

@@ -1,4 +1,4 @@
-"""Turns the task graphs of dagbench, which list tasks and dependencies apart, into graph JSON."""
+"""Converts dagbench's task graphs, which list tasks and dependencies separately, to graph JSON."""
 
 from math import ceil
 from typing import Annotated, Any
@@ -27,15 +27,18 @@ class _TaskGraph(BaseModel):
     dependencies: list[_Dependency]
 
 
-class _Document(BaseModel):
+class _TaskFile(BaseModel):
     name: str | None = None
     task_graph: _TaskGraph
 
 
 def as_graph_json(document: dict[str, Any]) -> dict[str, Any]:
-    """Costs are taken as microseconds. Each dependency gets a port of its own, with its size in bytes."""
+    """Returns a task graph as graph JSON.
+
+    Costs are read as microseconds. Each dependency gets its own output port, whose size in bytes is the dependency's.
+    """
     try:
-        parsed = _Document.model_validate(document)
+        parsed = _TaskFile.model_validate(document)
     except ValidationError as error:
         fault = error.errors()[0]
         cause = "Input should be an object" if fault["type"] == "model_type" else fault["msg"]

@@ -1,4 +1,4 @@
-"""Types and constants as graph JSON spells them."""
+"""Converts types and constants to and from their form in graph JSON."""
 
 from base64 import b64decode, b64encode
 from collections.abc import Iterator, Sequence
@@ -12,7 +12,7 @@ from graphmill.engine.ir import Array, Tensor, TensorType
 from graphmill.engine.ir.dtypes import INTEGERS, NATIVE, byte_count
 from graphmill.engine.ir.tensor import CHUNK_BYTES
 
-_SPELLINGS = {
+_DTYPE_ALIASES = {
     **{"float": "float32", "fp32": "float32", "double": "float64", "fp64": "float64", "half": "float16"},
     **{"fp16": "float16", "bf16": "bfloat16", "undefined": None, "invalid": None, "": None},
 }
@@ -20,10 +20,10 @@ _DTYPE_BY_KIND = {"b": "bool", "i": "int64", "u": "uint64", "f": "float32", "U":
 _LISTED_ELEMENTS = 256
 
 
-def dtype_named(spelling: str | None) -> str | None:
-    """`DT_FLOAT`, `float` and `FLOAT32` are all `float32`. A type that we do not know keeps its name."""
-    name = (spelling or "").strip().lower().removeprefix("dt_")
-    return _SPELLINGS.get(name, name)
+def dtype_named(text: str | None) -> str | None:
+    """Returns a dtype's standard name, such as `float32` for `DT_FLOAT`. An unknown dtype keeps its name."""
+    name = (text or "").strip().lower().removeprefix("dt_")
+    return _DTYPE_ALIASES.get(name, name)
 
 
 def read_type(dtype: str | None, shape: Sequence[Dim] | None) -> TensorType:
@@ -33,7 +33,7 @@ def read_type(dtype: str | None, shape: Sequence[Dim] | None) -> TensorType:
 
 
 def admits(declared: TensorType, sizes: Sequence[int]) -> bool:
-    """Whether a tensor of these sizes has the declared shape."""
+    """Returns whether a tensor of these sizes fits the declared shape."""
     if declared.shape is None:
         return True
     pairs = zip(declared.shape, sizes, strict=False)
@@ -41,7 +41,7 @@ def admits(declared: TensorType, sizes: Sequence[int]) -> bool:
 
 
 def bytes_record(data: bytes, type: TensorType) -> Any:
-    """A short list where that loses nothing, and otherwise base64."""
+    """Returns a tensor's bytes as a nested list if it is small and all finite, and otherwise as base64."""
     if type.dtype in NATIVE and len(data) == type.nbytes and 0 < (type.elements or 0) <= _LISTED_ELEMENTS:
         array = np.frombuffer(data, type.dtype)
         if np.isfinite(array).all():
@@ -50,18 +50,21 @@ def bytes_record(data: bytes, type: TensorType) -> Any:
 
 
 def tensor_record(tensor: Tensor) -> Any:
-    if isinstance(tensor, Literal):
+    if isinstance(tensor, JsonTensor):
         return tensor.record
     return tensor.numpy().tolist() if tensor.dtype == "string" else bytes_record(b"".join(tensor.chunks()), tensor.type)
 
 
-class Literal(Tensor):
-    """A constant that is written back as it was spelt. One element that fills a shape is never expanded."""
+class JsonTensor(Tensor):
+    """A constant that keeps its JSON form, so that it is written back unchanged.
+
+    A single element that fills a shape is never expanded in memory.
+    """
 
     __slots__ = ("_stored", "record")
 
     def __init__(self, record: Any, declared: TensorType) -> None:
-        """Raises ValueError if the elements do not suit the type."""
+        """Raises ValueError if the elements do not fit the declared type."""
         self.record = record
         self._stored: Array | bytes
         if isinstance(record, dict):
@@ -78,7 +81,10 @@ class Literal(Tensor):
         return np.broadcast_to(array.reshape(self.shape) if array.ndim else array, self.shape)
 
     def chunks(self, size: int = CHUNK_BYTES) -> Iterator[bytes]:
-        """Of a filled tensor only the one element, so it differs from the same tensor spelt out."""
+        """Yields the stored bytes.
+
+        A tensor filled with one element yields only that element, so its digest differs from that of a full list.
+        """
         stored = self._stored
         if not isinstance(stored, bytes):
             stored = stored.tobytes() if self.dtype in NATIVE else repr(self.record).encode()
@@ -124,7 +130,7 @@ def _converted(record: Any, given: Array, dtype: str) -> Array:
 
 
 def _shape_for(given: Array, declared: TensorType) -> tuple[int, ...]:
-    """A flat list or a single element takes the declared shape."""
+    """Returns a constant's shape. A flat list or a single element takes the declared shape."""
     if declared.shape is None:
         return given.shape
     shape = _static_shape(declared)

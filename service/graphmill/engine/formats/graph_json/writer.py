@@ -1,4 +1,4 @@
-"""Writes graph JSON, one node to a line, so that results can be compared and searched as text."""
+"""Writes graph JSON with one node on each line, so that results can be compared and searched as text."""
 
 from pathlib import Path
 from typing import Any
@@ -31,12 +31,12 @@ def _encode(record: Record) -> bytes:
 
 def _graph_record(graph: Graph) -> Record:
     record: Record = {"name": graph.name, "attrs": graph.source}
-    waited_for = list(graph.sink.control_predecessors)
-    if graph.parent is None or (graph.outputs, waited_for) != implied_targets(graph):
+    control_targets = list(graph.sink.control_predecessors)
+    if graph.parent is None or (graph.outputs, control_targets) != implied_targets(graph):
         # A bare name among the outputs would mean port 0 of a node that has one.
-        named = {node: None for node in waited_for if not node.outputs or node.op in ops.WITHOUT_OUTPUTS}
+        named = {node: None for node in control_targets if not node.outputs or node.op in ops.WITHOUT_OUTPUTS}
         record["outputs"] = [*map(_reference, graph.outputs), *map(_node_reference, named)]
-        record["after"] = [_node_reference(node) for node in waited_for if node not in named]
+        record["after"] = [_node_reference(node) for node in control_targets if node not in named]
     return {key: item for key, item in record.items() if item} | {"nodes": [_node_record(n) for n in graph.nodes]}
 
 
@@ -78,6 +78,6 @@ def _reference(value: Value) -> str:
 
 
 def _node_reference(node: Node) -> str:
-    """A name that looks like `node:port` gets a port of its own, which is then ignored."""
+    """Returns the text that refers to a node. A name that looks like `node:port` gets `:0`, to avoid ambiguity."""
     _, colon, suffix = node.name.rpartition(":")
     return f"{node.name}:0" if colon and suffix.isdigit() else node.name

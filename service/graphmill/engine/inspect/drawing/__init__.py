@@ -1,1 +1,1 @@
-"""Pictures of a graph. A large one is folded into nested views, so that no single layout is large."""
+"""Lays out a graph for drawing. A large graph is split into nested views, so that each layout stays small."""

@@ -1,4 +1,4 @@
-"""From a graph file to its layout."""
+"""Computes the layout of a model or of a graph file."""
 
 import json
 from collections.abc import Mapping
@@ -7,8 +7,8 @@ from pathlib import Path
 
 from graphmill.engine.errors import InvalidSpecError
 from graphmill.engine.formats import load_model
-from graphmill.engine.inspect.drawing.documents import Grouping, Layout
-from graphmill.engine.inspect.drawing.placing import place
+from graphmill.engine.inspect.drawing.coordinates import place
+from graphmill.engine.inspect.drawing.elements import Grouping, Layout
 from graphmill.engine.inspect.drawing.views import build_views
 from graphmill.engine.ir import Model
 from graphmill.engine.job import JobFiles, Limits
@@ -17,7 +17,7 @@ MAX_NODES = 250_000
 
 
 def lay_out(model: Model, group: Grouping = "scope", clusters: Mapping[str, int] | None = None) -> Layout:
-    """`clusters` maps node names to clusters. Within a cluster, nodes are grouped by scope."""
+    """Returns the layout of a model. `clusters` maps node names to clusters, which are then split by scope."""
     views = build_views(model, clusters or {}, by_scope=group != "order")
     for view in views:
         place(view)
@@ -25,7 +25,7 @@ def lay_out(model: Model, group: Grouping = "scope", clusters: Mapping[str, int]
 
 
 def write_layout(files: JobFiles, out: Path, limits: Limits, group: Grouping, format: str | None = None) -> None:
-    """A worker runs this when a layout is first asked for."""
+    """Reads a graph file and writes its layout to `out` as JSON."""
     clusters = _clusters(files) if group == "cluster" else None
     model = load_model(files, replace(limits, nodes=min(limits.nodes, MAX_NODES)), format)
     out.write_text(lay_out(model, group, clusters).model_dump_json(exclude_defaults=True), "utf-8")

@@ -1,24 +1,28 @@
-"""Turns a graph into views: their items and edges, not yet placed."""
+"""Turns a graph into views. Their items and edges have no coordinates yet."""
 
 from collections import Counter, deque
 from collections.abc import Iterator, Mapping
 
-from graphmill.engine.inspect.drawing.documents import Edge, Item, Place, View
-from graphmill.engine.inspect.drawing.folding import Folder, Group
+from graphmill.engine.inspect.drawing.elements import Item, Place, View, ViewEdge
+from graphmill.engine.inspect.drawing.grouping import Group, GroupSplitter
 from graphmill.engine.ir import ONNX, Graph, Model, Node, Value
 
 MAX_PORTS = 100
-"""Inputs, and outputs, that are drawn."""
+"""At most this many graph inputs are drawn, and at most this many outputs."""
 MAX_OUTSIDE = 12
-"""Neighbours in other views that are shown one by one, on each side. The rest share a box."""
+"""A view shows at most this many predecessors, and successors, from other views. The rest share one box."""
 
 _Vertex = Node | Value
 """A node, an ONNX input, or an output slot."""
 
 
 def build_views(model: Model, clusters: Mapping[str, int], by_scope: bool) -> list[View]:
-    """`clusters` maps the names of the root graph's nodes to their clusters. Empty means no folding by cluster."""
-    builder = _Builder(model, by_scope)
+    """Returns the views of a model, with the whole graph first.
+
+    `clusters` maps the names of the root graph's nodes to their clusters. If it is empty, nodes are not grouped by
+    cluster.
+    """
+    builder = _ViewCollector(model, by_scope)
     builder.add_graphs(clusters)
     for graph in model.graph.graphs():
         for source, target, control in _edges(graph):
@@ -39,7 +43,7 @@ def _label(name: str, group: Group) -> str:
     return "" if label == name else label
 
 
-class _Builder:
+class _ViewCollector:
     def __init__(self, model: Model, by_scope: bool) -> None:
         self._model, self._by_scope = model, by_scope
         self._views: list[View] = []
@@ -55,7 +59,10 @@ class _Builder:
                 self._add_graph(subgraph, self._add_view(title, self._places[node]), {})
 
     def connect(self, source: _Vertex, target: _Vertex, control: bool) -> None:
-        """The edge shows in the view that holds both ends, and in each deeper one as an edge to the outside."""
+        """Adds an edge to the view that contains both its ends.
+
+        Each deeper view that contains one end gets an edge to an `outside` item.
+        """
         if source not in self._places or target not in self._places:
             return
         tails, heads = [self._places[source]], [self._places[target]]
@@ -68,19 +75,19 @@ class _Builder:
         if tail != head:
             self._edges[tail[0], tail[1], head[1], control] += 1
         for view, item in tails:
-            self._edges[view, item, self._stand_in(view, head, incoming=False), control] += 1
+            self._edges[view, item, self._outside_item(view, head, incoming=False), control] += 1
         for view, item in heads:
-            self._edges[view, self._stand_in(view, tail, incoming=True), item, control] += 1
+            self._edges[view, self._outside_item(view, tail, incoming=True), item, control] += 1
 
     def finish(self) -> list[View]:
         for (view, source, target, control), count in self._edges.items():
-            self._views[view].edges.append(Edge(source=source, target=target, control=control, count=count))
+            self._views[view].edges.append(ViewEdge(source=source, target=target, control=control, count=count))
         return self._views
 
     def _add_graph(self, graph: Graph, view: int, clusters: Mapping[str, int]) -> None:
         nodes = [node for node in graph.nodes if node.subgraphs or not node.is_op("Constant")]
         index = {node: at for at, node in enumerate(nodes)}
-        folder = Folder(
+        splitter = GroupSplitter(
             [node.name for node in nodes],
             [[index[predecessor] for predecessor in node.predecessors() if predecessor in index] for node in nodes],
             {at: clusters[node.name] for node, at in index.items() if node.name in clusters},
@@ -92,7 +99,7 @@ class _Builder:
         pending = deque([(view, Group("", list(range(len(nodes)))))])
         while pending:
             inner, group = pending.popleft()
-            for part in folder.split(group):
+            for part in splitter.split(group):
                 if isinstance(part, Group):
                     cluster = part.cluster if group.cluster is None else None
                     item = Item(kind="group", name=part.title, size=len(part.members), cluster=cluster)
@@ -120,7 +127,7 @@ class _Builder:
     def _item(self, place: Place) -> Item:
         return self._views[place[0]].items[place[1]]
 
-    def _stand_in(self, view: int, neighbour: Place, incoming: bool) -> int:
+    def _outside_item(self, view: int, neighbour: Place, incoming: bool) -> int:
         known = self._outside.setdefault((view, incoming), {})
         key = neighbour if neighbour in known or len(known) < MAX_OUTSIDE else None
         if key not in known:

@@ -1,4 +1,4 @@
-"""A graph's structure without its weights, for answering questions about it.
+"""An index stores a graph's structure without its weights, and answers queries about it.
 
-Only `build` loads a model library, so the API can use the rest.
+Only `from_model` loads a model library, so the API process can import the other modules.
 """

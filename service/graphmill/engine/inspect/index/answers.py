@@ -1,4 +1,4 @@
-"""What queries answer with."""
+"""The objects that queries return."""
 
 from typing import Any, Literal
 
@@ -7,15 +7,15 @@ from graphmill.engine.report.base import ReportModel
 
 
 class Tensor(ReportModel):
-    """A value between nodes."""
+    """A value in the graph, with its type."""
 
     name: str
     kind: ValueKind
     dtype: str | None
     shape: list[int | str | None] | None
-    """A dim is a size, a symbol or null. A shape of null is an unknown rank."""
+    """Each dim is a size, a symbol, or null if it is unknown. The shape is null if the rank is unknown."""
     producer: str | None
-    """The node that gives it. ONNX's inputs and initializers have none."""
+    """The node that produces the value. Null for ONNX's inputs and initializers."""
     port: int
     marks: dict[str, Any]
 
@@ -28,29 +28,29 @@ class Output(Tensor):
 
 
 class NodeBrief(ReportModel):
-    """A node, and where it is."""
+    """A node's name and op, and its place in the graph."""
 
     name: str
     op: str
     owner: str | None
-    """The node in whose subgraph it is."""
+    """The node whose subgraph contains this node. Null in the main graph."""
 
 
 class NodeDetail(NodeBrief):
     """A node with its neighbours."""
 
     attrs: dict[str, str]
-    """Shortened for display."""
+    """The attributes as text, shortened for display."""
     marks: dict[str, Any]
     inputs: list[Tensor | None]
-    """By port. An unconnected one is null."""
+    """The inputs in port order. An unconnected port is null."""
     outputs: list[Output]
     after: list[str]
     """Control predecessors."""
     before: list[str]
     """Control successors."""
     subgraphs: dict[str, int]
-    """How many nodes each has."""
+    """The number of nodes in each subgraph."""
 
 
 class Edge(ReportModel):
@@ -64,7 +64,7 @@ class Edge(ReportModel):
 
 
 class Summary(ReportModel):
-    """A graph at a glance. Counts include subgraphs."""
+    """An overview of a graph. The counts include subgraphs."""
 
     name: str
     format: str
@@ -74,7 +74,7 @@ class Summary(ReportModel):
     control_edges: int
     subgraphs: int
     depth: int
-    """Nodes on the longest path of the main graph."""
+    """The number of nodes on the longest path of the main graph."""
     ops: dict[str, int]
     inputs: list[Tensor]
     outputs: list[Tensor]

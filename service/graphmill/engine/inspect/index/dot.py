@@ -1,4 +1,4 @@
-"""A graph in Graphviz's DOT language. Identifiers are numbers, so users' text stands only in labels."""
+"""Writes a graph in Graphviz's DOT language. Identifiers are numbers, so users' text appears only in labels."""
 
 import re
 from collections.abc import Iterator
@@ -48,7 +48,7 @@ def _ports(side: str, count: int) -> str:
 
 
 def _edges(index: Index) -> Iterator[str]:
-    """After all nodes, since a node belongs to the cluster that first mentions it."""
+    """Yields the edges. They must come after all nodes, since DOT puts a node in the cluster that first mentions it."""
     values = index["values"]
     for number, node in enumerate(index["nodes"]):
         for port, value in enumerate(node["inputs"]):
@@ -63,7 +63,7 @@ def _edges(index: Index) -> Iterator[str]:
 
 
 def _source(value: ValueEntry, number: int) -> str | None:
-    """ONNX's initializers are left out."""
+    """Returns the DOT identifier that a value's edges start from, or None for an ONNX initializer."""
     if value["producer"] is not None:
         return f"n{value['producer']}:o{value['port']}"
     return f"v{number}" if value["kind"] == "input" else None

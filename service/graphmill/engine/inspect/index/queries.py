@@ -1,4 +1,4 @@
-"""Questions about a graph, answered from its index."""
+"""Answers queries about a graph from its index."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -23,25 +23,28 @@ class UnknownNodeError(GraphmillError):
 
 
 def open_graph(path: str | PathLike[str], format: str | None = None) -> "GraphView":
-    """Read a graph of any format, to ask questions about it."""
-    from graphmill.engine.inspect.index.build import read_index
+    """Reads a graph file of any format, and returns an object that answers queries about it."""
+    from graphmill.engine.inspect.index.from_model import read_index
 
     return GraphView(read_index(JobFiles(Path(path)), format=format))
 
 
 class GraphView:
-    """A graph's structure. Lists of nodes come in stored order, subgraphs after the graphs that hold them."""
+    """Answers queries about a graph's structure.
+
+    Nodes are listed in stored order, and a graph's nodes come before the nodes of its subgraphs.
+    """
 
     def __init__(self, index: Index) -> None:
         self._index = index
         self._graphs, self._nodes, self._values = index["graphs"], index["nodes"], index["values"]
+        self._predecessors = [node["leaders"] for node in self._nodes]
 
     def summary(self) -> Summary:
+        """Returns the graph's counts, ops, inputs, outputs and variables."""
         root, depths = self._graphs[0], list[int]()
         for node in root["nodes"]:
-            depths.append(
-                1 + max((depths[predecessor] for predecessor in self._nodes[node]["leaders"]), default=0)
-            )
+            depths.append(1 + max((depths[predecessor] for predecessor in self._predecessors[node]), default=0))
         sources = (self._values[v]["producer"] for node in self._nodes for v in node["inputs"] if v is not None)
         return Summary(
             name=root["name"],
@@ -59,6 +62,7 @@ class GraphView:
         )
 
     def node(self, name: str) -> NodeDetail:
+        """Returns one node with its attributes, types and neighbours."""
         number = self._number(name)
         node = self._nodes[number]
         return NodeDetail(
@@ -73,35 +77,43 @@ class GraphView:
         )
 
     def starts(self) -> Sequence[NodeBrief]:
-        """The nodes of the main graph that wait for no other."""
-        return self._briefs(node for node in self._graphs[0]["nodes"] if not self._nodes[node]["leaders"])
+        """Returns the nodes of the main graph that have no predecessors."""
+        return self._briefs(node for node in self._graphs[0]["nodes"] if not self._predecessors[node])
 
     def find(self, op: str | None = None, name: str | None = None) -> Sequence[NodeBrief]:
-        """Nodes whose op and name are these, or match them as patterns with `*`, `?` and `[...]`."""
+        """Returns the nodes with this op and name. Each may be exact, or a pattern with `*`, `?` and `[...]`."""
         return self._briefs(
-            number for number, node in enumerate(self._nodes) if _fits(node["op"], op) and _fits(node["name"], name)
+            number
+            for number, node in enumerate(self._nodes)
+            if _matches(node["op"], op) and _matches(node["name"], name)
         )
 
     def ancestors(self, *names: str) -> Sequence[NodeBrief]:
-        """All that must finish before any of these nodes. In a subgraph, that includes its owner's ancestors."""
-        return self._reached(names, [node["leaders"] for node in self._nodes])
+        """Returns the nodes that must finish before any of the named nodes can run.
+
+        For a node in a subgraph, these include the ancestors of the node that owns the subgraph.
+        """
+        return self._reached(names, self._predecessors)
 
     def descendants(self, *names: str) -> Sequence[NodeBrief]:
-        """All that must wait for any of these nodes. In a subgraph, that includes its owner's descendants."""
+        """Returns the nodes that must wait for any of the named nodes.
+
+        For a node in a subgraph, these include the descendants of the node that owns the subgraph.
+        """
         return self._reached(names, self._successors)
 
     def order(
         self, by: OrderKind = "stable", *, reverse: bool = False, inputs: Sequence[str] = ()
     ) -> Sequence[NodeBrief]:
-        """Every node in a runnable order, with the nodes of each subgraph just after its owner."""
+        """Returns all nodes in topological order. The nodes of a subgraph come right after the node that owns it."""
         return self._briefs(self._order(by, reverse, inputs))
 
     def edges(self, by: OrderKind = "stable", *, reverse: bool = False, inputs: Sequence[str] = ()) -> Sequence[Edge]:
-        """Every edge, in that order of its target: data edges by port, then control edges."""
+        """Returns all edges, sorted by target as in `order`. A node's data edges come before its control edges."""
         return [edge for node in self._order(by, reverse, inputs) for edge in self._edges_into(node)]
 
     def dot(self) -> str:
-        """The graph in Graphviz's language."""
+        """Returns the graph in Graphviz's DOT language."""
         return to_dot(self._index)
 
     @cached_property
@@ -110,7 +122,7 @@ class GraphView:
 
     @cached_property
     def _successors(self) -> list[list[int]]:
-        return _inverted((node["leaders"] for node in self._nodes), len(self._nodes))
+        return _inverted(self._predecessors, len(self._nodes))
 
     @cached_property
     def _readers(self) -> list[list[int]]:
@@ -144,9 +156,7 @@ class GraphView:
 
     def _graph_order(self, graph: int, by: OrderKind, reverse: bool, first: list[int]) -> list[int]:
         members = self._graphs[graph]["nodes"]
-        predecessors = [
-            [predecessor - members[0] for predecessor in self._nodes[node]["leaders"]] for node in members
-        ]
+        predecessors = [[predecessor - members[0] for predecessor in self._predecessors[node]] for node in members]
         try:
             return [members[place] for place in topological(predecessors, by, reverse=reverse, first=first)]
         except CycleError as cycle:
@@ -183,7 +193,7 @@ class GraphView:
         return Output(**dict(self._tensor(value)), readers=readers, is_graph_output=is_output)
 
 
-def _fits(text: str, pattern: str | None) -> bool:
+def _matches(text: str, pattern: str | None) -> bool:
     return pattern is None or text == pattern or fnmatchcase(text, pattern)
 
 

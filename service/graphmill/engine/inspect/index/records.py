@@ -1,4 +1,4 @@
-"""The index as it is stored. Graphs, nodes and values refer to each other by their place in its lists."""
+"""The stored form of the index. Graphs, nodes and values refer to each other by their positions in its lists."""
 
 from pathlib import Path
 from typing import Any, Literal, TypedDict
@@ -22,19 +22,22 @@ class ValueEntry(TypedDict):
 class NodeEntry(TypedDict):
     name: str
     op: str
-    """With its domain in front, for an ONNX op that is not standard."""
+    """The op's name. An ONNX op outside the standard domain has its domain as a prefix."""
     graph: int
     is_task: bool
     attrs: dict[str, str]
-    """In brief."""
+    """The attributes as text, shortened for display."""
     marks: dict[str, Any]
     inputs: list[int | None]
-    """Values. None is an unconnected port."""
+    """The value that each port reads, or None for an unconnected port."""
     outputs: list[int]
     after: list[int]
     """Control predecessors."""
     leaders: list[int]
-    """All that must finish first in its own graph: by data or control edge, or because its subgraphs read them."""
+    """All predecessors in the same graph: by data edge, by control edge, or through a subgraph's captures.
+
+    The key has this name because stored indexes use it.
+    """
     subgraphs: dict[str, int]
 
 
@@ -42,22 +45,22 @@ class GraphEntry(TypedDict):
     name: str
     owner: int | None
     nodes: list[int]
-    """A run of consecutive numbers, in a runnable order."""
+    """The graph's nodes, which have consecutive numbers in topological order."""
     inputs: list[int]
     outputs: list[int]
     after: list[int]
-    """Nodes that it waits for besides its outputs."""
+    """The nodes that must run before the graph ends, besides the producers of its outputs."""
 
 
 class Index(TypedDict):
     format: str
     dialect: str
     graphs: list[GraphEntry]
-    """The main graph first, and each before those in it."""
+    """The main graph comes first, and each graph comes before its subgraphs."""
     nodes: list[NodeEntry]
     values: list[ValueEntry]
     starts: dict[str, list[int]]
-    """For each input of the main graph, the nodes that an order of the inputs moves."""
+    """For each input of the main graph, the nodes that move when a query sets the order of the inputs."""
 
 
 def save_index(index: Index, path: Path) -> None:

@@ -1,1 +1,1 @@
-"""Verifies graphs with variables and control edges, by running them in a small interpreter."""
+"""Verifies graphs with variables and control edges by running them in a small interpreter."""

@@ -1,4 +1,8 @@
-"""Compares a stateful result with its original: outputs and final variable values, under several legal orders."""
+"""Compares an optimized stateful graph with its original.
+
+Both graphs run in the interpreter, the result in several legal orders. Their outputs and the final values of their
+variables must agree.
+"""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -16,7 +20,7 @@ from graphmill.engine.rewrite.interface.stateful import apply_interface, spread_
 from graphmill.engine.runtime.compare import gaps, is_informative
 from graphmill.engine.verify.onnx.equivalence import MismatchError
 from graphmill.engine.verify.onnx.reference import UnverifiableError
-from graphmill.engine.verify.stateful.feeds import Feed, guesses, read_samples
+from graphmill.engine.verify.stateful.feeds import Feed, candidate_feeds, read_samples
 from graphmill.engine.verify.stateful.interpreter import (
     Order,
     Outcome,
@@ -34,7 +38,11 @@ _RANDOM_ORDERS = 3
 
 
 class StatefulChecker:
-    """Raises UnverifiableError if the original cannot be run. Given the result, it can tell so without loading that."""
+    """Runs the original graph once, and then checks results against it.
+
+    The constructor raises UnverifiableError if the original cannot be run. If it is given the result, it checks that
+    graph's ops first, which can save loading the original.
+    """
 
     def __init__(self, job: Job, result: Model | None = None) -> None:
         if result is not None:
@@ -54,10 +62,14 @@ class StatefulChecker:
             with suppress(RunError):
                 self._cases.append(self._case(replace(case[0], seed=1)))
         if not self._cases:
-            raise UnverifiableError("no samples were uploaded, and the spec turns generated inputs off")
+            raise UnverifiableError("no samples were uploaded, and the spec turns off generated inputs")
 
     def check(self, model: Model, path: Path | None = None) -> VerificationReport:
-        """Raises MismatchError if a model in runnable order differs from an original that has no races."""
+        """Returns the verification report for a model whose nodes are in topological order.
+
+        Raises MismatchError if the model adds a race or computes other values. If the original already has races,
+        different values only make the report inconclusive.
+        """
         races = find_races(model.graph).races
         if races and not self._races:
             raise MismatchError(f"{races[0].write!r} and {races[0].other!r} are no longer ordered")
@@ -67,7 +79,7 @@ class StatefulChecker:
             if not self._races:
                 raise
             error, races = None, self._races
-        reason = self._doubt(races)
+        reason = self._inconclusive_reason(races)
         inputs = [node.output for node in self._graph.nodes if node.op in ops.INPUTS and node.outputs]
         return VerificationReport(
             status="inconclusive" if reason else "passed",
@@ -78,8 +90,9 @@ class StatefulChecker:
         )
 
     def _first_case(self, sizes: dict[str, tuple[int, ...]], given: dict[str, Any]) -> tuple[Feed, dict[str, Any]]:
+        """Returns the first candidate feed on which the original runs, with the original's results."""
         errors = []
-        for feed in guesses(self._graph, sizes, self._max_bytes):
+        for feed in candidate_feeds(self._graph, sizes, self._max_bytes):
             try:
                 return self._case(replace(feed, given=given))
             except RunError as error:
@@ -89,10 +102,12 @@ class StatefulChecker:
         )
 
     def _case(self, feed: Feed) -> tuple[Feed, dict[str, Any]]:
-        return feed, _named(interpret(self._graph, feed, reuses=lambda value: False, max_bytes=self._max_bytes))
+        return feed, _results_by_name(
+            interpret(self._graph, feed, reuses=lambda value: False, max_bytes=self._max_bytes)
+        )
 
     def _compare(self, graph: Graph, number: int) -> float:
-        """The largest error of one case, over the orders tried."""
+        """Runs one case in several node orders, and returns the largest absolute error."""
         feed, expected = self._cases[number]
         orders: list[Order] = [
             stored_order,
@@ -101,7 +116,9 @@ class StatefulChecker:
         largest = 0.0
         for order in orders if len(graph) < _LARGE_GRAPH else [orders[number % 2]]:
             try:
-                actual = _named(interpret(graph, feed, order, reuses=self._may_reuse, max_bytes=self._max_bytes))
+                actual = _results_by_name(
+                    interpret(graph, feed, order, reuses=self._may_reuse, max_bytes=self._max_bytes)
+                )
             except RunError as error:
                 raise MismatchError(f"the result does not run: {error}") from None
             if extra := [name for name in actual if name not in expected]:
@@ -115,18 +132,20 @@ class StatefulChecker:
     def _may_reuse(self, value: Value) -> bool:
         return value.name not in self._unsafe
 
-    def _doubt(self, races: list[Race]) -> str | None:
+    def _inconclusive_reason(self, races: list[Race]) -> str | None:
         if races:
             race = races[0]
             return (
-                f"what the graph computes can depend on the order in which it runs: {race.write!r} writes "
-                f"{race.variable!r} unordered with {race.other!r}; see `state.races`"
+                f"the graph's results can depend on the order in which its nodes run: {race.write!r} writes "
+                f"{race.variable!r}, and no edge orders it with {race.other!r}; see `state.races`"
             )
         names = dict.fromkeys(name for _, results in self._cases for name in results)
         if not names:
-            return "the graph gives no value and writes no variable, so there is nothing to compare"
-        blank = (name for name in names if not any(is_informative(results.get(name)) for _, results in self._cases))
-        return next((f"{name} was empty, dead or not finite in every run" for name in blank), None)
+            return "the graph has no output and writes no variable, so there is nothing to compare"
+        uninformative = (
+            name for name in names if not any(is_informative(results.get(name)) for _, results in self._cases)
+        )
+        return next((f"{name} was empty, dead or not finite in every run" for name in uninformative), None)
 
 
 def _require_known_ops(root: Graph) -> None:
@@ -136,7 +155,10 @@ def _require_known_ops(root: Graph) -> None:
 
 
 def _unsafe_marks(root: Graph) -> set[str]:
-    """An in-place mark is a permission. Where the file gives one that no runtime could use, we do not use it either."""
+    """Returns the names of the values whose in-place mark no runtime could safely use.
+
+    The mark permits reuse but does not require it, so the interpreter ignores these marks.
+    """
     marked = [
         (node, value) for node in root.all_nodes() for value in node.outputs if value.marks.inplace_input is not None
     ]
@@ -150,7 +172,7 @@ def _unsafe_marks(root: Graph) -> set[str]:
     }
 
 
-def _named(outcome: Outcome) -> dict[str, Any]:
-    """Outputs go by place, since a variable may take over an Assign's."""
+def _results_by_name(outcome: Outcome) -> dict[str, Any]:
+    """Returns outputs and variables by name. An output is named by position, as a variable may replace an Assign."""
     outputs = {f"output {place}": array for place, array in enumerate(outcome.outputs)}
     return outputs | {f"variable {name}": array for name, array in outcome.variables.items()}

@@ -1,4 +1,4 @@
-"""What the interpreter is given for inputs and variables."""
+"""Supplies the interpreter with values for inputs and variables, from samples or from a seeded generator."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -22,17 +22,17 @@ _COMMON_SIZES = 3
 
 @dataclass
 class Feed:
-    """The same for one name in every version of a graph."""
+    """Supplies a node's value when called. A node of the same name gets the same value in every version of a graph."""
 
     sizes: Mapping[str, tuple[int, ...]]
-    """Shapes from the spec, by value."""
+    """The shapes that the spec gives, by value name."""
     dim: int
-    """Stands for each unknown dim."""
+    """The size used for every unknown dim."""
     shape: tuple[int, ...]
-    """Stands for each unknown rank."""
+    """The shape used for every value of unknown rank."""
     max_bytes: int
     seed: int = 0
-    """With an odd one all numbers are positive, so that roots and logarithms show something."""
+    """An odd seed generates only positive numbers, so that roots and logarithms give finite results."""
     given: Mapping[str, Array] = field(default_factory=dict)
 
     def __call__(self, node: Node) -> Array:
@@ -56,8 +56,8 @@ class Feed:
         return tuple(dim if isinstance(dim, int) else self.dim for dim in value.type.shape)
 
 
-def guesses(root: Graph, sizes: Mapping[str, tuple[int, ...]], max_bytes: int) -> Iterator[Feed]:
-    """Feeds to try in turn. What the graph leaves open is likely to be a size that it declares elsewhere."""
+def candidate_feeds(root: Graph, sizes: Mapping[str, tuple[int, ...]], max_bytes: int) -> Iterator[Feed]:
+    """Yields feeds to try in turn. Unknown dims and ranks are taken from shapes that the graph declares elsewhere."""
     values = [value for node in root.all_nodes() for value in node.outputs if value.const is None]
     static = Counter(tuple(d for d in v.type.shape or () if isinstance(d, int)) for v in values if v.type.is_static)
     shapes = [shape for shape, _ in static.most_common(_COMMON_SIZES)]
@@ -69,7 +69,10 @@ def guesses(root: Graph, sizes: Mapping[str, tuple[int, ...]], max_bytes: int) -
 
 
 def read_samples(path: Path, root: Graph, limits: Limits) -> list[dict[str, Array]]:
-    """Arrays named like input and variable nodes, or `<sample>/<name>` for several runs."""
+    """Returns the uploaded samples, each as arrays by node name.
+
+    An array is named after an input or variable node. For several samples, the name is `<sample>/<node>`.
+    """
     nodes = {node.name: node for node in root.nodes if node.op in ops.INPUTS | ops.VARIABLES and node.outputs}
     samples: dict[str, dict[str, Array]] = {}
     for key, array in read_arrays(path, limits).items():

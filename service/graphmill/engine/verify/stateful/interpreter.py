@@ -1,4 +1,4 @@
-"""Runs a stateful graph one node at a time, with buffers that are shared and overwritten as a runtime's would be."""
+"""Runs a stateful graph one node at a time. Buffers are shared and overwritten as in a real runtime."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -17,7 +17,7 @@ from graphmill.engine.ops.aliases import variable_keys
 from graphmill.engine.verify.stateful import kernels
 
 Supply = Callable[[Node], Array]
-"""The elements of an input, of a variable before the run, or of a Const that has no value."""
+"""Returns the elements of an input, of a variable before the run, or of a Const that has no value."""
 Order = Callable[[Graph], list[Node]]
 
 _COPIES = ("Identity", "StopGradient", "PreventGradient", "Snapshot")
@@ -43,24 +43,26 @@ class _Buffer:
 class _Reference:
     buffer: _Buffer
     shape: tuple[int, ...] | None = None
-    """Set for a view."""
+    """The shape of a view. None if the reference is not a view."""
 
     def read(self) -> Array:
         return self.buffer.elements if self.shape is None else self.buffer.elements.reshape(self.shape)
 
 
-_Live = _Reference | None
-"""None is the dead output of a Switch, and of all that follows it."""
+_MaybeDead = _Reference | None
+"""None means a dead value: the untaken output of a Switch, or an output of any node that depends on it."""
 
 
 @dataclass
 class Outcome:
     outputs: list[Array | None]
     variables: dict[str, Array]
-    """The final values of those that were written."""
+    """The final values of the variables that were written."""
 
 
 def unknown_ops(root: Graph) -> list[str]:
+    """Returns the ops of a graph that the interpreter cannot run."""
+
     def is_known(node: Node) -> bool:
         if node.subgraphs:
             return len(node.subgraphs) == (1 if node.op in ops.CALLS else 2 if node.op in _BRANCHES else 0)
@@ -74,7 +76,7 @@ def stored_order(graph: Graph) -> list[Node]:
 
 
 def random_order(seed: int) -> Order:
-    """Any legal order, the same one each time."""
+    """Returns a function that picks random topological orders. The same seed gives the same orders."""
     random = Random(seed)
 
     def order(graph: Graph) -> list[Node]:
@@ -94,7 +96,7 @@ def random_order(seed: int) -> Order:
 
 
 def generator_for(name: str, seed: int = 0) -> np.random.Generator:
-    """By name, so that a node draws the same numbers in every version of a graph."""
+    """Returns a random generator seeded by name, so that a node draws the same numbers in every version of a graph."""
     return np.random.default_rng([crc32(name.encode()), seed])
 
 
@@ -106,7 +108,10 @@ def interpret(
     reuses: Callable[[Value], bool] = lambda value: True,
     max_bytes: int = 2**31,
 ) -> Outcome:
-    """`reuses` says which in-place marks to act on. An output that is a reference is read when all has run."""
+    """Runs a graph, and returns its outputs and the final values of its variables.
+
+    `reuses` says which in-place marks to follow. An output that is a reference is read after all nodes have run.
+    """
     run = _Run(variable_keys(root), supply, order, reuses, max_bytes)
     with np.errstate(all="ignore"):
         run.graph(root, None)
@@ -120,13 +125,13 @@ class _Run:
         self, keys: dict[str, str], supply: Supply, order: Order, reuses: Callable[[Value], bool], max_bytes: int
     ) -> None:
         self.keys, self.supply, self.order, self.reuses, self.max_bytes = keys, supply, order, reuses, max_bytes
-        self.values: dict[Value, _Live] = {}
+        self.values: dict[Value, _MaybeDead] = {}
         self.reads: Counter[Value] = Counter()
         self.variables: dict[str, _Buffer] = {}
         self.written: set[str] = set()
         self.dead: set[Node] = set()
 
-    def graph(self, graph: Graph, arguments: list[_Live] | None) -> None:
+    def graph(self, graph: Graph, arguments: list[_MaybeDead] | None) -> None:
         ports = {} if arguments is None else {value.producer: port for port, value in ops.parameters(graph)}
         for node in self.order(graph):
             try:
@@ -135,7 +140,7 @@ class _Run:
             except (ValueError, TypeError, LookupError, ArithmeticError, MemoryError) as error:
                 raise RunError(f"node {node.name!r} ({node.op}): {error}") from None
 
-    def step(self, node: Node) -> list[_Live]:
+    def step(self, node: Node) -> list[_MaybeDead]:
         inputs = [self.take(value, keep=node.op == "NetOutput") for value in node.inputs if value is not ABSENT]
         live = [reference for reference in inputs if reference is not None]
         if node.op in ops.MERGES and live:
@@ -150,12 +155,12 @@ class _Run:
             result and self.place(value, result, live) for value, result in zip(node.outputs, results, strict=False)
         ]
 
-    def take(self, value: Value, *, keep: bool) -> _Live:
-        """A value is let go after its last reader."""
+    def take(self, value: Value, *, keep: bool) -> _MaybeDead:
+        """Returns a value for one reader, and frees it after its last reader."""
         self.reads[value] += not keep
         return self.values.pop(value) if self.reads[value] == len(value.uses) else self.values[value]
 
-    def evaluate(self, node: Node, inputs: list[_Reference]) -> list[_Live]:
+    def evaluate(self, node: Node, inputs: list[_Reference]) -> list[_MaybeDead]:
         op = node.op
         if op in ops.VARIABLES:
             return [self.variable(node, inputs)]
@@ -214,14 +219,14 @@ class _Run:
             self.write(reference, inputs[0].read())
         return reference
 
-    def call(self, node: Node, inputs: list[_Reference]) -> list[_Live]:
+    def call(self, node: Node, inputs: list[_Reference]) -> list[_MaybeDead]:
         bodies = sorted(node.subgraphs.items(), key=lambda named: "else" in named[0].lower())
         body = bodies[node.op in _BRANCHES and not inputs[0].read().all()][1]
         self.graph(body, list(inputs))
         return [self.values[value] for value in ops.results(body)]
 
     def place(self, value: Value, result: _Reference, inputs: list[_Reference]) -> _Reference:
-        """Put an output where its marks say."""
+        """Stores an output in the buffer that its marks name, and returns a reference to it."""
         if result.buffer.variable is None:
             _check_type(value, result.read())
         if name := value.marks.assign_var_name:
@@ -242,6 +247,9 @@ class _Run:
 
 
 def _check_type(value: Value, elements: Array) -> None:
-    """The rules trust declared shapes, so a run that belies one shows nothing."""
+    """Raises ValueError if a result contradicts its declared shape.
+
+    The rules trust declared shapes, so such a run says nothing about them.
+    """
     if value.type.shape != elements.shape and not admits(value.type, elements.shape):
-        raise ValueError(f"it gives shape {list(elements.shape)}, but declares {list(value.type.shape or ())}")
+        raise ValueError(f"it produces shape {list(elements.shape)}, but declares {list(value.type.shape or ())}")

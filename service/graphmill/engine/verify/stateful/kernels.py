@@ -1,4 +1,4 @@
-"""The ops that the interpreter can compute. Each takes the node's attributes, then its inputs."""
+"""NumPy implementations of the ops that the interpreter can run, grouped by how it calls them."""
 
 from collections.abc import Callable
 from functools import reduce
@@ -83,7 +83,7 @@ VIEWS: dict[str, Kernel] = {
     "Squeeze": lambda attrs, x: x.squeeze(tuple(attrs.get("squeeze_dims") or attrs.get("axis") or ()) or None),
     "RefIdentity": lambda attrs, x: x,
 }
-"""Only the shape of what they give is used: the elements stay in the input's buffer."""
+"""The interpreter uses only the shape of these results. The elements stay in the input's buffer."""
 
 UPDATES: dict[str, Kernel] = {
     "Assign": lambda old, new: new,
@@ -91,7 +91,7 @@ UPDATES: dict[str, Kernel] = {
     "AssignSub": lambda old, step: old - step,
     "ApplyGradientDescent": lambda old, rate, gradient: old - rate * gradient,
 }
-"""What they leave in their first input."""
+"""Each of these returns the new contents of its first input."""
 
 RANDOM: dict[str, Callable[[np.random.Generator, tuple[int, ...]], Array]] = {
     "RandomUniform": lambda generator, shape: generator.random(shape),

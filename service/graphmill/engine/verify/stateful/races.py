@@ -1,4 +1,4 @@
-"""Finds the reads and writes of a variable that a graph leaves unordered."""
+"""Finds races: pairs of accesses to a variable, at least one of them a write, that no path of edges orders."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -12,9 +12,9 @@ from graphmill.engine.ops import stateful as ops
 from graphmill.engine.ops.aliases import variable_keys
 from graphmill.engine.report.state import Race, StateReport
 
-_LISTED = 1000
+_MAX_LISTED_RACES = 1000
 _EVERY_PAIR_UP_TO = 40
-_PASS_ON = ops.VIEWS | ops.SWITCHES | {"Enter", "RefEnter"}
+_FORWARD_REFERENCE = ops.VIEWS | ops.SWITCHES | {"Enter", "RefEnter"}
 
 
 class _Access(NamedTuple):
@@ -23,11 +23,14 @@ class _Access(NamedTuple):
 
 
 _Accesses = dict[str, dict[Node, _Access]]
-"""For each variable, the nodes of one graph that touch it, themselves or in a subgraph."""
+"""For each variable, the nodes of one graph that access it, directly or in a subgraph."""
 
 
 def find_races(root: Graph) -> StateReport:
-    """For graphs in a runnable order. An Identity reads when it runs; the readers of a view read when they do."""
+    """Returns the races of a graph whose nodes are in topological order.
+
+    An Identity reads its variable when it runs. A view does not: the variable is read when the view's readers run.
+    """
     keys = variable_keys(root)
     races, complete = list[Race](), True
     for graph, accesses in _accesses_by_graph(root, keys).items():
@@ -35,7 +38,9 @@ def find_races(root: Graph) -> StateReport:
         races += found
         complete &= all_found
     return StateReport(
-        variables=len(set(keys.values())), races=races[:_LISTED], complete=complete and len(races) <= _LISTED
+        variables=len(set(keys.values())),
+        races=races[:_MAX_LISTED_RACES],
+        complete=complete and len(races) <= _MAX_LISTED_RACES,
     )
 
 
@@ -67,13 +72,13 @@ def _accesses(root: Graph, keys: dict[str, str]) -> Iterator[tuple[str, _Access]
             buffers.update(dict.fromkeys(node.outputs, keys[node.name]))
             yield from ((keys[node.name], _Access(node, True)) for v in node.reads() if not v.marks.assign_var_name)
             continue
-        if node.inputs and (written or node.op in _PASS_ON):
+        if node.inputs and (written or node.op in _FORWARD_REFERENCE):
             buffers.update(dict.fromkeys(node.outputs[:1] if written else node.outputs, buffer(node.inputs[0])))
         for body in node.subgraphs.values() if node.op in ops.CALLS else ():
             buffers.update((value, buffer(node.input(port))) for port, value in ops.parameters(body))
         for port, value in enumerate(node.inputs):
-            passed_on = (port == 0 and node.op in _PASS_ON) or (node.op in ops.CALLS and node.subgraphs)
-            if value is not ABSENT and not passed_on:
+            forwarded = (port == 0 and node.op in _FORWARD_REFERENCE) or (node.op in ops.CALLS and node.subgraphs)
+            if value is not ABSENT and not forwarded:
                 yield buffer(value), _Access(node, port in written)
         for value in node.outputs:
             if name := value.marks.assign_var_name:
@@ -82,15 +87,16 @@ def _accesses(root: Graph, keys: dict[str, str]) -> Iterator[tuple[str, _Access]
 
 
 def _races_in(graph: Graph, accesses: _Accesses) -> tuple[list[Race], bool]:
+    """Returns the races among one graph's nodes, and whether that list is complete."""
     nodes = graph.nodes
     number = {node: index for index, node in enumerate(nodes)}
-    asked = {
+    pairs_by_variable = {
         variable: list(_pairs_to_check(sorted((number[member], access.writes) for member, access in members.items())))
         for variable, members in accesses.items()
     }
-    answers = precedes([[number[p] for p in node.predecessors()] for node in nodes], chain(*asked.values()))
+    answers = precedes([[number[p] for p in node.predecessors()] for node in nodes], chain(*pairs_by_variable.values()))
     races, complete = [], True
-    for variable, pairs in asked.items():
+    for variable, pairs in pairs_by_variable.items():
         for pair in pairs:
             if answers.get(pair) is False:
                 write, other = sorted((accesses[variable][nodes[end]] for end in pair), key=lambda end: not end.writes)
@@ -102,7 +108,10 @@ def _races_in(graph: Graph, accesses: _Accesses) -> tuple[list[Race], bool]:
 
 
 def _pairs_to_check(accesses: list[tuple[int, bool]]) -> Iterator[Pair]:
-    """With many accesses, each is set only against the nearest writes. If those are ordered, all are."""
+    """Yields the pairs of accesses that must be ordered.
+
+    If there are many accesses, each is paired only with the nearest writes. If those pairs are ordered, all are.
+    """
     if len(accesses) <= _EVERY_PAIR_UP_TO:
         yield from ((a, b) for (a, a_writes), (b, b_writes) in combinations(accesses, 2) if a_writes or b_writes)
         return

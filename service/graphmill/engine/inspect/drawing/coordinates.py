@@ -1,12 +1,12 @@
-"""Gives a view's items their sizes and coordinates, and its edges their bends."""
+"""Computes the sizes and coordinates of a view's items, and the bends of its edges."""
 
 from collections.abc import Mapping
 from itertools import pairwise
 from math import sqrt
 from statistics import median
 
-from graphmill.engine.inspect.drawing.documents import Item, View
-from graphmill.engine.inspect.drawing.layering import Component, Pair, layer
+from graphmill.engine.inspect.drawing.elements import Item, View
+from graphmill.engine.inspect.drawing.sugiyama import Component, Pair, assign_layers
 
 _ROW = 62
 _ROW_WITH_GROUPS = 76
@@ -16,25 +16,28 @@ _LANES_WITH_CLUSTERS = 10
 _GAP = 22
 _BEND_GAP = 12
 _MARGIN = 44
-_CHARACTER = 7
+_CHARACTER_WIDTH = 7
 _SWEEPS = 4
 
 
 def place(view: View) -> None:
+    """Fills in the sizes, coordinates and bends of a view."""
     items = view.items
     for item in items:
         item.width, item.height = _size(item)
-    row = max(map(_row, items), default=_ROW)
+    row = max(map(_row_height, items), default=_ROW)
     widths = {index: item.width for index, item in enumerate(items)}
     lanes = _LANES_WITH_CLUSTERS if row == _ROW_WITH_CLUSTERS else _LANES
-    components = layer(len(items), ((edge.source, edge.target) for edge in view.edges), lanes)
-    spreads = [_spread(component, widths) for component in components]
+    components = assign_layers(len(items), ((edge.source, edge.target) for edge in view.edges), lanes)
+    spreads = [_x_positions(component, widths) for component in components]
     boxes = [
         (round(max(x + widths.get(vertex, 0) / 2 for vertex, x in xs.items())), (max(part.layers.values()) + 1) * row)
         for part, xs in zip(components, spreads, strict=True)
     ]
     routes: dict[Pair, list[Pair]] = {}
-    for component, xs, (left, top), (width, height) in zip(components, spreads, _shelve(boxes), boxes, strict=True):
+    for component, xs, (left, top), (width, height) in zip(
+        components, spreads, _pack_in_rows(boxes), boxes, strict=True
+    ):
         points = {v: (round(left + x), top + component.layers[v] * row + row // 2) for v, x in xs.items()}
         for vertex in points.keys() & widths.keys():
             items[vertex].x, items[vertex].y = points[vertex]
@@ -45,21 +48,24 @@ def place(view: View) -> None:
         edge.bends = routes.get((edge.source, edge.target)) if upward is None else upward[::-1]
 
 
-def _row(item: Item) -> int:
-    """Groups have many edges, and those of clusters are labelled."""
+def _row_height(item: Item) -> int:
+    """Returns the row height that an item needs. Groups have many edges, and clusters' edges have labels."""
     return _ROW if item.kind != "group" else _ROW_WITH_GROUPS if item.cluster is None else _ROW_WITH_CLUSTERS
 
 
 def _size(item: Item) -> Pair:
-    """Room for the op above the label. The reader shortens text that does not fit."""
+    """Returns the width and height of a box with the op above the label. The dashboard shortens longer text."""
     label = item.label or item.name
     text = max(len(item.op) + 2 * bool(item.opens), len(label) * (1 if item.kind == "group" else 0.8))
-    width = min(max(round(text * _CHARACTER) + 30, 124 if item.kind == "group" else 76), 190)
+    width = min(max(round(text * _CHARACTER_WIDTH) + 30, 124 if item.kind == "group" else 76), 190)
     return width, {"group": 44, "node": 36}.get(item.kind, 24)
 
 
-def _spread(component: Component, widths: Mapping[int, int]) -> dict[int, float]:
-    """The x of each vertex, from 0, with room for every box. What the library lined up moves as one block."""
+def _x_positions(component: Component, widths: Mapping[int, int]) -> dict[int, float]:
+    """Returns the x of each vertex, starting at 0, so that no boxes overlap.
+
+    Vertices that the library aligned vertically move together as one block.
+    """
     columns, block = component.columns, {vertex: vertex for vertex in component.layers}
     segments = sorted(component.segments, key=lambda segment: component.layers[segment[0]])
     continued = set()
@@ -72,46 +78,50 @@ def _spread(component: Component, widths: Mapping[int, int]) -> dict[int, float]
     rights: dict[int, dict[int, float]] = {head: {} for head in order}
     for a, b in pairwise(sorted(block, key=lambda v: (component.layers[v], columns[v], block[v]))):
         if component.layers[a] == component.layers[b]:
-            room = (widths.get(a, 0) + widths.get(b, 0)) / 2 + (_GAP if a in widths or b in widths else _BEND_GAP)
+            distance = (widths.get(a, 0) + widths.get(b, 0)) / 2 + (_GAP if a in widths or b in widths else _BEND_GAP)
             left, right = block[a], block[b]
-            lefts[right][left] = rights[left][right] = max(room, lefts[right].get(left, 0))
+            lefts[right][left] = rights[left][right] = max(distance, lefts[right].get(left, 0))
     links: dict[int, list[int]] = {head: [] for head in order}
     for a, b in segments:
         if block[a] != block[b]:
             links[block[a]].append(block[b])
             links[block[b]].append(block[a])
-    xs = _settle(order, lefts, rights, links)
+    xs = _balance_blocks(order, lefts, rights, links)
     origin = min(xs[block[vertex]] - widths.get(vertex, 0) / 2 for vertex in block)
     return {vertex: xs[head] - origin for vertex, head in block.items()}
 
 
-def _settle(
+def _balance_blocks(
     order: list[int],
     lefts: Mapping[int, Mapping[int, float]],
     rights: Mapping[int, Mapping[int, float]],
     links: Mapping[int, list[int]],
 ) -> dict[int, float]:
-    """Starts midway between packing left and packing right, then lets each block move toward those it is linked to."""
+    """Returns the x of each block.
+
+    Each block starts midway between its leftmost and rightmost packing, then moves toward the blocks that it has edges
+    to. `lefts` and `rights` give the minimum distances to its neighbours on each side.
+    """
     low: dict[int, float] = {}
     high: dict[int, float] = {}
     for head in order:
-        low[head] = max((low[other] + room for other, room in lefts[head].items()), default=0)
+        low[head] = max((low[other] + distance for other, distance in lefts[head].items()), default=0)
     for head in reversed(order):
-        high[head] = min((high[other] - room for other, room in rights[head].items()), default=0)
+        high[head] = min((high[other] - distance for other, distance in rights[head].items()), default=0)
     xs = {head: (low[head] + high[head]) / 2 for head in order}
     for sweep in range(_SWEEPS):
         for head in order[:: -1 if sweep % 2 else 1]:
             if links[head]:
                 wanted = median([xs[other] for other in links[head]])
                 if wanted < xs[head]:
-                    xs[head] = max([wanted, *[xs[other] + room for other, room in lefts[head].items()]])
+                    xs[head] = max([wanted, *[xs[other] + distance for other, distance in lefts[head].items()]])
                 elif wanted > xs[head]:
-                    xs[head] = min([wanted, *[xs[other] - room for other, room in rights[head].items()]])
+                    xs[head] = min([wanted, *[xs[other] - distance for other, distance in rights[head].items()]])
     return xs
 
 
-def _shelve(boxes: list[Pair]) -> list[Pair]:
-    """The corner of each unconnected piece, in rows that make the whole a little wider than tall."""
+def _pack_in_rows(boxes: list[Pair]) -> list[Pair]:
+    """Returns the top left corner of each box, in rows that make the picture a little wider than tall."""
     limit = max(sqrt(2 * sum((width + _MARGIN) * height for width, height in boxes)), 900)
     corners, left, top, bottom = [], 0, 0, 0
     for width, height in boxes:
@@ -123,7 +133,7 @@ def _shelve(boxes: list[Pair]) -> list[Pair]:
 
 
 def _routes(component: Component, points: Mapping[int, Pair], count: int) -> dict[Pair, list[Pair]]:
-    """The bends between each two linked items, without those in the middle of a straight stretch."""
+    """Returns the bends of each edge between two items, leaving out bends in the middle of a straight line."""
     below = {a: b for a, b in component.segments if a >= count}
     routes = {}
     for start, vertex in component.segments:

@@ -1,4 +1,4 @@
-"""What GE's two kinds of dump share: how inputs are spelt, and which attributes are marks."""
+"""The parts that GE's two dump formats share: the syntax of inputs, and the attributes that become marks."""
 
 from typing import Any
 
@@ -6,6 +6,7 @@ Record = dict[str, Any]
 
 
 def node_record(name: str, op: str, inputs: list[str], outputs: list[Record], attrs: Record) -> Record:
+    """Returns the graph JSON record of a GE node. GE writes a control input as `node:-1`."""
     if not name or not op:
         raise ValueError("it needs a name and a type")
     data = [text for text in inputs if not text.endswith(":-1")]
@@ -28,7 +29,7 @@ def node_record(name: str, op: str, inputs: list[str], outputs: list[Record], at
 
 
 def set_streams(nodes: list[Record], streams: list[int | None]) -> None:
-    """A dump leaves out zeros, so stream 0 is taken as meant only if some node names a stream."""
+    """Sets each node's stream. Dumps omit zeros, so a missing id means stream 0 only if some node has an id."""
     if any(streams):
         for node, stream in zip(nodes, streams, strict=True):
             node["stream_id"] = _index(stream or 0)

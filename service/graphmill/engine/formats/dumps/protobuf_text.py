@@ -1,7 +1,8 @@
-"""Protobuf text without a schema.
+"""Parses protobuf text without a schema.
 
-Each release of GE and TensorFlow adds fields, attribute kinds and enum names. A parser that was given their schemas
-would drop the first two and refuse the last, so we nest the protobuf library's tokens ourselves.
+Each release of GE and TensorFlow adds fields, attribute kinds and enum names. A parser with a fixed schema would drop
+new fields and attribute kinds, and refuse new enum names. This module builds messages from the protobuf library's
+tokens instead.
 """
 
 from base64 import b64encode
@@ -21,10 +22,11 @@ _BOOLEANS = {"true": True, "True": True, "false": False, "False": False}
 _Item = TypeVar("_Item")
 
 
-class Message:
-    """Fields by name, each a list of messages, bytes (quoted), or numbers, booleans and enum names (bare).
+class TextMessage:
+    """A parsed message, which maps each field name to a list of items.
 
-    An accessor raises ValueError if the field holds another kind of thing.
+    An item is a message, bytes (quoted in the file), a number, a boolean or an enum name. An accessor raises ValueError
+    if the field holds another kind of item than it expects.
     """
 
     __slots__ = ("fields", "line")
@@ -45,11 +47,11 @@ class Message:
     def last(self, field: str, default: _Item) -> _Item:
         return (self.all(field, type(default)) or [default])[-1]
 
-    def children(self, field: str) -> list["Message"]:
-        return self.all(field, Message)
+    def children(self, field: str) -> list["TextMessage"]:
+        return self.all(field, TextMessage)
 
-    def child(self, field: str) -> "Message":
-        return self.last(field, Message(self.line))
+    def child(self, field: str) -> "TextMessage":
+        return self.last(field, TextMessage(self.line))
 
     def texts(self, field: str) -> list[str]:
         return [item.decode() for item in self.all(field, bytes)]
@@ -57,22 +59,23 @@ class Message:
     def text(self, field: str) -> str:
         return self.last(field, b"").decode()
 
-    def entries(self, field: str) -> dict[str, "Message"]:
-        """A map field."""
+    def entries(self, field: str) -> dict[str, "TextMessage"]:
+        """Returns the entries of a map field by key."""
         return {entry.text("key"): entry.child("value") for entry in self.children(field)}
 
-    def plain(self, *without: str) -> dict[str, Any]:
-        """As JSON data. A field that occurs once is not a list."""
+    def to_plain(self, *without: str) -> dict[str, Any]:
+        """Returns the fields, except those named, as JSON data. A field that occurs once is not put in a list."""
         return {
-            field: plain(items[0]) if len(items) == 1 else [plain(item) for item in items]
+            field: to_plain(items[0]) if len(items) == 1 else [to_plain(item) for item in items]
             for field, items in self.fields.items()
             if field not in without
         }
 
 
-def plain(item: Any) -> Any:
-    if isinstance(item, Message):
-        return item.plain()
+def to_plain(item: Any) -> Any:
+    """Returns an item as JSON data. Bytes that are not UTF-8 become a base64 object."""
+    if isinstance(item, TextMessage):
+        return item.to_plain()
     if not isinstance(item, bytes):
         return item
     try:
@@ -82,8 +85,8 @@ def plain(item: Any) -> Any:
 
 
 @contextmanager
-def reading(message: Message, what: str) -> Iterator[None]:
-    """Says where a field was not as expected."""
+def locate_errors(message: TextMessage, what: str) -> Iterator[None]:
+    """Turns a ValueError into an InvalidGraphError that gives the message's line and name."""
     try:
         yield
     except ValueError as error:
@@ -91,11 +94,11 @@ def reading(message: Message, what: str) -> Iterator[None]:
         raise InvalidGraphError(f"line {message.line}: {what}{names}: {error}") from None
 
 
-def _names(message: Message) -> list[bytes]:
+def _names(message: TextMessage) -> list[bytes]:
     return [name for name in message.fields.get("name", [])[:1] if isinstance(name, bytes)]
 
 
-def read_message(path: Path) -> Message:
+def read_message(path: Path) -> TextMessage:
     parser = _Parser(read_text(path))
     try:
         return parser.message("", 0)
@@ -114,8 +117,8 @@ class _Parser:
             self.line = number
             yield line
 
-    def message(self, closer: str, depth: int) -> Message:
-        tokens, message = self.tokens, Message(self.line)
+    def message(self, closer: str, depth: int) -> TextMessage:
+        tokens, message = self.tokens, TextMessage(self.line)
         if depth > _MAX_DEPTH:
             raise LimitExceededError(f"line {self.line}: messages are nested more than {_MAX_DEPTH} deep")
         if closer:
@@ -133,7 +136,7 @@ class _Parser:
                     tokens.TryConsume(",")
             else:
                 items.append(self.item(depth))
-            if not items:  # `field: []` says the same as leaving it out
+            if not items:  # `field: []` means the same as omitting the field
                 del message.fields[field]
             if tokens.token in (",", ";"):
                 tokens.NextToken()

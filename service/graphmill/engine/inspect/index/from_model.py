@@ -1,4 +1,4 @@
-"""Makes the index of a model."""
+"""Builds the index of a model."""
 
 from collections.abc import Mapping
 from dataclasses import fields
@@ -24,10 +24,12 @@ _UNMARKED = (NodeMarks(), ValueMarks())
 
 
 def write_index(files: JobFiles, out: Path, limits: Limits, format: str | None = None) -> None:
+    """Reads a graph file and writes its index to `out`."""
     save_index(read_index(files, limits, format), out)
 
 
 def read_index(files: JobFiles, limits: Limits | None = None, format: str | None = None) -> Index:
+    """Reads a graph file and returns its index."""
     format = format or detect_format(files.model)
     return build_index(load_model(files, limits, format), format)
 
@@ -46,6 +48,8 @@ def build_index(model: Model, format: str) -> Index:
 
 
 class _Numbering:
+    """Numbers a model's graphs, nodes and values, and makes the index entry of each."""
+
     def __init__(self, model: Model, types: Mapping[Value, TensorType]) -> None:
         self.dialect = model.dialect
         self.graphs = {graph: number for number, graph in enumerate(model.graph.graphs())}
@@ -73,7 +77,7 @@ class _Numbering:
             "op": node.op if node.domain in ("", self.dialect) else f"{node.domain}.{node.op}",
             "graph": self.graphs[node.graph],
             "is_task": is_task(node),
-            "attrs": {name: _brief(item) for name, item in node.attrs.items()},
+            "attrs": {name: _shortened(item) for name, item in node.attrs.items()},
             "marks": _marks(node.marks),
             "inputs": [self.values.get(value) for value in node.inputs],
             "outputs": [self.values[value] for value in node.outputs],
@@ -110,7 +114,7 @@ def _marks(marks: NodeMarks | ValueMarks) -> dict[str, Any]:
     return {name: mark for name, mark in given if mark is not None and mark is not False}
 
 
-def _brief(item: Any) -> str:
+def _shortened(item: Any) -> str:
     if isinstance(item, bytes):
         item = item[: _BRIEF_TEXT + 1].decode(errors="replace")
     if not isinstance(item, str):

@@ -1,4 +1,7 @@
-"""Layers and their order, from fast-sugiyama, which is given only as much as it can do quickly."""
+"""Assigns vertices to layers and orders each layer, using the fast-sugiyama library.
+
+The library is slow on large inputs, so it gets a limited number of edges and bends.
+"""
 
 import heapq
 from collections.abc import Iterable
@@ -13,23 +16,27 @@ _MAX_BENDS = 4000
 
 @dataclass
 class Component:
-    """Vertices past the view's items are bends: one on each layer that a long edge passes."""
+    """A connected part of a view, in layers.
+
+    Vertices numbered past the view's items are bends. A long edge has one bend on each layer that it crosses.
+    """
 
     layers: dict[int, int]
     columns: dict[int, float]
-    """Gives the order in a layer, and is equal where an edge should run straight. It knows nothing of widths."""
+    """Orders the vertices of a layer, ignoring their widths. An edge between equal columns should be straight."""
     segments: list[Pair]
 
 
-def layer(count: int, edges: Iterable[Pair], lanes: int) -> list[Component]:
-    """Edges that close a cycle, as edges between groups can, point upward.
+def assign_layers(count: int, edges: Iterable[Pair], lanes: int) -> list[Component]:
+    """Returns the connected components of a graph of `count` vertices in layers, the largest first.
 
-    The longest are left out, if there are very many or if more than `lanes` would pass one layer.
+    Edges between groups can form cycles, and an edge that closes a cycle points upward. The longest edges are left out
+    if there are too many, or if more than `lanes` edges would cross one layer.
     """
     pairs = list(dict.fromkeys(edges))
     position = {vertex: at for at, vertex in enumerate(_nearly_topological(count, pairs))}
     forward = dict.fromkeys((a, b) if position[a] < position[b] else (b, a) for a, b in pairs)
-    chosen = _shortest(count, sorted(forward, key=lambda pair: position[pair[0]]), lanes)
+    chosen = _shortest_edges(count, sorted(forward, key=lambda pair: position[pair[0]]), lanes)
     components = _lay_out(count, chosen) if chosen else []
     linked = {vertex for pair in chosen for vertex in pair}
     components += [Component({vertex: 0}, {vertex: 0}, []) for vertex in range(count) if vertex not in linked]
@@ -58,7 +65,7 @@ def _lay_out(count: int, pairs: list[Pair]) -> list[Component]:
 
 
 def _nearly_topological(count: int, pairs: list[Pair]) -> list[int]:
-    """Where a cycle leaves no vertex ready, the lowest that is left goes next."""
+    """Returns a topological order. When a cycle leaves no vertex ready, the lowest remaining one comes next."""
     successors: list[list[int]] = [[] for _ in range(count)]
     waiting = [0] * count
     for a, b in pairs:
@@ -77,10 +84,11 @@ def _nearly_topological(count: int, pairs: list[Pair]) -> list[int]:
     return list(order)
 
 
-def _shortest(count: int, pairs: list[Pair], lanes: int) -> list[Pair]:
-    """As many edges as the budgets allow. The library's layers need no more bends than the ones tried here.
+def _shortest_edges(count: int, pairs: list[Pair], lanes: int) -> list[Pair]:
+    """Returns as many of the shortest edges as the limits on edges, bends and lanes allow.
 
-    `pairs` are in a topological order of their tails.
+    `pairs` must be in topological order of their sources. Bends are counted on a simple layering, and the library's
+    layering never needs more.
     """
     rank = [0] * count
     for a, b in pairs:
