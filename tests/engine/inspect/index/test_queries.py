@@ -67,7 +67,7 @@ def test_find(graph):
 
 def test_one_node(graph):
     call = graph.node("call")
-    assert (call.control_predecessors, call.marks, call.subgraphs) == (["net/a"], {"engine": "cpu"}, {"then": 2})
+    assert (call.after, call.marks, call.subgraphs) == (["net/a"], {"engine": "cpu"}, {"then": 2})
     assert (call.inputs[0].producer, call.inputs[0].shape, len(call.attrs["note"])) == ("x", [2, 2], 203)
     assert graph.node("net/a").before == ["call"]
     assert graph.node("net/b").outputs[0].readers == ["set", "p"]
