@@ -1,4 +1,4 @@
-"""Readers and writers, at the edge of the engine. Each is loaded on first use."""
+"""Readers and writers of model files. The module for a format is imported when it is first used."""
 
 from importlib import import_module
 from pathlib import Path
@@ -19,11 +19,11 @@ READERS = {
     "ge_onnx": ("dumps.ge_onnx", "load"),
     "tensorflow": ("dumps.tensorflow", "load"),
 }
-"""Each format's module and function."""
+"""For each format, the module and the function that read it."""
 
 
 def load_model(files: JobFiles, limits: Limits | None = None, format: str | None = None) -> "Model":
-    """A well-formed model in a runnable order. Unless named, the format is told by content."""
+    """Returns the model, checked and in topological order. Without `format`, the content decides the format."""
     module, function = READERS[format or detect_format(files.model)]
     model: Model = getattr(import_module(f"{__name__}.{module}"), function)(files, limits or Limits())
     return model
@@ -35,7 +35,7 @@ def load_input(job: Job) -> "Model":
 
 
 def save_model(model: "Model", folder: Path, stem: str | None = None) -> list[Path]:
-    """Write a model in its result format. Returns the files written, the main one first."""
+    """Writes a model as ONNX or as graph JSON. Returns the files written, with the main file first."""
     if model.dialect == "onnx":
         from graphmill.engine.formats import onnx
 

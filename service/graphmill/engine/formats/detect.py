@@ -1,4 +1,4 @@
-"""Tells a file's format from its first bytes."""
+"""Detects the format of a file from its first bytes."""
 
 import re
 from pathlib import Path
@@ -7,7 +7,7 @@ from graphmill.engine.errors import InvalidGraphError
 
 _HEAD_BYTES = 2**16
 _CONTROL_BYTE = re.compile(rb"[\x00-\x08\x0e-\x1f]")
-_LOOKALIKES = {
+_UNSUPPORTED_FILES = {
     rb"version https://git-lfs": "a Git LFS pointer, not the model itself: run `git lfs pull`",
     rb"PK\x03\x04": "a zip archive (a PyTorch or Keras checkpoint, perhaps): unpack it, or export it to ONNX",
     rb"\x1f\x8b": "gzip-compressed: unpack it first",
@@ -28,6 +28,7 @@ _TEXT_FORMATS = {
 
 
 def detect_format(path: Path) -> str:
+    """Returns a key of `formats.READERS`. For a file that cannot be read, the error says what the file seems to be."""
     try:
         with path.open("rb") as file:
             head = file.read(_HEAD_BYTES)
@@ -35,9 +36,9 @@ def detect_format(path: Path) -> str:
         raise InvalidGraphError(f"cannot read {path.name}: {error.strerror}") from None
     if not head.strip():
         raise InvalidGraphError("the model file is empty")
-    for signature, what in _LOOKALIKES.items():
+    for signature, description in _UNSUPPORTED_FILES.items():
         if re.match(signature, head, re.DOTALL):
-            raise InvalidGraphError(f"the file is {what}")
+            raise InvalidGraphError(f"the file is {description}")
     if _CONTROL_BYTE.search(head[:512]):
         return "onnx"
     text = re.sub(r"(?<![^\r\n])[ \t]*#[^\r\n]*", "", head.decode("utf-8-sig", "replace")).lstrip()
@@ -50,7 +51,7 @@ def detect_format(path: Path) -> str:
 
 
 def _protobuf_text_format(text: str) -> str | None:
-    """ONNX's and GE's both hold a `graph`, and fields may come in any order."""
+    """Tells ONNX text from GE text. Both have a `graph` field, and their fields may come in any order."""
     if _GE_ONNX.search(text):
         return "ge_onnx"
     fields = _STRING.sub('""', text)

@@ -1,4 +1,4 @@
-"""What the text formats share."""
+"""Reads the file of a text format."""
 
 from pathlib import Path
 
@@ -6,6 +6,7 @@ from graphmill.engine.errors import InvalidGraphError
 
 
 def read_text(path: Path) -> str:
+    """Returns the content of a UTF-8 file, without its byte order mark."""
     try:
         return path.read_text("utf-8-sig")
     except UnicodeDecodeError as error:

@@ -1,4 +1,4 @@
-"""ONNX in and out. Large tensors stay in their files and are copied file to file."""
+"""Reads and writes ONNX. Large tensors stay in their files and are copied from file to file."""
 
 from graphmill.engine.formats.onnx.files import external_files, load_binary, load_text, load_textproto, save
 

@@ -1,4 +1,7 @@
-"""Gives values the names that ONNX needs, which rewrites are free to ignore."""
+"""Makes the names of values valid for ONNX before a model is written, so that rules need not care about names."""
+
+from collections.abc import Callable
+from functools import cache
 
 from graphmill.engine.formats.onnx.framing import LARGE_BYTES
 from graphmill.engine.ir import Graph, Model, Node, Value
@@ -7,20 +10,21 @@ from graphmill.engine.ir.sorting import sort_graphs
 
 
 def bind_names(model: Model) -> None:
-    """Make the graph one that ONNX can spell: sorted, each output under its own name, and no name hiding another."""
-    names = Names.of(model.graph)
+    """Sorts the nodes, gives each graph output its declared name, and renames values whose names collide."""
+    names = cache(lambda: Names.of(model.graph))  # most models need no new name, and collecting all names is slow
     for graph in list(model.graph.graphs()):
         _bind_outputs(graph, model, names)
     sort_graphs(model.graph)
-    _separate_names(model.graph, set(), names)
+    _rename_collisions(model.graph, set(), names)
 
 
 def can_stand_as_output(value: Value, graph: Graph) -> bool:
-    """Whether a value could take an output's name without an Identity between."""
+    """Returns whether the value can take the name of a graph output without an Identity node in between."""
     return value.graph is graph and value.default is None and value not in graph.inputs and not value.is_output
 
 
-def _bind_outputs(graph: Graph, model: Model, names: Names) -> None:
+def _bind_outputs(graph: Graph, model: Model, names: Callable[[], Names]) -> None:
+    """Renames each output value to the name of its slot. A value that must keep its name is duplicated first."""
     slots = graph.output_slots
     named = {v for v, slot in zip(graph.outputs, slots, strict=True) if v.name == slot.name and v.graph is graph}
     fixed = {*graph.inputs, *named}
@@ -36,23 +40,27 @@ def _bind_outputs(graph: Graph, model: Model, names: Names) -> None:
         graph.set_input(graph.sink, port, value)
 
 
-def _duplicate(value: Value, graph: Graph, model: Model, names: Names) -> Value:
+def _duplicate(value: Value, graph: Graph, model: Model, names: Callable[[], Names]) -> Value:
+    """Returns a new value with the same content: a copy of a small constant, or else the output of an Identity."""
     if value.const is not None and value.const.nbytes < LARGE_BYTES and model.ir_version >= 4:
         return graph.add_constant(Value(type=value.type, const=value.const))
-    return graph.add(Node(names.fresh("Identity"), "Identity", [value], [Value(type=value.type)])).output
+    return graph.add(Node(names().fresh("Identity"), "Identity", [value], [Value(type=value.type)])).output
 
 
-def _separate_names(graph: Graph, visible: set[str], names: Names) -> None:
+def _rename_collisions(graph: Graph, visible: set[str], names: Callable[[], Names]) -> None:
+    """Renames each value whose name is already used in this graph or, as `visible` lists, in an outer graph."""
     defined = []
-    for value in dict.fromkeys((*graph.inputs, *graph.outputs, *graph.values())):  # the interface keeps its names
+    # Inputs and outputs come first, so that they keep their names.
+    for value in dict.fromkeys((*graph.inputs, *graph.outputs, *graph.values())):
         if value.name in visible:
-            value.name = names.fresh(value.name)
+            value.name = names().fresh(value.name)
         if value.name:
             visible.add(value.name)
             defined.append(value.name)
     for value, slot in zip(graph.outputs, graph.output_slots, strict=True):
         slot.name = value.name
     for node in graph.nodes:
-        for subgraph in node.subgraphs.values():
-            _separate_names(subgraph, visible, names)
+        if node.subgraphs:
+            for subgraph in node.subgraphs.values():
+                _rename_collisions(subgraph, visible, names)
     visible.difference_update(defined)

@@ -1,4 +1,4 @@
-"""Finds external data, and never outside the model's own folder or upload."""
+"""Finds the external data files of a model. They must be inside the model's folder, or part of its upload."""
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePosixPath, PureWindowsPath
@@ -13,21 +13,21 @@ from graphmill.engine.job import JobFiles
 
 
 def locate_external_data(model: ModelProto, files: JobFiles) -> dict[str, Path]:
-    """The file for each location that the model names."""
+    """Returns the file for each external data location that the model names."""
     locations = dict.fromkeys(_entries(tensor).get("location", "") for tensor in _external_tensors(model))
     found = {location: _locate(location, files) for location in locations}
     claimed: dict[Path, str] = {}
     for location, path in found.items():
-        rival = claimed.setdefault(path, location)
-        if files.data is not None and _mistaken_for_each_other(location, rival, files.data):
+        earlier = claimed.setdefault(path, location)
+        if files.data is not None and _are_ambiguous(location, earlier, files.data):
             raise InvalidGraphError(
-                f"external data {rival!r} and {location!r} have one file name: upload each under its whole path"
+                f"external data {earlier!r} and {location!r} have one file name: upload each under its whole path"
             )
     return found
 
 
 def attach_external_data(model: ModelProto, files: JobFiles, payloads: list[Payload]) -> None:
-    """Turn each external tensor into one that was cut out of a file, like the model's own large tensors."""
+    """Replaces each reference to external data with a token for its bytes, or with the bytes if they are few."""
     paths = locate_external_data(model, files)
     sizes = {location: path.stat().st_size for location, path in paths.items()}
     for tensor in _external_tensors(model):
@@ -64,9 +64,9 @@ def _locate(location: str, files: JobFiles) -> Path:
     path = files.model.parent / relative
     if len(location) > 4096 or max(len(part.encode()) for part in relative.parts) > 255 or not path.is_file():
         raise InvalidGraphError(f"external data {location!r} is missing: it must lie beside the model")
-    # A model hub's cache links both the model and its data into one other folder.
-    homes = (files.model.parent.resolve(), files.model.resolve().parent)
-    if not any(path.resolve().is_relative_to(home) for home in homes):
+    # In a model hub's cache, the model and its data are both links to files in another folder.
+    folders = (files.model.parent.resolve(), files.model.resolve().parent)
+    if not any(path.resolve().is_relative_to(folder) for folder in folders):
         raise InvalidGraphError(f"external data {location!r} is a link that leads outside the model's folder")
     return path
 
@@ -75,7 +75,8 @@ def _relative(location: str) -> PurePosixPath:
     return PurePosixPath(location.replace("\\", "/"))
 
 
-def _mistaken_for_each_other(first: str, second: str, uploaded: Iterable[str]) -> bool:
+def _are_ambiguous(first: str, second: str, uploaded: Iterable[str]) -> bool:
+    """Returns whether two different locations were matched to one upload only because their file names are equal."""
     paths = _relative(first), _relative(second)
     named_in_full = all(name in uploaded or str(_relative(name)) in uploaded for name in (first, second))
     return paths[0] != paths[1] and paths[0].name == paths[1].name and not named_in_full

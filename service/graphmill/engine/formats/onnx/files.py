@@ -1,10 +1,8 @@
-"""ONNX files: binary, the textual syntax, and protobuf text."""
+"""Loads ONNX from its binary form, its textual syntax or protobuf text, and saves it in binary form."""
 
-from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 
-import numpy as np
 from google.protobuf import text_format
 from google.protobuf.message import DecodeError, EncodeError
 from onnx import ModelProto, StringStringEntryProto, TensorProto, parser
@@ -14,11 +12,11 @@ from graphmill.engine.formats.detect import detect_format
 from graphmill.engine.formats.onnx import framing
 from graphmill.engine.formats.onnx.external import attach_external_data, locate_external_data
 from graphmill.engine.formats.onnx.framing import Payload, Piece
+from graphmill.engine.formats.onnx.pieces import join_pieces, write_pieces
 from graphmill.engine.formats.onnx.reader import read_model
 from graphmill.engine.formats.onnx.writer import write_model
 from graphmill.engine.formats.text import read_text
 from graphmill.engine.ir import Model
-from graphmill.engine.ir.tensor import FileSpan
 from graphmill.engine.job import JobFiles, Limits
 
 PROTOBUF_MAX_BYTES = 2_000_000_000
@@ -29,7 +27,7 @@ def load_binary(files: JobFiles, limits: Limits) -> Model:
     payloads: list[Payload] = []
     skeleton = framing.cut_tensors(files.model, payloads)
     proto = _parse_binary(skeleton)
-    if b"location" in skeleton or b"\x70\x01" in skeleton:  # the key and the flag that mark external data
+    if b"\x08location" in skeleton:  # external data has this key, and the search saves a walk over all tensors
         attach_external_data(proto, files, payloads)
     return read_model(proto, payloads, limits)
 
@@ -43,7 +41,7 @@ def load_textproto(files: JobFiles, limits: Limits) -> Model:
 
 
 def external_files(model: Path) -> dict[str, Path]:
-    """The external data beside a model, by location. Other formats have none."""
+    """Returns the external data files beside a model, by location. Formats other than ONNX have none."""
     match detect_format(model):
         case "onnx":
             proto = _parse_binary(framing.cut_tensors(model, []))
@@ -57,28 +55,28 @@ def external_files(model: Path) -> dict[str, Path]:
 
 
 def save(model: Model, path: Path, max_bytes: int = PROTOBUF_MAX_BYTES) -> list[Path]:
-    """Write one file or, past `max_bytes`, that and `<name>.data`. Returns the files written."""
+    """Writes a model, and returns the files written. Past `max_bytes`, large tensors go to `<name>.data`."""
     payloads = list(model.payloads)
     skeleton = _serialize(model, payloads)
     pieces = framing.splice_tensors(skeleton, partial(_embed, payloads))
     if sum(map(framing.piece_length, pieces)) <= max_bytes:
-        _write_pieces(pieces, path)
+        write_pieces(pieces, path)
         return [path]
     data = _DataFile(path.with_name(f"{path.name}.data"), payloads)
-    _write_pieces(framing.splice_tensors(skeleton, data.refer), path)
-    _write_pieces(data.pieces, data.path)
+    write_pieces(framing.splice_tensors(skeleton, data.refer), path)
+    write_pieces(data.pieces, data.path)
     return [path, data.path]
 
 
 def to_bytes(model: Model) -> bytes:
-    """A small model, serialized whole."""
+    """Returns the serialized model with all its tensors, so it is meant for small models."""
     payloads = list(model.payloads)
     pieces = framing.splice_tensors(_serialize(model, payloads), partial(_embed, payloads))
-    return b"".join(chunk for piece in pieces for chunk in _chunks(piece))
+    return join_pieces(pieces)
 
 
 class _DataFile:
-    """Lays tensors out in an external data file, on page boundaries so that a runtime can map them."""
+    """Places tensors in an external data file. Each starts at a page boundary, so that a runtime can map it."""
 
     def __init__(self, path: Path, payloads: list[Payload]) -> None:
         self.path, self._payloads = path, payloads
@@ -86,6 +84,7 @@ class _DataFile:
         self._end = 0
 
     def refer(self, index: int) -> list[Piece]:
+        """Places a payload in the file, and returns the tensor fields that refer to it."""
         payload = self._payloads[index]
         padding, length = -self._end % _PAGE_BYTES, framing.piece_length(payload)
         self.pieces += [bytes(padding), payload]
@@ -104,18 +103,6 @@ def _serialize(model: Model, payloads: list[Payload]) -> bytes:
         return write_model(model, payloads).SerializeToString(deterministic=True)
     except EncodeError:
         raise LimitExceededError("the graph exceeds protobuf's limit of 2 GB even without its large tensors") from None
-
-
-def _write_pieces(pieces: list[Piece], path: Path) -> None:
-    with path.open("wb") as file:
-        for piece in pieces:
-            file.writelines(_chunks(piece))
-
-
-def _chunks(piece: Piece) -> Iterable[bytes | memoryview]:
-    if isinstance(piece, FileSpan):
-        return piece.chunks()
-    return [piece if isinstance(piece, bytes) else np.ascontiguousarray(piece).data]
 
 
 def _load_parsed(proto: ModelProto, files: JobFiles, limits: Limits) -> Model:

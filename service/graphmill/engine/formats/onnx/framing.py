@@ -1,11 +1,11 @@
-"""The one walk over protobuf framing: it cuts large tensors out of a model's bytes, and splices them back in.
+"""Walks protobuf's wire format to cut large tensors out of a model's bytes, and to put them back in.
 
-A tensor that was cut out has a short token as its `raw_data`, so the protobuf library handles only a skeleton.
+A tensor that was cut out has a short token as its `raw_data`. The token holds an index into a list of payloads.
+The model without these tensors is called the skeleton, and is all that the protobuf library has to handle.
 """
 
 import mmap
 import os
-from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -18,11 +18,11 @@ Piece = bytes | Payload
 
 LARGE_BYTES = 4096
 RAW_DATA = 9
-_NONCE = os.urandom(16)  # never written out, and no file can have guessed it
+_NONCE = os.urandom(16)  # starts each token; it is random and never written, so no file can forge a token
 _TOKEN_BYTES = len(_NONCE) + 8
 _LENGTH_DELIMITED = 2
 _FIXED_WIDTHS = {1: 8, 5: 4}
-_MAX_DEPTH = 100  # the protobuf library's own
+_MAX_DEPTH = 100  # the protobuf library has the same limit
 _RELEASE_PAGES_EVERY = 2**25
 _MESSAGES_WITH_TENSORS = {
     "model": {7: "graph", 25: "function"},
@@ -33,15 +33,17 @@ _MESSAGES_WITH_TENSORS = {
 }
 _DATA_TYPE = 2
 _PACKED_LIKE_RAW = {4: (1, 14), 10: (11, 15)}
-"""`float_data` and `double_data`, with the data types for which they have the same bytes as `raw_data`."""
+"""The fields `float_data` and `double_data`, with the data types for which they hold the same bytes as `raw_data`."""
 
 
 def make_token(payloads: list[Payload], payload: Payload) -> bytes:
+    """Appends a payload to the list, and returns the token that stands for it."""
     payloads.append(payload)
     return _NONCE + (len(payloads) - 1).to_bytes(8, "little")
 
 
 def token_index(raw_data: bytes) -> int | None:
+    """Returns the index of the payload that a token stands for, or None if the bytes are real data."""
     is_token = len(raw_data) == _TOKEN_BYTES and raw_data.startswith(_NONCE)
     return int.from_bytes(raw_data[len(_NONCE) :], "little") if is_token else None
 
@@ -53,41 +55,44 @@ def piece_length(piece: Piece) -> int:
 
 
 def field_header(number: int, length: int) -> bytes:
+    """Returns the tag and the length that precede the content of a length-delimited field."""
     return _varint(number << 3 | _LENGTH_DELIMITED) + _varint(length)
 
 
 def cut_tensors(path: Path, payloads: list[Payload]) -> bytes:
-    """A serialized model's skeleton. The tensors that were cut out are appended to `payloads`."""
+    """Returns the skeleton of a model file. The tensors that were cut out are appended to `payloads`."""
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
         return _Cutter(path, data, payloads).message("model", 0, len(data), 0)
 
 
 def splice_tensors(skeleton: bytes, expand: Callable[[int], list[Piece]]) -> list[Piece]:
-    """A serialized model in pieces, with the fields from `expand(index)` in place of each token's field."""
-    tokens, position = [], skeleton.find(_NONCE)
-    while position >= 0:
-        tokens.append(position)
-        position = skeleton.find(_NONCE, position + _TOKEN_BYTES)
+    """Returns a serialized model in pieces. The pieces from `expand(index)` replace the field of each token."""
+    token = skeleton.find(_NONCE)  # the position of the next token, or -1
 
     def splice(start: int, end: int) -> list[Piece]:
+        nonlocal token
         pieces: list[Piece] = []
         for number, head, body, stop in _fields(skeleton, start, end):
-            following = bisect_left(tokens, body)
-            if following == len(tokens) or tokens[following] >= stop:
+            if not 0 <= token < stop:
                 continue
             pieces.append(skeleton[start:head])
             start = stop
-            if tokens[following] == body:
+            if token == body:
                 pieces += expand(int.from_bytes(skeleton[body + len(_NONCE) : stop], "little"))
+                token = skeleton.find(_NONCE, stop)
             else:
                 inner = splice(body, stop)
                 pieces += [field_header(number, sum(map(piece_length, inner))), *inner]
+            if not 0 <= token < end:
+                break
         return [*pieces, skeleton[start:end]]
 
-    return splice(0, len(skeleton)) if tokens else [skeleton]
+    return splice(0, len(skeleton)) if token >= 0 else [skeleton]
 
 
 class _Cutter:
+    """Copies the messages of a file, with a token in place of the data of each large tensor."""
+
     def __init__(self, path: Path, data: mmap.mmap, payloads: list[Payload]) -> None:
         self.path, self.data, self.payloads = path, data, payloads
         self.released_at = 0
@@ -106,20 +111,20 @@ class _Cutter:
         return b"".join([*parts, self.data[start:end]])
 
     def tensor(self, start: int, end: int) -> bytes:
-        data_type, holders = 0, []
+        data_type, data_fields = 0, []
         for number, head, body, stop in _fields(self.data, start, end):
             if number == _DATA_TYPE:
                 data_type = _read_varint(self.data, body)[0]
             elif number == RAW_DATA or number in _PACKED_LIKE_RAW:
-                holders.append((number, head, body, stop))
-                if len(holders) > 1:
+                data_fields.append((number, head, body, stop))
+                if len(data_fields) > 1:
                     break
-        if len(holders) != 1:
+        if len(data_fields) != 1:
             return self.data[start:end]
-        ((number, head, body, stop),) = holders
+        ((number, head, body, stop),) = data_fields
         if stop - body < LARGE_BYTES or (number != RAW_DATA and data_type not in _PACKED_LIKE_RAW[number]):
             return self.data[start:end]
-        if stop - self.released_at > _RELEASE_PAGES_EVERY:  # the kernel maps far more than the few bytes we read
+        if stop - self.released_at > _RELEASE_PAGES_EVERY:  # the kernel maps many pages around each byte that is read
             self.data.madvise(mmap.MADV_DONTNEED)
             self.released_at = stop
         token = make_token(self.payloads, FileSpan(self.path, body, stop - body))
@@ -127,13 +132,18 @@ class _Cutter:
 
 
 def _fields(data: bytes | mmap.mmap, position: int, end: int) -> Iterator[tuple[int, int, int, int]]:
-    """Each field's number, and where it starts, where its content starts and where it ends."""
+    """Yields the number of each field, and the positions of its tag, of its content and of its end."""
     while position < end:
         head = position
-        tag, body = _read_varint(data, position)
+        tag, body = data[position], position + 1
+        if tag >= 0x80:  # nearly all tags and most lengths are one byte long, and are read without a call
+            tag, body = _read_varint(data, position)
         wire_type = tag & 7
         if wire_type == _LENGTH_DELIMITED:
-            length, body = _read_varint(data, body)
+            if body < end and (length := data[body]) < 0x80:
+                body += 1
+            else:
+                length, body = _read_varint(data, body)
             position = body + length
         elif wire_type == 0:
             position = _read_varint(data, body)[1]
@@ -150,8 +160,7 @@ def _fields(data: bytes | mmap.mmap, position: int, end: int) -> Iterator[tuple[
 
 
 def _read_varint(data: bytes | mmap.mmap, position: int) -> tuple[int, int]:
-    if position < len(data) and (first := data[position]) < 0x80:
-        return first, position + 1
+    """Returns the number at a position, and the position after it."""
     number = shift = 0
     for byte in data[position : position + 10]:
         number |= (byte & 0x7F) << shift
@@ -163,7 +172,7 @@ def _read_varint(data: bytes | mmap.mmap, position: int) -> tuple[int, int]:
 
 
 def _varint(number: int) -> bytes:
-    encoded = bytearray()
+    encoded = []
     while number >= 0x80:
         encoded.append(number & 0x7F | 0x80)
         number >>= 7

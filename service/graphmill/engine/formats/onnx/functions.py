@@ -1,4 +1,4 @@
-"""A local function's body as a graph, bound to one call."""
+"""Builds the graph that one call of a local function stands for."""
 
 from collections.abc import Iterable, Mapping
 
@@ -8,7 +8,6 @@ from graphmill.engine.formats.onnx.reader import GraphReader, bodies, standard_d
 from graphmill.engine.formats.onnx.writer import write_node
 from graphmill.engine.ir import Graph, Model, Node
 from graphmill.engine.ir.model import body_records
-from graphmill.engine.ir.naming import Names
 from graphmill.engine.ir.node import ABSENT
 from graphmill.engine.ir.sorting import sort_graphs
 from graphmill.engine.job import Limits
@@ -16,9 +15,10 @@ from graphmill.engine.ops.schemas import schema_at
 
 
 def expand_call(call: Node, model: Model) -> Graph | None:
-    """The body with the call's attributes filled in and its omitted inputs unconnected.
+    """Returns the function's body, with the call's attributes filled in and its omitted inputs unconnected.
 
-    None if it would mean something else under the model's own opsets.
+    Returns None if the body cannot replace the call, for example because an op in it has another meaning under
+    the model's opsets.
     """
     function = model.function_of(call)
     if function is None or call.subgraphs or len(call.outputs) > len(function.output):
@@ -35,7 +35,7 @@ def expand_call(call: Node, model: Model) -> Graph | None:
         output=[ValueInfoProto(name=name) for name in function.output],
     )
     _bind_attributes(body.node, {given.name: given for given in (*function.attribute_proto, *record.attribute)})
-    graph = GraphReader(model, Limits(), Names(node.name for node in body.node)).read(body, {})
+    graph = GraphReader(model, Limits(), (node.name for node in body.node)).read(body, {})
     for port, formal in enumerate(graph.inputs):
         if call.input(port) is ABSENT:
             graph.replace_uses(formal, ABSENT)
@@ -44,6 +44,7 @@ def expand_call(call: Node, model: Model) -> Graph | None:
 
 
 def _means_the_same(domain: str, op: str, opsets: Mapping[str, int], model: Model) -> bool:
+    """Returns whether an op has the same version under the function's opsets and under the model's."""
     inner, outer = opsets.get(domain), model.opsets.get(domain)
     if inner is None or outer is None or inner == outer:
         return True
@@ -52,6 +53,7 @@ def _means_the_same(domain: str, op: str, opsets: Mapping[str, int], model: Mode
 
 
 def _bind_attributes(nodes: Iterable[NodeProto], given: Mapping[str, AttributeProto]) -> None:
+    """Replaces each reference to an attribute of the function with the given attribute, or removes it."""
     for node in nodes:
         for attribute in list(node.attribute):
             name, reference = attribute.name, attribute.ref_attr_name

@@ -1,7 +1,12 @@
-"""ONNX records to our graph."""
+"""Builds a `Model` from ONNX's protobuf records.
+
+Repeated fields are copied with `[:]` before a loop. Iterating over the field itself is several times slower,
+because the protobuf library ends each such loop by raising an exception.
+"""
 
 from collections import ChainMap
-from collections.abc import Callable, Iterator, MutableMapping
+from collections.abc import Callable, Iterable, Iterator, MutableMapping
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -30,10 +35,12 @@ _PLAIN_ATTRIBUTES: dict[int, Callable[[AttributeProto], Any]] = {
     AttributeProto.STRING: lambda attribute: attribute.s.decode(errors="surrogateescape"),
     AttributeProto.STRINGS: lambda attribute: [text.decode(errors="surrogateescape") for text in attribute.strings],
 }
+_TENSOR = AttributeProto.TENSOR
 _CONSTANT_LITERALS = {"value_int": "int64", "value_ints": "int64", "value_float": "float32", "value_floats": "float32"}
 
 
 def read_model(proto: ModelProto, payloads: list[Payload] | None = None, limits: Limits | None = None) -> Model:
+    """Returns the model in a record, checked and in topological order."""
     if not proto.HasField("graph"):
         raise InvalidGraphError("the file holds no ONNX graph: it is truncated, or is not an ONNX model")
     if proto.ir_version < 3:
@@ -51,7 +58,7 @@ def read_model(proto: ModelProto, payloads: list[Payload] | None = None, limits:
         source=proto,
     )
     limits = limits or Limits()
-    model.graph = GraphReader(model, limits, Names(_node_names(proto.graph))).read(proto.graph, {})
+    model.graph = GraphReader(model, limits, _node_names(proto.graph)).read(proto.graph, {})
     if not model.graph.outputs:
         raise InvalidGraphError("the graph has no outputs")
     sort_graphs(model.graph)
@@ -61,18 +68,25 @@ def read_model(proto: ModelProto, payloads: list[Payload] | None = None, limits:
 
 
 def standard_domain(domain: str) -> str:
+    """Returns the domain, with both names of the standard domain written as the empty string."""
     return "" if domain == "ai.onnx" else _text(domain)
 
 
 class GraphReader:
-    """Reads graphs of one model. A node with no name, or with one that was seen before, gets a fresh one."""
+    """Reads the graphs of one model. A node whose name is empty or already used gets a new name."""
 
-    def __init__(self, model: Model, limits: Limits, names: Names) -> None:
-        self._model, self._limits, self._names = model, limits, names
+    def __init__(self, model: Model, limits: Limits, node_names: Iterable[str]) -> None:
+        self._model, self._limits, self._node_names = model, limits, node_names
         self._seen = {""}
         self._node_count = 0
 
+    @cached_property
+    def _names(self) -> Names:
+        """The source of new node names. Most models need none, so the names in use are collected on demand."""
+        return Names(self._node_names)
+
     def read(self, proto: GraphProto, outer: Scope, depth: int = 0) -> Graph:
+        """Returns the graph in a record. `outer` has the values of the enclosing graphs, by name."""
         self._node_count += len(proto.node)
         if self._node_count > self._limits.nodes:
             raise LimitExceededError(f"the graph has more than the limit of {self._limits.nodes:,} nodes")
@@ -80,12 +94,14 @@ class GraphReader:
             raise LimitExceededError(f"subgraph {proto.name!r} is nested past the limit of {self._limits.nesting}")
         graph = Graph(_text(proto.name))
         graph.source = proto
-        local = self._read_sources(proto, graph)
-        outputs = [[_define(local, name) if name else Value() for name in node.output] for node in proto.node]
+        local = self._read_inputs_and_initializers(proto, graph)
+        records = proto.node[:]
+        # All outputs are defined first, because the nodes of a file need not be in topological order.
+        outputs = [[_define(local, name) if name else Value() for name in record.output[:]] for record in records]
         scope = ChainMap(local, outer) if outer else local
-        for node, values in zip(proto.node, outputs, strict=True):
-            graph.add(self._read_node(node, values, scope, depth))
-        for info in (*proto.value_info, *proto.output):
+        for record, values in zip(records, outputs, strict=True):
+            graph.add(self._read_node(record, values, scope, depth))
+        for info in proto.value_info[:] + proto.output[:]:
             if (value := local.get(info.name)) is not None and value.producer is not None:
                 value.source, value.type = info, read_type(info.type)
         slots = [Value(_text(info.name), read_type(info.type)) for info in proto.output]
@@ -96,12 +112,13 @@ class GraphReader:
         graph.set_outputs([scope[slot.name] for slot in slots], slots)
         return graph
 
-    def _read_sources(self, proto: GraphProto, graph: Graph) -> Scope:
+    def _read_inputs_and_initializers(self, proto: GraphProto, graph: Graph) -> Scope:
+        """Adds the inputs and initializers to the graph, and returns them by name."""
         stored: dict[str, Tensor] = {sparse.values.name: SparseTensor(sparse) for sparse in proto.sparse_initializer}
-        for tensor in proto.initializer:
-            if tensor.name in stored:
-                raise InvalidGraphError(f"initializer {tensor.name!r} is defined twice")
-            stored[tensor.name] = self._read_tensor(tensor, tensor.name)
+        for tensor in proto.initializer[:]:
+            if (name := tensor.name) in stored:
+                raise InvalidGraphError(f"initializer {name!r} is defined twice")
+            stored[name] = read_tensor(tensor, name, self._model.payloads, self._limits.tensor_bytes)
         local: Scope = {}
         for info in proto.input:
             value = _define(local, info.name)
@@ -115,67 +132,68 @@ class GraphReader:
         return local
 
     def _read_node(self, proto: NodeProto, outputs: list[Value], scope: Scope, depth: int) -> Node:
-        name, op = _text(proto.name), _text(proto.op_type)
+        name, op, domain = _text(proto.name), _text(proto.op_type), proto.domain
         if name in self._seen:
             name = self._names.fresh(name or op or "node")
         self._seen.add(name)
         try:
-            inputs = [scope[source] if source else ABSENT for source in proto.input]
+            inputs = [scope[source] if source else ABSENT for source in proto.input[:]]
         except KeyError as missing:
             raise InvalidGraphError(
                 f"node {name!r} ({op}) has a dangling input: no node, input or initializer defines {missing}"
             ) from None
         attrs: dict[str, Any] = {}
         subgraphs: dict[str, Graph] = {}
-        for attribute in proto.attribute:
-            key = _text(attribute.name)
-            if decode := _PLAIN_ATTRIBUTES.get(attribute.type):
+        for attribute in proto.attribute[:]:
+            key, kind = _text(attribute.name), attribute.type
+            if decode := _PLAIN_ATTRIBUTES.get(kind):
                 attrs[key] = decode(attribute)
-            elif attribute.type == AttributeProto.TENSOR:
-                attrs[key] = self._read_tensor(attribute.t, f"{name}.{key}")
-            elif attribute.type in (AttributeProto.GRAPH, AttributeProto.GRAPHS):
+            elif kind == _TENSOR:
+                attrs[key] = read_tensor(attribute.t, f"{name}.{key}", self._model.payloads, self._limits.tensor_bytes)
+            elif kind in (AttributeProto.GRAPH, AttributeProto.GRAPHS):
                 subgraphs.update((label, self.read(body, scope, depth + 1)) for label, body in bodies(attribute))
             else:
                 attrs[key] = attribute
-        node = Node(name, op, inputs, outputs, attrs, standard_domain(proto.domain), subgraphs)
+        node = Node(name, op, inputs, outputs, attrs, domain and standard_domain(domain), subgraphs)
         node.overload, node.source = proto.overload, proto
         self._check_signature(node)
-        if node.is_op("Constant"):
-            node.output.const = _constant_of(attrs)
+        if op == "Constant" and not node.domain:
+            outputs[0].const = _constant_of(attrs)
         return node
 
-    def _read_tensor(self, proto: TensorProto, label: str) -> Tensor:
-        return read_tensor(proto, label, self._model.payloads, self._limits.tensor_bytes)
-
     def _check_signature(self, node: Node) -> None:
-        label, opset = f"node {node.name!r} ({node.op})", self._model.opsets.get(node.domain)
+        """Raises if the node lacks an input, an output or an attribute that its schema requires."""
+        opset = self._model.opsets.get(node.domain)
         if opset is None and node.domain == "":
-            raise InvalidGraphError(f"{label} is a standard op, but the model imports no standard opset")
+            raise _invalid(node, "is a standard op, but the model imports no standard opset")
         required = required_of(node.op, opset or 0, node.domain)
-        if required is None or self._model.function_of(node) is not None:
+        if required is None or (self._model.functions and self._model.function_of(node) is not None):
             return
         input_counts, output_counts, ports, attributes = required
-        if len(node.inputs) not in input_counts or len(node.outputs) not in output_counts:
-            raise InvalidGraphError(
-                f"{label} cannot have {len(node.inputs)} inputs and {len(node.outputs)} outputs at opset {opset}"
-            )
+        inputs, outputs = node.inputs, node.outputs
+        if len(inputs) not in input_counts or len(outputs) not in output_counts:
+            raise _invalid(node, f"cannot have {len(inputs)} inputs and {len(outputs)} outputs at opset {opset}")
         for port in ports:
-            if node.input(port) is ABSENT:
-                raise InvalidGraphError(f"{label} lacks its required input {port}")
+            if port >= len(inputs) or inputs[port] is ABSENT:
+                raise _invalid(node, f"lacks its required input {port}")
         for name in attributes:
             if name not in node.attrs and name not in node.subgraphs:
-                raise InvalidGraphError(f"{label} lacks its required attribute {name!r}")
+                raise _invalid(node, f"lacks its required attribute {name!r}")
+
+
+def _invalid(node: Node, problem: str) -> InvalidGraphError:
+    return InvalidGraphError(f"node {node.name!r} ({node.op}) {problem}")
 
 
 def bodies(attribute: AttributeProto) -> list[tuple[str, GraphProto]]:
-    """An attribute's graphs, by their keys in `Node.subgraphs`."""
+    """Returns the graphs in an attribute, each with its key in `Node.subgraphs`."""
     if attribute.type == AttributeProto.GRAPH:
         return [(attribute.name, attribute.g)]
     return [(f"{attribute.name}[{index}]", graph) for index, graph in enumerate(attribute.graphs)]
 
 
 def _node_names(graph: GraphProto) -> Iterator[str]:
-    for node in graph.node:
+    for node in graph.node[:]:
         yield node.name
         if node.op_type in ("If", "Loop", "Scan") or node.domain:
             for attribute in node.attribute:
@@ -184,7 +202,7 @@ def _node_names(graph: GraphProto) -> Iterator[str]:
 
 
 def _check_names(function: FunctionProto) -> None:
-    """A body is carried through unread, but its ops are counted and its names may be inlined."""
+    """Checks that a function's names are UTF-8. Its body is not read now, but it may be counted or inlined."""
     inner = (name for key, node in body_records(function) for name in (*key, node.name, *node.input, *node.output))
     for name in (function.name, *function.input, *function.output, *inner):
         _text(name)
@@ -198,12 +216,14 @@ def _define(local: Scope, name: str) -> Value:
 
 
 def _text(name: str | bytes) -> str:
-    if isinstance(name, bytes):  # what the protobuf library gives for a string that does not decode
+    """Returns the name, or raises if it is not UTF-8."""
+    if isinstance(name, bytes):  # the protobuf library returns bytes for a string that it cannot decode
         raise InvalidGraphError(f"the file is corrupt: the name {name[:60]!r} is not UTF-8")
     return name
 
 
 def _constant_of(attrs: dict[str, Any]) -> Tensor | None:
+    """Returns the tensor of a Constant node, or None if it is sparse or is given as text."""
     if isinstance(tensor := attrs.get("value"), Tensor):
         return tensor
     for name, dtype in _CONSTANT_LITERALS.items():

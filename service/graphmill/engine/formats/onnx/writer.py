@@ -1,4 +1,4 @@
-"""Our graph to ONNX records. What no rule touched is written back as it came."""
+"""Builds ONNX's protobuf records from a `Model`. A record that no rule changed is written back as it was read."""
 
 from typing import Any
 
@@ -16,7 +16,7 @@ _REBUILT_MODEL_FIELDS = {"graph", "opset_import", "functions", "ir_version"}
 
 
 def write_model(model: Model, payloads: list[Payload]) -> ModelProto:
-    """The model's skeleton. `payloads` starts as a copy of the model's, and gains the new large tensors."""
+    """Returns the model's skeleton. `payloads` starts as a copy of the model's, and gains the new large tensors."""
     bind_names(model)
     source = model.source or ModelProto()
     kept = {field.name: content for field, content in source.ListFields() if field.name not in _REBUILT_MODEL_FIELDS}
@@ -31,7 +31,10 @@ def write_model(model: Model, payloads: list[Payload]) -> ModelProto:
 
 
 def write_function(model: Model, domain: str, name: str) -> FunctionProto:
-    """A model's graph as a local function, for a model that shares its payloads. Constants become Constant nodes."""
+    """Returns the model's graph as a local function, with Constant nodes in place of initializers.
+
+    The model that calls the function must share this model's payloads.
+    """
     bind_names(model)
     graph = model.graph
     function = FunctionProto(
@@ -51,6 +54,7 @@ def write_function(model: Model, domain: str, name: str) -> FunctionProto:
 
 
 def write_node(node: Node, proto: NodeProto, ir_version: int, payloads: list[Payload]) -> None:
+    """Fills an empty record with a node and its subgraphs."""
     if node.source is not None:
         proto.CopyFrom(node.source)
         proto.ClearField("input")
@@ -80,8 +84,11 @@ def _write_attribute(name: str, content: Any, proto: AttributeProto, payloads: l
     elif isinstance(content, Tensor):
         proto.name, proto.type = name, AttributeProto.TENSOR
         write_tensor(content, proto.t, payloads)
-    elif isinstance(content, list | tuple) and not content:
+    elif type(content) is int:  # `make_attribute` is slow, so the two most common kinds are written directly
+        proto.name, proto.type, proto.i = name, AttributeProto.INT, content
+    elif isinstance(content, list | tuple) and all(type(item) is int for item in content):
         proto.name, proto.type = name, AttributeProto.INTS
+        proto.ints.extend(content)
     else:
         proto.CopyFrom(helper.make_attribute(name, content))
 
@@ -90,12 +97,12 @@ def _write_graph(graph: Graph, proto: GraphProto, ir_version: int, payloads: lis
     source = graph.source or GraphProto()
     kept = {field.name: content for field, content in source.ListFields() if field.name in _KEPT_GRAPH_FIELDS}
     proto.MergeFrom(GraphProto(name=graph.name or "graph", **kept))
-    outputs = set(graph.outputs)
+    outputs, add_node, add_value_info = set(graph.outputs), proto.node.add, proto.value_info.add
     for node in graph.nodes:
-        write_node(node, proto.node.add(), ir_version, payloads)
+        write_node(node, add_node(), ir_version, payloads)
         for value in node.outputs:
             if value.source is not None and value.name and value not in outputs:
-                _write_value_info(value, proto.value_info.add())
+                _write_value_info(value, add_value_info())
     stored = [value for value in (*graph.inputs, *graph.constants) if value.const or value.default]
     for value in _in_order_of(stored, source.initializer):
         _write_initializer(value, proto, payloads)
@@ -107,8 +114,8 @@ def _write_graph(graph: Graph, proto: GraphProto, ir_version: int, payloads: lis
 
 
 def _in_order_of(values: list[Value], records: Any) -> list[Value]:
-    """Constants take their original places where that leaves the inputs in their order."""
-    places = {record.name: place for place, record in enumerate(records)}
+    """Returns the values in the order of the original records, unless that would reorder the graph's inputs."""
+    places = {record.name: place for place, record in enumerate(records[:])}
     merged = sorted(values, key=lambda value: places.get(value.name, len(places)))
     return merged if [v for v in merged if v.const is None] == [v for v in values if v.const is None] else values
 
