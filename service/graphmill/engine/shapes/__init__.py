@@ -1,4 +1,4 @@
-"""Sound symbolic shapes: a fact holds in every run that succeeds, and where we are unsure we say so."""
+"""Symbolic shape inference. A fact holds in every run that succeeds, and whatever is not proved stays unknown."""
 
 from graphmill.engine.shapes.dims import Dim
 from graphmill.engine.shapes.facts import Fact, Shape, dtype_of, fact_of, rank_of, shape_of

@@ -1,23 +1,28 @@
-"""Sizes as integer polynomials over symbols. Dims that compare equal are equal in every run; others may be too."""
+"""Dims as integer polynomials over symbols.
+
+Dims that compare equal are equal in every run. Dims that compare unequal may still be equal in some runs.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable
 from contextvars import ContextVar
 from itertools import count
+from math import prod
 
 _MAX_TERMS, _MAX_DEGREE, _MAX_MEMBERS = 32, 8, 8
 
 
 class Symbol:
-    """An integer that is not known. There is one symbol for each key, so equal expressions share theirs."""
+    """An unknown integer, with a lower bound if one is proved. Equal keys give the same symbol."""
 
-    __slots__ = ("key", "low", "serial")
+    __slots__ = ("dim", "key", "low", "serial")
 
     def __init__(self, key: tuple[Hashable, ...], low: int | None) -> None:
         self.key = key
         self.low = low
         self.serial = next(_serials)
+        self.dim = Poly({(self,): 1})
 
     def __lt__(self, other: Symbol) -> bool:
         return self.serial < other.serial
@@ -30,30 +35,44 @@ Terms = dict[Monomial, int]
 
 
 class Poly:
-    """A polynomial that is not a constant. Arithmetic gives a plain int whenever the symbols cancel."""
+    """An immutable polynomial that is not a constant. Arithmetic returns a plain int when the symbols cancel."""
 
     __slots__ = ("_hash", "terms")
 
     def __init__(self, terms: Terms) -> None:
         self.terms = terms
-        self._hash = hash(frozenset(terms.items()))
+        self._hash: int | None = None
 
     def __hash__(self) -> int:
+        if self._hash is None:
+            self._hash = hash(frozenset(self.terms.items()))
         return self._hash
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Poly) and self.terms == other.terms
 
     def __add__(self, other: Dim) -> Dim:
+        if not isinstance(other, Poly):
+            return self._plus_constant(other) if other else self
         terms = dict(self.terms)
-        for monomial, factor in terms_of(other).items():
+        for monomial, factor in other.terms.items():
             terms[monomial] = terms.get(monomial, 0) + factor
-        return _abridged(from_terms(terms))
+        return _limit_terms(from_terms(terms))
+
+    def _plus_constant(self, constant: int) -> Dim:
+        terms = {**self.terms, (): self.terms.get((), 0) + constant}
+        if not terms[()]:
+            del terms[()]
+        return _limit_terms(Poly(terms))
 
     def __mul__(self, other: Dim) -> Dim:
+        if not isinstance(other, Poly):
+            if other in (0, 1):
+                return self if other else 0
+            return Poly({monomial: factor * other for monomial, factor in self.terms.items()})
         terms: Terms = {}
         for left, first in self.terms.items():
-            for right, second in terms_of(other).items():
+            for right, second in other.terms.items():
                 monomial = tuple(sorted(left + right))
                 terms[monomial] = terms.get(monomial, 0) + first * second
         if len(terms) > _MAX_TERMS or max(map(len, terms), default=0) > _MAX_DEGREE:
@@ -64,7 +83,7 @@ class Poly:
         return self * -1
 
     def __sub__(self, other: Dim) -> Dim:
-        return self + -other
+        return 0 if other is self else self + -other
 
     def __rsub__(self, other: Dim) -> Dim:
         return -self + other
@@ -73,11 +92,11 @@ class Poly:
     __rmul__ = __mul__
 
     def __repr__(self) -> str:
-        def spell(item: Symbol) -> str:
+        def label(item: Symbol) -> str:
             return str(item.key[1]) if item.key[0] == "input" else f"{item.key[0]}{item.serial}"
 
         return " + ".join(
-            "*".join([str(factor)] * (factor != 1 or not monomial) + [spell(item) for item in monomial])
+            "*".join([str(factor)] * (factor != 1 or not monomial) + [label(item) for item in monomial])
             for monomial, factor in self.terms.items()
         )
 
@@ -86,43 +105,48 @@ Dim = int | Poly
 
 
 def terms_of(dim: Dim) -> Terms:
+    """Returns the coefficient of each monomial. The constant term has the empty monomial."""
     return dim.terms if isinstance(dim, Poly) else {(): dim}
 
 
 def from_terms(terms: Terms) -> Dim:
+    """Returns the dim with these terms. It is an int if no symbol has a coefficient other than 0."""
     terms = {monomial: factor for monomial, factor in terms.items() if factor}
     return Poly(terms) if any(terms) else terms.get((), 0)
 
 
 def symbol(key: tuple[Hashable, ...], low: int | None = 0) -> Poly:
-    """The unknown that `key` stands for. Its first item says what kind it is."""
+    """Returns the symbol for a key, whose first item names its kind. A new symbol gets the lower bound `low`."""
     table = _symbols.get(None)
     if table is None:
         _symbols.set(table := {})
-    if key not in table:
-        table[key] = Symbol(key, low)
-    return Poly({(table[key],): 1})
+    found = table.get(key)
+    if found is None:
+        found = table[key] = Symbol(key, low)
+    return found.dim
 
 
-def _abridged(dim: Dim) -> Dim:
-    """One symbol for a long sum, so that a Concat of many parts does not cost their square."""
+def _limit_terms(dim: Dim) -> Dim:
+    """Replaces a long sum with one symbol, so that a Concat of many inputs does not take quadratic time."""
     if isinstance(dim, int) or len(dim.terms) <= _MAX_TERMS:
         return dim
     return symbol(("sum", dim), lower_bound(dim))
 
 
 def forget_symbols() -> None:
-    """Start afresh, so that what was learnt of one model, or at one size, is not believed of another."""
+    """Discards all symbols, so that bounds proved for one model or input size are not applied to another."""
     _symbols.set({})
 
 
 def learn_at_least(dim: Dim, bound: int) -> None:
-    """Record that every run with `dim < bound` fails, as far as that bounds single symbols."""
-    terms = {monomial: factor for monomial, factor in terms_of(dim).items() if monomial}
+    """Records that every run with `dim < bound` fails, if that gives a lower bound for a single symbol."""
+    if not isinstance(dim, Poly):
+        return
+    terms = {monomial: factor for monomial, factor in dim.terms.items() if monomial}
     if len(terms) != 1:
         return
     ((monomial, factor),) = terms.items()
-    needed = -((terms_of(dim).get((), 0) - bound) // factor)
+    needed = -((dim.terms.get((), 0) - bound) // factor)
     if factor < 0 or (len(monomial) > 1 and (needed < 1 or any(_may_be_negative(item) for item in monomial))):
         return
     for item in monomial:
@@ -135,7 +159,7 @@ def _may_be_negative(item: Symbol) -> bool:
 
 
 def key_of(dim: Dim) -> tuple[Hashable, ...]:
-    """The key of a dim that is one bare symbol, or else an empty one."""
+    """Returns the symbol's key if the dim is exactly one symbol, and otherwise an empty tuple."""
     if isinstance(dim, Poly) and len(dim.terms) == 1:
         ((monomial, factor),) = dim.terms.items()
         if factor == 1 and len(monomial) == 1:
@@ -144,43 +168,60 @@ def key_of(dim: Dim) -> tuple[Hashable, ...]:
 
 
 def product(dims: Iterable[Dim]) -> Dim:
-    total: Dim = 1
-    for dim in dims:
-        total = total * dim
-    return total
+    """Returns the product of the dims, which is 1 if there are none."""
+    return prod(dims)
 
 
 def lower_bound(dim: Dim, *, usually: bool = False) -> int | None:
-    """With `usually`, a bound only for the runs in which no input is empty."""
+    """Returns a proved lower bound, or None. With `usually`, it holds only for runs in which no input is empty."""
     if isinstance(dim, int):
         return dim
-    shifted: Terms = {}  # each symbol written as its bound plus something that is not negative
+    # Each symbol is written as its bound plus a part that is not negative. If no coefficient is negative after
+    # that, the constant term is a bound.
+    constant, shifted = 0, Terms()
     for monomial, factor in dim.terms.items():
-        expansion: Terms = {(): factor}
+        lows = []
         for item in monomial:
-            if (low := item.low) is None:
+            if item.low is None:
                 return None
-            if usually and item.key[0] == "input":
-                low = max(low, 1)
-            grown = {(*term, item): k for term, k in expansion.items()}
-            for term, k in expansion.items():
-                grown[term] = grown.get(term, 0) + k * low
-            expansion = grown
-        for term, k in expansion.items():
-            shifted[term] = shifted.get(term, 0) + k
-    return shifted.pop((), 0) if all(k >= 0 for term, k in shifted.items() if term) else None
+            lows.append(max(item.low, 1) if usually and item.key[0] == "input" else item.low)
+        constant += factor * prod(lows)
+        if len(monomial) == 1:
+            shifted[monomial] = shifted.get(monomial, 0) + factor
+        elif monomial:
+            for term, coefficient in _shifted_product(monomial, lows).items():
+                shifted[term] = shifted.get(term, 0) + factor * coefficient
+    return constant if min(shifted.values()) >= 0 else None
+
+
+def _shifted_product(monomial: Monomial, lows: list[int]) -> Terms:
+    """Returns the terms of the product of each `symbol + low`, without the constant term."""
+    terms: Terms = {(): 1}
+    for item, low in zip(monomial, lows, strict=True):
+        grown = {(*term, item): coefficient for term, coefficient in terms.items()}
+        for term, coefficient in terms.items():
+            grown[term] = grown.get(term, 0) + coefficient * low
+        terms = grown
+    del terms[()]
+    return terms
 
 
 def at_least(dim: Dim, bound: Dim, *, usually: bool = False) -> bool:
-    """Whether `dim >= bound` is proved."""
-    low = lower_bound(dim - bound, usually=usually)
-    return low is not None and low >= 0
+    """Returns whether `dim >= bound` is proved. See `lower_bound` for `usually`."""
+    if not isinstance(bound, int):
+        dim, bound = dim - bound, 0
+    low = dim if isinstance(dim, int) else lower_bound(dim, usually=usually)
+    return low is not None and low >= bound
 
 
 def exact_quotient(dim: Dim, divisor: Dim) -> Dim | None:
-    """The polynomial that gives `dim` when multiplied by `divisor`, if there is one."""
+    """Returns the polynomial that gives `dim` when multiplied by `divisor`, or None if there is none."""
     if divisor == 0:
         return None
+    if isinstance(dim, int) and isinstance(divisor, int):
+        return None if dim % divisor else dim // divisor
+    if dim == divisor:
+        return 1
     lead, lead_factor = _leading_term(divisor)
     quotient: Dim = 0
     for _ in range(_MAX_TERMS):
@@ -200,9 +241,11 @@ def exact_quotient(dim: Dim, divisor: Dim) -> Dim | None:
 
 
 def floor_divide(dim: Dim, divisor: int) -> Dim:
-    """For a positive divisor."""
+    """Returns `dim // divisor`. The divisor must be positive."""
     if isinstance(dim, int):
         return dim // divisor
+    if divisor == 1:
+        return dim
     terms = dim.terms
     whole = from_terms({term: k // divisor for term, k in terms.items() if not term or k % divisor == 0})
     rest = dim - whole * divisor
@@ -212,7 +255,13 @@ def floor_divide(dim: Dim, divisor: int) -> Dim:
     return whole + symbol(("floor", rest, divisor), None if low is None else low // divisor)
 
 
+def count_steps(distance: Dim, step: int) -> Dim:
+    """Returns how many steps of this length start within a distance, which may be negative."""
+    return floor_divide(maximum(distance, 0) + step - 1, step)
+
+
 def minimum(first: Dim, second: Dim) -> Dim:
+    """Returns the smaller dim, or a symbol for it if the order of the two is not proved."""
     if at_least(second, first):
         return first
     if at_least(first, second):
@@ -221,6 +270,7 @@ def minimum(first: Dim, second: Dim) -> Dim:
 
 
 def maximum(first: Dim, second: Dim) -> Dim:
+    """Returns the larger dim, or a symbol for it if the order of the two is not proved."""
     if at_least(first, second):
         return first
     if at_least(second, first):
@@ -230,7 +280,7 @@ def maximum(first: Dim, second: Dim) -> Dim:
 
 
 def broadcast(first: Dim, second: Dim) -> Dim:
-    """The size of two broadcast dims. With two symbols it is neither of them, since either may be 1."""
+    """Returns the size that two dims broadcast to. For two symbols it is a new symbol, since either may be 1."""
     if first == second or second == 1:
         return first
     if first == 1:
@@ -247,20 +297,29 @@ def broadcast(first: Dim, second: Dim) -> Dim:
 
 
 def _operands(dim: Dim, kind: str) -> frozenset[Dim]:
+    """Returns the operands if the dim is a symbol of this kind, such as "min", and otherwise the dim itself."""
     key = key_of(dim)
     return key[1] if key and key[0] == kind and isinstance(key[1], frozenset) else frozenset([dim])
 
 
 def _is_capped_member(dim: Dim, members: set[Dim]) -> bool:
-    """min(n, 512) broadcast with n is n: if they differ, n is above 512 and the run fails."""
+    """Returns whether the dim is `min(n, cap)` for a member `n` and a constant cap above 1.
+
+    Broadcasting such a dim with `n` gives `n`: if the two differ, `n` is above the cap and the run fails.
+    """
     operands = _operands(dim, "min")
     return len(operands) == 2 and bool(operands & members) and any(isinstance(d, int) and d > 1 for d in operands)
 
 
 def _least_bound(dims: Iterable[Dim]) -> int | None:
+    """Returns the smallest of the dims' lower bounds, or None if a dim has no bound."""
     bounds = [lower_bound(dim) for dim in dims]
     return None if None in bounds else min(bound or 0 for bound in bounds)
 
 
 def _leading_term(dim: Dim) -> tuple[Monomial, int]:
-    return max(terms_of(dim).items(), key=lambda term: (len(term[0]), [item.serial for item in reversed(term[0])]))
+    """Returns the term of the highest degree. Among those, the newest symbols decide."""
+    terms = terms_of(dim)
+    if len(terms) == 1:
+        return next(iter(terms.items()))
+    return max(terms.items(), key=lambda term: (len(term[0]), [item.serial for item in reversed(term[0])]))

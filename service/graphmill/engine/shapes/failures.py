@@ -1,4 +1,4 @@
-"""Nodes whose operands are proved not to fit, so that no run gets past them."""
+"""Detects nodes whose input shapes are proved to be incompatible, so that they fail in every run."""
 
 from math import prod
 
@@ -11,15 +11,18 @@ _BINARY = ("Add", "And", "Div", "Equal", "Greater", "Less", "Mul", "Or", "Pow", 
 
 
 def must_fail(node: Node) -> bool:
-    """From opset 7 on. Runtimes forgive a misfit beside an empty dim, so only sizes above 0 count."""
+    """Returns whether the node is proved to fail. The answer is valid from opset 7 on.
+
+    Runtimes accept mismatched shapes when a dim is empty, so only sizes above 0 are compared.
+    """
     first, second = (shape_of(node.input(port)) for port in (0, 1))
     if node.domain != "" or first is None:
         return False
     if node.op == "Squeeze":
-        axes = ints_operand(node, "axes", 1) or ()
+        axes = ints_operand(node, "axes") or ()
         return any(-len(first) <= axis < len(first) and _differ(first[axis], 1) for axis in axes)
     if node.op == "Reshape":
-        source, target = fact_of(node.inputs[0]).static_shape, fact_of(node.input(1)).ints
+        source, target = fact_of(node.inputs[0]).static_shape, ints_operand(node, "shape")
         if source is None or target is None or 0 in target:
             return False
         return prod(source) % prod(target) != 0 if -1 in target else _differ(prod(source), prod(target))
@@ -34,4 +37,5 @@ def must_fail(node: Node) -> bool:
 
 
 def _differ(first: Dim, second: Dim) -> bool:
+    """Returns whether both dims are positive numbers and are not equal."""
     return isinstance(first, int) and isinstance(second, int) and 0 < min(first, second) < max(first, second)

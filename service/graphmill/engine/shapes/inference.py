@@ -1,12 +1,12 @@
-"""Runs the shape functions over nodes, graphs and control flow, and leaves the facts on the values."""
+"""Runs the shape functions over nodes, graphs and control flow, and stores the facts on the values."""
 
 from collections.abc import Mapping, Sequence
 
 from graphmill.engine.errors import GraphmillError
 from graphmill.engine.formats.onnx.functions import expand_call
 from graphmill.engine.ir import Graph, Model, Node, Value
-from graphmill.engine.shapes import contractions, elementwise, layout  # noqa: F401 (they fill the table)
-from graphmill.engine.shapes.bounds import learn_bounds
+from graphmill.engine.shapes import functions  # noqa: F401 (the import registers the shape functions)
+from graphmill.engine.shapes.bounds import BOUNDING_OPS, learn_bounds
 from graphmill.engine.shapes.dims import Dim, forget_symbols, key_of, symbol
 from graphmill.engine.shapes.dispatch import SHAPE_FUNCTIONS
 from graphmill.engine.shapes.facts import (
@@ -24,12 +24,13 @@ _MAX_SIZE = 2**62
 
 
 def infer_model(model: Model, sizes: Mapping[str, Sequence[int]] | None = None) -> None:
-    """Infer everything afresh, in the stored order. With `sizes`, those inputs are taken to have those shapes."""
+    """Infers all facts from scratch, in the stored node order. `sizes` overrides the shapes of the named inputs."""
     start_inference(model, sizes or {})
     _infer_graph(model.graph, model)
 
 
 def end_inference(model: Model) -> None:
+    """Discards all facts and symbols of a model."""
     _forget_facts(model.graph)
     forget_symbols()
 
@@ -41,13 +42,16 @@ def _forget_facts(root: Graph) -> None:
 
 
 def start_inference(model: Model, sizes: Mapping[str, Sequence[int]]) -> None:
-    """The declared input types are all that we take on trust: dims with one name have one size."""
+    """Discards earlier facts, and sets the facts of the graph's inputs.
+
+    The declared input types are the only thing that inference trusts. Dims with the same name have the same size.
+    """
     end_inference(model)
     for value in model.graph.inputs:
         declared = sizes.get(value.name, value.type.shape)
         shape: list[Dim] = []
         for axis, dim in enumerate(declared or ()):
-            # A name that repeats within one input is too often a placeholder to be believed.
+            # A name that repeats within one input is often only a placeholder, so it is not trusted.
             named = isinstance(dim, str) and dim not in (declared or ())[:axis]
             name = dim if named else (value.name, axis)
             shape.append(dim if isinstance(dim, int) else symbol(("input", name)))
@@ -55,27 +59,29 @@ def start_inference(model: Model, sizes: Mapping[str, Sequence[int]]) -> None:
 
 
 def infer_node(node: Node, model: Model) -> list[Value]:
-    """Update a node's outputs, and all within its subgraphs, from its inputs. Returns the outputs that changed."""
-    if node.is_op("Constant"):
-        return []  # a constant's fact is worked out when it is asked for
+    """Updates the facts of a node's outputs and subgraphs from its inputs. Returns the outputs that changed."""
+    if node.op == "Constant" and not node.domain:
+        return []  # `fact_of` computes the fact of a constant on first use
     try:
         facts = _facts_of(node, model)
     except (ArithmeticError, AttributeError, GraphmillError, LookupError, TypeError, ValueError):
-        facts = []  # the node is malformed, or would fail if it ran, which in an untaken branch is allowed
+        facts = []  # the node is malformed or would fail, which is allowed in a branch that is never taken
     changed = []
-    for port, value in enumerate(node.outputs):
-        fact = facts[port] if port < len(facts) else UNKNOWN
-        fact = _completed(fact if value.fact is None else merge_facts(fact, value.fact, value), value)
-        if fact != value.fact:
+    for value in node.outputs:
+        old, new = value.fact, facts[value.port] if value.port < len(facts) else UNKNOWN
+        if new == old:
+            continue
+        fact = _completed(new if old is None else merge_facts(new, old, value), value)
+        if fact != old:
             value.fact = fact
             changed.append(value)
-    if node.graph is model.graph and node.domain == "":  # a subgraph may never run
+    if node.op in BOUNDING_OPS and node.graph is model.graph and not node.domain:  # a subgraph may never run
         learn_bounds(node)
     return changed
 
 
 def merge_facts(new: Fact, old: Fact, value: Value) -> Fact:
-    """Two true facts about one value. Where the new one has nothing to say, the old one stands."""
+    """Combines two true facts about one value. The old fact fills in what the new one leaves unknown."""
     if new == old or old.shape is None:
         return new if new.dtype else Fact(old.dtype, new.shape)
     if new.shape is None or len(new.shape) != len(old.shape):
@@ -88,7 +94,7 @@ def merge_facts(new: Fact, old: Fact, value: Value) -> Fact:
 
 
 def _facts_of(node: Node, model: Model) -> Sequence[Fact]:
-    if model.function_of(node) is not None:
+    if model.functions and model.function_of(node) is not None:
         return _call_facts(node, model)
     if node.subgraphs:
         return _control_flow_facts(node, model)
@@ -98,15 +104,15 @@ def _facts_of(node: Node, model: Model) -> Sequence[Fact]:
 
 
 def _completed(fact: Fact, value: Value) -> Fact:
-    """Drops impossible shapes, and names the unknown entries of a short integer vector so that they can be followed."""
-    if fact.shape is None:
+    """Drops an impossible shape, and gives a symbol to each unknown element of a short integer vector."""
+    dtype, shape, entries = fact
+    if shape is None:
         return fact
-    for dim in fact.shape:
+    for dim in shape:
         if isinstance(dim, int) and not 0 <= dim < _MAX_SIZE:
-            return Fact(fact.dtype)
-    if fact.entries is None and len(fact.shape) < 2 and is_trackable(fact.dtype, sizes := fact.static_shape):
-        entries = tuple(own_entry(value, index, fact.dtype) for index in range(sizes[0] if sizes else 1))
-        return Fact(fact.dtype, fact.shape, entries)
+            return Fact(dtype)
+    if entries is None and len(shape) < 2 and is_trackable(dtype, sizes := fact.static_shape):
+        return Fact(dtype, shape, tuple(own_entry(value, index, dtype) for index in range(sizes[0] if sizes else 1)))
     return fact
 
 
@@ -116,6 +122,7 @@ def _infer_graph(graph: Graph, model: Model) -> None:
 
 
 def _infer_body(body: Graph, inputs: Sequence[Fact], model: Model) -> list[Fact]:
+    """Infers a subgraph or a function body from the facts of its inputs, and returns the facts of its outputs."""
     _forget_facts(body)
     for port, value in enumerate(body.inputs):
         value.fact = _completed(inputs[port] if port < len(inputs) else UNKNOWN, value)
@@ -124,16 +131,20 @@ def _infer_body(body: Graph, inputs: Sequence[Fact], model: Model) -> list[Fact]
 
 
 def _call_facts(call: Node, model: Model) -> list[Fact]:
+    """Returns the facts of the outputs of a call to a local function."""
     body = expand_call(call, model)
     if body is None:
         return []
     results = _infer_body(body, [fact_of(value) for value in call.inputs], model)
     outer = {dim for value in call.inputs for dim in fact_of(value).shape or ()}
-    return [_in_terms_of(outer, fact, value) for fact, value in zip(results, call.outputs, strict=False)]
+    return [_without_inner_symbols(outer, fact, value) for fact, value in zip(results, call.outputs, strict=False)]
 
 
-def _in_terms_of(known: set[Dim], fact: Fact, value: Value) -> Fact:
-    """A body is read anew each time, so its own symbols would never settle."""
+def _without_inner_symbols(known: set[Dim], fact: Fact, value: Value) -> Fact:
+    """Returns the fact with each dim that is neither a number nor `known` replaced by the value's own symbol.
+
+    A function body is built again for each inference, so its inner symbols would differ every time.
+    """
     if fact.shape is None:
         return Fact(fact.dtype)
     dims = (dim if isinstance(dim, int) or dim in known else own_dim(value, i) for i, dim in enumerate(fact.shape))
@@ -143,7 +154,7 @@ def _in_terms_of(known: set[Dim], fact: Fact, value: Value) -> Fact:
 def _control_flow_facts(node: Node, model: Model) -> list[Fact]:
     if node.is_op("If"):
         branches = [_infer_body(node.subgraphs[name], [], model) for name in ("then_branch", "else_branch")]
-        return [_common(*triple) for triple in zip(*branches, node.outputs, strict=True)]
+        return [_either(*triple) for triple in zip(*branches, node.outputs, strict=True)]
     if node.is_op("Loop"):
         return _loop_facts(node, model)
     if node.is_op("Scan") and model.opset >= 9:
@@ -153,8 +164,8 @@ def _control_flow_facts(node: Node, model: Model) -> list[Fact]:
     return []
 
 
-def _common(first: Fact, second: Fact, value: Value) -> Fact:
-    """What holds of a value that is one or the other."""
+def _either(first: Fact, second: Fact, value: Value) -> Fact:
+    """Returns the fact of a value that has either the first fact or the second."""
     dtype = first.dtype or second.dtype
     if first.shape is None or second.shape is None or len(first.shape) != len(second.shape):
         return Fact(dtype)
@@ -166,17 +177,18 @@ def _common(first: Fact, second: Fact, value: Value) -> Fact:
 
 
 def _loop_facts(node: Node, model: Model) -> list[Fact]:
-    """Supposes that the carried values keep their shapes, and weakens that until one turn of the body confirms it."""
+    """Assumes that the carried values keep their shapes, and weakens that until a pass over the body confirms it."""
     body, first = node.subgraphs["body"], [fact_of(value) for value in node.inputs[2:]]
-    nested = any(inner.is_op("Loop") for inner in body.all_nodes())  # supposing at each level would be exponential
+    # Making the assumption at each level of nested loops would take exponential time.
+    nested = any(inner.is_op("Loop") for inner in body.all_nodes())
     carried = [Fact(fact.dtype, None if nested else fact.shape) for fact in first]
     while True:
         results = _infer_body(body, [Fact("int64"), Fact("bool"), *carried], model)[1:]
-        weakened = [_common(*triple) for triple in zip(carried, results, body.inputs[2:], strict=False)]
+        weakened = [_either(*triple) for triple in zip(carried, results, body.inputs[2:], strict=False)]
         if weakened == carried:
             break
         carried = weakened
-    finals = [_common(*triple) for triple in zip(first, carried, node.outputs, strict=False)]
+    finals = [_either(*triple) for triple in zip(first, carried, node.outputs, strict=False)]
     return [*finals, *(Fact(fact.dtype) for fact in results[len(carried) :])]
 
 

@@ -1,55 +1,70 @@
-"""Reads the operands that older opsets give as attributes and newer ones as inputs."""
+"""Reads the operands that are attributes in older opsets and inputs in newer ones."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cache
 
-from graphmill.engine.ir import Node
+from graphmill.engine.ir import Node, Value
 from graphmill.engine.ir.node import ABSENT
+from graphmill.engine.ops import op_info
 from graphmill.engine.shapes.dims import Dim
 from graphmill.engine.shapes.facts import fact_of, rank_of
 
 END = 2**63 - 1
 """The `ends` of a Slice that runs to the end of its axis."""
 FAR = 2**31 - 1
-"""Exporters write this, or more, for "past the end". No dim is taken to be longer."""
+"""Exporters write this number or a larger one for "past the end". Inference assumes that no dim is longer."""
 
 
-def has_operand(node: Node, name: str, port: int) -> bool:
-    return name in node.attrs or node.input(port) is not ABSENT
+@cache
+def _port_of(op: str, name: str) -> int:
+    return {operand.name: operand.port for operand in op_info(op).operands}[name]
 
 
-def dims_operand(node: Node, name: str, port: int) -> list[Dim] | None:
-    """None if it is absent or not known."""
+def operand_input(node: Node, name: str) -> Value:
+    """Returns the input that holds an operand of a standard op, or `ABSENT`. The op table gives its port."""
+    return node.input(_port_of(node.op, name))
+
+
+def has_operand(node: Node, name: str) -> bool:
+    """Returns whether the node has the operand, as an attribute or as an input."""
+    return name in node.attrs or operand_input(node, name) is not ABSENT
+
+
+def dims_operand(node: Node, name: str) -> list[Dim] | None:
+    """Returns the elements of an operand, which may be symbolic, or None if it is absent or unknown."""
     if name in node.attrs:
         return list(node.attrs[name])
-    entries = fact_of(node.input(port)).entries
+    entries = fact_of(operand_input(node, name)).entries
     return None if entries is None else list(entries)
 
 
-def ints_operand(node: Node, name: str, port: int) -> list[int] | None:
-    """None if it is absent or not constant."""
-    return list(node.attrs[name]) if name in node.attrs else fact_of(node.input(port)).ints
+def ints_operand(node: Node, name: str) -> list[int] | None:
+    """Returns the elements of an operand, or None if it is absent or not constant."""
+    return list(node.attrs[name]) if name in node.attrs else fact_of(operand_input(node, name)).ints
 
 
 def normalize_axes(axes: Iterable[int] | None, rank: int | None) -> list[int] | None:
-    """Non-negative axes, or None if that needs an unknown rank or they are not valid."""
+    """Returns the axes counted from the front, or None if they are invalid or the rank is needed but unknown."""
     if axes is None:
         return None
-    given = list(axes)
-    if rank is None:
-        result = given if min(given, default=0) >= 0 else None
-    else:
-        result = [axis % rank for axis in given] if all(-rank <= axis < rank for axis in given) else None
-    return result if result is not None and len(set(result)) == len(result) else None
+    result = []
+    for axis in axes:
+        from_front = axis + rank if axis < 0 and rank is not None else axis
+        if from_front < 0 or (rank is not None and from_front >= rank):
+            return None
+        result.append(from_front)
+    return result if len(result) < 2 or len(set(result)) == len(result) else None
 
 
 def axis_of(node: Node, rank: int | None, default: int = 0) -> int | None:
+    """Returns the node's `axis` counted from the front, or None if it is invalid or the rank is needed but unknown."""
     axes = normalize_axes([node.attrs.get("axis", default)], rank)
     return None if axes is None else axes[0]
 
 
 def permutation(node: Node) -> list[int] | None:
-    """A Transpose's. With no attribute it reverses the axes."""
+    """Returns the permutation of a Transpose, or None if it is unknown or invalid. The default reverses the axes."""
     if "perm" in node.attrs:
         perm = list(node.attrs["perm"])
         return perm if sorted(perm) == list(range(len(perm))) else None
@@ -59,7 +74,7 @@ def permutation(node: Node) -> list[int] | None:
 
 @dataclass(frozen=True, slots=True)
 class Window:
-    """What a Slice takes from one axis, before negative bounds are wrapped and all are clamped."""
+    """The range that a Slice takes from one axis, as written: its bounds may be negative or out of range."""
 
     axis: int
     start: Dim
@@ -68,27 +83,41 @@ class Window:
 
 
 def slice_windows(node: Node) -> list[Window] | None:
-    """In the order of the Slice's operands."""
-    starts, ends = dims_operand(node, "starts", 1), dims_operand(node, "ends", 2)
+    """Returns the windows of a Slice in the order of its operands, or None if they are unknown or invalid."""
+    starts, ends = dims_operand(node, "starts"), dims_operand(node, "ends")
     if starts is None or ends is None:
         return None
-    given = ints_operand(node, "axes", 3) if has_operand(node, "axes", 3) else range(len(starts))
+    given = ints_operand(node, "axes") if has_operand(node, "axes") else range(len(starts))
     axes = normalize_axes(given, rank_of(node.inputs[0]))
-    steps = ints_operand(node, "steps", 4) if has_operand(node, "steps", 4) else [1] * len(starts)
+    steps = ints_operand(node, "steps") if has_operand(node, "steps") else [1] * len(starts)
     if axes is None or steps is None or 0 in steps or not len(starts) == len(ends) == len(axes) == len(steps):
         return None
     return list(map(Window, axes, starts, ends, steps))
 
 
+def static_window(window: Window, size: int) -> range | None:
+    """Returns the indices that a window takes from an axis of a known size, or None if they are not certain.
+
+    The bounds are clamped as in ONNX. For the start of a backward slice, that differs from Python.
+    """
+    start, end, step = window.start, window.end, window.step
+    if not isinstance(start, int) or not isinstance(end, int) or (step < 0 and end >= FAR):
+        return None  # ONNX Runtime reads a huge backward end as "to the beginning", and the standard does not
+    start, end = (bound + size if bound < 0 else bound for bound in (start, end))
+    if step > 0:
+        return range(min(max(start, 0), size), min(max(end, 0), size), step)
+    return range(min(max(start, 0), size - 1), min(max(end, -1), size - 1), step)
+
+
 def pad_amounts(node: Node) -> list[tuple[Dim, Dim]] | None:
-    """What a Pad adds before and after each axis of its input."""
-    pads, rank = dims_operand(node, "pads", 1), rank_of(node.inputs[0])
+    """Returns how much a Pad adds before and after each axis of its input, or None if that is unknown."""
+    pads, rank = dims_operand(node, "pads"), rank_of(node.inputs[0])
     if pads is None:
         return None
     pairs = list(zip(pads, pads[len(pads) // 2 :], strict=False))
-    if node.input(3) is ABSENT:
+    if not has_operand(node, "axes"):
         return pairs if len(pads) % 2 == 0 and rank in (None, len(pairs)) else None
-    axes = normalize_axes(fact_of(node.inputs[3]).ints, rank)
+    axes = normalize_axes(ints_operand(node, "axes"), rank)
     if axes is None or rank is None or len(pads) != 2 * len(axes):
         return None
     by_axis = dict(zip(axes, pairs, strict=True))
@@ -96,9 +125,9 @@ def pad_amounts(node: Node) -> list[tuple[Dim, Dim]] | None:
 
 
 def reduced_axes(node: Node) -> list[int] | None:
-    """The axes that a Reduce op removes or shrinks to 1."""
+    """Returns the axes that a Reduce op removes or shrinks to 1, or None if they are unknown."""
     rank = rank_of(node.inputs[0])
-    axes = ints_operand(node, "axes", 1) if has_operand(node, "axes", 1) else []
+    axes = ints_operand(node, "axes") if has_operand(node, "axes") else []
     if axes == [] and not node.attrs.get("noop_with_empty_axes"):
         return None if rank is None else list(range(rank))
     return normalize_axes(axes, rank)

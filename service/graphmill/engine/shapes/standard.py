@@ -1,4 +1,4 @@
-"""The long tail of ops, by ONNX's own inference."""
+"""Infers shapes with ONNX's own inference, for the ops that have no shape function here."""
 
 from onnx import NodeProto, TensorProto, TypeProto, checker, helper, shape_inference
 
@@ -13,10 +13,11 @@ from graphmill.engine.shapes.facts import Fact, fact_of, own_dim
 
 _SMALL_CONSTANT = 64
 _DOUBTFUL_SHAPES = {"STFT", "MaxUnpool", "QLinearConv", "Einsum", "Compress", "MaxRoiPool", "Attention"}
-"""Ops for which ONNX's symbolic dims ignore broadcasting, or its sizes differ from a runtime's. We keep the rank."""
+"""For these ops ONNX ignores broadcasting or disagrees with runtimes about sizes, so only its rank is used."""
 
 
 def infer_standard(node: Node, model: Model) -> list[Fact]:
+    """Returns the facts of a node's outputs, or an empty list if ONNX cannot infer them."""
     schema, facts = schema_of(node, model), [fact_of(value) for value in node.inputs]
     untyped = any(fact.dtype is None and value is not ABSENT for fact, value in zip(facts, node.inputs, strict=True))
     if schema is None or node.subgraphs or untyped:
@@ -26,7 +27,7 @@ def infer_standard(node: Node, model: Model) -> list[Fact]:
     record.input[:] = ["" if value is ABSENT else f"in{port}" for port, value in enumerate(node.inputs)]
     record.output[:] = [f"out{port}" if value.name else "" for port, value in enumerate(node.outputs)]
     symbols: dict[Dim, str] = {}
-    types = {name: _spell(fact, symbols) for name, fact in zip(record.input, facts, strict=True) if name}
+    types = {name: _to_onnx_type(fact, symbols) for name, fact in zip(record.input, facts, strict=True) if name}
     data: dict[str, TensorProto] = {}
     for name, value in zip(record.input, node.inputs, strict=True):
         if value.const is not None and value.const.size <= _SMALL_CONSTANT:
@@ -38,19 +39,21 @@ def infer_standard(node: Node, model: Model) -> list[Fact]:
         return []
     known: dict[object, Dim] = {name: dim for dim, name in symbols.items()}
     return [
-        _read(read_type(inferred.get(name, TypeProto())), value, known, node.op not in _DOUBTFUL_SHAPES)
+        _to_fact(read_type(inferred.get(name, TypeProto())), value, known, node.op not in _DOUBTFUL_SHAPES)
         for name, value in zip(record.output, node.outputs, strict=True)
     ]
 
 
-def _spell(fact: Fact, symbols: dict[Dim, str]) -> TypeProto:
+def _to_onnx_type(fact: Fact, symbols: dict[Dim, str]) -> TypeProto:
+    """Returns a fact as an ONNX type. Each symbolic dim gets a name, which is recorded in `symbols`."""
     if fact.shape is None:
         return write_type(TensorType(fact.dtype))
     shape = (dim if isinstance(dim, int) else symbols.setdefault(dim, f"s{len(symbols)}") for dim in fact.shape)
     return write_type(TensorType(fact.dtype, tuple(shape)))
 
 
-def _read(type: TensorType, value: Value, known: dict[object, Dim], trusted: bool) -> Fact:
+def _to_fact(type: TensorType, value: Value, known: dict[object, Dim], trusted: bool) -> Fact:
+    """Returns the fact for an inferred type. Unless the dims are `trusted`, only the dtype and the rank are kept."""
     if type.shape is None:
         return Fact(type.dtype)
     sizes = [(dim if isinstance(dim, int) else known.get(dim)) if trusted else None for dim in type.shape]

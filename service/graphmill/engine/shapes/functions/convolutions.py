@@ -1,0 +1,86 @@
+"""Shape functions of convolutions and pools."""
+
+from collections.abc import Sequence
+
+from graphmill.engine.ir import Model, Node
+from graphmill.engine.shapes.dims import Dim, at_least, floor_divide, symbol
+from graphmill.engine.shapes.dispatch import infers
+from graphmill.engine.shapes.facts import Fact, Shape, dtype_of, own_dim, own_shape, shape_of
+from graphmill.engine.shapes.functions.matrices import product_dtype
+
+
+@infers("Conv", "ConvInteger")
+def _conv(node: Node, model: Model) -> Fact:
+    data, weight = shape_of(node.inputs[0]), shape_of(node.inputs[1])
+    if weight is None:
+        return Fact(product_dtype(node), None if data is None else own_shape(node.output, len(data)))
+    data = data or own_shape(node.inputs[0], len(weight))
+    return Fact(product_dtype(node), (data[0], weight[0], *_spatial_dims(node, data[2:], weight[2:])))
+
+
+@infers("MaxPool", "AveragePool", "LpPool")
+def _pool(node: Node, model: Model) -> list[Fact]:
+    kernel = node.attrs["kernel_shape"]
+    data = shape_of(node.inputs[0]) or own_shape(node.inputs[0], len(kernel) + 2)
+    shape = (*data[:2], *_spatial_dims(node, data[2:], kernel))
+    return [Fact(dtype_of(node.inputs[0]), shape), Fact("int64", shape)]
+
+
+@infers("GlobalAveragePool", "GlobalMaxPool")
+def _global_pool(node: Node, model: Model) -> Fact | None:
+    shape = shape_of(node.inputs[0])
+    if shape is None or len(shape) < 2:
+        return None
+    return Fact(dtype_of(node.inputs[0]), shape[:2] + (1,) * (len(shape) - 2))
+
+
+def _spatial_dims(node: Node, sizes: Shape, kernel: Sequence[Dim]) -> list[Dim]:
+    """Returns the spatial output dims of a convolution or a pool. A dim that is not certain gets a symbol."""
+    dims = []
+    for axis, size in enumerate(sizes):
+        count = _count_positions(node, axis, size, kernel[axis])
+        dims.append(symbol(("window", node.op, axis, size, kernel[axis], str(node.attrs))) if count is None else count)
+    return dims
+
+
+def _geometry(node: Node, axis: int, kernel: Dim) -> tuple[int, Dim, int, int]:
+    """Returns the stride, the dilated kernel size, and the padding before and after, along one spatial axis."""
+    attrs = node.attrs
+    strides, dilations = attrs.get("strides"), attrs.get("dilations")
+    pads = attrs.get("pads") if attrs.get("auto_pad", "") in ("NOTSET", "") else None
+    before, after = (pads[axis], pads[axis + len(pads) // 2]) if pads else (0, 0)
+    extent = (kernel - 1) * dilations[axis] + 1 if dilations else kernel
+    return strides[axis] if strides else 1, extent, before, after
+
+
+def _count_positions(node: Node, axis: int, size: Dim, kernel: Dim) -> Dim | None:
+    """Returns how many positions a kernel takes along an axis, or None if runtimes disagree about that."""
+    stride, extent, before, after = _geometry(node, axis, kernel)
+    if node.attrs.get("auto_pad", "").startswith("SAME"):
+        plain = extent == kernel and not node.attrs.get("ceil_mode")
+        return floor_divide(size + stride - 1, stride) if plain else None
+    if stride == 1:
+        return size + (before + after - extent + 1)
+    room = size + (before + after - extent)
+    if node.attrs.get("ceil_mode"):
+        steps = floor_divide(room + stride - 1, stride)
+        return steps + 1 if at_least(room, 0) and at_least(size + before - 1, steps * stride) else None
+    # A pool that is wider than its input still runs in ONNX Runtime, which rounds towards zero.
+    fits = node.op.startswith("Conv") or at_least(room, 0)
+    return floor_divide(room, stride) + 1 if fits else None
+
+
+@infers("ConvTranspose")
+def _conv_transpose(node: Node, model: Model) -> Fact:
+    data, weight = shape_of(node.inputs[0]), shape_of(node.inputs[1])
+    if data is None or weight is None:
+        return Fact(product_dtype(node))
+    shape = [data[0], weight[1] * node.attrs.get("group", 1)]
+    for axis, size in enumerate(data[2:]):
+        stride, extent, before, after = _geometry(node, axis, weight[2 + axis])
+        extra = node.attrs["output_padding"][axis] if node.attrs.get("output_padding") else 0
+        explicit = "output_shape" not in node.attrs and not node.attrs.get("auto_pad", "").startswith("SAME")
+        shape.append(
+            (size - 1) * stride + extra + extent - before - after if explicit else own_dim(node.output, 2 + axis)
+        )
+    return Fact(product_dtype(node), tuple(shape))
