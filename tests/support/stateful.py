@@ -36,6 +36,10 @@ class Result:
     def names(self):
         return sorted(node["name"] for node in self.graph["nodes"])
 
+    @property
+    def fired(self):
+        return set(self.report.optimize.rules)
+
     def __getitem__(self, name):
         return {"inputs": [], "after": []} | next(node for node in self.graph["nodes"] if node["name"] == name)
 
@@ -63,11 +67,15 @@ def run(content, spec=None, **files):
         return Result(json.loads(Path(folder, "out", "graph.json").read_bytes()), report)
 
 
-def optimized(content, *only):
-    """With these rules or all, and without verification, which would hide a wrong rule by rolling it back."""
+def optimized(content, *only, fires=None):
+    """Runs these rules, or all. Verification is off, because it would hide a wrong rule by rolling it back.
+
+    `fires` names exactly the rules that must fire, separated by spaces.
+    """
     result = run(content, {"optimize": {"only": list(only)}, "verify": False})
     assert result.report.optimize.failed_rules == {}
     assert result.report.optimize.looping_rules == []
+    assert fires is None or result.fired == set(fires.split())
     load(result.graph)
     return result
 

@@ -8,16 +8,17 @@ from collections.abc import Iterable
 
 from graphmill.engine.ir.graph import Graph
 from graphmill.engine.ir.node import ABSENT, Node, Value
+from graphmill.engine.ops import STATEFUL, Effect, Trait, has_trait, ops_with, ops_with_effect
 from graphmill.engine.ops import stateful as ops
 
-_PASS_ON = ops.VIEWS | ops.SNAPSHOTS | ops.FORWARDERS
-_KNOWN = ops.PURE | ops.RANDOM | ops.TASKLESS
-_HOLDERS = ops.VARIABLES | {"VarHandleOp", "RefData", "TemporaryVariable"}
+_MAY_RETURN_INPUT = ops_with(Trait.VIEW, Trait.IDENTITY, Trait.FORWARDS, domain=STATEFUL)
+_KNOWN = ops_with_effect(Effect.PURE, Effect.RANDOM, domain=STATEFUL) | ops_with(Trait.TASKLESS, domain=STATEFUL)
+_NO_NEW_BUFFER = _MAY_RETURN_INPUT | ops_with(Trait.TASKLESS, Trait.HOLDS_VARIABLE, domain=STATEFUL) | {"NoOp"}
 
 
 def variable_keys(root: Graph) -> dict[str, str]:
     """Maps the name of each variable node to its variable's key. Nodes with the same key are one variable."""
-    return {node.name: ops.variable_key(node) for node in root.all_nodes() if node.op in _HOLDERS}
+    return {node.name: ops.variable_key(node) for node in root.all_nodes() if has_trait(node, Trait.HOLDS_VARIABLE)}
 
 
 def variable_homes(root: Graph) -> dict[Value, str]:
@@ -27,9 +28,9 @@ def variable_homes(root: Graph) -> dict[Value, str]:
     """
     found: dict[Value, str] = {}
     for node in root.all_nodes():
-        if node.outputs and ops.is_in(node, ops.VARIABLES):
+        if node.outputs and has_trait(node, Trait.VARIABLE):
             found[node.output] = node.name
-        elif node.outputs and node.input(0) in found and (ops.is_in(node, ops.VIEWS) or ops.written_ports(node)):
+        elif node.outputs and node.input(0) in found and (has_trait(node, Trait.VIEW) or ops.written_ports(node)):
             found[node.output] = found[node.inputs[0]]
         found.update((value, name) for value in node.outputs if (name := value.marks.assign_var_name))
     return found
@@ -71,22 +72,22 @@ class Aliases:
     def owns_buffer(self, value: Value) -> bool:
         """Returns whether the value's producer computes it into a new buffer."""
         node = value.producer
-        if node is None or node.op in ops.TASKLESS or node.op in _PASS_ON or node.op in _HOLDERS or node.op == "NoOp":
+        if node is None or node.op in _NO_NEW_BUFFER:
             return False
         if node.subgraphs or ops.written_ports(node) or ops.is_reference(value):
             return False
         return node.op in _KNOWN or not self._variables_among(node.inputs)
 
     def _join_aliases(self, node: Node) -> None:
-        if node.op in _HOLDERS:
+        if has_trait(node, Trait.HOLDS_VARIABLE):
             self._join_variable(ops.variable_key(node), node.outputs)
         elif node.subgraphs:
             self._join(
                 [*node.reads(), *node.outputs, *(v for body in node.subgraphs.values() for v in _boundary_values(body))]
             )
-        elif node.op in ops.FORWARDERS or any(map(ops.is_reference, node.outputs)):
+        elif has_trait(node, Trait.FORWARDS) or any(map(ops.is_reference, node.outputs)):
             self._join([*node.reads(), *node.outputs])
-        elif node.op in _PASS_ON:
+        elif node.op in _MAY_RETURN_INPUT:
             self._join([*node.inputs[:1], *node.outputs])
         elif written := ops.written_ports(node):
             self._join([*node.inputs[: len(written)], *node.outputs])
@@ -100,13 +101,13 @@ class Aliases:
         yield from (node.inputs[port] for port in ops.written_ports(node))
         if node.op not in _KNOWN and node.op != "ReadVariableOp" and not ops.written_ports(node):
             yield from self._variables_among(node.reads())
-        if node.op in ops.VARIABLES and node.reads() and self.is_shared(node):
+        if has_trait(node, Trait.VARIABLE) and node.reads() and self.is_shared(node):
             yield from node.outputs
         for value in node.outputs:
             if value.marks.inplace_input is not None:
                 yield node.input(value.marks.inplace_input)
             # The value that feeds a variable is written before any reader of that node runs.
-            if value.marks.assign_var_name and not any(reader.op in ops.VARIABLES for reader, _ in value.uses):
+            if value.marks.assign_var_name and not any(has_trait(reader, Trait.VARIABLE) for reader, _ in value.uses):
                 yield value
 
     def _variables_among(self, values: list[Value]) -> list[Value]:
@@ -138,5 +139,5 @@ class Aliases:
 
 def _boundary_values(body: Graph) -> list[Value]:
     """Returns the values through which buffers enter or leave a subgraph."""
-    given = [value for node in body.nodes if node.op in ops.INPUTS for value in node.outputs]
+    given = [value for node in body.nodes if has_trait(node, Trait.INPUT) for value in node.outputs]
     return [*given, *body.sink.reads(), *(v for node in body.nodes if node.op == "NetOutput" for v in node.reads())]

@@ -10,12 +10,14 @@ BASE = "in Data; v Variable; x Relu in; set Assign v x"
 def removed(graph):
     result = optimized(graph, "remove_assigns")
     assert ("set" in result.names) == (result.marks("assign_var_name").get("x") != "v")
+    assert result.fired == (set() if "set" in result.names else {"remove_assigns"})
     return "set" not in result.names
 
 
 @pytest.mark.parametrize("op", ["Variable", "VariableV2"])
 def test_the_producer_writes_into_the_variable(op):
     result = run(sketch(f"{BASE}; use Neg set; later Tanh in ^set", "set use later", v={"op": op}))
+    assert result.fired == {"remove_assigns"}
     assert result.names == ["in", "later", "use", "v", "x"]
     assert result["v"]["inputs"] == ["x:0"]
     assert result.marks("assign_var_name") == {"x": "v"}
@@ -27,6 +29,7 @@ def test_the_producer_writes_into_the_variable(op):
 
 def test_an_assign_that_no_output_needs_still_writes():
     result = run(sketch(BASE, "in"))
+    assert result.fired == {"remove_assigns"}
     assert result["v"]["inputs"] == ["x:0"]
 
 
@@ -61,7 +64,7 @@ def test_the_assign_must_be_the_only_reader(read):
 
 
 def test_another_node_for_the_same_variable_is_a_reader():
-    assert not removed(sketch(f"{BASE}; twin Variable; other Neg twin", twin={"attrs": {"shared_name": "v"}}))
+    assert not removed(sketch(f"{BASE}; same Variable; other Neg same", same={"attrs": {"shared_name": "v"}}))
 
 
 def test_an_assign_in_a_subgraph_leaves_an_outer_variable_alone():
@@ -72,6 +75,7 @@ def test_an_assign_in_a_subgraph_leaves_an_outer_variable_alone():
 
 def test_an_assign_is_removed_inside_a_subgraph():
     result = optimized(sketch("call PartitionedCall", call={"subgraphs": {"f": sketch(BASE)}}), "remove_assigns")
+    assert result.fired == {"remove_assigns"}
     assert [node["name"] for node in result["call"]["subgraphs"]["f"]["nodes"]] == ["in", "x", "v"]
 
 
@@ -122,6 +126,7 @@ def test_a_cycle_is_found_along_a_long_path():
 
 def test_what_preceded_the_assign_precedes_the_write():
     result = optimized(sketch(f"{BASE} ^a ^x; a Task; b Task", v={"after": ["b"]}), "remove_assigns")
+    assert result.fired == {"remove_assigns"}
     assert sorted(result["x"]["after"]) == ["a", "b"]
 
 

@@ -12,7 +12,8 @@ EFFECTS = "in Data; spare Data; v Variable; y Relu in; dead Neg in; step Tanh in
 
 
 def test_pruning_keeps_side_effects_and_inputs():
-    assert optimized(sketch(EFFECTS, "y")).names == ["add", "in", "log", "spare", "step", "v", "y"]
+    result = optimized(sketch(EFFECTS, "y"), fires="prune_to_outputs")
+    assert result.names == ["add", "in", "log", "spare", "step", "v", "y"]
 
 
 def test_outputs_in_the_spec_keep_exactly_what_they_need():
@@ -50,41 +51,43 @@ def test_a_pinned_size_spreads_to_its_symbol():
 
 def test_unlinked_nodes_go_unless_they_may_do_something():
     graph = sketch("in Data; y Relu in; c Const; v Variable; n NoOp; t Task", "y")
-    assert optimized(graph, "remove_unlinked_nodes").names == ["in", "t", "y"]
+    assert optimized(graph, "remove_unlinked_nodes", fires="remove_unlinked_nodes").names == ["in", "t", "y"]
 
 
 def test_a_task_graph_without_outputs_keeps_every_task():
     nodes = [{"name": name, "op": "Task", "inputs": inputs} for name, inputs in [("a", []), ("b", ["a"]), ("c", ["a"])]]
-    assert optimized({"nodes": [*nodes, {"name": "d", "op": "Task"}]}).names == ["a", "b", "c", "d"]
+    assert optimized({"nodes": [*nodes, {"name": "d", "op": "Task"}]}, fires="").names == ["a", "b", "c", "d"]
 
 
 def test_a_call_is_pruned_only_if_its_body_is_pure():
-    def names(body):
+    def names(body, fires):
         graph = sketch(
             "in Data; v Variable; y Neg v; call PartitionedCall in", "y", call={"subgraphs": {"f": sketch(body)}}
         )
-        return optimized(graph).names
+        return optimized(graph, fires=fires).names
 
-    assert "call" not in names("p Data; q Relu p; out NetOutput q")
-    assert "call" in names("p Data; q Assign v p; out NetOutput q")
+    assert "call" not in names("p Data; q Relu p; out NetOutput q", "prune_to_outputs")
+    assert "call" in names("p Data; q Assign v p; out NetOutput q", "")
 
 
 def test_an_op_is_not_onnx_because_of_its_name():
     graph = sketch("in Data; a Transpose in; b Transpose a; c Dropout b; d Dropout b", "c")
-    assert optimized(graph).names == ["a", "b", "c", "d", "in"]
+    assert optimized(graph, fires="").names == ["a", "b", "c", "d", "in"]
 
 
 @pytest.mark.parametrize("op", ["Identity", "StopGradient"])
 def test_a_bypass_keeps_the_orderings(op):
     result = optimized(sketch(f"in Task; gate Task; mid {op} in ^gate; y Task mid; z Task ^mid"), "bypass_identities")
+    assert result.fired == {"bypass_identities"}
     assert "mid" not in result.names
     assert (result["y"]["inputs"], result["y"]["after"]) == (["in:0"], ["gate"])
     assert result["z"]["after"] == ["in", "gate"]
 
 
 def test_a_no_op_goes_unless_it_saves_edges():
-    assert optimized(sketch("a Task; b Task; n NoOp ^a ^b; y Task ^n"))["y"]["after"] == ["a", "b"]
-    assert "n" in optimized(sketch("a Task; b Task; c Task; n NoOp ^a ^b ^c; x Task ^n; y Task ^n")).names
+    result = optimized(sketch("a Task; b Task; n NoOp ^a ^b; y Task ^n"), fires="bypass_identities")
+    assert result["y"]["after"] == ["a", "b"]
+    assert "n" in optimized(sketch("a Task; b Task; c Task; n NoOp ^a ^b ^c; x Task ^n; y Task ^n"), fires="").names
 
 
 @pytest.mark.parametrize(
@@ -102,29 +105,31 @@ def test_a_no_op_goes_unless_it_saves_edges():
     ],
 )
 def test_a_node_that_matters_is_not_bypassed(text):
-    assert "mid" in optimized(sketch(text), "bypass_identities").names
+    assert "mid" in optimized(sketch(text), "bypass_identities", fires="").names
 
 
 @pytest.mark.parametrize(
     "change", [{"engine": "cpu"}, {"attrs": {"_device": "/gpu:1"}}, {"outputs": [SQUARE | {"shape": [4]}]}]
 )
 def test_an_identity_that_moves_or_changes_its_value_stays(change):
-    assert "mid" in optimized(sketch("in Data; mid Identity in; y Neg mid", mid=change)).names
+    assert "mid" in optimized(sketch("in Data; mid Identity in; y Neg mid", mid=change), fires="").names
 
 
 def test_a_variable_that_nothing_writes_needs_no_snapshot():
-    assert optimized(sketch("v Variable; mid Identity v; y Neg mid")).names == ["v", "y"]
+    assert optimized(sketch("v Variable; mid Identity v; y Neg mid"), fires="bypass_identities").names == ["v", "y"]
 
 
 def test_a_variable_that_a_subgraph_writes_keeps_its_snapshot():
     call = {"subgraphs": {"f": sketch("p Data; c Const; set Assign p c; out NetOutput")}}
     graph = sketch("v Variable; mid Identity v; call PartitionedCall v ^mid; y Neg mid ^call", call=call)
-    assert "mid" in optimized(graph).names
+    result = optimized(graph)
+    assert "mid" in result.names and "bypass_identities" not in result.fired
 
 
 def test_equal_constants_and_nodes_merge():
     text = "in Data; c Const; d Const; a Mul in c; b Mul d in; y Task a b; z Task ^b"
     result = optimized(sketch(text, c={"value": [1, 2, 3, 4]}, d={"value": [[1, 2], [3, 4.0]]}))
+    assert result.fired == {"merge_equal_nodes"}
     assert result.names == ["a", "c", "in", "y", "z"]
     assert (result["y"]["inputs"], result["z"]["after"]) == (["a:0", "a:0"], ["a"])
 
@@ -147,14 +152,12 @@ def test_equal_constants_and_nodes_merge():
     ],
 )
 def test_nodes_that_may_differ_stay_apart(pair, overrides):
-    assert optimized(sketch(f"in Data; {pair}; y Task a b", **overrides), "merge_equal_nodes")["y"]["inputs"] == [
-        "a:0",
-        "b:0",
-    ]
+    result = optimized(sketch(f"in Data; {pair}; y Task a b", **overrides), "merge_equal_nodes", fires="")
+    assert result["y"]["inputs"] == ["a:0", "b:0"]
 
 
 def test_an_output_keeps_its_name():
-    assert optimized(sketch("in Data; a Neg in; b Neg in")).graph["outputs"] == ["a:0", "b:0"]
+    assert optimized(sketch("in Data; a Neg in; b Neg in"), fires="").graph["outputs"] == ["a:0", "b:0"]
 
 
 def test_a_path_through_a_merge_implies_nothing():
@@ -176,6 +179,7 @@ def test_exactly_the_implied_control_edges_go(seed, monkeypatch):
         for b in range(size)
     ]
     result = optimized({"nodes": nodes})
+    assert result.fired <= {"remove_implied_control_edges"}
     for b in range(size):
         implied = {*data[b], *(far for a in data[b] + control[b] for far in above[a])}
         assert result[str(b)]["after"] == [str(a) for a in control[b] if a not in implied]

@@ -7,11 +7,16 @@ REUSES = {"outputs": [SQUARE | {"inplace_input": 0}]}
 
 
 def reused(text, outputs=None, **overrides):
-    return optimized(sketch(text, outputs, **overrides), "mark_in_place").marks("inplace_input")
+    result = optimized(sketch(text, outputs, **overrides), "mark_in_place")
+    assert result.fired == ({"mark_in_place"} if result.marks("inplace_input") else set())
+    return result.marks("inplace_input")
 
 
 def in_variable(text, outputs=None, **overrides):
-    return sorted(optimized(sketch(text, outputs, **overrides)).marks("assign_var_name"))
+    result = optimized(sketch(text, outputs, **overrides))
+    marked = sorted(result.marks("assign_var_name"))
+    assert ("carry_variable_writes" in result.fired) == (len(marked) > 1)
+    return marked
 
 
 def test_an_elementwise_op_reuses_the_first_input_that_it_can():
@@ -45,6 +50,7 @@ def test_the_input_must_be_a_buffer_that_was_computed(source):
 
 def test_a_chain_computes_inside_the_variable():
     result = run(sketch(CHAIN))
+    assert result.fired == {"remove_assigns", "mark_in_place", "carry_variable_writes"}
     assert result.marks("assign_var_name") == {"a": "v", "b": "v", "c": "v"}
     assert result["v"]["inputs"] == ["c:0"]
     assert (result.report.verification.status, result.report.verification.rolled_back) == ("passed", [])
@@ -56,12 +62,14 @@ def test_the_chain_ends_at_a_value_with_another_reader():
 
 def test_the_first_write_waits_for_all_that_the_assign_did():
     result = optimized(sketch(f"{CHAIN} ^gate; gate Task; other Task", b={"op": "Add", "inputs": ["a", "other"]}))
+    assert "carry_variable_writes" in result.fired
     assert sorted(result["a"]["after"]) == ["gate", "other"]
     assert result["b"]["after"] == result["c"]["after"] == []
 
 
 def test_the_first_write_need_not_wait_for_plain_arithmetic():
     result = optimized(sketch(f"{CHAIN}; other Softmax in", b={"op": "Add", "inputs": ["a", "other"]}))
+    assert "carry_variable_writes" in result.fired
     assert result.marks("assign_var_name")["a"] == "v"
     assert result["a"]["after"] == []
 
@@ -84,14 +92,17 @@ def test_a_mark_in_the_file_is_honoured_on_any_op():
 
 def test_a_mark_in_the_file_never_makes_a_shared_value_a_write():
     result = run(sketch(f"{CHAIN}; other Neg b", c=REUSES))
+    assert "carry_variable_writes" not in result.fired
     assert result.marks("assign_var_name") == {"c": "v"}
     assert (result.report.verification.status, result.report.verification.rolled_back) == ("passed", [])
 
 
 def test_a_buffer_that_is_reused_gains_no_reader():
-    result = optimized(sketch("in Data; a Neg in; twin Neg in; b Relu a; c Softmax twin", b=REUSES))
-    assert result["c"]["inputs"] == ["twin:0"]
+    result = optimized(sketch("in Data; a Neg in; equal Neg in; b Relu a; c Softmax equal", b=REUSES))
+    assert "merge_equal_nodes" not in result.fired
+    assert result["c"]["inputs"] == ["equal:0"]
     result = optimized(sketch("in Data; copy Identity in; b Relu copy", b=REUSES))
+    assert "bypass_identities" not in result.fired
     assert result["b"]["inputs"] == ["copy:0"]
 
 

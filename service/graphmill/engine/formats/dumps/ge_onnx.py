@@ -7,8 +7,8 @@ from typing import Any
 from graphmill.engine.formats.dumps.ge_shared import Record, node_record, set_streams
 from graphmill.engine.formats.dumps.protobuf_text import TextMessage, locate_errors, read_message, to_plain
 from graphmill.engine.formats.graph_json.reader import from_document
-from graphmill.engine.formats.graph_json.values import dtype_named
 from graphmill.engine.ir import Model
+from graphmill.engine.ir.dtypes import dtype_named
 from graphmill.engine.job import JobFiles, Limits
 
 _DESCRIPTOR = re.compile(r"output_desc(?:_(\w+))?:(\d{1,5})")

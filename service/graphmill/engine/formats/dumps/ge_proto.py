@@ -6,10 +6,11 @@ from graphmill.engine.errors import InvalidGraphError, LimitExceededError
 from graphmill.engine.formats.dumps.ge_shared import Record, node_record, set_streams
 from graphmill.engine.formats.dumps.protobuf_text import TextMessage, locate_errors, read_message, to_plain
 from graphmill.engine.formats.graph_json.reader import from_document
-from graphmill.engine.formats.graph_json.values import bytes_record, dtype_named, read_type
+from graphmill.engine.formats.graph_json.values import bytes_record, read_type
 from graphmill.engine.ir import Model
+from graphmill.engine.ir.dtypes import dtype_named
 from graphmill.engine.job import JobFiles, Limits
-from graphmill.engine.ops import stateful as ops
+from graphmill.engine.ops import Trait, op_info
 
 
 def load(files: JobFiles, limits: Limits) -> Model:
@@ -45,7 +46,7 @@ def _node_record(op: TextMessage, unclaimed: dict[str, TextMessage], nesting: in
         if "input_desc" in op:
             attrs["_input_desc"] = [_descriptor(desc) for desc in op.children("input_desc")]
         record = node_record(op.text("name"), op.text("type"), op.texts("input"), outputs, attrs)
-        if record["op"] in ops.CONSTANTS and "value" in attrs and len(outputs) <= 1:
+        if Trait.CONSTANT in op_info(record["op"], "ge").traits and "value" in attrs and len(outputs) <= 1:
             _move_weight(op.entries("attr")["value"].child("t"), record)
         for name in filter(None, op.texts("subgraph_name")):
             if name not in unclaimed:

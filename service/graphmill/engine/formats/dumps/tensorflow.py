@@ -7,20 +7,14 @@ import numpy as np
 from graphmill.engine.errors import InvalidGraphError
 from graphmill.engine.formats.dumps.protobuf_text import TextMessage, locate_errors, read_message, to_plain
 from graphmill.engine.formats.graph_json.reader import from_document
-from graphmill.engine.formats.graph_json.values import bytes_record, dtype_named, read_type
+from graphmill.engine.formats.graph_json.values import bytes_record, read_type
 from graphmill.engine.ir import Model
-from graphmill.engine.ir.dtypes import NATIVE
+from graphmill.engine.ir.dtypes import NATIVE, dtype_named
 from graphmill.engine.job import JobFiles, Limits
-from graphmill.engine.ops import stateful as ops
+from graphmill.engine.ops import Trait, op_info
 
 Record = dict[str, Any]
-_LOOP_OPS = ("NextIteration", "RefNextIteration")
 _PADDED_ELEMENTS = 2**22
-_SAME_DTYPE = frozenset(
-    {*ops.ELEMENTWISE, *ops.SNAPSHOTS, *ops.VIEWS, "AddN", "BatchMatMul", "Concat", "ConcatV2", "Conv2D", "Fill"}
-    | {"MatMul", "Max", "Mean", "Min", "Pack", "Prod", "Slice", "Softmax", "Sum", "Tile", "Transpose", "ZerosLike"}
-) - {"Bitcast", "Abs"}
-"""Ops whose attribute T is the dtype of their output too."""
 
 
 def load(files: JobFiles, limits: Limits) -> Model:
@@ -38,7 +32,7 @@ def _node_record(node: TextMessage) -> Record:
         name, op, inputs, given = node.text("name"), node.text("op"), node.texts("input"), node.entries("attr")
         if not name or not op:
             raise ValueError("it needs a name and an op")
-        if op in _LOOP_OPS:
+        if Trait.BACK_EDGE in op_info(op, "tensorflow").traits:
             raise InvalidGraphError(
                 f"node {name!r} is a {op}: a TensorFlow 1 while loop is a cycle, which graphmill does not read. "
                 "Export the graph with control flow v2, which makes the loop one While node"
@@ -82,14 +76,21 @@ def _outputs(op: str, attrs: Record) -> list[Record] | None:
 
     Returns None if the count is unknown.
     """
-    key = "DstT" if op == "Cast" else "T" if op in _SAME_DTYPE or op.startswith(("Assign", "Apply")) else "dtype"
+    traits = op_info(op, "tensorflow").traits
+    key = (
+        "DstT"
+        if op == "Cast"
+        else "T"
+        if Trait.KEEPS_DTYPE in traits or op.startswith(("Assign", "Apply"))
+        else "dtype"
+    )
     dtype = None if op == "VarHandleOp" or (op.endswith("VariableOp") and op != "ReadVariableOp") else attrs.get(key)
     dtype = dtype.removesuffix("_ref") if isinstance(dtype, str) else None
     shapes = attrs.get("_output_shapes")
     if not isinstance(shapes, list) or not shapes:
         # In older graphs an empty `shape` also means that it is unknown.
-        shape = attrs.get("shape") or None if op in ops.INPUTS | ops.VARIABLES else None
-        if op not in ops.SINGLE_OUTPUT | _SAME_DTYPE | ops.RANDOM | {"Cast"}:
+        shape = attrs.get("shape") or None if traits & {Trait.INPUT, Trait.VARIABLE} else None
+        if op != "Cast" and traits.isdisjoint({Trait.SINGLE_OUTPUT, Trait.KEEPS_DTYPE, Trait.RANDOM}):
             return None
         shapes = [shape]
     return [{"dtype": dtype if len(shapes) == 1 else None, "shape": shape} for shape in shapes]

@@ -12,6 +12,7 @@ from graphmill.engine.ir.naming import Names
 from graphmill.engine.ir.node import ABSENT
 from graphmill.engine.ir.sorting import cycle_error, sort_graphs
 from graphmill.engine.job import Limits
+from graphmill.engine.ops import Trait, has_trait, op_info
 from graphmill.engine.ops import stateful as ops
 
 _UNDECLARED_PORTS = 1024
@@ -91,10 +92,11 @@ class _RecordLoader:
 
     def node(self, entry: NodeRecord, subgraphs: dict[str, Graph]) -> Node:
         name, op, declared = entry["name"], entry["op"], entry.get("outputs")
-        ports: list[OutputRecord] = declared if declared is not None else [] if op in ops.WITHOUT_OUTPUTS else [{}]
+        traits = op_info(op, self.dialect).traits
+        ports: list[OutputRecord] = declared if declared is not None else [] if Trait.NO_OUTPUTS in traits else [{}]
         outputs = [_value(f"{name}:{port}", output) for port, output in enumerate(ports)]
         node = Node(name, op, (), outputs, entry.get("attrs"), self.dialect, subgraphs)
-        if not declared and not (ports and op in ops.SINGLE_OUTPUT):
+        if not declared and not (ports and Trait.SINGLE_OUTPUT in traits):
             self.open_ended.add(node)
         if marks := {key: mark for key in _MARKS if (mark := entry.get(key)) not in (None, "")}:
             node.marks = NodeMarks(**marks)  # type: ignore[arg-type]
@@ -103,7 +105,7 @@ class _RecordLoader:
         return node
 
     def set_value(self, node: Node, record: object) -> None:
-        if node.op not in ops.CONSTANTS or len(node.outputs) != 1:
+        if not has_trait(node, Trait.CONSTANT) or len(node.outputs) != 1:
             raise InvalidGraphError(f"node {node.name!r}: only a Const with one output has a value")
         try:
             tensor = JsonTensor(record, node.output.type)
@@ -138,7 +140,7 @@ class _RecordLoader:
         values = []
         for text in record.get("outputs") or ():
             node, port = _resolve_reference(text, scope)
-            if (node.op in ops.WITHOUT_OUTPUTS and port in (None, 0)) or (port is None and not node.outputs):
+            if (has_trait(node, Trait.NO_OUTPUTS) and port in (None, 0)) or (port is None and not node.outputs):
                 _add_control_edge(graph, node, graph.sink)
             else:
                 values.append(self.value(text, scope))
@@ -201,7 +203,7 @@ def _make_names_unique(root: Graph) -> None:
     for graph in graphs:
         for node in graph.nodes:
             if node.name in seen and graph.parent is not None:
-                if node.op in ops.VARIABLES:
+                if has_trait(node, Trait.VARIABLE):
                     node.attrs = node.attrs | {"shared_name": ops.variable_key(node)}
                 graph.rename(node, names.fresh(f"{graph.parent.name}/{node.name}"))
                 for value in node.outputs:
@@ -219,5 +221,5 @@ def _check_variable_marks(root: Graph) -> None:
 
 def _variable_names(root: Graph) -> Iterator[str]:
     for node in root.all_nodes():
-        if node.op in ops.VARIABLES:
+        if has_trait(node, Trait.VARIABLE):
             yield from (node.name, ops.variable_key(node))

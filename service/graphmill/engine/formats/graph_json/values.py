@@ -9,21 +9,11 @@ import numpy as np
 
 from graphmill.engine.formats.graph_json.schema import Dim
 from graphmill.engine.ir import Array, Tensor, TensorType
-from graphmill.engine.ir.dtypes import INTEGERS, NATIVE, byte_count
+from graphmill.engine.ir.dtypes import INTEGERS, NATIVE, byte_count, dtype_named
 from graphmill.engine.ir.tensor import CHUNK_BYTES
 
-_DTYPE_ALIASES = {
-    **{"float": "float32", "fp32": "float32", "double": "float64", "fp64": "float64", "half": "float16"},
-    **{"fp16": "float16", "bf16": "bfloat16", "undefined": None, "invalid": None, "": None},
-}
 _DTYPE_BY_KIND = {"b": "bool", "i": "int64", "u": "uint64", "f": "float32", "U": "string"}
 _LISTED_ELEMENTS = 256
-
-
-def dtype_named(text: str | None) -> str | None:
-    """Returns a dtype's standard name, such as `float32` for `DT_FLOAT`. An unknown dtype keeps its name."""
-    name = (text or "").strip().lower().removeprefix("dt_")
-    return _DTYPE_ALIASES.get(name, name)
 
 
 def read_type(dtype: str | None, shape: Sequence[Dim] | None) -> TensorType:

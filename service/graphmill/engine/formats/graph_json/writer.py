@@ -8,7 +8,7 @@ from pydantic_core import to_json
 from graphmill.engine.formats.graph_json.builder import implied_targets
 from graphmill.engine.formats.graph_json.values import tensor_record
 from graphmill.engine.ir import Graph, Model, Node, NodeMarks, Value
-from graphmill.engine.ops import stateful as ops
+from graphmill.engine.ops import Trait, has_trait
 
 Record = dict[str, Any]
 _NO_MARKS = NodeMarks()
@@ -34,7 +34,7 @@ def _graph_record(graph: Graph) -> Record:
     control_targets = list(graph.sink.control_predecessors)
     if graph.parent is None or (graph.outputs, control_targets) != implied_targets(graph):
         # A bare name among the outputs would mean port 0 of a node that has one.
-        named = {node: None for node in control_targets if not node.outputs or node.op in ops.WITHOUT_OUTPUTS}
+        named = {node: None for node in control_targets if not node.outputs or has_trait(node, Trait.NO_OUTPUTS)}
         record["outputs"] = [*map(_reference, graph.outputs), *map(_node_reference, named)]
         record["after"] = [_node_reference(node) for node in control_targets if node not in named]
     return {key: item for key, item in record.items() if item} | {"nodes": [_node_record(n) for n in graph.nodes]}
@@ -47,7 +47,7 @@ def _node_record(node: Node) -> Record:
     if node.control_predecessors:
         record["after"] = [_node_reference(predecessor) for predecessor in node.control_predecessors]
     outputs = [_output_record(value) for value in node.outputs]
-    if outputs != ([] if node.op in ops.WITHOUT_OUTPUTS else [{}]):
+    if outputs != ([] if has_trait(node, Trait.NO_OUTPUTS) else [{}]):
         record["outputs"] = outputs
     if node.outputs and node.output.const is not None:
         record["value"] = tensor_record(node.output.const)

@@ -12,7 +12,7 @@ from graphmill.engine.inspect.index.records import GraphEntry, Index, NodeEntry,
 from graphmill.engine.ir import Graph, Model, Node, NodeMarks, TensorType, Value, ValueMarks
 from graphmill.engine.ir.sorting import input_nodes
 from graphmill.engine.job import JobFiles, Limits
-from graphmill.engine.ops import stateful as ops
+from graphmill.engine.ops import Trait, has_trait
 from graphmill.engine.ops.effects import is_task
 from graphmill.engine.shapes import planning_types
 
@@ -57,7 +57,7 @@ class _Numbering:
         self.values = {value: number for number, value in enumerate(types)}
 
     def graph(self, graph: Graph) -> GraphEntry:
-        given = [value for node in graph.nodes if ops.is_in(node, ops.INPUTS) for value in node.outputs]
+        given = [value for node in graph.nodes if has_trait(node, Trait.INPUT) for value in node.outputs]
         returned = [
             value for node in graph.nodes if node.is_op("NetOutput", domain=self.dialect) for value in node.reads()
         ]
@@ -102,9 +102,11 @@ def _kind(value: Value) -> ValueKind:
     node = value.producer
     if node is None:
         return "constant" if value.home is not None and value in value.home.constants else "input"
-    if value.const is not None or ops.is_in(node, ops.CONSTANTS):
+    if value.const is not None or has_trait(node, Trait.CONSTANT):
         return "constant"
-    return "input" if ops.is_in(node, ops.INPUTS) else "variable" if ops.is_in(node, ops.VARIABLES) else "computed"
+    if has_trait(node, Trait.INPUT):
+        return "input"
+    return "variable" if has_trait(node, Trait.VARIABLE) else "computed"
 
 
 def _marks(marks: NodeMarks | ValueMarks) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from typing import Any
 from graphmill.engine.formats import load_input
 from graphmill.engine.ir import Graph, Model, Value
 from graphmill.engine.job import Job
-from graphmill.engine.ops import stateful as ops
+from graphmill.engine.ops import Trait, has_trait
 from graphmill.engine.ops.aliases import Aliases
 from graphmill.engine.report.state import Race
 from graphmill.engine.report.verification import VerificationReport
@@ -80,7 +80,7 @@ class StatefulChecker:
                 raise
             error, races = None, self._races
         reason = self._inconclusive_reason(races)
-        inputs = [node.output for node in self._graph.nodes if node.op in ops.INPUTS and node.outputs]
+        inputs = [node.output for node in self._graph.nodes if has_trait(node, Trait.INPUT) and node.outputs]
         return VerificationReport(
             status="inconclusive" if reason else "passed",
             reason=reason,

@@ -13,6 +13,7 @@ from graphmill.engine.formats.graph_json.values import admits
 from graphmill.engine.ir import Array, Graph, Node, Value
 from graphmill.engine.ir.dtypes import NATIVE
 from graphmill.engine.job import Limits
+from graphmill.engine.ops import STATEFUL, Trait, has_trait, ops_with
 from graphmill.engine.ops import stateful as ops
 from graphmill.engine.runtime.inputs.samples import MAX_SAMPLES, read_arrays, split_key
 from graphmill.engine.verify.stateful.interpreter import generator_for
@@ -62,7 +63,7 @@ def candidate_feeds(root: Graph, sizes: Mapping[str, tuple[int, ...]], max_bytes
     static = Counter(tuple(d for d in v.type.shape or () if isinstance(d, int)) for v in values if v.type.is_static)
     shapes = [shape for shape, _ in static.most_common(_COMMON_SIZES)]
     dims = dict.fromkeys([2, *(shape[0] for shape in shapes if shape), 1])
-    supplied = [v for v in values if v.producer and v.producer.op in ops.TASKLESS and v.name not in sizes]
+    supplied = [v for v in values if v.producer and has_trait(v.producer, Trait.TASKLESS) and v.name not in sizes]
     for dim in dims if any(not v.type.is_static for v in supplied) else [2]:
         for shape in [*shapes, (dim, dim), ()] if any(v.type.shape is None for v in supplied) else [()]:
             yield Feed(sizes, dim, shape, max_bytes)
@@ -73,7 +74,8 @@ def read_samples(path: Path, root: Graph, limits: Limits) -> list[dict[str, Arra
 
     An array is named after an input or variable node. For several samples, the name is `<sample>/<node>`.
     """
-    nodes = {node.name: node for node in root.nodes if node.op in ops.INPUTS | ops.VARIABLES and node.outputs}
+    fed_ops = ops_with(Trait.INPUT, Trait.VARIABLE, domain=STATEFUL)
+    nodes = {node.name: node for node in root.nodes if node.op in fed_ops and node.outputs}
     samples: dict[str, dict[str, Array]] = {}
     for key, array in read_arrays(path, limits).items():
         sample, name = split_key(key.removesuffix(":0") if key not in nodes else key, list(nodes))

@@ -12,20 +12,19 @@ import numpy as np
 from graphmill.engine.formats.graph_json.values import admits
 from graphmill.engine.ir import Array, Graph, Node, Value
 from graphmill.engine.ir.node import ABSENT
+from graphmill.engine.ops import STATEFUL, Trait, has_trait, op_info, ops_with
 from graphmill.engine.ops import stateful as ops
 from graphmill.engine.ops.aliases import variable_keys
-from graphmill.engine.verify.stateful import kernels
+from graphmill.engine.ops.entries import Kernel
 
 Supply = Callable[[Node], Array]
 """Returns the elements of an input, of a variable before the run, or of a Const that has no value."""
 Order = Callable[[Graph], list[Node]]
 
-_COPIES = ("Identity", "StopGradient", "PreventGradient", "Snapshot")
 _BRANCHES = ("If", "StatelessIf")
-_KNOWN = frozenset(
-    {*ops.TASKLESS, *_COPIES, "NoOp", "Switch", "RefSwitch", "Merge", "RefMerge", *kernels.ELEMENTWISE}
-    | {*kernels.BROADCASTING, *kernels.WITH_ATTRIBUTES, *kernels.VIEWS, *kernels.UPDATES, *kernels.RANDOM}
-)
+_BUILT_IN = ops_with(Trait.TASKLESS, Trait.IDENTITY, domain=STATEFUL) - {"ReadVariableOp"}
+_BUILT_IN |= {"NoOp", "Switch", "RefSwitch", "Merge", "RefMerge"}
+"""The ops that the interpreter runs itself. Every other op needs a kernel in the op table."""
 _WIDEST_ELEMENT = 8
 
 
@@ -65,8 +64,8 @@ def unknown_ops(root: Graph) -> list[str]:
 
     def is_known(node: Node) -> bool:
         if node.subgraphs:
-            return len(node.subgraphs) == (1 if node.op in ops.CALLS else 2 if node.op in _BRANCHES else 0)
-        return node.op in _KNOWN
+            return len(node.subgraphs) == (1 if has_trait(node, Trait.CALL) else 2 if node.op in _BRANCHES else 0)
+        return node.op in _BUILT_IN or op_info(node.op, node.domain).kernel is not None
 
     return sorted({node.op for node in root.all_nodes() if not is_known(node)})
 
@@ -143,7 +142,7 @@ class _Run:
     def step(self, node: Node) -> list[_MaybeDead]:
         inputs = [self.take(value, keep=node.op == "NetOutput") for value in node.inputs if value is not ABSENT]
         live = [reference for reference in inputs if reference is not None]
-        if node.op in ops.MERGES and live:
+        if has_trait(node, Trait.MERGE) and live:
             return [live[0], _Reference(_Buffer(np.array(inputs.index(live[0]), "int32")))]
         if len(live) < len(inputs) or not self.dead.isdisjoint(node.control_predecessors):
             self.dead.add(node)
@@ -161,50 +160,46 @@ class _Run:
         return self.values.pop(value) if self.reads[value] == len(value.uses) else self.values[value]
 
     def evaluate(self, node: Node, inputs: list[_Reference]) -> list[_MaybeDead]:
-        op = node.op
-        if op in ops.VARIABLES:
+        op, traits = node.op, op_info(node.op, node.domain).traits
+        if Trait.VARIABLE in traits:
             return [self.variable(node, inputs)]
         if op in ("NoOp", "NetOutput"):
             return []
         if node.subgraphs:
             return self.call(node, inputs)
-        if op in ops.SWITCHES:
+        if Trait.SWITCH in traits:
             return [None, inputs[0]] if inputs[1].read().all() else [inputs[0], None]
         arrays = [reference.read() for reference in inputs]
-        if op in kernels.UPDATES:
-            self.write(inputs[0], np.asarray(kernels.UPDATES[op](*arrays)))
+        if Trait.UPDATE in traits:
+            self.write(inputs[0], np.asarray(_kernel(node)(node.attrs, *arrays)))
             return [inputs[0]]
         if op == "Reshape" and len(arrays) == 1 and node.outputs and (shape := node.output.type.shape) is not None:
             arrays.append(np.array([dim if isinstance(dim, int) else -1 for dim in shape], "int64"))
-        if op in kernels.VIEWS:
-            return [_Reference(inputs[0].buffer, kernels.VIEWS[op](node.attrs, *arrays).shape)]
+        if Trait.VIEW in traits:  # only the kernel's shape is used, and the elements stay in the input's buffer
+            return [_Reference(inputs[0].buffer, _kernel(node)(node.attrs, *arrays).shape)]
         return [_Reference(_Buffer(np.asarray(self.compute(node, arrays))))]
 
     def compute(self, node: Node, arrays: list[Array]) -> object:
-        op = node.op
-        if op in ops.TASKLESS:
+        traits = op_info(node.op, node.domain).traits
+        if Trait.TASKLESS in traits:
             if (constant := node.output.const) is None:
                 return self.supply(node)
             self.check_size(constant.shape)
             return constant.numpy()
-        if op in _COPIES:
+        if Trait.IDENTITY in traits:
             (only,) = arrays
             return only
-        if op in kernels.ELEMENTWISE:
-            (only,) = arrays
-            return kernels.ELEMENTWISE[op](only)
-        if op in kernels.BROADCASTING:
+        if Trait.BROADCASTING in traits:
             left, right = arrays
             if left.shape != right.shape:
                 self.check_size(np.broadcast_shapes(left.shape, right.shape))
-            return kernels.BROADCASTING[op](left, right)
-        if op in kernels.RANDOM:
+        if Trait.RANDOM in traits:
             shape = tuple(int(dim) for dim in arrays[0]) if arrays else self.supply(node).shape
             self.check_size(shape)
-            return kernels.RANDOM[op](generator_for(node.name), shape).astype(node.output.type.dtype or "float32")
-        if op == "Fill":
+            return _kernel(node)(generator_for(node.name), shape).astype(node.output.type.dtype or "float32")
+        if node.op == "Fill":
             self.check_size(tuple(int(dim) for dim in arrays[0]))
-        return kernels.WITH_ATTRIBUTES[op](node.attrs, *arrays)
+        return _kernel(node)(node.attrs, *arrays)
 
     def check_size(self, shape: tuple[int, ...]) -> None:
         if prod(shape) * _WIDEST_ELEMENT > self.max_bytes:
@@ -244,6 +239,12 @@ class _Run:
         buffer.elements = elements if target.shape is None else elements.reshape(buffer.elements.shape)
         if buffer.variable is not None:
             self.written.add(buffer.variable)
+
+
+def _kernel(node: Node) -> Kernel:
+    if (kernel := op_info(node.op, node.domain).kernel) is None:
+        raise ValueError("the interpreter does not know this op")
+    return kernel
 
 
 def _check_type(value: Value, elements: Array) -> None:

@@ -8,13 +8,14 @@ from typing import Literal, NamedTuple
 from graphmill.engine.dag.reachability import Pair, precedes
 from graphmill.engine.ir import Graph, Node, Value
 from graphmill.engine.ir.node import ABSENT
+from graphmill.engine.ops import STATEFUL, Trait, has_trait, ops_with
 from graphmill.engine.ops import stateful as ops
 from graphmill.engine.ops.aliases import variable_keys
 from graphmill.engine.report.state import Race, StateReport
 
 _MAX_LISTED_RACES = 1000
 _EVERY_PAIR_UP_TO = 40
-_FORWARD_REFERENCE = ops.VIEWS | ops.SWITCHES | {"Enter", "RefEnter"}
+_FORWARD_REFERENCE = ops_with(Trait.VIEW, Trait.SWITCH, domain=STATEFUL) | {"Enter", "RefEnter"}
 
 
 class _Access(NamedTuple):
@@ -74,10 +75,12 @@ def _accesses(root: Graph, keys: dict[str, str]) -> Iterator[tuple[str, _Access]
             continue
         if node.inputs and (written or node.op in _FORWARD_REFERENCE):
             buffers.update(dict.fromkeys(node.outputs[:1] if written else node.outputs, buffer(node.inputs[0])))
-        for body in node.subgraphs.values() if node.op in ops.CALLS else ():
+        for body in node.subgraphs.values() if has_trait(node, Trait.CALL) else ():
             buffers.update((value, buffer(node.input(port))) for port, value in ops.parameters(body))
         for port, value in enumerate(node.inputs):
-            forwarded = (port == 0 and node.op in _FORWARD_REFERENCE) or (node.op in ops.CALLS and node.subgraphs)
+            forwarded = (port == 0 and node.op in _FORWARD_REFERENCE) or (
+                has_trait(node, Trait.CALL) and node.subgraphs
+            )
             if value is not ABSENT and not forwarded:
                 yield buffer(value), _Access(node, port in written)
         for value in node.outputs:
