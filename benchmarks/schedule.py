@@ -26,9 +26,9 @@ import numpy as np
 import graphmill
 from benchmarks import corpus
 from benchmarks.tables import print_table
-from graphmill.engine.plan.streams.runtime_trial import stream_options
-from graphmill.engine.plan.tasks import Dag
+from graphmill.engine.dag.frozen import Dag
 from graphmill.engine.runtime.sessions import open_session, session_options
+from graphmill.engine.runtime.stream_trial import stream_options
 from tests.support.task_graphs import SHAPES, TYPICAL_US, list_makespan, optimal_makespan, random_costs, random_dag
 
 SYNC_US = TYPICAL_US / 5

@@ -3,7 +3,7 @@
 from itertools import product
 from random import Random
 
-from graphmill.engine.plan.tasks import Dag
+from graphmill.engine.dag.frozen import Dag
 
 SHAPES = ("layered", "local", "any")
 TYPICAL_US = 10.0

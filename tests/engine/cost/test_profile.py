@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from graphmill.engine.cost.profile import read_profile
+from graphmill.engine.cost.profile_reader import read_profile
 from graphmill.engine.errors import InvalidProfileError
 from tests.support.planning import plan, task
 

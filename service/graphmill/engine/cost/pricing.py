@@ -1,22 +1,33 @@
-"""The costs of a job's nodes: from its profile, their own marks, a measurement or an estimate."""
+"""How long each task takes, from the best source that knows it."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from itertools import islice
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from math import fsum
 
-from graphmill.engine.cost.durations import Costs, node_costs
-from graphmill.engine.cost.node_matching import Match, match_profile
-from graphmill.engine.cost.profile import read_profile
-from graphmill.engine.errors import InvalidProfileError
-from graphmill.engine.formats import load_input
-from graphmill.engine.ir import ONNX, Model, Node, TensorType, Value
+from graphmill.engine.cost.name_matching import match_profile
+from graphmill.engine.cost.profile_reader import read_profile
+from graphmill.engine.cost.roofline import roofline
+from graphmill.engine.errors import LimitExceededError
+from graphmill.engine.ir import Model, Node, TensorType, Value
 from graphmill.engine.job import Job
+from graphmill.engine.ops import stateful as ops
 from graphmill.engine.ops.effects import is_task
 from graphmill.engine.report.schedule import CostReport, ProfileMatch
 from graphmill.engine.spec.schedule import DeviceSpec
 
-_NAMES_SHOWN = 5
+MAX_COST_US = 1e18
+
+_RUN_ONE_BODY = {"If", "StatelessIf", "Case", "StatelessCase"}
+
+
+@dataclass
+class Costs:
+    """For every task of a model, subgraphs included."""
+
+    micros: dict[Node, float] = field(default_factory=dict)
+    sources: dict[Node, str] = field(default_factory=dict)
+    """`profile`, `cost_us`, `measured` or `roofline`."""
 
 
 @dataclass(frozen=True)
@@ -33,7 +44,7 @@ def price(
     measured: Mapping[Node, float] | None = None,
 ) -> Prices:
     tasks = list(filter(is_task, model.graph.all_nodes()))
-    match = None if job.files.profile is None else _matched(job, model, read_profile(job.files.profile), tasks)
+    match = None if job.files.profile is None else match_profile(job, model, read_profile(job.files.profile), tasks)
     costs = node_costs(model, types, device, match.micros if match else None, measured)
     estimated = (node for node in tasks if costs.sources[node] == "roofline" and not node.subgraphs)
     report = CostReport(
@@ -48,28 +59,37 @@ def price(
     return Prices(costs, report)
 
 
-def _matched(job: Job, model: Model, durations: dict[str, float], tasks: list[Node]) -> Match:
-    match = match_profile(durations, tasks)
-    if match.unused and model.dialect == ONNX and (aliases := _runtime_names(load_input(job))):
-        # The names that we give to nameless nodes look like the runtime's, so one reading has to hold for all.
-        ours = set(aliases.values())
-        if sum(name in aliases for name in durations) > sum(name in ours for name in durations):
-            kept = (name for name in durations if name in aliases or name not in ours)
-            match = match_profile({aliases.get(name, name): durations[name] for name in kept}, tasks)
-    if not match.micros:
-        raise InvalidProfileError(
-            f"the profile matches no node: it names {_some(durations)}, "
-            f"while the result graph has {_some(node.name for node in tasks)}"
-        )
-    return match
+def node_costs(
+    model: Model,
+    types: Mapping[Value, TensorType],
+    device: DeviceSpec | None = None,
+    profiled: Mapping[Node, float] | None = None,
+    measured: Mapping[Node, float] | None = None,
+) -> Costs:
+    """An estimated node with subgraphs costs a launch and its bodies on one stream, with a loop run once."""
+    costs, device, profiled, measured = Costs(), device or DeviceSpec(), profiled or {}, measured or {}
+    for graph in reversed(list(model.graph.graphs())):
+        for node in filter(is_task, graph.nodes):
+            if node in profiled:
+                source, micros = "profile", profiled[node]
+            elif node.marks.cost_us is not None:
+                source, micros = "cost_us", node.marks.cost_us
+            elif node in measured:
+                source, micros = "measured", measured[node]
+            elif node.subgraphs:
+                bodies = [fsum(costs.micros.get(inner, 0) for inner in body.nodes) for body in node.subgraphs.values()]
+                source, micros = "roofline", device.launch_us + time_in_bodies(node, bodies)
+            else:
+                source, micros = "roofline", roofline(node, types, device)
+            if micros > MAX_COST_US:
+                raise LimitExceededError(f"node {node.name!r} costs more than {MAX_COST_US:g} us, by its {source}")
+            costs.sources[node], costs.micros[node] = source, float(micros)
+    return costs
 
 
-def _runtime_names(original: Model) -> dict[str, str]:
-    """ONNX Runtime calls a nameless node by its op and its place among the nodes that are not constants."""
-    tasks = filter(is_task, original.graph.nodes)
-    return {f"{node.op}_{place}": node.name for place, node in enumerate(tasks) if not node.source.name}
+def runs_one_body(owner: Node) -> bool:
+    return owner.op in _RUN_ONE_BODY and (owner.domain == "" or owner.domain in ops.DIALECTS)
 
 
-def _some(names: Iterable[str]) -> str:
-    shown = [repr(name[:100]) for name in islice(names, _NAMES_SHOWN + 1)]
-    return ", ".join(shown[:_NAMES_SHOWN]) + (", ..." if len(shown) > _NAMES_SHOWN else "") or "no tasks"
+def time_in_bodies(owner: Node, bodies: list[float]) -> float:
+    return max(bodies) if runs_one_body(owner) else fsum(bodies)

@@ -1,14 +1,15 @@
 """Topological orders of numbered nodes, for the pipeline and for queries. Importing this loads no model library."""
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from typing import Literal
 
+from graphmill.engine.dag.frozen import Adjacency, successors_of
 from graphmill.engine.errors import InvalidSpecError
 
 OrderKind = Literal["stable", "bfs", "dfs", "rdfs"]
-Adjacency = Sequence[Sequence[int]]
+_UNSEEN, _ON_PATH, _FINISHED = range(3)
 
 
 class CycleError(Exception):
@@ -28,12 +29,39 @@ def topological(leaders: Adjacency, by: OrderKind, *, reverse: bool = False, fir
         for earlier, later in pairwise(first):
             ranked[later] = [earlier, *leaders[later]]
     if by == "stable":
-        return _post_order(ranked, everything)
+        return post_order(ranked, everything)
     if by == "rdfs":
-        sinks = [node for node, followers in enumerate(_followers(leaders)) if not followers]
-        return _post_order(ranked, [*sinks, *everything])
+        sinks = [node for node, followers in enumerate(successors_of(leaders)) if not followers]
+        return post_order(ranked, [*sinks, *everything])
     order = _ready_first(ranked, first, depth_first=by == "dfs", reverse=reverse)
-    return order if len(order) == len(leaders) else _post_order(ranked, everything)  # which finds the cycle
+    return order if len(order) == len(leaders) else post_order(ranked, everything)  # which finds the cycle
+
+
+def post_order(edges: Adjacency, starts: Iterable[int], *, allow_cycles: bool = False) -> list[int]:
+    """Returns the nodes that `starts` reach, in the order in which a depth-first search finishes them.
+
+    If `edges` holds predecessors, the result is a topological order. A cycle raises `CycleError`, unless it is allowed.
+    """
+    states, finished = [_UNSEEN] * len(edges), []
+    for start in starts:
+        if states[start] != _UNSEEN:
+            continue
+        states[start], path = _ON_PATH, [(start, iter(edges[start]))]
+        while path:
+            for neighbour in path[-1][1]:
+                state = states[neighbour]
+                if state == _UNSEEN:
+                    states[neighbour] = _ON_PATH
+                    path.append((neighbour, iter(edges[neighbour])))
+                    break
+                if state == _ON_PATH and not allow_cycles:
+                    nodes = [node for node, _ in path]
+                    raise CycleError(nodes[nodes.index(neighbour) :][::-1])
+            else:
+                node = path.pop()[0]
+                states[node] = _FINISHED
+                finished.append(node)
+    return finished
 
 
 def input_order_error(names: Sequence[str]) -> InvalidSpecError:
@@ -48,16 +76,8 @@ def leading_nodes(inputs: dict[str, list[int]], names: Sequence[str]) -> list[in
     return list(dict.fromkeys(node for name in names for node in inputs[name]))
 
 
-def _followers(leaders: Adjacency) -> list[list[int]]:
-    followers: list[list[int]] = [[] for _ in leaders]
-    for node, needed in enumerate(leaders):
-        for leader in needed:
-            followers[leader].append(node)
-    return followers
-
-
 def _ready_first(leaders: Adjacency, first: Sequence[int], *, depth_first: bool, reverse: bool) -> list[int]:
-    followers, waiting = _followers(leaders), [len(needed) for needed in leaders]
+    followers, waiting = successors_of(leaders), [len(needed) for needed in leaders]
     ready = deque(node for node in dict.fromkeys([*first, *range(len(leaders))]) if not waiting[node])
     order = []
     while ready:
@@ -72,23 +92,3 @@ def _ready_first(leaders: Adjacency, first: Sequence[int], *, depth_first: bool,
         else:
             ready.extend(freed)
     return order
-
-
-def _post_order(leaders: Adjacency, starts: Sequence[int]) -> list[int]:
-    done: dict[int, None] = {}
-    for start in starts:
-        if start in done:
-            continue
-        path, pending, on_path = [start], [iter(leaders[start])], {start}
-        while path:
-            leader = next((leader for leader in pending[-1] if leader not in done), None)
-            if leader is None:
-                pending.pop()
-                done[path.pop()] = None
-            elif leader in on_path:
-                raise CycleError(path[path.index(leader) :][::-1])
-            else:
-                path.append(leader)
-                pending.append(iter(leaders[leader]))
-                on_path.add(leader)
-    return list(done)

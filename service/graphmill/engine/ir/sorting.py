@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from graphmill.engine.dag.orders import CycleError, OrderKind, input_order_error, leading_nodes, topological
+from graphmill.engine.dag.orders import CycleError, OrderKind, input_order_error, leading_nodes, post_order, topological
 from graphmill.engine.errors import InvalidGraphError
 from graphmill.engine.ir.graph import Graph
 from graphmill.engine.ir.node import Node
@@ -12,27 +12,54 @@ _SHOWN_OF_A_CYCLE = 20
 
 
 def stable(graph: Graph) -> list[Node]:
-    """The stored order if it can run. Otherwise each late node moves up to just before the first that needs it."""
-    done: dict[Node, None] = {}
-    for start in graph.nodes:
-        if start in done:
-            continue
-        waiting = [node for node in start.predecessors() if node not in done]
-        if not waiting:
-            done[start] = None
-            continue
-        path = {start: iter(waiting)}
-        while path:
-            node, predecessors = next(reversed(path.items()))
-            predecessor = next((predecessor for predecessor in predecessors if predecessor not in done), None)
-            if predecessor is None:
-                done[path.popitem()[0]] = None
-            elif predecessor in path:
-                trail = list(path)
-                raise cycle_error([node, *reversed(trail[trail.index(predecessor) : -1])])
-            else:
-                path[predecessor] = iter(predecessor.predecessors())
-    return list(done)
+    """Returns the nodes in a topological order that stays close to the stored one.
+
+    A node that is stored too late moves to just before the first node that needs it. A cycle raises an error.
+    """
+    nodes = graph.nodes
+    count = _count_in_order(graph, nodes)
+    if count == len(nodes):
+        return nodes
+    rest = nodes[count:]
+    number = {node: index for index, node in enumerate(rest)}
+    predecessors = [[number[other] for other in node.predecessors() if other in number] for node in rest]
+    try:
+        return nodes[:count] + [rest[index] for index in post_order(predecessors, range(len(rest)))]
+    except CycleError as cycle:
+        raise cycle_error([rest[index] for index in cycle.nodes]) from None
+
+
+def _count_in_order(graph: Graph, nodes: list[Node]) -> int:
+    """Returns how many nodes at the start of the list come after all their predecessors.
+
+    The optimizer calls this very often, so it reads a plain node's inputs without building a list of predecessors.
+    """
+    seen: set[Node] = set()
+    for node in nodes:
+        if node.subgraphs or node.control_predecessors:
+            if not seen.issuperset(node.predecessors()):
+                return len(seen)
+        else:
+            for value in node.inputs:
+                producer = value.producer
+                if producer is not None and producer not in seen and producer.graph is graph:
+                    return len(seen)
+        seen.add(node)
+    return len(seen)
+
+
+def sort_graphs(root: Graph) -> None:
+    """Store every graph's nodes in a runnable order."""
+    for graph in root.graphs():
+        graph.reorder(stable(graph))
+
+
+def cycle_error(cycle: list[Node]) -> InvalidGraphError:
+    """`cycle` lists nodes that each feed the next, and the last feeds the first."""
+    names = [repr(node.name) for node in cycle[:_SHOWN_OF_A_CYCLE]]
+    if len(cycle) > _SHOWN_OF_A_CYCLE:
+        names.append(f"({len(cycle) - _SHOWN_OF_A_CYCLE} more)")
+    return InvalidGraphError(f"the graph has a cycle: {' -> '.join([*names, names[0]])}")
 
 
 def ordered(graph: Graph, by: OrderKind, *, reverse: bool = False, inputs: Sequence[str] = ()) -> list[Node]:
@@ -59,17 +86,3 @@ def input_nodes(graph: Graph) -> dict[str, list[Node]]:
                 if value.home is graph and value.name in found:
                     found[value.name].append(node)
     return found
-
-
-def sort_graphs(root: Graph) -> None:
-    """Store every graph's nodes in a runnable order."""
-    for graph in root.graphs():
-        graph.reorder(stable(graph))
-
-
-def cycle_error(cycle: list[Node]) -> InvalidGraphError:
-    """`cycle` lists nodes that each feed the next, and the last feeds the first."""
-    names = [repr(node.name) for node in cycle[:_SHOWN_OF_A_CYCLE]]
-    if len(cycle) > _SHOWN_OF_A_CYCLE:
-        names.append(f"({len(cycle) - _SHOWN_OF_A_CYCLE} more)")
-    return InvalidGraphError(f"the graph has a cycle: {' -> '.join([*names, names[0]])}")

@@ -7,7 +7,7 @@ from graphmill.engine.ir import Graph, Model, Value
 from graphmill.engine.ops.effects import is_task
 from graphmill.engine.plan.memory.planner import MemoryPlan
 from graphmill.engine.plan.streams.planner import GraphPlan, StreamPlan
-from graphmill.engine.plan.streams.problem import critical_path
+from graphmill.engine.plan.streams.schedule import critical_path
 from graphmill.engine.plan.tasks import tensor_name
 from graphmill.engine.report.schedule import (
     Assignment,

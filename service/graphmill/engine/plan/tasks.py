@@ -1,9 +1,9 @@
 """A graph's tasks, frozen into integers for the planners."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
 
+from graphmill.engine.dag.frozen import Dag, DagTensor, TensorKind
 from graphmill.engine.errors import InvalidGraphError, LimitExceededError
 from graphmill.engine.ir import Graph, Node, TensorType, Value
 from graphmill.engine.ir.sorting import stable
@@ -11,48 +11,6 @@ from graphmill.engine.ops.effects import is_task
 
 MAX_INHERITED_EDGES = 5_000_000
 """A taskless node orders each task before it ahead of each task after it, so these edges can be quadratic."""
-
-Edges = tuple[tuple[int, ...], ...]
-TensorKind = Literal["computed", "input", "constant", "variable"]
-
-
-class DagTensor(NamedTuple):
-    """A value that the graph defines, or captures from outside. Captured ones count as inputs."""
-
-    name: str
-    kind: TensorKind
-    bytes: int | None
-    producer: int | None
-    """The task that computes it."""
-    readers: tuple[int, ...]
-    """Tasks that read it, themselves or in their subgraphs, in rising order."""
-    is_output: bool
-    """Whether it must outlive the graph, as must what a node reads that launches no task."""
-
-
-@dataclass(frozen=True, slots=True)
-class Dag:
-    """Tasks are numbered in a runnable order, so every edge goes from a lower number to a higher one."""
-
-    names: tuple[str, ...]
-    predecessors: Edges
-    """By data, capture or control edge, directly or through taskless nodes, in rising order."""
-    successors: Edges
-    tensors: tuple[DagTensor, ...] = ()
-
-    def __len__(self) -> int:
-        return len(self.names)
-
-    @staticmethod
-    def of(
-        predecessors: Sequence[Iterable[int]], names: Sequence[str] = (), tensors: Sequence[DagTensor] = ()
-    ) -> "Dag":
-        leaders = tuple(tuple(sorted(set(tasks))) for tasks in predecessors)
-        followers: list[list[int]] = [[] for _ in leaders]
-        for task, tasks in enumerate(leaders):
-            for leader in tasks:
-                followers[leader].append(task)
-        return Dag(tuple(names or map(str, range(len(leaders)))), leaders, tuple(map(tuple, followers)), tuple(tensors))
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,7 +10,7 @@ from graphmill.engine.plan.memory import arena
 from graphmill.engine.plan.memory.arena import Block, plan_arena
 from graphmill.engine.plan.memory.low_peak_order import low_peak_order, peak_bytes
 from graphmill.engine.plan.streams import precedence
-from graphmill.engine.plan.streams.precedence import Precedence
+from graphmill.engine.plan.streams.happens_before import Precedence
 from graphmill.engine.plan.tasks import freeze
 from graphmill.engine.shapes.planning import planning_types
 from tests.support.planning import buffers_of, overlap, plan, random_nodes, task, unsafe_pairs

@@ -6,12 +6,12 @@ from random import Random
 
 import pytest
 
+from graphmill.engine.dag.frozen import Dag
 from graphmill.engine.plan.partition import balancing, bounds
 from graphmill.engine.plan.partition.balancing import Pipeline, balance
 from graphmill.engine.plan.partition.clustering import fewest_clusters, without_islands
 from graphmill.engine.plan.partition.problem import Labels, Problem, contract, grouped
 from graphmill.engine.plan.partition.refining import refine
-from graphmill.engine.plan.tasks import Dag
 
 
 def problem_of(predecessors, sizes=None, weights=None, weight_bytes=(), apart=None):

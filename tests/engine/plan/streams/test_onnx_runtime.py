@@ -7,8 +7,8 @@ import pytest
 
 import graphmill
 from graphmill.engine.errors import InvalidSpecError
-from graphmill.engine.plan.streams.runtime_trial import stream_options
 from graphmill.engine.runtime.sessions import open_session, session_options
+from graphmill.engine.runtime.stream_trial import stream_options
 from tests.support.partitions import engines
 from tests.support.planning import streams_of
 from tests.support.rewriting import parse

@@ -5,11 +5,11 @@ from statistics import mean
 import pytest
 
 from graphmill.engine.dag import reduction
+from graphmill.engine.dag.frozen import Dag
 from graphmill.engine.plan.streams import events
 from graphmill.engine.plan.streams.events import needed_events
-from graphmill.engine.plan.streams.problem import critical_path, lower_bound, simulate
+from graphmill.engine.plan.streams.schedule import critical_path, lower_bound, simulate
 from graphmill.engine.plan.streams.strategies import Pools, plan_schedule, problem_of
-from graphmill.engine.plan.tasks import Dag
 from graphmill.engine.spec.schedule import StreamsSpec
 from tests.support.planning import closure
 from tests.support.task_graphs import SHAPES, list_makespan, optimal_makespan, random_costs, random_dag

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 
+from graphmill.engine.plan.memory.best_fit import sweep
 from graphmill.engine.plan.memory.lowest_first import heaviest_clique, pack
-from graphmill.engine.plan.memory.sweep import sweep
-from graphmill.engine.plan.streams.precedence import Precedence, Uses
+from graphmill.engine.plan.streams.happens_before import Precedence, Uses
 
 _MAX_SEARCHED_BLOCKS = 8192
 _MAX_SEARCHED_BYTES = 2**46

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from graphmill.engine.ir import Value
 from graphmill.engine.ops import stateful as ops
-from graphmill.engine.plan.streams.precedence import Uses
+from graphmill.engine.plan.streams.happens_before import Uses
 from graphmill.engine.plan.tasks import FrozenGraph
 
 

@@ -1,10 +1,11 @@
 """An order with a low peak of live bytes: the best of a few quick orders, then a beam search for a better one."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from heapq import heapify, heappop, heappush, nsmallest
 from typing import NamedTuple
 
-from graphmill.engine.plan.tasks import Dag
+from graphmill.engine.dag.frozen import Dag
+from graphmill.engine.dag.orders import post_order
 
 _STEPS = 150_000
 _MAX_SEARCHED_TASKS = 10_000
@@ -66,16 +67,8 @@ def _on_demand(dag: Dag, sizes: _Sizes) -> list[int]:
             need[task] = max(need[task], held + need[predecessor])
             held += sizes.kept[predecessor]
         need[task] = max(need[task], held + sizes.written[task])
-    done: dict[int, None] = {}
     sinks = [task for task, successors in enumerate(dag.successors) if not successors]
-    path: list[tuple[int, Iterator[int]]] = [(-1, iter(sorted(sinks, key=lambda task: sizes.kept[task] - need[task])))]
-    while path:
-        predecessor = next((predecessor for predecessor in path[-1][1] if predecessor not in done), -1)
-        if predecessor < 0:
-            done[path.pop()[0]] = None
-        else:
-            path.append((predecessor, iter(operands[predecessor])))
-    return list(done)[:-1]
+    return post_order(operands, sorted(sinks, key=lambda task: sizes.kept[task] - need[task]))
 
 
 def _greedy(dag: Dag, sizes: _Sizes) -> list[int]:

@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from graphmill.engine.cost.durations import runs_one_body
+from graphmill.engine.cost.pricing import runs_one_body
 from graphmill.engine.ir import Graph, Model, TensorType, Value
 from graphmill.engine.ops.aliases import variable_homes
 from graphmill.engine.plan.memory.arena import Block, plan_arena
 from graphmill.engine.plan.memory.lifetimes import Lifetimes
+from graphmill.engine.plan.streams.happens_before import Precedence, Uses
 from graphmill.engine.plan.streams.planner import StreamPlan
-from graphmill.engine.plan.streams.precedence import Precedence, Uses
 from graphmill.engine.plan.tasks import FrozenGraph, freeze
 
 Types = Mapping[Value, TensorType]
@@ -52,8 +52,7 @@ class _GraphPlanner:
             self._precedence = Precedence([0] * len(frozen.dag))
         else:
             part = streams.graphs[graph]
-            for step, task in enumerate(part.schedule.order):
-                self._steps[task] = step
+            self._steps = part.schedule.steps()
             events = [(self._steps[recorded], self._steps[waiter]) for recorded, waiter in part.events]
             self._precedence = Precedence([part.schedule.streams[task] for task in part.schedule.order], events)
         self._lifetimes = Lifetimes(frozen, self._steps, self._precedence.streams)

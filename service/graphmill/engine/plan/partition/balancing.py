@@ -11,8 +11,9 @@ from random import Random
 
 import numpy as np
 
+from graphmill.engine.dag.orders import post_order
 from graphmill.engine.ir import Array
-from graphmill.engine.plan.partition.problem import Problem, post_order
+from graphmill.engine.plan.partition.problem import Problem
 
 EXACT_UNITS = 4096
 """A longer order can be cut only at `_COARSE_BLOCKS` places, where few bytes are live."""

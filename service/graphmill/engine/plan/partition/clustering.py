@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from graphmill.engine.plan.partition import bounds
+from graphmill.engine.plan.partition.beam_search import Search
+from graphmill.engine.plan.partition.greedy import take_turns
 from graphmill.engine.plan.partition.problem import Labels, Problem, grouped
-from graphmill.engine.plan.partition.search import Search
-from graphmill.engine.plan.partition.turns import take_turns
 
 SEARCH_STEPS = 500_000
 _ROUNDS_OF_HANDING_BACK = 8

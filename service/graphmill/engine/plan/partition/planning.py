@@ -8,11 +8,11 @@ from graphmill.engine.ir import Model, Node
 from graphmill.engine.plan.partition import bounds
 from graphmill.engine.plan.partition.boundaries import Types
 from graphmill.engine.plan.partition.clustering import Clustering, without_islands
+from graphmill.engine.plan.partition.greedy import take_turns
 from graphmill.engine.plan.partition.labelling import Kind, Labeller
-from graphmill.engine.plan.partition.pipelining import assign_stages
+from graphmill.engine.plan.partition.pipeline_stages import assign_stages
 from graphmill.engine.plan.partition.problem import Labels, Problem, renumbered
 from graphmill.engine.plan.partition.refining import refine
-from graphmill.engine.plan.partition.turns import take_turns
 from graphmill.engine.plan.partition.units import Units
 from graphmill.engine.spec.partition import PartitionSpec
 

@@ -4,7 +4,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from graphmill.engine.plan.tasks import Dag, Edges
+from graphmill.engine.dag.frozen import Dag, Edges
+from graphmill.engine.dag.orders import post_order
 
 Flow = tuple[int, tuple[int, ...]]
 """A computed tensor's bytes, and its producer followed by its readers."""
@@ -95,7 +96,7 @@ def _strong_components(problem: Problem, bonds: Iterable[tuple[int, int]]) -> li
         forward[then].append(first)
         backward[first].append(then)
     component, count = [-1] * len(problem), 0
-    for start in reversed(post_order(forward, reversed(range(len(problem))))):
+    for start in reversed(post_order(forward, reversed(range(len(problem))), allow_cycles=True)):
         if component[start] < 0:
             component[start], pending = count, [start]
             while pending:
@@ -105,21 +106,3 @@ def _strong_components(problem: Problem, bonds: Iterable[tuple[int, int]]) -> li
                         pending.append(unit)
             count += 1
     return component
-
-
-def post_order(edges: Sequence[Sequence[int]], starts: Iterable[int]) -> list[int]:
-    """Units as a depth-first search finishes them."""
-    seen, finished = [False] * len(edges), []
-    for start in starts:
-        if seen[start]:
-            continue
-        seen[start], path = True, [(start, iter(edges[start]))]
-        while path:
-            for unit in path[-1][1]:
-                if not seen[unit]:
-                    seen[unit] = True
-                    path.append((unit, iter(edges[unit])))
-                    break
-            else:
-                finished.append(path.pop()[0])
-    return finished

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from operator import itemgetter
 
 from graphmill.engine.plan.partition.bounds import tails
+from graphmill.engine.plan.partition.greedy import take_turns
 from graphmill.engine.plan.partition.problem import Labels, Problem, grouped, renumbered
-from graphmill.engine.plan.partition.turns import take_turns
 
 REFINE_STEPS = 200_000
 _DRAGGED_AT_MOST = 400

@@ -6,19 +6,16 @@ matching. So a maximum matching leaves the fewest waits.
 
 from collections.abc import Sequence
 
+from graphmill.engine.dag.frozen import Dag, Edges, successors_of
 from graphmill.engine.dag.matching import FREE, maximum_matching
 from graphmill.engine.dag.reduction import transitive_reduction
-from graphmill.engine.plan.streams.problem import Schedule, remaining_times
-from graphmill.engine.plan.tasks import Dag, Edges
+from graphmill.engine.plan.streams.schedule import Schedule, remaining_times
 
 
 def concurrent_schedule(dag: Dag, costs: Sequence[float], groups: Sequence[int], bound: Sequence[bool]) -> Schedule:
     """Only tasks of one group share a stream. A `bound` group has just one, which its tasks take in their order."""
     predecessors = transitive_reduction(_with_bound_orders(dag, groups, bound))
-    successors: list[list[int]] = [[] for _ in predecessors]
-    for task, tasks in enumerate(predecessors):
-        for predecessor in tasks:
-            successors[predecessor].append(task)
+    successors = successors_of(predecessors)
     remaining = remaining_times(dag.successors, costs)
     options = [
         sorted((other for other in others if groups[other] == groups[task]), key=lambda other: -remaining[other])

@@ -1,18 +1,15 @@
 """The waits that a schedule needs: dependencies between streams that nothing else implies."""
 
+from graphmill.engine.dag.frozen import Dag
 from graphmill.engine.dag.reduction import transitive_reduction
-from graphmill.engine.plan.streams.problem import Schedule
-from graphmill.engine.plan.tasks import Dag
+from graphmill.engine.plan.streams.schedule import Schedule
 
 _WIDEST_CLOCK = 64
 
 
 def needed_events(dag: Dag, schedule: Schedule) -> list[tuple[int, int]]:
     """Pairs of the task to record after and the task that waits, in launch order."""
-    order = schedule.order
-    steps = [0] * len(dag)
-    for step, task in enumerate(order):
-        steps[task] = step
+    order, steps = schedule.order, schedule.steps()
     streams = [schedule.streams[task] for task in order]
     predecessors = [sorted(steps[predecessor] for predecessor in dag.predecessors[task]) for task in order]
     find = _by_clocks if max(streams, default=0) < _WIDEST_CLOCK else _by_reduction

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from math import inf
 
-from graphmill.engine.plan.streams.problem import Problem
+from graphmill.engine.plan.streams.schedule import Problem
 
 _GAPS_TRIED = 16
 _STREAMS_TRIED = 16

@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
-from graphmill.engine.cost.durations import Costs, time_in_bodies
+from graphmill.engine.cost.pricing import Costs, time_in_bodies
 from graphmill.engine.ir import Graph, Model, Node
 from graphmill.engine.ops.effects import is_task
 from graphmill.engine.plan.streams.events import needed_events
-from graphmill.engine.plan.streams.problem import Schedule, Timing, lower_bound, simulate
-from graphmill.engine.plan.streams.search import passes_for
+from graphmill.engine.plan.streams.forward_backward import passes_for
+from graphmill.engine.plan.streams.schedule import Schedule, Timing, lower_bound, simulate
 from graphmill.engine.plan.streams.strategies import Pools, plan_schedule, problem_of
 from graphmill.engine.plan.streams.stream_table import Group, Loan, StreamTable
 from graphmill.engine.plan.tasks import FrozenGraph, freeze

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate
 
+from graphmill.engine.dag.frozen import Dag
 from graphmill.engine.plan.streams.concurrency import concurrent_schedule
-from graphmill.engine.plan.streams.problem import Problem, Schedule, critical_path, is_shorter, simulate
-from graphmill.engine.plan.streams.search import shortest_schedule
-from graphmill.engine.plan.tasks import Dag
+from graphmill.engine.plan.streams.forward_backward import shortest_schedule
+from graphmill.engine.plan.streams.schedule import Problem, Schedule, critical_path, is_shorter, simulate
 from graphmill.engine.spec.schedule import StreamsSpec
 
 

@@ -1,9 +1,9 @@
 """Checks a stream plan against the graph, from the report's rows alone."""
 
 from collections.abc import Mapping
+from graphlib import TopologicalSorter
 
 from graphmill.engine.ir import Graph, Model, Node
-from graphmill.engine.ir.sorting import stable
 from graphmill.engine.report.schedule import StreamsReport
 from graphmill.engine.verify.plans.replay import PlanFault, Replay, replays
 
@@ -28,16 +28,20 @@ def check_stream_plan(model: Model, plan: StreamsReport, engines: Mapping[Node, 
 
 
 def check_dependencies(graph: Graph, replay: Replay) -> None:
+    """Raises unless the plan makes each task wait for its predecessors, including those behind taskless nodes."""
+    taskless = {node: node.predecessors() for node in graph.nodes if node not in replay.steps}
     passed_on: dict[Node, set[int]] = {}
-    demands = []
-    for node in stable(graph):
+
+    def steps_before(node: Node) -> set[int]:
         needed: set[int] = set()
         for predecessor in node.predecessors():
-            needed.update(passed_on[predecessor] if predecessor in passed_on else (replay.steps[predecessor],))
-        if node in replay.steps:
-            demands.append((tuple(needed), replay.steps[node]))
-        else:
-            passed_on[node] = needed
+            needed.update(passed_on[predecessor] if predecessor in taskless else (replay.steps[predecessor],))
+        return needed
+
+    for node in TopologicalSorter(taskless).static_order():
+        if node in taskless:
+            passed_on[node] = steps_before(node)
+    demands = [(tuple(steps_before(node)), replay.steps[node]) for node in graph.nodes if node not in taskless]
     if (unmet := replay.first_unmet(demands)) is not None:
         successor, predecessor = replay.nodes[demands[unmet[0]][1]], replay.nodes[unmet[1]]
         raise PlanFault(

@@ -9,7 +9,7 @@ from operator import attrgetter
 from random import Random
 
 from graphmill.engine.plan.streams.list_scheduling import Draft, Preference, list_schedule
-from graphmill.engine.plan.streams.problem import Problem, Schedule, is_shorter, lower_bound, remaining_times
+from graphmill.engine.plan.streams.schedule import Problem, Schedule, is_shorter, lower_bound, remaining_times
 
 _STEPS = 250_000
 _MAX_PASSES = 200

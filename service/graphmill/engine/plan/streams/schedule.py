@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from math import fsum
 
-from graphmill.engine.plan.tasks import Dag, Edges
+from graphmill.engine.dag.frozen import Dag, Edges
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,6 +26,13 @@ class Schedule:
     """The stream of each task."""
     order: Sequence[int]
     """A runnable order of all tasks, which each stream follows."""
+
+    def steps(self) -> list[int]:
+        """Returns the step of each task, which is its position in `order`."""
+        steps = [0] * len(self.order)
+        for step, task in enumerate(self.order):
+            steps[task] = step
+        return steps
 
 
 @dataclass(frozen=True, slots=True)

@@ -26,7 +26,7 @@ _NUMBERS = {
     point: re.compile(_NUMBER.format(point=point, group=group) + r"(?:[eE][-+]?\d{1,2})?", re.ASCII)
     for point, group in (".,", ",.")
 }
-_KERNEL = "_kernel_time"
+KERNEL_SUFFIX = "_kernel_time"
 
 
 class _Header(NamedTuple):
@@ -56,7 +56,7 @@ def read_profile(path: Path) -> dict[str, float]:
         repeats.setdefault(name, []).append(micros)
     if not repeats:
         raise InvalidProfileError(
-            f"the profile has no durations: no row with a number, or no event ending in {_KERNEL}"
+            f"the profile has no durations: no row with a number, or no event ending in {KERNEL_SUFFIX}"
         )
     return {name: median(durations) for name, durations in repeats.items()}
 
@@ -68,11 +68,11 @@ def _trace_durations(text: str) -> Iterator[tuple[str, float]]:
         raise InvalidProfileError(f"the profile is not valid JSON, or is cut short: {error}") from None
     events = document.get("traceEvents") if isinstance(document, dict) else document
     for event in events if isinstance(events, list) else ():
-        if isinstance(event, dict) and isinstance(name := event.get("name"), str) and name.endswith(_KERNEL):
+        if isinstance(event, dict) and isinstance(name := event.get("name"), str) and name.endswith(KERNEL_SUFFIX):
             micros = event.get("dur")
             if isinstance(micros, bool) or not isinstance(micros, int | float) or not 0 <= micros < 1e100:
                 raise InvalidProfileError(f"profile event {name!r}: 'dur' is {micros!r:.60}, not a duration")
-            yield name.removesuffix(_KERNEL), float(micros)
+            yield name.removesuffix(KERNEL_SUFFIX), float(micros)
 
 
 def _table_durations(text: str) -> list[tuple[str, float]]:

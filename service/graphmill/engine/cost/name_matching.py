@@ -1,11 +1,17 @@
 """Finds the nodes that the names in a profile stand for."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import islice
 
-from graphmill.engine.ir import Node
+from graphmill.engine.errors import InvalidProfileError
+from graphmill.engine.formats import load_input
+from graphmill.engine.ir import ONNX, Model, Node
+from graphmill.engine.job import Job
+from graphmill.engine.ops.effects import is_task
 
 _JOINERS = ("", "_", "/", "+", ",", ";", "-", "|", " ", "__")
+_NAMES_SHOWN = 5
 
 
 @dataclass(frozen=True)
@@ -14,7 +20,34 @@ class Match:
     unused: list[str]
 
 
-def match_profile(durations: Mapping[str, float], nodes: Sequence[Node]) -> Match:
+def match_profile(job: Job, model: Model, durations: dict[str, float], tasks: list[Node]) -> Match:
+    match = _match_names(durations, tasks)
+    if match.unused and model.dialect == ONNX and (aliases := _runtime_names(load_input(job))):
+        # The names that we give to nameless nodes look like the runtime's, so one reading has to hold for all.
+        ours = set(aliases.values())
+        if sum(name in aliases for name in durations) > sum(name in ours for name in durations):
+            kept = (name for name in durations if name in aliases or name not in ours)
+            match = _match_names({aliases.get(name, name): durations[name] for name in kept}, tasks)
+    if not match.micros:
+        raise InvalidProfileError(
+            f"the profile matches no node: it names {_some(durations)}, "
+            f"while the result graph has {_some(node.name for node in tasks)}"
+        )
+    return match
+
+
+def _runtime_names(original: Model) -> dict[str, str]:
+    """ONNX Runtime calls a nameless node by its op and its place among the nodes that are not constants."""
+    tasks = filter(is_task, original.graph.nodes)
+    return {f"{node.op}_{place}": node.name for place, node in enumerate(tasks) if not node.source.name}
+
+
+def _some(names: Iterable[str]) -> str:
+    shown = [repr(name[:100]) for name in islice(names, _NAMES_SHOWN + 1)]
+    return ", ".join(shown[:_NAMES_SHOWN]) + (", ..." if len(shown) > _NAMES_SHOWN else "") or "no tasks"
+
+
+def _match_names(durations: Mapping[str, float], nodes: Sequence[Node]) -> Match:
     """By exact name, then whatever the letter case, then as a fused op, whose members share its time equally."""
     micros = {node: durations[node.name] for node in nodes if node.name in durations}
     known = {node.name for node in micros}

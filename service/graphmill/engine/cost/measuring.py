@@ -1,0 +1,39 @@
+"""What planning asks of ONNX Runtime: how long nodes take, and a stream file that it will load."""
+
+from graphmill.engine.cost.profile_reader import KERNEL_SUFFIX, read_profile
+from graphmill.engine.errors import InvalidSpecError
+from graphmill.engine.formats import load_input
+from graphmill.engine.ir import Model, Node
+from graphmill.engine.job import Job
+from graphmill.engine.runtime.inputs.cases import CaseFinder
+from graphmill.engine.runtime.inputs.feeds import feed_shapes
+from graphmill.engine.runtime.inputs.samples import read_samples
+from graphmill.engine.runtime.runner import RunError, Runner, Values
+from graphmill.engine.runtime.timing import profiled_runner, record_profile
+from graphmill.engine.shapes.planning import Sizes
+
+_RUNS = 6
+
+
+def measure(job: Job, model: Model, sizes: Sizes) -> tuple[dict[Node, float], dict[str, list[int]]]:
+    """Returns the median microseconds of each node on one CPU thread, and the input shapes that were used."""
+    try:
+        runner = profiled_runner(job.artifacts / "model.onnx", job.scratch)
+        feed = _choose_feed(job, model, runner, sizes)
+        profile = record_profile(runner, feed, _RUNS)
+    except RunError as error:
+        raise InvalidSpecError(f"streams.measure: ONNX Runtime cannot run the model: {error}") from None
+    durations = read_profile(profile) if KERNEL_SUFFIX.encode() in profile.read_bytes() else {}
+    timed = {node: durations[node.name] for node in model.graph.all_nodes() if node.name in durations}
+    return timed, feed_shapes(feed)
+
+
+def _choose_feed(job: Job, model: Model, runner: Runner, sizes: Sizes) -> Values:
+    """Returns the first uploaded sample if the spec gives no sizes, and otherwise generated inputs that run."""
+    finder = CaseFinder(model, runner, sizes, job.limits)
+    if job.files.samples is not None and not sizes:
+        dropped = {value.name for value in load_input(job).graph.inputs} - {value.name for value in model.graph.inputs}
+        finder.add_samples(read_samples(job.files.samples, model, job.limits, frozenset(dropped))[:1])
+    if not finder.cases and not finder.add_first():
+        raise RunError(finder.error)
+    return finder.cases[0].feed

@@ -1,0 +1,25 @@
+"""How long each task takes, from the best source that knows it."""
+
+from collections.abc import Mapping
+
+from graphmill.engine.cost.flops import node_flops
+from graphmill.engine.ir import Node, TensorType, Value
+from graphmill.engine.spec.schedule import DeviceSpec
+
+_TOUCH_NO_ELEMENTS = {"Flatten", "Identity", "Reshape", "Shape", "Size", "Squeeze", "Unsqueeze"}
+_READ_WHAT_THEY_WRITE = {"Gather", "GatherElements", "GatherND", "Slice"}
+
+
+def roofline(node: Node, types: Mapping[Value, TensorType], device: DeviceSpec) -> float:
+    """A launch, plus the slower of computing and moving. What has no known size counts as nothing."""
+    flops, moved = (min(count or 0, 10**100) for count in (node_flops(node, types), _bytes_moved(node, types)))
+    return device.launch_us + max(flops / device.flops, moved / device.bandwidth) * 1e6
+
+
+def _bytes_moved(node: Node, types: Mapping[Value, TensorType]) -> int:
+    if node.is_op(*_TOUCH_NO_ELEMENTS):
+        return 0
+    written = sum(types.get(value, value.type).nbytes or 0 for value in node.outputs)
+    if node.is_op(*_READ_WHAT_THEY_WRITE):
+        return 2 * written
+    return written + sum(types.get(value, value.type).nbytes or 0 for value in dict.fromkeys(node.inputs))

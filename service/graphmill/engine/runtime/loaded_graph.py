@@ -1,0 +1,58 @@
+"""What planning asks of ONNX Runtime: how long nodes take, and a stream file that it will load."""
+
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+
+import onnx
+
+from graphmill.engine.ir import Model, Node, TensorType, Value
+from graphmill.engine.runtime.runner import RunError, Runner
+from graphmill.engine.runtime.sessions import session_options
+
+_WIDENED_DTYPES = ("float16", "bfloat16")
+
+
+def may_be_replaced(node: Node, model: Model, types: Mapping[Value, TensorType]) -> bool:
+    """The runtime inlines functions and the ops that it has no kernel for, and puts casts around narrow floats."""
+    dtypes = [types[value].dtype for value in (*node.inputs, *node.outputs) if value in types]
+    if model.function_of(node) is not None or any(dtype in _WIDENED_DTYPES for dtype in dtypes):
+        return True
+    return not _has_kernel(node.domain, node.op, model.opsets.get(node.domain, 0), dtypes[0] if dtypes else None)
+
+
+@cache
+def _has_kernel(domain: str, op: str, opset: int, dtype: str | None) -> bool:
+    """Taken to be so for an op with no function body, since nothing could stand in for it."""
+    if not onnx.defs.has(op, opset, domain):
+        return True
+    schema = onnx.defs.get_schema(op, opset, domain)
+    if not (schema.has_function or schema.has_context_dependent_function):  # type: ignore[attr-defined]
+        return True
+    tensor = f"tensor({ {'float32': 'float', 'float64': 'double'}.get(dtype or '', dtype) })"
+    return any(first <= opset <= last and tensor in types for first, last, types in _kernels().get((domain, op), ()))
+
+
+@cache
+def _kernels() -> dict[tuple[str, str], list[tuple[int, int, set[str]]]]:
+    from onnxruntime.capi._pybind_state import get_all_opkernel_def
+
+    kernels: dict[tuple[str, str], list[tuple[int, int, set[str]]]] = {}
+    for kernel in get_all_opkernel_def():
+        if kernel.provider == "CPUExecutionProvider":
+            types = {name for names in kernel.type_constraints.values() for name in names}
+            first, last = kernel.version_range
+            kernels.setdefault((kernel.domain, kernel.op_name), []).append((first, last, types))
+    return kernels
+
+
+def loaded_nodes(model: Path, scratch: Path) -> list[onnx.NodeProto]:
+    """The graph as the runtime would run it. Empty if it cannot load the model at all."""
+    options, path = session_options(threads=1), scratch / "as_run.onnx"
+    options.optimized_model_filepath = str(path)
+    options.add_session_config_entry("session.optimized_model_external_initializers_file_name", "as_run.data")
+    try:
+        Runner(model, options=options)
+    except RunError:
+        return []
+    return list(onnx.load(path, load_external_data=False).graph.node)
