@@ -1,4 +1,4 @@
-"""What planning asks of ONNX Runtime: how long nodes take, and a stream file that it will load."""
+"""Measures the costs of a model's nodes by running it in ONNX Runtime."""
 
 from graphmill.engine.cost.profile_reader import KERNEL_SUFFIX, read_profile
 from graphmill.engine.errors import InvalidSpecError

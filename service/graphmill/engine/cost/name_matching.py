@@ -1,4 +1,4 @@
-"""Finds the nodes that the names in a profile stand for."""
+"""Finds the nodes that the names in a profile refer to."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -15,40 +15,46 @@ _NAMES_SHOWN = 5
 
 
 @dataclass(frozen=True)
-class Match:
+class MatchedDurations:
+    """The microseconds of each node that a profile names, and the profile's names that match no node."""
+
     micros: dict[Node, float]
     unused: list[str]
 
 
-def match_profile(job: Job, model: Model, durations: dict[str, float], tasks: list[Node]) -> Match:
+def match_profile(job: Job, model: Model, durations: dict[str, float], tasks: list[Node]) -> MatchedDurations:
+    """Returns the durations of the tasks that a profile names. Raises if it names none of them."""
     match = _match_names(durations, tasks)
     if match.unused and model.dialect == ONNX and (aliases := _runtime_names(load_input(job))):
-        # The names that we give to nameless nodes look like the runtime's, so one reading has to hold for all.
-        ours = set(aliases.values())
-        if sum(name in aliases for name in durations) > sum(name in ours for name in durations):
-            kept = (name for name in durations if name in aliases or name not in ours)
+        # Our names for nameless nodes look like the runtime's, so the whole profile is read with one naming scheme.
+        generated = set(aliases.values())
+        if sum(name in aliases for name in durations) > sum(name in generated for name in durations):
+            kept = (name for name in durations if name in aliases or name not in generated)
             match = _match_names({aliases.get(name, name): durations[name] for name in kept}, tasks)
     if not match.micros:
         raise InvalidProfileError(
-            f"the profile matches no node: it names {_some(durations)}, "
-            f"while the result graph has {_some(node.name for node in tasks)}"
+            f"the profile matches no node: it names {_first_names(durations)}, "
+            f"while the result graph has {_first_names(node.name for node in tasks)}"
         )
     return match
 
 
 def _runtime_names(original: Model) -> dict[str, str]:
-    """ONNX Runtime calls a nameless node by its op and its place among the nodes that are not constants."""
+    """Maps ONNX Runtime's name for each nameless node to the name that we gave it.
+
+    The runtime names such a node by its op and its position among the nodes that are not constants.
+    """
     tasks = filter(is_task, original.graph.nodes)
     return {f"{node.op}_{place}": node.name for place, node in enumerate(tasks) if not node.source.name}
 
 
-def _some(names: Iterable[str]) -> str:
+def _first_names(names: Iterable[str]) -> str:
     shown = [repr(name[:100]) for name in islice(names, _NAMES_SHOWN + 1)]
     return ", ".join(shown[:_NAMES_SHOWN]) + (", ..." if len(shown) > _NAMES_SHOWN else "") or "no tasks"
 
 
-def _match_names(durations: Mapping[str, float], nodes: Sequence[Node]) -> Match:
-    """By exact name, then whatever the letter case, then as a fused op, whose members share its time equally."""
+def _match_names(durations: Mapping[str, float], nodes: Sequence[Node]) -> MatchedDurations:
+    """Matches names exactly, then ignoring letter case, then as fused ops, whose members share the time equally."""
     micros = {node: durations[node.name] for node in nodes if node.name in durations}
     known = {node.name for node in micros}
     rest: dict[str, list[Node]] = {}
@@ -59,16 +65,19 @@ def _match_names(durations: Mapping[str, float], nodes: Sequence[Node]) -> Match
     unused = []
     others = [name for name in durations if name not in known]
     for name in sorted(others, key=lambda name: name.casefold() not in rest):
-        members = _members(name.casefold(), rest, lengths)
+        members = _fused_members(name.casefold(), rest, lengths)
         for member in members:
             micros.update(dict.fromkeys(rest.pop(member), durations[name] / len(members)))
         if not members:
             unused.append(name)
-    return Match(micros, unused)
+    return MatchedDurations(micros, unused)
 
 
-def _members(fused: str, nodes: Mapping[str, list[Node]], lengths: list[int]) -> list[str]:
-    """Distinct names that join to give all of `fused`, preferring long ones. Names that differ only in case are out."""
+def _fused_members(fused: str, nodes: Mapping[str, list[Node]], lengths: list[int]) -> list[str]:
+    """Returns the distinct node names that together make up `fused`, preferring long names.
+
+    The result is empty if there are none, or if one of them could mean several nodes whose names differ only in case.
+    """
     reached: dict[int, tuple[int, str]] = {}
     pending = [0]
     while pending and len(fused) not in reached:

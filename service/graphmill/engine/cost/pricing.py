@@ -1,4 +1,4 @@
-"""How long each task takes, from the best source that knows it."""
+"""Gives each task its cost, from the first source that has one: a profile, a mark, a measurement or an estimate."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -23,15 +23,17 @@ _RUN_ONE_BODY = {"If", "StatelessIf", "Case", "StatelessCase"}
 
 @dataclass
 class Costs:
-    """For every task of a model, subgraphs included."""
+    """The cost of every task of a model, including the tasks in subgraphs."""
 
     micros: dict[Node, float] = field(default_factory=dict)
     sources: dict[Node, str] = field(default_factory=dict)
-    """`profile`, `cost_us`, `measured` or `roofline`."""
+    """Where each cost came from: `profile`, `cost_us`, `measured` or `roofline`."""
 
 
 @dataclass(frozen=True)
 class Prices:
+    """The costs of a job's tasks, with the report that says where they came from."""
+
     costs: Costs
     report: CostReport
 
@@ -43,6 +45,7 @@ def price(
     device: DeviceSpec | None = None,
     measured: Mapping[Node, float] | None = None,
 ) -> Prices:
+    """Returns the costs of the model's tasks, using the job's profile if it has one."""
     tasks = list(filter(is_task, model.graph.all_nodes()))
     match = None if job.files.profile is None else match_profile(job, model, read_profile(job.files.profile), tasks)
     costs = node_costs(model, types, device, match.micros if match else None, measured)
@@ -66,7 +69,10 @@ def node_costs(
     profiled: Mapping[Node, float] | None = None,
     measured: Mapping[Node, float] | None = None,
 ) -> Costs:
-    """An estimated node with subgraphs costs a launch and its bodies on one stream, with a loop run once."""
+    """Returns the cost of each task.
+
+    The estimate for a node with subgraphs is one launch plus its bodies on one stream. A loop counts as one iteration.
+    """
     costs, device, profiled, measured = Costs(), device or DeviceSpec(), profiled or {}, measured or {}
     for graph in reversed(list(model.graph.graphs())):
         for node in filter(is_task, graph.nodes):
@@ -87,9 +93,11 @@ def node_costs(
     return costs
 
 
-def runs_one_body(owner: Node) -> bool:
-    return owner.op in _RUN_ONE_BODY and (owner.domain == "" or owner.domain in ops.DIALECTS)
+def runs_one_body(node: Node) -> bool:
+    """Returns whether the node runs only one of its subgraphs, as an If does."""
+    return node.op in _RUN_ONE_BODY and (node.domain == "" or node.domain in ops.DIALECTS)
 
 
-def time_in_bodies(owner: Node, bodies: list[float]) -> float:
-    return max(bodies) if runs_one_body(owner) else fsum(bodies)
+def time_in_bodies(node: Node, bodies: list[float]) -> float:
+    """Returns the time that a node spends in its subgraphs, given the time of each."""
+    return max(bodies) if runs_one_body(node) else fsum(bodies)

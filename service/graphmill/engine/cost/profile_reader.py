@@ -44,13 +44,13 @@ class _Row(NamedTuple):
 
 
 def read_profile(path: Path) -> dict[str, float]:
-    """The median duration of each name, in microseconds."""
+    """Returns the median duration of each name in the profile, in microseconds."""
     try:
         text = path.read_text("utf-8-sig")
     except OSError as error:
         raise InvalidProfileError(f"cannot read {path.name}: {error.strerror}") from None
     except UnicodeDecodeError as error:
-        raise InvalidProfileError(f"the profile is not UTF-8 text (see byte {error.start}): save it as that") from None
+        raise InvalidProfileError(f"the profile is not UTF-8 text (see byte {error.start}): save it as UTF-8") from None
     repeats: dict[str, list[float]] = {}
     for name, micros in _trace_durations(text) if re.match(r'\s*(\[\s*[{\]]|\{\s*")', text) else _table_durations(text):
         repeats.setdefault(name, []).append(micros)
@@ -103,6 +103,7 @@ def _find_header(text: str) -> _Header:
 
 
 def _column_key(cell: str) -> str:
+    """Returns a column heading in lower case, without spaces and punctuation."""
     return re.sub(r"[\W_]", "", cell.casefold()).replace("\N{GREEK SMALL LETTER MU}", "u")
 
 
@@ -128,20 +129,23 @@ def _rows(text: str, header: _Header) -> Iterator[_Row]:
 
 
 def _decimal_mark(rows: list[_Row], header: _Header) -> str:
-    """The mark under which every duration reads as a number. `1,234` can be either, unless cells end in semicolons."""
-    misfits = {
+    """Returns the decimal mark with which every duration reads as a number.
+
+    `1,234` is ambiguous, and is refused unless semicolons separate the cells.
+    """
+    unreadable = {
         point: next((row for row in rows if not pattern.fullmatch(row.duration)), None)
         for point, pattern in _NUMBERS.items()
     }
-    if misfits["."] and misfits[","]:
-        row = max(misfits["."], misfits[","])
+    if unreadable["."] and unreadable[","]:
+        row = max(unreadable["."], unreadable[","])
         raise InvalidProfileError(f"profile line {row.line}: {row.duration[:60]!r} is not a duration like the others")
-    if misfits["."] or misfits[","]:
-        return "," if misfits["."] else "."
-    doubtful = next((row for row in rows if "," in row.duration), None)
-    if doubtful and header.delimiter != ";":
+    if unreadable["."] or unreadable[","]:
+        return "," if unreadable["."] else "."
+    ambiguous = next((row for row in rows if "," in row.duration), None)
+    if ambiguous and header.delimiter != ";":
         raise InvalidProfileError(
-            f"profile line {doubtful.line}: the comma in {doubtful.duration!r} may mark decimals or thousands; "
+            f"profile line {ambiguous.line}: the comma in {ambiguous.duration!r} may mark decimals or thousands; "
             "write durations with a decimal point and no grouping"
         )
-    return "," if doubtful else "."
+    return "," if ambiguous else "."

@@ -1,4 +1,4 @@
-"""How long each task takes, from the best source that knows it."""
+"""Estimates the time of a node from its FLOPs and the bytes that it moves."""
 
 from collections.abc import Mapping
 
@@ -11,7 +11,10 @@ _READ_WHAT_THEY_WRITE = {"Gather", "GatherElements", "GatherND", "Slice"}
 
 
 def roofline(node: Node, types: Mapping[Value, TensorType], device: DeviceSpec) -> float:
-    """A launch, plus the slower of computing and moving. What has no known size counts as nothing."""
+    """Returns the microseconds of a launch, plus those of computing or of moving data, whichever takes longer.
+
+    A tensor of unknown size counts as empty.
+    """
     flops, moved = (min(count or 0, 10**100) for count in (node_flops(node, types), _bytes_moved(node, types)))
     return device.launch_us + max(flops / device.flops, moved / device.bandwidth) * 1e6
 

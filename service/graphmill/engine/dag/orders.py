@@ -1,4 +1,4 @@
-"""Topological orders of numbered nodes, for the pipeline and for queries. Importing this loads no model library."""
+"""Topological and depth-first orders of numbered nodes."""
 
 from collections import deque
 from collections.abc import Iterable, Sequence
@@ -13,28 +13,33 @@ _UNSEEN, _ON_PATH, _FINISHED = range(3)
 
 
 class CycleError(Exception):
-    """`nodes` each feed the next, and the last feeds the first."""
+    """The graph has a cycle. Each of `nodes` feeds the next, and the last feeds the first."""
 
     def __init__(self, nodes: list[int]) -> None:
         self.nodes = nodes
 
 
-def topological(leaders: Adjacency, by: OrderKind, *, reverse: bool = False, first: Sequence[int] = ()) -> list[int]:
-    """Nodes are numbered in stored order, which breaks every tie. Those in `first` keep their order there.
+def topological(
+    predecessors: Adjacency, by: OrderKind, *, reverse: bool = False, first: Sequence[int] = ()
+) -> list[int]:
+    """Returns a topological order of the kind `by`. Ties go to the node with the lower number.
 
-    `leaders` has each node's predecessors in port order. `reverse` takes the successors of a node last to first.
+    `predecessors` lists those of each node in port order. The nodes in `first` keep the order that they have there.
+    With `reverse`, the successors of a node are visited from last to first.
     """
-    ranked, everything = list(leaders), range(len(leaders))
-    if by in ("stable", "rdfs") or any(leaders[node] for node in first):  # otherwise they are taken in turn anyway
+    ranked, everything = list(predecessors), range(len(predecessors))
+    # Kahn's algorithm starts with `first` in the given order, so it needs extra edges only if one of them must wait.
+    if by in ("stable", "rdfs") or any(predecessors[node] for node in first):
         for earlier, later in pairwise(first):
-            ranked[later] = [earlier, *leaders[later]]
+            ranked[later] = [earlier, *predecessors[later]]
     if by == "stable":
         return post_order(ranked, everything)
     if by == "rdfs":
-        sinks = [node for node, followers in enumerate(successors_of(leaders)) if not followers]
+        sinks = [node for node, successors in enumerate(successors_of(predecessors)) if not successors]
         return post_order(ranked, [*sinks, *everything])
     order = _ready_first(ranked, first, depth_first=by == "dfs", reverse=reverse)
-    return order if len(order) == len(leaders) else post_order(ranked, everything)  # which finds the cycle
+    # If nodes are missing, there is a cycle, and the depth-first search reports it.
+    return order if len(order) == len(predecessors) else post_order(ranked, everything)
 
 
 def post_order(edges: Adjacency, starts: Iterable[int], *, allow_cycles: bool = False) -> list[int]:
@@ -65,28 +70,30 @@ def post_order(edges: Adjacency, starts: Iterable[int], *, allow_cycles: bool = 
 
 
 def input_order_error(names: Sequence[str]) -> InvalidSpecError:
+    """Returns the error for a requested order of inputs that would close a cycle through these nodes."""
     return InvalidSpecError(f"order.inputs: the graph's own edges do not allow that order: see {list(names[:20])}")
 
 
 def leading_nodes(inputs: dict[str, list[int]], names: Sequence[str]) -> list[int]:
-    """The start nodes of the named inputs, given those of each input."""
+    """Returns the start nodes of the named inputs, in the order of `names`. `inputs` has those of every input."""
     for name in names:
         if name not in inputs:
             raise InvalidSpecError(f"order.inputs: the graph has no input {name!r}; its inputs are {list(inputs)[:20]}")
     return list(dict.fromkeys(node for name in names for node in inputs[name]))
 
 
-def _ready_first(leaders: Adjacency, first: Sequence[int], *, depth_first: bool, reverse: bool) -> list[int]:
-    followers, waiting = successors_of(leaders), [len(needed) for needed in leaders]
-    ready = deque(node for node in dict.fromkeys([*first, *range(len(leaders))]) if not waiting[node])
+def _ready_first(predecessors: Adjacency, first: Sequence[int], *, depth_first: bool, reverse: bool) -> list[int]:
+    """Returns the order of Kahn's algorithm. The nodes on a cycle and after it are left out."""
+    successors, waiting = successors_of(predecessors), [len(needed) for needed in predecessors]
+    ready = deque(node for node in dict.fromkeys([*first, *range(len(predecessors))]) if not waiting[node])
     order = []
     while ready:
         order.append(node := ready.popleft())
         freed = []
-        for follower in reversed(followers[node]) if reverse else followers[node]:
-            waiting[follower] -= 1
-            if not waiting[follower]:
-                freed.append(follower)
+        for successor in reversed(successors[node]) if reverse else successors[node]:
+            waiting[successor] -= 1
+            if not waiting[successor]:
+                freed.append(successor)
         if depth_first:
             ready.extendleft(reversed(freed))
         else:

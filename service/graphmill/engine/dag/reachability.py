@@ -1,4 +1,4 @@
-"""Answers many questions of the form "does this node precede that one?" at once."""
+"""Finds out, for many pairs of nodes at once, whether a path leads from one to the other."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -11,10 +11,12 @@ _SWEEPS = 64
 def precedes(
     predecessors: Sequence[Sequence[int]], pairs: Iterable[Pair], *, by_detour: bool = False
 ) -> dict[Pair, bool]:
-    """For nodes numbered in a runnable order, whether a path leads from the first of each pair to the second.
+    """Returns whether a path leads from the first node of each pair to the second.
 
-    `by_detour` counts only paths through another node. A sweep carries a bit for each of a batch of sources, across
-    just the span of their pairs. Pairs that would take the work past a multiple of the graph's size stay unanswered.
+    The nodes must be numbered in topological order. With `by_detour`, only paths through a third node count.
+
+    Each sweep handles a batch of sources, with one bit for each, and visits only the nodes between them and their
+    targets. The total work is limited to a multiple of the graph's size. Pairs beyond that limit are left out.
     """
     targets: defaultdict[int, list[int]] = defaultdict(list)
     for source, target in pairs:
@@ -26,15 +28,16 @@ def precedes(
         span = range(sources[offset], max(max(targets[source]) for source in bits) + 1)
         if (budget := budget - len(span)) < 0:
             break
-        above = _sources_above(predecessors, bits, span, by_detour)
+        reaching = _reaching_sources(predecessors, bits, span, by_detour)
         for source, bit in bits.items():
-            answers.update(((source, target), bool(above.get(target, 0) & bit)) for target in targets[source])
+            answers.update(((source, target), bool(reaching.get(target, 0) & bit)) for target in targets[source])
     return answers
 
 
-def _sources_above(
-    predecessors: Sequence[Sequence[int]], bits: dict[int, int], span: range, far: bool
+def _reaching_sources(
+    predecessors: Sequence[Sequence[int]], bits: dict[int, int], span: range, indirect: bool
 ) -> dict[int, int]:
+    """Returns, for each node of `span`, the bits of the sources that reach it. `indirect` skips direct edges."""
     ancestors: dict[int, int] = {}
     by_detour: dict[int, int] = {}
     for node in span:
@@ -43,6 +46,6 @@ def _sources_above(
             near |= bits.get(predecessor, 0)
             distant |= ancestors.get(predecessor, 0)
         ancestors[node] = near | distant if near else distant
-        if far and distant:
+        if indirect and distant:
             by_detour[node] = distant
-    return by_detour if far else ancestors
+    return by_detour if indirect else ancestors

@@ -1,4 +1,4 @@
-"""Orders in which a graph's nodes can run."""
+"""Sorts the nodes of a graph topologically."""
 
 from collections.abc import Sequence
 
@@ -49,13 +49,13 @@ def _count_in_order(graph: Graph, nodes: list[Node]) -> int:
 
 
 def sort_graphs(root: Graph) -> None:
-    """Store every graph's nodes in a runnable order."""
+    """Stores the nodes of a graph, and of all its subgraphs, in topological order."""
     for graph in root.graphs():
         graph.reorder(stable(graph))
 
 
 def cycle_error(cycle: list[Node]) -> InvalidGraphError:
-    """`cycle` lists nodes that each feed the next, and the last feeds the first."""
+    """Returns the error for a cycle in which each node feeds the next, and the last feeds the first."""
     names = [repr(node.name) for node in cycle[:_SHOWN_OF_A_CYCLE]]
     if len(cycle) > _SHOWN_OF_A_CYCLE:
         names.append(f"({len(cycle) - _SHOWN_OF_A_CYCLE} more)")
@@ -63,7 +63,7 @@ def cycle_error(cycle: list[Node]) -> InvalidGraphError:
 
 
 def ordered(graph: Graph, by: OrderKind, *, reverse: bool = False, inputs: Sequence[str] = ()) -> list[Node]:
-    """The nodes of one graph in a runnable order of this kind, with the named inputs in the order given."""
+    """Returns the nodes of one graph in a topological order of the kind `by`, with `inputs` in the order given."""
     nodes = graph.nodes
     number = {node: index for index, node in enumerate(nodes)}
     predecessors = [[number[predecessor] for predecessor in node.predecessors()] for node in nodes]
@@ -71,12 +71,12 @@ def ordered(graph: Graph, by: OrderKind, *, reverse: bool = False, inputs: Seque
     try:
         return [nodes[i] for i in topological(predecessors, by, reverse=reverse, first=leading_nodes(starts, inputs))]
     except CycleError as cycle:
-        stable(graph)  # raises if the cycle is the graph's own
+        stable(graph)  # raises if the graph has a cycle even without the requested order
         raise input_order_error([nodes[index].name for index in cycle.nodes]) from None
 
 
 def input_nodes(graph: Graph) -> dict[str, list[Node]]:
-    """For each input its node. ONNX's have none, so there it is the start nodes that read it."""
+    """Returns the node of each graph input. An ONNX input has no node, so it gets the start nodes that read it."""
     found: dict[str, list[Node]] = {value.name: [] for value in graph.inputs}
     for node in graph.nodes:
         if ops.is_in(node, ops.INPUTS):

@@ -1,4 +1,4 @@
-"""Plans as report rows."""
+"""Converts stream plans and memory plans into their reports."""
 
 from collections import Counter
 
@@ -22,20 +22,23 @@ from graphmill.engine.spec.schedule import StreamsSpec
 
 
 def graph_paths(root: Graph) -> dict[Graph | None, str]:
+    """Returns the path that names each graph in a report, such as `loop/body`. The root's path is empty."""
     paths: dict[Graph | None, str] = {root: ""}
-    for owner in root.all_nodes():
-        for key, body in owner.subgraphs.items():
-            paths[body] = f"{paths[owner.graph]}/{owner.name}/{key}" if paths[owner.graph] else f"{owner.name}/{key}"
+    for parent in root.all_nodes():
+        for key, body in parent.subgraphs.items():
+            paths[body] = (
+                f"{paths[parent.graph]}/{parent.name}/{key}" if paths[parent.graph] else f"{parent.name}/{key}"
+            )
     return paths
 
 
 def streams_report(model: Model, plan: StreamPlan, prices: Prices, spec: StreamsSpec) -> StreamsReport:
     root, paths = plan.graphs[model.graph], graph_paths(model.graph)
-    assignments = [row for graph, part in plan.graphs.items() for row in _assignments(part, paths[graph])]
+    assignments = [row for graph, graph_plan in plan.graphs.items() for row in _assignments(graph_plan, paths[graph])]
     waits = [
-        (part.frozen.dag.names[recorded], part.frozen.dag.names[waiter], paths[graph])
-        for graph, part in plan.graphs.items()
-        for recorded, waiter in part.events
+        (graph_plan.frozen.dag.names[recorded], graph_plan.frozen.dag.names[waiter], paths[graph])
+        for graph, graph_plan in plan.graphs.items()
+        for recorded, waiter in graph_plan.events
     ]
     tasks = Counter(row.stream for row in assignments)
     return StreamsReport(
@@ -94,12 +97,12 @@ def memory_report(model: Model, plan: MemoryPlan, alignment: int, streams: Strea
     )
 
 
-def _assignments(part: GraphPlan, path: str) -> list[Assignment]:
+def _assignments(graph_plan: GraphPlan, path: str) -> list[Assignment]:
     positions: Counter[int] = Counter()
     rows = []
-    for task in part.schedule.order:
-        name, stream = part.frozen.dag.names[task], part.schedule.streams[task]
-        start, end = part.timing.starts[task], part.timing.ends[task]
+    for task in graph_plan.schedule.order:
+        name, stream = graph_plan.frozen.dag.names[task], graph_plan.schedule.streams[task]
+        start, end = graph_plan.timing.starts[task], graph_plan.timing.ends[task]
         rows.append(
             Assignment(node=name, stream=stream, position=positions[stream], start_us=start, end_us=end, graph=path)
         )

@@ -1,4 +1,7 @@
-"""A graph's tasks, frozen into integers for the planners."""
+"""Converts a graph into the frozen DAG that the planners work on.
+
+A task is a node that launches work. Inputs, outputs, constants and variables are taskless nodes.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -10,12 +13,12 @@ from graphmill.engine.ir.sorting import stable
 from graphmill.engine.ops.effects import is_task
 
 MAX_INHERITED_EDGES = 5_000_000
-"""A taskless node orders each task before it ahead of each task after it, so these edges can be quadratic."""
+"""A taskless node links every task before it to every task after it, which can need quadratically many edges."""
 
 
 @dataclass(frozen=True, slots=True)
 class FrozenGraph:
-    """A DAG, and the way back from its numbers to the graph."""
+    """A DAG, together with the nodes and values that its numbers stand for."""
 
     dag: Dag
     nodes: tuple[Node, ...]
@@ -25,7 +28,7 @@ class FrozenGraph:
 
 
 def freeze(graph: Graph, types: Mapping[Value, TensorType] | None = None) -> FrozenGraph:
-    """One graph, without the insides of its subgraphs. With no `types`, the DAG lists no tensors."""
+    """Returns the DAG of one graph, without the contents of its subgraphs. It lists tensors only if given `types`."""
     order = graph.nodes
     try:
         tasks, predecessors = _task_predecessors(order)
@@ -37,29 +40,30 @@ def freeze(graph: Graph, types: Mapping[Value, TensorType] | None = None) -> Fro
 
 
 def tensor_name(value: Value) -> str:
-    """An ONNX tensor goes by its own name, any other by `node:port`."""
+    """Returns the name of an ONNX tensor, or `node:port` for a tensor that has no name."""
     producer = value.producer
     return value.name or ("" if producer is None else f"{producer.name}:{value.port}")
 
 
 def _task_predecessors(order: list[Node]) -> tuple[dict[Node, int], list[set[int]]]:
+    """Returns the number of each task and its predecessors. Raises `KeyError` if `order` is not topological."""
     tasks: dict[Node, int] = {}
     found: dict[Node, set[int]] = {}
     inherited = 0
     for node in order:
-        leaders: set[int] = set()
-        for leader in node.predecessors():
-            if leader in tasks:
-                leaders.add(tasks[leader])
+        needed: set[int] = set()
+        for predecessor in node.predecessors():
+            if predecessor in tasks:
+                needed.add(tasks[predecessor])
                 continue
-            leaders |= found[leader]
-            inherited += len(found[leader])
+            needed |= found[predecessor]
+            inherited += len(found[predecessor])
             if inherited > MAX_INHERITED_EDGES:
                 raise LimitExceededError(
-                    f"orderings through {leader.name!r} and other nodes that launch no task come to more than the "
-                    f"limit of {MAX_INHERITED_EDGES:,} edges: let a task, such as a NoOp, join them"
+                    f"the dependencies through {predecessor.name!r} and other nodes that launch no task exceed the "
+                    f"limit of {MAX_INHERITED_EDGES:,} edges: join them with a task, such as a NoOp"
                 )
-        found[node] = leaders
+        found[node] = needed
         if is_task(node):
             tasks[node] = len(tasks)
         elif node.subgraphs:
@@ -81,7 +85,7 @@ def _tensors(
             elif not reading or reading[-1] != task:
                 reading.append(task)
         for value in node.outputs:
-            if value.name or value.uses or node.domain:  # else a standard ONNX op's output that was left out
+            if value.name or value.uses or node.domain:  # skips the omitted outputs of standard ONNX ops
                 readers[value] = []
     tensors = {}
     for value, reading in readers.items():

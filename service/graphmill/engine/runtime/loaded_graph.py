@@ -1,4 +1,4 @@
-"""What planning asks of ONNX Runtime: how long nodes take, and a stream file that it will load."""
+"""Finds out how ONNX Runtime changes a graph when it loads it, even with its optimizations off."""
 
 from collections.abc import Mapping
 from functools import cache
@@ -14,7 +14,10 @@ _WIDENED_DTYPES = ("float16", "bfloat16")
 
 
 def may_be_replaced(node: Node, model: Model, types: Mapping[Value, TensorType]) -> bool:
-    """The runtime inlines functions and the ops that it has no kernel for, and puts casts around narrow floats."""
+    """Returns whether the runtime may replace a node, or add nodes around it.
+
+    It inlines functions and the ops that it has no kernel for, and it puts casts around float16 and bfloat16 ops.
+    """
     dtypes = [types[value].dtype for value in (*node.inputs, *node.outputs) if value in types]
     if model.function_of(node) is not None or any(dtype in _WIDENED_DTYPES for dtype in dtypes):
         return True
@@ -23,7 +26,7 @@ def may_be_replaced(node: Node, model: Model, types: Mapping[Value, TensorType])
 
 @cache
 def _has_kernel(domain: str, op: str, opset: int, dtype: str | None) -> bool:
-    """Taken to be so for an op with no function body, since nothing could stand in for it."""
+    """Returns whether the runtime runs an op directly. This is assumed for an op that has no function body."""
     if not onnx.defs.has(op, opset, domain):
         return True
     schema = onnx.defs.get_schema(op, opset, domain)
@@ -47,7 +50,7 @@ def _kernels() -> dict[tuple[str, str], list[tuple[int, int, set[str]]]]:
 
 
 def loaded_nodes(model: Path, scratch: Path) -> list[onnx.NodeProto]:
-    """The graph as the runtime would run it. Empty if it cannot load the model at all."""
+    """Returns the nodes of the main graph as the runtime would run them, or none if it cannot load the model."""
     options, path = session_options(threads=1), scratch / "as_run.onnx"
     options.optimized_model_filepath = str(path)
     options.add_session_config_entry("session.optimized_model_external_initializers_file_name", "as_run.data")

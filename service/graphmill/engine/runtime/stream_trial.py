@@ -1,7 +1,7 @@
-"""Runs the result under its `ort_streams.json`.
+"""Runs a model with its `ort_streams.json`, to find out whether ONNX Runtime still gives the right outputs.
 
-On several streams ONNX Runtime can give one buffer to two live tensors, and so wrong outputs. The trial has a process
-of its own, since the runtime then also prints to standard output, and may hang or crash.
+On several streams the runtime can give one buffer to two live tensors, which makes outputs wrong. The trial runs in its
+own process, because the runtime then also prints to standard output, and may hang or crash.
 """
 
 import json
@@ -21,11 +21,14 @@ _AGREES, _DIFFERS = 0, 3
 
 
 class UntriedError(Exception):
-    """The trial says nothing about the file."""
+    """The trial could not be run, so nothing is known about the stream file."""
 
 
 def stream_options(file: Path, threads: int = 0) -> Any:
-    """The runtime honours the file only in parallel mode, with more inter-op threads than streams."""
+    """Returns session options that make the runtime use a stream file.
+
+    It does so only in parallel mode, and with more inter-op threads than streams.
+    """
     import onnxruntime
 
     options = session_options(threads)
@@ -36,20 +39,20 @@ def stream_options(file: Path, threads: int = 0) -> Any:
     return options
 
 
-def fault_under(file: Path, model: Path, feeds: list[Values], spec: VerifySpec, scratch: Path) -> str | None:
-    """What goes wrong with the file that does not without it."""
-    (order := scratch / "trial.pickle").write_bytes(pickle.dumps((file, model, feeds[:_FEEDS], spec)))
-    command = [sys.executable, "-P", "-m", __name__, str(order)]
+def find_stream_fault(file: Path, model: Path, feeds: list[Values], spec: VerifySpec, scratch: Path) -> str | None:
+    """Returns a description of what goes wrong only when the stream file is used, or None if nothing does."""
+    (request := scratch / "trial.pickle").write_bytes(pickle.dumps((file, model, feeds[:_FEEDS], spec)))
+    command = [sys.executable, "-P", "-m", __name__, str(request)]
     try:
         done = subprocess.run(command, capture_output=True, timeout=60 + (1 + _REPEATS) * _FEEDS * spec.run_seconds)
     except subprocess.TimeoutExpired:
         return "it does not finish"
-    said = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+    message = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
     if done.returncode < 0:
         return f"it ends with signal {-done.returncode}"
     if done.returncode not in (_AGREES, _DIFFERS):
-        raise UntriedError(said)
-    return said if done.returncode == _DIFFERS else None
+        raise UntriedError(message)
+    return message if done.returncode == _DIFFERS else None
 
 
 def _trial(file: Path, model: Path, feeds: list[Values], spec: VerifySpec) -> str | None:

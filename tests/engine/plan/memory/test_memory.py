@@ -9,8 +9,8 @@ from graphmill.engine.formats.graph_json.reader import from_document
 from graphmill.engine.plan.memory import arena
 from graphmill.engine.plan.memory.arena import Block, plan_arena
 from graphmill.engine.plan.memory.low_peak_order import low_peak_order, peak_bytes
-from graphmill.engine.plan.streams import precedence
-from graphmill.engine.plan.streams.happens_before import Precedence
+from graphmill.engine.plan.streams import happens_before
+from graphmill.engine.plan.streams.happens_before import HappensBefore
 from graphmill.engine.plan.tasks import freeze
 from graphmill.engine.shapes.planning import planning_types
 from tests.support.planning import buffers_of, overlap, plan, random_nodes, task, unsafe_pairs
@@ -40,7 +40,7 @@ def test_branches_share_bytes_on_one_stream_but_not_on_two(tmp_path):
 @pytest.mark.parametrize("strategy", ["makespan", "concurrency", "single"])
 def test_no_two_buffers_that_may_be_live_overlap(tmp_path, monkeypatch, strategy, limits):
     monkeypatch.setattr(arena, "_MAX_SEARCHED_BLOCKS", limits[0])
-    monkeypatch.setattr(precedence, "_MAX_CLOCK_CELLS", limits[1])
+    monkeypatch.setattr(happens_before, "_MAX_CLOCK_CELLS", limits[1])
     for seed in range(4):
         nodes = random_nodes(seed)
         report = plan(tmp_path, nodes, streams={"strategy": strategy}, memory={"alignment": 24})
@@ -52,7 +52,7 @@ def test_no_two_buffers_that_may_be_live_overlap(tmp_path, monkeypatch, strategy
 def test_the_search_packs_what_greedy_by_size_cannot():
     spans = [(0, 0, 3), (0, 1, 2), (1, 2, 2), (2, 2, 3), (1, 1, 1)]
     blocks = [Block(size, first, {0: last}) for first, last, size in spans]
-    assert plan_arena(blocks, Precedence([0] * 3)).size == 5
+    assert plan_arena(blocks, HappensBefore([0] * 3)).size == 5
 
 
 def test_an_in_place_chain_is_one_buffer(tmp_path):

@@ -10,7 +10,7 @@ from graphmill.engine.dag.frozen import Dag
 from graphmill.engine.plan.partition import balancing, bounds
 from graphmill.engine.plan.partition.balancing import Pipeline, balance
 from graphmill.engine.plan.partition.clustering import fewest_clusters, without_islands
-from graphmill.engine.plan.partition.problem import Labels, Problem, contract, grouped
+from graphmill.engine.plan.partition.problem import Labels, PartitionProblem, contract, grouped
 from graphmill.engine.plan.partition.refining import refine
 
 
@@ -18,7 +18,7 @@ def problem_of(predecessors, sizes=None, weights=None, weight_bytes=(), apart=No
     dag = Dag.of(predecessors)
     flows = [((sizes or {}).get(unit, 1), (unit, *readers)) for unit, readers in enumerate(dag.successors) if readers]
     members = [(unit,) for unit in range(len(dag))]
-    return Problem(dag.predecessors, dag.successors, members, flows, weights or {}, weight_bytes, apart or {})
+    return PartitionProblem(dag.predecessors, dag.successors, members, flows, weights or {}, weight_bytes, apart or {})
 
 
 def random_problem(random, units, density=0.3, apart=0.0, chain=False):

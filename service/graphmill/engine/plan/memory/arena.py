@@ -1,12 +1,15 @@
-"""Offsets in one arena, for blocks that may share bytes only if one is finished with before the other is written."""
+"""Gives each block an offset in one arena.
+
+Two blocks may share bytes only if every use of one has ended before the other is written.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 
-from graphmill.engine.plan.memory.best_fit import sweep
+from graphmill.engine.plan.memory.best_fit import allocate_best_fit
 from graphmill.engine.plan.memory.lowest_first import heaviest_clique, pack
-from graphmill.engine.plan.streams.happens_before import Precedence, Uses
+from graphmill.engine.plan.streams.happens_before import HappensBefore, Uses
 
 _MAX_SEARCHED_BLOCKS = 8192
 _MAX_SEARCHED_BYTES = 2**46
@@ -14,14 +17,16 @@ _MAX_SEARCHED_BYTES = 2**46
 
 @dataclass(slots=True)
 class Block:
+    """A range of bytes that holds one tensor, a chain of in-place tensors, or the tensors of a node's subgraphs."""
+
     size: int
-    """A multiple of the alignment, so every offset is one too."""
+    """The size is a multiple of the alignment, so every offset is one too."""
     first: int
-    """The step that writes it first."""
+    """The step that first writes the block."""
     uses: Uses | None
-    """With that write. None means that it outlives the graph."""
+    """The uses, including the first write. None means that the block outlives the graph."""
     slack: int = 0
-    """For the room of a subgraph, the bytes by which that exceeds its own lower bound."""
+    """For the block of a subgraph, the bytes by which its size exceeds its lower bound."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,25 +36,25 @@ class Arena:
     lower_bound: int
 
 
-def plan_arena(blocks: Sequence[Block], precedence: Precedence) -> Arena:
-    """Searches where the table of conflicts is small enough, and otherwise allocates in one sweep."""
+def plan_arena(blocks: Sequence[Block], happens_before: HappensBefore) -> Arena:
+    """Places the blocks by a search, or in a single pass if their table of conflicts would be too large."""
     filled = [block for block in blocks if block.size]
-    sizes, bound = [block.size for block in filled], _peak_live(filled, precedence.never)
+    sizes, bound = [block.size for block in filled], _peak_live(filled, happens_before.never)
     if 0 < len(filled) <= _MAX_SEARCHED_BLOCKS and sum(sizes) <= _MAX_SEARCHED_BYTES:
-        conflicts = precedence.follows([block.uses for block in filled], [block.first for block in filled])
+        conflicts = happens_before.follows([block.uses for block in filled], [block.first for block in filled])
         conflicts = ~(conflicts | conflicts.T)
-        if not precedence.is_serial:
+        if not happens_before.is_serial:
             bound = max(bound, heaviest_clique(conflicts, [block.size - block.slack for block in filled]))
-        offsets = pack(conflicts, sizes, bound, is_tight=precedence.is_serial)
+        offsets = pack(conflicts, sizes, bound, is_tight=happens_before.is_serial)
     else:
-        offsets = _swept(filled, precedence)
+        offsets = _offsets_by_stream(filled, happens_before)
     size = max((offset + size for offset, size in zip(offsets, sizes, strict=True)), default=0)
     placed = iter(offsets)
     return Arena([next(placed) if block.size else 0 for block in blocks], size, bound)
 
 
 def _peak_live(blocks: Sequence[Block], steps: int) -> int:
-    """With the tasks run one at a time in launch order, which every stream plan allows."""
+    """Returns the most bytes that are live when the tasks run one at a time in launch order, as any plan allows."""
     changes = [0] * (steps + 1)
     for block in blocks:
         changes[block.first] += block.size - block.slack
@@ -57,18 +62,21 @@ def _peak_live(blocks: Sequence[Block], steps: int) -> int:
     return max(accumulate(changes))
 
 
-def _swept(blocks: Sequence[Block], precedence: Precedence) -> list[int]:
-    """Each stream gets a region for the blocks that it writes, since along one stream lifetimes are intervals."""
+def _offsets_by_stream(blocks: Sequence[Block], happens_before: HappensBefore) -> list[int]:
+    """Returns offsets that give each stream its own region for the blocks that it writes.
+
+    Along one stream, lifetimes are intervals, so one pass can allocate them.
+    """
     regions: dict[int, list[int]] = {}
     for index, block in enumerate(blocks):
-        regions.setdefault(precedence.streams[block.first], []).append(index)
+        regions.setdefault(happens_before.streams[block.first], []).append(index)
     offsets, base = [0] * len(blocks), 0
     for stream, members in regions.items():
         spans = [
-            (b.first, precedence.never if b.uses is None else precedence.first_after(b.uses, stream), b.size)
+            (b.first, happens_before.never if b.uses is None else happens_before.first_after(b.uses, stream), b.size)
             for b in map(blocks.__getitem__, members)
         ]
-        inner, height = sweep(spans)
+        inner, height = allocate_best_fit(spans)
         for index, offset in zip(members, inner, strict=True):
             offsets[index] = base + offset
         base += height

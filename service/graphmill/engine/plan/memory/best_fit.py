@@ -1,23 +1,26 @@
-"""Best-fit allocation in one pass through time, for sets of buffers too large to search."""
+"""Allocates buffers by best fit in one pass through time, for sets of buffers that are too large to search."""
 
 from bisect import bisect_left, insort
 from collections.abc import Sequence
 
 
-def sweep(spans: Sequence[tuple[int, int, int]]) -> tuple[list[int], int]:
-    """Offsets and their height, for buffers given as first step, first step at which they are free, and size."""
+def allocate_best_fit(spans: Sequence[tuple[int, int, int]]) -> tuple[list[int], int]:
+    """Returns the offset of each buffer and the total size.
+
+    Each span holds a buffer's first step, the first step at which it is free again, and its size.
+    """
     frees = sorted(range(len(spans)), key=lambda index: spans[index][1], reverse=True)
-    heap, offsets = _Heap(), [0] * len(spans)
+    free_list, offsets = _FreeList(), [0] * len(spans)
     for index in sorted(range(len(spans)), key=lambda index: (spans[index][0], -spans[index][2])):
         first, _, size = spans[index]
         while spans[frees[-1]][1] <= first:
             done = frees.pop()
-            heap.release(offsets[done], offsets[done] + spans[done][2])
-        offsets[index] = heap.allocate(size)
-    return offsets, heap.height
+            free_list.release(offsets[done], offsets[done] + spans[done][2])
+        offsets[index] = free_list.allocate(size)
+    return offsets, free_list.height
 
 
-class _Heap:
+class _FreeList:
     def __init__(self) -> None:
         self.height = 0
         self._by_size: list[tuple[int, int]] = []
@@ -32,7 +35,7 @@ class _Heap:
             if room > size:
                 self.release(start + size, start + room)
             return start
-        start = self._start_of.get(self.height, self.height)  # a hole at the top grows into the new room
+        start = self._start_of.get(self.height, self.height)  # a free range at the top is extended
         if start < self.height:
             self._take(start)
         self.height = start + size

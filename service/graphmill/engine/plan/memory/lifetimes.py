@@ -1,4 +1,4 @@
-"""When each computed tensor is in use."""
+"""Finds the steps at which each computed tensor is in use."""
 
 from collections.abc import Iterable, Sequence
 
@@ -9,10 +9,13 @@ from graphmill.engine.plan.tasks import FrozenGraph
 
 
 class Lifetimes:
-    """A view gets bytes of its own and also keeps its input alive, so a runtime is safe whether or not it copies."""
+    """The uses of each computed tensor of one graph.
+
+    A view gets its own bytes and also keeps its input alive, so the plan is safe whether or not a runtime copies it.
+    """
 
     def __init__(self, frozen: FrozenGraph, steps: Sequence[int], streams: Sequence[int]) -> None:
-        """`steps` has each task's step, and `streams` each step's stream."""
+        """`steps` holds the step of each task, and `streams` holds the stream of each step."""
         self._direct: dict[Value, Uses | None] = {}
         self._aliases: dict[Value, list[Value]] = {}
         for value, tensor in zip(frozen.values, frozen.dag.tensors, strict=True):
@@ -22,13 +25,13 @@ class Lifetimes:
                 for source in _aliased_inputs(value):
                     self._aliases.setdefault(source, []).append(value)
         self.uses = dict(self._direct)
-        """None for a tensor that outlives the graph."""
+        """The uses of each tensor and of its views. None means that the tensor outlives the graph."""
         for value in reversed(self._direct):
             if value in self._aliases:
                 self.uses[value] = _joined(self.uses[each] for each in (value, *self._aliases[value]))
 
     def uses_besides(self, value: Value, successor: Value, step: int) -> Uses | None:
-        """What must have ended before `successor` may be computed over `value`, at `step`."""
+        """Returns the uses of `value` that must have ended before `successor` may overwrite it at `step`."""
         direct = self._direct[value]
         others = None if direct is None else {stream: last for stream, last in direct.items() if last != step}
         return _joined(
@@ -37,7 +40,7 @@ class Lifetimes:
 
 
 def _aliased_inputs(value: Value) -> list[Value]:
-    """The inputs of its producer that an output may be another name for. An ONNX op always writes its outputs."""
+    """Returns the inputs of a value's producer whose buffer the value may share. An ONNX output never shares one."""
     node = value.producer
     if node is None or node.domain not in ops.DIALECTS:
         return []

@@ -1,4 +1,7 @@
-"""An order with a low peak of live bytes: the best of a few quick orders, then a beam search for a better one."""
+"""Finds an order of tasks with a low peak of live bytes.
+
+It takes the best of three quick orders, and then looks for a better one with a beam search.
+"""
 
 from collections.abc import Callable, Sequence
 from heapq import heapify, heappop, heappush, nsmallest
@@ -13,21 +16,28 @@ _MAX_WIDTH = 1000
 
 
 def low_peak_order(dag: Dag, share: float = 1.0) -> list[int]:
-    """Never has a higher peak than the DAG's own order. `share` is this DAG's part of the search budget."""
-    sizes = _Sizes(dag)
+    """Returns an order whose peak is no higher than that of the DAG's own order.
+
+    `share` is the fraction of the search budget that this DAG may use.
+    """
+    sizes = _LiveBytes(dag)
     orders = [list(range(len(dag))), _on_demand(dag, sizes), _greedy(dag, sizes)]
     best = min(orders, key=sizes.peak)
     if len(dag) <= _MAX_SEARCHED_TASKS and sizes.peak(best) > sizes.least_peak():
-        return _searched(dag, sizes, best, int(_STEPS * share)) or best
+        return _beam_search(dag, sizes, best, int(_STEPS * share)) or best
     return best
 
 
 def peak_bytes(dag: Dag, order: Sequence[int]) -> int:
-    return _Sizes(dag).peak(order)
+    """Returns the most bytes that are live at once when the tasks run in this order."""
+    return _LiveBytes(dag).peak(order)
 
 
-class _Sizes:
-    """A task's inputs and outputs are live together. What has no known size counts as nothing."""
+class _LiveBytes:
+    """The bytes that each task allocates and may free.
+
+    The inputs and outputs of a task are live at the same time. A tensor of unknown size counts as empty.
+    """
 
     def __init__(self, dag: Dag) -> None:
         self.tensors = [tensor for tensor in dag.tensors if tensor.producer is not None and tensor.bytes]
@@ -53,12 +63,16 @@ class _Sizes:
         return peak
 
     def least_peak(self) -> int:
+        """Returns a lower bound on the peak: the most bytes that any single task needs."""
         pairs = zip(self.written, self.may_free, strict=True)
         return max((written + sum(map(self.bytes.__getitem__, read)) for written, read in pairs), default=0)
 
 
-def _on_demand(dag: Dag, sizes: _Sizes) -> list[int]:
-    """Depth first from the sinks, the operand that needs most beyond its result first. On a tree this is near best."""
+def _on_demand(dag: Dag, sizes: _LiveBytes) -> list[int]:
+    """Returns a depth-first order from the sinks, which is nearly optimal on a tree.
+
+    Of a task's operands, the one that needs the most memory beyond its own result is computed first.
+    """
     need, operands = [0] * len(dag), []
     for task, predecessors in enumerate(dag.predecessors):
         operands.append(sorted(predecessors, key=lambda predecessor: sizes.kept[predecessor] - need[predecessor]))
@@ -71,8 +85,11 @@ def _on_demand(dag: Dag, sizes: _Sizes) -> list[int]:
     return post_order(operands, sorted(sinks, key=lambda task: sizes.kept[task] - need[task]))
 
 
-def _greedy(dag: Dag, sizes: _Sizes) -> list[int]:
-    """The ready task that adds the fewest live bytes, and of those the one that became ready last."""
+def _greedy(dag: Dag, sizes: _LiveBytes) -> list[int]:
+    """Returns the order that always runs the ready task that adds the fewest live bytes.
+
+    Ties go to the task that became ready last.
+    """
     waiting = [len(predecessors) for predecessors in dag.predecessors]
     unread = [set(tensor.readers) for tensor in sizes.tensors]
     growth = [
@@ -100,39 +117,44 @@ def _greedy(dag: Dag, sizes: _Sizes) -> list[int]:
     return list(done)
 
 
-class _State(NamedTuple):
+class _Prefix(NamedTuple):
+    """The beginning of an order, which is one state of the beam search."""
+
     peak: int
     live: int
     done: int
-    """A bit set of tasks."""
+    """The tasks that have run, as a bit set."""
     ready: tuple[int, ...]
-    """Those before the last task ran. They are brought up to date only for the states that the beam keeps."""
+    """The tasks that were ready before `last` ran. This is updated only for the states that the beam keeps."""
     last: int
     before: int
-    """Where the state before this one stands in the trail."""
+    """The position of the previous state in the trail."""
 
 
-def _searched(dag: Dag, sizes: _Sizes, rival: list[int], steps: int) -> list[int] | None:
-    """An order with a lower peak than `rival`. Exact while the beam holds every set of finished tasks."""
-    limit, floor = sizes.peak(rival), sizes.least_peak()
+def _beam_search(dag: Dag, sizes: _LiveBytes, best_known: list[int], steps: int) -> list[int] | None:
+    """Returns an order with a lower peak than `best_known`, or None if it finds none.
+
+    The search is exact as long as the beam is wide enough for every set of finished tasks.
+    """
+    limit, floor = sizes.peak(best_known), sizes.least_peak()
     predecessors = [sum(1 << predecessor for predecessor in tasks) for tasks in dag.predecessors]
     readers = [sum(1 << reader for reader in tensor.readers) for tensor in sizes.tensors]
 
-    def successor(state: _State, task: int, place: int) -> _State:
+    def advance(state: _Prefix, task: int, place: int) -> _Prefix:
         done = state.done | 1 << task
         freed = sum(sizes.bytes[index] for index in sizes.may_free[task] if done & readers[index] == readers[index])
         peak = max(state.peak, state.live + sizes.written[task])
-        return _State(peak, state.live + sizes.kept[task] - freed, done, state.ready, task, place)
+        return _Prefix(peak, state.live + sizes.kept[task] - freed, done, state.ready, task, place)
 
-    beam = [_State(floor, 0, 0, tuple(task for task in rival if not predecessors[task]), -1, -1)]
+    beam = [_Prefix(floor, 0, 0, tuple(task for task in best_known if not predecessors[task]), -1, -1)]
     trail: list[tuple[int, int]] = []
     for remaining in range(len(dag), 0, -1):
-        reached: dict[int, _State] = {}
+        reached: dict[int, _Prefix] = {}
         tried = 0
         for state in beam:
             trail.append((state.last, state.before))
             tried += len(state.ready)
-            for option in _worth_trying(state, len(trail) - 1, successor):
+            for option in _worth_trying(state, len(trail) - 1, advance):
                 if option.peak < (reached[option.done].peak if option.done in reached else limit):
                     reached[option.done] = option
         steps -= tried
@@ -149,17 +171,20 @@ def _searched(dag: Dag, sizes: _Sizes, rival: list[int], steps: int) -> list[int
     return order[::-1]
 
 
-def _worth_trying(state: _State, place: int, successor: Callable[[_State, int, int], _State]) -> list[_State]:
-    """A task that raises neither the peak nor the live bytes can always go first."""
+def _worth_trying(state: _Prefix, place: int, advance: Callable[[_Prefix, int, int], _Prefix]) -> list[_Prefix]:
+    """Returns the states after one more task.
+
+    If a task raises neither the peak nor the live bytes, it can always go first, so no other task is tried.
+    """
     options = []
     for task in state.ready:
-        option = successor(state, task, place)
+        option = advance(state, task, place)
         if option.peak == state.peak and option.live <= state.live:
             return [option]
         options.append(option)
     return options
 
 
-def _with_ready(state: _State, dag: Dag, predecessors: list[int]) -> _State:
+def _with_ready(state: _Prefix, dag: Dag, predecessors: list[int]) -> _Prefix:
     freed = (task for task in dag.successors[state.last] if state.done & predecessors[task] == predecessors[task])
     return state._replace(ready=(*freed, *(task for task in state.ready if task != state.last)))

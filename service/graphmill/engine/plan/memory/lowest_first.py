@@ -1,4 +1,7 @@
-"""Packs buffers by always placing the one that can lie lowest, and tries again with those that overflowed put first."""
+"""Packs buffers by always placing next the one that can get the lowest offset.
+
+The packing is repeated with a higher priority for the buffers that ended too far above the lower bound.
+"""
 
 from collections.abc import Sequence
 
@@ -18,9 +21,10 @@ _CLIQUE_STEPS = 3000
 
 
 def pack(conflicts: Conflicts, sizes: Sequence[int], bound: int, *, is_tight: bool = True) -> list[int]:
-    """Offsets at which no two buffers in conflict overlap. Each is a sum of sizes.
+    """Returns offsets at which no two conflicting buffers overlap. Each offset is a sum of sizes.
 
-    The further the best height is above a tight `bound`, the more steps the search gets. Most models meet it at once.
+    The further the best result is above a tight `bound`, the more steps the search gets. Most models meet the bound on
+    the first try.
     """
     count, rows, size_array = len(sizes), list(conflicts), np.array(sizes, np.int64)
     random = np.random.default_rng(0)
@@ -39,7 +43,10 @@ def pack(conflicts: Conflicts, sizes: Sequence[int], bound: int, *, is_tight: bo
 
 
 def heaviest_clique(conflicts: Conflicts, sizes: Sequence[int]) -> int:
-    """The bytes in a heavy set of buffers that all conflict, grown greedily from each of the largest."""
+    """Returns the bytes of a large set of buffers that all conflict with each other, which is a lower bound.
+
+    The sets are grown greedily, starting from each of the largest buffers.
+    """
     order = np.argsort(-np.array(sizes, np.int64), kind="stable")
     heaviest = steps = 0
     for seed in range(len(sizes)):
@@ -58,7 +65,10 @@ def heaviest_clique(conflicts: Conflicts, sizes: Sequence[int]) -> int:
 
 
 def _place(rows: list[Conflicts], sizes: Sequence[int], ranks: Integers) -> Integers:
-    """Floors are scaled by the number of buffers, so that adding the rank only breaks ties."""
+    """Returns the offsets of one packing.
+
+    `floors` holds the lowest offset of each buffer times the number of buffers, so adding the rank only breaks ties.
+    """
     count = len(sizes)
     floors, offsets = np.zeros(count, np.int64), np.zeros(count, np.int64)
     for _ in range(count):

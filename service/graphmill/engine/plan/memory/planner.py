@@ -1,4 +1,4 @@
-"""A memory plan for a whole model. A subgraph's tensors lie in a block that is live while its owner runs."""
+"""Plans the memory of a whole model. The tensors of a subgraph lie in a block that is live while its parent runs."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -8,7 +8,7 @@ from graphmill.engine.ir import Graph, Model, TensorType, Value
 from graphmill.engine.ops.aliases import variable_homes
 from graphmill.engine.plan.memory.arena import Block, plan_arena
 from graphmill.engine.plan.memory.lifetimes import Lifetimes
-from graphmill.engine.plan.streams.happens_before import Precedence, Uses
+from graphmill.engine.plan.streams.happens_before import HappensBefore, Uses
 from graphmill.engine.plan.streams.planner import StreamPlan
 from graphmill.engine.plan.tasks import FrozenGraph, freeze
 
@@ -17,13 +17,15 @@ Types = Mapping[Value, TensorType]
 
 @dataclass(slots=True)
 class Placement:
+    """The position of one tensor in the arena."""
+
     value: Value
     offset: int
     bytes: int
     reuses: Value | None
     first: int
     uses: Uses | None
-    """In steps of the graph that the plan is for."""
+    """The uses, counted in steps of the graph that the plan is for."""
 
 
 @dataclass
@@ -36,30 +38,32 @@ class MemoryPlan:
 
 
 def plan_memory(model: Model, types: Types, alignment: int, streams: StreamPlan | None = None) -> MemoryPlan:
-    """Without `streams`, the nodes run one at a time in their stored order."""
+    """Returns a memory plan. Without `streams`, it assumes that the nodes run one at a time in their stored order."""
     plans: dict[Graph, MemoryPlan] = {}
     variables = variable_homes(model.graph)
     for graph in reversed(list(model.graph.graphs())):
-        plans[graph] = _GraphPlanner(freeze(graph, types), alignment, streams, graph).plan(plans, variables)
+        plans[graph] = _GraphAllocator(freeze(graph, types), alignment, streams, graph).plan(plans, variables)
     return plans[model.graph]
 
 
-class _GraphPlanner:
+class _GraphAllocator:
     def __init__(self, frozen: FrozenGraph, alignment: int, streams: StreamPlan | None, graph: Graph) -> None:
         self._frozen, self._alignment = frozen, alignment
         self._steps = list(range(len(frozen.dag)))
         if streams is None:
-            self._precedence = Precedence([0] * len(frozen.dag))
+            self._happens_before = HappensBefore([0] * len(frozen.dag))
         else:
-            part = streams.graphs[graph]
-            self._steps = part.schedule.steps()
-            events = [(self._steps[recorded], self._steps[waiter]) for recorded, waiter in part.events]
-            self._precedence = Precedence([part.schedule.streams[task] for task in part.schedule.order], events)
-        self._lifetimes = Lifetimes(frozen, self._steps, self._precedence.streams)
+            graph_plan = streams.graphs[graph]
+            self._steps = graph_plan.schedule.steps()
+            events = [(self._steps[recorded], self._steps[waiter]) for recorded, waiter in graph_plan.events]
+            self._happens_before = HappensBefore(
+                [graph_plan.schedule.streams[task] for task in graph_plan.schedule.order], events
+            )
+        self._lifetimes = Lifetimes(frozen, self._steps, self._happens_before.streams)
         self._plan = MemoryPlan()
         self._blocks: list[Block] = []
-        self._tenants: list[list[Placement]] = []
-        """For each block, what lies in it, with offsets from its start."""
+        self._contents: list[list[Placement]] = []
+        """The tensors in each block, with offsets from the start of the block."""
         self._open: dict[Value, int] = {}
         """The block of each tensor that nothing has overwritten yet."""
 
@@ -76,11 +80,11 @@ class _GraphPlanner:
         for node, step in zip(self._frozen.nodes, self._steps, strict=True):
             if node.subgraphs:
                 self._add_bodies([bodies[body] for body in node.subgraphs.values()], step, runs_one_body(node))
-        arena = plan_arena(self._blocks, self._precedence)
-        for tenants, offset in zip(self._tenants, arena.offsets, strict=True):
-            for placement in tenants:
+        arena = plan_arena(self._blocks, self._happens_before)
+        for contents, offset in zip(self._contents, arena.offsets, strict=True):
+            for placement in contents:
                 placement.offset += offset
-            self._plan.placements += tenants
+            self._plan.placements += contents
         self._plan.size, self._plan.lower_bound = arena.size, arena.lower_bound
         return self._plan
 
@@ -91,37 +95,42 @@ class _GraphPlanner:
             index = self._add_block(Block(aligned, step, uses))
         else:
             index = self._open.pop(reused)
-            self._blocks[index].uses = uses  # all earlier uses precede this write, which is one of the new ones
+            self._blocks[index].uses = uses  # the old uses all precede this write, so the new ones replace them
         self._open[value] = index
-        self._tenants[index].append(Placement(value, 0, size, reused, step, uses))
+        self._contents[index].append(Placement(value, 0, size, reused, step, uses))
 
     def _overwritable(self, value: Value, size: int, step: int) -> Value | None:
-        """The input that a mark offers, if it is large enough and all its other uses are sure to have ended."""
+        """Returns the input that `value` is marked to overwrite, if it is large enough and no longer in use."""
         if value.producer is None or value.marks.inplace_input is None:
             return None
         offered = value.producer.input(value.marks.inplace_input)
         if offered not in self._open or size > self._blocks[self._open[offered]].size:
             return None
         others = self._lifetimes.uses_besides(offered, value, step)
-        is_free = others is not None and self._precedence.first_after(others, self._precedence.streams[step]) <= step
+        is_free = (
+            others is not None and self._happens_before.first_after(others, self._happens_before.streams[step]) <= step
+        )
         return offered if is_free else None
 
     def _add_bodies(self, bodies: list[MemoryPlan], step: int, is_choice: bool) -> None:
-        """Branches of which only one runs lie on top of each other; other bodies lie side by side."""
+        """Adds one block for a node's subgraphs.
+
+        They overlap if only one of them runs, and otherwise lie side by side.
+        """
         size = max(body.size for body in bodies) if is_choice else sum(body.size for body in bodies)
         least = max(body.lower_bound for body in bodies)
-        uses = {self._precedence.streams[step]: step}
+        uses = {self._happens_before.streams[step]: step}
         index, base = self._add_block(Block(size, step, uses, size - least)), 0
         for body in bodies:
             for placement in body.placements:
                 placement.offset += base
                 placement.first, placement.uses = step, uses
-            self._tenants[index] += body.placements
+            self._contents[index] += body.placements
             self._plan.unknown_size += body.unknown_size
             self._plan.in_variables |= body.in_variables
             base += 0 if is_choice else body.size
 
     def _add_block(self, block: Block) -> int:
         self._blocks.append(block)
-        self._tenants.append([])
+        self._contents.append([])
         return len(self._blocks) - 1

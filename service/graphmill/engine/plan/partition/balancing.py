@@ -1,6 +1,7 @@
-"""Pipeline stages with the fastest slowest stage: dynamic programming over a few runnable orders.
+"""Cuts a graph into pipeline stages so that the slowest stage is as fast as possible.
 
-A stage takes the time of its units, plus that of each tensor that it receives from or sends to other stages, once.
+It uses dynamic programming over a few topological orders. The time of a stage is that of its units, plus the time to
+transfer each tensor that it receives or sends. Each such tensor counts once.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -13,10 +14,10 @@ import numpy as np
 
 from graphmill.engine.dag.orders import post_order
 from graphmill.engine.ir import Array
-from graphmill.engine.plan.partition.problem import Problem
+from graphmill.engine.plan.partition.problem import PartitionProblem
 
 EXACT_UNITS = 4096
-"""A longer order can be cut only at `_COARSE_BLOCKS` places, where few bytes are live."""
+"""An order with more units is cut only at about `_COARSE_BLOCKS` places, where few bytes are live."""
 _COARSE_BLOCKS = 1024
 _TABLE_STEPS = 300_000_000
 _ORDER_STEPS = 20_000
@@ -25,35 +26,41 @@ _MOST_ORDERS = 24
 
 @dataclass(frozen=True)
 class Pipeline:
+    """The number of stages wanted, and what their work and transfers cost."""
+
     costs: Sequence[float]
-    """Microseconds for each unit."""
+    """The microseconds of each unit."""
     count: int
     us_per_byte: float
     cap: int | None = None
-    """The most weight bytes in a stage."""
+    """The most weight bytes that a stage may hold."""
 
 
-def balance(problem: Problem, pipeline: Pipeline) -> list[int] | None:
-    """The stage of each unit, with none empty. None if no order that was tried fits under the cap."""
-    flows = _Pins.of([pins for _, pins in problem.flows], [size for size, _ in problem.flows])
+def balance(problem: PartitionProblem, pipeline: Pipeline) -> list[int] | None:
+    """Returns the stage of each unit, with no stage empty, or None if no order that was tried fits under the cap."""
+    flows = _TensorUses.of([endpoints for _, endpoints in problem.flows], [size for size, _ in problem.flows])
     holders: list[list[int]] = [[] for _ in problem.weight_bytes]
     for unit, weights in problem.weights.items() if pipeline.cap is not None else ():
         for weight in weights:
             holders[weight].append(unit)
-    weights_held = _Pins.of(holders, problem.weight_bytes)
+    weights_held = _TensorUses.of(holders, problem.weight_bytes)
     best, slowest = None, inf
     for order in _orders(problem):
-        line = _Line(problem, pipeline, order, flows, weights_held)
-        if (time := line.solve(np.maximum)[0]) < slowest:
-            best, slowest = line, time
+        blocked = _BlockedOrder(problem, pipeline, order, flows, weights_held)
+        if (time := blocked.solve(np.maximum)[0]) < slowest:
+            best, slowest = blocked, time
     if best is None:
         return None
-    # Many cuts share one slowest stage. Of those, the least total time is the least transfer.
+    # Many solutions have the same slowest stage. The one with the least total time transfers the fewest bytes.
     return best.solve(lambda before, stage: before + np.where(stage <= slowest, stage, inf))[1]
 
 
-def _orders(problem: Problem) -> Iterator[tuple[int, ...]]:
-    """Each unit just before its first reader, the stored order, each just after its inputs, by depth, and at random."""
+def _orders(problem: PartitionProblem) -> Iterator[tuple[int, ...]]:
+    """Returns the distinct topological orders to try.
+
+    They are: each unit just before its first reader, the stored order, each unit just after its inputs, the order by
+    depth, and random orders.
+    """
     sinks = [unit for unit, successors in enumerate(problem.successors) if not successors]
     sources = [unit for unit, predecessors in enumerate(problem.predecessors) if not predecessors]
     random = Random(0)
@@ -78,30 +85,35 @@ def _orders(problem: Problem) -> Iterator[tuple[int, ...]]:
 
 
 @dataclass(frozen=True)
-class _Pins:
-    """Pairs of a tensor and a unit that touches it."""
+class _TensorUses:
+    """Pairs of a tensor and a unit that produces or reads it, as two parallel arrays, with the bytes of each tensor."""
 
     tensors: Array
     units: Array
     bytes: Array
 
     @staticmethod
-    def of(units: Sequence[Sequence[int]], sizes: Sequence[int]) -> "_Pins":
+    def of(units: Sequence[Sequence[int]], sizes: Sequence[int]) -> "_TensorUses":
         tensors = np.repeat(np.arange(len(units)), np.fromiter(map(len, units), np.int64))
-        return _Pins(tensors, np.fromiter(chain.from_iterable(units), np.int64), np.array(sizes, float))
+        return _TensorUses(tensors, np.fromiter(chain.from_iterable(units), np.int64), np.array(sizes, float))
 
     def visits(self, block_of: Array) -> tuple[Array, Array, Array, Array]:
-        """For each block that a tensor touches: the block, the one touched before or -1, the last, and the bytes."""
+        """Returns four arrays, with an entry for each tensor and each block that uses it.
+
+        They hold the block, the previous block that uses the tensor (or -1), the last such block, and the tensor's
+        bytes.
+        """
         span = len(block_of)
         tensors, blocks = np.divmod(np.unique(self.tensors * span + block_of[self.units]), span)
         previous = np.where(np.diff(tensors, prepend=-1) == 0, np.roll(blocks, 1), -1)
         return blocks, previous, blocks[np.searchsorted(tensors, tensors, "right") - 1], self.bytes[tensors]
 
 
-class _Amounts:
-    """For stages that end with one block after another, the bytes of each that starts at an earlier block.
+class _StageBytes:
+    """Yields an array for each block: the bytes of each stage that ends there, indexed by the stage's first block.
 
-    A change adds bytes, from its block on, to every stage that starts after `low` and no later than `high`.
+    A change `(when, low, high, size)` adds `size` bytes to every stage that ends at block `when` or later, and that
+    starts after block `low` and no later than block `high`.
     """
 
     def __init__(self, blocks: int, *changes: tuple[Array, Array, Array, Array]) -> None:
@@ -117,31 +129,33 @@ class _Amounts:
             yield steps[: block + 1].cumsum()
 
 
-class _Line:
-    """One order, in blocks that are never cut."""
+class _BlockedOrder:
+    """One topological order, divided into blocks. Stages can end only between blocks."""
 
-    def __init__(self, problem: Problem, pipeline: Pipeline, order: Sequence[int], flows: _Pins, held: _Pins) -> None:
+    def __init__(
+        self, problem: PartitionProblem, pipeline: Pipeline, order: Sequence[int], flows: _TensorUses, held: _TensorUses
+    ) -> None:
         self._pipeline = pipeline
         places = np.argsort(order)
         work = np.concatenate([[0], np.array(pipeline.costs, float)[list(order)].cumsum()])
         cuts = np.arange(len(order) + 1)
         if len(order) > (most := min(EXACT_UNITS, isqrt(_TABLE_STEPS // pipeline.count))):
             forced = _fullest_cuts(problem, order, pipeline)
-            cuts = np.union1d(_thin_cuts(work, flows.visits(places), min(most, _COARSE_BLOCKS)), forced)
+            cuts = np.union1d(_cheap_cuts(work, flows.visits(places), min(most, _COARSE_BLOCKS)), forced)
         self._block_of, self._work = np.searchsorted(cuts, places, "right") - 1, work[cuts]
         block, previous, last, size = flows.visits(self._block_of)
         made, read = previous < 0, previous >= 0
-        self._transfers = _Amounts(
+        self._transfers = _StageBytes(
             len(cuts) - 1,
             (block[read], previous[read], block[read], size[read]),
             (block[made], previous[made], block[made], size[made]),
             (last[made], previous[made], block[made], -size[made]),
         )
         block, previous, _, size = held.visits(self._block_of)
-        self._weights = _Amounts(len(cuts) - 1, (block, previous, block, size))
+        self._weights = _StageBytes(len(cuts) - 1, (block, previous, block, size))
 
     def solve(self, combine: Callable[[Array, Array], Array]) -> tuple[float, list[int]]:
-        """The least that the stages' times can combine to, and the stage of each unit."""
+        """Minimizes the stages' times as joined by `combine`. Returns that minimum and the stage of each unit."""
         count, cap, work = self._pipeline.count, self._pipeline.cap, self._work
         best, starts = np.full((count + 1, len(work)), inf), np.zeros((count + 1, len(work)), np.int64)
         best[0, 0], rows, weights = 0, np.arange(count), iter(self._weights)
@@ -158,20 +172,27 @@ class _Line:
         return float(best[-1, -1]), np.searchsorted(ends[::-1], self._block_of, "right").tolist()
 
 
-def _thin_cuts(work: Array, visits: tuple[Array, Array, Array, Array], blocks: int) -> Array:
-    """In each stretch of equal work or length, the place that the fewest bytes cross; and both sides of slow units."""
+def _cheap_cuts(work: Array, visits: tuple[Array, Array, Array, Array], blocks: int) -> Array:
+    """Returns the places where a long order may be cut.
+
+    These are the place that the fewest bytes cross in each stretch of equal work or length, and both sides of each slow
+    unit.
+    """
     place, previous, last, size = visits
     made, ends = previous < 0, len(work)
     live = (np.bincount(place[made] + 1, size[made], ends) - np.bincount(last[made] + 1, size[made], ends)).cumsum()
     by_work = np.searchsorted(work, np.linspace(0, work[-1], blocks // 2)[:-1])
     edges = np.union1d(by_work, np.linspace(0, ends, blocks // 2).astype(np.int64))
     slow = np.flatnonzero(np.diff(work) > 8 * work[-1] / blocks)
-    thinnest = [start + live[start:end].argmin() for start, end in pairwise(edges)]
-    return np.unique(np.concatenate([[0, ends - 1], thinnest, slow, slow + 1]))
+    cheapest = [start + live[start:end].argmin() for start, end in pairwise(edges)]
+    return np.unique(np.concatenate([[0, ends - 1], cheapest, slow, slow + 1]))
 
 
-def _fullest_cuts(problem: Problem, order: Sequence[int], pipeline: Pipeline) -> list[int]:
-    """Where stages end if each is filled to the cap, so that blocks cannot make a feasible order infeasible."""
+def _fullest_cuts(problem: PartitionProblem, order: Sequence[int], pipeline: Pipeline) -> list[int]:
+    """Returns where the stages end if each is filled to the cap.
+
+    Allowing these cuts ensures that an order that fits under the cap still fits when it is divided into blocks.
+    """
     cuts, held, load = [0], set[int](), 0
     for place, unit in enumerate(order if pipeline.cap is not None else ()):
         weights = problem.weights.get(unit, ())

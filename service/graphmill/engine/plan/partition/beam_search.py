@@ -1,39 +1,47 @@
-"""With three kinds or more, the best order of turns is NP-hard to find. This is a beam search that widens."""
+"""Searches for the sequence of kinds that gives the fewest clusters.
+
+With three or more kinds this is NP-hard, so the search is a beam search that is repeated with a growing width.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from graphmill.engine.plan.partition.problem import Problem
+from graphmill.engine.plan.partition.problem import PartitionProblem
 
 _WIDENING = 4
 
 
 @dataclass(frozen=True, slots=True)
-class _State:
-    """Where some turns have led. The ready units say it all: they and their descendants are what is left."""
+class _Frontier:
+    """The state after some clusters were formed. The units that remain are the ready ones and their descendants."""
 
     ready: tuple[int, ...]
     waiting: dict[int, int]
-    """The predecessors still to come, for units that have seen some but not all."""
+    """For each unit with some but not all predecessors placed, the number that are still missing."""
     done: int
     taken: list[int]
-    previous: "_State | None"
+    previous: "_Frontier | None"
 
 
 class _OutOfStepsError(Exception):
     pass
 
 
-class Search:
-    """Looks for fewer clusters than `count` within a budget of steps, so the result does not depend on the machine."""
+class BeamSearch:
+    """Looks for fewer clusters within a budget of steps, so that the result does not depend on the machine."""
 
     def __init__(
-        self, problem: Problem, kinds: Sequence[int], tail: Sequence[int], runs: Sequence[Sequence[int]], steps: int
+        self,
+        problem: PartitionProblem,
+        kinds: Sequence[int],
+        tail: Sequence[int],
+        runs: Sequence[Sequence[int]],
+        steps: int,
     ) -> None:
         self._problem, self._kinds, self._tail, self._runs, self._steps = problem, kinds, tail, runs, steps
 
     def improve(self, clusters: list[int], lower_bound: int) -> tuple[list[int], bool]:
-        """The best clusters found, and whether no fewer can exist."""
+        """Returns the best clusters found, and whether it is proved that there cannot be fewer."""
         width, complete = 1, False
         try:
             while not complete and max(clusters) + 1 > lower_bound:
@@ -44,23 +52,25 @@ class Search:
             return clusters, False
         return clusters, True
 
-    def _beam(self, width: int, to_beat: int) -> tuple[_State | None, bool]:
-        sources = tuple(unit for unit, leaders in enumerate(self._problem.predecessors) if not leaders)
-        level, complete = [_State(sources, {}, 0, [], None)], True
-        for turns in range(1, to_beat):
-            scored: dict[tuple[int, ...], tuple[tuple[int, int], _State]] = {}
+    def _beam(self, width: int, to_beat: int) -> tuple[_Frontier | None, bool]:
+        """Returns a final state with fewer than `to_beat` clusters or None, and whether the beam dropped no state."""
+        sources = tuple(unit for unit, predecessors in enumerate(self._problem.predecessors) if not predecessors)
+        level, complete = [_Frontier(sources, {}, 0, [], None)], True
+        for count in range(1, to_beat):
+            scored: dict[tuple[int, ...], tuple[tuple[int, int], _Frontier]] = {}
             for state in level:
                 for kind in sorted({self._kinds[unit] for unit in state.ready}):
-                    after = self._turn(state, kind)
+                    after = self._add_cluster(state, kind)
                     if not after.ready:
                         return after, complete
-                    if after.ready not in scored and turns + (left := self._turns_left(after)) < to_beat:
+                    if after.ready not in scored and count + (left := self._clusters_left(after)) < to_beat:
                         scored[after.ready] = (left, -after.done), after
             complete = complete and len(scored) <= width
             level = [state for _, state in sorted(scored.values(), key=lambda entry: entry[0])[:width]]
         return None, complete
 
-    def _turn(self, state: _State, kind: int) -> _State:
+    def _add_cluster(self, state: _Frontier, kind: int) -> _Frontier:
+        """Returns the state after one more cluster, which takes every unit of this kind that can run."""
         problem, kinds, waiting = self._problem, self._kinds, dict(state.waiting)
         taken = [unit for unit in state.ready if kinds[unit] == kind]
         ready = [unit for unit in state.ready if kinds[unit] != kind]
@@ -78,19 +88,20 @@ class Search:
         self._steps -= 20 + len(ready) + len(waiting) // 8
         if self._steps < 0:
             raise _OutOfStepsError
-        return _State(tuple(sorted(ready)), waiting, state.done + len(taken), taken, state)
+        return _Frontier(tuple(sorted(ready)), waiting, state.done + len(taken), taken, state)
 
-    def _turns_left(self, state: _State) -> int:
+    def _clusters_left(self, state: _Frontier) -> int:
+        """Returns a lower bound on the clusters that the remaining units need."""
         by_kind = sum(max(map(runs.__getitem__, state.ready)) for runs in self._runs)
         return max(by_kind, *map(self._tail.__getitem__, state.ready))
 
-    def _clusters(self, end: _State) -> list[int]:
-        turns = []
+    def _clusters(self, end: _Frontier) -> list[int]:
+        parts = []
         while end.previous is not None:
-            turns.append(end.taken)
+            parts.append(end.taken)
             end = end.previous
         clusters = [0] * len(self._kinds)
-        for number, units in enumerate(reversed(turns)):
+        for number, units in enumerate(reversed(parts)):
             for unit in units:
                 clusters[unit] = number
         return clusters

@@ -1,7 +1,7 @@
-"""The types that tensors have on a part's boundary, where ONNX demands a dtype and a rank.
+"""Finds the types of tensors on a part's boundary, where ONNX requires a dtype and a rank.
 
-Sizes are there only where our own inference proves them. Where it does not even know the rank, we take dtype and
-rank from ONNX's inference, from the model's annotations and, for its own ops, from ONNX Runtime.
+A boundary type has a size only where our own inference proves it. Where that inference does not know the rank, the
+dtype and rank come from ONNX's inference, from the model's annotations or, for its own ops, from ONNX Runtime.
 """
 
 from collections.abc import Iterator
@@ -20,18 +20,24 @@ from graphmill.engine.runtime.sessions import open_session
 from graphmill.engine.shapes.planning import Sizes, planning_types
 
 GUESSED_DIM = 64
-"""What a dim that depends on data counts as. As nothing, it would make the largest tensors look the best to cut."""
+"""The size assumed for a dim that depends on data. With 0, the largest tensors would look the best to cut."""
 _RUNTIME_DTYPES = {"float": "float32", "double": "float64"}
 
 
 @dataclass(frozen=True)
 class Types:
+    """The types of a model's values, as far as partitioning needs them."""
+
     known: dict[Value, TensorType]
-    """For labelling. Beyond an op that nothing can infer, these rest on its annotation."""
+    """The types that decide a node's engine. After an op that cannot be inferred, they rely on its annotation."""
     records: dict[Value, TypeProto | None] = field(default_factory=dict)
-    """The boundary types of the root's values whose rank is not proved. None if there is none."""
+    """The boundary types of the main graph's values whose dtype or rank is not proved.
+
+    None means that there is none.
+    """
 
     def can_cross(self, value: Value) -> bool:
+        """Returns whether a value may pass from one part to another."""
         return value not in self.records or self.records[value] is not None
 
     def on_boundary(self, value: Value) -> TypeProto | None:
@@ -42,21 +48,24 @@ def find_types(model: Model) -> Types:
     known = planning_types(model, hints=False)
     if model.dialect != ONNX:
         return Types(known)
-    vague = [value for value, type in known.items() if (type.dtype is None or type.shape is None) and value.name]
-    in_root = [value for value in vague if value.producer is not None and value.graph is model.graph]
+    incomplete = [value for value, type in known.items() if (type.dtype is None or type.shape is None) and value.name]
+    in_root = [value for value in incomplete if value.producer is not None and value.graph is model.graph]
     inferred = _inferred_by_onnx(model, in_root) if in_root else {}
     records: dict[Value, TypeProto | None] = {}
     for value in in_root:
         record = inferred.get(value.name, TypeProto())
         known[value] = _completed(known[value], read_type(record))
         records[value] = _without_sizes(record, known[value])
-    for value in vague:
+    for value in incomplete:
         known[value] = replace(known[value], dtype=known[value].dtype or value.type.dtype)
     return Types(known, records)
 
 
 def sample_types(model: Model, types: Types, sample_shapes: Sizes) -> tuple[dict[Value, TensorType], set[Value]]:
-    """A size for every tensor of known dtype and rank, and the values whose size is a guess or is missing."""
+    """Returns types with a size for every tensor of known dtype and rank.
+
+    It also returns the values whose size is guessed or missing.
+    """
     static = all(value.type.is_static for value in model.graph.inputs) and not sample_shapes
     sampled = dict(types.known) if static else planning_types(model, sample_shapes, hints=False)
     unsized = {value for value, type in sampled.items() if type.nbytes is None}
@@ -72,7 +81,7 @@ def _completed(proved: TensorType, other: TensorType) -> TensorType:
 
 
 def _without_sizes(record: TypeProto, type: TensorType) -> TypeProto | None:
-    """Of what is not a tensor, only sequences of tensors cross."""
+    """Returns a boundary type with all dims open, or None. Only tensors and sequences of tensors have one."""
     if element := record.sequence_type.elem_type.tensor_type.elem_type:
         return helper.make_sequence_type_proto(helper.make_tensor_type_proto(element, None))
     if type.dtype is None or type.shape is None:
@@ -99,7 +108,7 @@ def _inferred_by_onnx(model: Model, values: list[Value]) -> dict[str, TypeProto]
 
 
 def _forget_sizes(graph: GraphProto, kept: set[str]) -> None:
-    """An annotation may be stale, and a wrong size can lead to a wrong rank."""
+    """Clears the annotated dims, except for those of `kept`. A stale size could lead to a wrong rank."""
     for info in (*graph.value_info, *graph.output):
         for dim in () if info.name in kept else info.type.tensor_type.shape.dim:
             dim.Clear()
@@ -109,7 +118,7 @@ def _forget_sizes(graph: GraphProto, kept: set[str]) -> None:
 
 
 def _make_inputs_of_large_weights(proto: ModelProto) -> None:
-    """Their bytes are still in their files, and no type depends on them."""
+    """Turns large weights into graph inputs. Their bytes are still in their files, and no type depends on them."""
     graph = proto.graph
     large = {tensor.name: tensor for tensor in graph.initializer if token_index(tensor.raw_data) is not None}
     for node in graph.node:
@@ -128,6 +137,7 @@ def _make_inputs_of_large_weights(proto: ModelProto) -> None:
 
 
 def _inferred_by_runtime(proto: ModelProto, names: list[str]) -> Iterator[ValueInfoProto]:
+    """Yields the types that ONNX Runtime infers for the named values, if it can load the model."""
     if not names:
         return
     probe = ModelProto()
@@ -135,10 +145,10 @@ def _inferred_by_runtime(proto: ModelProto, names: list[str]) -> Iterator[ValueI
     probe.graph.output.extend(ValueInfoProto(name=name) for name in names)
     try:
         outputs = open_session(probe.SerializeToString()).get_outputs()[-len(names) :]
-    except Exception:  # its errors share no base class; most likely the op is not one of its own
+    except Exception:  # the runtime's errors have no common base class; it probably does not know the op
         return
     for output in outputs:
         dtype = output.type.removeprefix("tensor(").removesuffix(")")
-        # It gives an unknown rank as a scalar, so we believe neither.
+        # The runtime reports an unknown rank as a scalar, so an empty shape cannot be trusted.
         if (code := DTYPE_CODES.get(_RUNTIME_DTYPES.get(dtype, dtype))) and output.shape:
             yield helper.make_tensor_value_info(output.name, code, output.shape)

@@ -1,22 +1,22 @@
-"""How few parts there could be, and the paths that show it."""
+"""Computes lower bounds on the number of parts, and the paths that prove them."""
 
 from collections.abc import Sequence
 
-from graphmill.engine.plan.partition.problem import Labels, Problem
+from graphmill.engine.plan.partition.problem import Labels, PartitionProblem
 
 _STEPS_FOR_RUNS = 1_500_000
 
 
-def tails(problem: Problem, kinds: Sequence[int]) -> list[int]:
-    """For each unit, the most parts that a path starting at it must pass through."""
+def tails(problem: PartitionProblem, kinds: Sequence[int]) -> list[int]:
+    """Returns the tail of each unit: the most parts that a path starting at that unit must pass through."""
     successors, apart = problem.successors, problem.apart
     found = [1] * len(kinds)
     for unit in reversed(range(len(kinds))):
         kind, longest = kinds[unit], found[unit]
-        for follower in successors[unit]:
-            tail = found[follower]
+        for successor in successors[unit]:
+            tail = found[successor]
             if tail >= longest:
-                longest = tail if kinds[follower] == kind else tail + 1
+                longest = tail if kinds[successor] == kind else tail + 1
         found[unit] = longest
         if apart:
             for predecessor in apart.get(unit, ()):
@@ -24,28 +24,34 @@ def tails(problem: Problem, kinds: Sequence[int]) -> list[int]:
     return found
 
 
-def runs_by_kind(problem: Problem, kinds: Sequence[int]) -> list[list[int]]:
-    """For each kind and unit, the most parts of that kind on a path from it. Empty if that would take too long."""
+def runs_by_kind(problem: PartitionProblem, kinds: Sequence[int]) -> list[list[int]]:
+    """Returns, for each kind and each unit, the most parts of that kind that a path from the unit needs.
+
+    The result is empty if computing it would take too long.
+    """
     present = sorted(set(kinds))
     if len(present) * problem.size > _STEPS_FOR_RUNS:
         return []
     return [_runs(problem, kinds, kind) for kind in present]
 
 
-def _runs(problem: Problem, kinds: Sequence[int], kind: int) -> list[int]:
+def _runs(problem: PartitionProblem, kinds: Sequence[int], kind: int) -> list[int]:
     successors, found = problem.successors, [0] * len(kinds)
     for unit in reversed(range(len(kinds))):
         most = counts = int(kinds[unit] == kind)
-        for follower in successors[unit]:
-            runs = found[follower] + (counts and kinds[follower] != kind)
+        for successor in successors[unit]:
+            runs = found[successor] + (counts and kinds[successor] != kind)
             if runs > most:
                 most = runs
         found[unit] = most
     return found
 
 
-def parts_by_kind(problem: Problem, labels: Labels, runs: Sequence[Sequence[int]]) -> int:
-    """Each kind needs a part for every time that one path returns to it, and enough parts to hold its weights."""
+def parts_by_kind(problem: PartitionProblem, labels: Labels, runs: Sequence[Sequence[int]]) -> int:
+    """Returns a lower bound that adds up the parts that each kind needs.
+
+    A kind needs one part for each time that a path returns to it, and enough parts to hold its weights.
+    """
     holders: dict[int, list[int]] = {kind: [] for kind in sorted(set(labels.kinds))}
     for unit in problem.weights:
         holders[labels.kinds[unit]].append(unit)
@@ -56,19 +62,21 @@ def parts_by_kind(problem: Problem, labels: Labels, runs: Sequence[Sequence[int]
     return total
 
 
-def forcing_path(problem: Problem, kinds: Sequence[int], tail: Sequence[int], start: int) -> list[tuple[int, int]]:
-    """The first and last unit of each run along a path from `start` that passes through `tail[start]` parts."""
+def forcing_path(
+    problem: PartitionProblem, kinds: Sequence[int], tail: Sequence[int], start: int
+) -> list[tuple[int, int]]:
+    """Returns a path from `start` that passes through `tail[start]` parts, as its first and last unit in each part."""
     steps, first, unit = [], start, start
     while tail[unit] > 1:
-        followers = problem.successors[unit]
+        successors = problem.successors[unit]
         cuts = (
-            follower
-            for follower in followers
-            if tail[follower] == tail[unit] - 1
-            and (kinds[follower] != kinds[unit] or unit in problem.apart.get(follower, ()))
+            successor
+            for successor in successors
+            if tail[successor] == tail[unit] - 1
+            and (kinds[successor] != kinds[unit] or unit in problem.apart.get(successor, ()))
         )
         if (beyond := next(cuts, None)) is None:
-            unit = next(follower for follower in followers if tail[follower] == tail[unit])
+            unit = next(successor for successor in successors if tail[successor] == tail[unit])
         else:
             steps.append((first, unit))
             first = unit = beyond

@@ -1,18 +1,18 @@
-"""The fewest clusters for labelled units."""
+"""Groups labelled units into the fewest clusters."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from graphmill.engine.plan.partition import bounds
-from graphmill.engine.plan.partition.beam_search import Search
-from graphmill.engine.plan.partition.greedy import take_turns
-from graphmill.engine.plan.partition.problem import Labels, Problem, grouped
+from graphmill.engine.plan.partition.beam_search import BeamSearch
+from graphmill.engine.plan.partition.greedy import greedy_clusters
+from graphmill.engine.plan.partition.problem import Labels, PartitionProblem, grouped
 
 SEARCH_STEPS = 500_000
-_ROUNDS_OF_HANDING_BACK = 8
+_FALLBACK_ROUNDS = 8
 
 Fallback = Callable[[Sequence[int]], int | None]
-"""The kind that would take these units of one cluster instead, if there is one."""
+"""Returns the kind that would take these units of one cluster instead, or None if there is none."""
 
 
 @dataclass(frozen=True)
@@ -21,25 +21,29 @@ class Clustering:
     clusters: list[int]
     """The cluster of each unit. No edge leads to a lower number."""
     tails: list[int]
+    """For each unit, the most parts that a path from it must pass through."""
     lower_bound: int
     why: str
-    """What shows the lower bound."""
+    """The reason for the lower bound, as the report gives it."""
 
     @property
     def count(self) -> int:
         return max(self.clusters, default=-1) + 1
 
 
-def fewest_clusters(problem: Problem, labels: Labels, steps: int = SEARCH_STEPS) -> Clustering:
-    """Exact for two kinds without caps. Every unit must fit under its kind's cap."""
+def fewest_clusters(problem: PartitionProblem, labels: Labels, steps: int = SEARCH_STEPS) -> Clustering:
+    """Returns the fewest clusters found, which is the minimum for two kinds without caps.
+
+    Each unit must fit under the cap of its kind.
+    """
     tails = bounds.tails(problem, labels.kinds)
     longest = max(tails, default=0)
-    clusters = take_turns(problem, labels, [-tail for tail in tails])
+    clusters = greedy_clusters(problem, labels, [-tail for tail in tails])
     best = Clustering(labels, clusters, tails, longest, "each step of the forcing path needs a part of its own")
     if best.count == longest:
         return best
     if len(set(labels.kinds)) == 2 and not labels.caps and not problem.apart:
-        why = "the forcing path and its rival start with different kinds, so one of them must wait a turn"
+        why = "the forcing path and its rival start with different kinds, so one more part is needed"
         return replace(best, lower_bound=best.count, why=why)
     if not steps and not labels.caps:
         return best
@@ -51,28 +55,31 @@ def fewest_clusters(problem: Problem, labels: Labels, steps: int = SEARCH_STEPS)
         return best
     if labels.caps:
         return replace(best, clusters=min(clusters, *_other_packings(problem, labels, tails), key=max))
-    clusters, proved = Search(problem, labels.kinds, tails, runs, steps).improve(clusters, best.lower_bound)
+    clusters, proved = BeamSearch(problem, labels.kinds, tails, runs, steps).improve(clusters, best.lower_bound)
     best = replace(best, clusters=clusters)
     if proved and best.count > best.lower_bound:
         return replace(best, lower_bound=best.count, why="a complete search found no order of fewer parts")
     return best
 
 
-def _other_packings(problem: Problem, labels: Labels, tails: Sequence[int]) -> list[list[int]]:
-    """In the stored order, and the heaviest first among equal tails."""
+def _other_packings(problem: PartitionProblem, labels: Labels, tails: Sequence[int]) -> list[list[int]]:
+    """Returns two more greedy clusterings: in stored order, and with the heaviest first among equal tails."""
     scale = sum(problem.weight_bytes) + 1
     heaviest = [-tail * scale for tail in tails]
     for unit in problem.weights:
         heaviest[unit] -= problem.weight_of([unit])
-    return [take_turns(problem, labels, priority) for priority in (range(len(problem)), heaviest)]
+    return [greedy_clusters(problem, labels, priority) for priority in (range(len(problem)), heaviest)]
 
 
 def without_islands(
-    problem: Problem, labels: Labels, min_nodes: int, fallback: Fallback, steps: int = SEARCH_STEPS
+    problem: PartitionProblem, labels: Labels, min_nodes: int, fallback: Fallback, steps: int = SEARCH_STEPS
 ) -> Clustering:
-    """The fewest clusters, after those of under `min_nodes` tasks have gone to the fallback where it takes them."""
+    """Returns the fewest clusters after moving each island to the fallback, if the fallback takes it.
+
+    An island is a cluster with fewer than `min_nodes` tasks.
+    """
     best = fewest_clusters(problem, labels, steps)
-    for rounds_left in reversed(range(_ROUNDS_OF_HANDING_BACK if min_nodes > 1 else 0)):
+    for rounds_left in reversed(range(_FALLBACK_ROUNDS if min_nodes > 1 else 0)):
         kinds = list(best.labels.kinds)
         for units in grouped(best.clusters):
             if sum(len(problem.members[unit]) for unit in units) < min_nodes and (kind := fallback(units)) is not None:
@@ -81,6 +88,6 @@ def without_islands(
         if kinds == list(best.labels.kinds):
             break
         again = fewest_clusters(problem, Labels(kinds, labels.caps), steps)
-        # Clustering anew can leave new islands, which the old cuts cannot.
+        # Clustering again can make new islands, so the last round keeps the previous cuts.
         best = again if rounds_left else replace(again, clusters=best.clusters)
     return best

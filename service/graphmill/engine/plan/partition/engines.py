@@ -1,4 +1,4 @@
-"""Whether an engine takes a node and, if not, why."""
+"""Decides whether an engine takes a node, and says why if it does not."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -15,16 +15,20 @@ from graphmill.engine.spec.partition import EngineSpec
 
 
 class Obstacle(NamedTuple):
+    """One reason why an engine does not take a node."""
+
     text: str
     op: str | None = None
-    """The op that the engine lacks, if that is the obstacle."""
+    """The op that the engine lacks, if that is the reason."""
 
 
 class Engine:
+    """The conditions of one engine in the spec, applied to the nodes of a model."""
+
     def __init__(
         self, spec: EngineSpec, model: Model, types: Mapping[Value, TensorType], *, marks: bool, is_last: bool
     ) -> None:
-        """With `marks`, a node's own `engine` wins."""
+        """With `marks`, a node's own `engine` mark overrides the conditions."""
         for dtype in spec.dtypes or ():
             if dtype not in (known := [*BITS, "string"]):
                 raise InvalidSpecError(f"partition: {dtype!r} is not a dtype; they are {', '.join(sorted(known))}")
@@ -33,18 +37,18 @@ class Engine:
         self._ops, self._excluded = None if spec.ops is None else set(spec.ops), set(spec.exclude_ops)
         self._wanted = None if spec.nodes is None else _matcher(spec.nodes)
         self._unwanted = _matcher(spec.exclude_nodes)
-        self._minds_types = spec.dtypes is not None or spec.max_rank is not None or spec.static_shapes
-        self._minds_names = spec.nodes is not None or bool(spec.exclude_nodes)
+        self._checks_types = spec.dtypes is not None or spec.max_rank is not None or spec.static_shapes
+        self._checks_names = spec.nodes is not None or bool(spec.exclude_nodes)
         self._hosts_any_body = is_last and spec.ops is None
-        """Some engine has to launch a node whose body is marked for several. The body keeps its marks."""
+        """Some engine must launch a node whose body is marked for several engines. The body keeps its marks."""
         self._by_op: dict[tuple[str, str, str], tuple[Obstacle, ...]] = {}
 
     def obstacles(self, node: Node) -> tuple[Obstacle, ...]:
-        """Every op that it lacks, and the first obstacle of each other sort."""
+        """Returns each op that the engine lacks for this node, and the first obstacle of each other sort."""
         if self._marks and node.marks.engine is not None:
             return () if node.marks.engine == self.name else (Obstacle(f"it is marked for {node.marks.engine}"),)
         found = self._own_obstacles(node)
-        if self._minds_names and (obstacle := self._name_obstacle(node.name)):
+        if self._checks_names and (obstacle := self._name_obstacle(node.name)):
             found = (*found, obstacle)
         return (*found, *self._body_obstacles(node)) if node.subgraphs else found
 
@@ -53,7 +57,7 @@ class Engine:
         found = self._by_op.get(key)
         if found is None:
             found = self._by_op[key] = tuple(self._op_obstacles(node))
-        if self._minds_types and (text := self._type_obstacle(node)):
+        if self._checks_types and (text := self._type_obstacle(node)):
             return (*found, Obstacle(text))
         return found
 
@@ -69,19 +73,25 @@ class Engine:
                     yield Obstacle(f"its body holds {inner.name!r}: {text}", op)
 
     def _op_obstacles(self, node: Node) -> Iterator[Obstacle]:
-        """A local function is taken by name, or else for its body's ops, whose types we do not know."""
-        name = self._spelled(node.domain, node.op)
+        """Yields the ops that the engine lacks.
+
+        It takes a local function that it lists by name, or one whose ops it all runs. The types in a function's body
+        are not known, so an engine with conditions on types must list the function.
+        """
+        name = self._qualified_name(node.domain, node.op)
         functions = called_functions(self._model, [node]) if name not in self._excluded else []
-        if not functions or self._minds_types or name in (self._ops or ()):
+        if not functions or self._checks_types or name in (self._ops or ()):
             if self._lacks(name):
                 yield Obstacle(f"{self.name} does not run {name}", name)
             return
         keys = (key for function in functions for key, _ in body_records(self._model.functions[function]))
-        for op in sorted({self._spelled(*key[:2]) for key in keys if key not in self._model.functions} - {"Constant"}):
+        for op in sorted(
+            {self._qualified_name(*key[:2]) for key in keys if key not in self._model.functions} - {"Constant"}
+        ):
             if self._lacks(op):
                 yield Obstacle(f"{self.name} does not run {op}, which the function {name} uses", op)
 
-    def _spelled(self, domain: str, op: str) -> str:
+    def _qualified_name(self, domain: str, op: str) -> str:
         return op if domain in ("", self._model.dialect) else f"{domain}.{op}"
 
     def _lacks(self, op: str) -> bool:
@@ -100,7 +110,7 @@ class Engine:
             return "it is marked as dynamic"
         for value in (*node.reads(), *node.outputs):
             if not (value.name or value.uses or node.domain):
-                continue  # an output that was left out
+                continue  # an omitted optional output
             type = self._types.get(value, value.type)
             shape = type.shape
             exempt = value.const is not None and type.dtype == "int64"
@@ -117,5 +127,5 @@ class Engine:
 
 
 def _matcher(patterns: list[str]) -> re.Pattern[str]:
-    """Brackets are common in names, so they stand for themselves."""
+    """Compiles name patterns with the wildcards `*` and `?`. Brackets are common in names, so they match literally."""
     return re.compile("|".join(translate(pattern.replace("[", "[[]")) for pattern in patterns) or "(?!)")

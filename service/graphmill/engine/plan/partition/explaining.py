@@ -1,4 +1,4 @@
-"""The report of a plan: the parts, what crosses between them, and why the cuts are there."""
+"""Builds the report of a partition: the parts, what crosses between them, and why the cuts are needed."""
 
 from collections import defaultdict
 from collections.abc import Sequence, Set
@@ -10,7 +10,7 @@ from graphmill.engine.plan.partition.clustering import SEARCH_STEPS, without_isl
 from graphmill.engine.plan.partition.labelling import Labeller
 from graphmill.engine.plan.partition.parts import Part, task_clusters
 from graphmill.engine.plan.partition.pipeline_stages import microseconds_per_byte
-from graphmill.engine.plan.partition.planning import Plan
+from graphmill.engine.plan.partition.planning import PartitionPlan
 from graphmill.engine.plan.partition.problem import Labels
 from graphmill.engine.plan.tasks import tensor_name
 from graphmill.engine.report.partition import Cluster, ClusterEdge, OpSaving, PartitionReport, PathStep, StageBalance
@@ -21,7 +21,8 @@ _FEWEST_OPS_TRIED = 3
 _STEPS_FOR_ONE_SEARCH = 2
 
 
-def explain(plan: Plan, parts: Sequence[Part], spec: PartitionSpec, unsized: Set[Value]) -> PartitionReport:
+def explain(plan: PartitionPlan, parts: Sequence[Part], spec: PartitionSpec, unsized: Set[Value]) -> PartitionReport:
+    """Returns the report of a plan. `unsized` holds the values whose size is a guess."""
     found, problem = plan.unrefined, plan.units.problem
     edges = _edges(plan)
     paths = _paths(plan)
@@ -47,7 +48,7 @@ def explain(plan: Plan, parts: Sequence[Part], spec: PartitionSpec, unsized: Set
     return report
 
 
-def _cluster(number: int, part: Part, plan: Plan) -> Cluster:
+def _cluster(number: int, part: Part, plan: PartitionPlan) -> Cluster:
     return Cluster(
         id=number,
         kind=part.kind.name,
@@ -59,7 +60,7 @@ def _cluster(number: int, part: Part, plan: Plan) -> Cluster:
     )
 
 
-def _edges(plan: Plan) -> list[ClusterEdge]:
+def _edges(plan: PartitionPlan) -> list[ClusterEdge]:
     dag, clusters = plan.units.frozen.dag, task_clusters(plan)
     pairs = {
         (clusters[predecessor], cluster)
@@ -82,8 +83,8 @@ def _edges(plan: Plan) -> list[ClusterEdge]:
     return list(edges.values())
 
 
-def _paths(plan: Plan) -> list[list[PathStep]]:
-    """A longest path and, where it alone does not account for the bound, one that starts with another kind."""
+def _paths(plan: PartitionPlan) -> list[list[PathStep]]:
+    """Returns the forcing path, and a second one that starts with another kind if the lower bound needs it."""
     found, units = plan.unrefined, plan.units
     longest, kinds, nodes = max(found.tails, default=0), found.labels.kinds, units.frozen.nodes
     starts: dict[int, int] = {}
@@ -106,30 +107,34 @@ def _paths(plan: Plan) -> list[list[PathStep]]:
     ]
 
 
-def _savings(plan: Plan, labeller: Labeller, steps: Sequence[PathStep]) -> list[OpSaving]:
-    """Plans again for each op. On a large graph, only for those that the forcing paths meet most."""
-    problem, wanting = plan.units.problem, labeller.wanting_one_op()
+def _savings(plan: PartitionPlan, labeller: Labeller, steps: Sequence[PathStep]) -> list[OpSaving]:
+    """Returns how many parts the first engine would save with each op that it lacks, by planning again for each.
+
+    On a large graph, only the ops that occur most often on the forcing paths are tried.
+    """
+    problem, lacking = plan.units.problem, labeller.units_lacking_one_op()
     met: dict[str, int] = defaultdict(int)
     for step in steps:
         met[step.op] += 1
-    ops = sorted(wanting, key=lambda op: (-met[op.rpartition(".")[2]], -len(wanting[op]), op))
-    tried = [op for op in ops if wanting[op]][: max(_RANKING_STEPS // (problem.size or 1), _FEWEST_OPS_TRIED)]
+    ops = sorted(lacking, key=lambda op: (-met[op.rpartition(".")[2]], -len(lacking[op]), op))
+    tried = [op for op in ops if lacking[op]][: max(_RANKING_STEPS // (problem.size or 1), _FEWEST_OPS_TRIED)]
     now = max(plan.clusters, default=-1) + 1
     steps_each = SEARCH_STEPS // max(len(tried), 1)
-    if steps_each < _STEPS_FOR_ONE_SEARCH * problem.size and tried:  # compare like with like, without a search
+    if steps_each < _STEPS_FOR_ONE_SEARCH * problem.size and tried:  # no budget to search, so recount the baseline too
         steps_each = 0
-        now = _count(plan, labeller, labeller.labels, 0)
-    saved: dict[str, int] = {op: 0 for op in ops if not wanting[op]}
+        now = _count_parts(plan, labeller, labeller.labels, 0)
+    saved: dict[str, int] = {op: 0 for op in ops if not lacking[op]}
     for op in tried:
-        saved[op] = now - _count(plan, labeller, labeller.with_first_engine(wanting[op]), steps_each)
+        saved[op] = now - _count_parts(plan, labeller, labeller.with_first_engine(lacking[op]), steps_each)
     savings = [
-        OpSaving(op=op, nodes=sum(len(problem.members[unit]) for unit in wanting[op]), parts_saved=saved.get(op))
+        OpSaving(op=op, nodes=sum(len(problem.members[unit]) for unit in lacking[op]), parts_saved=saved.get(op))
         for op in ops
     ]
     return sorted(savings, key=lambda saving: (saving.parts_saved is None, -(saving.parts_saved or 0), -saving.nodes))
 
 
-def _count(plan: Plan, labeller: Labeller, labels: Labels, steps: int) -> int:
+def _count_parts(plan: PartitionPlan, labeller: Labeller, labels: Labels, steps: int) -> int:
+    """Returns the number of parts that these labels would give."""
     problem = plan.units.problem
     if len(set(labels.kinds)) > 2 or labels.caps or problem.apart or labeller.min_nodes > 1:
         return without_islands(problem, labels, labeller.min_nodes_for(labels), labeller.fallback, steps).count
@@ -138,11 +143,16 @@ def _count(plan: Plan, labeller: Labeller, labels: Labels, steps: int) -> int:
     return longest + len({kind for kind, tail in zip(labels.kinds, tails, strict=True) if tail == longest}) - 1
 
 
-def _time_stages(report: PartitionReport, plan: Plan, parts: Sequence[Part], us_per_byte: float) -> StageBalance:
-    """A tensor is sent once, and received once by each stage that reads it."""
+def _time_stages(
+    report: PartitionReport, plan: PartitionPlan, parts: Sequence[Part], us_per_byte: float
+) -> StageBalance:
+    """Writes each stage's times into the report, and returns their balance.
+
+    A tensor is sent once, and is received once by each stage that reads it.
+    """
     stages, moved = plan.unrefined.labels.kinds, [0] * len(parts)
-    for size, pins in plan.units.problem.flows:
-        touched = {stages[unit]: plan.clusters[unit] for unit in reversed(pins)}
+    for size, endpoints in plan.units.problem.flows:
+        touched = {stages[unit]: plan.clusters[unit] for unit in reversed(endpoints)}
         for number in touched.values() if len(touched) > 1 else ():
             moved[number] += size
     totals: dict[str, float] = defaultdict(float)

@@ -1,34 +1,37 @@
-"""Clusters by turns: take every ready unit of one kind, then switch. No cycle can result, and the order is runnable."""
+"""Clusters greedily: each cluster takes every ready unit of one kind, and then the next cluster starts.
+
+The clusters cannot form a cycle, and they can run in the order in which they were made.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from heapq import heappop, heappush
 
-from graphmill.engine.plan.partition.problem import Labels, Problem
+from graphmill.engine.plan.partition.problem import Labels, PartitionProblem
 
-_MISFITS_PER_PART = 32
-"""Trying every waiting unit in every part would be quadratic."""
+_MAX_SKIPPED_PER_PART = 32
+"""A part is closed once this many units did not fit. Trying every unit in every part would be quadratic."""
 
 
-def take_turns(problem: Problem, labels: Labels, priority: Sequence[int]) -> list[int]:
-    """The cluster of each unit. The turn goes to the kind of the ready unit with the lowest priority number.
+def greedy_clusters(problem: PartitionProblem, labels: Labels, priority: Sequence[int]) -> list[int]:
+    """Returns the cluster of each unit. Each cluster has the kind of the ready unit with the lowest `priority`.
 
-    With two kinds, no caps, and priority for the longest tail, the count is the least possible: only the first turn
-    is a choice, and the longest path must have it.
+    With two kinds, no caps, and the longest tail first, the count is the minimum. The only choice is then the kind of
+    the first cluster, and that must be the kind with which the longest path starts.
     """
-    return _Turns(problem, labels, priority).run()
+    return _GreedyClusterer(problem, labels, priority).run()
 
 
-class _Turns:
-    def __init__(self, problem: Problem, labels: Labels, priority: Sequence[int]) -> None:
+class _GreedyClusterer:
+    def __init__(self, problem: PartitionProblem, labels: Labels, priority: Sequence[int]) -> None:
         self._problem, self._kinds, self._caps, self._priority = problem, labels.kinds, labels.caps, priority
         self._waiting = list(map(len, problem.predecessors))
         self._clusters = [-1] * len(problem)
         self._queue: list[tuple[int, int]] = []
         self._light: dict[int, list[int]] = defaultdict(list)
-        """Ready units that fit in any part, by kind."""
+        """The ready units of each kind that fit in any part."""
         self._heavy: dict[int, list[tuple[int, int]]] = defaultdict(list)
-        """Ready units whose weights count against a cap, by kind."""
+        """The ready units of each kind whose weights count against a cap."""
 
     def run(self) -> list[int]:
         for unit, count in enumerate(self._waiting):
@@ -57,30 +60,30 @@ class _Turns:
         fitting = self._fitting(kind, postponed) if capped else iter(())
         while (unit := light.pop() if light else next(fitting, None)) is not None:
             clusters[unit] = number
-            for follower in successors[unit]:
-                waiting[follower] -= 1
-                if waiting[follower]:
+            for successor in successors[unit]:
+                waiting[successor] -= 1
+                if waiting[successor]:
                     continue
-                if follower in apart and any(clusters[predecessor] == number for predecessor in apart[follower]):
-                    postponed.append(follower)
-                elif capped or kinds[follower] != kind:
-                    self._release(follower)
+                if successor in apart and any(clusters[predecessor] == number for predecessor in apart[successor]):
+                    postponed.append(successor)
+                elif capped or kinds[successor] != kind:
+                    self._release(successor)
                 else:
-                    light.append(follower)
+                    light.append(successor)
         for unit in postponed:
             self._release(unit)
         if capped and self._heavy[kind]:
             heappush(self._queue, self._heavy[kind][0])
 
-    def _fitting(self, kind: int, misfits: list[int]) -> Iterator[int]:
-        """The heavy units that one part has room for."""
+    def _fitting(self, kind: int, skipped: list[int]) -> Iterator[int]:
+        """Yields the heavy units that fit in one part, and adds those that do not fit to `skipped`."""
         heavy, room, held = self._heavy[kind], self._caps[kind], set[int]()
-        while heavy and (len(misfits) < _MISFITS_PER_PART or not held):
+        while heavy and (len(skipped) < _MAX_SKIPPED_PER_PART or not held):
             _, unit = heappop(heavy)
             new = [weight for weight in self._problem.weights[unit] if weight not in held]
             needed = sum(self._problem.weight_bytes[weight] for weight in new)
             if needed > room:
-                misfits.append(unit)
+                skipped.append(unit)
             else:
                 room -= needed
                 held.update(new)

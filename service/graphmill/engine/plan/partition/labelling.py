@@ -1,4 +1,4 @@
-"""Gives each unit an engine. Partitioning by shape is the same, with a static engine and a dynamic one."""
+"""Assigns each unit to an engine. Partitioning by shape does the same, with a static engine and a dynamic one."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -15,12 +15,14 @@ _BY_SHAPE = [EngineSpec(name="static", static_shapes=True), EngineSpec(name="dyn
 
 
 class Kind(NamedTuple):
+    """What the nodes of one part have in common: an engine or a stage, and a stream label."""
+
     name: str
     stream_label: str | None = None
 
 
 class Labeller:
-    """Each unit goes to the first engine that takes all of it."""
+    """Assigns each unit to the first engine that takes all of its nodes."""
 
     def __init__(self, model: Model, spec: PartitionSpec, units: Units, types: Types) -> None:
         self._units, self._marks, self._spec = units, spec.by == "engine", spec
@@ -31,7 +33,7 @@ class Labeller:
         self._caps: dict[int, int] = {}
         self.kinds: list[Kind] = []
         self._obstacles = [self._engines[0].obstacles(node) for node in units.frozen.nodes]
-        """What keeps each task off the first engine."""
+        """The reasons why the first engine does not take each task."""
         self.labels = Labels([self._label(unit) for unit in range(len(units.problem))], self._caps)
         for unit in units.problem.weights if self._caps else ():
             if not self._fits([unit], kind := self.labels.kinds[unit]):
@@ -39,12 +41,12 @@ class Labeller:
         self.min_nodes = self.min_nodes_for(self.labels)
 
     def min_nodes_for(self, labels: Labels) -> int:
-        """A graph that is all on one engine has no islands."""
+        """Returns the fewest nodes that a part should have. This is 1 if the whole graph is on one engine."""
         engines = {self.kinds[kind].name for kind in set(labels.kinds)}
         return 1 if len(engines) < 2 else self._spec.min_nodes or (1 if self._marks else 4)
 
     def fallback(self, units: Sequence[int]) -> int | None:
-        """The last engine's kind for these units of one cluster, if it takes them."""
+        """Returns the kind that these units of one cluster would have on the last engine, or None if it refuses."""
         last, nodes = self._engines[-1], [node for unit in units for node in self._units.nodes(unit)]
         if any(last.obstacles(node) for node in nodes):
             return None
@@ -52,7 +54,7 @@ class Labeller:
         return kind if self._fits(units, kind) else None
 
     def reasons(self, labels: Labels) -> dict[str, str]:
-        """Why each node is off the first engine, under labels that `min_nodes` may have changed."""
+        """Returns why each node is not on the first engine. `labels` may include changes made for `min_nodes`."""
         found, first, names = {}, self._engines[0].name, self._units.frozen.dag.names
         for unit, kind in enumerate(labels.kinds):
             if self.kinds[kind].name == first:
@@ -63,11 +65,13 @@ class Labeller:
                 elif self.kinds[self.labels.kinds[unit]].name == first:
                     found[names[task]] = f"its {first} part had fewer than {self.min_nodes} nodes (`min_nodes`)"
                 else:
-                    found[names[task]] = f"it must stay with nodes that are not {first}, as {self._units.bonds[unit]}"
+                    found[names[task]] = (
+                        f"it must stay with nodes that are not {first}, as {self._units.join_reasons[unit]}"
+                    )
         return found
 
-    def wanting_one_op(self) -> dict[str, list[int]]:
-        """For each op that the first engine lacks, the units that it would take if it had that op."""
+    def units_lacking_one_op(self) -> dict[str, list[int]]:
+        """Returns, for each op that the first engine lacks, the units that it would take if it had that op."""
         found: dict[str, list[int]] = {}
         for unit, tasks in enumerate(self._units.problem.members):
             ops = [obstacle.op for task in tasks for obstacle in self._obstacles[task]]
@@ -78,7 +82,7 @@ class Labeller:
         return found
 
     def with_first_engine(self, units: Sequence[int]) -> Labels:
-        """The labels, had the first engine taken these units too."""
+        """Returns the labels that would result if the first engine also took these units."""
         kinds, first = list(self.labels.kinds), self._engines[0].name
         nodes, members = self._units.frozen.nodes, self._units.problem.members
         for unit in units:
@@ -99,7 +103,7 @@ class Labeller:
         for engine in self._engines[len(tasks) == 1 :]:
             if not any(map(engine.obstacles, nodes)):
                 return self._kind(engine.name, node)
-        raise self._nowhere_error(unit, nodes)
+        raise self._no_engine_error(unit, nodes)
 
     def _kind(self, engine: str, node: Node) -> int:
         key = engine, node.marks.stream_label if self._marks else None
@@ -115,7 +119,7 @@ class Labeller:
     def _fits(self, units: Sequence[int], kind: int) -> bool:
         return kind not in self._caps or self._units.problem.weight_of(units) <= self._caps[kind]
 
-    def _nowhere_error(self, unit: int, nodes: list[Node]) -> InvalidSpecError:
+    def _no_engine_error(self, unit: int, nodes: list[Node]) -> InvalidSpecError:
         def refusals(node: Node) -> list[Obstacle]:
             return [obstacle for engine in self._engines for obstacle in engine.obstacles(node)[:1]]
 
@@ -130,9 +134,10 @@ class Labeller:
 
 
 def cap_error(units: Units, unit: int, cap: int, holder: str) -> InvalidSpecError:
+    """Returns the error for a unit whose weights alone exceed the cap."""
     first, *others = units.nodes(unit)
-    company = f", with the {len(others)} that cannot be parted from it," if others else ""
+    together = f", with the {len(others)} that cannot be separated from it," if others else ""
     return InvalidSpecError(
-        f"partition: node {first.name!r} ({first.op}){company} needs {units.problem.weight_of([unit]):,} bytes of "
+        f"partition: node {first.name!r} ({first.op}){together} needs {units.problem.weight_of([unit]):,} bytes of "
         f"weights, but `max_weight_bytes` allows {holder} only {cap:,}"
     )

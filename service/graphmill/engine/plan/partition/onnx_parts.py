@@ -1,4 +1,4 @@
-"""Builds the ONNX results: a standalone model for each part, and one that calls them as local functions."""
+"""Builds the ONNX results of a partition: a standalone model for each part, and one model that calls all the parts."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -18,12 +18,12 @@ from graphmill.engine.plan.partition.parts import Part
 DOMAIN = "graphmill.parts"
 _IR_WITH_FUNCTIONS = 8
 _IR_WITH_PLAIN_CONSTANTS = 4
-"""Before it, every initializer is listed as an input too."""
+"""Older IR versions require every initializer to be listed as an input too."""
 _MODEL_FIELDS = ("producer_name", "producer_version", "domain", "model_version")
 
 
 def standalone_model(model: Model, part: Part, number: int, types: Types) -> Model:
-    """With only the weights, functions and opsets that it needs."""
+    """Returns one part as a model, with only the weights, functions and opsets that it needs."""
     graph, mapping = Graph(f"part_{number:03}"), ValueMap()
     for value in part.inputs:
         mapping[value] = graph.add_input(copy_value(value) if value.producer is None else _typed(value, types))
@@ -34,7 +34,10 @@ def standalone_model(model: Model, part: Part, number: int, types: Types) -> Mod
 
 
 def calling_model(model: Model, parts: Sequence[Part], types: Types) -> Model:
-    """The root holds one call for each part. It keeps the weights and passes them in, so that none is stored twice."""
+    """Returns a model that calls one local function for each part.
+
+    The main graph keeps the weights and passes them to the calls, so no weight is stored twice.
+    """
     result = replace(
         model,
         graph=Graph(model.graph.name),
@@ -55,8 +58,8 @@ def calling_model(model: Model, parts: Sequence[Part], types: Types) -> Model:
         if part.nodes:
             part.call = names.fresh(f"part_{number:03}")
             _add_call(result, part, mapping, types)
-    unmade = [value for value in dict.fromkeys(model.graph.outputs) if value not in mapping]
-    _copy_into(root, unmade, [], mapping)
+    missing = [value for value in dict.fromkeys(model.graph.outputs) if value not in mapping]
+    _copy_into(root, missing, [], mapping)
     root.set_outputs([mapping[value] for value in model.graph.outputs], list(map(copy_value, model.graph.output_slots)))
     return result
 
@@ -65,27 +68,30 @@ def _add_call(result: Model, part: Part, outer: ValueMap, types: Types) -> None:
     body, inner, members = Graph(part.call), ValueMap(), set(part.nodes)
     read = {value for node in part.nodes for value in node.reads()}
     passed = [value for value in (*part.inputs, *part.constants) if value in outer and value in read]
-    made = [value for value in part.outputs if value.producer in members]
-    made = made or [value for value in part.nodes[-1].outputs if value.name]
+    produced = [value for value in part.outputs if value.producer in members]
+    produced = produced or [value for value in part.nodes[-1].outputs if value.name]
     inner.update((value, body.add_input(Value(value.name))) for value in passed)
     _copy_into(body, [value for value in part.constants if value not in outer and value in read], part.nodes, inner)
-    body.set_outputs([inner[value] for value in made])
+    body.set_outputs([inner[value] for value in produced])
     function = write_function(_with_graph(result, body), DOMAIN, part.call)
     result.functions[DOMAIN, part.call, ""] = function
-    outer.update((value, _typed(value, types)) for value in made)
+    outer.update((value, _typed(value, types)) for value in produced)
     result.graph.add(
-        Node(part.call, part.call, map(outer.__getitem__, passed), map(outer.__getitem__, made), {}, DOMAIN)
+        Node(part.call, part.call, map(outer.__getitem__, passed), map(outer.__getitem__, produced), {}, DOMAIN)
     )
 
 
 def _copy_into(graph: Graph, constants: Sequence[Value], nodes: Iterable[Node], mapping: ValueMap) -> None:
     mapping.update((value, graph.add_constant(copy_value(value))) for value in constants if value.producer is None)
-    for twin in copy_nodes([*(value.producer for value in constants if value.producer), *nodes], mapping):
-        graph.add(twin)
+    for copy in copy_nodes([*(value.producer for value in constants if value.producer), *nodes], mapping):
+        graph.add(copy)
 
 
 def _with_graph(model: Model, graph: Graph) -> Model:
-    """Keeps the standard opset even where no op needs it, since runtimes expect one."""
+    """Returns the model with another graph, and with only the functions and opsets that this graph uses.
+
+    The standard opset always stays, because runtimes expect it.
+    """
     functions = {key: model.functions[key] for key in called_functions(model, graph.all_nodes())}
     domains = {"", *(node.domain for node in graph.all_nodes())}
     domains.update(key[0] for function in functions.values() for key, _ in body_records(function))
@@ -94,13 +100,16 @@ def _with_graph(model: Model, graph: Graph) -> Model:
 
 
 def _typed(value: Value, types: Types) -> Value:
-    """A detached value with the type that it has on a boundary. A graph's input or output may have only its own."""
+    """Returns a detached copy of a value, with the type that it has on a part's boundary.
+
+    If inference found no type, as may happen for a graph input or output, the declared type is used.
+    """
     record = types.on_boundary(value)
     if record is None or not record.ByteSize():
         record = TypeProto() if value.source is None else value.source.type
-    twin = Value(value.name, read_type(record))
-    twin.source = ValueInfoProto(type=record)
-    return twin
+    copy = Value(value.name, read_type(record))
+    copy.source = ValueInfoProto(type=record)
+    return copy
 
 
 def _is_constant_node(value: Value) -> bool:

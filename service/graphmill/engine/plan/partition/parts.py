@@ -1,10 +1,10 @@
-"""A plan in terms of the graph: each part's nodes, and what enters and leaves it."""
+"""Lists the parts of a plan in terms of the graph: their nodes, and the values that enter and leave them."""
 
 from dataclasses import dataclass, field
 
 from graphmill.engine.ir import ONNX, Model, Node, Value
 from graphmill.engine.plan.partition.labelling import Kind
-from graphmill.engine.plan.partition.planning import Plan
+from graphmill.engine.plan.partition.planning import PartitionPlan
 from graphmill.engine.plan.partition.problem import grouped
 
 
@@ -14,14 +14,15 @@ class Part:
     units: list[int]
     nodes: list[Node] = field(default_factory=list)
     inputs: list[Value] = field(default_factory=list)
-    """Each once. Constants are not among them."""
+    """The values that enter the part, each listed once. Constants are listed separately."""
     constants: list[Value] = field(default_factory=list)
     outputs: list[Value] = field(default_factory=list)
     call: str = ""
-    """The node that calls it, once the graph of calls is built."""
+    """The name of the node that calls the part. It is set when the graph of calls is built."""
 
 
-def task_clusters(plan: Plan) -> list[int]:
+def task_clusters(plan: PartitionPlan) -> list[int]:
+    """Returns the cluster of each task."""
     clusters = [0] * len(plan.units.frozen.nodes)
     for cluster, tasks in zip(plan.clusters, plan.units.problem.members, strict=True):
         for task in tasks:
@@ -29,28 +30,31 @@ def task_clusters(plan: Plan) -> list[int]:
     return clusters
 
 
-def list_parts(model: Model, plan: Plan, default: Kind) -> list[Part]:
-    """In a runnable order. An ONNX model that computes nothing gets one part of the default kind."""
+def list_parts(model: Model, plan: PartitionPlan, default: Kind) -> list[Part]:
+    """Returns the parts in running order. An ONNX model that computes nothing gets one part of the default kind."""
     frozen, clusters = plan.units.frozen, task_clusters(plan)
     parts = [Part(plan.kinds[plan.unrefined.labels.kinds[units[0]]], units) for units in grouped(plan.clusters)]
     for node, cluster in zip(frozen.nodes, clusters, strict=True):
         parts[cluster].nodes.append(node)
     tasks = set(frozen.nodes)
     for tensor, value in zip(frozen.dag.tensors, frozen.values, strict=True):
-        home = None if tensor.producer is None else clusters[tensor.producer]
-        others = {clusters[reader] for reader in tensor.readers} - {home}
+        source = None if tensor.producer is None else clusters[tensor.producer]
+        others = {clusters[reader] for reader in tensor.readers} - {source}
         for cluster in others:
             (parts[cluster].constants if tensor.kind == "constant" else parts[cluster].inputs).append(value)
-        if home is not None and (others or tensor.is_output):
-            parts[home].outputs.append(value)
+        if source is not None and (others or tensor.is_output):
+            parts[source].outputs.append(value)
     if model.dialect == ONNX:
         parts = parts or [Part(default, [])]
-        _give_every_output(model, parts, tasks)
+        _add_missing_outputs(model, parts, tasks)
     return parts
 
 
-def _give_every_output(model: Model, parts: list[Part], tasks: set[Node]) -> None:
-    """The parts alone must give the model's outputs, and an ONNX model cannot have none."""
+def _add_missing_outputs(model: Model, parts: list[Part], tasks: set[Node]) -> None:
+    """Makes the last part return the model's outputs that no task computes.
+
+    It also gives an output to each part that has none, because an ONNX model needs at least one.
+    """
     last = parts[-1]
     for value in dict.fromkeys(model.graph.outputs):
         if value.producer not in tasks:

@@ -1,4 +1,4 @@
-"""Gives each unit a pipeline stage: by balancing, or by the nodes' own marks."""
+"""Assigns each unit to a pipeline stage, either by balancing the stages or by the nodes' own marks."""
 
 from collections.abc import Sequence
 
@@ -16,7 +16,7 @@ def microseconds_per_byte(spec: PartitionSpec) -> float:
 
 
 def assign_stages(units: Units, spec: PartitionSpec, costs: Sequence[float]) -> list[int]:
-    """The stage of each unit, given the cost of each."""
+    """Returns the stage of each unit. `costs` holds the microseconds of each unit."""
     problem, cap = units.problem, spec.max_weight_bytes
     for unit in problem.weights:
         if cap is not None and problem.weight_of([unit]) > cap:
@@ -25,7 +25,7 @@ def assign_stages(units: Units, spec: PartitionSpec, costs: Sequence[float]) -> 
         return _within_cap(units, _marked_stages(units), cap)
     if spec.count > len(problem):
         tasks = len(units.frozen.nodes)
-        why = next(iter(units.bonds.values()), None)
+        why = next(iter(units.join_reasons.values()), None)
         pieces = f", in {len(problem)} group{'s' * (len(problem) != 1)} that cannot be cut, as {why}" if why else ""
         raise InvalidSpecError(
             f"partition: {spec.count} stage{' was' if spec.count == 1 else 's were'} asked for, but the graph has only "
@@ -41,7 +41,10 @@ def assign_stages(units: Units, spec: PartitionSpec, costs: Sequence[float]) -> 
 
 
 def _marked_stages(units: Units) -> list[int]:
-    """A stage takes its unmarked ancestors, and the last one takes whatever leads to no mark."""
+    """Returns the stages that the marks give.
+
+    An unmarked unit joins the earliest stage that depends on it, or the last stage if no marked unit does.
+    """
     nodes = [_marked_node(units, unit) for unit in range(len(units.problem))]
     marks = [node.marks.stage for node in nodes if node.marks.stage is not None]
     if not marks:
@@ -63,6 +66,7 @@ def _marked_stages(units: Units) -> list[int]:
 
 
 def _marked_node(units: Units, unit: int) -> Node:
+    """Returns a node of the unit that has a stage mark, or its first node if none has one."""
     marked = {node.marks.stage: node for node in units.nodes(unit) if node.marks.stage is not None}
     if len(marked) > 1:
         raise units.conflict(unit, "their stages differ")
@@ -70,6 +74,7 @@ def _marked_node(units: Units, unit: int) -> Node:
 
 
 def _within_cap(units: Units, stages: list[int], cap: int | None) -> list[int]:
+    """Returns `stages` unchanged, or raises if the weights of a stage exceed the cap."""
     for group in grouped(renumbered(stages)):
         if cap is not None and (weight := units.problem.weight_of(group)) > cap:
             raise InvalidSpecError(

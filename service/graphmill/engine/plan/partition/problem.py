@@ -1,4 +1,4 @@
-"""What the planners work on: integers, with no graph behind them."""
+"""Defines the input of the partitioning algorithms, which holds only numbers and no part of the graph."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -8,12 +8,12 @@ from graphmill.engine.dag.frozen import Dag, Edges
 from graphmill.engine.dag.orders import post_order
 
 Flow = tuple[int, tuple[int, ...]]
-"""A computed tensor's bytes, and its producer followed by its readers."""
+"""A computed tensor, as its bytes and its endpoints: the unit that produces it, followed by the units that read it."""
 
 
 @dataclass(frozen=True)
-class Problem:
-    """Units in a runnable order. A unit is one task, or several that cannot be parted."""
+class PartitionProblem:
+    """A DAG of units in topological order. A unit is one task, or several tasks that must share a part."""
 
     predecessors: Edges
     successors: Edges
@@ -21,41 +21,41 @@ class Problem:
     """The tasks of each unit."""
     flows: Sequence[Flow] = ()
     weights: Mapping[int, Sequence[int]] = field(default_factory=dict)
-    """For each unit that needs any, its weights, as places in `weight_bytes`."""
+    """The weights of each unit that has any, as indexes into `weight_bytes`."""
     weight_bytes: Sequence[int] = ()
     apart: Mapping[int, frozenset[int]] = field(default_factory=dict)
-    """Predecessors that must be in an earlier part, because the way from them leads through the root graph."""
+    """The predecessors that must be in an earlier part, because their path to the unit leads through the main graph."""
 
     def __len__(self) -> int:
         return len(self.members)
 
     @cached_property
     def size(self) -> int:
-        """The steps in one walk over it."""
+        """The number of units and edges, which is the number of steps in one pass over the graph."""
         return len(self) + sum(map(len, self.successors))
 
     def weight_of(self, units: Iterable[int]) -> int:
-        """A weight that several of them share counts once."""
+        """Returns the bytes of the weights that these units need. A shared weight counts once."""
         held = {weight for unit in units for weight in self.weights.get(unit, ())}
         return sum(self.weight_bytes[weight] for weight in held)
 
     def crossing_bytes(self, clusters: Sequence[int]) -> int:
-        """A tensor counts once for each part that it enters."""
-        return sum(size * (len({clusters[unit] for unit in pins}) - 1) for size, pins in self.flows)
+        """Returns the bytes that cross between clusters. A tensor counts once for each cluster that it enters."""
+        return sum(size * (len({clusters[unit] for unit in endpoints}) - 1) for size, endpoints in self.flows)
 
 
 @dataclass(frozen=True)
 class Labels:
-    """Only units of one kind may share a part."""
+    """The kinds of the units, as numbers. Only units of the same kind may share a part."""
 
     kinds: Sequence[int]
     """The kind of each unit."""
     caps: Mapping[int, int] = field(default_factory=dict)
-    """The most weight bytes in a part, for the kinds that have a cap."""
+    """The most weight bytes that a part may hold, for each kind that has a cap."""
 
 
 def grouped(clusters: Sequence[int]) -> list[list[int]]:
-    """The units of each cluster."""
+    """Returns the units of each cluster."""
     groups: list[list[int]] = [[] for _ in range(max(clusters, default=-1) + 1)]
     for unit, cluster in enumerate(clusters):
         groups[cluster].append(unit)
@@ -63,36 +63,39 @@ def grouped(clusters: Sequence[int]) -> list[list[int]]:
 
 
 def renumbered(clusters: Sequence[int]) -> list[int]:
-    """The same clusters in the same order, without empty ones."""
+    """Returns the same clusters in the same order, numbered without gaps."""
     numbers = {cluster: number for number, cluster in enumerate(sorted(set(clusters)))}
     return [numbers[cluster] for cluster in clusters]
 
 
-def contract(problem: Problem, bonds: Iterable[tuple[int, int]]) -> Problem:
-    """Join the two ends of each of these edges into one unit, with all that would otherwise close a cycle."""
-    unit_of = _strong_components(problem, bonds)
+def contract(problem: PartitionProblem, uncut_edges: Iterable[tuple[int, int]]) -> PartitionProblem:
+    """Merges the two ends of each given edge into one unit, together with any units that would close a cycle."""
+    unit_of = _strong_components(problem, uncut_edges)
     groups = grouped(unit_of)
     dag = Dag.of(
         [{unit_of[p] for old in group for p in problem.predecessors[old]} - {new} for new, group in enumerate(groups)]
     )
-    flows = ((size, tuple(dict.fromkeys(unit_of[old] for old in pins))) for size, pins in problem.flows)
+    flows = ((size, tuple(dict.fromkeys(unit_of[old] for old in endpoints))) for size, endpoints in problem.flows)
     weights = (sorted({w for old in group for w in problem.weights.get(old, ())}) for group in groups)
     apart = (frozenset(unit_of[p] for old in group for p in problem.apart.get(old, ())) for group in groups)
-    return Problem(
+    return PartitionProblem(
         dag.predecessors,
         dag.successors,
         [[task for old in group for task in problem.members[old]] for group in groups],
         [flow for flow in flows if len(flow[1]) > 1],
         {new: held for new, held in enumerate(weights) if held},
         problem.weight_bytes,
-        {new: leaders for new, leaders in enumerate(apart) if leaders},
+        {new: earlier for new, earlier in enumerate(apart) if earlier},
     )
 
 
-def _strong_components(problem: Problem, bonds: Iterable[tuple[int, int]]) -> list[int]:
-    """Kosaraju's, with each bond also pointing backwards. Components are numbered in a runnable order."""
+def _strong_components(problem: PartitionProblem, uncut_edges: Iterable[tuple[int, int]]) -> list[int]:
+    """Returns the strongly connected component of each unit when the given edges also point backwards.
+
+    It uses Kosaraju's algorithm, which numbers the components in topological order.
+    """
     forward, backward = [list(units) for units in problem.successors], [list(units) for units in problem.predecessors]
-    for first, then in bonds:
+    for first, then in uncut_edges:
         forward[then].append(first)
         backward[first].append(then)
     component, count = [-1] * len(problem), 0

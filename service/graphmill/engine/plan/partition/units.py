@@ -1,4 +1,4 @@
-"""From a graph to a planning problem: its tasks, their weights, and where it cannot be cut."""
+"""Builds the partitioning problem of a graph: its tasks, their weights, and the edges that must not be cut."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from graphmill.engine.ir.model import FunctionKey, body_records, called_function
 from graphmill.engine.ops import stateful as ops
 from graphmill.engine.ops.effects import is_task
 from graphmill.engine.plan.partition.boundaries import Types
-from graphmill.engine.plan.partition.problem import Problem, contract
+from graphmill.engine.plan.partition.problem import PartitionProblem, contract
 from graphmill.engine.plan.tasks import FrozenGraph, freeze
 
 _NAMES_SHOWN = 5
@@ -18,21 +18,27 @@ _NAMES_SHOWN = 5
 
 @dataclass(frozen=True)
 class Units:
+    """A partitioning problem, together with the graph that it was built from."""
+
     frozen: FrozenGraph
-    problem: Problem
-    bonds: dict[int, str]
-    """For each unit of several tasks, why they cannot be parted."""
+    problem: PartitionProblem
+    join_reasons: dict[int, str]
+    """For each unit of several tasks, the reason why they must share a part."""
 
     def nodes(self, unit: int) -> list[Node]:
         return [self.frozen.nodes[task] for task in self.problem.members[unit]]
 
-    def conflict(self, unit: int, trouble: str) -> InvalidSpecError:
+    def conflict(self, unit: int, obstacle: str) -> InvalidSpecError:
+        """Returns the error for a unit whose nodes must share a part, although `obstacle` prevents that."""
         names = [repr(node.name) for node in self.nodes(unit)]
         listed = ", ".join(names[:_NAMES_SHOWN]) + ", ..." * (len(names) > _NAMES_SHOWN)
-        return InvalidSpecError(f"partition: nodes {listed} must share a part, as {self.bonds[unit]}, but {trouble}")
+        return InvalidSpecError(
+            f"partition: nodes {listed} must share a part, as {self.join_reasons[unit]}, but {obstacle}"
+        )
 
 
 def find_units(model: Model, types: Types, sizes: Mapping[Value, TensorType]) -> Units:
+    """Groups the tasks of the main graph into units. Most units are a single task."""
     frozen = freeze(model.graph, sizes)
     dag = frozen.dag
     weights = list(_weights(model, frozen))
@@ -40,7 +46,7 @@ def find_units(model: Model, types: Types, sizes: Mapping[Value, TensorType]) ->
     for number, (_, tasks) in enumerate(weights):
         for task in tasks:
             held.setdefault(task, []).append(number)
-    problem = Problem(
+    problem = PartitionProblem(
         dag.predecessors,
         dag.successors,
         [(task,) for task in range(len(dag))],
@@ -49,12 +55,12 @@ def find_units(model: Model, types: Types, sizes: Mapping[Value, TensorType]) ->
         [size for size, _ in weights],
         _kept_apart(model, frozen),
     )
-    bonds = _untyped_edges(frozen, types) if model.dialect == ONNX else _conditional_edges(frozen)
-    if not bonds:
+    uncut_edges = _untyped_edges(frozen, types) if model.dialect == ONNX else _conditional_edges(frozen)
+    if not uncut_edges:
         return Units(frozen, problem, {})
-    problem = contract(problem, bonds)
+    problem = contract(problem, uncut_edges)
     unit_of = {task: unit for unit, tasks in enumerate(problem.members) for task in tasks}
-    units = Units(frozen, problem, {unit_of[task]: why for (task, _), why in reversed(bonds.items())})
+    units = Units(frozen, problem, {unit_of[task]: why for (task, _), why in reversed(uncut_edges.items())})
     for unit, predecessors in problem.apart.items():
         if unit in predecessors:
             raise units.conflict(unit, "a path between them leads through a variable, which stays in the root")
@@ -62,6 +68,7 @@ def find_units(model: Model, types: Types, sizes: Mapping[Value, TensorType]) ->
 
 
 def _untyped_edges(frozen: FrozenGraph, types: Types) -> dict[tuple[int, int], str]:
+    """Returns the edges whose tensor has no type that ONNX allows on a boundary, each with that reason."""
     return {
         (tensor.producer, reader): f"{tensor.name!r} has no known dtype and rank (the model could declare them)"
         for tensor, value in (zip(frozen.dag.tensors, frozen.values, strict=True) if types.records else ())
@@ -71,11 +78,14 @@ def _untyped_edges(frozen: FrozenGraph, types: Types) -> dict[tuple[int, int], s
 
 
 def _conditional_edges(frozen: FrozenGraph) -> dict[tuple[int, int], str]:
-    """From a Switch to its Merge an edge may be dead, and a call with a dead input would not run at all."""
+    """Returns the edges between a Switch and its Merge, each with the reason why it must not be cut.
+
+    Such an edge may be dead, and a call with a dead input would not run at all.
+    """
     if not any(node.op in ops.SWITCHES for node in frozen.nodes):
         return {}
     inside: list[tuple[int, str]] = []
-    """For each task's outputs, how many branches deep they are, and the outermost Switch."""
+    """For each task, how many Switch nodes enclose its outputs, and the name of the outermost one."""
     for node, predecessors in zip(frozen.nodes, frozen.dag.predecessors, strict=True):
         depth, switch = max((inside[predecessor] for predecessor in predecessors), default=(0, ""))
         change = (node.op in ops.SWITCHES) - (node.op in ops.MERGES)
@@ -88,7 +98,7 @@ def _conditional_edges(frozen: FrozenGraph) -> dict[tuple[int, int], str]:
 
 
 def _weights(model: Model, frozen: FrozenGraph) -> Iterator[tuple[int, tuple[int, ...]]]:
-    """The bytes of each stored tensor, variable, subgraph and function, with the tasks that need it."""
+    """Yields the bytes of each stored tensor, variable, subgraph and function, with the tasks that need it."""
     for tensor, value in zip(frozen.dag.tensors, frozen.values, strict=True):
         if tensor.kind != "computed" and tensor.readers and (stored := value.const or value.default):
             yield stored.nbytes, tensor.readers
@@ -107,7 +117,10 @@ def _weights(model: Model, frozen: FrozenGraph) -> Iterator[tuple[int, tuple[int
 
 
 def _kept_apart(model: Model, frozen: FrozenGraph) -> dict[int, frozenset[int]]:
-    """A variable or an input stays in the root, so a path through one has to leave its part."""
+    """Returns, for each task, the predecessors that must be in an earlier part.
+
+    Variables and inputs stay in the main graph, so a path through one of them has to leave its part.
+    """
     passed = [node for node in model.graph.nodes if (node.inputs or node.control_predecessors) and not is_task(node)]
     tasks = {node: task for task, node in enumerate(frozen.nodes)} if passed else {}
     before: dict[Node, set[int]] = {}

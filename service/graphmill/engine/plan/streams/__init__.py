@@ -1,1 +1,1 @@
-"""Streams, events and memory. Planners take a frozen DAG and return plain data; applying it is a separate step."""
+"""Plans which stream each task runs on, in which order, and which events it waits for."""

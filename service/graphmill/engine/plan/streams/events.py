@@ -1,4 +1,4 @@
-"""The waits that a schedule needs: dependencies between streams that nothing else implies."""
+"""Finds the events that a schedule needs: the dependencies between streams that nothing else implies."""
 
 from graphmill.engine.dag.frozen import Dag
 from graphmill.engine.dag.reduction import transitive_reduction
@@ -8,7 +8,7 @@ _WIDEST_CLOCK = 64
 
 
 def needed_events(dag: Dag, schedule: Schedule) -> list[tuple[int, int]]:
-    """Pairs of the task to record after and the task that waits, in launch order."""
+    """Returns each event as the task that it is recorded after and the task that waits for it, in launch order."""
     order, steps = schedule.order, schedule.steps()
     streams = [schedule.streams[task] for task in order]
     predecessors = [sorted(steps[predecessor] for predecessor in dag.predecessors[task]) for task in order]
@@ -20,7 +20,10 @@ def needed_events(dag: Dag, schedule: Schedule) -> list[tuple[int, int]]:
 
 
 def _by_clocks(predecessors: list[list[int]], streams: list[int]) -> list[tuple[int, int]]:
-    """A task's vector clock holds, for each other stream, the last step there that is known to have finished."""
+    """Finds the events with vector clocks.
+
+    The clock of a task holds the last step of each other stream that is known to have finished.
+    """
     width = max(streams, default=0) + 1
     latest = [[-1] * width] * width
     clocks: list[list[int]] = []
@@ -39,7 +42,7 @@ def _by_clocks(predecessors: list[list[int]], streams: list[int]) -> list[tuple[
 
 
 def _by_reduction(predecessors: list[list[int]], streams: list[int]) -> list[tuple[int, int]]:
-    """The same events. With a stream for nearly every task, clocks would take quadratic room."""
+    """Finds the same events by transitive reduction. With very many streams, clocks would need quadratic memory."""
     previous: dict[int, int] = {}
     ordered = []
     for step, stream in enumerate(streams):

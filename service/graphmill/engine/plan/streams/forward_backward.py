@@ -1,15 +1,15 @@
-"""The shortest schedule that a fixed number of passes can find.
+"""Searches for a short schedule with a fixed number of forward and backward passes.
 
-Each pass schedules the graph in the other direction, taking first the tasks that ended last in the pass before. That
-packs the tasks towards one end and then the other, and squeezes out idle time far sooner than random priorities do.
+Each pass schedules the graph in the opposite direction, and starts with the tasks that ended last in the previous pass.
+This packs the tasks towards one end and then the other, which removes idle time much faster than random priorities do.
 """
 
 from math import inf
 from operator import attrgetter
 from random import Random
 
-from graphmill.engine.plan.streams.list_scheduling import Draft, Preference, list_schedule
-from graphmill.engine.plan.streams.schedule import Problem, Schedule, is_shorter, lower_bound, remaining_times
+from graphmill.engine.plan.streams.list_scheduling import Preference, TimedSchedule, list_schedule
+from graphmill.engine.plan.streams.schedule import Schedule, SchedulingProblem, is_shorter, lower_bound, remaining_times
 
 _STEPS = 250_000
 _MAX_PASSES = 200
@@ -19,35 +19,41 @@ _MARGINS = (0.0, 0.5, 1.0, 2.0)
 
 
 def passes_for(size: int) -> int:
-    """The budget for a model with this many tasks and edges. It counts steps, so that a plan never depends on time."""
+    """Returns the number of passes for a model with `size` tasks and edges. It never depends on elapsed time."""
     return max(_MIN_PASSES, min(_MAX_PASSES, _STEPS // max(size, 1)))
 
 
-def shortest_schedule(problem: Problem, passes: int, seed: int) -> Schedule:
-    """Never longer than list scheduling by critical path, with or without insertion."""
-    plain, paying = (_by_remaining_time(problem, sync) for sync in (0.0, problem.sync))
-    drafts = [list_schedule(problem, paying), list_schedule(problem, plain, insert=False)]
+def shortest_schedule(problem: SchedulingProblem, passes: int, seed: int) -> Schedule:
+    """Returns the shortest schedule found.
+
+    It is never longer than that of list scheduling by critical path, with or without insertion.
+    """
+    without_waits, with_waits = (_by_remaining_time(problem, sync) for sync in (0.0, problem.sync))
+    drafts = [list_schedule(problem, with_waits), list_schedule(problem, without_waits, insert=False)]
     best = current = min(drafts, key=attrgetter("makespan"))
-    bound, random, fruitless = lower_bound(problem), Random(seed), 0
+    bound, random, passes_without_gain = lower_bound(problem), Random(seed), 0
     for _ in range(passes):
         if not is_shorter(bound, best.makespan):
             break
-        current = _turned(problem, current, random)
-        fruitless += 1
+        current = _reverse_pass(problem, current, random)
+        passes_without_gain += 1
         if is_shorter(current.makespan, best.makespan):
-            best, fruitless = current, 0
-        elif fruitless % _PATIENCE == 0:
+            best, passes_without_gain = current, 0
+        elif passes_without_gain % _PATIENCE == 0:
             current = best
     return _as_schedule(best)
 
 
-def _by_remaining_time(problem: Problem, sync: float) -> list[int]:
+def _by_remaining_time(problem: SchedulingProblem, sync: float) -> list[int]:
     remaining = remaining_times(problem.dag.successors, problem.costs, sync)
     return sorted(range(len(remaining)), key=remaining.__getitem__, reverse=True)
 
 
-def _turned(problem: Problem, draft: Draft, random: Random) -> Draft:
-    """Any instant within each task orders the tasks runnably, so that is where the noise goes."""
+def _reverse_pass(problem: SchedulingProblem, draft: TimedSchedule, random: Random) -> TimedSchedule:
+    """Schedules the tasks again in the opposite direction, with some randomness in their order.
+
+    The tasks are sorted by a random instant within each one's run. Any such choice gives a topological order.
+    """
     count, draw, noise = len(draft.ends), random.random, random.uniform(0, 0.99)
     keys = [noise * draw() * (end - start) - end for start, end in zip(draft.starts, draft.ends, strict=True)]
     order = sorted(range(count) if draft.backward else range(count - 1, -1, -1), key=keys.__getitem__)
@@ -58,7 +64,7 @@ def _turned(problem: Problem, draft: Draft, random: Random) -> Draft:
     return list_schedule(problem, order, backward=not draft.backward, prefer=Preference(streams, margins))
 
 
-def _as_schedule(draft: Draft) -> Schedule:
+def _as_schedule(draft: TimedSchedule) -> Schedule:
     spans = zip(draft.starts, draft.ends, strict=True)
     keys = [(-end, -start) for start, end in spans] if draft.backward else list(spans)
     return Schedule(draft.streams, sorted(range(len(keys)), key=keys.__getitem__))

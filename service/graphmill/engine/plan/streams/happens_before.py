@@ -1,4 +1,7 @@
-"""What a schedule guarantees about order. Two tasks on different streams may overlap unless events say otherwise."""
+"""Tells which tasks a schedule guarantees to finish before others start.
+
+Two tasks on different streams may overlap, unless events order them.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -9,35 +12,39 @@ from numpy.typing import NDArray
 _MAX_CLOCK_CELLS = 2**24
 
 Uses = dict[int, int]
-"""For each stream that touches a buffer, the last step at which it does."""
+"""Maps each stream that uses a buffer to the last step at which it does."""
 
 
-class Precedence:
-    """Steps number the tasks in launch order. A step's clock holds, for each stream, the first step that follows it.
+class HappensBefore:
+    """The happens-before relation of a schedule. A step is a task's position in launch order.
 
-    Past a limit on their size, clocks leave out the least used streams, which then reuse only their own buffers.
+    Each step has a vector clock, which holds the first step of each stream that is sure to follow it. If the clocks
+    would be too large, they leave out the least used streams. Those streams then reuse only their own buffers.
     """
 
     def __init__(self, streams: Sequence[int], events: Iterable[tuple[int, int]] = ()) -> None:
         self.streams = streams
         self.never = len(streams)
-        """A step after all others."""
+        """A step number that is later than all real steps."""
         tasks = Counter(streams)
         self.is_serial = len(tasks) <= 1
         clocked = [] if self.is_serial else tasks.most_common(max(1, _MAX_CLOCK_CELLS // self.never))
         self._columns = {stream: column for column, (stream, _) in enumerate(clocked)}
         self._clocks = np.full((self.never, len(clocked) + 1), self.never, np.int32)
         if clocked:
-            self._wind(events)
+            self._compute_clocks(events)
 
     def first_after(self, uses: Uses, stream: int) -> int:
-        """The step from which all tasks on `stream` follow every one of the uses."""
+        """Returns the step from which all tasks on `stream` are sure to follow all of the uses."""
         column = self._columns.get(stream, -1)
         after = (step + 1 if user == stream else self._clocks.item(step, column) for user, step in uses.items())
         return max(after, default=0)
 
     def follows(self, uses: Sequence[Uses | None], steps: Sequence[int]) -> NDArray[np.bool_]:
-        """Whether each step (a column) follows every one of each set of uses (a row). None never ends."""
+        """Returns a table that says whether each step (a column) follows all of each set of uses (a row).
+
+        None stands for uses that never end.
+        """
         at, on = np.array(steps), np.array([self.streams[step] for step in steps])
         columns = np.array([self._columns.get(stream, -1) for stream in on.tolist()])
         table = np.zeros((len(uses), len(steps)), bool)
@@ -49,7 +56,7 @@ class Precedence:
                 row |= (on == stream) & (at > step)
         return table
 
-    def _wind(self, events: Iterable[tuple[int, int]]) -> None:
+    def _compute_clocks(self, events: Iterable[tuple[int, int]]) -> None:
         waiting: dict[int, list[int]] = {}
         for recorded, waiter in events:
             waiting.setdefault(recorded, []).append(waiter)

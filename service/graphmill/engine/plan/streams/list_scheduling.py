@@ -1,19 +1,19 @@
-"""One pass that gives each task in turn the stream where it does best."""
+"""List scheduling: one pass that puts each task on the stream where it can start earliest."""
 
 from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import inf
 
-from graphmill.engine.plan.streams.schedule import Problem
+from graphmill.engine.plan.streams.schedule import SchedulingProblem
 
 _GAPS_TRIED = 16
 _STREAMS_TRIED = 16
 
 
 @dataclass(frozen=True, slots=True)
-class Draft:
-    """A timed schedule. A backward one is a schedule of the reversed graph, so its times count from the end."""
+class TimedSchedule:
+    """A schedule with its times. A backward one schedules the reversed graph, so its times count from the end."""
 
     streams: list[int]
     starts: list[float]
@@ -24,23 +24,23 @@ class Draft:
 
 @dataclass(frozen=True, slots=True)
 class Preference:
-    """For each task a stream that it keeps unless another starts it more than `margin` sooner."""
+    """The preferred stream of each task. The task keeps it unless another starts it sooner by more than its margin."""
 
     streams: Sequence[int]
     margins: Sequence[float]
 
 
 def list_schedule(
-    problem: Problem,
+    problem: SchedulingProblem,
     order: Sequence[int],
     *,
     insert: bool = True,
     backward: bool = False,
     prefer: Preference | None = None,
-) -> Draft:
-    """Start each task of a runnable `order` as early as possible. With `insert`, it may fill an earlier gap.
+) -> TimedSchedule:
+    """Starts each task of a topological `order` as early as possible. With `insert`, a task may fill an earlier gap.
 
-    This is the search's inner loop, so it is kept in one piece.
+    This is the inner loop of the search, so it is not split into smaller functions.
     """
     costs, choices, sync = problem.costs, problem.choices, problem.sync
     predecessors = problem.dag.successors if backward else problem.dag.predecessors
@@ -67,7 +67,11 @@ def list_schedule(
         preferred, margin = (prefer.streams[task], prefer.margins[task]) if prefer else (last_stream, 0.0)
         best_score = best_start = inf
         best_stream = best_gap = -1
-        tried = candidates if len(candidates) <= _STREAMS_TRIED else _few(candidates, free, last_stream, preferred)
+        tried = (
+            candidates
+            if len(candidates) <= _STREAMS_TRIED
+            else _promising_streams(candidates, free, last_stream, preferred)
+        )
         for stream in tried:
             ready = ready_beside if stream == last_stream else ready_elsewhere
             start, gap = free[stream], -1
@@ -87,22 +91,23 @@ def list_schedule(
         streams[task], starts[task] = best_stream, best_start
         ends[task] = end = best_start + cost
         if best_gap >= 0:
-            _fill(gap_starts[best_stream], gap_ends[best_stream], best_gap, best_start, end)
+            _fill_gap(gap_starts[best_stream], gap_ends[best_stream], best_gap, best_start, end)
             continue
         if insert and best_start > free[best_stream]:
             gap_starts[best_stream].append(free[best_stream])
             gap_ends[best_stream].append(best_start)
         free[best_stream] = end
-    return Draft(streams, starts, ends, max(free, default=0.0), backward)
+    return TimedSchedule(streams, starts, ends, max(free, default=0.0), backward)
 
 
-def _few(candidates: range, free: list[float], *named: int) -> list[int]:
-    """Of very many streams, only the one that is free first and those with a reason are worth trying."""
+def _promising_streams(candidates: range, free: list[float], *named: int) -> list[int]:
+    """Returns the streams to try when there are very many: the one that is free first, and the `named` ones."""
     first_free = free.index(min(free[candidates.start : candidates.stop]), candidates.start)
     return [first_free, *(stream for stream in named if stream in candidates)]
 
 
-def _fill(opens: list[float], closes: list[float], gap: int, start: float, end: float) -> None:
+def _fill_gap(opens: list[float], closes: list[float], gap: int, start: float, end: float) -> None:
+    """Removes the time from `start` to `end` from a stream's idle gap."""
     rest = [(left, right) for left, right in ((opens[gap], start), (end, closes[gap])) if left < right]
     opens[gap : gap + 1] = [left for left, _ in rest]
     closes[gap : gap + 1] = [right for _, right in rest]

@@ -1,4 +1,4 @@
-"""What planning asks of ONNX Runtime: how long nodes take, and a stream file that it will load."""
+"""Writes `ort_streams.json`, the file from which ONNX Runtime reads a stream plan."""
 
 import json
 from collections import Counter
@@ -14,31 +14,35 @@ from graphmill.engine.plan.streams.planner import StreamPlan
 from graphmill.engine.report.schedule import StreamFile
 from graphmill.engine.runtime.loaded_graph import loaded_nodes, may_be_replaced
 from graphmill.engine.runtime.seeding import is_random
-from graphmill.engine.runtime.stream_trial import UntriedError, fault_under
+from graphmill.engine.runtime.stream_trial import UntriedError, find_stream_fault
 
 _RESULT = "model.onnx"
 _MOST_STREAMS_TRIED = 64
 
 
 def write_stream_file(job: Job, model: Model, plan: StreamPlan, types: Mapping[Value, TensorType]) -> StreamFile:
-    """Lists the root graph's nodes. The runtime insists on all of its own, so those it adds go with the others."""
+    """Writes the streams of the main graph, and returns the result of running the model with them.
+
+    The runtime requires the file to list every node, including the nodes that it adds when it loads the model. If the
+    trial fails, the file is rewritten with all nodes on one stream.
+    """
     root = plan.graphs[model.graph]
     streams = {root.frozen.dag.names[task]: root.schedule.streams[task] for task in root.schedule.order}
     if any(may_be_replaced(node, model, types) for node in root.frozen.nodes):
-        of_tensor = {value.name: streams[node.name] for node in root.frozen.nodes for value in node.outputs}
-        _add_runtime_nodes(loaded_nodes(job.artifacts / _RESULT, job.scratch), streams, of_tensor)
+        tensor_streams = {value.name: streams[node.name] for node in root.frozen.nodes for value in node.outputs}
+        _add_runtime_nodes(loaded_nodes(job.artifacts / _RESULT, job.scratch), streams, tensor_streams)
     lists: dict[int, list[str]] = {stream: [] for stream in sorted(streams.values())}
     for name, stream in streams.items():
         lists[stream].append(name)
     _write(path := job.artifacts / "ort_streams.json", list(lists.values()))
     try:
-        fault = _try(job, model, path, len(lists))
+        fault = _run_trial(job, model, path, len(lists))
     except UntriedError as error:
         return StreamFile(status="skipped", reason=str(error))
     if fault is None:
         return StreamFile(status="passed")
     _write(path, [list(streams)])
-    return StreamFile(status="one_stream", reason=f"ONNX Runtime goes wrong on the plan's streams: {fault}")
+    return StreamFile(status="one_stream", reason=f"ONNX Runtime fails with the plan's streams: {fault}")
 
 
 def _write(path: Path, streams: list[list[str]]) -> None:
@@ -46,7 +50,7 @@ def _write(path: Path, streams: list[list[str]]) -> None:
     path.write_text(json.dumps(document), "utf-8")
 
 
-def _try(job: Job, model: Model, path: Path, streams: int) -> str | None:
+def _run_trial(job: Job, model: Model, path: Path, streams: int) -> str | None:
     if streams < 2:
         raise UntriedError("the main graph has no second stream")
     if streams > _MOST_STREAMS_TRIED:
@@ -55,15 +59,18 @@ def _try(job: Job, model: Model, path: Path, streams: int) -> str | None:
         raise UntriedError("the result was not run for verification")
     if is_random(model):
         raise UntriedError("the model has random ops")
-    return fault_under(path, job.artifacts / _RESULT, job.feeds, job.spec.verify, job.scratch)
+    return find_stream_fault(path, job.artifacts / _RESULT, job.feeds, job.spec.verify, job.scratch)
 
 
-def _add_runtime_nodes(nodes: list[onnx.NodeProto], streams: dict[str, int], of_tensor: dict[str, int]) -> None:
-    """An added node joins the stream that it feeds. The runtime knows nameless ones by their op and a count."""
+def _add_runtime_nodes(nodes: list[onnx.NodeProto], streams: dict[str, int], tensor_streams: dict[str, int]) -> None:
+    """Puts each node that the runtime added on the stream that it feeds.
+
+    The runtime identifies a nameless node by its op and a counter.
+    """
     nameless = Counter(node.op_type for node in nodes if not node.name)
     for node in reversed(nodes):
         nameless[node.op_type] -= not node.name
-        fed = next((of_tensor[name] for name in node.output if name in of_tensor), 0)
+        fed = next((tensor_streams[name] for name in node.output if name in tensor_streams), 0)
         stream = streams.setdefault(node.name or f"{node.op_type}{nameless[node.op_type]}", fed)
         for name in node.input:
-            of_tensor.setdefault(name, stream)
+            tensor_streams.setdefault(name, stream)

@@ -1,4 +1,4 @@
-"""What the stream planners are given, what they return, and how long a schedule takes."""
+"""Defines the input and the result of the stream schedulers, and simulates how long a schedule takes."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,15 +8,18 @@ from graphmill.engine.dag.frozen import Dag, Edges
 
 
 @dataclass(frozen=True, slots=True)
-class Problem:
+class SchedulingProblem:
+    """The tasks to schedule, their costs in microseconds, and the cost `sync` of waiting for another stream."""
+
     dag: Dag
     costs: Sequence[float]
     choices: Sequence[range]
-    """The streams that each task may run on. Two such ranges are equal or disjoint."""
+    """The streams that each task may run on. Any two of these ranges are either equal or disjoint."""
     sync: float
 
     @property
     def width(self) -> int:
+        """The number of streams."""
         return max((streams.stop for streams in self.choices), default=0)
 
 
@@ -25,7 +28,7 @@ class Schedule:
     streams: Sequence[int]
     """The stream of each task."""
     order: Sequence[int]
-    """A runnable order of all tasks, which each stream follows."""
+    """The launch order: a topological order of all tasks, which each stream follows."""
 
     def steps(self) -> list[int]:
         """Returns the step of each task, which is its position in `order`."""
@@ -42,28 +45,32 @@ class Timing:
     makespan: float
 
 
-def simulate(dag: Dag, costs: Sequence[float], schedule: Schedule, sync: float, home: int | None = None) -> Timing:
-    """Each task starts as early as it may. In a subgraph, leaving the `home` stream and coming back cost a wait each.
+def simulate(
+    dag: Dag, costs: Sequence[float], schedule: Schedule, sync: float, parent_stream: int | None = None
+) -> Timing:
+    """Returns the times of a schedule when each task starts as early as it can.
 
-    A dependency that needs no event of its own is implied by a later one, so charging it a wait changes nothing.
+    In a subgraph, leaving the stream of the parent node costs one wait, and returning to it costs another. Every
+    dependency between streams is charged a wait. This changes nothing for one that needs no event, because a later
+    event implies it.
     """
     streams = schedule.streams
     starts, ends = [0.0] * len(dag), [0.0] * len(dag)
     free: dict[int, float] = {}
     for task in schedule.order:
         stream = streams[task]
-        start = free.get(stream, 0.0 if home is None or home == stream else sync)
+        start = free.get(stream, 0.0 if parent_stream is None or parent_stream == stream else sync)
         for predecessor in dag.predecessors[task]:
             if streams[predecessor] != stream and ends[predecessor] + sync > start:
                 start = ends[predecessor] + sync
         starts[task] = start
         ends[task] = free[stream] = start + costs[task]
-    joins = (end if home is None or home == stream else end + sync for stream, end in free.items())
+    joins = (end if parent_stream is None or parent_stream == stream else end + sync for stream, end in free.items())
     return Timing(starts, ends, max(joins, default=0.0))
 
 
 def remaining_times(successors: Edges, costs: Sequence[float], sync: float = 0.0) -> list[float]:
-    """For each task, the costliest path from its start to the end, with `sync` on every edge."""
+    """Returns, for each task, the cost of the longest path from its start to the end. Each edge adds `sync`."""
     remaining = list(costs)
     for task in reversed(range(len(remaining))):
         if successors[task]:
@@ -72,6 +79,7 @@ def remaining_times(successors: Edges, costs: Sequence[float], sync: float = 0.0
 
 
 def critical_path(dag: Dag, costs: Sequence[float]) -> list[int]:
+    """Returns the tasks on the path with the highest total cost."""
     remaining = remaining_times(dag.successors, costs)
     path: list[int] = []
     candidates: Sequence[int] = range(len(dag))
@@ -81,8 +89,11 @@ def critical_path(dag: Dag, costs: Sequence[float]) -> list[int]:
     return path
 
 
-def lower_bound(problem: Problem) -> float:
-    """The critical path, or the work that some streams must share over their number."""
+def lower_bound(problem: SchedulingProblem) -> float:
+    """Returns a time that no schedule can beat.
+
+    This is the critical path, or the work of a set of streams divided by their number, whichever is longer.
+    """
     work: dict[range, list[float]] = {}
     for streams, cost in zip(problem.choices, problem.costs, strict=True):
         work.setdefault(streams, []).append(cost)
@@ -91,5 +102,5 @@ def lower_bound(problem: Problem) -> float:
 
 
 def is_shorter(time: float, other: float) -> bool:
-    """By more than summing in another order could explain."""
+    """Returns whether `time` is below `other` by more than a rounding error."""
     return time < other * (1 - 1e-10)

@@ -1,4 +1,4 @@
-"""A schedule for one DAG, by the strategy that the spec names."""
+"""Schedules one DAG with the strategy that the spec names."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -8,23 +8,26 @@ from itertools import accumulate
 from graphmill.engine.dag.frozen import Dag
 from graphmill.engine.plan.streams.concurrency import concurrent_schedule
 from graphmill.engine.plan.streams.forward_backward import shortest_schedule
-from graphmill.engine.plan.streams.schedule import Problem, Schedule, critical_path, is_shorter, simulate
+from graphmill.engine.plan.streams.schedule import Schedule, SchedulingProblem, critical_path, is_shorter, simulate
 from graphmill.engine.spec.schedule import StreamsSpec
 
 
 @dataclass(frozen=True, slots=True)
 class Pools:
-    """Tasks that may share streams form a pool: those of one engine, or of one label on it."""
+    """Divides the tasks into pools that may share streams.
+
+    A pool has the tasks of one engine, or of one label on it.
+    """
 
     of_task: Sequence[int]
     sizes: Sequence[int | None]
-    """How many streams each pool has. None is any number."""
-    home: int | None = None
-    """In a subgraph, the pool that holds the owner's stream."""
+    """The number of streams of each pool. None means that there is no limit."""
+    parent_pool: int | None = None
+    """In a subgraph, the pool that contains the stream of the parent node."""
 
 
 def plan_schedule(dag: Dag, costs: Sequence[float], pools: Pools, spec: StreamsSpec, passes: int) -> Schedule:
-    """Streams are numbered from 0 without gaps, and tasks are launched in the order in which they start."""
+    """Returns a schedule with streams numbered from 0 without gaps, and tasks in the order of their start times."""
     if spec.strategy == "concurrency":
         candidates = [concurrent_schedule(dag, costs, pools.of_task, [size == 1 for size in pools.sizes])]
     else:
@@ -33,7 +36,7 @@ def plan_schedule(dag: Dag, costs: Sequence[float], pools: Pools, spec: StreamsS
     best, shortest = None, 0.0
     for candidate in candidates:
         schedule = _renumbered(_split(candidate, spec.max_tasks), first)
-        timing = simulate(dag, costs, schedule, spec.sync_us, home_stream(schedule, pools))
+        timing = simulate(dag, costs, schedule, spec.sync_us, parent_stream(schedule, pools))
         if best is None or is_shorter(timing.makespan, shortest):
             best, shortest = (
                 replace(schedule, order=sorted(schedule.order, key=timing.starts.__getitem__)),
@@ -43,22 +46,25 @@ def plan_schedule(dag: Dag, costs: Sequence[float], pools: Pools, spec: StreamsS
     return best
 
 
-def problem_of(dag: Dag, costs: Sequence[float], pools: Pools, sync: float) -> Problem:
+def problem_of(dag: Dag, costs: Sequence[float], pools: Pools, sync: float) -> SchedulingProblem:
+    """Returns the scheduling problem in which each pool has its own range of streams."""
     tasks = Counter(pools.of_task)
     sizes = [min(size or tasks[pool], tasks[pool]) for pool, size in enumerate(pools.sizes)]
     ranges = [range(stop - size, stop) for size, stop in zip(sizes, accumulate(sizes), strict=True)]
-    return Problem(dag, costs, [ranges[pool] for pool in pools.of_task], sync)
+    return SchedulingProblem(dag, costs, [ranges[pool] for pool in pools.of_task], sync)
 
 
-def home_stream(schedule: Schedule, pools: Pools) -> int | None:
-    """The stream of a subgraph that is its owner's. It is -1 if no task of the subgraph may run there."""
-    if pools.home is None:
+def parent_stream(schedule: Schedule, pools: Pools) -> int | None:
+    """Returns which stream of a subgraph is that of its parent node, or -1 if none of its tasks may run there."""
+    if pools.parent_pool is None:
         return None
-    return min((s for s, pool in zip(schedule.streams, pools.of_task, strict=True) if pool == pools.home), default=-1)
+    return min(
+        (s for s, pool in zip(schedule.streams, pools.of_task, strict=True) if pool == pools.parent_pool), default=-1
+    )
 
 
-def _bounded_schedules(problem: Problem, spec: StreamsSpec, passes: int) -> list[Schedule]:
-    """Those to choose from, the simplest first."""
+def _bounded_schedules(problem: SchedulingProblem, spec: StreamsSpec, passes: int) -> list[Schedule]:
+    """Returns the candidate schedules for a limited number of streams, with the simplest first."""
     serial = Schedule([streams.start for streams in problem.choices], range(len(problem.dag)))
     if spec.strategy == "single" or problem.width <= 1:
         return [serial]
@@ -67,7 +73,8 @@ def _bounded_schedules(problem: Problem, spec: StreamsSpec, passes: int) -> list
     return [serial, shortest_schedule(problem, passes, spec.seed)]
 
 
-def _around_critical_path(problem: Problem) -> Problem:
+def _around_critical_path(problem: SchedulingProblem) -> SchedulingProblem:
+    """Returns the problem with the first stream of each pool on the critical path reserved for that path."""
     path = set(critical_path(problem.dag, problem.costs))
     with_main = {problem.choices[task] for task in path}
     choices = [
@@ -78,6 +85,7 @@ def _around_critical_path(problem: Problem) -> Problem:
 
 
 def _split(schedule: Schedule, max_tasks: int | None) -> Schedule:
+    """Continues each stream in a new one after every `max_tasks` tasks."""
     if max_tasks is None:
         return schedule
     streams, width = list(schedule.streams), max(schedule.streams, default=0) + 1
@@ -90,6 +98,7 @@ def _split(schedule: Schedule, max_tasks: int | None) -> Schedule:
 
 
 def _renumbered(schedule: Schedule, first: list[int]) -> Schedule:
+    """Numbers the streams in the order of their first use, starting with those of the tasks in `first`."""
     used = dict.fromkeys(schedule.streams[task] for task in (*first, *schedule.order))
     numbers = {stream: number for number, stream in enumerate(used)}
     return replace(schedule, streams=[numbers[stream] for stream in schedule.streams])

@@ -1,4 +1,4 @@
-"""The streams of a whole model, and which of them a subgraph may use."""
+"""Numbers the streams of a whole model, and decides which of them a subgraph may use."""
 
 from collections import Counter
 from typing import NamedTuple
@@ -7,21 +7,22 @@ from graphmill.engine.spec.schedule import StreamsSpec
 
 
 class Group(NamedTuple):
-    """What tasks must have in common to share a stream."""
+    """The engine and the label that tasks must have in common to share a stream."""
 
     engine: str | None = None
     label: str | None = None
 
 
-Loan = dict[Group, list[int]]
-"""The streams that the subgraphs of one stream's nodes use. They run one after another, so they can share them."""
+BodyStreams = dict[Group, list[int]]
+"""The streams that the subgraphs of one stream's nodes use. Those nodes never overlap, so they can share them."""
 
 
 class StreamTable:
-    """A subgraph gets its owner's stream and those that no other graph uses, so it never queues behind outer tasks.
+    """Hands out stream ids to the graphs of a model.
 
-    The exceptions are a label's stream, which is one for the whole model, and an engine that has none to spare.
-    A stream that would pass `max_tasks` gives way to a new one.
+    A subgraph gets the stream of its parent node and streams that no other graph uses, so it never waits behind tasks
+    of an outer graph. There are two exceptions: a label has one stream for the whole model, and an engine may have no
+    spare stream. A stream that would exceed `max_tasks` is replaced with a new one.
     """
 
     def __init__(self, spec: StreamsSpec, groups: set[Group]) -> None:
@@ -32,17 +33,17 @@ class StreamTable:
         self._ids: dict[Group, list[int]] = {}
         self._tasks: Counter[int] = Counter()
 
-    def size(self, group: Group, loan: Loan) -> int | None:
-        """How many streams a graph can have for a group. None is any number."""
+    def size(self, group: Group, body_streams: BodyStreams) -> int | None:
+        """Returns how many streams a graph can have for a group, or None if there is no limit."""
         if group.label is not None or self._spec.strategy == "single":
             return 1
         if self._spec.strategy == "concurrency":
             return None
-        return max(1, len(loan.get(group, ())) + self._spare(group))
+        return max(1, len(body_streams.get(group, ())) + self._spare(group))
 
-    def take(self, group: Group, index: int, tasks: int, loan: Loan) -> int:
-        """The id of a graph's next stream of a group, which is its `index`-th and is to hold this many tasks."""
-        borrowed, known = loan.setdefault(group, []), self._ids.setdefault(group, [])
+    def take(self, group: Group, index: int, tasks: int, body_streams: BodyStreams) -> int:
+        """Returns the id of a graph's stream number `index` within a group, and counts `tasks` more tasks on it."""
+        borrowed, known = body_streams.setdefault(group, []), self._ids.setdefault(group, [])
         if index == len(borrowed):
             borrowed.append(known[0] if index == 0 and known and not self._spare(group) else self._open(group))
         if self._spec.max_tasks is not None and self._tasks[borrowed[index]] + tasks > self._spec.max_tasks:

@@ -1,4 +1,4 @@
-"""A stream plan in the Trace Event format, which Perfetto opens."""
+"""Writes a stream plan in the Trace Event format, which Perfetto opens."""
 
 import json
 from collections.abc import Iterator
@@ -14,7 +14,10 @@ _EVENTS_AT_ONCE = 1000
 
 
 def write_trace(root: Graph, plan: StreamPlan, path: Path) -> None:
-    """A track for each stream and an arrow for each event. A subgraph is a process that starts with its owner."""
+    """Writes a track for each stream and an arrow for each event.
+
+    Each subgraph appears as a process that starts when its parent node does.
+    """
     events, separator = _events(root, plan), ""
     with path.open("w", encoding="utf-8") as file:
         file.write('{"otherData":{"timing":"simulated"},"traceEvents":[')
@@ -26,21 +29,21 @@ def write_trace(root: Graph, plan: StreamPlan, path: Path) -> None:
 
 def _events(root: Graph, plan: StreamPlan) -> Iterator[dict[str, Any]]:
     paths, event_id = graph_paths(root), 0
-    owners: dict[Node | None, float] = {None: 0.0}
-    for process, (graph, part) in enumerate(plan.graphs.items(), 1):
-        streams, origin = part.schedule.streams, owners[graph.parent]
-        starts = [origin + start for start in part.timing.starts]
+    parent_starts: dict[Node | None, float] = {None: 0.0}
+    for process, (graph, graph_plan) in enumerate(plan.graphs.items(), 1):
+        streams, origin = graph_plan.schedule.streams, parent_starts[graph.parent]
+        starts = [origin + start for start in graph_plan.timing.starts]
         yield {"ph": "M", "name": "process_name", "pid": process, "args": {"name": paths[graph] or "simulated plan"}}
         for stream in sorted(set(streams)):
             name = " ".join([f"stream {stream}", *filter(None, plan.groups[stream])])
             yield {"ph": "M", "name": "thread_name", "pid": process, "tid": stream + 1, "args": {"name": name}}
-        for task in part.schedule.order:
-            node, where = part.frozen.nodes[task], {"pid": process, "tid": streams[task] + 1, "ts": starts[task]}
-            yield {"ph": "X", "name": node.name, "cat": node.op, **where, "dur": part.costs[task]}
+        for task in graph_plan.schedule.order:
+            node, where = graph_plan.frozen.nodes[task], {"pid": process, "tid": streams[task] + 1, "ts": starts[task]}
+            yield {"ph": "X", "name": node.name, "cat": node.op, **where, "dur": graph_plan.costs[task]}
             if node.subgraphs:
-                owners[node] = starts[task]
-        for event in part.events:
-            for phase, task in zip("sf", event, strict=True):  # an arrow's end binds to the slice that encloses it
-                where = {"pid": process, "tid": streams[task] + 1, "ts": starts[task] + part.costs[task] / 2}
+                parent_starts[node] = starts[task]
+        for event in graph_plan.events:
+            for phase, task in zip("sf", event, strict=True):  # an arrow attaches to the slice around its end
+                where = {"pid": process, "tid": streams[task] + 1, "ts": starts[task] + graph_plan.costs[task] / 2}
                 yield {"ph": phase, "name": "wait", "cat": "event", "id": event_id, "bp": "e", **where}
             event_id += 1

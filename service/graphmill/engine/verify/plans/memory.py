@@ -1,7 +1,7 @@
-"""Checks a memory plan against the graph, from the report's rows alone.
+"""Checks a memory plan against the graph, using only the rows of the report.
 
-The replay remembers what wrote each byte last. A write must follow every use of what it replaces, and that it also
-follows the earlier occupants is then implied.
+The check remembers which write last covered each byte. A write must follow every use of the tensor that it replaces. It
+then also follows the uses of all earlier tensors on those bytes.
 """
 
 from bisect import bisect_left, bisect_right
@@ -14,7 +14,7 @@ from graphmill.engine.report.schedule import Buffer, MemoryReport, StreamsReport
 from graphmill.engine.verify.plans.replay import Demand, PlanFault, Replay, replays
 
 _Steps = tuple[int, ...] | None
-"""The last use on each stream. None for a tensor that is never finished with."""
+"""The last use of a tensor on each stream. None means that the tensor stays in use."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +31,7 @@ class _Write:
 def check_memory_plan(
     model: Model, plan: MemoryReport, types: Mapping[Value, TensorType], streams: StreamsReport | None = None
 ) -> None:
-    """Raise unless every computed tensor is accounted for, and no two that may be live at once overlap."""
+    """Raises unless the plan lists every computed tensor, and no two that may be live at once overlap."""
     buffers = {(row.graph, row.producer, row.tensor): row for row in plan.buffers}
     if len(buffers) != len(plan.buffers):
         raise PlanFault("a tensor has two buffers")
@@ -40,7 +40,7 @@ def check_memory_plan(
     extents: dict[Graph, tuple[int, int]] = {}
     held = _held_in_variables(model.graph) if in_variables else set()
     for path, graph, replay in reversed(list(replays(model.graph, streams))):
-        uses, writes = _Uses(replay), list(_writes_of_bodies(replay, extents))
+        uses, writes = _TensorUsers(replay), list(_writes_of_bodies(replay, extents))
         for step, node in enumerate(replay.nodes):
             for value in node.outputs:
                 key = (path, node.name, _name(value))
@@ -65,7 +65,7 @@ def check_memory_plan(
 def _held_in_variables(root: Graph) -> set[Value]:
     held: set[Value] = set()
     for node in root.all_nodes():
-        if ops.is_in(node, ops.VARIABLES) or (_passes_on(node) and node.inputs[0] in held):
+        if ops.is_in(node, ops.VARIABLES) or (_returns_first_input(node) and node.inputs[0] in held):
             held.update(node.outputs[:1])
         held.update(value for value in node.outputs if value.marks.assign_var_name is not None)
     return held
@@ -85,6 +85,7 @@ def _check_buffer(row: Buffer, value: Value, type: TensorType, plan: MemoryRepor
 
 
 def _writes_of_bodies(replay: Replay, extents: Mapping[Graph, tuple[int, int]]) -> Iterator[_Write]:
+    """Yields the arena ranges of subgraphs, as writes of their parent nodes."""
     for step, node in enumerate(replay.nodes):
         spans = [extents[body] for body in node.subgraphs.values() if body in extents]
         if spans and node.op.removeprefix("Stateless") in ("If", "Case"):
@@ -93,25 +94,25 @@ def _writes_of_bodies(replay: Replay, extents: Mapping[Graph, tuple[int, int]]) 
             yield _Write(f"a subgraph of {node.name}", step, start, end, (step,))
 
 
-class _Uses:
-    """A tensor is used by its producer, by its readers, and by the users of whatever may be a view of it."""
+class _TensorUsers:
+    """Finds the steps that use each tensor: its producer, its readers, and the users of any possible view of it."""
 
     def __init__(self, replay: Replay) -> None:
         self._replay = replay
         self.of: dict[Value, _Steps] = {}
         for node in reversed(replay.nodes):
             for value in node.outputs:
-                self.of[value] = self.but_for(value, None)
+                self.of[value] = self.excluding(value, None)
 
-    def but_for(self, value: Value, successor: Value | None) -> _Steps:
-        """Leaves out the reading that computes `successor`."""
+    def excluding(self, value: Value, successor: Value | None) -> _Steps:
+        """Returns the uses of a value, without the read that computes `successor`."""
         assert value.producer is not None
         replay, graph = self._replay, value.producer.graph
         steps = [replay.steps[value.producer]]
         for nested, port in value.uses:
             reader = nested.within(graph)
             if reader is None or reader.is_sink or reader not in replay.steps:
-                return None  # an output, or what a node without a task reads at a time that no plan fixes
+                return None  # it is an output, or a taskless node reads it at a time that no plan fixes
             if successor is None or reader is not successor.producer:
                 steps.append(replay.steps[reader])
             for view in _views(reader, port) if reader is nested else ():
@@ -125,19 +126,19 @@ class _Uses:
 def _views(reader: Node, port: int) -> list[Value]:
     if ops.is_in(reader, ops.FORWARDERS):
         return reader.outputs
-    passes_on = port == 0 and _passes_on(reader)
+    passes_on = port == 0 and _returns_first_input(reader)
     return [value for value in reader.outputs if (passes_on and value.port == 0) or ops.is_reference(value)]
 
 
-def _passes_on(node: Node) -> bool:
+def _returns_first_input(node: Node) -> bool:
     return bool(node.inputs) and (ops.is_in(node, ops.VIEWS) or bool(ops.written_ports(node)))
 
 
-def _check_overwrites(writes: list[_Write], replay: Replay, uses: _Uses) -> None:
+def _check_overwrites(writes: list[_Write], replay: Replay, uses: _TensorUsers) -> None:
     pairs = list(_overwrites(writes))
     demands: list[Demand] = []
     for old, new in pairs:
-        steps = uses.but_for(old.value, new.value) if old.value and _is_in_place(old, new) else old.uses
+        steps = uses.excluding(old.value, new.value) if old.value and _is_in_place(old, new) else old.uses
         if steps is None:
             raise PlanFault(f"{new.name!r} overwrites {old.name!r}, which is an output")
         demands.append((steps, new.step))
@@ -153,7 +154,10 @@ def _is_in_place(old: _Write, new: _Write) -> bool:
 
 
 def _overwrites(writes: list[_Write]) -> Iterator[tuple[_Write, _Write]]:
-    """Each write with those whose bytes it replaces. `occupants[i]` holds the bytes from `edges[i]` to the next."""
+    """Yields each pair of an earlier write and a write that replaces some of its bytes.
+
+    `occupants[i]` is the write that holds the bytes from `edges[i]` to the next edge.
+    """
     edges: list[int] = [0]
     occupants: list[_Write | None] = [None]
     for write in writes:

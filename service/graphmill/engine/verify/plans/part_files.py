@@ -1,4 +1,4 @@
-"""Runs the parts' files one after another, and the graph of calls, and compares both with the unpartitioned result."""
+"""Runs the saved parts in order, and the graph of calls, and compares both with the unpartitioned result."""
 
 import sys
 from collections.abc import Sequence
@@ -28,12 +28,12 @@ _HALF_FLOAT_ROUNDING = 2.0**-8
 
 
 def verify_parts(job: Job, model: Model, report: PartitionReport) -> VerificationReport:
-    """Raises if the files disagree with the model."""
+    """Returns the verdict on the saved files. Raises if they disagree with the model."""
     return _verify_onnx(job, model, report) if model.dialect == ONNX else _verify_calls(job, model, report)
 
 
 def _verify_calls(job: Job, model: Model, report: PartitionReport) -> VerificationReport:
-    """The reference interpreter compares outputs and final variables with the original's, in several legal orders."""
+    """Compares outputs and final variables with the original's in the reference interpreter, in several orders."""
     try:
         checker = StatefulChecker(job, model)
         return checker.check(load_model(JobFiles(job.artifacts / report.file), _unlimited(job.limits), "json"))
@@ -44,15 +44,15 @@ def _verify_calls(job: Job, model: Model, report: PartitionReport) -> Verificati
 
 
 def _unlimited(limits: Limits) -> Limits:
-    """The calls add nodes and a level of nesting to a graph that may be at the limits."""
+    """Returns wider limits, because the calls add nodes and a level of nesting to a graph that may be at the limits."""
     return replace(limits, nodes=sys.maxsize, nesting=limits.nesting + 1)
 
 
 def _verify_onnx(job: Job, model: Model, report: PartitionReport) -> VerificationReport:
-    """On the inputs that the result was verified on. The same kernels run, so not even rounding should differ."""
+    """Runs the files on the inputs that verified the result. The same kernels run, so even rounding should agree."""
     if not job.feeds:
         return VerificationReport(status="skipped", reason="the unpartitioned model could not be run either")
-    files = _Files(job, is_random(model))
+    files = _ArtifactRunner(job, is_random(model))
     try:
         expected = files.run("model.onnx", job.feeds)
     except RunError as error:
@@ -66,7 +66,9 @@ def _verify_onnx(job: Job, model: Model, report: PartitionReport) -> Verificatio
     of_calls, of_parts = _gaps(expected, called, spec), _gaps(expected, chained, spec)
     if fault := next((gap.fault for gap in of_calls if gap.fault), None):
         raise VerificationError(f"{report.file} differs from the unpartitioned model: output {fault}")
-    reason = _doubt(max(of_parts, key=lambda gap: (bool(gap.fault), gap.relative)), files.passed_half_floats, spec)
+    reason = _inconclusive_reason(
+        max(of_parts, key=lambda gap: (bool(gap.fault), gap.relative)), files.passed_half_floats, spec
+    )
     if empty := uninformative_outputs([Case(*pair) for pair in zip(job.feeds, expected, strict=True)]):
         reason = reason or f"output {empty[0]!r} is empty, NaN or infinite on every input tried"
     return VerificationReport(
@@ -77,8 +79,11 @@ def _verify_onnx(job: Job, model: Model, report: PartitionReport) -> Verificatio
     )
 
 
-def _doubt(worst: Gap, passed_half_floats: bool, spec: VerifySpec) -> str | None:
-    """On a CPU, ONNX Runtime keeps float16 as float32 from node to node. Between parts it has to round."""
+def _inconclusive_reason(worst: Gap, passed_half_floats: bool, spec: VerifySpec) -> str | None:
+    """Returns why a difference is inconclusive, or None if it is acceptable. Raises if it is a real mismatch.
+
+    On a CPU, ONNX Runtime keeps float16 values as float32 between nodes, but it has to round them between parts.
+    """
     if worst.fault is None:
         return None
     if not passed_half_floats or spec.has_tolerance:
@@ -92,7 +97,7 @@ def _gaps(expected: list[Values], actual: list[Values], spec: VerifySpec) -> lis
     return [gap for pair in zip(expected, actual, strict=True) for gap in gaps(*pair, spec).values()]
 
 
-class _Files:
+class _ArtifactRunner:
     """Runs the job's artifacts, with one session open at a time."""
 
     def __init__(self, job: Job, random: bool) -> None:
@@ -107,7 +112,7 @@ class _Files:
 
     def _open(self, path: Path) -> Runner:
         seconds = 3 * (self._job.spec.verify or VerifySpec()).run_seconds
-        # One seed for all, since a node in a function is not known by its name.
+        # All random ops get the same seed, because a node inside a function cannot be found by its name.
         if self._random and seed_random_ops(
             model := load_model(JobFiles(path), _unlimited(self._job.limits)), own_stream=()
         ):
@@ -116,7 +121,10 @@ class _Files:
         return Runner(path, seconds)
 
 
-def _run_in_order(files: _Files, report: PartitionReport, feeds: Sequence[Values], wanted: Values) -> list[Values]:
+def _run_in_order(
+    files: _ArtifactRunner, report: PartitionReport, feeds: Sequence[Values], wanted: Values
+) -> list[Values]:
+    """Runs the parts one after another, and returns the tensors that remain for each feed."""
     last_reader = {name: cluster.id for cluster in report.clusters for name in cluster.inputs}
     known = [dict(feed) for feed in feeds]
     for cluster in report.clusters:

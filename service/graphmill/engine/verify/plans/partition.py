@@ -1,4 +1,7 @@
-"""Checks a partition's report against the graph: cover, order and labels. It shares no code with the planner."""
+"""Checks a partition's report against the graph, without any code of the planner.
+
+Each task must be in one part, the parts must be in running order, and each part must be allowed to hold its nodes.
+"""
 
 from collections.abc import Iterator, Mapping
 from fnmatch import fnmatchcase
@@ -16,7 +19,7 @@ Types = Mapping[Value, TensorType]
 
 
 def check_partition(model: Model, spec: PartitionSpec, report: PartitionReport, types: Types) -> None:
-    """Raises on the first fault. The graph must be in a runnable order."""
+    """Raises an error for the first fault. The graph must be stored in topological order."""
     for fault in _faults(model, spec, report, types):
         raise VerificationError(f"the partition failed its check: {fault}")
 
@@ -27,7 +30,7 @@ def _faults(model: Model, spec: PartitionSpec, report: PartitionReport, types: T
         for name in cluster.nodes:
             node = model.graph.node(name)
             if node is None or not is_task(node) or node in places:
-                yield f"part {place} lists {name!r}, which is listed twice or is no computing node"
+                yield f"part {place} lists {name!r}, which is listed twice or is not a computing node"
             else:
                 places[node] = place
     yield from (f"no part holds {node.name!r}" for node in model.graph.nodes if is_task(node) and node not in places)
@@ -35,9 +38,9 @@ def _faults(model: Model, spec: PartitionSpec, report: PartitionReport, types: T
     members: list[list[Node]] = [[] for _ in report.clusters]
     for node, place in places.items():
         members[place].append(node)
-    rules = _Rules(model, spec, types)
+    conditions = _PartConditions(model, spec, types)
     for cluster, nodes in zip(report.clusters, members, strict=True):
-        yield from (f"part {cluster.id} ({cluster.kind}) {fault}" for fault in rules.faults(cluster, nodes))
+        yield from (f"part {cluster.id} ({cluster.kind}) {fault}" for fault in conditions.faults(cluster, nodes))
     if spec.count is not None and len({cluster.kind for cluster in report.clusters}) != spec.count:
         yield f"there are not {spec.count} stages"
     if len(report.clusters) < report.lower_bound:
@@ -45,7 +48,10 @@ def _faults(model: Model, spec: PartitionSpec, report: PartitionReport, types: T
 
 
 def _order_faults(model: Model, places: Mapping[Node, int]) -> Iterator[str]:
-    """If no node needs one of a later part, the parts have no cycle. What stays in the root runs between two parts."""
+    """Yields the nodes that depend on a later part. If there are none, the parts have no cycle.
+
+    A node that stays in the main graph runs between two parts, so its moment is a half number.
+    """
     moments: dict[Node, float] = {}
     for node in model.graph.nodes:
         needed = max((moments[predecessor] for predecessor in node.predecessors()), default=-1)
@@ -54,12 +60,14 @@ def _order_faults(model: Model, places: Mapping[Node, int]) -> Iterator[str]:
         moments[node] = places.get(node, needed if node.op in ops.CONSTANTS else floor(needed) + 0.5)
 
 
-class _Rules:
+class _PartConditions:
+    """The spec's conditions on what a part may hold."""
+
     def __init__(self, model: Model, spec: PartitionSpec, types: Types) -> None:
         self._model, self._spec, self._types = model, spec, types
         by_shape = [EngineSpec(name="static", static_shapes=True), EngineSpec(name="dynamic")]
         self._engines = by_shape if spec.by == "shape" else spec.engines
-        self._hands_back = (spec.min_nodes or (4 if spec.by == "shape" else 1)) > 1
+        self._moves_small_parts = (spec.min_nodes or (4 if spec.by == "shape" else 1)) > 1
 
     def faults(self, cluster: Cluster, nodes: list[Node]) -> Iterator[str]:
         spec = self._spec
@@ -80,8 +88,11 @@ class _Rules:
                 yield from (f"holds {n.name!r}, which {earlier.name} takes" for n in nodes if self._takes(earlier, n))
 
     def _may_hold_others(self, engine: EngineSpec, nodes: list[Node]) -> bool:
-        """Islands go to the fallback, and a Switch or a tensor with no type may hold nodes together."""
-        if self._hands_back and engine is self._engines[-1]:
+        """Returns whether a part may hold nodes that an earlier engine takes.
+
+        Small parts move to the last engine, and a Switch or a tensor without a type can keep nodes together.
+        """
+        if self._moves_small_parts and engine is self._engines[-1]:
             return True
         if self._model.dialect != ONNX:
             return any(node.op in ops.SWITCHES for node in nodes)

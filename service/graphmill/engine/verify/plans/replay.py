@@ -1,4 +1,4 @@
-"""The order that a plan's own rows put a graph's nodes in. Nothing here comes from the planners."""
+"""Rebuilds the order of a graph's tasks from the rows of a plan, without any code of the planners."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ _TARGETS_AT_ONCE = 4096
 
 _Row = TypeVar("_Row", Assignment, Event)
 Demand = tuple[tuple[int, ...], int]
-"""Steps that must all have finished before another starts."""
+"""Some steps, and a later step that may start only when all of them have finished."""
 
 
 class PlanFault(VerificationError):
@@ -26,36 +26,42 @@ class PlanFault(VerificationError):
 
 @dataclass(frozen=True)
 class Replay:
-    """One graph's tasks, by step. Every edge leads to a later step."""
+    """The tasks of one graph. A step is a task's position in launch order, and every edge leads to a later step."""
 
     nodes: list[Node]
     steps: dict[Node, int]
     streams: list[int]
     successors: list[list[int]]
-    """The next on the same stream, and those that wait for an event."""
+    """For each step, the next step on its stream and the steps that wait for its event."""
 
     def first_unmet(self, demands: Sequence[Demand]) -> tuple[int, int] | None:
-        """A demand that the plan does not guarantee: its index, and a step that may still be running."""
+        """Returns the index of a demand that the plan does not guarantee, and a step that may still be running.
+
+        Returns None if the plan guarantees every demand.
+        """
         few_streams = len(set(self.streams)) <= _MOST_CLOCKS
         return next(self._unmet_by_clocks(demands) if few_streams else self._unmet_by_bit_sets(demands), None)
 
     def _unmet_by_clocks(self, demands: Sequence[Demand]) -> Iterator[tuple[int, int]]:
-        """Runs the plan, telling each task the last step of every stream that has finished before it."""
+        """Checks with vector clocks, which hold the last step of each stream that finishes before a task."""
         lanes = {stream: lane for lane, stream in enumerate(dict.fromkeys(self.streams))}
         nothing = [-1] * len(lanes)
-        heard = [nothing] * len(self.nodes)
+        clocks = [nothing] * len(self.nodes)
         for step, successors in enumerate(self.successors):
-            news = heard[step].copy()
-            news[lanes[self.streams[step]]] = step
+            clock = clocks[step].copy()
+            clock[lanes[self.streams[step]]] = step
             for successor in successors:
-                heard[successor] = news if heard[successor] is nothing else list(map(max, heard[successor], news))
+                clocks[successor] = clock if clocks[successor] is nothing else list(map(max, clocks[successor], clock))
         for index, (sources, target) in enumerate(demands):
             for source in sources:
-                if heard[target][lanes[self.streams[source]]] < source:
+                if clocks[target][lanes[self.streams[source]]] < source:
                     yield index, source
 
     def _unmet_by_bit_sets(self, demands: Sequence[Demand]) -> Iterator[tuple[int, int]]:
-        """With very many streams, clocks would be too large. Demands that are not met outright go in batches."""
+        """Checks with bit sets, because clocks would be too large for very many streams.
+
+        Demands that neither a direct edge nor the order of one stream meets are checked in batches.
+        """
         links = {(step, successor) for step, successors in enumerate(self.successors) for successor in successors}
         by_target: dict[int, list[int]] = {}
         for index, (sources, target) in enumerate(demands):
@@ -74,7 +80,7 @@ class Replay:
                     yield index, next(step for step in sources if not below[step] & bits[target])
 
     def _descendants(self, bits: dict[int, int], earliest: int) -> list[int]:
-        """For each step from `earliest` on, the bits of the targets that are sure to follow it."""
+        """Returns, for each step from `earliest` on, the bits of the targets that are sure to follow it."""
         below = [0] * len(self.nodes)
         for step in range(max(bits), earliest - 1, -1):
             found = 0
@@ -96,7 +102,7 @@ def graphs_by_path(root: Graph) -> dict[str, Graph]:
 
 
 def replays(root: Graph, plan: StreamsReport | None) -> Iterator[tuple[str, Graph, Replay]]:
-    """For each graph. With no plan, its tasks run on one stream in their stored order."""
+    """Yields each graph with its path and its replay. Without a plan, the tasks run on one stream in stored order."""
     graphs = graphs_by_path(root)
     assignments = _by_graph(plan.assignments if plan else [], graphs)
     events = _by_graph(plan.events if plan else [], graphs)
@@ -140,11 +146,12 @@ def _planned(graph: Graph, assignments: list[Assignment], events: list[Event]) -
 
 
 def _covered(graph: Graph, assignments: list[Assignment]) -> list[Node]:
+    """Returns the node of each row. Raises unless the rows list every task exactly once."""
     unassigned = {node.name: node for node in graph.nodes if is_task(node)}
     nodes = []
     for row in assignments:
         if row.node not in unassigned:
-            raise PlanFault(f"node {row.node!r} is assigned twice, or is no task of the graph")
+            raise PlanFault(f"node {row.node!r} is assigned twice, or is not a task of the graph")
         nodes.append(unassigned.pop(row.node))
     for name in unassigned:
         raise PlanFault(f"node {name!r} is on no stream")
@@ -152,6 +159,7 @@ def _covered(graph: Graph, assignments: list[Assignment]) -> list[Node]:
 
 
 def _check_progress(nodes: list[Node], successors: list[list[int]]) -> None:
+    """Raises if the plan deadlocks, or lists a task before one that it waits for."""
     blockers = [0] * len(nodes)
     for steps in successors:
         for step in steps:

@@ -1,4 +1,4 @@
-"""Checks a stream plan against the graph, from the report's rows alone."""
+"""Checks a stream plan against the graph, using only the rows of the report."""
 
 from collections.abc import Mapping
 from graphlib import TopologicalSorter
@@ -8,11 +8,14 @@ from graphmill.engine.report.schedule import StreamsReport
 from graphmill.engine.verify.plans.replay import PlanFault, Replay, replays
 
 _Place = tuple[str | None, str | None]
-"""An engine and a label."""
+"""The engine and the stream label of a task."""
 
 
 def check_stream_plan(model: Model, plan: StreamsReport, engines: Mapping[Node, str] | None = None) -> None:
-    """Raise unless each task runs once, after all that it depends on, with no deadlock and in its proper place."""
+    """Raises unless each task runs once and after its dependencies, and the plan has no deadlock.
+
+    Tasks that share a stream must also have the same engine and label.
+    """
     places: dict[Node, _Place] = {}
     first_on_stream: dict[int, Node] = {}
     for _, graph, replay in replays(model.graph, plan):
