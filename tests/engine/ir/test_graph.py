@@ -94,7 +94,7 @@ def test_remove_refuses_to_leave_a_reader_dangling():
 
 
 @pytest.mark.parametrize("seed", range(40))
-def test_remove_keeps_exactly_the_orderings_that_there_were(seed):
+def test_remove_keeps_exactly_the_existing_orderings(seed):
     rng = random.Random(seed)
     graph = random_graph(rng)
     victim = rng.choice(graph.nodes[1:])
@@ -104,7 +104,7 @@ def test_remove_keeps_exactly_the_orderings_that_there_were(seed):
     assert orderings(graph) == expected
 
 
-def test_an_ordering_into_a_subgraph_moves_to_its_owner():
+def test_an_ordering_into_a_subgraph_moves_to_its_parent_node():
     graph = Graph()
     a, gate = add(graph, "a"), add(graph, "gate")
     alias = add(graph, "alias", a, after=[gate])
@@ -129,15 +129,15 @@ def test_the_journal_undoes_any_edits(seed):
 
 
 @pytest.mark.parametrize("deep", [False, True])
-def test_a_copy_is_edited_apart_and_shares_attributes_only_when_shallow(deep):
+def test_a_copy_is_independent_and_shares_attributes_only_when_shallow(deep):
     graph = random_graph(random.Random(0))
     capturing(graph, "owner", graph.nodes[3])
-    before, twin = picture(graph), copy_graph(graph, deep=deep)
-    assert picture(twin) == before
-    assert twin.node("owner").captures() == [twin.node("n3").output]
-    assert (twin.node("n0").attrs["tags"] is graph.node("n0").attrs["tags"]) != deep
-    twin.remove(twin.node("n3"), {0: 0})
-    validate(twin)
+    before, copy = picture(graph), copy_graph(graph, deep=deep)
+    assert picture(copy) == before
+    assert copy.node("owner").captures() == [copy.node("n3").output]
+    assert (copy.node("n0").attrs["tags"] is graph.node("n0").attrs["tags"]) != deep
+    copy.remove(copy.node("n3"), {0: 0})
+    validate(copy)
     validate(graph)
     assert picture(graph) == before
 
@@ -156,3 +156,15 @@ def test_the_validator_names_a_value_that_is_out_of_scope():
     add(graph, "outside", owner.subgraphs["body"].outputs[0])
     with pytest.raises(InvalidGraphError, match="node 'outside': input 0 reads 'owner/inner:0'"):
         validate(graph)
+
+
+def test_subgraphs_are_listed_in_stored_order_through_edits():
+    graph = Graph()
+    source = add(graph, "source")
+    first, second, third = (capturing(graph, name, source) for name in ("first", "second", "third"))
+    graph.reorder([source, third, first, second])
+    graph.journal = Journal()
+    graph.erase(first)
+    assert [nested.parent for nested in graph.graphs()] == [None, third, second]
+    graph.journal.undo()
+    assert [nested.parent for nested in graph.graphs()] == [None, third, first, second]

@@ -1,4 +1,4 @@
-"""Copies of nodes and graphs. Tensors and format records are immutable, so even a deep copy shares them."""
+"""Copies nodes and graphs. Tensors and format records are immutable, so even a deep copy shares them."""
 
 from collections.abc import Iterable
 from copy import deepcopy
@@ -13,45 +13,42 @@ ValueMap = dict[Value, Value]
 
 
 def copy_value(value: Value) -> Value:
-    """A detached twin, with no producer and no uses."""
-    twin = Value(value.name, value.type, value.const)
-    twin.default, twin.marks, twin.source = value.default, value.marks, value.source
-    return twin
+    """Returns a detached copy of a value, with no producer and no uses."""
+    copy = Value(value.name, value.type, value.const)
+    copy.default, copy.marks, copy.source = value.default, value.marks, value.source
+    return copy
 
 
 def copy_nodes(nodes: Iterable[Node], mapping: ValueMap, *, deep: bool = False) -> list[Node]:
-    """Detached twins of nodes, with their subgraphs and the control edges among them.
+    """Returns detached copies of nodes, with their subgraphs and the control edges among them.
 
-    Each reads `mapping[value]` in place of a value that has an entry, and their outputs are entered there.
+    A copy reads `mapping[value]` instead of each value in `mapping`. The copies' outputs are added to `mapping`.
     """
     originals = list(nodes)
     mapping.update((value, copy_value(value)) for node in originals for value in node.outputs)
-    twins = {node: _copy_node(node, mapping, deep) for node in originals}
-    for node, twin in twins.items():
-        twin.control_predecessors = {
-            twins[predecessor]: None for predecessor in node.control_predecessors if predecessor in twins
-        }
-        twin.control_successors = {
-            twins[successor]: None for successor in node.control_successors if successor in twins
-        }
-    return list(twins.values())
+    copies = {node: _copy_node(node, mapping, deep) for node in originals}
+    for node, copy in copies.items():
+        if node.control_predecessors or node.control_successors:
+            copy.control_predecessors = {copies[other]: None for other in node.control_predecessors if other in copies}
+            copy.control_successors = {copies[other]: None for other in node.control_successors if other in copies}
+    return list(copies.values())
 
 
 def copy_graph(graph: Graph, mapping: ValueMap | None = None, *, deep: bool = False) -> Graph:
-    """A graph that can be edited without touching this one. A shallow copy shares attributes; a deep one does not."""
+    """Returns a copy that can be edited on its own. A shallow copy shares node attributes with the original."""
     mapping = {} if mapping is None else mapping
-    twin = Graph(graph.name)
-    twin.source = graph.source
-    mapping.update((value, twin.add_input(copy_value(value))) for value in graph.inputs)
-    mapping.update((value, twin.add_constant(copy_value(value))) for value in graph.constants)
+    copy = Graph(graph.name)
+    copy.source = graph.source
+    mapping.update((value, copy.add_input(copy_value(value))) for value in graph.inputs)
+    mapping.update((value, copy.add_constant(copy_value(value))) for value in graph.constants)
     originals = graph.nodes
-    twins = dict(zip(originals, copy_nodes(originals, mapping, deep=deep), strict=True))
-    for node in twins.values():
-        twin.add(node)
-    twin.set_outputs([mapping.get(v, v) for v in graph.outputs], [copy_value(slot) for slot in graph.output_slots])
+    copies = dict(zip(originals, copy_nodes(originals, mapping, deep=deep), strict=True))
+    for node in copies.values():
+        copy.add(node)
+    copy.set_outputs([mapping.get(v, v) for v in graph.outputs], [copy_value(slot) for slot in graph.output_slots])
     for predecessor in graph.sink.control_predecessors:
-        twin.add_control(twins[predecessor], twin.sink)
-    return twin
+        copy.add_control(copies[predecessor], copy.sink)
+    return copy
 
 
 def copy_model(model: Model, *, deep: bool = False) -> Model:
@@ -63,7 +60,7 @@ def _copy_node(node: Node, mapping: ValueMap, deep: bool) -> Node:
     attrs = node.attrs
     if deep:
         attrs = {name: item if isinstance(item, Tensor) else deepcopy(item) for name, item in attrs.items()}
-    twin = Node(
+    copy = Node(
         node.name,
         node.op,
         [mapping.get(value, value) for value in node.inputs],
@@ -72,5 +69,5 @@ def _copy_node(node: Node, mapping: ValueMap, deep: bool) -> Node:
         node.domain,
         {name: copy_graph(subgraph, mapping, deep=deep) for name, subgraph in node.subgraphs.items()},
     )
-    twin.overload, twin.marks, twin.changed_by, twin.source = node.overload, node.marks, node.changed_by, node.source
-    return twin
+    copy.overload, copy.marks, copy.changed_by, copy.source = node.overload, node.marks, node.changed_by, node.source
+    return copy

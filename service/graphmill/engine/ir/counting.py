@@ -1,6 +1,7 @@
-"""How many nodes a model has."""
+"""Counts the nodes of a model."""
 
 from collections import Counter
+from operator import attrgetter
 
 from graphmill.engine.errors import InvalidGraphError
 from graphmill.engine.ir.model import FunctionKey, Model, body_records
@@ -9,7 +10,7 @@ _MAX_CALL_DEPTH = 64
 
 
 def count_ops(model: Model) -> Counter[str]:
-    """Nodes by op in all subgraphs, without ONNX's Constant. A call counts as its function's body."""
+    """Returns the number of nodes of each op, at any depth. A call counts as its body, and ONNX's Constant as none."""
     bodies: dict[FunctionKey, Counter[str]] = {}
 
     def expand(keys: Counter[FunctionKey], callers: tuple[FunctionKey, ...]) -> Counter[str]:
@@ -29,7 +30,7 @@ def count_ops(model: Model) -> Counter[str]:
             bodies[key] = expand(Counter(inner for inner, _ in body_records(model.functions[key])), (*callers, key))
         return bodies[key]
 
-    return expand(Counter((node.domain, node.op, node.overload) for node in model.graph.all_nodes()), ())
+    return expand(Counter(map(attrgetter("domain", "op", "overload"), model.graph.all_nodes())), ())
 
 
 def count_nodes(model: Model) -> int:

@@ -1,4 +1,4 @@
-"""Element types. They go by their numpy (or ml_dtypes) names, with "string" for text."""
+"""Element types. Each has its name in numpy or ml_dtypes, and text is called "string"."""
 
 from typing import Any
 
@@ -18,9 +18,9 @@ BITS = {
 FLOATS = frozenset({"float16", "bfloat16", "float32", "float64"})
 INTEGERS = frozenset({"int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"})
 NATIVE = INTEGERS | {"bool", "float16", "float32", "float64"}
-"""The real types that numpy computes in without an extension."""
+"""The types, other than complex ones, that numpy supports without an extension."""
 
-_NAMES = {np.dtype(name): name for name in NATIVE}  # numpy builds `dtype.name` anew on each access
+_NAMES = {np.dtype(name): name for name in NATIVE}  # numpy builds `dtype.name` again on each access
 _ALIASES = {
     **{"float": "float32", "fp32": "float32", "double": "float64", "fp64": "float64", "half": "float16"},
     **{"fp16": "float16", "bf16": "bfloat16", "undefined": None, "invalid": None, "": None},
@@ -38,6 +38,6 @@ def dtype_named(text: str | None) -> str | None:
 
 
 def byte_count(dtype: str | None, elements: int) -> int | None:
-    """Packed size, or None for a type of no fixed width."""
+    """Returns the packed size in bytes, or None if the type has no fixed width."""
     bits = BITS.get(dtype or "")
     return None if bits is None else (elements * bits + 7) // 8

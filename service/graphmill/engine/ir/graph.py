@@ -1,44 +1,47 @@
-"""A graph, and the few edits that keep its uses, control edges and names consistent."""
+"""The graph type, with the edits that keep its uses, control edges and names consistent."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import chain
 from operator import attrgetter
 from typing import Any
 
 from graphmill.engine.ir.journal import Journal
-from graphmill.engine.ir.node import ABSENT, Node, Value
+from graphmill.engine.ir.node import ABSENT, Node, Sink, Value
+
+_POSITION, _OUTPUTS, _NODES = attrgetter("position"), attrgetter("outputs"), attrgetter("nodes")
 
 
 class Graph:
-    """Nodes with data and control edges. An edit costs as much as the edges it touches, whatever the graph's size.
+    """Nodes with data and control edges. The cost of an edit depends only on the edges that it touches.
 
-    A subgraph reads outer values directly. Outputs are the inputs of a hidden `sink` node, so they count as uses and
-    follow rewrites like any other reader; the names they go by are kept apart, in `output_slots`.
+    A subgraph reads outer values directly. The graph's outputs are the inputs of a hidden `sink` node, so they count
+    as uses, and rewrites update them like the inputs of any other node. Their names are stored in `output_slots`.
     """
 
     __slots__ = (
-        *("_next_position", "_nodes", "_shuffled", "constants", "inputs", "journal", "name", "output_slots"),
-        *("parent", "sink", "source"),
+        *("_next_position", "_nodes", "_nodes_with_subgraphs", "_unsorted", "constants", "inputs", "journal", "name"),
+        *("output_slots", "parent", "sink", "source"),
     )
 
     def __init__(self, name: str = "") -> None:
         self.name = name
         self.inputs: list[Value] = []
-        """ONNX's inputs. The other formats have input nodes instead."""
+        """The inputs of an ONNX graph. The other formats have input nodes instead."""
         self.constants: dict[Value, None] = {}
-        """ONNX's initializers."""
-        self.sink = Node("", "Output", domain="graphmill")
-        self.sink.graph = self
+        """The initializers of an ONNX graph."""
+        self.sink: Node = Sink(self)
         self.output_slots: list[Value] = []
-        """For each output, a detached value with the name, type and source that callers know it by."""
+        """For each output, a detached value that holds the output's public name, type and source record."""
         self.parent: Node | None = None
         self.journal: Journal | None = None
         self.source: Any = None
-        """The format's own record, written back as it came."""
+        """The record from the input file, which the writer of that format writes back unchanged."""
         self._nodes: dict[str, Node] = {}
+        self._nodes_with_subgraphs: dict[Node, None] = {}
         self._next_position = 0
-        self._shuffled = False
+        self._unsorted = False
 
     def __len__(self) -> int:
         return len(self._nodes)
@@ -48,10 +51,10 @@ class Graph:
 
     @property
     def nodes(self) -> list[Node]:
-        """A snapshot in stored order, which after edits need not be runnable: see `orders.stable`."""
-        if self._shuffled:
-            self._nodes = {node.name: node for node in sorted(self._nodes.values(), key=attrgetter("position"))}
-            self._shuffled = False
+        """A new list of the nodes in their stored order. After edits, that order may not be topological."""
+        if self._unsorted:
+            self._nodes = {node.name: node for node in sorted(self._nodes.values(), key=_POSITION)}
+            self._unsorted = False
         return list(self._nodes.values())
 
     @property
@@ -73,84 +76,92 @@ class Graph:
         return self._nodes.get(name)
 
     def values(self) -> Iterator[Value]:
-        """Every value defined here, without those of subgraphs."""
-        yield from self.inputs
-        yield from self.constants
-        for node in self.nodes:
-            yield from node.outputs
+        """Yields every value that this graph defines, but not those of its subgraphs."""
+        return chain(self.inputs, self.constants, chain.from_iterable(map(_OUTPUTS, self.nodes)))
 
     def graphs(self) -> Iterator[Graph]:
-        """This graph and all that are nested in it, outer ones first."""
+        """Yields this graph and all the graphs nested in it, outer ones first."""
         pending = [self]
         while pending:
             graph = pending.pop()
             yield graph
-            nested = [subgraph for node in graph.nodes if node.subgraphs for subgraph in node.subgraphs.values()]
-            pending.extend(reversed(nested))
+            for node in reversed(sorted(graph._nodes_with_subgraphs, key=_POSITION)):  # noqa: C413 - ties matter
+                pending.extend(reversed(node.subgraphs.values()))
 
     def all_nodes(self) -> Iterator[Node]:
-        for graph in self.graphs():
-            yield from graph.nodes
+        """Yields the nodes of this graph and of all the graphs nested in it."""
+        return chain.from_iterable(map(_NODES, self.graphs()))
 
     def add(self, node: Node, beside: Node | None = None) -> Node:
-        """Add a detached node, at the end or in the place of another."""
+        """Adds a detached node at the end of the stored order, or at the position of `beside`."""
         if node.name in self._nodes or node.graph is not None:
             raise ValueError(f"node {node.name!r} is already in a graph, or its name is taken")
         if beside is None:
             node.position = self._next_position
             self._next_position += 1
         else:
-            node.position, self._shuffled = beside.position, True
+            node.position, self._unsorted = beside.position, True
         self._attach(node)
-        self._record(self._detach, node, changed=(node,))
+        if (journal := self._active_journal()) is not None:
+            journal.steps.append((self._detach, (node,)))
+            journal.changed.append(node)
         return node
 
     def remove(self, node: Node, forward: Mapping[int, int] | None = None) -> None:
-        """Remove a node. Readers of each output port in `forward` read the given input port instead."""
+        """Removes a node. The readers of each output port in `forward` then read the input port that it maps to."""
         self.replace(node, {port: node.inputs[source] for port, source in (forward or {}).items()})
 
     def replace(self, node: Node, values: Mapping[int, Value]) -> None:
-        """Remove a node, giving its readers other values. Whatever preceded it still precedes what followed it."""
+        """Removes a node and gives its readers other values. Its successors still wait for its predecessors."""
+        successors: dict[Node, None] = {}
         for port, value in enumerate(node.outputs):
             if value.uses and port not in values:
                 raise ValueError(f"output {port} of {node.name!r} is still read")
-        successors = list(
-            dict.fromkeys([*(reader for value in node.outputs for reader, _ in value.uses), *node.control_successors])
-        )
-        predecessors = (
-            [*(value.producer for value in node.reads() if value.producer), *node.control_predecessors]
-            if successors
-            else []
-        )
+            for reader, _ in value.uses:
+                successors[reader] = None
+        successors.update(node.control_successors)
+        predecessors: dict[Node, None] = {}
+        if successors:
+            predecessors = {value.producer: None for value in node.reads() if value.producer is not None}
+            predecessors.update(node.control_predecessors)
         for port, value in values.items():
             self.replace_uses(node.outputs[port], value)
         self.erase(node)
-        for predecessor in dict.fromkeys(predecessors):
+        for predecessor in predecessors:
             for successor in successors:
                 if not any(value.producer is predecessor for value in successor.inputs):
                     self.add_control(predecessor, successor)
 
     def erase(self, node: Node) -> None:
-        """Drop an unread node with its edges. Unlike `remove`, this forgets the orderings that ran through it."""
-        if node.graph is not self or any(value.uses for value in node.outputs):
-            raise ValueError(f"node {node.name!r} is still read, or is not in this graph")
-        for predecessor in list(node.control_predecessors):
-            self.remove_control(predecessor, node)
-        for successor in list(node.control_successors):
-            self.remove_control(node, successor)
-        self._record(self._restore, node, released=node.reads())
+        """Deletes an unread node and its edges. Unlike `remove`, this does not keep the order that it imposed."""
+        if node.graph is not self:
+            raise ValueError(f"node {node.name!r} is not in this graph")
+        for value in node.outputs:
+            if value.uses:
+                raise ValueError(f"node {node.name!r} is still read")
+        if node.control_predecessors or node.control_successors:
+            for predecessor in list(node.control_predecessors):
+                self.remove_control(predecessor, node)
+            for successor in list(node.control_successors):
+                self.remove_control(node, successor)
+        if (journal := self._active_journal()) is not None:
+            journal.steps.append((self._restore, (node,)))
+            journal.released += node.reads()
         self._detach(node)
 
     def set_input(self, node: Node, port: int, value: Value) -> None:
         old = node.inputs[port]
-        self._record(self.set_input, node, port, old, changed=(node,), released=(old,))
+        if (journal := self._active_journal()) is not None:
+            journal.steps.append((self.set_input, (node, port, old)))
+            journal.changed.append(node)
+            journal.released.append(old)
         old.uses.pop((node, port), None)
         node.inputs[port] = value
         if value is not ABSENT:
             value.uses[node, port] = None
 
     def set_inputs(self, node: Node, values: Sequence[Value]) -> None:
-        """Like `set_input`, for a change in the number of ports."""
+        """Replaces all of a node's inputs. The number of ports may change."""
         self._record(self.set_inputs, node, node.inputs, changed=(node,), released=node.inputs)
         _unlink(node)
         node.inputs = list(values)
@@ -161,7 +172,7 @@ class Graph:
             self.set_input(node, port, new)
 
     def add_control(self, first: Node, then: Node) -> None:
-        """Make `then` wait. If it is nested deeper than `first`, the node that holds it waits instead."""
+        """Makes `then` wait for `first`. If `then` is in a subgraph, the node that contains it waits instead."""
         successor = then.within(first.graph)
         if successor is None:
             raise ValueError(f"{then.name!r} is outside the graph of {first.name!r}")
@@ -191,7 +202,7 @@ class Graph:
         self._record(self.add_constant, value)
 
     def set_outputs(self, values: Sequence[Value], slots: Sequence[Value] | None = None) -> None:
-        """Without `slots`, the outputs go by the values' present names and types."""
+        """Sets the graph's outputs. Without `slots`, they take the current names and types of the values."""
         if slots is None:
             slots = [Value(value.name, value.type) for value in values]
             for slot, value in zip(slots, values, strict=True):
@@ -204,40 +215,48 @@ class Graph:
             raise ValueError(f"the name {name!r} is taken")
         self._record(self.rename, node, node.name)
         self._nodes[name] = self._nodes.pop(node.name)
-        node.name, self._shuffled = name, True
+        node.name, self._unsorted = name, True
 
     def update(self, target: Node | Value | Graph, field: str, content: object) -> None:
-        """Set a field that no edge depends on, such as `marks`, `type` or a value's `name`."""
+        """Sets a field that no edge depends on, such as `marks`, `type` or a value's `name`."""
         node = target.producer if isinstance(target, Value) else target
         changed = (node,) if field == "marks" and isinstance(node, Node) else ()
         self._record(setattr, target, field, getattr(target, field), changed=changed)
         setattr(target, field, content)
 
     def reorder(self, nodes: Sequence[Node]) -> None:
-        """Store the nodes in this order."""
+        """Stores the nodes in the given order."""
         ordered = {node.name: node for node in nodes}
         if ordered != self._nodes:
             raise ValueError("an order must list each node of the graph")
         for position, node in enumerate(nodes):
             node.position = position
-        self._nodes, self._next_position, self._shuffled = ordered, len(nodes), False
+        self._nodes, self._next_position, self._unsorted = ordered, len(nodes), False
 
     def _attach(self, node: Node) -> None:
         self._nodes[node.name] = node
         node.graph = self
         _link(node)
+        if node.subgraphs:
+            self._nodes_with_subgraphs[node] = None
 
     def _detach(self, node: Node) -> None:
         del self._nodes[node.name]
         node.graph = None
-        for member in _with_members(node):
-            _unlink(member)
+        _unlink(node)
+        if node.subgraphs:
+            del self._nodes_with_subgraphs[node]
+            for inner in _inner_nodes(node):
+                _unlink(inner)
 
     def _restore(self, node: Node) -> None:
         self._attach(node)
-        self._shuffled = True
-        for member in _with_members(node):
-            _link(member)
+        self._unsorted = True
+        for inner in _inner_nodes(node):
+            _link(inner)
+
+    def _active_journal(self) -> Journal | None:
+        return self.journal if self.parent is None else self.root.journal
 
     def _record(
         self,
@@ -246,8 +265,8 @@ class Graph:
         changed: Iterable[Node] = (),
         released: Iterable[Value] = (),
     ) -> None:
-        journal = self.journal if self.parent is None else self.root.journal
-        if journal is not None:
+        """Writes an edit to the journal. The most frequent edits write to it directly, which is faster."""
+        if (journal := self._active_journal()) is not None:
             journal.steps.append((inverse, arguments))
             journal.changed.extend(changed)
             journal.released.extend(released)
@@ -264,7 +283,7 @@ def _unlink(node: Node) -> None:
         value.uses.pop((node, port), None)
 
 
-def _with_members(node: Node) -> list[Node]:
-    """A node and all that are nested in it, sinks too: outer values count those as readers."""
+def _inner_nodes(node: Node) -> list[Node]:
+    """Returns the nodes and sinks of a node's subgraphs, at any depth. All of them can read outer values."""
     graphs = [graph for subgraph in node.subgraphs.values() for graph in subgraph.graphs()]
-    return [node, *(member for graph in graphs for member in (*graph.nodes, graph.sink))]
+    return [inner for graph in graphs for inner in (*graph.nodes, graph.sink)]

@@ -1,4 +1,4 @@
-"""A record of edits, so that they can be undone and their neighbours looked at again."""
+"""Records edits, so that the driver can undo them and visit the affected nodes again."""
 
 from collections.abc import Callable
 from typing import Any
@@ -7,13 +7,13 @@ from graphmill.engine.ir.node import Node, Value
 
 
 class Journal:
-    """While one is set on a root graph, every edit in that graph and its subgraphs is recorded here."""
+    """While a root graph has a journal, the journal records every edit to that graph and its subgraphs."""
 
     __slots__ = ("changed", "released", "steps")
 
     def __init__(self) -> None:
         self.steps: list[tuple[Callable[..., object], tuple[Any, ...]]] = []
-        """The inverse of each edit."""
+        """For each edit, the function and arguments that undo it."""
         self.changed: list[Node] = []
         """Nodes that were added, or whose edges or marks changed."""
         self.released: list[Value] = []

@@ -1,4 +1,4 @@
-"""A root graph with what its format says about the whole."""
+"""A model: a root graph with its opsets, functions and other file-level data."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -10,24 +10,24 @@ from graphmill.engine.ir.tensor import Array, FileSpan
 
 ONNX = "onnx"
 FunctionKey = tuple[str, str, str]
-"""Domain, name and overload."""
+"""A local function's domain, name and overload."""
 
 
 @dataclass(eq=False)
 class Model:
-    """Make a variant with `dataclasses.replace`, so that it shares the payloads that its records refer to."""
+    """A graph and its file-level data. Make a variant with `dataclasses.replace`, so that it shares `payloads`."""
 
     graph: Graph
     dialect: str = ONNX
-    """Whose ops these are: `onnx`, or `graph`, `ge` or `tensorflow`, where it is also every node's domain."""
+    """One of `onnx`, `graph`, `ge` and `tensorflow`. Except in ONNX, it is also the domain of every node."""
     opsets: dict[str, int] = field(default_factory=dict)
     ir_version: int = 0
     functions: dict[FunctionKey, Any] = field(default_factory=dict)
-    """ONNX's local functions, as they came. A body becomes nodes only when it is inlined."""
+    """ONNX's local functions, as they were read. A body becomes nodes only when it is inlined."""
     payloads: list[FileSpan | Array] = field(default_factory=list)
-    """The large tensors that the format's records refer to by index, in place of holding their bytes."""
+    """The large tensors. The format's records refer to them by index instead of holding their bytes."""
     source: Any = None
-    """The format's own record of all else, written back as it came."""
+    """The rest of the input file's record, which the writer of that format writes back unchanged."""
 
     @property
     def opset(self) -> int:
@@ -39,7 +39,7 @@ class Model:
 
 
 def body_records(function: Any) -> Iterator[tuple[FunctionKey, Any]]:
-    """Every node record in a local function, subgraphs included, with the key that it would call."""
+    """Yields every node record of a local function and its subgraphs, each with its domain, op and overload."""
     pending = list(function.node)
     while pending:
         record = pending.pop()
@@ -49,7 +49,7 @@ def body_records(function: Any) -> Iterator[tuple[FunctionKey, Any]]:
 
 
 def called_functions(model: Model, nodes: Iterable[Node]) -> list[FunctionKey]:
-    """The local functions that these nodes call, directly or through others."""
+    """Returns the local functions that these nodes call, directly or indirectly."""
     called: dict[FunctionKey, None] = {}
     pending = [(node.domain, node.op, node.overload) for node in nodes] if model.functions else []
     while pending:

@@ -1,12 +1,14 @@
-"""Fresh names."""
+"""Makes unique names for new nodes and values."""
 
 from collections.abc import Iterable
+from itertools import chain
+from operator import attrgetter
 
 from graphmill.engine.ir.graph import Graph
 
 
 class Names:
-    """Hands out names that were never used before, so one name never means two things across a rewrite."""
+    """Returns names that were never used before, so a name means the same thing before and after a rewrite."""
 
     def __init__(self, taken: Iterable[str] = ()) -> None:
         self._taken = set(taken)
@@ -14,11 +16,10 @@ class Names:
 
     @classmethod
     def of(cls, root: Graph) -> "Names":
-        """Avoids the name of every node, value and output, at any depth."""
+        """Returns an instance that avoids the names of all nodes, values and outputs, at any depth."""
         names = cls()
         for graph in root.graphs():
-            names._taken.update(node.name for node in graph.nodes)
-            names._taken.update(value.name for value in (*graph.values(), *graph.output_slots))
+            names._taken.update(map(attrgetter("name"), chain(graph.nodes, graph.values(), graph.output_slots)))
         return names
 
     def fresh(self, stem: str) -> str:

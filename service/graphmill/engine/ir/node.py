@@ -1,4 +1,4 @@
-"""Nodes and the values between them. Once in a graph, they are edited only through `Graph`."""
+"""Nodes and the values between them. Once they are in a graph, edit them only through `Graph`."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, slots=True)
 class NodeMarks:
-    """What a file or a planner says about where and how a node runs."""
+    """Says where and how a node runs. The input file or a planner sets these marks."""
 
     engine: str | None = None
     stream_label: str | None = None
@@ -26,12 +26,12 @@ class NodeMarks:
 
 @dataclass(frozen=True, slots=True)
 class ValueMarks:
-    """Where an output's bytes go, when not into a buffer of its own."""
+    """Says where an output is stored, if it does not get a buffer of its own."""
 
     assign_var_name: str | None = None
-    """The variable that it is written straight into."""
+    """The name of the variable that the output is written directly into."""
     inplace_input: int | None = None
-    """The port of the producer's input whose buffer it may reuse."""
+    """The input port of the producer whose buffer the output may reuse."""
 
 
 _NO_NODE_MARKS, _NO_VALUE_MARKS, _UNTYPED = NodeMarks(), ValueMarks(), TensorType()
@@ -45,21 +45,21 @@ class Value:
     def __init__(self, name: str = "", type: TensorType = _UNTYPED, const: Tensor | None = None) -> None:
         self.name = name
         self.type = type
-        """As declared. On an inner ONNX value that is a hint and never a proof."""
+        """The declared type. For an intermediate ONNX value it is only a hint, and may be wrong."""
         self.const = const
         self.default: Tensor | None = None
         """Stored data that rules must not rely on: an overridable input's default, or a sparse initializer."""
         self.producer: Node | None = None
         self.port = 0
         self.home: Graph | None = None
-        """The graph that lists it as an input or a constant."""
+        """The graph that lists this value as an input or a constant."""
         self.uses: dict[tuple[Node, int], None] = {}
-        """Readers and their ports, in subgraphs too. A graph output is read by the graph's sink."""
+        """The readers and their ports, including those in subgraphs. A graph's sink reads its outputs."""
         self.marks = _NO_VALUE_MARKS
         self.fact: Any = None
-        """What shape inference has proved, cached."""
+        """The cached result of shape inference for this value."""
         self.source: Any = None
-        """The format's own record, written back as it came."""
+        """The record from the input file, which the writer of that format writes back unchanged."""
 
     @property
     def graph(self) -> Graph | None:
@@ -67,28 +67,33 @@ class Value:
 
     @property
     def readers(self) -> list[Node]:
-        return list(dict.fromkeys(node for node, _ in self.uses))
+        return list({node: None for node, _ in self.uses})
 
     @property
     def sole_reader(self) -> Node | None:
-        """The node of its only use, unless that use is a graph output or a capture."""
-        if len(self.uses) != 1:
+        """The node that reads this value, if it has one use. None if that use is a graph output or in a subgraph."""
+        uses = self.uses
+        if len(uses) != 1:
             return None
-        ((node, _),) = self.uses
-        graph = node.graph
-        return node if graph is not None and graph is self.graph and node is not graph.sink else None
+        ((node, _),) = uses
+        producer = self.producer
+        graph = self.home if producer is None else producer.graph
+        return node if graph is not None and graph is node.graph and node is not graph.sink else None
 
     @property
     def is_output(self) -> bool:
-        return any(node.is_sink for node, _ in self.uses)
+        for node, _ in self.uses:  # noqa: SIM110 - a generator is several times slower, and this is on the hot path
+            if node.is_sink:
+                return True
+        return False
 
     def produced_by(self, *ops: str, domain: str = "") -> Node | None:
-        """The producer, if it is one of these ops. The default domain is standard ONNX."""
+        """Returns the producer if it is one of these ops. The default domain is standard ONNX."""
         node = self.producer
         return node if node is not None and node.op in ops and node.domain == domain else None
 
     def array(self) -> Array | None:
-        """The elements of a constant. This reads them, so look at `const.shape` first."""
+        """Returns the elements of a constant. This may read a large file, so check `const.shape` first."""
         return None if self.const is None else self.const.numpy()
 
     def __repr__(self) -> str:
@@ -96,16 +101,17 @@ class Value:
 
 
 ABSENT = Value()
-"""Stands in a port that is left unconnected. It has no producer, no constant and no uses."""
+"""The value of an input port that is not connected. It has no producer, no constant and no uses."""
 
 
 class Node:
-    """An operation with ordered ports. An ONNX output that is left out is a value with no name."""
+    """An operation with ordered ports. An optional ONNX output that is omitted is a value with no name."""
 
     __slots__ = (
         *("attrs", "changed_by", "control_predecessors", "control_successors", "domain", "graph", "inputs"),
         *("marks", "name", "op", "outputs", "overload", "position", "source", "subgraphs"),
     )
+    is_sink = False
 
     def __init__(
         self,
@@ -120,53 +126,51 @@ class Node:
         self.name = name
         self.op = op
         self.domain = domain
-        """Empty only for standard ONNX ops. In the other formats it is the model's dialect."""
+        """The domain is empty only for standard ONNX ops. In other formats it is the model's dialect."""
         self.overload = ""
         self.inputs = list(inputs)
         self.outputs = list(outputs)
         self.attrs = attrs or {}
-        """Never edited in place: a rule that wants other attributes makes another node."""
+        """Do not edit these in place. A rule that needs other attributes makes a new node."""
         self.subgraphs = subgraphs or {}
+        """The nested graphs by name. They are fixed once the node is in a graph."""
         self.control_predecessors: dict[Node, None] = {}
-        """Control predecessors, in the same graph."""
+        """The nodes of the same graph that this node waits for by a control edge."""
         self.control_successors: dict[Node, None] = {}
-        """Control successors, in the same graph."""
+        """The nodes of the same graph that wait for this node by a control edge."""
         self.graph: Graph | None = None
         self.position = 0
         self.marks = _NO_NODE_MARKS
         self.changed_by: str | None = None
-        """The last rule that made or rewired it."""
+        """The name of the last rule that made this node or changed its inputs."""
         self.source: Any = None
-        """The format's own record, written back as it came."""
+        """The record from the input file, which the writer of that format writes back unchanged."""
         for port, value in enumerate(self.outputs):
             value.producer, value.port = self, port
-        for subgraph in self.subgraphs.values():
-            subgraph.parent = self
+        if subgraphs:
+            for subgraph in subgraphs.values():
+                subgraph.parent = self
 
     @property
     def output(self) -> Value:
         return self.outputs[0]
 
-    @property
-    def is_sink(self) -> bool:
-        return self.graph is not None and self.graph.sink is self
-
     def is_op(self, *ops: str, domain: str = "") -> bool:
         return self.op in ops and self.domain == domain
 
     def input(self, port: int) -> Value:
-        """The value at an optional port, or `ABSENT`."""
+        """Returns the value at an input port, or `ABSENT` if the port is not connected."""
         return self.inputs[port] if port < len(self.inputs) else ABSENT
 
     def within(self, graph: Graph | None) -> Node | None:
-        """This node, or the one that it is nested in, that belongs to `graph`."""
+        """Returns the node of `graph` that is this node or contains it, or None if there is none."""
         node: Node | None = self
         while node is not None and node.graph is not graph:
             node = None if node.graph is None else node.graph.parent
         return node
 
     def captures(self) -> list[Value]:
-        """Outer values that its subgraphs read, at any depth."""
+        """Returns the outer values that the node's subgraphs read, at any depth."""
         found: dict[Value, None] = {}
         for subgraph in self.subgraphs.values():
             for node in (*subgraph.nodes, subgraph.sink):
@@ -174,12 +178,13 @@ class Node:
         return list(found)
 
     def reads(self) -> list[Value]:
-        """Connected inputs, then captures."""
-        values = [value for value in self.inputs if value is not ABSENT]
+        """Returns the connected inputs, followed by the outer values that the subgraphs read."""
+        inputs = self.inputs
+        values = [value for value in inputs if value is not ABSENT] if ABSENT in inputs else inputs[:]
         return values + self.captures() if self.subgraphs else values
 
     def predecessors(self) -> list[Node]:
-        """Nodes of the same graph that must finish first, by data, capture or control edge."""
+        """Returns the nodes of the same graph that must finish first, because of a data or control edge."""
         graph = self.graph
         found: dict[Node, None] = {}
         for value in self.reads() if self.subgraphs else self.inputs:
@@ -188,16 +193,30 @@ class Node:
         return list(found | self.control_predecessors if self.control_predecessors else found)
 
     def successors(self) -> list[Node]:
-        """Nodes of the same graph that must wait for it, without the sink."""
+        """Returns the nodes of the same graph that must wait for this node, except the sink."""
         graph = self.graph
-        readers = (reader.within(graph) for value in self.outputs for reader, _ in value.uses)
-        found = dict.fromkeys((*readers, *self.control_successors))
+        found: dict[Node | None, None] = {}
+        for value in self.outputs:
+            for reader, _ in value.uses:
+                found[reader if reader.graph is graph else reader.within(graph)] = None
+        found.update(self.control_successors.items())
         return [node for node in found if node is not None and not node.is_sink]
 
     def nested_nodes(self) -> Iterator[Node]:
-        """Every node in its subgraphs, at any depth."""
+        """Yields every node in this node's subgraphs, at any depth."""
         for subgraph in self.subgraphs.values():
             yield from subgraph.all_nodes()
 
     def __repr__(self) -> str:
         return f"Node({self.name!r}, {self.op})"
+
+
+class Sink(Node):
+    """The hidden node whose inputs are a graph's outputs."""
+
+    __slots__ = ()
+    is_sink = True
+
+    def __init__(self, graph: Graph) -> None:
+        super().__init__("", "Output", domain="graphmill")
+        self.graph = graph

@@ -1,4 +1,4 @@
-"""Tensor types, and constant tensors that stay in their file until someone needs the values."""
+"""Tensor types, and constant tensors that stay in their file until their values are needed."""
 
 import hashlib
 from collections.abc import Hashable, Iterator
@@ -14,13 +14,13 @@ from graphmill.engine.errors import InvalidGraphError
 from graphmill.engine.ir.dtypes import byte_count, dtype_name
 
 Array = NDArray[Any]
-CHUNK_BYTES = 2**18  # larger ones are slower: each is mapped afresh, and falls out of the cache
+CHUNK_BYTES = 2**18  # larger chunks are slower: each needs new pages, and does not fit in the CPU cache
 _FINGERPRINT_BYTES = 256
 
 
 @dataclass(frozen=True, slots=True)
 class TensorType:
-    """A dtype and shape. A dim is a size, a symbol or None; a shape of None is an unknown rank."""
+    """A dtype and a shape. A dim is a size, a symbol or None. A shape of None means that the rank is unknown."""
 
     dtype: str | None = None
     shape: tuple[int | str | None, ...] | None = None
@@ -48,7 +48,7 @@ class TensorType:
 
 @dataclass(frozen=True, slots=True)
 class FileSpan:
-    """A run of bytes in a file. It is read, not mapped, so that copying it leaves no pages resident."""
+    """A range of bytes in a file. It is read rather than mapped, so a copy does not add to the process's memory."""
 
     path: Path
     offset: int
@@ -61,7 +61,7 @@ class FileSpan:
                 wanted = min(size, self.length - start)
                 chunk = file.read(wanted)
                 if len(chunk) != wanted:
-                    raise InvalidGraphError("an input file was cut short while the job was reading it")
+                    raise InvalidGraphError("an input file was truncated while the job was reading it")
                 yield chunk
 
     def read(self) -> bytes:
@@ -69,13 +69,14 @@ class FileSpan:
 
 
 class Tensor:
-    """An immutable constant. Subclasses say where its elements are."""
+    """An immutable constant. Each subclass stores the elements in a different place."""
 
-    __slots__ = ("_digest", "_head", "dtype", "shape")
+    __slots__ = ("_digest", "_head", "dtype", "shape", "size")
 
     def __init__(self, dtype: str, shape: tuple[int, ...]) -> None:
         self.dtype = dtype
         self.shape = shape
+        self.size = prod(shape)
         self._head: bytes | None = None
         self._digest: bytes | None = None
 
@@ -84,20 +85,16 @@ class Tensor:
         return ArrayTensor(array)
 
     def numpy(self) -> Array:
-        """The elements, which must not be written to."""
+        """Returns the elements. The caller must not write to them."""
         raise NotImplementedError
 
     def chunks(self, size: int = CHUNK_BYTES) -> Iterator[bytes]:
-        """Bytes that are equal exactly when two tensors of one dtype and shape are equal bit for bit."""
+        """Yields the elements as bytes. Two tensors of one dtype and shape are identical if their bytes are equal."""
         array = self.numpy()
         if self.dtype == "string":
             return iter([repr(array.tolist()).encode()])
         flat, step = array.reshape(-1), size // array.itemsize
         return (flat[start : start + step].tobytes() for start in range(0, flat.size, step))
-
-    @property
-    def size(self) -> int:
-        return prod(self.shape)
 
     @property
     def nbytes(self) -> int:
@@ -109,13 +106,13 @@ class Tensor:
         return TensorType(self.dtype, self.shape)
 
     def fingerprint(self) -> Hashable:
-        """Cheap, and equal for identical tensors. `digest` has the last word."""
+        """Returns a cheap key that is equal for identical tensors. Use `digest` to confirm a match."""
         if self._head is None:
             self._head = next(self.chunks(_FINGERPRINT_BYTES), b"")
         return self.dtype, self.shape, self._head
 
     def digest(self) -> Hashable:
-        """Equal only for tensors that are the same bit for bit, so 0.0 differs from -0.0 and NaN equals itself."""
+        """Returns a key that is equal only for tensors with the same bits: 0.0 and -0.0 differ, and NaNs match."""
         if self._digest is None:
             hasher = hashlib.sha256()
             for chunk in self.chunks():
@@ -128,7 +125,7 @@ class Tensor:
 
 
 class ArrayTensor(Tensor):
-    """Elements in memory."""
+    """A tensor whose elements are in memory."""
 
     __slots__ = ("_array",)
 
@@ -142,7 +139,7 @@ class ArrayTensor(Tensor):
 
 
 class FileTensor(Tensor):
-    """Little-endian elements of a whole number of bytes each, in a file."""
+    """A tensor whose elements are in a file. They are little-endian, and each takes a whole number of bytes."""
 
     __slots__ = ("span",)
 

@@ -1,4 +1,4 @@
-"""Checks of a graph's structure."""
+"""Checks the structure of a graph."""
 
 from collections.abc import Iterator
 
@@ -9,7 +9,7 @@ from graphmill.engine.ir.sorting import stable
 
 
 def validate(root: Graph) -> None:
-    """Raise on the first broken link, unreachable value or cycle, naming the node."""
+    """Raises InvalidGraphError for the first broken link, value out of scope or cycle. The error names the node."""
     for graph in root.graphs():
         for fault in _faults(graph):
             raise InvalidGraphError(fault)
@@ -17,7 +17,7 @@ def validate(root: Graph) -> None:
 
 
 def is_visible(value: Value, graph: Graph | None) -> bool:
-    """Whether a node of `graph` may read `value`."""
+    """Checks whether a node of `graph` may read `value`."""
     while graph is not None and graph is not value.graph:
         graph = graph.outer
     return graph is not None
@@ -46,7 +46,7 @@ def _node_faults(node: Node, graph: Graph) -> Iterator[str]:
             yield f"input {port} is missing from the uses of {value.name!r}"
     for port, value in enumerate(node.outputs):
         if value.producer is not node or value.port != port:
-            yield f"output {port} does not point back at it"
+            yield f"output {port} does not name this node and port as its producer"
     for predecessor in node.control_predecessors:
         if predecessor.graph is not graph or node not in predecessor.control_successors:
             yield f"the control edge from {predecessor.name!r} is broken"
@@ -55,4 +55,4 @@ def _node_faults(node: Node, graph: Graph) -> Iterator[str]:
             yield f"the control edge to {successor.name!r} is broken"
     for name, subgraph in node.subgraphs.items():
         if subgraph.parent is not node:
-            yield f"subgraph {name!r} does not point back at it"
+            yield f"subgraph {name!r} does not name this node as its parent"

@@ -1,4 +1,4 @@
-"""What the ONNX standard says about an op."""
+"""Looks up the schemas of the ONNX standard."""
 
 from functools import cache
 
@@ -18,7 +18,7 @@ def schema_of(node: Node, model: Model) -> defs.OpSchema | None:
 
 @cache
 def required_of(op: str, opset: int, domain: str) -> tuple[range, range, tuple[int, ...], tuple[str, ...]] | None:
-    """The input counts and output counts that an op allows, and the input ports and attributes that it needs."""
+    """Returns an op's allowed input counts, allowed output counts, required input ports and required attributes."""
     schema = schema_at(op, opset, domain)
     if schema is None:
         return None

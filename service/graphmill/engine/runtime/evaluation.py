@@ -1,7 +1,6 @@
-"""Computes a node's outputs from constant inputs: in numpy where that is exact and plain, else in ONNX Runtime."""
+"""Computes a node's outputs from constant inputs: in numpy where that is exact, and otherwise in ONNX Runtime."""
 
 import ctypes
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,23 +12,16 @@ from graphmill.engine.ir import Array, Graph, Model, Node, Tensor, Value
 from graphmill.engine.ir.copying import copy_nodes
 from graphmill.engine.ir.dtypes import NATIVE, dtype_name
 from graphmill.engine.ir.node import ABSENT
+from graphmill.engine.ops import op_info
 from graphmill.engine.ops.schemas import schema_of
 from graphmill.engine.runtime.sessions import open_session, session_options
 from graphmill.engine.shapes import dtype_of, fact_of
 from graphmill.engine.shapes.layout import static_window
-from graphmill.engine.shapes.operands import permutation, slice_windows
-
-_EXACT: dict[str, Callable[..., Any]] = {
-    **{"Add": np.add, "Sub": np.subtract, "Mul": np.multiply, "Neg": np.negative, "Sqrt": np.sqrt},
-    **{"Equal": np.equal, "Less": np.less, "Greater": np.greater, "Where": np.where},
-    **{"Not": np.logical_not, "And": np.logical_and, "Or": np.logical_or},
-    **{"Floor": np.floor, "Ceil": np.ceil, "Reciprocal": np.reciprocal},
-}
-"""Ops whose every bit IEEE 754 or two's complement fixes."""
+from graphmill.engine.shapes.operands import slice_windows
 
 
 def evaluate(node: Node, model: Model) -> list[Array | Tensor | None] | None:
-    """A result for each output that has a name, or None if the node cannot run."""
+    """Returns a result for each output, with None for an omitted one. Returns None if the node cannot run."""
     arrays = [value.array() for value in node.inputs if value is not ABSENT and dtype_of(value) in NATIVE]
     if node.is_op("Div", "Mod") and _overflows_division(node):
         return None
@@ -45,40 +37,25 @@ def evaluate(node: Node, model: Model) -> list[Array | Tensor | None] | None:
 
 
 def _overflows_division(node: Node) -> bool:
-    """Dividing the least integer by -1 kills the process, and the model itself may never run this node."""
+    """Checks for the smallest integer divided by -1. That kills the process, and the model may never run this node."""
     dividend, divisor = (np.asarray(value.array()) for value in node.inputs)
     return dividend.dtype.kind == "i" and bool((dividend == np.iinfo(dividend.dtype).min).any() & (divisor == -1).any())
 
 
 def _in_numpy(node: Node, inputs: list[Array]) -> Any:
-    shape = fact_of(node.output).static_shape
-    if shape is None or node.domain != "":
+    """Returns None to leave the node to ONNX Runtime. Cast and Slice need inferred facts, so they have no kernel."""
+    if node.domain != "" or fact_of(node.output).static_shape is None:
         return None
-    match node.op:
-        case op if op in _EXACT:
-            return _EXACT[op](*inputs)
-        case "Div" if inputs[0].dtype.kind == "f":
-            return np.divide(*inputs)
-        case "Transpose":
-            return np.ascontiguousarray(inputs[0].transpose(permutation(node))).reshape(shape)
-        case "Concat":
-            return np.concatenate(inputs, node.attrs.get("axis", 1))
-        case "Gather":
-            return inputs[0].take(inputs[1], node.attrs.get("axis", 0))
-        case "Expand":
-            return np.broadcast_to(inputs[0], shape).copy()
-        case "ConstantOfShape":
-            fill = node.attrs["value"].numpy() if "value" in node.attrs else np.zeros(1, "float32")
-            return np.full(shape, fill.reshape(()))
-        case "Cast":
-            return _cast(inputs[0], np.dtype(dtype_of(node.output)))
-        case "Slice":
-            return _slice(node, inputs[0])
-    return None
+    if node.op == "Cast":
+        return _cast(inputs[0], np.dtype(dtype_of(node.output)))
+    if node.op == "Slice":
+        return _slice(node, inputs[0])
+    kernel = op_info(node.op).kernel
+    return None if kernel is None else kernel(node.attrs, *inputs)
 
 
 def _cast(array: Array, dtype: np.dtype[Any]) -> Array | None:
-    """Left to the runtime: floats that the integer type cannot hold, and what it might round twice."""
+    """Returns None for floats that the integer type cannot hold, and for casts that the runtime may round twice."""
     if array.dtype.kind == "f" and dtype.kind in "iu":
         in_range = (array >= 0 if dtype.kind == "u" else True) & (np.abs(array.astype("f8")) < np.iinfo(dtype).max)
         return array.astype(dtype) if in_range.all() else None
@@ -101,19 +78,19 @@ def _in_runtime(node: Node, model: Model) -> list[Array | Tensor | None] | None:
     graph = Graph()
     sources = (value for value in dict.fromkeys(node.inputs) if value is not ABSENT)
     mapping = {value: graph.add_constant(Value(value.name, const=value.const)) for value in sources}
-    twin = graph.add(copy_nodes([node], mapping)[0])
-    named = [value for value in twin.outputs if value.name]
+    copy = graph.add(copy_nodes([node], mapping)[0])
+    named = [value for value in copy.outputs if value.name]
     graph.set_outputs(named, [Value(value.name) for value in named])
-    # The op's own version, so that a runtime older than the model's opset still folds what has not changed since.
+    # Use the op's own version, so that a runtime older than the model's opset can still fold the ops that it knows.
     opsets = {"": 7} | {node.domain: schema.since_version if node.domain else max(schema.since_version, 7)}
     ir_version = max(helper.find_min_ir_version_for([helper.make_opsetid("", opsets[""])], ignore_unknown=True), 4)
     single = to_bytes(Model(graph, opsets=opsets, ir_version=ir_version, payloads=model.payloads))
     try:
         session = open_session(single, session_options(threads=1))
         results = iter([_read(result) for result in session.run_with_ort_values(None, {})])
-    except Exception:  # its error classes share no other base
+    except Exception:  # ONNX Runtime's errors have no narrower base class
         return None
-    return [next(results) if value.name else None for value in twin.outputs]
+    return [next(results) if value.name else None for value in copy.outputs]
 
 
 def _read(result: Any) -> Array | Tensor:
@@ -122,5 +99,7 @@ def _read(result: Any) -> Array | Tensor:
     code = result.element_type()
     if code == TensorProto.STRING or dtype_name(helper.tensor_dtype_to_np_dtype(code)) in NATIVE:
         return np.array(result.numpy())
-    raw = ctypes.string_at(result.data_ptr(), result.tensor_size_in_bytes())  # it has no numpy form for these types
+    raw = ctypes.string_at(
+        result.data_ptr(), result.tensor_size_in_bytes()
+    )  # the runtime cannot give these types to numpy
     return ProtoTensor(TensorProto(dims=result.shape(), data_type=code, raw_data=raw), None)

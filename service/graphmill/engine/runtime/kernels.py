@@ -1,4 +1,4 @@
-"""Legal is not runnable: finds the ops that ONNX Runtime has at a model's old opset and lacks at its new one."""
+"""Finds the ops that ONNX Runtime can run at a model's old opset but not at its new one."""
 
 from collections import defaultdict
 from functools import cache
@@ -20,7 +20,10 @@ _OPEN_ENDED = 2**31 - 1
 
 
 def nodes_at_risk(model: Model, target: int) -> list[Node]:
-    """One node for each op and types that runs now, and whose kernels at `target` are fewer or not listed."""
+    """Returns nodes that run now and may have no kernel at `target`: one for each op and combination of dtypes.
+
+    Raises InvalidSpecError if the runtime's list of kernels already shows that the model could not run at `target`.
+    """
     old = model.opset
     if _has_opset(old) and not _has_opset(target):
         newest = next(opset for opset in range(target, 0, -1) if _has_opset(opset))
@@ -29,10 +32,12 @@ def nodes_at_risk(model: Model, target: int) -> list[Node]:
         for (domain, op, _), _ in body_records(function):
             if not domain and _loses_all_kernels(op, old, target):
                 raise _refusal(f"{op} (in function {key[1]!r})", old, target)
-    suspects = [node for node in model.graph.all_nodes() if node.domain == "" and _may_lose(node.op, old, target)]
-    if suspects:
+    candidates = [
+        node for node in model.graph.all_nodes() if node.domain == "" and _may_lose_kernels(node.op, old, target)
+    ]
+    if candidates:
         infer_model(model)
-    kinds = {(node.op, *map(dtype_of, node.inputs)): node for node in reversed(suspects) if not node.subgraphs}
+    kinds = {(node.op, *map(dtype_of, node.inputs)): node for node in reversed(candidates) if not node.subgraphs}
     for node in kinds.values():
         if not _is_typed(node) and _loses_all_kernels(node.op, old, target):
             raise _refusal(f"{node.op} (node {node.name!r})", old, target)
@@ -40,27 +45,30 @@ def nodes_at_risk(model: Model, target: int) -> list[Node]:
 
 
 def refuse_unrunnable(model: Model, at_risk: list[Node], old: int) -> None:
-    """After raising. The list of kernels only says where to look: an op may also run as a function of others."""
+    """Raises InvalidSpecError if one of these nodes no longer loads now that the model's opset has been raised.
+
+    The list of kernels cannot decide this, because the runtime can also run an op by expanding it into other ops.
+    """
     for node in at_risk:
         if node.graph is not None and _can_be_tried(node, old) and not _loads(node, model.opset):
             raise _refusal(f"{node.op} (node {node.name!r})", old, model.opset)
 
 
-def _refusal(culprit: str, old: int, target: int) -> InvalidSpecError:
+def _refusal(description: str, old: int, target: int) -> InvalidSpecError:
     return InvalidSpecError(
-        f"optimize.opset: ONNX Runtime runs {culprit} at opset {old} but has no kernel for it at opset {target}: "
+        f"optimize.opset: ONNX Runtime runs {description} at opset {old} but has no kernel for it at opset {target}: "
         "ask for a lower opset"
     )
 
 
 @cache
-def _may_lose(op: str, old: int, new: int) -> bool:
+def _may_lose_kernels(op: str, old: int, new: int) -> bool:
     before, after = schema_at(op, old), schema_at(op, new)
-    if before is None:  # a runtime's own addition to the standard, such as ImageScaler, which it dropped at opset 10
+    if before is None:  # ONNX Runtime added some ops, such as ImageScaler, and dropped them at opset 10
         return True
     if after is None:
         return False
-    if _is_function(before):  # for a type with no kernel its body runs, but only at the opsets that the body fits
+    if _is_function(before):  # without a kernel the runtime runs the body, which is valid only at some opsets
         return True
     if before.since_version == after.since_version:
         return False
@@ -79,7 +87,7 @@ def _is_function(schema: Any) -> bool:
 
 
 def _kernel_types(op: str, opset: int) -> set[str]:
-    """A kernel with no last version serves only the version of the op that it starts at."""
+    """Returns the types of an op's kernels. A kernel with no last version covers only its first version of the op."""
     schema = schema_at(op, opset)
     since = 0 if schema is None else schema.since_version
     serving = [types for first, last, types in _kernels()[op] if first == since or first < since <= last < _OPEN_ENDED]
@@ -108,12 +116,12 @@ def _is_typed(node: Node) -> bool:
 
 
 def _can_be_tried(node: Node, old: int) -> bool:
-    """The ops from outside the standard all take floats, and we infer no type for what follows one."""
+    """Checks whether a node's input dtypes are known. The runtime's own ops all take floats, so they need none."""
     return _is_typed(node) or schema_at(node.op, old) is None
 
 
 def _loads(node: Node, opset: int) -> bool:
-    """Whether the runtime accepts a model of this node alone."""
+    """Checks whether the runtime loads a model that consists of this node alone."""
     graph = Graph()
     sources = [value for value in dict.fromkeys(node.inputs) if value is not ABSENT]
     mapping = {v: graph.add_input(Value(v.name, TensorType(dtype_of(v) or v.type.dtype or "float32"))) for v in sources}
@@ -122,6 +130,6 @@ def _loads(node: Node, opset: int) -> bool:
     ir_version = helper.find_min_ir_version_for([helper.make_opsetid("", opset)], ignore_unknown=True)
     try:
         open_session(to_bytes(Model(graph, opsets={"": opset}, ir_version=ir_version)), session_options(threads=1))
-    except Exception:  # its error classes share no other base
+    except Exception:  # ONNX Runtime's errors have no narrower base class
         return False
     return True

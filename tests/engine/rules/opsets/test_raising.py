@@ -48,16 +48,16 @@ def raised(model, opset):
         (IMAGE, "y = AveragePool<kernel_shape=[2,2], strides=[2,2], ceil_mode=1, count_include_pad=1>(x)", 11, 21),
     ],
 )
-def test_means_the_same(inputs, body, old, new):
+def test_the_raised_model_computes_the_same(inputs, body, old, new):
     assert raised(sketch(inputs, body, old), new).model.opset_import[0].version == new
 
 
-def test_group_norm_parameters_are_spread_over_channels():
+def test_group_norm_parameters_are_repeated_for_each_channel():
     old = sketch(IMAGE, "y = GroupNormalization<num_groups=2>(x, W[2], W[2])", 18)
     assert optimized(old, options={"opset": 21}).ops == ["GroupNormalization"]
 
 
-def test_names_and_notes_are_kept():
+def test_names_and_metadata_are_kept():
     model = sketch(X, "[first] a = Unsqueeze<axes=[0]>(x); [second] y = Softmax(a)", 11)
     model.graph.node[0].doc_string = "a note"
     first, *rest = raised(model, 21).model.graph.node
@@ -71,7 +71,7 @@ def test_ir_version_rises_only_as_needed(ir_version, opset, expected):
     assert raised(parse(text, 8, ir_version), opset).model.ir_version == expected
 
 
-def test_subgraphs_and_functions():
+def test_subgraphs_and_functions_are_raised_too():
     model = parse("""
         <ir_version: 8, opset_import: ["" : 11, "local" : 1]>
         g (float[N,3] x, bool c) => (float[N,1] y) {
@@ -109,7 +109,7 @@ def test_half_precision_is_quantized_to_the_same_integers():
     optimized(model, feeds=[{"x": np.array([0.25], "float16")}], options={"opset": 23})
 
 
-def test_a_default_that_the_checker_needs_is_spelled_out():
+def test_a_default_that_the_checker_needs_is_written_out():
     onnx.checker.check_model(raised(sketch(IMAGE, "y = MeanVarianceNormalization(x)", 9), 21).model, full_check=True)
 
 

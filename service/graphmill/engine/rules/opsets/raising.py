@@ -1,4 +1,4 @@
-"""Checks the request, and brings each graph and local function to the new opset."""
+"""Raises a model's opset: checks the request, and then converts each graph and local function."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,28 +13,31 @@ from graphmill.engine.ir.model import FunctionKey, body_records
 from graphmill.engine.ir.sorting import sort_graphs
 from graphmill.engine.rewrite.rewriter import Rewriter
 from graphmill.engine.rewrite.spill import Spill
-from graphmill.engine.rules.opsets.upgrades import NEED_FACTS, Upgrade, changes_between, upgrade
+from graphmill.engine.rules.opsets.upgrades import OPS_THAT_NEED_SHAPES, Upgrade, changes_between, upgrade
 from graphmill.engine.runtime.kernels import nodes_at_risk, refuse_unrunnable
 from graphmill.engine.shapes import infer_model
 from graphmill.engine.spec import JobSpec
 from graphmill.engine.spec.optimize import OptimizeSpec
 
 OLDEST = 7
-"""Before it broadcasting and many defaults were different, and ONNX Runtime runs none of it."""
-_CAUSE = "raise_opset"
+"""Older opsets broadcast differently and have other defaults, and ONNX Runtime does not run them."""
+_RULE_NAME = "raise_opset"
 
 
 def raise_opset(model: Model, target: int) -> None:
-    """Change a model in place, reading no weight. It is refused if it would mean something else or no longer run."""
+    """Converts a model in place, without reading its weights.
+
+    Raises InvalidSpecError if the result would compute something else, or would not run in ONNX Runtime.
+    """
     _check_request(model, target)
     old = model.opset
     if old in (0, target):
         return
     rewrite = Rewriter(model, JobSpec(optimize=OptimizeSpec(size_budget=2**62)), Spill(None))
-    rewrite.rule_name = _CAUSE
+    rewrite.rule_name = _RULE_NAME
     _raise_functions(model, rewrite, target)
     changing = [node for node in model.graph.all_nodes() if node.domain == "" and changes_between(node.op, old, target)]
-    if any(node.op in NEED_FACTS for node in changing):
+    if any(node.op in OPS_THAT_NEED_SHAPES for node in changing):
         infer_model(model)
     at_risk = nodes_at_risk(model, target)
     model.opsets[""] = rewrite.opset = target
@@ -61,7 +64,7 @@ def _check_request(model: Model, target: int) -> None:
 
 
 def _raise_functions(model: Model, rewrite: Rewriter, target: int) -> None:
-    """A body that has to change is inlined, since its new form may depend on each call's attributes and ranks."""
+    """Inlines each function whose body has to change, as the change may depend on a call's attributes and ranks."""
     changing: dict[FunctionKey, bool] = {}
 
     def changes(key: FunctionKey) -> bool:
@@ -75,11 +78,11 @@ def _raise_functions(model: Model, rewrite: Rewriter, target: int) -> None:
             )
         return changing[key]
 
-    doomed = {key for key in model.functions if changes(key)}
-    while calls := [n for n in model.graph.all_nodes() if (n.domain, n.op, n.overload) in doomed] if doomed else []:
+    to_inline = {key for key in model.functions if changes(key)}
+    while to_inline and (calls := [n for n in model.graph.all_nodes() if (n.domain, n.op, n.overload) in to_inline]):
         for call in calls:
             _inline(call, model, rewrite)
-    model.functions = {key: _at_opset(body, target) for key, body in model.functions.items() if key not in doomed}
+    model.functions = {key: _at_opset(body, target) for key, body in model.functions.items() if key not in to_inline}
 
 
 def _inline(call: Node, model: Model, rewrite: Rewriter) -> None:
