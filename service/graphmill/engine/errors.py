@@ -1,8 +1,8 @@
-"""Failures that are the input's doing. Each has a stable code, and a message that names the cause."""
+"""Errors that the input causes. Each has a stable code, and a message that names the cause."""
 
 
 class GraphmillError(Exception):
-    """A job that cannot be done as asked. Trying again would fail in the same way."""
+    """The job cannot be done as asked. Trying again would fail in the same way."""
 
     code = "failed"
 
@@ -14,7 +14,7 @@ class InvalidGraphError(GraphmillError):
 
 
 class InvalidProfileError(GraphmillError):
-    """The profile cannot be read, or is not of this graph."""
+    """The profile cannot be read, or belongs to another graph."""
 
     code = "invalid_profile"
 
@@ -26,7 +26,7 @@ class InvalidSpecError(GraphmillError):
 
 
 class LimitExceededError(GraphmillError):
-    """The job is past a documented limit."""
+    """The job exceeds a documented limit."""
 
     code = "limit_exceeded"
 

@@ -1,33 +1,31 @@
-"""A job, and the files and limits that it is given. Importing this loads no model library."""
+"""A job, and the files and limits that it is given. Importing this module loads no model library."""
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from time import perf_counter
 from typing import Any
 
 from graphmill.engine.spec import JobSpec
 
 Progress = Callable[[str], None]
-"""Called with the name of each stage as it starts."""
+"""A function that is called with the name of each stage as the stage starts."""
 
 
 @dataclass(frozen=True)
 class JobFiles:
-    """The input files. Their names mean nothing: formats are told by content."""
+    """The input files. Their names do not matter, because a format is recognized by its content."""
 
     model: Path
     data: Mapping[str, Path] | None = None
-    """External data by uploaded name. None means that it lies in the model's folder."""
+    """External data files by their uploaded names. None means that they are in the model's folder."""
     profile: Path | None = None
     samples: Path | None = None
-    """Inputs to verify on, as an `.npz` file."""
+    """An `.npz` file with inputs to verify on."""
 
 
 @dataclass(frozen=True)
 class Limits:
-    """Bounds past which a graph is refused."""
+    """A graph that exceeds one of these limits is refused."""
 
     nodes: int = 2_000_000
     nesting: int = 24
@@ -37,24 +35,17 @@ class Limits:
 
 @dataclass
 class Job:
+    """What the stages are asked to do, and where. What they produce is in `stages.base.Results`."""
+
     files: JobFiles
     format: str
     spec: JobSpec
     limits: Limits
     artifacts: Path
-    """Every file left in this folder is a result of the job, if it succeeds."""
+    """If the job succeeds, the user gets every file in this folder."""
     scratch: Path
-    """For files that last only as long as the job."""
-    progress: Progress | None = None
-    seconds: dict[str, float] = field(default_factory=dict)
-    dumps: int = 0
+    """A folder for temporary files, which is deleted when the job ends."""
+    max_rewrites: int | None = None
+    """Stops the optimizer after this many rewrites. Verification sets it to search for a faulty rewrite."""
     feeds: list[dict[str, Any]] = field(default_factory=list)
-    """The inputs that an ONNX result was verified on, for later stages to run their own results on."""
-
-    @contextmanager
-    def stage(self, name: str) -> Iterator[None]:
-        if self.progress is not None:
-            self.progress(name)
-        started = perf_counter()
-        yield
-        self.seconds[name] = round(self.seconds.get(name, 0) + perf_counter() - started, 6)
+    """Set only on a copy of the job, to pass `Results.feeds` to a checker."""

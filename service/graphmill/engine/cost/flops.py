@@ -1,4 +1,4 @@
-"""Sizes and operation counts, for the report and for cost estimates."""
+"""Counts a model's parameters and floating-point operations (FLOPs), for the report and for cost estimates."""
 
 from collections.abc import Mapping
 from math import prod
@@ -8,7 +8,9 @@ from graphmill.engine.ir.counting import count_ops
 from graphmill.engine.ops.effects import is_task
 from graphmill.engine.report.optimize import GraphStats
 from graphmill.engine.shapes.elementwise import BROADCASTING, UNARY
-from graphmill.engine.shapes.planning import Sizes, planning_types
+from graphmill.engine.shapes.planning import planning_types
+from graphmill.engine.shapes.sample_sizes import Sizes
+from graphmill.engine.shapes.substitution import substituted_types
 
 _MOVES_ONLY = {
     *("Concat", "ConstantOfShape", "DepthToSpace", "Dropout", "Expand", "Flatten", "Gather", "GatherElements"),
@@ -22,8 +24,9 @@ _PER_ELEMENT = {
 }
 
 
-def graph_stats(model: Model, sample_shapes: Sizes) -> GraphStats:
-    types = planning_types(model, sample_shapes)
+def graph_stats(model: Model, sample_shapes: Sizes, *, inferred: bool = False) -> GraphStats:
+    """Returns a model's statistics. With `inferred`, its values hold facts, which are used and left as they are."""
+    types = (substituted_types if inferred else planning_types)(model, sample_shapes)
     tensors = [tensor for value in types if (tensor := value.const or value.default) is not None]
     flops = [node_flops(node, types) for node in model.graph.all_nodes()]
     return GraphStats(
@@ -36,7 +39,7 @@ def graph_stats(model: Model, sample_shapes: Sizes) -> GraphStats:
 
 
 def node_flops(node: Node, types: Mapping[Value, TensorType]) -> int | None:
-    """An estimate, with a multiply-add as two, and without subgraphs. None if the sizes are not known."""
+    """Estimates a node's FLOPs without its subgraphs, or returns None if a size is unknown. A multiply-add is two."""
     if not is_task(node) or not node.outputs or node.is_op(*_MOVES_ONLY):
         return 0
     written = next((types[value].elements for value in node.outputs if value.name or node.domain), None)
@@ -45,7 +48,7 @@ def node_flops(node: Node, types: Mapping[Value, TensorType]) -> int | None:
     shapes = [_sizes(types.get(value)) for value in node.inputs]
     try:
         return _onnx_flops(node, written, shapes)
-    except (IndexError, ZeroDivisionError):  # an input's shape is not known, or does not suit the op
+    except (IndexError, ZeroDivisionError):  # an input's shape is not known, or is not valid for the op
         return None
 
 

@@ -7,15 +7,15 @@ class GraphStats(ReportModel):
     """The size of a graph, subgraphs included."""
 
     ops: dict[str, int]
-    """Nodes by op, without ONNX's Constant."""
+    """The number of nodes for each op. ONNX's Constant nodes are not counted."""
     parameters: int
-    """Elements in constants."""
+    """The number of elements in all constants."""
     bytes: int
-    """Bytes in constants."""
+    """The number of bytes in all constants."""
     flops: int
     """Estimated floating-point operations for one run at the sample sizes."""
     unsized_nodes: int
-    """Nodes left out of `flops` because their sizes depend on data."""
+    """The number of nodes that `flops` leaves out because their sizes depend on data."""
 
 
 class OptimizeReport(ReportModel):
@@ -28,7 +28,7 @@ class OptimizeReport(ReportModel):
     rule_seconds: dict[str, float] = {}
     """Time spent in each rule, whether or not it fired."""
     failed_rules: dict[str, str] = {}
-    """Rules that raised, with the error. Their edit was undone, and they were not tried again."""
+    """Rules that raised an error or made an illegal edit, with the reason. The edit was undone, and the rule stopped."""
     looping_rules: list[str] = []
     """Rules that kept firing without reaching a fixed point, and were stopped."""
     changed_nodes: dict[str, str] = {}

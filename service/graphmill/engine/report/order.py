@@ -8,4 +8,4 @@ class OrderReport(ReportModel):
 
     by: str
     nodes: list[str]
-    """Those of the main graph. Subgraphs are ordered in the same way."""
+    """The names of the main graph's nodes. Subgraphs are ordered in the same way."""

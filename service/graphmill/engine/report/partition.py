@@ -8,15 +8,15 @@ from graphmill.engine.report.verification import VerificationReport
 
 
 class Cluster(ReportModel):
-    """One part. Inputs, outputs, constants and variables belong to none."""
+    """One part of the graph. Inputs, outputs, constants and variables belong to no part."""
 
     id: int
-    """Its place in an order in which the parts can run."""
+    """The part's position in an order in which the parts can run."""
     kind: str
     """The engine's name; `static` or `dynamic`; or `stage0`, `stage1` and so on."""
     nodes: list[str]
     inputs: list[str]
-    """The tensors that enter it, from the graph's inputs or from earlier parts."""
+    """The tensors that the part reads from the graph's inputs or from earlier parts."""
     outputs: list[str]
     file: str | None = None
     """The standalone model, for ONNX."""
@@ -31,17 +31,17 @@ class Cluster(ReportModel):
 
 
 class ClusterEdge(ReportModel):
-    """What one part takes from an earlier one. With no tensors, it only has to wait."""
+    """The tensors that a part reads from an earlier one. If there are none, the part only waits for it."""
 
     source: int
     target: int
     tensors: list[str]
     bytes: int
-    """At the sample sizes. A dim that depends on data counts as 64, and a tensor of unknown rank as nothing."""
+    """Their size at the sample sizes. A dim that depends on data counts as 64, and a tensor of unknown rank as 0."""
 
 
 class PathStep(ReportModel):
-    """A run of nodes of one kind along a path: it enters at `first` and leaves from `last`."""
+    """Consecutive nodes of one kind along a path, from the node `first` to the node `last`."""
 
     kind: str
     first: str
@@ -57,18 +57,18 @@ class OpSaving(ReportModel):
 
     op: str
     nodes: int
-    """The nodes that only this op keeps off the engine."""
+    """The number of nodes that the engine would accept if it ran this op."""
     parts_saved: int | None
-    """Negative if it would make new islands. Null if the graph is too large to try every op."""
+    """How many fewer parts there would be, which can be negative. Null if the graph is too large to try every op."""
 
 
 class StageBalance(ReportModel):
     """Simulated times of a pipeline."""
 
     slowest_us: float
-    """The slowest stage, with its transfers."""
+    """The time of the slowest stage, including its transfers."""
     lower_bound_us: float
-    """An even share of the work, or the slowest node if that is more."""
+    """An even share of the total time, or the time of the slowest node if that is longer."""
     costs: CostReport | None = None
 
 
@@ -77,27 +77,27 @@ class PartitionReport(ReportModel):
 
     by: Literal["engine", "shape", "stages"]
     clusters: list[Cluster]
-    """In an order in which they can run."""
+    """The parts, in an order in which they can run."""
     lower_bound: int
-    """With each node on the kind it has, there cannot be fewer parts. If there are this many, the count is optimal."""
+    """No partition that gives each node the same kind has fewer parts. If this many were made, that is optimal."""
     lower_bound_reason: str = ""
     forcing_path: list[PathStep] = []
     """A path through the graph on which each step needs a part of its own."""
     rival_path: list[PathStep] = []
-    """A path as long that starts with another kind. Both cannot go first, so together they force one part more."""
+    """An equally long path that starts with another kind. Only one can go first, so they force one more part."""
     edges: list[ClusterEdge] = []
     crossing_bytes: int = 0
-    """The sum over `edges`."""
+    """The total bytes of all `edges`."""
     crossing_bytes_unrefined: int = 0
-    """The same before free nodes were moved."""
+    """What `crossing_bytes` was before nodes were moved between parts to reduce it."""
     unsized_tensors: int = 0
-    """Tensors on `edges` whose size is such a guess."""
+    """The number of tensors on `edges` whose size was guessed."""
     reasons: dict[str, str] = {}
-    """For each node that is off the first engine, or is dynamic, why."""
+    """For each node that is dynamic or is not on the first engine, the reason."""
     unsupported_ops: list[OpSaving] = []
-    """The ops that the first engine lacks, the most rewarding first."""
+    """The ops that the first engine lacks. Those that would save the most parts come first."""
     stages: StageBalance | None = None
     file: str = ""
-    """The graph of calls."""
+    """The file of the graph that calls the parts."""
     verification: VerificationReport | None = None
     """Whether the parts, and the graph of calls, were shown to agree with the unpartitioned result."""

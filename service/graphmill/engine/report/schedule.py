@@ -15,14 +15,14 @@ class Assignment(ReportModel):
     node: str
     stream: int
     position: int
-    """Its place among its graph's nodes on that stream, from 0."""
+    """The node's position among its graph's nodes on that stream, counted from 0."""
     start_us: float = 0
     end_us: float = 0
     graph: str = ""
 
 
 class Event(ReportModel):
-    """Holds `wait_before` back until `sync_us` after `record_after` has finished."""
+    """The node `wait_before` starts no sooner than `sync_us` after the node `record_after` has finished."""
 
     id: int
     record_after: str
@@ -31,7 +31,7 @@ class Event(ReportModel):
 
 
 class StreamSummary(ReportModel):
-    """One stream, with the nodes of subgraphs counted."""
+    """One stream. Its tasks include the nodes of subgraphs."""
 
     id: int
     tasks: int
@@ -44,18 +44,18 @@ class ProfileMatch(ReportModel):
 
     matched_nodes: int
     share: float
-    """Of the nodes that launch a task, from 0 to 1."""
+    """The matched nodes as a share, from 0 to 1, of the nodes that launch a task."""
     unused_names: int
-    """Names in the profile that stand for no node."""
+    """The number of names in the profile that match no node."""
 
 
 class CostReport(ReportModel):
     """Where the durations came from."""
 
     sources: dict[str, int]
-    """Nodes by source: `profile`, `cost_us`, `measured` or `roofline`."""
+    """The number of nodes for each source: `profile`, `cost_us`, `measured` or `roofline`."""
     unsized_nodes: int = 0
-    """Estimated nodes with an output of unknown size, whose cost is therefore too low."""
+    """The number of nodes whose estimated cost is too low, because an output has an unknown size."""
     profile: ProfileMatch | None = None
 
 
@@ -63,7 +63,7 @@ class StreamFile(ReportModel):
     """How ONNX Runtime ran the result under `ort_streams.json`."""
 
     status: Literal["passed", "skipped", "one_stream"]
-    """`one_stream`: it went wrong on the plan's streams, so the file puts every node on one."""
+    """`one_stream` means that ONNX Runtime failed on the planned streams, so the file puts all nodes on one stream."""
     reason: str | None = None
 
 
@@ -77,12 +77,12 @@ class StreamsReport(ReportModel):
     makespan_us: float
     serial_us: float
     lower_bound_us: float
-    """The critical path, or the work over the streams allowed."""
+    """The time of the critical path, or the total time divided by the number of streams if that is longer."""
     critical_path: list[str] = []
-    """The costliest chain of dependent nodes in the root graph."""
+    """The slowest chain of dependent nodes in the root graph."""
     costs: CostReport
     input_shapes: dict[str, list[int]] = {}
-    """The input sizes that costs were taken at."""
+    """The input shapes at which the costs were found."""
     notes: list[str] = []
     ort_streams: StreamFile | None = None
     streams: list[StreamSummary] = []
@@ -99,10 +99,10 @@ class Buffer(ReportModel):
     producer: str
     first_step: int
     last_step: int
-    """Inclusive. A tensor of a subgraph has the step of the root node that holds it."""
+    """The last step at which the tensor is live. A tensor of a subgraph has the step of the root node around it."""
     start_us: float | None = None
     end_us: float | None = None
-    """With a stream plan: from its producer's start to its last reader's end, simulated."""
+    """With a stream plan, the simulated times at which its producer starts and its last reader ends."""
     reuses: str | None = None
     """The input that its producer overwrites in place."""
     graph: str = ""
@@ -125,10 +125,10 @@ class MemoryReport(ReportModel):
     lower_bound_bytes: int
     """The most bytes that are live at once, which no placement can go below."""
     total_bytes: int
-    """What the buffers would take with no sharing."""
+    """The bytes that the buffers would need if they shared no memory."""
     alignment: int
     input_shapes: dict[str, list[int]] = {}
-    """The input sizes that the plan holds for."""
+    """The input shapes for which the plan is valid."""
     notes: list[str] = []
     buffers: list[Buffer]
     unknown_size: list[UnplacedTensor] = []

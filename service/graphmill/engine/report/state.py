@@ -17,7 +17,7 @@ class Race(ReportModel):
 
 
 class StateReport(ReportModel):
-    """The variables of a result that is not ONNX, and where it leaves their accesses unordered."""
+    """The number of variables in a result that is not ONNX, and the accesses to them that have no fixed order."""
 
     variables: int
     races: list[Race]

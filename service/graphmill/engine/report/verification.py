@@ -24,9 +24,9 @@ class VerificationReport(ReportModel):
     max_error: float | None = None
     """The largest absolute difference between outputs of one shape."""
     sensitivity: float | None = None
-    """How far rounding alone moves the original's outputs, as a share of their range. Measured only if they differ."""
+    """How far rounding alone moves the original's outputs, as a share of their range. Set only if outputs differ."""
     intermediates: int = 0
-    """Inner tensors that were compared because the outputs could not decide."""
+    """The number of intermediate tensors that were compared because the outputs alone were not conclusive."""
     untaken_branches: list[str] = []
     """Branches of the main graph's If nodes that no input reached, as `node/then_branch`."""
     rolled_back: list[RolledBack] = []

@@ -17,40 +17,43 @@ FormatName = Literal["onnx", "onnxtxt", "textproto", "json", "ge_proto", "ge_onn
 Shapes = dict[str, list[Annotated[int, Field(ge=0, lt=2**63)]]]
 
 
-def _switch(value: object) -> object:
-    """Only `false` turns a default stage off."""
+def _on_by_default(value: object) -> object:
+    """Reads the key of a stage that runs by default. Only `false` turns the stage off."""
     if value is True or value is None:
         return {}
     return None if value is False else value
 
 
-def _named(value: object) -> object:
-    return None if value is None else _switch(value)
+def _off_by_default(value: object) -> object:
+    """Reads the key of a stage that runs only if the spec names it."""
+    return None if value is None else _on_by_default(value)
 
 
 class JobSpec(SpecModel):
     """What to do with a graph. The empty spec optimizes and verifies; other stages run when named."""
 
     format: FormatName | None = None
-    """The input's format, if it is not to be told by content."""
+    """The input's format. By default it is recognized by the file's content."""
     input_shapes: Shapes = {}
-    """Pins the dims of these inputs in the result."""
+    """Gives these inputs static shapes in the result."""
     sample_shapes: Shapes = {}
-    """Input sizes for verifying, costing and memory. The result stays dynamic."""
+    """The input shapes at which to verify, estimate costs and plan memory. The result keeps its dynamic dims."""
     outputs: Annotated[list[str], Field(min_length=1)] | None = None
-    """Keeps only what these tensors need, and makes them the outputs."""
-    optimize: Annotated[OptimizeSpec | None, BeforeValidator(_switch, OptimizeSpec | bool | None)] = OptimizeSpec()
-    """Options, or false."""
+    """Makes these tensors the outputs, and removes what they do not need."""
+    optimize: Annotated[OptimizeSpec | None, BeforeValidator(_on_by_default, OptimizeSpec | bool | None)] = (
+        OptimizeSpec()
+    )
+    """The optimizer's options, or false to apply no rules."""
     partition: PartitionSpec | None = None
     """Cuts the result into parts."""
     order: Annotated[OrderSpec | None, BeforeValidator(named_order, OrderName | OrderSpec | None)] = None
     """The order in which the result lists its nodes: a name, or options."""
-    streams: Annotated[StreamsSpec | None, BeforeValidator(_named, StreamsSpec | bool | None)] = None
-    """Options, or true for the defaults."""
-    memory: Annotated[MemorySpec | None, BeforeValidator(_named, MemorySpec | bool | None)] = None
-    """Options, or true for the defaults."""
-    verify: Annotated[VerifySpec | None, BeforeValidator(_switch, VerifySpec | bool | None)] = VerifySpec()
-    """Options, or false."""
+    streams: Annotated[StreamsSpec | None, BeforeValidator(_off_by_default, StreamsSpec | bool | None)] = None
+    """Plans the stream of each node: options, or true for the defaults."""
+    memory: Annotated[MemorySpec | None, BeforeValidator(_off_by_default, MemorySpec | bool | None)] = None
+    """Plans the place of each tensor in memory: options, or true for the defaults."""
+    verify: Annotated[VerifySpec | None, BeforeValidator(_on_by_default, VerifySpec | bool | None)] = VerifySpec()
+    """How to compare the result with the original, or false to skip the comparison."""
     dump: bool = False
     """Saves the graph after each stage, under `dump/`."""
 
@@ -60,7 +63,7 @@ class JobSpec(SpecModel):
 
 
 def parse_spec(spec: JobSpec | Mapping[str, Any] | str | bytes | None) -> JobSpec:
-    """A spec from a mapping or JSON text, or an error that names the field."""
+    """Reads a spec from a mapping or from JSON text. Raises an error that names the field if it is invalid."""
     try:
         if isinstance(spec, str | bytes):
             return JobSpec.model_validate_json(spec)

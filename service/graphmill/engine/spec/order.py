@@ -14,9 +14,9 @@ class OrderSpec(SpecModel):
 
     by: OrderName = "stable"
     reverse: bool = False
-    """With `bfs` or `dfs`: takes each node's successors last to first."""
+    """Visits each node's successors from last to first. It applies only to `bfs` and `dfs`."""
     inputs: list[str] = []
-    """Inputs of the main graph, in the order in which they are to come."""
+    """Names of the main graph's inputs, in the order in which the result must list their nodes."""
 
     @model_validator(mode="after")
     def _reverse_needs_successors(self) -> Self:

@@ -12,25 +12,25 @@ Bytes = Annotated[int, Field(ge=0, lt=2**63)]
 
 
 class EngineSpec(SpecModel):
-    """An engine takes a node that meets every condition given. With none, it takes everything."""
+    """An engine accepts a node that meets all of the given conditions. Without conditions, it accepts every node."""
 
     name: str = Field(min_length=1, max_length=200)
     ops: list[str] | None = None
-    """The ops that it runs. Outside the standard domain an ONNX op is spelled `domain.Op`."""
+    """The ops that the engine runs. Write an ONNX op from outside the standard domain as `domain.Op`."""
     exclude_ops: list[str] = []
-    """Ops that it does not run."""
+    """Ops that the engine does not run."""
     dtypes: list[str] | None = None
-    """The element types that it reads and writes, such as `float32`. Constants of int64, such as axes, are exempt."""
+    """The element types that the engine supports, such as `float32`. Constants of int64, such as axes, are exempt."""
     max_rank: int | None = Field(default=None, ge=0)
-    """The most dims that a tensor may have."""
+    """The highest rank that a tensor may have."""
     static_shapes: bool = False
-    """Whether it needs every dim to be known."""
+    """Whether the engine needs every dim to be static."""
     nodes: list[str] | None = None
-    """The node names that it takes, as patterns with `*` and `?`."""
+    """The names of the nodes that the engine accepts, as patterns with `*` and `?`."""
     exclude_nodes: list[str] = []
-    """Patterns of node names that it does not take."""
+    """Patterns for the names of nodes that the engine does not accept."""
     max_weight_bytes: Bytes | None = None
-    """The most weight bytes in one of its parts."""
+    """The limit on the bytes of weights in each of the engine's parts."""
 
 
 class PartitionSpec(SpecModel):
@@ -38,17 +38,17 @@ class PartitionSpec(SpecModel):
 
     by: Literal["engine", "shape", "stages"] = "engine"
     engines: list[EngineSpec] = Field(default=[], max_length=64)
-    """In order of preference. The last one is the fallback."""
+    """The engines in order of preference. The last one is the fallback."""
     min_nodes: int | None = Field(default=None, ge=1)
-    """Smaller parts go to the fallback engine, or join the dynamic ones. By default 1 for engines, 4 for shapes."""
+    """Smaller parts go to the fallback engine, or become dynamic. The default is 1 by engine, and 4 by shape."""
     count: int | None = Field(default=None, ge=1, le=MAX_STAGES)
     """The number of pipeline stages. Without it, the nodes' own `stage` marks decide."""
     max_weight_bytes: Bytes | None = None
-    """The most weight bytes in one stage, or in a part of an engine that has no cap of its own."""
+    """The limit on the bytes of weights in each stage, or in each part of an engine that has no limit of its own."""
     link_bandwidth: float = Field(default=16e9, ge=1)
-    """Bytes a second between stages."""
+    """The speed of transfers between stages, in bytes per second."""
     device: DeviceSpec = DeviceSpec()
-    """What a stage runs on, for the nodes whose cost has to be estimated."""
+    """The device that a stage runs on. It is used to estimate the nodes that have no other cost."""
 
     @model_validator(mode="after")
     def _fields_suit_the_mode(self) -> Self:

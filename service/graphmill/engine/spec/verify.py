@@ -6,16 +6,16 @@ from graphmill.engine.spec.base import SpecModel
 
 
 class VerifySpec(SpecModel):
-    """How the result is compared with the original. With no tolerance given, it may differ only as rounding does."""
+    """How the result is compared with the original. Without a tolerance, they may differ only by rounding errors."""
 
     rtol: float | None = Field(default=None, ge=0)
     """Each float must lie within `atol + rtol * |original|` of the original's. If only `atol` is given, this is 0."""
     atol: float | None = Field(default=None, ge=0)
-    """If only `rtol` is given, this is 0."""
+    """The absolute tolerance. If only `rtol` is given, this is 0."""
     generate: bool = True
     """Whether to compare on generated inputs as well as on uploaded samples."""
     run_seconds: float = Field(default=60, gt=0, le=86_400)
-    """One run of the original is given up after this long."""
+    """A run of the original is stopped after this many seconds."""
 
     @property
     def has_tolerance(self) -> bool:

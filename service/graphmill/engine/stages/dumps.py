@@ -1,12 +1,19 @@
-"""Saves the graph after a stage, if the spec asks for that."""
+"""Saves the graph after a stage, if the spec has `"dump": true`."""
 
 from graphmill.engine.formats import save_model
 from graphmill.engine.ir import Model
 from graphmill.engine.job import Job
 
+_NUMBERING = ("optimize", "partition", "order", "streams")
+"""The spec sections whose stages write a dump. Those that the spec asks for are numbered in this order, after `load`."""
 
-def dump(job: Job, stage: str, model: Model) -> None:
-    if job.spec.dump:
-        (job.artifacts / "dump").mkdir(exist_ok=True)
-        save_model(model, job.artifacts / "dump", f"{job.dumps}_{stage}")
-        job.dumps += 1
+
+def dump(job: Job, name: str, model: Model) -> None:
+    if not job.spec.dump:
+        return
+    names = ["load", *(section for section in _NUMBERING if getattr(job.spec, section))]
+    folder, stem = job.artifacts / "dump", f"{names.index(name)}_{name}"
+    folder.mkdir(exist_ok=True)
+    for outdated in folder.glob(f"{stem}.*"):  # written before verification rolled a rule back
+        outdated.unlink()
+    save_model(model, folder, stem)

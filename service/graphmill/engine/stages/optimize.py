@@ -1,6 +1,6 @@
-"""The optimize stage."""
+"""Applies the rewrite rules, and reports what they did."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from graphmill.engine.cost.flops import graph_stats
@@ -11,16 +11,19 @@ from graphmill.engine.ir.copying import copy_model
 from graphmill.engine.ir.counting import count_nodes
 from graphmill.engine.ir.model import called_functions
 from graphmill.engine.ir.sorting import sort_graphs
-from graphmill.engine.report.optimize import OptimizeReport
+from graphmill.engine.job import Job
+from graphmill.engine.report.optimize import GraphStats, OptimizeReport
 from graphmill.engine.rewrite.driver import RuleLog, apply_rules
 from graphmill.engine.rewrite.registry import select_rules
 from graphmill.engine.rewrite.rule import Rule
 from graphmill.engine.rewrite.spill import Spill
 from graphmill.engine.rules.opsets.raising import raise_opset
-from graphmill.engine.rules.simplify.control_flow import inline_functions
-from graphmill.engine.shapes.samples import result_sizes
+from graphmill.engine.shapes.inference import end_inference, infer_model
+from graphmill.engine.shapes.sample_sizes import result_sizes
 from graphmill.engine.spec import JobSpec
 from graphmill.engine.spec.optimize import OptimizeSpec
+from graphmill.engine.stages.base import Results
+from graphmill.engine.stages.dumps import dump
 
 
 @dataclass
@@ -29,57 +32,84 @@ class Optimized:
     log: RuleLog
 
 
-def optimize(model: Model, spec: JobSpec, scratch: Path | None = None, stop_after: int | None = None) -> Optimized:
-    """Rewrite a model, which is used up. Large new constants may be kept in `scratch`."""
-    rules = select_rules(spec.optimize or OptimizeSpec())
+def run(job: Job, earlier: Results) -> Results:
+    model, spec = earlier.model, job.spec
+    # Shapes are inferred once. The statistics before, the rules and the statistics after all use those facts.
+    inferred = earlier.original_stats is None and _is_rewritten_directly(model, spec)
+    if inferred:
+        infer_model(model)
+    before = earlier.original_stats or graph_stats(model, spec.sample_shapes, inferred=inferred)
+    result = optimize(model, spec, job.scratch, job.max_rewrites, inferred=inferred)
+    model = result.model
+    after = graph_stats(model, result_sizes(model, spec.sample_shapes), inferred=inferred)
+    end_inference(model)
+    dump(job, "optimize", model)
+    return replace(earlier, model=model, history=result.log.history).reporting(optimize=_report(result, before, after))
+
+
+def optimize(
+    model: Model, spec: JobSpec, scratch: Path | None = None, stop_after: int | None = None, *, inferred: bool = False
+) -> Optimized:
+    """Rewrites a model. The caller must not use `model` afterwards, but only the returned one.
+
+    Large new constants may be kept in `scratch`. With `inferred`, the values hold facts, and do so again at the end.
+    """
+    options = spec.optimize or OptimizeSpec()
+    rules = select_rules(options)
     if model.dialect == ONNX and model.source is not None and model.source.training_info:
-        raise InvalidSpecError('the model has training_info, whose weights change: send it with "optimize": false')
-    if spec.optimize is not None and spec.optimize.opset is not None:
-        raise_opset(model, spec.optimize.opset)
-    without_inlining = [rule for rule in rules if rule is not inline_functions]
+        raise InvalidSpecError('the model has training_info, so its weights may change: send it with "optimize": false')
+    if options.opset is not None:
+        raise_opset(model, options.opset)
+    without_inlining = [rule for rule in rules if rule.name != "inline_functions"]
     if not model.functions or rules == without_inlining:
-        return _rewritten(model, without_inlining, spec, scratch, stop_after)
-    # A function may be what a runtime maps to one kernel, so it goes only if that gains something.
-    inlined = _rewritten(copy_model(model), rules, spec, scratch, None)
-    kept = _rewritten(copy_model(model), without_inlining, spec, scratch, None)
+        return _rewrite(model, without_inlining, spec, scratch, stop_after, inferred)
+    # A runtime may map a function to one kernel, so functions are inlined only if that leaves fewer nodes.
+    inlined = _rewrite(copy_model(model), rules, spec, scratch)
+    kept = _rewrite(copy_model(model), without_inlining, spec, scratch)
     best, best_rules = (
         (inlined, rules) if count_nodes(inlined.model) < count_nodes(kept.model) else (kept, without_inlining)
     )
-    return best if stop_after is None else _rewritten(model, best_rules, spec, scratch, stop_after)
+    return best if stop_after is None else _rewrite(model, best_rules, spec, scratch, stop_after)
 
 
-def describe(before: Model, spec: JobSpec) -> OptimizeReport:
-    """The report of a model that nothing has changed yet. `complete` fills in the rest."""
-    stats = graph_stats(before, {**spec.input_shapes, **spec.sample_shapes})
-    nodes = sum(stats.ops.values())
-    return OptimizeReport(nodes_before=nodes, nodes_after=nodes, rules={}, before=stats)
+def _is_rewritten_directly(model: Model, spec: JobSpec) -> bool:
+    """Returns whether the rules get this very ONNX model, and not a copy or a model with a raised opset."""
+    return model.dialect == ONNX and not model.functions and not (spec.optimize and spec.optimize.opset)
 
 
-def complete(report: OptimizeReport, result: Optimized, spec: JobSpec) -> OptimizeReport:
-    model, log = result.model, result.log
-    stats = graph_stats(model, result_sizes(model, spec.sample_shapes))
-    return OptimizeReport(
-        nodes_before=report.nodes_before,
-        nodes_after=sum(stats.ops.values()),
-        rules=dict(sorted(log.counts.items())),
-        rule_seconds={name: round(seconds, 6) for name, seconds in sorted(log.seconds.items())},
-        failed_rules=log.failed,
-        looping_rules=log.looping,
-        changed_nodes={node.name: node.changed_by for node in model.graph.all_nodes() if node.changed_by},
-        before=report.before,
-        after=stats,
-    )
-
-
-def _rewritten(
-    model: Model, rules: list[Rule], spec: JobSpec, scratch: Path | None, stop_after: int | None
+def _rewrite(
+    model: Model,
+    rules: list[Rule],
+    spec: JobSpec,
+    scratch: Path | None,
+    stop_after: int | None = None,
+    inferred: bool = False,
 ) -> Optimized:
-    called = set(called_functions(model, model.graph.all_nodes()))
-    log = apply_rules(model, rules, spec, Spill(scratch), stop_after)
+    called = _called_functions(model)
+    log = apply_rules(model, rules, spec, Spill(scratch), stop_after, inferred=inferred)
     if model.dialect == ONNX:
-        for key in called.difference(called_functions(model, model.graph.all_nodes())):
+        for key in called - _called_functions(model):
             del model.functions[key]
         bind_names(model)
     else:
         sort_graphs(model.graph)
     return Optimized(model, log)
+
+
+def _called_functions(model: Model) -> set[tuple[str, str, str]]:
+    return set(called_functions(model, model.graph.all_nodes())) if model.functions else set()
+
+
+def _report(result: Optimized, before: GraphStats, after: GraphStats) -> OptimizeReport:
+    log = result.log
+    return OptimizeReport(
+        nodes_before=sum(before.ops.values()),
+        nodes_after=sum(after.ops.values()),
+        rules=dict(sorted(log.counts.items())),
+        rule_seconds={name: round(seconds, 6) for name, seconds in sorted(log.seconds.items())},
+        failed_rules=log.failed,
+        looping_rules=log.looping,
+        changed_nodes={node.name: node.changed_by for node in result.model.graph.all_nodes() if node.changed_by},
+        before=before,
+        after=after,
+    )

@@ -1,4 +1,6 @@
-"""The partition stage: plan, check the plan, write the parts, and run them."""
+"""Cuts the result into parts, checks the cut, and writes the parts and the graph that calls them."""
+
+from dataclasses import replace
 
 from graphmill.engine.cost.pricing import price
 from graphmill.engine.formats import onnx, save_model
@@ -14,26 +16,23 @@ from graphmill.engine.plan.partition.planning import plan_engines, plan_stages
 from graphmill.engine.plan.partition.units import find_units
 from graphmill.engine.report.partition import PartitionReport
 from graphmill.engine.report.verification import VerificationReport
-from graphmill.engine.shapes.samples import result_sizes
+from graphmill.engine.shapes.sample_sizes import result_sizes
 from graphmill.engine.spec.partition import PartitionSpec
+from graphmill.engine.stages.base import NOT_VERIFIED, Results
 from graphmill.engine.stages.dumps import dump
-from graphmill.engine.verify.plans.part_files import verify_parts
 from graphmill.engine.verify.plans.partition import check_partition
 
 
-def partition(job: Job, model: Model, spec: PartitionSpec) -> PartitionReport:
-    """Adds the parts and the graph of calls to the job's artifacts. The model stays as it is."""
-    with job.stage("partition"):
-        types = find_types(model)
-        parts, report = plan_partition(job, model, spec, types)
-        check_partition(model, spec, report, types.known)
-        _save(job, model, parts, report, types)
-    if not job.spec.verify:
-        report.verification = VerificationReport(status="skipped", reason="the spec turns it off")
-        return report
-    with job.stage("verify"):
-        report.verification = verify_parts(job, model, report)
-    return report
+def run(job: Job, earlier: Results) -> Results:
+    model, spec = earlier.model, job.spec.partition
+    assert spec is not None
+    types = find_types(model)
+    parts, report = plan_partition(job, model, spec, types)
+    check_partition(model, spec, report, types.known)
+    _save(job, model, parts, report, types)
+    report.verification = VerificationReport(status="skipped", reason=NOT_VERIFIED)  # unless `parts_check` runs
+    engines = {node: part.kind.name for part in parts for node in part.nodes} if spec.by == "engine" else {}
+    return replace(earlier, engines=engines).reporting(partition=report)
 
 
 def plan_partition(job: Job, model: Model, spec: PartitionSpec, types: Types) -> tuple[list[Part], PartitionReport]:

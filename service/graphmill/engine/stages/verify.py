@@ -1,72 +1,91 @@
-"""The verify stage: a result that disagrees with the original is made again, without the rule that is to blame."""
+"""Compares the saved result with the original.
 
-from collections.abc import Callable
+If they disagree, a binary search over the rewrites finds the faulty rule. The earlier stages then run again without it.
+"""
+
+import sys
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
 
 from graphmill.engine.errors import VerificationError
-from graphmill.engine.formats import load_input, save_model
-from graphmill.engine.ir import ONNX, Model
-from graphmill.engine.job import Job
+from graphmill.engine.formats import load_model
+from graphmill.engine.ir import ONNX
+from graphmill.engine.job import Job, JobFiles
 from graphmill.engine.report.verification import RolledBack, VerificationReport
 from graphmill.engine.spec import JobSpec
-from graphmill.engine.stages.optimize import Optimized
+from graphmill.engine.stages.base import Results, run_stages
 from graphmill.engine.verify.onnx.equivalence import Checker, MismatchError
 from graphmill.engine.verify.onnx.reference import UnverifiableError, run_original
 from graphmill.engine.verify.stateful.checker import StatefulChecker
 
-Transform = Callable[[Job, Model, JobSpec, int | None], Optimized]
 
-
-def verify(
-    job: Job, result: Optimized, saved: list[Path], transform: Transform
-) -> tuple[Optimized, VerificationReport]:
-    """The result that stands, which is also what the job's artifacts now hold, and the verdict on it."""
+def run(job: Job, earlier: Results) -> Results:
     try:
-        checker = Checker(run_original(job)) if result.model.dialect == ONNX else StatefulChecker(job, result.model)
+        checker, feeds = _make_checker(job, earlier)
     except UnverifiableError as error:
-        return result, VerificationReport(status="skipped", reason=str(error))
-    spec = job.spec
+        return earlier.reporting(verification=VerificationReport(status="skipped", reason=str(error)))
+    results = earlier
     rolled_back: list[RolledBack] = []
     while True:
         try:
-            return result, checker.check(result.model, saved[0]).model_copy(update={"rolled_back": rolled_back})
+            verdict = _check(job, checker, results).model_copy(update={"rolled_back": rolled_back})
+            return replace(results, feeds=feeds).reporting(verification=verdict)
         except MismatchError as error:
             mismatch = str(error)
-        rolled_back.append(_culprit(job, spec, transform, checker, result.log.history, mismatch))
-        spec = _without(spec, rolled_back[-1].rule)
-        for path in saved:
+        rolled_back.append(_find_faulty_rule(job, checker, results, mismatch))
+        job = replace(job, spec=_without_rule(job.spec, rolled_back[-1].rule))
+        for path in results.saved:
             path.unlink()
-        result = transform(job, load_input(job), spec, None)
-        saved = save_model(result.model, job.artifacts)
+        results = run_stages(earlier.stages, job)
 
 
-def _culprit(
-    job: Job, spec: JobSpec, transform: Transform, checker: Checker | StatefulChecker, history: list[str], mismatch: str
-) -> RolledBack:
-    """Bisects the history for a rewrite with a right model before it and a wrong one after."""
+def _make_checker(job: Job, results: Results) -> tuple[Checker | StatefulChecker, Sequence[dict[str, Any]]]:
+    """Runs the original. Returns the checker and, for ONNX, the inputs that it compares on."""
+    if results.model.dialect != ONNX:
+        return StatefulChecker(job, results.model), ()
+    reference = run_original(job)
+    return Checker(reference), [case.feed for case in reference.cases]
+
+
+def _check(job: Job, checker: Checker | StatefulChecker, results: Results) -> VerificationReport:
+    """Checks the saved file, because that is what the user gets. Raises `MismatchError` if it is wrong."""
+    model, path = results.model, results.saved[0]
+    if model.dialect != ONNX:  # the interpreter runs a graph, where ONNX Runtime opens the file itself
+        model = load_model(JobFiles(path), replace(job.limits, nodes=sys.maxsize), "json")
+    return checker.check(model, path)
+
+
+def _find_faulty_rule(job: Job, checker: Checker | StatefulChecker, wrong: Results, mismatch: str) -> RolledBack:
+    """Searches the history for a rewrite that turns a right model into a wrong one."""
+    spec = job.spec.model_copy(update={"order": None, "dump": False})
 
     def mismatch_after(rewrites: int) -> str | None:
-        try:
-            checker.check(transform(job, load_input(job), spec, rewrites).model)
-        except MismatchError as error:
-            return str(error)
+        with TemporaryDirectory(dir=job.scratch) as folder:
+            trial = replace(job, spec=spec, artifacts=Path(folder), max_rewrites=rewrites)
+            try:
+                _check(trial, checker, run_stages(wrong.stages, trial))
+            except MismatchError as error:
+                return str(error)
         return None
 
-    good, bad = 0, len(history)
+    good, bad = 0, len(wrong.history)
     while bad - good > 1:
         middle = (good + bad) // 2
         if (found := mismatch_after(middle)) is None:
             good = middle
         else:
             bad, mismatch = middle, found
-    if good == 0 and (found := mismatch_after(0) if history else mismatch):
+    if good == 0 and (found := mismatch_after(0) if wrong.history else mismatch):
         opset = spec.optimize and spec.optimize.opset
         cause = f"raised to opset {opset}, " if opset else ""
         raise VerificationError(f"{cause}the model differs from the original before any rule has run: {found}")
-    return RolledBack(rule=history[bad - 1], reason=mismatch)
+    return RolledBack(rule=wrong.history[bad - 1], reason=mismatch)
 
 
-def _without(spec: JobSpec, rule: str) -> JobSpec:
+def _without_rule(spec: JobSpec, rule: str) -> JobSpec:
     options = spec.optimize
     if options is None or rule in options.skip:
         raise VerificationError(f"the result differs from the original because of {rule!r}, which cannot be skipped")

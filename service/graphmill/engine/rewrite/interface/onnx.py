@@ -1,12 +1,13 @@
-"""The changes to an ONNX model's inputs and outputs that a spec asks for."""
+"""Changes the inputs and outputs of an ONNX model as the spec asks."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from difflib import get_close_matches
 
 from graphmill.engine.errors import InvalidSpecError
 from graphmill.engine.ir import Model, TensorType, Value
 from graphmill.engine.shapes import fact_of, infer_model, planning_types
-from graphmill.engine.shapes.planning import bound_symbols, type_of
+from graphmill.engine.shapes.planning import type_of
+from graphmill.engine.shapes.sample_sizes import Sizes, bound_symbols, with_dims
 from graphmill.engine.spec import JobSpec
 
 
@@ -18,22 +19,23 @@ def apply_interface(model: Model, spec: JobSpec) -> None:
         cut_to_outputs(model, spec.outputs)
 
 
-def pin_inputs(model: Model, shapes: Mapping[str, Sequence[int]]) -> None:
-    """A dim that is pinned in one input is pinned in every input that has a dim of its name."""
+def pin_inputs(model: Model, shapes: Sizes) -> None:
+    """Gives these inputs static shapes. A named dim gets its size in all other inputs too."""
     named = bound_symbols(model, shapes, "input_shapes")
     for value in model.graph.inputs:
         if value.name in shapes:
             if value.type.dtype is None or (value.default and list(value.default.shape) != list(shapes[value.name])):
-                raise InvalidSpecError(f"input_shapes: {value.name!r} is not a tensor, or its default has other dims")
+                raise InvalidSpecError(
+                    f"input_shapes: {value.name!r} is not a tensor, or its default value has another shape"
+                )
             value.type = TensorType(value.type.dtype, tuple(shapes[value.name]))
-        elif value.type.shape is not None:
-            dims = (named.get(dim, dim) if isinstance(dim, str) else dim for dim in value.type.shape)
-            value.type = TensorType(value.type.dtype, tuple(dims))
+        else:
+            value.type = with_dims(value.type, named)
     declare_proved_sizes(model)
 
 
 def declare_proved_sizes(model: Model) -> None:
-    """Write the sizes that follow from the inputs into the outputs, and into inner annotations."""
+    """Writes the sizes that follow from the inputs into the declared types of outputs and intermediate tensors."""
     infer_model(model)
     for graph in model.graph.graphs():
         inner = [(value, value) for node in graph.nodes for value in node.outputs]
@@ -46,7 +48,7 @@ def declare_proved_sizes(model: Model) -> None:
 
 
 def cut_to_outputs(model: Model, names: Sequence[str]) -> None:
-    """Make these tensors the outputs, and drop all that they do not need, unneeded inputs included."""
+    """Makes these tensors the outputs, and removes the nodes, constants and inputs that they do not need."""
     graph = model.graph
     by_name = {value.name: value for value in graph.values() if value.name}
     for name in names:
@@ -55,7 +57,7 @@ def cut_to_outputs(model: Model, names: Sequence[str]) -> None:
             raise InvalidSpecError(f"outputs: the main graph has no tensor {name!r}{hint}")
     values = [by_name[name] for name in dict.fromkeys(names)]
     declared, types = {slot.name: slot for slot in graph.output_slots}, planning_types(model, hints=False)
-    graph.set_outputs(values, [declared.get(value.name) or _slot(value, types[value]) for value in values])
+    graph.set_outputs(values, [declared.get(value.name) or _declare_output(value, types[value]) for value in values])
     for node in reversed(graph.nodes):
         if not any(value.uses for value in node.outputs):
             graph.erase(node)
@@ -64,8 +66,8 @@ def cut_to_outputs(model: Model, names: Sequence[str]) -> None:
     graph.inputs = [value for value in graph.inputs if value.uses]
 
 
-def _slot(value: Value, proved: TensorType) -> Value:
-    """An annotation may be stale, so we believe only its dtype and rank."""
+def _declare_output(value: Value, proved: TensorType) -> Value:
+    """Declares a new output. The value's declared type may be outdated, so only its dtype and rank are used."""
     hint = value.type
     shape = proved.shape if proved.shape is not None or hint.shape is None else (None,) * len(hint.shape)
     slot = Value(value.name, TensorType(proved.dtype or hint.dtype, shape))

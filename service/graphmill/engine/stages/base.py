@@ -1,0 +1,72 @@
+"""What all stages share: their signature, the results that they pass on, and the loop that runs them."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from time import perf_counter
+from typing import Any, Self
+
+from graphmill.engine.ir import Graph, Model, Node
+from graphmill.engine.job import Job, Progress
+from graphmill.engine.plan.streams.planner import StreamPlan
+from graphmill.engine.report import Report
+from graphmill.engine.report.optimize import GraphStats
+from graphmill.engine.report.verification import VerificationReport
+from graphmill.engine.spec import JobSpec
+
+NOT_VERIFIED = "the spec turns it off"
+
+
+@dataclass(frozen=True)
+class Results:
+    """What the stages have produced so far. A stage returns a copy to which it has added its own results.
+
+    `report` is for the user, and for the checkers that judge what the user is told. Whatever a later stage needs as
+    input has a field of its own.
+    """
+
+    report: Report
+    model: Model = field(default_factory=lambda: Model(Graph("")))
+    stages: Sequence["Stage"] = ()
+    """The stages that have run. Verification runs them again to make a result without a faulty rule."""
+    original_stats: GraphStats | None = None
+    """The statistics of the model as it was loaded, if a stage changed it before the optimizer saw it."""
+    history: Sequence[str] = ()
+    """The name of the rule behind each rewrite, in order."""
+    saved: Sequence[Path] = ()
+    """The files that hold `model`, the main one first."""
+    feeds: Sequence[dict[str, Any]] = ()
+    """The inputs on which an ONNX result was verified."""
+    engines: Mapping[Node, str] = field(default_factory=dict)
+    """The engine that a partition by engines gave to each node."""
+    stream_plan: StreamPlan | None = None
+
+    def reporting(self, **sections: Any) -> Self:
+        """Returns a copy in whose report these fields are set."""
+        return replace(self, report=self.report.model_copy(update=sections))
+
+
+@dataclass(frozen=True)
+class Stage:
+    name: str
+    """The name in `report.seconds` and in progress messages. Several stages may share one."""
+    run: Callable[[Job, Results], Results]
+    when: Callable[[JobSpec], object] = lambda spec: True
+    """The stage runs only if this returns a true value."""
+
+
+def run_stages(stages: Iterable[Stage], job: Job, progress: Progress | None = None) -> Results:
+    """Runs those of the stages that the job's spec asks for, and adds their times to the report."""
+    results = Results(Report(format=job.format, verification=VerificationReport(status="skipped", reason=NOT_VERIFIED)))
+    seconds: dict[str, float] = {}
+    done: list[Stage] = []
+    for stage in stages:
+        if not stage.when(job.spec):
+            continue
+        if progress is not None and (not done or done[-1].name != stage.name):
+            progress(stage.name)
+        started = perf_counter()
+        done.append(stage)
+        results = replace(stage.run(job, results), stages=tuple(done))
+        seconds[stage.name] = round(seconds.get(stage.name, 0) + perf_counter() - started, 6)
+    return results.reporting(seconds=seconds)

@@ -1,0 +1,14 @@
+"""Reads the input model."""
+
+from dataclasses import replace
+
+from graphmill.engine.formats import load_input
+from graphmill.engine.job import Job
+from graphmill.engine.stages.base import Results
+from graphmill.engine.stages.dumps import dump
+
+
+def run(job: Job, earlier: Results) -> Results:
+    model = load_input(job)
+    dump(job, "load", model)
+    return replace(earlier, model=model)
