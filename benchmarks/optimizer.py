@@ -1,7 +1,13 @@
-"""The optimizer beside its peers, each run in a fresh process: nodes, verdicts, run time, time, memory and scaling."""
+"""Measures the optimizer beside its peers: nodes, run time, time to optimize and to verify, memory and scaling.
+
+Every tool runs in a fresh process. For just the timings, beside another checkout of graphmill:
+
+    python -m benchmarks.optimizer --tables time verify --peers onnxruntime --against ../other/service
+"""
 
 import argparse
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -21,12 +27,12 @@ from benchmarks.tables import print_table
 from tests.support import judge
 
 OURS, RAISED, ORT = "graphmill", "graphmill, opset 21", "onnxruntime"
+OTHER = "graphmill, other checkout"
 CONTROL = "the original itself"
-TABLES = ("nodes", "runtime", "time", "scaling", "large")
-REPEATS = 3
+TABLES = ("nodes", "runtime", "time", "verify", "scaling", "large")
 MIN_ROUNDS, MAX_ROUNDS, SECONDS_PER_MODEL = 16, 2000, 10
-Target = tuple[str, str, str, bool]
-"""The measure, what was measured, the target, and whether it is met."""
+Summary = tuple[str, str]
+"""The name of a measure, and its value."""
 
 
 @dataclass
@@ -34,13 +40,15 @@ class Outcome:
     seconds: float
     peak_mib: int
     path: Path
+    verify_seconds: float | None = None
+    verdict: str | None = None
 
 
 @dataclass
 class Measured:
     """One model's figures. A tool that failed has no entry."""
 
-    nodes_before: int
+    nodes_before: int | None
     outcomes: dict[str, Outcome]
     nodes: dict[str, int]
     verdicts: dict[str, str]
@@ -52,61 +60,98 @@ class Measured:
 
 def main(argv: Sequence[str] = ()) -> None:
     options = _parse(argv)
-    targets: list[Target] = []
+    summary: list[Summary] = []
     if {"nodes", "runtime", "time"} & set(options.tables):
         models = {name: measure(name, options) for name in options.models}
-        targets += nodes_table(models, options.peers) if "nodes" in options.tables else []
-        targets += runtime_table(models) if "runtime" in options.tables else []
-        targets += time_tables(models, options.peers) if "time" in options.tables else []
-    targets += scaling_table(options.nodes) if "scaling" in options.tables else []
-    targets += large_table(options.gigabytes) if "large" in options.tables else []
-    rows = [[*texts, "yes" if met else "**no**"] for *texts, met in targets]
-    print_table("Targets (verification off)", ["Measure", "Measured", "Target", "Met"], rows)
+        summary += nodes_table(models, options.peers) if "nodes" in options.tables else []
+        summary += runtime_table(models) if "runtime" in options.tables else []
+        summary += time_tables(models, _tools(options)) if "time" in options.tables else []
+    if "verify" in options.tables:
+        verify_table(options)
+    summary += scaling_table(options.nodes) if "scaling" in options.tables else []
+    if "large" in options.tables:
+        large_table(options.gigabytes)
+    if summary:
+        print_table("Summary of the downloaded models, with verification off", ["Measure", "Measured"], summary)
+
+
+def _tools(options: argparse.Namespace) -> list[str]:
+    raised = [RAISED] if {"nodes", "runtime"} & set(options.tables) else []
+    return [*options.peers, OURS, *raised, *([OTHER] if options.against else [])]
 
 
 def measure(name: str, options: argparse.Namespace) -> Measured:
     print(f"measuring {name}", file=sys.stderr)
-    source = corpus.fetch(name)
+    source, tools = corpus.fetch(name), _tools(options)
+    again = [tool for tool in tools if tool in (OURS, OTHER, ORT) and "time" in options.tables] * (options.repeats - 1)
     with TemporaryDirectory() as folder:
-        tools = [OURS, RAISED, *options.peers]
-        again = [tool for tool in (OURS, ORT) if tool in tools] * (REPEATS - 1) if "time" in options.tables else []
-        outcomes: dict[str, Outcome] = {}
-        for tool in (*tools, *again):
-            found = run_tool(tool, source, Path(folder, tool), options.peer_python)
-            if found and (tool not in outcomes or found.seconds < outcomes[tool].seconds):
-                outcomes[tool] = found
+        outcomes = fastest_runs([*tools, *again], source, Path(folder), options)
         ours = {tool: outcomes[tool].path for tool in (OURS, RAISED) if tool in outcomes}
         judged = ours if "nodes" in options.tables else {}
         return Measured(
-            judge.count_nodes(onnx.load(source)),
+            _count_nodes(source) if judged else None,
             outcomes,
-            {tool: judge.count_nodes(onnx.load(outcome.path)) for tool, outcome in outcomes.items()},
+            {tool: _count_nodes(outcome.path) for tool, outcome in outcomes.items() if judged},
             {tool: corpus.judge(name, path)[2] or "equivalent" for tool, path in judged.items()},
             run_time_ratios(name, ours) if "runtime" in options.tables else {},
         )
 
 
-def run_tool(tool: str, source: Path, folder: Path, peer_python: str = sys.executable) -> Outcome | None:
+def fastest_runs(
+    tools: list[str], source: Path, folder: Path, options: argparse.Namespace, *, verify: bool = False
+) -> dict[str, Outcome]:
+    """Runs the tools in turn. Of a tool that is listed several times, the fastest run counts."""
+    outcomes: dict[str, Outcome] = {}
+    for tool in tools:
+        found = run_tool(tool, source, folder / tool, options.peer_python, options.against, verify=verify)
+        if found and (tool not in outcomes or found.seconds < outcomes[tool].seconds):
+            outcomes[tool] = found
+    return outcomes
+
+
+def run_tool(
+    tool: str,
+    source: Path,
+    folder: Path,
+    peer_python: str = sys.executable,
+    other_source: Path | None = None,
+    *,
+    verify: bool = False,
+) -> Outcome | None:
+    """Runs one tool in a fresh process. Returns None if it fails."""
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir()
     target = folder / "model.onnx"
-    name, *opset = (OURS, "21") if tool == RAISED else (tool,)
-    command = [sys.executable if name == OURS else peer_python, "-P", peer.__file__, name, source, target, *opset]
-    done = subprocess.run(command, capture_output=True, text=True)
+    if tool in peer.PEERS:
+        command = [peer_python, "-P", peer.__file__, tool, source, target]
+    else:
+        spec = {"verify": verify, "optimize": {"opset": 21} if tool == RAISED else {}}
+        command = [sys.executable, "-P", peer.__file__, OURS, source, target, json.dumps(spec)]
+    environment = os.environ | {"PYTHONPATH": str(other_source)} if tool == OTHER else None
+    done = subprocess.run(command, capture_output=True, text=True, env=environment)
     if done.returncode:
         print(f"{tool} failed on {source.stem}: {done.stderr.strip()[-300:]}", file=sys.stderr)
         return None
     return Outcome(**json.loads(done.stdout.splitlines()[-1]), path=target)
 
 
-def run_time_ratios(name: str, results: dict[str, Path]) -> dict[str, float]:
-    """Each result's run time over the original's: the median over rounds in which every model runs once.
+def _count_nodes(path: Path) -> int:
+    return judge.count_nodes(onnx.load(path, load_external_data=False))
 
-    Two sessions on one file can differ steadily, so the original gets two and the faster counts. The slower one's
-    ratio shows how much of a difference means nothing.
+
+def _downloaded(models: dict[str, Measured]) -> dict[str, Measured]:
+    """The summary leaves out the exported models, so that it covers the same models on every machine."""
+    return {name: measured for name, measured in models.items() if name in corpus.MODELS}
+
+
+def run_time_ratios(name: str, results: dict[str, Path]) -> dict[str, float]:
+    """Returns each result's run time over the original's, as the median of rounds in which every model runs once.
+
+    Two sessions on the same file can differ in speed, so the original gets two and the faster one counts. The ratio
+    of the slower one shows how large a difference can be without meaning anything.
     """
     source = corpus.fetch(name)
-    feeds = corpus.listed_feeds(onnx.load(source), corpus.MODELS[name]["feeds"])
+    feeds = corpus.listed_feeds(onnx.load(source, load_external_data=False), corpus.ALL[name]["feeds"])
     sessions = {label: _tuned_session(path) for label, path in {"original": source, **results, CONTROL: source}.items()}
     times: dict[str, list[float]] = {label: [] for label in sessions}
     labels, deadline = list(sessions), time.perf_counter() + SECONDS_PER_MODEL
@@ -125,67 +170,86 @@ def run_time_ratios(name: str, results: dict[str, Path]) -> dict[str, float]:
 
 
 def _tuned_session(path: Path) -> ort.InferenceSession:
-    """All of the runtime's own optimizations, on one thread, so that no idle session's pool takes a core."""
+    """Opens a session with all optimizations on. It has one thread, so that idle sessions do not occupy a core."""
     options = ort.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 4
     return ort.InferenceSession(path, options, providers=["CPUExecutionProvider"])
 
 
-def nodes_table(models: dict[str, Measured], peers: list[str]) -> list[Target]:
+def nodes_table(models: dict[str, Measured], peers: list[str]) -> list[Summary]:
     rows = [
         [name, m.nodes_before, *(m.nodes.get(tool) for tool in peers), m.best_peer()]
         + [cell for tool in (OURS, RAISED) for cell in (m.nodes.get(tool), m.verdicts.get(tool))]
         for name, m in models.items()
     ]
     print_table("Nodes", ["Model", "Before", *peers, "Best peer", OURS, "Judge", RAISED, "Judge"], rows)
+    models = _downloaded(models)
     sound = sum(m.verdicts.get(tool) == "equivalent" for m in models.values() for tool in (OURS, RAISED))
-    targets = [
-        ("Results that the judge finds equivalent", f"{sound} of {2 * len(models)}", "all", sound == 2 * len(models))
-    ]
+    summary = [("Results that the judge finds equivalent", f"{sound} of {2 * len(models)}")]
     best = {name: count for name, m in models.items() if (count := m.best_peer())}
     if not best:
-        return targets
+        return summary
     ratios = {
         tool: [models[name].nodes.get(tool, inf) / count for name, count in best.items()] for tool in (OURS, RAISED)
     }
     return [
-        *targets,
-        _at_most("Nodes over the best peer's, worst model", max(ratios[OURS]), 1),
-        _at_most("Nodes over the best peer's, geometric mean", geometric_mean(ratios[OURS]), 0.90),
-        _at_most("The same at opset 21", geometric_mean(ratios[RAISED]), 0.78),
+        *summary,
+        _ratio("Nodes over the best peer's, worst model", max(ratios[OURS])),
+        _ratio("Nodes over the best peer's, geometric mean", geometric_mean(ratios[OURS])),
+        _ratio("The same at opset 21", geometric_mean(ratios[RAISED])),
     ]
 
 
-def runtime_table(models: dict[str, Measured]) -> list[Target]:
+def runtime_table(models: dict[str, Measured]) -> list[Summary]:
     labels = [OURS, RAISED, CONTROL]
     rows = [[name, *(m.run_times.get(label) for label in labels)] for name, m in models.items()]
     print_table("Run time over the original's, with ONNX Runtime's optimizations on", ["Model", *labels], rows)
-    targets = []
+    summary = []
     for tool, where in ((OURS, ""), (RAISED, " at opset 21")):
-        ratios = [m.run_times.get(tool, inf) for m in models.values()]
-        targets.append(_at_most(f"Run time{where} over the original's, geometric mean", geometric_mean(ratios), 0.97))
-        targets.append(_at_most(f"Run time{where} over the original's, worst model", max(ratios), 1.05))
-    return targets
+        if ratios := [m.run_times.get(tool, inf) for m in _downloaded(models).values()]:
+            summary.append(_ratio(f"Run time{where} over the original's, geometric mean", geometric_mean(ratios)))
+            summary.append(_ratio(f"Run time{where} over the original's, worst model", max(ratios)))
+    return summary
 
 
-def time_tables(models: dict[str, Measured], peers: list[str]) -> list[Target]:
-    tools = [*peers, OURS, RAISED]
-    complete = [tool for tool in tools if all(tool in m.outcomes for m in models.values())]
-    totals = {tool: sum(m.outcomes[tool].seconds for m in models.values()) for tool in complete}
+def time_tables(models: dict[str, Measured], tools: list[str]) -> list[Summary]:
+    counted = [m.outcomes for m in _downloaded(models).values()]
+    complete = [tool for tool in tools if counted and all(tool in outcomes for outcomes in counted)]
+    totals = {tool: sum(outcomes[tool].seconds for outcomes in counted) for tool in complete}
     for title, field in (("Seconds from load to save", "seconds"), ("Peak memory, MiB", "peak_mib")):
         rows = [[name, *(getattr(m.outcomes.get(tool), field, None) for tool in tools)] for name, m in models.items()]
-        print_table(title, ["Model", *tools], [*rows, ["Sum", *map(totals.get, tools)]] if field == "seconds" else rows)
-    if OURS not in totals or ORT not in totals:
-        return []
-    targets = [_at_most("Load-to-save time over ONNX Runtime's, summed", totals[OURS] / totals[ORT], 1)]
-    if "kokoro" in models:
-        found = models["kokoro"].outcomes
-        ratio = found[OURS].peak_mib / found[ORT].peak_mib
-        targets.append(_at_most("Peak memory on kokoro over ONNX Runtime's", ratio, 0.35))
-    return targets
+        total = [[f"Sum of the {len(counted)} downloaded", *map(totals.get, tools)]] if counted else []
+        print_table(title, ["Model", *tools], rows + total if field == "seconds" else rows)
+    summary = []
+    for tool in (tool for tool in (OURS, OTHER) if tool in totals and ORT in totals):
+        sooner = sum(outcomes[tool].seconds < outcomes[ORT].seconds for outcomes in counted)
+        summary.append(_ratio(f"{tool}: load to save over ONNX Runtime's, summed", totals[tool] / totals[ORT]))
+        summary.append((f"{tool}: models on which it is sooner than ONNX Runtime", f"{sooner} of {len(counted)}"))
+        if "kokoro" in models:
+            found = models["kokoro"].outcomes
+            ratio = found[tool].peak_mib / found[ORT].peak_mib
+            summary.append(_ratio(f"{tool}: peak memory on kokoro over ONNX Runtime's", ratio))
+    return summary
 
 
-def scaling_table(nodes: int) -> list[Target]:
+def verify_table(options: argparse.Namespace) -> None:
+    """Prints the time of the verify stage in a job with the default spec."""
+    tools = [OURS, OTHER] if options.against else [OURS]
+
+    def row(name: str) -> list[object]:
+        with TemporaryDirectory() as folder:
+            runs = fastest_runs(tools * options.repeats, corpus.fetch(name), Path(folder), options, verify=True)
+        fields = ("verify_seconds", "verdict", "peak_mib")
+        cells = [name, *(getattr(runs.get(tool), field, None) for tool in tools for field in fields)]
+        if options.against:
+            cells.append(runs[OURS].verify_seconds / runs[OTHER].verify_seconds if len(runs) == 2 else None)
+        return cells
+
+    header = ["Model", *(cell for tool in tools for cell in (tool, "Verdict", "Peak MiB"))]
+    print_table("Seconds to verify", [*header, "Ratio"] if options.against else header, map(row, options.models))
+
+
+def scaling_table(nodes: int) -> list[Summary]:
     sizes = (nodes // 10, nodes)
     with TemporaryDirectory() as folder:
         for size in sizes:
@@ -193,36 +257,46 @@ def scaling_table(nodes: int) -> list[Target]:
         rounds = [[_run_ours(Path(folder, f"{size}.onnx")) for size in sizes] for _ in range(2)]
         best = [min(outcomes, key=lambda outcome: outcome.seconds) for outcomes in zip(*rounds, strict=True)]
         rows = [
-            [size, judge.count_nodes(onnx.load(outcome.path)), outcome.seconds, outcome.peak_mib]
+            [size, _count_nodes(outcome.path), outcome.seconds, outcome.peak_mib]
             for size, outcome in zip(sizes, best, strict=True)
         ]
     print_table("A generated graph", ["Nodes", "Nodes after", "Seconds", "Peak MiB"], rows)
-    return [_at_most(f"Time for {sizes[1]:,} nodes over {sizes[0]:,}", best[1].seconds / best[0].seconds, 13)]
+    return [_ratio(f"Time for {sizes[1]:,} nodes over {sizes[0]:,}", best[1].seconds / best[0].seconds)]
 
 
-def large_table(gigabytes: float) -> list[Target]:
+def large_table(gigabytes: float) -> None:
     with TemporaryDirectory() as folder:
         synthetic.heavy_model(gigabytes, source := Path(folder, "heavy.onnx"))
         outcome = _run_ours(source)
-        counts = [judge.count_nodes(onnx.load(path, load_external_data=False)) for path in (source, outcome.path)]
+        counts = [_count_nodes(path) for path in (source, outcome.path)]
         row = [source.with_suffix(".data").stat().st_size / 1e9, *counts, outcome.seconds, outcome.peak_mib]
     print_table("A generated model with external data", ["GB", "Nodes", "Nodes after", "Seconds", "Peak MiB"], [row])
-    return [(f"Peak MiB on a {gigabytes:g} GB model", str(outcome.peak_mib), "under 500", outcome.peak_mib < 500)]
 
 
 def _run_ours(source: Path) -> Outcome:
     return run_tool(OURS, source, source.with_suffix(".out")) or sys.exit(f"graphmill failed on {source.name}")
 
 
-def _at_most(measure: str, value: float, bound: float) -> Target:
-    return measure, f"{value:.3f}", f"{bound:g} or less", value <= bound
+def _ratio(measure: str, value: float) -> Summary:
+    return measure, f"{value:.3f}"
+
+
+def _source_folder(text: str) -> Path:
+    """Without this check, a wrong folder would silently time the installed graphmill against itself."""
+    if not Path(text, "graphmill", "__init__.py").is_file():
+        raise argparse.ArgumentTypeError(
+            f"{text} does not hold the graphmill package; name a checkout's service/ folder"
+        )
+    return Path(text).resolve()
 
 
 def _parse(argv: Sequence[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.optimizer", description=__doc__)
-    parser.add_argument("--models", nargs="+", choices=list(corpus.MODELS), default=list(corpus.MODELS))
+    parser.add_argument("--models", nargs="+", choices=list(corpus.ALL), default=[*corpus.MODELS, *corpus.exported()])
     parser.add_argument("--peers", nargs="*", choices=peer.PEERS, default=list(peer.PEERS))
     parser.add_argument("--tables", nargs="+", choices=TABLES, default=TABLES)
+    parser.add_argument("--against", type=_source_folder, help="another checkout's service/ folder, to time as well")
+    parser.add_argument("--repeats", type=int, default=3, help="how often each timing is taken; the fastest counts")
     parser.add_argument("--peer-python", default=sys.executable, help="an interpreter that has the peers installed")
     parser.add_argument("--nodes", type=int, default=100_000, help="size of the larger generated graph")
     parser.add_argument("--gigabytes", type=float, default=3, help="size of the generated weights; needs 3x on disk")

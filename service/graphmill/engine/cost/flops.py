@@ -5,23 +5,12 @@ from math import prod
 
 from graphmill.engine.ir import Model, Node, TensorType, Value
 from graphmill.engine.ir.counting import count_ops
+from graphmill.engine.ops import op_info
 from graphmill.engine.ops.effects import is_task
 from graphmill.engine.report.optimize import GraphStats
-from graphmill.engine.shapes.elementwise import BROADCASTING, UNARY
 from graphmill.engine.shapes.planning import planning_types
 from graphmill.engine.shapes.sample_sizes import Sizes
 from graphmill.engine.shapes.substitution import substituted_types
-
-_MOVES_ONLY = {
-    *("Concat", "ConstantOfShape", "DepthToSpace", "Dropout", "Expand", "Flatten", "Gather", "GatherElements"),
-    *("GatherND", "Identity", "If", "Loop", "Pad", "Reshape", "Scan", "Shape", "Size", "Slice", "SpaceToDepth"),
-    *("Split", "Squeeze", "Tile", "Transpose", "Unsqueeze", "Cast"),
-}
-_ONE_PER_ELEMENT = {*UNARY, *BROADCASTING} - {"Gelu", "HardSigmoid", "HardSwish"}
-_PER_ELEMENT = {
-    **{"BatchNormalization": 2, "Gelu": 5, "HardSigmoid": 3, "HardSwish": 4, "InstanceNormalization": 7},
-    **{"LayerNormalization": 7, "LogSoftmax": 5, "RMSNormalization": 4, "Softmax": 5},
-}
 
 
 def graph_stats(model: Model, sample_shapes: Sizes, *, inferred: bool = False) -> GraphStats:
@@ -40,10 +29,11 @@ def graph_stats(model: Model, sample_shapes: Sizes, *, inferred: bool = False) -
 
 def node_flops(node: Node, types: Mapping[Value, TensorType]) -> int | None:
     """Estimates a node's FLOPs without its subgraphs, or returns None if a size is unknown. A multiply-add is two."""
-    if not is_task(node) or not node.outputs or node.is_op(*_MOVES_ONLY):
+    per_element = op_info(node.op).flops if node.domain == "" else 1
+    if per_element == 0 or not node.outputs or not is_task(node):
         return 0
     written = next((types[value].elements for value in node.outputs if value.name or node.domain), None)
-    if written is None or node.domain != "" or node.op in _ONE_PER_ELEMENT:
+    if written is None or per_element == 1:
         return written
     shapes = [_sizes(types.get(value)) for value in node.inputs]
     try:
@@ -73,4 +63,4 @@ def _onnx_flops(node: Node, written: int, shapes: list[list[int]]) -> int:
             return 2 * (prod(shapes[0]) + written) * shapes[1][-2]
         case "MaxPool" | "AveragePool" | "LpPool":
             return written * prod(int(size) for size in node.attrs["kernel_shape"])
-    return _PER_ELEMENT.get(node.op, 1) * max([written, *map(prod, shapes[:1])])
+    return (op_info(node.op).flops or 1) * max([written, *map(prod, shapes[:1])])

@@ -28,7 +28,7 @@ class OptimizeReport(ReportModel):
     rule_seconds: dict[str, float] = {}
     """Time spent in each rule, whether or not it fired."""
     failed_rules: dict[str, str] = {}
-    """Rules that raised an error or made an illegal edit, with the reason. The edit was undone, and the rule stopped."""
+    """Rules that raised an error or made an illegal edit, and why. The edit was undone, and the rule stopped."""
     looping_rules: list[str] = []
     """Rules that kept firing without reaching a fixed point, and were stopped."""
     changed_nodes: dict[str, str] = {}

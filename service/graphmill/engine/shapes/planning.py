@@ -15,7 +15,7 @@ def planning_types(model: Model, sample_shapes: Sizes | None = None, *, hints: b
     """Returns the type of every value, in subgraphs too. The model's nodes must be in a runnable order.
 
     Without `sample_shapes`, a dynamic dim is a name or None. With them (even if empty), every input has the shape that
-    `sample_sizes` gives it. A dim that depends on data is None in both cases. `hints` lets declared types fill the gaps.
+    `sample_sizes` gives it. A dim that depends on data is None in both cases. With `hints`, declared types fill gaps.
     """
     values = [value for graph in model.graph.graphs() for value in graph.values()]
     if model.dialect != ONNX:
@@ -30,7 +30,7 @@ def planning_types(model: Model, sample_shapes: Sizes | None = None, *, hints: b
 
 
 def type_of(fact: Fact) -> TensorType:
-    """Returns a fact as a type. A symbolic dim keeps its name if it is a named dim of an input, and is None otherwise."""
+    """Returns a fact as a type. A symbolic dim becomes None, unless it is a named dim of an input."""
     if fact.shape is None:
         return TensorType(fact.dtype)
     shape: list[int | str | None] = []

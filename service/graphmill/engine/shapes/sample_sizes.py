@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from graphmill.engine.errors import InvalidSpecError
 from graphmill.engine.ir import ONNX, Graph, Model, TensorType, Value
-from graphmill.engine.ops import stateful as ops
+from graphmill.engine.ops import Trait, has_trait
 
 Sizes = Mapping[str, Sequence[int]]
 """Shapes by tensor name, as the spec's `sample_shapes` and `input_shapes` give them."""
@@ -38,7 +38,7 @@ def input_shapes(model: Model, given: Sizes, types: Mapping[Value, TensorType]) 
     if model.dialect == ONNX:
         return sample_sizes(model, given)
     inputs = {
-        node.name: types[node.output] for node in model.graph.nodes if node.outputs and ops.is_in(node, ops.INPUTS)
+        node.name: types[node.output] for node in model.graph.nodes if node.outputs and has_trait(node, Trait.INPUT)
     }
     return {
         name: [d for d in type.shape or () if isinstance(d, int)] for name, type in inputs.items() if type.is_static
@@ -101,7 +101,7 @@ def given_shape(value: Value, given: Sizes) -> Sequence[int] | None:
 
 
 def spread_sizes(graph: Graph, given: Sizes) -> dict[str, tuple[int, ...]]:
-    """Returns the given shapes by value name, and those that follow from their named dims. Unknown names are ignored."""
+    """Returns the given shapes by value name, and those that their named dims imply. Unknown names are ignored."""
     if not given:
         return {}
     values = (value for node in graph.nodes for value in node.outputs)

@@ -1,7 +1,7 @@
 """Finds the types at the sample sizes by substituting those sizes into facts that were already inferred.
 
 This is much cheaper than inferring the model again. A node is inferred again only if its facts hold a symbol whose
-size is not known yet, such as the `floor(height / 2)` of a pooling op. That gives the symbol's size for all later nodes.
+size is not known yet, such as the `floor(height / 2)` of a pooling op. Later nodes reuse the size so found.
 """
 
 from collections.abc import Iterator, Mapping

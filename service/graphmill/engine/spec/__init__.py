@@ -37,7 +37,7 @@ class JobSpec(SpecModel):
     input_shapes: Shapes = {}
     """Gives these inputs static shapes in the result."""
     sample_shapes: Shapes = {}
-    """The input shapes at which to verify, estimate costs and plan memory. The result keeps its dynamic dims."""
+    """The input shapes at which to verify, estimate costs and plan memory. The result stays dynamic."""
     outputs: Annotated[list[str], Field(min_length=1)] | None = None
     """Makes these tensors the outputs, and removes what they do not need."""
     optimize: Annotated[OptimizeSpec | None, BeforeValidator(_on_by_default, OptimizeSpec | bool | None)] = (

@@ -27,7 +27,7 @@ class StreamsSpec(SpecModel):
     """The highest number of streams on each engine. The `concurrency` strategy uses as many as it needs."""
     strategy: Strategy = "makespan"
     sync_us: float = Field(default=2.0, ge=0, le=1e12)
-    """The delay, in microseconds, between the end of a node and the start of one that waits for it on another stream."""
+    """The microseconds between the end of a node and the start of one that waits for it on another stream."""
     max_tasks: int | None = Field(default=None, ge=1)
     """The limit on the tasks of a stream. A longer stream continues in a new one, which does not count in `count`."""
     measure: bool = False

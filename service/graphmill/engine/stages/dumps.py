@@ -5,7 +5,7 @@ from graphmill.engine.ir import Model
 from graphmill.engine.job import Job
 
 _NUMBERING = ("optimize", "partition", "order", "streams")
-"""The spec sections whose stages write a dump. Those that the spec asks for are numbered in this order, after `load`."""
+"""The spec sections whose stages write a dump. Those that a spec has are numbered in this order, after `load`."""
 
 
 def dump(job: Job, name: str, model: Model) -> None:

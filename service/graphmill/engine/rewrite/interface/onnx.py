@@ -25,9 +25,7 @@ def pin_inputs(model: Model, shapes: Sizes) -> None:
     for value in model.graph.inputs:
         if value.name in shapes:
             if value.type.dtype is None or (value.default and list(value.default.shape) != list(shapes[value.name])):
-                raise InvalidSpecError(
-                    f"input_shapes: {value.name!r} is not a tensor, or its default value has another shape"
-                )
+                raise InvalidSpecError(f"input_shapes: {value.name!r} is not a tensor, or its default has other dims")
             value.type = TensorType(value.type.dtype, tuple(shapes[value.name]))
         else:
             value.type = with_dims(value.type, named)

@@ -6,7 +6,8 @@ from dataclasses import replace
 from graphmill.engine.errors import InvalidSpecError
 from graphmill.engine.formats.graph_json.builder import hint, set_targets
 from graphmill.engine.ir import Graph, Model, Node, TensorType, Value
-from graphmill.engine.ops import stateful as ops
+from graphmill.engine.ops import Trait, has_trait
+from graphmill.engine.ops.stateful import variable_key
 from graphmill.engine.shapes.sample_sizes import Sizes, named_dims, require_fit, spread_sizes, types_with_dims
 from graphmill.engine.spec import JobSpec
 
@@ -26,8 +27,8 @@ def _sized_values(graph: Graph, given: Sizes, field: str, *, inputs_only: bool) 
     sized = {}
     for name, sizes in given.items():
         value = _target(graph, name, field)
-        if isinstance(value, Node) or (inputs_only and value.producer and value.producer.op not in ops.INPUTS):
-            inputs = [node.name for node in graph.nodes if node.op in ops.INPUTS]
+        if isinstance(value, Node) or (inputs_only and value.producer and not has_trait(value.producer, Trait.INPUT)):
+            inputs = [node.name for node in graph.nodes if has_trait(node, Trait.INPUT)]
             raise InvalidSpecError(f"{field}: {name!r} is not an input; the inputs are {inputs[:20]}")
         require_fit(value.type.shape, sizes, field, repr(name))
         sized[value] = tuple(sizes)
@@ -41,7 +42,8 @@ def cut_to_outputs(graph: Graph, names: Sequence[str]) -> None:
     for node in reversed(graph.nodes):
         if not node.control_successors and not any(value.uses for value in node.outputs):
             graph.erase(node)
-    kept = {name for n in graph.all_nodes() if n.op in ops.VARIABLES for name in (n.name, ops.variable_key(n))}
+    variables = [node for node in graph.all_nodes() if has_trait(node, Trait.VARIABLE)]
+    kept = {name for node in variables for name in (node.name, variable_key(node))}
     for value in (value for node in graph.all_nodes() for value in node.outputs):
         if value.marks.assign_var_name and value.marks.assign_var_name not in kept:
             value.marks = replace(value.marks, assign_var_name=None)
@@ -58,11 +60,11 @@ def _target(graph: Graph, text: str, field: str) -> Value | Node:
         raise InvalidSpecError(
             f"{field}: the main graph has no node {text!r}{hint(text, [n.name for n in graph.nodes])}"
         )
-    return node.output if node.outputs and node.op not in ops.WITHOUT_OUTPUTS else node
+    return node.output if node.outputs and not has_trait(node, Trait.NO_OUTPUTS) else node
 
 
 def _pin(graph: Graph, shapes: Sizes) -> None:
-    """Gives inputs static shapes. Nothing is inferred for these ops, so a size spreads only to dims of the same name."""
+    """Gives inputs static shapes. Nothing is inferred for these ops, so sizes spread only by dim name."""
     sized = _sized_values(graph, shapes, "input_shapes", inputs_only=True)
     named = named_dims(sized, "input_shapes")
     for value, sizes in sized.items():

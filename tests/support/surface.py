@@ -1,0 +1,125 @@
+"""Lists the public surface of the installed graphmill, as facts about each public name.
+
+A release is pinned with `python -m tests.support.surface > tests/released/VERSION.json`.
+"""
+
+import inspect
+import json
+import re
+from pathlib import Path
+
+import typer
+
+import graphmill
+from graphmill import cli
+from graphmill.api.app import create_app
+from graphmill.engine import ir, passes, shapes
+from graphmill.settings import Settings
+
+REQUIRED = "requires "
+"""Starts a fact that a later release may drop but not add. All other facts may be added but not dropped."""
+DOCUMENTED_MEMBERS = {
+    passes.Rewriter: "op like node constant ints replace erase set_input revisit",
+    ir.Node: "name op inputs outputs output attrs",
+    ir.Value: "producer produced_by sole_reader array",
+}
+ERROR_CODES = """
+    bad_response conflict crashed failed forbidden internal_error invalid_graph invalid_profile invalid_request
+    invalid_settings invalid_spec limit_exceeded not_found out_of_memory queue_full timeout too_large unauthorized
+    unavailable unsupported_media_type verification_failed worker_lost
+"""
+
+
+def surface():
+    found = {
+        **dict(_python_names()),
+        **dict(_routes()),
+        **dict(_commands(typer.main.get_command(cli.app), "graphmill")),
+        **dict(_fields("spec", graphmill.JobSpec.model_json_schema(), is_input=True)),
+        **dict(_fields("report", graphmill.Report.model_json_schema(), is_input=False)),
+        "rules": [rule.name for rule in passes.list_rules()],
+        "settings": [f"{Settings.model_config['env_prefix']}{name.upper()}" for name in Settings.model_fields],
+        "error codes": _error_codes(),
+    }
+    return {name: sorted(set(facts)) for name, facts in found.items()}
+
+
+def breaks(released, current):
+    """Returns a line for each change that could break a program written against the release."""
+    found = [f"{name} is gone" for name in released if name not in current]
+    for name in (name for name in released if name in current):
+        old, new = released[name], current[name]
+        found += [f"{name} lost {fact}" for fact in old if fact not in new and not fact.startswith(REQUIRED)]
+        found += [f"{name} now {fact}" for fact in new if fact not in old and fact.startswith(REQUIRED)]
+    return found
+
+
+def _python_names():
+    for module in (graphmill, passes, shapes):
+        for name in module.__all__:
+            item = getattr(module, name)
+            yield f"{module.__name__}.{name}", _parameters(item) if inspect.isfunction(item) else []
+    graph = inspect.signature(graphmill.open_graph, eval_str=True).return_annotation
+    whole = {kind: [name for name in vars(kind) if name[0] != "_"] for kind in (graphmill.Client, graph)}
+    whole[graphmill.Client] += ["__init__", "__enter__", "__exit__"]
+    for kind, names in (whole | {kind: text.split() for kind, text in DOCUMENTED_MEMBERS.items()}).items():
+        for name in (name for name in names if hasattr(kind, name)):
+            member, owner = getattr(kind, name), "open_graph()" if kind is graph else kind.__name__
+            yield f"{owner}.{name}", _parameters(member) if inspect.isfunction(member) else []
+
+
+def _parameters(function):
+    for position, parameter in enumerate(inspect.signature(function).parameters.values()):
+        if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
+            yield parameter.kind.description
+            continue
+        if parameter.kind != parameter.POSITIONAL_ONLY:
+            yield f"keyword {parameter.name}"
+        if parameter.kind != parameter.KEYWORD_ONLY:
+            yield f"{parameter.name} at position {position}"
+        if parameter.default is parameter.empty:
+            yield REQUIRED + parameter.name
+
+
+def _routes():
+    for path, operations in create_app(None).openapi()["paths"].items():
+        for method, operation in operations.items():
+            parameters = operation.get("parameters", [])
+            facts = [f"{parameter['in']} {parameter['name']}" for parameter in parameters]
+            facts += [REQUIRED + parameter["name"] for parameter in parameters if parameter.get("required")]
+            for media_type, body in operation.get("requestBody", {}).get("content", {}).items():
+                facts += [media_type, *(f"form {name}" for name in body["schema"].get("properties", ()))]
+            yield f"{method.upper()} {path}", facts
+
+
+def _commands(command, name):
+    facts = [flag for parameter in command.params for flag in (*parameter.opts, *parameter.secondary_opts)]
+    yield name, facts + [REQUIRED + parameter.opts[0] for parameter in command.params if parameter.required]
+    for word, subcommand in getattr(command, "commands", {}).items():
+        yield from _commands(subcommand, f"{name} {word}")
+
+
+def _fields(root, schema, is_input):
+    """Walks a JSON schema by field path, so that the classes behind it may be renamed."""
+    facts, pending = {}, [(root, schema)]
+    for path, part in pending:
+        if "$ref" in part:
+            part = schema["$defs"][part["$ref"].rpartition("/")[2]]
+        alternatives = [*part.get("anyOf", ()), part.get("items"), part.get("additionalProperties")]
+        pending += [(path, inner) for inner in alternatives if isinstance(inner, dict)]
+        pending += [(f"{path}.{name}", inner) for name, inner in part.get("properties", {}).items()]
+        own = [*part.get("properties", ()), *(f"value {choice}" for choice in part.get("enum", ()))]
+        if own:
+            facts.setdefault(path, []).extend(own + [REQUIRED + name for name in part.get("required", ()) if is_input])
+    return facts.items()
+
+
+def _error_codes():
+    """Many codes are plain strings where they are raised, so the source is searched for them."""
+    source = "".join(path.read_text("utf-8") for path in Path(graphmill.__file__).parent.rglob("*.py"))
+    return set(re.findall(r'"([a-z_]+)"', source)).intersection(ERROR_CODES.split())
+
+
+if __name__ == "__main__":
+    lines = (f"{json.dumps(name)}: {json.dumps(facts)}" for name, facts in surface().items())
+    print("{\n" + ",\n".join(lines) + "\n}")

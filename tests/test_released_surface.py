@@ -1,0 +1,45 @@
+"""Programs written against a release keep working. `released/` holds what each release offered, and is never edited."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import onnx
+import pytest
+
+from tests.support.rewriting import parse
+from tests.support.surface import breaks, surface
+
+RELEASED = Path(__file__).with_name("released")
+
+
+@pytest.mark.parametrize("release", ["0.1.0"])
+def test_nothing_that_was_released_is_gone(release):
+    assert breaks(json.loads((RELEASED / f"{release}.json").read_text()), surface()) == []
+
+
+def test_additions_pass_and_removals_fail():
+    released = {"run": ["keyword spec", "requires spec"], "rules": ["fold"]}
+    assert breaks(released, {"run": ["keyword spec", "keyword strict"], "rules": ["fold", "fuse"], "new": []}) == []
+    assert breaks(released, {"run": ["requires spec", "requires target"]}) == [
+        "rules is gone",
+        "run lost keyword spec",
+        "run now requires target",
+    ]
+
+
+def test_the_plug_in_of_the_released_docs_works_unchanged(tmp_path):
+    (tmp_path / "accelerator_rules.py").write_text((RELEASED / "plugin.py.txt").read_text())
+    (installed := tmp_path / "my_package-1.0.dist-info").mkdir()
+    (installed / "METADATA").write_text("Name: my-package\nVersion: 1.0\n")
+    (installed / "entry_points.txt").write_text("[graphmill.rules]\naccelerator = accelerator_rules\n")
+    onnx.save(parse("g (float[N] x) => (float[N] y) { y = Mul(x, x) }"), tmp_path / "in.onnx")
+    script = "import graphmill; graphmill.run('in.onnx', {}, 'out')"
+    path = os.pathsep.join([str(tmp_path), *sys.path])
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=os.environ | {"PYTHONPATH": path}, check=True)
+    report = json.loads((tmp_path / "out/report.json").read_text())
+    assert report["optimize"]["rules"] == {"square_by_pow": 1}
+    assert (report["optimize"]["looping_rules"], report["verification"]["status"]) == ([], "passed")
+    assert [node.op_type for node in onnx.load(tmp_path / "out/model.onnx").graph.node] == ["Pow"]
