@@ -284,9 +284,7 @@ def _ratio(measure: str, value: float) -> Summary:
 def _source_folder(text: str) -> Path:
     """Without this check, a wrong folder would silently time the installed graphmill against itself."""
     if not Path(text, "graphmill", "__init__.py").is_file():
-        raise argparse.ArgumentTypeError(
-            f"{text} does not hold the graphmill package; name a checkout's service/ folder"
-        )
+        raise argparse.ArgumentTypeError(f"{text} has no graphmill package; name the service/ folder")
     return Path(text).resolve()
 
 

@@ -41,7 +41,7 @@ def run(job: Job, earlier: Results) -> Results:
     before = earlier.original_stats or graph_stats(model, spec.sample_shapes, inferred=inferred)
     result = optimize(model, spec, job.scratch, job.max_rewrites, inferred=inferred)
     model = result.model
-    after = graph_stats(model, result_sizes(model, spec.sample_shapes), inferred=inferred)
+    after = graph_stats(model, result_sizes(model, spec.sample_shapes))
     end_inference(model)
     dump(job, "optimize", model)
     return replace(earlier, model=model, history=result.log.history).reporting(optimize=_report(result, before, after))
@@ -86,7 +86,7 @@ def _rewrite(
     inferred: bool = False,
 ) -> Optimized:
     called = _called_functions(model)
-    log = apply_rules(model, rules, spec, Spill(scratch), stop_after, inferred=inferred)
+    log = apply_rules(model, rules, spec, Spill(scratch), stop_after)
     if model.dialect == ONNX:
         for key in called - _called_functions(model):
             del model.functions[key]
