@@ -1,6 +1,7 @@
 """Every fact is checked against real runs."""
 
 import itertools
+import operator
 import random
 from math import prod
 
@@ -175,3 +176,41 @@ def test_facts_agree_with_the_node_suite(dynamic):
         wrong += [(case.name, *fault) for fault in contradictions(model, observed)]
     assert wrong == []
     assert ranked > 0.8 * len(node_cases())
+
+
+@pytest.mark.parametrize(
+    ("node", "dtype", "shape"),
+    [
+        ("Gemm<transB=1>(x, x)", "float32", "(N, N)"),
+        ("Gemm<transA=1>(x, x)", "float32", "(3, 3)"),
+        ("GatherElements(x, pair)", "float32", "(1, 2)"),
+        ("GatherND(x, pair)", "float32", "(1,)"),
+        ("GatherND<batch_dims=1>(cube, column)", "float32", "(1, N)"),
+        ("GlobalMaxPool(cube)", "float32", "(1, 3, 1)"),
+        ("Gather(shape, pair)", "int64", "(1, 2)"),
+    ],
+)
+def test_shapes_keep_the_input_symbols(node, dtype, shape):
+    fact = check(
+        f"""g (float[N,3] x, float[1,3,N] cube) => (y) <int64[1,2] pair = {{0, -1}}, int64[1,1] column = {{2}}> {{
+          shape = Shape(x)  y = {node} }}""",
+        [((size, 3), (1, 3, size)) for size in (1, 4)],
+    )
+    assert (fact.dtype, repr(fact.shape)) == (dtype, shape)
+
+
+def test_polynomials_agree_with_integers_and_respect_their_lower_bounds():
+    rng, bounded = random.Random(0), 0
+    for _ in range(500):
+        dims.forget_symbols()
+        lows = [rng.randint(-1, 3) for _ in range(3)]
+        sizes = {dims.symbol(("input", index), low): low + rng.randint(0, 2) for index, low in enumerate(lows)}
+        pairs = [*sizes.items(), *((number, number) for number in (-2, 0, 1, 3))]
+        for _ in range(4):
+            combine = rng.choice([operator.add, operator.sub, operator.mul])
+            dim, number = map(combine, rng.choice(pairs), rng.choice(pairs))
+            pairs.append((dim, number))
+            assert value_at(dim, sizes) == number
+            assert not dims.at_least(dim, number + 1)
+            bounded += isinstance(dim, dims.Poly) and dims.lower_bound(dim) == number
+    assert bounded > 100

@@ -8,6 +8,7 @@ from graphmill.engine.shapes.facts import fact_of, shape_of
 from graphmill.engine.shapes.operands import ints_operand
 
 _BINARY = ("Add", "And", "Div", "Equal", "Greater", "Less", "Mul", "Or", "Pow", "Sub")
+_CHECKED_OPS = frozenset({"Conv", "MatMul", "Reshape", "Squeeze", *_BINARY})
 
 
 def must_fail(node: Node) -> bool:
@@ -15,8 +16,7 @@ def must_fail(node: Node) -> bool:
 
     Runtimes accept mismatched shapes when a dim is empty, so only sizes above 0 are compared.
     """
-    first, second = (shape_of(node.input(port)) for port in (0, 1))
-    if node.domain != "" or first is None:
+    if node.op not in _CHECKED_OPS or node.domain or (first := shape_of(node.input(0))) is None:
         return False
     if node.op == "Squeeze":
         axes = ints_operand(node, "axes") or ()
@@ -26,6 +26,7 @@ def must_fail(node: Node) -> bool:
         if source is None or target is None or 0 in target:
             return False
         return prod(source) % prod(target) != 0 if -1 in target else _differ(prod(source), prod(target))
+    second = shape_of(node.input(1))
     if not first or not second or 0 in (*first, *second):
         return False
     if node.op == "MatMul":

@@ -17,13 +17,13 @@ FAR = 2**31 - 1
 
 
 @cache
-def _port_of(op: str, name: str) -> int:
-    return {operand.name: operand.port for operand in op_info(op).operands}[name]
+def _ports_of(op: str) -> dict[str, int]:
+    return {operand.name: operand.port for operand in op_info(op).operands}
 
 
 def operand_input(node: Node, name: str) -> Value:
     """Returns the input that holds an operand of a standard op, or `ABSENT`. The op table gives its port."""
-    return node.input(_port_of(node.op, name))
+    return node.input(_ports_of(node.op)[name])
 
 
 def has_operand(node: Node, name: str) -> bool:

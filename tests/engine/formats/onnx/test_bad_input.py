@@ -118,3 +118,11 @@ def test_external_data_must_fit(tmp_path, entries, cause):
     (tmp_path / "w.bin").write_bytes(WEIGHT.tobytes())
     with pytest.raises(InvalidGraphError, match=cause):
         load_model(JobFiles(refer_to(tmp_path, "w.bin", **entries)))
+
+
+def test_external_data_needs_a_location(tmp_path):
+    model = weighted()
+    model.graph.initializer[0].data_location = onnx.TensorProto.EXTERNAL
+    (tmp_path / "model.onnx").write_bytes(model.SerializeToString())
+    with pytest.raises(InvalidGraphError, match="'w' is marked as external data, but has no location"):
+        load_model(JobFiles(tmp_path / "model.onnx"))
