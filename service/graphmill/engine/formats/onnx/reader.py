@@ -35,7 +35,8 @@ _PLAIN_ATTRIBUTES: dict[int, Callable[[AttributeProto], Any]] = {
     AttributeProto.STRING: lambda attribute: attribute.s.decode(errors="surrogateescape"),
     AttributeProto.STRINGS: lambda attribute: [text.decode(errors="surrogateescape") for text in attribute.strings],
 }
-_TENSOR = AttributeProto.TENSOR
+_GRAPH_ATTRIBUTES = (AttributeProto.GRAPH, AttributeProto.GRAPHS)
+_MAX_SHARED_BYTES = 256
 _CONSTANT_LITERALS = {"value_int": "int64", "value_ints": "int64", "value_float": "float32", "value_floats": "float32"}
 
 
@@ -79,6 +80,7 @@ class GraphReader:
         self._model, self._limits, self._node_names = model, limits, node_names
         self._seen = {""}
         self._node_count = 0
+        self._attributes: dict[bytes, tuple[str, Any]] = {}
 
     @cached_property
     def _names(self) -> Names:
@@ -145,21 +147,33 @@ class GraphReader:
         attrs: dict[str, Any] = {}
         subgraphs: dict[str, Graph] = {}
         for attribute in proto.attribute[:]:
-            key, kind = _text(attribute.name), attribute.type
-            if decode := _PLAIN_ATTRIBUTES.get(kind):
-                attrs[key] = decode(attribute)
-            elif kind == _TENSOR:
-                attrs[key] = read_tensor(attribute.t, f"{name}.{key}", self._model.payloads, self._limits.tensor_bytes)
-            elif kind in (AttributeProto.GRAPH, AttributeProto.GRAPHS):
-                subgraphs.update((label, self.read(body, scope, depth + 1)) for label, body in bodies(attribute))
+            if attribute.type in _GRAPH_ATTRIBUTES:
+                subgraphs.update((key, self.read(body, scope, depth + 1)) for key, body in bodies(attribute))
             else:
-                attrs[key] = attribute
+                key, content = self._read_attribute(attribute, name)
+                attrs[key] = content.copy() if isinstance(content, list) else content
         node = Node(name, op, inputs, outputs, attrs, domain and standard_domain(domain), subgraphs)
         node.overload, node.source = proto.overload, proto
         self._check_signature(node)
         if op == "Constant" and not node.domain:
             outputs[0].const = _constant_of(attrs)
         return node
+
+    def _read_attribute(self, proto: AttributeProto, node_name: str) -> tuple[str, Any]:
+        """Returns an attribute's name and content. Models repeat a few small attributes, so each is read only once."""
+        serialized = proto.SerializeToString()
+        if (known := self._attributes.get(serialized)) is not None:
+            return known
+        key = _text(proto.name)
+        if decode := _PLAIN_ATTRIBUTES.get(proto.type):
+            content = decode(proto)
+        elif proto.type == AttributeProto.TENSOR:
+            content = read_tensor(proto.t, f"{node_name}.{key}", self._model.payloads, self._limits.tensor_bytes)
+        else:
+            content = proto
+        if len(serialized) <= _MAX_SHARED_BYTES:
+            self._attributes[serialized] = key, content
+        return key, content
 
     def _check_signature(self, node: Node) -> None:
         """Raises if the node lacks an input, an output or an attribute that its schema requires."""
@@ -188,8 +202,8 @@ def _invalid(node: Node, problem: str) -> InvalidGraphError:
 def bodies(attribute: AttributeProto) -> list[tuple[str, GraphProto]]:
     """Returns the graphs in an attribute, each with its key in `Node.subgraphs`."""
     if attribute.type == AttributeProto.GRAPH:
-        return [(attribute.name, attribute.g)]
-    return [(f"{attribute.name}[{index}]", graph) for index, graph in enumerate(attribute.graphs)]
+        return [(_text(attribute.name), attribute.g)]
+    return [(f"{_text(attribute.name)}[{index}]", graph) for index, graph in enumerate(attribute.graphs)]
 
 
 def _node_names(graph: GraphProto) -> Iterator[str]:
