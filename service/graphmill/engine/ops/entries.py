@@ -42,6 +42,8 @@ class Trait(StrEnum):
     PRESERVES_INTEGERS = auto()
     """If all the inputs are whole numbers, so are the results."""
     RANDOM = auto()
+    QUANTIZABLE = auto()
+    """Runtimes run the op on integers if it reads straight from a DequantizeLinear."""
 
     CONTROL_FLOW = auto()
     """The op does nothing but run its subgraphs."""

@@ -1,4 +1,4 @@
-"""Applies rules until none has anything left to do."""
+"""Applies rules, phase by phase, until none has anything left to do."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -10,18 +10,24 @@ from graphmill.engine.errors import GraphmillError
 from graphmill.engine.ir import ONNX, Graph, Model, Node, Value
 from graphmill.engine.ir.counting import count_nodes
 from graphmill.engine.ir.sorting import sort_graphs, stable
+from graphmill.engine.rewrite.guards import Veto
+from graphmill.engine.rewrite.outline import Outline, OutlineFields, outline_fields
+from graphmill.engine.rewrite.phases import Phase
+from graphmill.engine.rewrite.registry import phase_of
 from graphmill.engine.rewrite.rewriter import Rewriter
-from graphmill.engine.rewrite.rule import ANY_OP, Rule
+from graphmill.engine.rewrite.rule import Rule
 from graphmill.engine.rewrite.spill import Spill
 from graphmill.engine.rewrite.worklist import Worklist
-from graphmill.engine.shapes.inference import end_inference, infer_node, start_inference
+from graphmill.engine.shapes.inference import infer_model, infer_node
 from graphmill.engine.spec import JobSpec
 
 _REWRITES_PER_NODE, _REWRITES_ANYWAY = 20, 1000
 _LOOP_WINDOW = 200
 _FUTILE_ROUNDS = 10
-"""Rounds that may make edits without leaving a smaller graph."""
+"""How many rounds may make edits without leaving a smaller graph."""
 _FEW_READERS = 4
+_LOCAL_FUNCTION = "<function>"
+"""Stands for the domain of a call, which is never the op of the same name."""
 
 
 @dataclass
@@ -37,16 +43,29 @@ class RuleLog:
 
 
 def apply_rules(
-    model: Model, rules: Sequence[Rule], spec: JobSpec, spill: Spill, stop_after: int | None = None
+    model: Model,
+    rules: Sequence[Rule],
+    spec: JobSpec,
+    spill: Spill,
+    stop_after: int | None = None,
+    *,
+    inferred: bool = False,
+    veto: Veto | None = None,
 ) -> RuleLog:
-    """Rewrite a model in place. `stop_after` ends it at that point of the history, to find a faulty rewrite."""
-    driver = _Driver(model, rules, Rewriter(model, spec, spill), stop_after)
+    """Rewrites a model in place, and leaves the proved facts on its values.
+
+    `stop_after` ends the work at that point of the history, which serves to find a faulty rewrite. `inferred` says
+    that the caller has already run `infer_model`.
+    """
+    sort_graphs(model.graph)
+    if model.dialect == ONNX and not inferred:
+        infer_model(model)
+    driver = _Driver(model, rules, Rewriter(model, spec, spill, veto), stop_after)
     model.graph.journal = driver.rewrite.journal
     try:
         driver.run()
     finally:
         model.graph.journal = None
-        end_inference(model)
     return driver.log
 
 
@@ -55,36 +74,41 @@ class _Driver:
         self.model, self.rewrite, self.stop_after = model, rewrite, stop_after
         self.is_onnx = model.dialect == ONNX
         self.rules = [r for r in rules if model.dialect in r.dialects and not (0 < model.opset < r.min_opset)]
+        self.active: list[Rule] = []
+        """The rules of this phase and the earlier ones, in the order in which they are tried."""
+        self.by_outline: dict[OutlineFields, list[Rule]] = {}
         self.log = RuleLog()
         self.worklist = Worklist()
         self.stale: set[Node] = set()
         """Nodes whose facts may be improved on."""
-        self.by_op: dict[tuple[str, str], list[Rule]] = {}
+        self.ran_at: dict[Rule | None, int] = {}
+        """The history's length when each whole-graph pass, and the worklist, last began."""
         self.allowance = _REWRITES_ANYWAY + _REWRITES_PER_NODE * count_nodes(model)
         self.loop_check_at = self.allowance
 
     def run(self) -> None:
-        """Takes the whole-graph passes and the worklist in turn, until none has found anything since the last edit."""
-        if self.is_onnx:
-            start_inference(self.model, {})
-            self.stale.update(self.model.graph.nodes)
-        sort_graphs(self.model.graph)
-        passes = [rule for rule in self.rules if not rule.ops]
+        for phase in Phase:
+            active = [rule for rule in self.rules if (phase_of(rule) or Phase.SIMPLIFY) <= phase]
+            if len(active) > len(self.active):
+                self.active = active
+                self.by_outline.clear()
+                self.ran_at.pop(None, None)
+                self.run_phase()
+
+    def run_phase(self) -> None:
+        """Runs the whole-graph passes and the worklist in turn, until none has found anything since the last edit."""
+        steps = [*(rule for rule in self.active if not rule.ops), None]
         history, smallest, futile_rounds = self.log.history, None, 0
-        began_at: dict[Rule | None, int] = {}  # the history's length when each pass, and the worklist, last began
-        while any(began_at.get(step) != len(history) for step in (*passes, None)):
+        while any(self.ran_at.get(step) != len(history) for step in steps):
             round_start = len(history)
-            for step in (*passes, None):
-                if began_at.get(step) != len(history):
-                    began_at[step] = len(history)
+            for step in steps:
+                if self.ran_at.get(step) != len(history):
+                    self.ran_at[step] = len(history)
                     self.run_step(step)
-            if smallest is None:  # only now are the shapes known, which gives every rule more to go on
-                began_at.clear()
             size = sum(map(len, self.model.graph.graphs()))
-            smallest, futile_rounds = (
-                (size, 0) if smallest is None or size < smallest else (smallest, futile_rounds + 1)
-            )
-            if futile_rounds >= _FUTILE_ROUNDS:
+            if smallest is None or size < smallest:
+                smallest, futile_rounds = size, 0
+            elif (futile_rounds := futile_rounds + 1) >= _FUTILE_ROUNDS:
                 self.stop_looping(history[round_start:])
 
     def run_step(self, rule: Rule | None) -> None:
@@ -92,7 +116,7 @@ class _Driver:
             self.run_worklist()
             return
         for graph in list(self.model.graph.graphs()):
-            if rule in self.rules and graph.root is self.model.graph:
+            if rule in self.active and graph.root is self.model.graph:
                 self.attempt([rule], graph, None)
 
     def run_worklist(self) -> None:
@@ -105,54 +129,58 @@ class _Driver:
             if node in self.stale:
                 self.stale.remove(node)
                 for value in infer_node(node, self.model):
-                    self.wake_readers(value)
-            if node.graph is not None:
-                self.attempt(self.rules_for(node), node.graph, node)
+                    self.infer_readers_again(value)
+            if node.graph is not None and (rules := self.rules_for(node)):
+                self.attempt(rules, node.graph, node)
         if len(self.log.history) > rewrites:
             sort_graphs(self.model.graph)
 
     def rules_for(self, node: Node) -> list[Rule]:
-        key = (node.domain if self.model.function_of(node) is None else "function", node.op)
-        if key not in self.by_op:
-            op = node.op if not self.is_onnx or key[0] == "" else ANY_OP
-            self.by_op[key] = [rule for rule in self.rules if op in rule.ops or ANY_OP in rule.ops]
-        return self.by_op[key]
+        key = outline_fields(node)
+        if self.model.functions and self.model.function_of(node) is not None:
+            key = (_LOCAL_FUNCTION, *key[1:])
+        rules = self.by_outline.get(key)
+        if rules is None:
+            outline, dialect = Outline(*key), self.model.dialect
+            rules = self.by_outline[key] = [rule for rule in self.active if rule.starts_from(outline, dialect)]
+        return rules
 
     def attempt(self, rules: list[Rule], graph: Graph, node: Node | None) -> None:
-        """Applies the first of these rules that fires. Nearly all decline, so that path is kept short."""
+        """Applies the first of these rules that fires, to a node or else to the whole graph."""
         if len(self.log.history) == self.stop_after:
             return
-        rewrite, seconds, edits = self.rewrite, self.log.seconds, self.rewrite.journal.steps
-        target, started = graph if node is None else node, perf_counter()
-        rewrite.begin(graph, node)
+        rewrite, seconds, started = self.rewrite, self.log.seconds, perf_counter()
         for rule in rules:
+            rewrite.begin(graph, node)
             rewrite.rule_name, changes = rule.name, 0
             try:
-                if outcome := rule.function(target, rewrite):
-                    changes = self.commit(outcome, graph, node)
+                if outcome := rule.function(graph, rewrite) if node is None else rule.apply(node, rewrite):
+                    changes = self.commit(rule, outcome, graph, node)
             except (MemoryError, OSError, GraphmillError):
-                raise  # the job's trouble, not the rule's
+                raise  # these are the job's trouble, not the rule's
             except Exception as error:
-                self.log.failed[rule.name] = f"{type(error).__name__} at {_spelled(target)}: {error}"
+                place = f"graph {graph.name!r}" if node is None else f"node {node.name!r}"
+                self.log.failed[rule.name] = f"{type(error).__name__} at {place}: {error}"
                 self.disable([rule.name])
             if changes:
                 self.requeue_neighbours()
                 self.record(rule, changes)
-            if changes or edits:
-                rewrite.end(undo=not changes)
-                rewrite.begin(graph, node)
+                rewrite.end(undo=False)
+            else:
+                rewrite.undo()
             now = perf_counter()
             seconds[rule.name] += now - started
             started = now
             if changes:
                 return
 
-    def commit(self, outcome: Any, graph: Graph, node: Node | None) -> int:
-        """The number of changes, or 0 if they do not fit the size budget."""
+    def commit(self, rule: Rule, outcome: Any, graph: Graph, node: Node | None) -> int:
+        """Returns the number of changes, or 0 if the rewriter refuses them."""
         if node is not None and outcome is not True:
             self.rewrite.replace(node, [outcome] if isinstance(outcome, Value) else outcome)
-        if not self.rewrite.commit():
+        if not self.rewrite.accepts(phase_of(rule)):
             return 0
+        self.rewrite.commit()
         if node is None:
             graph.reorder(stable(graph))
         return int(outcome) if node is None else 1
@@ -171,19 +199,25 @@ class _Driver:
 
     def disable(self, names: list[str]) -> None:
         self.rules = [rule for rule in self.rules if rule.name not in names]
-        self.by_op.clear()
+        self.active = [rule for rule in self.active if rule.name not in names]
+        self.by_outline.clear()
 
     def requeue_neighbours(self) -> None:
-        journal = self.rewrite.journal
-        for node in dict.fromkeys(journal.changed):
-            self.wake(node)
+        rewrite = self.rewrite
+        for node in dict.fromkeys(rewrite.journal.changed):
+            if node.is_sink:
+                self.infer_again(node)
+            else:
+                self.worklist.push(node)
             for value in node.outputs:
                 self.offer_readers(value)
-        for value in journal.released:  # it may now have a sole reader, or none
+        for value in rewrite.journal.released:  # it may now have a sole reader, or none
             self.offer_readers(value)
             if value.producer is not None:
                 self.worklist.push(value.producer)
-        for node in self.rewrite.revisits:
+        for value in rewrite.better_known:
+            self.infer_readers_again(value)
+        for node in rewrite.revisits:
             self.worklist.push(node)
 
     def offer_readers(self, value: Value) -> None:
@@ -193,18 +227,14 @@ class _Driver:
                 if not reader.is_sink:
                     self.worklist.push(reader)
 
-    def wake_readers(self, value: Value) -> None:
+    def infer_readers_again(self, value: Value) -> None:
         for reader, _ in value.uses:
-            self.wake(reader.within(value.graph) or reader)
+            self.infer_again(reader.within(value.graph) or reader)
 
-    def wake(self, node: Node) -> None:
-        """A node's inputs changed. For a graph's outputs, that concerns the node that holds the graph."""
+    def infer_again(self, node: Node) -> None:
+        """Queues a node whose inputs are better known. For a graph's outputs, that is the node that holds the graph."""
         target = node.graph.parent if node.graph is not None and node.is_sink else node
         if target is not None:
             self.worklist.push(target)
             if self.is_onnx:
                 self.stale.add(target)
-
-
-def _spelled(target: Graph | Node) -> str:
-    return f"{'graph' if isinstance(target, Graph) else 'node'} {target.name!r}"

@@ -1,4 +1,4 @@
-"""Finds the rules: our own, those of installed packages, and those registered in this process."""
+"""Finds the rules: the built-in ones, those of installed packages, and those registered in this process."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -7,15 +7,16 @@ from difflib import get_close_matches
 from functools import cache
 from importlib import import_module
 from importlib.metadata import entry_points
-from pathlib import Path
 from pkgutil import iter_modules
 from types import ModuleType
 
 from graphmill.engine.errors import InvalidSpecError
+from graphmill.engine.rewrite.phases import Phase
 from graphmill.engine.rewrite.rule import Rule
 from graphmill.engine.spec.optimize import OptimizeSpec
 
 ENTRY_POINT_GROUP = "graphmill.rules"
+_FOLDERS = {"simplify": Phase.SIMPLIFY, "stateful": Phase.SIMPLIFY, "fuse": Phase.FUSE, "lower": Phase.LOWER}
 _registered: list[Rule] = []
 
 
@@ -28,12 +29,17 @@ class RuleInfo:
 
 
 def all_rules() -> list[Rule]:
-    """In the order in which they are tried."""
+    """Returns every rule, in the order in which they are tried on a node."""
     by_name: dict[str, Rule] = {}
-    for found in (*_installed_rules(), *_registered):
+    for found in (*_built_in_rules(), *_installed_rules(), *_registered):
         if by_name.setdefault(found.name, found) is not found:
             raise ValueError(f"two rules are named {found.name!r}")
     return sorted(by_name.values(), key=lambda found: found.priority)
+
+
+def phase_of(rule: Rule) -> Phase | None:
+    """Returns the phase of a built-in rule, which its folder decides. A plug-in's rule has none, and runs in all."""
+    return _built_in_rules().get(rule)
 
 
 def list_rules() -> list[RuleInfo]:
@@ -41,6 +47,7 @@ def list_rules() -> list[RuleInfo]:
 
 
 def select_rules(spec: OptimizeSpec) -> list[Rule]:
+    """Returns the rules that the spec allows, and raises if it names one that does not exist."""
     rules = all_rules()
     names = [found.name for found in rules]
     for field, given in (("skip", spec.skip), ("only", spec.only)):
@@ -53,7 +60,7 @@ def select_rules(spec: OptimizeSpec) -> list[Rule]:
 
 @contextmanager
 def register(*rules: Rule) -> Iterator[None]:
-    """Add rules in this process, for the length of a `with` block."""
+    """Adds rules in this process, for the length of a `with` block."""
     _registered.extend(rules)
     try:
         yield
@@ -63,16 +70,21 @@ def register(*rules: Rule) -> Iterator[None]:
 
 
 @cache
+def _built_in_rules() -> dict[Rule, Phase]:
+    """Within a folder, the modules in its `ORDER` come first. Within a module, rules are in the order of the file."""
+    rules = {}
+    for folder, phase in _FOLDERS.items():
+        package = import_module(f"graphmill.engine.rules.{folder}")
+        for name in dict.fromkeys([*package.ORDER, *(module.name for module in iter_modules(package.__path__))]):
+            module = import_module(f"{package.__name__}.{name}")
+            rules.update({found: phase for found in _rules_in(module) if found.function.__module__ == module.__name__})
+    return rules
+
+
+@cache
 def _installed_rules() -> list[Rule]:
-    here = Path(__file__).parents[1] / "rules"
-    ours = [
-        import_module(f"graphmill.engine.rules.{family.name}.{module.name}")
-        for family in iter_modules([str(here)])
-        if family.ispkg
-        for module in iter_modules([str(here / family.name)])
-    ]
-    theirs = [entry.load() for entry in sorted(entry_points(group=ENTRY_POINT_GROUP), key=lambda entry: entry.name)]
-    return [found for source in (*ours, *theirs) for found in _rules_in(source)]
+    entries = sorted(entry_points(group=ENTRY_POINT_GROUP), key=lambda entry: entry.name)
+    return [found for entry in entries for found in _rules_in(entry.load())]
 
 
 def _rules_in(source: Rule | ModuleType | Iterable[Rule]) -> list[Rule]:

@@ -13,56 +13,69 @@ from graphmill.engine.ir.naming import Names
 from graphmill.engine.ir.node import ABSENT
 from graphmill.engine.ir.sorting import stable
 from graphmill.engine.ir.validate import is_visible
-from graphmill.engine.ops.effects import Effect, effect_of
+from graphmill.engine.ops import Effect, arrange_operands
+from graphmill.engine.ops.effects import effect_of
+from graphmill.engine.rewrite.budget import SizeBudget, constant_bytes, node_bytes
+from graphmill.engine.rewrite.guards import Edit, Guards, Veto
+from graphmill.engine.rewrite.legality import check_new_node, check_replacement, check_rewired_node
+from graphmill.engine.rewrite.patterns import split_op_name
+from graphmill.engine.rewrite.phases import Phase
 from graphmill.engine.rewrite.spill import Spill
-from graphmill.engine.shapes import fact_of, infer_node
+from graphmill.engine.shapes import dtype_of, fact_of, infer_node
 from graphmill.engine.shapes.inference import merge_facts
 from graphmill.engine.spec import JobSpec
 
 _NAME_STEM = 80
-_RECORD_BYTES = 16
-"""About what a node or a constant takes in a file besides its names and data."""
 
 
 class Rewriter:
-    """Edits take effect at once, and are all undone if the rule declines, raises or breaks the size budget.
+    """Edits take effect at once. They are all undone if the rule declines or raises, or if the result is refused.
 
-    A value never changes its meaning: to compute something else, make a new node. What a rewrite leaves unread goes.
+    A value never changes its meaning: to compute something else, make a new node. Nodes and constants that a rewrite
+    leaves unread are removed.
     """
 
-    def __init__(self, model: Model, spec: JobSpec, spill: Spill) -> None:
+    def __init__(self, model: Model, spec: JobSpec, spill: Spill, veto: Veto | None = None) -> None:
         self.model = model
         self.spec = spec
         self.opset = model.opset
         self.graph = model.graph
         self.journal = Journal()
-        self.revisits: list[Node] = []
+        self.budget = SizeBudget(spec.optimize.size_budget if spec.optimize else 0)
         self.notes: dict[Any, Any] = {}
-        """For what a rule wants to remember from one call to the next, under a key of its own."""
-        self._spill = spill
-        self._names = Names.of(model.graph)
-        self._budget = spec.optimize.size_budget if spec.optimize else 0
+        """What rules want to remember from one call to the next, each under a key of its own."""
         self.rule_name = ""
+        self.revisits: list[Node] = []
+        self.better_known: list[Value] = []
+        """Replacements about which other facts are known than before, so that their readers' facts may improve."""
+        self._spill = spill
+        self._guards = Guards(veto)
+        self._names = Names.of(model.graph)
+        self._is_onnx = model.dialect == ONNX
         self._anchor: Node | None = None
-        self._growth = self.pending_growth = self._swept = 0
-        self._made: dict[Value, None] = {}
-        self._heirs: dict[Node, str] = {}
+        self._swept = 0
+        self._new_values: dict[Value, None] = {}
+        self._new_nodes: dict[Node, Node | None] = {}
+        """Each node that the rule made, with the node that it was modelled on."""
+        self._removed: list[Node] = []
+        self._quantized: set[Node] = set()
+        self._rewired: dict[Node, None] = {}
+        self._names_to_take: dict[Node, str] = {}
 
     def at(self, node: Node) -> None:
-        """In a whole-graph pass: put new nodes in this one's place, and name them after it."""
+        """Makes a whole-graph pass put new nodes in this node's place, and name them after it."""
         self._anchor, self.graph = node, node.graph or self.graph
 
     def op(self, op: str, *inputs: Value, **attrs: Any) -> Value:
-        """A new node with one output. Attributes that are None are left out."""
+        """Adds a node and returns its one output. Attributes that are None are left out."""
         return self.node(op, inputs, attrs).output
 
     def like(self, template: Node, *inputs: Value, **attrs: Any) -> Value:
-        """A new node with another's op and attributes, but for those given. It takes that one's name if it goes."""
-        node = self.node(template.op, inputs, template.attrs | attrs)
-        node.marks = template.marks
-        if template.graph is node.graph:
-            self._heirs[node] = template.name
-        return node.output
+        """Adds a node with the template's op and attributes, except those given, and returns its one output.
+
+        The new node takes the template's name if the template is removed.
+        """
+        return self._make(template, inputs, template.attrs | attrs).output
 
     def node(
         self,
@@ -72,16 +85,22 @@ class Rewriter:
         outputs: int = 1,
         subgraphs: dict[str, Graph] | None = None,
     ) -> Node:
-        ports = list(inputs)
-        while ports and ports[-1] is ABSENT and op != "Loop":
-            ports.pop()
-        name, dialect = self._fresh_name(op), self.model.dialect
-        values = [Value(self._names.fresh(f"{name}:{port}")) for port in range(outputs)]
-        given = {key: content for key, content in (attrs or {}).items() if content is not None}
-        return self._add(Node(name, op, ports, values, given, "" if dialect == ONNX else dialect, subgraphs))
+        """Adds a node. An op outside the standard domain is written as in `com.microsoft.Gelu`."""
+        return self._make(op, inputs, attrs or {}, outputs, subgraphs)
+
+    def for_opset(self, op: str | Node, *inputs: Value, outputs: int = 1, **named: Any) -> Node:
+        """Adds a node of an op, or one like a template, with operands such as `axes` in the form of the model's opset.
+
+        Each operand is given by name, and becomes an attribute or a constant input.
+        """
+        name, given = (op, named) if isinstance(op, str) else (op.op, op.attrs | named)
+        ports, attrs = arrange_operands(
+            name, self.opset, inputs, given, lambda data, dtype: self.constant(data, dtype or dtype_of(inputs[0]))
+        )
+        return self._make(op, ports, attrs, outputs)
 
     def constant(self, data: ArrayLike | Tensor, dtype: str | None = None) -> Value:
-        """A new ONNX initializer."""
+        """Adds an ONNX initializer."""
         tensor = data if isinstance(data, Tensor) else self._spill.keep(np.asarray(data, dtype))
         return self._add_constant(Value(self._fresh_name("const"), tensor.type, tensor))
 
@@ -89,18 +108,16 @@ class Rewriter:
         return self.constant(numbers, "int64")
 
     def can_afford(self, nbytes: int, *freeing: Value) -> bool:
-        """Whether new constants would fit the size budget, so that a rule need not compute them to find out."""
-        freed = sum(value.const.nbytes for value in set(freeing) if value.const is not None and _has_one_reader(value))
-        return self._growth + self.pending_growth + nbytes - freed <= self._budget
-
-    def charge(self, nbytes: int) -> None:
-        """Count growth that is not in constants against the size budget."""
-        self.pending_growth += nbytes
+        """Tells whether new constants would fit the size budget, so that a rule need not compute them to find out."""
+        return self.budget.allows(nbytes, freeing)
 
     def set_input(self, node: Node, port: int, value: Value) -> None:
-        """Give a node another input with which it computes the same outputs."""
+        """Gives a node another input with which it computes the same outputs."""
         self.graph.set_input(node, port, value)
         self.graph.update(node, "changed_by", self.rule_name)
+        if self._is_onnx:
+            self._rewired[node] = None
+            self.better_known.append(value)
 
     def mark(self, target: Node | Value, marks: Any) -> None:
         self.graph.update(target, "marks", marks)
@@ -108,39 +125,53 @@ class Rewriter:
             self.graph.update(node, "changed_by", self.rule_name)
 
     def revisit(self, node: Node) -> None:
-        """Ask for a node to be offered to the rules again."""
+        """Asks for a node to be offered to the rules again."""
         self.revisits.append(node)
 
     def replace(self, node: Node, values: Sequence[Value | None]) -> None:
-        """Remove a node, giving its readers equal values. Orderings that ran through it are kept."""
+        """Removes a node and gives its readers equal values. Control orderings that ran through the node are kept."""
         graph = node.graph
         if graph is None:
             raise ValueError(f"node {node.name!r} was already removed")
         replacements = {port: value for port, value in enumerate(values) if value is not None}
         for port, new in replacements.items():
-            if not is_visible(new, graph) or node in [new.producer, *_producers_read_by(new)]:
+            source = new.producer
+            depends = source is not None and (source is node or any(v.producer is node for v in source.inputs))
+            if depends or not is_visible(new, graph):
                 raise ValueError(f"{new.name!r} cannot stand in for an output of {node.name!r}")
-            self._inherit(node, node.outputs[port], new)
-        self.pending_growth -= _node_bytes(node)
-        if self.model.dialect == ONNX:  # pure dataflow: the only orderings are the data edges
+            old = node.outputs[port]
+            if self._is_onnx:
+                check_replacement(old, fact_of(old), fact_of(new))
+            self._inherit(node, old, new)
+            if self._is_onnx:
+                self._note_replacement(old, new)
+        self.budget.pending -= node_bytes(node)
+        self._removed.append(node)
+        if self._is_onnx:  # the only orderings in ONNX are the data edges
             for port, new in replacements.items():
                 graph.replace_uses(node.outputs[port], new)
             graph.erase(node)
         else:
             graph.replace(node, replacements)
 
+    def replace_value(self, old: Value, new: Value) -> None:
+        """Gives the readers of one ONNX value an equal one, and leaves its producer in place if that is still read."""
+        check_replacement(old, fact_of(old), fact_of(new))
+        self._note_replacement(old, new)
+        self.graph.replace_uses(old, new)
+
     def erase(self, node: Node) -> None:
-        """Remove a node that nothing reads."""
+        """Removes a node that nothing reads."""
         self.replace(node, [])
 
     def drop_constant(self, value: Value) -> None:
-        """Remove an initializer that nothing reads."""
+        """Removes an initializer that nothing reads."""
         if value.home is not None and value.const is not None:
-            self.pending_growth -= _constant_bytes(value)
+            self.budget.pending -= constant_bytes(value)
             value.home.remove_constant(value)
 
     def inline(self, body: Graph, arguments: Sequence[Value] = ()) -> list[Value]:
-        """Copy a graph's nodes to here under fresh names, and return what stands for its outputs."""
+        """Copies a graph's nodes to here under fresh names, and returns the copies of its outputs."""
         mapping: ValueMap = dict(zip(body.inputs, arguments, strict=False))
         for value in body.constants:
             mapping[value] = self._add_constant(copy_value(value))
@@ -158,9 +189,9 @@ class Rewriter:
         return [mapping.get(value, value) for value in body.outputs]
 
     def sweep(self) -> None:
-        """Remove what the edits so far have left unread. Every rewrite ends with this."""
+        """Removes what the edits so far have left unread. Every rewrite ends with this."""
         released = self.journal.released
-        released.extend(self._made)
+        released.extend(self._new_values)
         while self._swept < len(released):
             value = released[self._swept]
             self._swept += 1
@@ -172,33 +203,84 @@ class Rewriter:
                 self.erase(node)
 
     def is_dead(self, node: Node) -> bool:
-        unread = not node.control_successors and not any(value.uses for value in node.outputs)
-        return unread and effect_of(node, self.model) is Effect.PURE
+        for value in node.outputs:
+            if value.uses:
+                return False
+        return not node.control_successors and effect_of(node, self.model) is Effect.PURE
 
     def begin(self, graph: Graph, anchor: Node | None) -> None:
-        """For the driver."""
+        """Starts a rewrite. Only the driver calls this and the methods below."""
         self.graph, self._anchor = graph, anchor
 
-    def commit(self) -> bool:
-        """For the driver. False if the rewrite does not fit the size budget."""
+    def accepts(self, phase: Phase | None) -> bool:
+        """Checks the finished rewrite. Raises `IllegalRewriteError` if it is illegal, and returns False to refuse it."""
         self.sweep()
-        if self.pending_growth > 0 and not self.can_afford(0):
+        if self._is_onnx:
+            made = [node for node in self._new_nodes if node.graph is not None]
+            for node in made:
+                check_new_node(node, self.model, self._new_nodes[node])
+            for node in self._rewired:
+                check_rewired_node(node, self.model)
+            removed = [node for node in self._removed if node not in self._new_nodes]
+            edit = Edit(phase, made, removed, self.journal.changed, self._quantized)
+        else:
+            edit = Edit(phase)
+        if (self.budget.pending > 0 and not self.can_afford(0)) or self._guards.refuse(edit):
             return False
-        for node, name in self._heirs.items():
-            if node.graph is not None and node.graph.node(name) is None:
-                node.graph.rename(node, name)
-        self._growth = max(0, self._growth + self.pending_growth)
+        self._guards.remember(edit)
         return True
 
+    def commit(self) -> None:
+        """Keeps the rewrite's edits. The journal still lists them until `end`."""
+        self.sweep()
+        for node, name in self._names_to_take.items():
+            if node.graph is not None and node.graph.node(name) is None:
+                node.graph.rename(node, name)
+        self.budget.settle()
+
+    def undo(self) -> None:
+        if self.journal.steps:
+            self.end(undo=True)
+
     def end(self, *, undo: bool) -> None:
-        """For the driver."""
         if undo:
             self.journal.undo()
         self.journal.clear()
-        self.revisits.clear()
-        self.pending_growth = self._swept = 0
-        self._made.clear()
-        self._heirs.clear()
+        self.budget.pending = self._swept = 0
+        for record in (
+            *(self.revisits, self.better_known, self._new_values, self._new_nodes, self._removed, self._quantized),
+            *(self._rewired, self._names_to_take),
+        ):
+            record.clear()
+
+    def _make(
+        self,
+        kind: str | Node,
+        inputs: Sequence[Value],
+        attrs: dict[str, Any],
+        outputs: int = 1,
+        subgraphs: dict[str, Graph] | None = None,
+    ) -> Node:
+        if isinstance(kind, Node):
+            template, domain, op = kind, kind.domain, kind.op
+        else:
+            template, (domain, op) = None, split_op_name(kind) if self._is_onnx else (self.model.dialect, kind)
+        if self._is_onnx and domain not in self.model.opsets:
+            self.model.opsets[domain] = 1 if domain else 7
+            self.journal.steps.append((self.model.opsets.pop, (domain,)))
+        ports = list(inputs)
+        while ports and ports[-1] is ABSENT and op != "Loop":
+            ports.pop()
+        name = self._fresh_name(op)
+        values = [Value(self._names.fresh(f"{name}:{port}")) for port in range(outputs)]
+        given = {key: content for key, content in attrs.items() if content is not None}
+        node = Node(name, op, ports, values, given, domain, subgraphs)
+        self._new_nodes[node] = template
+        if template is not None:
+            node.marks, node.overload = template.marks, template.overload
+            if template.graph is self.graph:
+                self._names_to_take[node] = template.name
+        return self._add(node)
 
     def _fresh_name(self, kind: str) -> str:
         return self._names.fresh(kind if self._anchor is None else f"{self._anchor.name[:_NAME_STEM]}/{kind}")
@@ -208,49 +290,39 @@ class Rewriter:
         self.graph.add(node, beside=self._anchor)
         for predecessor in list(self._anchor.control_predecessors) if self._anchor else ():
             self.graph.add_control(predecessor, node)
-        if self.model.dialect == ONNX:
+        if self._is_onnx:
             infer_node(node, self.model)
-        self._made.update(dict.fromkeys(node.outputs))
-        self.pending_growth += _node_bytes(node)
+        for value in node.outputs:
+            self._new_values[value] = None
+        self.budget.pending += node_bytes(node)
         return node
 
     def _add_constant(self, value: Value) -> Value:
         # Before IR version 4 an initializer is also an input, and a subgraph's inputs are fixed.
         (self.graph if self.model.ir_version >= 4 else self.model.graph).add_constant(value)
-        self._made[value] = None
-        self.pending_growth += _constant_bytes(value)
+        self._new_values[value] = None
+        self.budget.pending += constant_bytes(value)
         return value
 
+    def _note_replacement(self, old: Value, new: Value) -> None:
+        fact = fact_of(new)
+        # Inference also reads some constants whose elements no fact describes, such as the scales of a Resize.
+        if fact != fact_of(old) or (new.const is not None and old.const is None and fact.entries is None):
+            self.better_known.append(new)
+        for reader, _ in old.uses:
+            if reader.op == "QuantizeLinear" and old.producer is not None:
+                self._quantized.add(old.producer)
+
     def _inherit(self, node: Node, old: Value, new: Value) -> None:
-        """A value that was just made carries on under the name of the one that it stands for."""
-        if new not in self._made or not old.name:
+        """Lets a value that was just made carry on under the name of the value that it replaces."""
+        if new not in self._new_values or not old.name:
             return
-        del self._made[new]
+        del self._new_values[new]
         self.journal.released.append(new)
         if new.const is None:
             new.type, new.source = old.type, old.source
             new.fact = merge_facts(fact_of(new), fact_of(old), new)
-        self.pending_growth += len(old.name) - len(new.name)
+        self.budget.pending += len(old.name) - len(new.name)
         new.name = old.name
         if new.producer is not None:
-            self._heirs.setdefault(new.producer, node.name)
-
-
-def _has_one_reader(value: Value) -> bool:
-    readers = (node for node, _ in value.uses)
-    first = next(readers, None)
-    return all(node is first for node in readers)
-
-
-def _producers_read_by(value: Value) -> list[Node | None]:
-    return [] if value.producer is None else [source.producer for source in value.producer.inputs]
-
-
-def _constant_bytes(value: Value) -> int:
-    return _RECORD_BYTES + len(value.name) + (0 if value.const is None else value.const.nbytes)
-
-
-def _node_bytes(node: Node) -> int:
-    """Only the constants that it holds, and what a constant in its place would take at the least."""
-    held = [value for graph in node.subgraphs.values() for inner in graph.graphs() for value in inner.values()]
-    return sum(map(_constant_bytes, (*node.outputs, *held))) + _RECORD_BYTES
+            self._names_to_take.setdefault(new.producer, node.name)

@@ -1,16 +1,19 @@
-"""How a rule is declared. Its function's name is the one users see, and its docstring is its description."""
+"""Declares rules. A rule's function name is the name that users see, and its docstring is its description."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from inspect import getdoc
 from typing import Any
 
 from graphmill.engine.ir import ONNX, Graph, Node, Value
+from graphmill.engine.rewrite.outline import Outline, OutlineTest
+from graphmill.engine.rewrite.patterns import OpPattern, Pattern, find_matches, root_patterns
 from graphmill.engine.rewrite.rewriter import Rewriter
+from graphmill.engine.shapes import dtype_of
 
 ANY_OP = "*"
+DEFAULT_PRIORITY = 50
 Outcome = Value | Sequence[Value | None] | bool | None
-NodeFunction = Callable[[Node, Rewriter], Outcome]
 GraphFunction = Callable[[Graph, Rewriter], int]
 
 
@@ -19,38 +22,91 @@ class Rule:
     name: str
     description: str
     ops: tuple[str, ...]
-    """The ops that it starts from. Empty for a whole-graph pass."""
+    """The ops that the rule starts from. A whole-graph pass has none."""
     dialects: tuple[str, ...]
     priority: int
-    """Lower is tried first."""
+    """Orders the rules of plug-ins: a lower number is tried first, and below 50 before the built-in rules."""
     min_opset: int
-    function: Callable[[Any, Rewriter], Any]
+    function: Callable[..., Any]
+    """The function as it was written."""
+    patterns: tuple[OpPattern, ...] = ()
+    dtypes: Collection[str] | None = None
+    when: OutlineTest | None = None
+
+    def starts_from(self, outline: Outline, dialect: str) -> bool:
+        """Tells whether the rule could fire on a node with this outline."""
+        if self.when is not None and not self.when(outline):
+            return False
+        if self.patterns:
+            return any(pattern.admits_root(outline) for pattern in self.patterns)
+        name = outline.op if outline.domain in ("", dialect) else f"{outline.domain}.{outline.op}"
+        return name in self.ops or ANY_OP in self.ops
+
+    def apply(self, node: Node, rewrite: Rewriter) -> Outcome:
+        """Offers a node to the rule. A rule with a pattern is offered each match until it takes one."""
+        if self.dtypes is not None and dtype_of(node.output) not in self.dtypes:
+            return None
+        outcome: Outcome = None
+        if not self.patterns:
+            outcome = self.function(node, rewrite)
+        for pattern in self.patterns:
+            for bound in find_matches(pattern, node, rewrite.model):
+                code, known = self.function.__code__, {"node": node, **bound}
+                names = code.co_varnames[1 : code.co_argcount + code.co_kwonlyargcount]
+                if outcome := self.function(rewrite, **{name: known[name] for name in names if name in known}):
+                    return outcome
+                rewrite.undo()
+        return outcome
 
 
 def rule(
-    *ops: str, dialects: Sequence[str] = (ONNX,), priority: int = 50, min_opset: int = 7
-) -> Callable[[NodeFunction], Rule]:
-    """A rewrite that starts from a node of one of these ops (standard ones, in ONNX), or of any with `"*"`.
+    *ops: str | Pattern,
+    dialects: Sequence[str] = (ONNX,),
+    priority: int = DEFAULT_PRIORITY,
+    min_opset: int = 7,
+    dtypes: Collection[str] | None = None,
+    when: OutlineTest | None = None,
+) -> Callable[[Callable[..., Outcome]], Rule]:
+    """Declares a rewrite of one node, which is found by patterns or by op names.
 
-    It returns the node's replacement: a value, or one for each output, with None for those that nothing reads. Or it
-    returns True after making its own edits through the rewriter. None or False declines, and undoes any edits.
-    By default it leaves alone the ONNX opsets before 7, where broadcasting and many defaults were different.
+    With patterns, the function takes the rewriter and then any of the patterns' variables by name. `node` is the last
+    matched node. With op names (`Relu`, `com.microsoft.Gelu`, or `*` for all) it takes the node and the rewriter.
+
+    The function returns the node's replacement: a value, or one for each output, with None for those that nothing
+    reads. It may instead make its own edits through the rewriter and return True. None or False undoes any edits.
+
+    `dtypes` limits the type of the node's first output, and `when` limits the node's outline. By default a rule leaves
+    alone the ONNX opsets before 7, in which broadcasting and many defaults were different.
     """
-    if not ops:
-        raise ValueError("a rule needs at least one op")
-    return lambda function: _declare(function, ops, dialects, priority, min_opset)
+    names = [name for name in ops if isinstance(name, str)]
+    patterns = tuple(root for pattern in ops if isinstance(pattern, Pattern) for root in root_patterns(pattern))
+    if bool(names) == bool(patterns):
+        raise ValueError("a rule needs at least one op name or one pattern, and cannot have both")
+    names += [f"{root.domain}.{name}".removeprefix(".") for root in patterns for name in root.ops]
+    roots = tuple(dict.fromkeys(names))
+    return lambda function: Rule(
+        function.__name__,
+        _describe(function),
+        roots,
+        tuple(dialects),
+        priority,
+        min_opset,
+        function,
+        patterns,
+        dtypes,
+        when,
+    )
 
 
-def graph_pass(*, dialects: Sequence[str] = (ONNX,), priority: int = 50) -> Callable[[GraphFunction], Rule]:
-    """A rewrite of a whole graph, called on the root and on each subgraph, with the nodes in a runnable order.
+def graph_pass(
+    *, dialects: Sequence[str] = (ONNX,), priority: int = DEFAULT_PRIORITY
+) -> Callable[[GraphFunction], Rule]:
+    """Declares a rewrite of a whole graph. It is called on the root and on each subgraph, in a runnable order.
 
-    It returns how many changes it made. Returning 0 undoes any edits.
+    The function returns how many changes it made. Returning 0 undoes any edits.
     """
-    return lambda function: _declare(function, (), dialects, priority, 0)
+    return lambda function: Rule(function.__name__, _describe(function), (), tuple(dialects), priority, 0, function)
 
 
-def _declare(
-    function: Callable[..., Any], ops: tuple[str, ...], dialects: Sequence[str], priority: int, min_opset: int
-) -> Rule:
-    description = " ".join((getdoc(function) or "").split("\n\n")[0].split())
-    return Rule(function.__name__, description, ops, tuple(dialects), priority, min_opset, function)
+def _describe(function: Callable[..., Any]) -> str:
+    return " ".join((getdoc(function) or "").split("\n\n")[0].split())

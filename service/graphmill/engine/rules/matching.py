@@ -5,6 +5,7 @@ from math import isfinite
 
 from graphmill.engine.ir import Node, Value
 from graphmill.engine.ir.dtypes import INTEGERS, NATIVE
+from graphmill.engine.rewrite.patterns import scalar_of as scalar_of
 from graphmill.engine.rewrite.rewriter import Rewriter
 from graphmill.engine.shapes import dtype_of, fact_of, shape_of
 
@@ -49,15 +50,6 @@ def both_ways(node: Node | None) -> Iterator[tuple[Value, Value]]:
 
 def other_operand(node: Node, value: Value) -> Value:
     return node.inputs[1] if node.inputs[0] is value else node.inputs[0]
-
-
-def scalar_of(value: Value) -> float | None:
-    """The number in a constant of one element, of any rank."""
-    const = value.const
-    if const is None or const.size != 1 or const.dtype not in NATIVE:
-        return None
-    number: float = const.numpy().item()
-    return number
 
 
 def scalar_step(node: Node | None) -> tuple[Value, float, float] | None:

@@ -121,23 +121,24 @@ STANDARD_OPS = by_op(
         # Other ops
         "CumSum": entry(T.KEEPS_SHAPE, T.PRESERVES_INTEGERS),
         "DFT": entry(operands=(Operand("axis", 2, since=20),)),
-        "Gemm": entry(runtime_dtypes=_UP_TO_FLOAT64),
+        "AveragePool Conv ConvTranspose GlobalAveragePool MatMul MaxPool": entry(T.QUANTIZABLE),
+        "Gemm": entry(T.QUANTIZABLE, runtime_dtypes=_UP_TO_FLOAT64),
         "LRN ScatterElements ScatterND Trilu": entry(T.KEEPS_SHAPE),
         "NonZero OneHot Range": entry(T.DISCONTINUOUS),
         "TopK": entry(operands=(Operand("k", 1, since=10, wrap_in_list=True),)),
         "Upsample": entry(operands=(Operand("scales", 1, since=9, dtype="float32"),)),
         # Ops of which the engine knows only that they are pure
         """
-        AffineGrid ArgMax ArgMin Attention AveragePool BitCast BlackmanWindow CastLike CausalConvWithState CenterCropPad
-        Col2Im Compress ConcatFromSequence Conv ConvInteger ConvTranspose CumProd DeformConv DequantizeLinear
-        DequantizePacked Det DynamicQuantizeLinear Einsum Expm1 EyeLike GeGLU GlobalAveragePool GlobalLpPool
-        GlobalMaxPool GridSample GroupedMatMul GroupNormalization GRU HammingWindow HannWindow ImageDecoder
-        LinearAttention Log1p LogCumSumExp LpNormalization LpPool LSTM MatMul MatMulInteger MaxPool MaxRoiPool MaxUnpool
-        MeanVarianceNormalization MelWeightMatrix NegativeLogLikelihoodLoss NonMaxSuppression Optional
-        OptionalGetElement OptionalHasElement Pack PRelu QLinearConv QLinearMatMul QuantizeLinear RegexFullMatch Resize
-        ReverseSequence RNN RoiAlign RotaryEmbedding Scatter SequenceAt SequenceConstruct SequenceEmpty SequenceErase
-        SequenceInsert SequenceLength SequenceMap SoftmaxCrossEntropyLoss SplitToSequence STFT StringConcat
-        StringNormalizer StringSplit SwiGLU TensorScatter TfIdfVectorizer Unique Unpack
+        AffineGrid ArgMax ArgMin Attention BitCast BlackmanWindow CastLike CausalConvWithState CenterCropPad Col2Im
+        Compress ConcatFromSequence ConvInteger CumProd DeformConv DequantizeLinear DequantizePacked Det
+        DynamicQuantizeLinear Einsum Expm1 EyeLike GeGLU GlobalLpPool GlobalMaxPool GridSample GroupedMatMul
+        GroupNormalization GRU HammingWindow HannWindow ImageDecoder LinearAttention Log1p LogCumSumExp LpNormalization
+        LpPool LSTM MatMulInteger MaxRoiPool MaxUnpool MeanVarianceNormalization MelWeightMatrix
+        NegativeLogLikelihoodLoss NonMaxSuppression Optional OptionalGetElement OptionalHasElement Pack PRelu
+        QLinearConv QLinearMatMul QuantizeLinear RegexFullMatch Resize ReverseSequence RNN RoiAlign RotaryEmbedding
+        Scatter SequenceAt SequenceConstruct SequenceEmpty SequenceErase SequenceInsert SequenceLength SequenceMap
+        SoftmaxCrossEntropyLoss SplitToSequence STFT StringConcat StringNormalizer StringSplit SwiGLU TensorScatter
+        TfIdfVectorizer Unique Unpack
         """: entry(),
     }
 )

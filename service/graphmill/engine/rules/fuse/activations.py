@@ -26,7 +26,7 @@ _GELU_ARGUMENTS = {"Erf": (0, sqrt(0.5)), "Tanh": (0, sqrt(2 / pi), 0, 0.044715 
 _MAX_DEPTH = 6
 
 
-@rule("Clip", "Mul", "Div", priority=35)
+@rule("Clip", "Mul", "Div")
 def fuse_hard_sigmoid(node: Node, rewrite: Rewriter) -> bool | None:
     """A clamp that is scaled to lie between 0 and 1 is a HardSigmoid, also where it gates a product."""
     for _ in range(2):  # from its last node too, before a later layer takes the factor
@@ -64,7 +64,7 @@ def _fuse_from_clamp(node: Node, rewrite: Rewriter) -> bool | None:
     return _same_rank(result, last.output) and replace_if_gone(rewrite, last, result)
 
 
-@rule("Mul", priority=35, min_opset=14)
+@rule("Mul", min_opset=14)
 def fuse_hard_swish(node: Node, rewrite: Rewriter) -> Value | None:
     """`x * HardSigmoid(x)`, with a slope of 1/6, is a HardSwish."""
     for source, gate in both_ways(node):
@@ -76,7 +76,7 @@ def fuse_hard_swish(node: Node, rewrite: Rewriter) -> Value | None:
     return None
 
 
-@rule("Erf", "Tanh", priority=30, min_opset=20)
+@rule("Erf", "Tanh", min_opset=20)
 def fuse_gelu(node: Node, rewrite: Rewriter) -> bool | None:
     """`x * (1 + erf(x / sqrt(2))) / 2` and its tanh approximation are a Gelu, with the factors in any order."""
     tolerance = _TOLERANCE.get(dtype_of(node.output) or "")

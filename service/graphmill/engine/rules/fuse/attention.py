@@ -21,7 +21,7 @@ _HEADS_FIRST = [0, 2, 1, 3]
 _MAX_DEPTH, _MAX_MASK_BYTES = 12, 2**24
 
 
-@rule("Softmax", priority=80, min_opset=23)
+@rule("Softmax", min_opset=23)
 def fuse_attention(node: Node, rewrite: Rewriter) -> bool | None:
     """`softmax(q @ k.T * scale + mask) @ v` is an Attention."""
     rank = rank_of(node.output)

@@ -44,21 +44,21 @@ class _Norm:
         return sizes if len(sizes) == len(self.shape) - self.axis else None
 
 
-@rule("Sqrt", "Pow", priority=30, min_opset=17)
+@rule("Sqrt", "Pow", min_opset=17)
 def fuse_layer_norm(node: Node, rewrite: Rewriter) -> bool:
     """Normalizing the trailing axes by their mean and variance is a LayerNormalization."""
     norm = _match(node)
     return norm is not None and norm.centred and _fuse_trailing(rewrite, norm, "LayerNormalization")
 
 
-@rule("Sqrt", "Pow", priority=30, min_opset=23)
+@rule("Sqrt", "Pow", min_opset=23)
 def fuse_rms_norm(node: Node, rewrite: Rewriter) -> bool:
     """Dividing the trailing axes by their root mean square is an RMSNormalization."""
     norm = _match(node)
     return norm is not None and not norm.centred and _fuse_trailing(rewrite, norm, "RMSNormalization")
 
 
-@rule("Sqrt", "Pow", priority=31)
+@rule("Sqrt", "Pow")
 def fuse_instance_norm(node: Node, rewrite: Rewriter) -> bool:
     """Normalizing each channel over its spatial axes, and scaling it, is an InstanceNormalization."""
     norm = _match(node)

@@ -6,9 +6,9 @@ from graphmill.engine.ir import Node, Value
 from graphmill.engine.ir.node import ABSENT
 from graphmill.engine.rewrite.rewriter import Rewriter
 from graphmill.engine.rewrite.rule import rule
+from graphmill.engine.rules.fuse.weights import has_plain_bias, readable
 from graphmill.engine.rules.matching import both_ways, fits_into, is_dequantized, sole_producer
 from graphmill.engine.rules.simplify.views import VIEWS
-from graphmill.engine.rules.simplify.weights import has_plain_bias, readable
 from graphmill.engine.shapes import dtype_of, rank_of, shape_of
 from graphmill.engine.shapes.operands import permutation
 
@@ -16,7 +16,7 @@ _GEMM_TYPES = ("float16", "float32", "float64")
 """Gemm is legal on integers too, but runtimes have no kernel for that."""
 
 
-@rule("Add", priority=45)
+@rule("Add")
 def fuse_matmul_add(node: Node, rewrite: Rewriter) -> Value | None:
     """A product of two float matrices plus a bias is a Gemm."""
     for product, bias in both_ways(node):
@@ -39,7 +39,7 @@ def fold_transpose_into_gemm(node: Node, rewrite: Rewriter) -> Value | None:
     return None if inputs == node.inputs else rewrite.op("Gemm", *inputs, **attrs)
 
 
-@rule("Reshape", "Unsqueeze", priority=45)
+@rule("Reshape", "Unsqueeze")
 def remove_reshapes_around_gemm(node: Node, rewrite: Rewriter) -> Value | None:
     """Flattening to a matrix, a Gemm and restoring the leading dims is a MatMul and an Add."""
     layer = sole_producer(node.inputs[0], "Gemm", "MatMul")

@@ -32,7 +32,7 @@ _OPPOSITES = {"Less": "GreaterOrEqual", "Greater": "LessOrEqual", "GreaterOrEqua
 _CLAMPS = ("Clip", "Max", "Min", "Relu")
 
 
-@rule(*_NEUTRAL, priority=30)
+@rule(*_NEUTRAL)
 def remove_neutral_operand(node: Node, rewrite: Rewriter) -> Value | None:
     """Bypasses `x + 0`, `x * 1`, `x / 1`, `x and true` and the like, where the constant does not enlarge `x`."""
     for data, operand in both_ways(node):
@@ -51,7 +51,7 @@ def remove_neutral_operand(node: Node, rewrite: Rewriter) -> Value | None:
     return None
 
 
-@rule("Neg", "Not", *_NO_EFFECT_AFTER, "And", "Or", "Max", "Min", priority=30)
+@rule("Neg", "Not", *_NO_EFFECT_AFTER, "And", "Or", "Max", "Min")
 def remove_repeated_op(node: Node, rewrite: Rewriter) -> Value | None:
     """Bypasses a double negation, a Relu or Abs of what cannot be negative, a second rounding and `max(x, x)`."""
     source = node.inputs[0]
@@ -78,7 +78,7 @@ def absorb_negation(node: Node, rewrite: Rewriter) -> Value | None:
     return None
 
 
-@rule("Mul", priority=55)
+@rule("Mul")
 def divide_by_root(node: Node, rewrite: Rewriter) -> Value | None:
     """`a * (1 / sqrt(b))` is `a / sqrt(b)`. A root is never so small that its reciprocal overflows."""
     for other, inverse in both_ways(node):
@@ -116,7 +116,7 @@ def invert_comparison(node: Node, rewrite: Rewriter) -> Value | None:
     return rewrite.op(_OPPOSITES[inner.op], *inner.inputs)
 
 
-@rule("Where", priority=30)
+@rule("Where")
 def simplify_where(node: Node, rewrite: Rewriter) -> Value | None:
     """Resolves a Where whose condition is constant or negated, or whose two choices are the same."""
     condition, yes, no = node.inputs

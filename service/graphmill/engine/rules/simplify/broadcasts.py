@@ -42,7 +42,7 @@ def _unexpanded(rewrite: Rewriter, filler: Node) -> Value:
     return rewrite.constant(fill.reshape(()))
 
 
-@rule(*sorted(UNARY | BROADCASTING), priority=70, min_opset=8)
+@rule(*sorted(UNARY | BROADCASTING), min_opset=8)
 def expand_last(node: Node, rewrite: Rewriter) -> Value | None:
     """Elementwise work on an expanded tensor is done before the Expand, on fewer elements."""
     expands = [value.produced_by("Expand") for value in node.inputs]

@@ -10,7 +10,7 @@ from graphmill.engine.rewrite.rule import graph_pass
 _COMMUTATIVE = {"Add", "And", "BitwiseAnd", "BitwiseOr", "BitwiseXor", "Equal", "Mul", "Or", "Xor"}
 
 
-@graph_pass(priority=0)
+@graph_pass()
 def remove_dead_code(graph: Graph, rewrite: Rewriter) -> int:
     """Drops pure nodes and constants that no output needs."""
     removed = 0
@@ -24,20 +24,7 @@ def remove_dead_code(graph: Graph, rewrite: Rewriter) -> int:
     return removed + len(unread)
 
 
-@graph_pass(priority=15)
-def lift_constants(graph: Graph, rewrite: Rewriter) -> int:
-    """Stores Constant nodes as initializers."""
-    if rewrite.model.ir_version < 4:
-        return 0  # each would become an input
-    lifted = 0
-    for node in graph.nodes:
-        if node.is_op("Constant") and node.output.const is not None:
-            rewrite.replace(node, [rewrite.constant(node.output.const)])
-            lifted += 1
-    return lifted
-
-
-@graph_pass(priority=10)
+@graph_pass()
 def merge_constants(graph: Graph, rewrite: Rewriter) -> int:
     """Keeps one of the constants that have the same type, shape and bits."""
     alike: dict[Hashable, list[tuple[Value, Tensor]]] = {}
@@ -53,7 +40,20 @@ def merge_constants(graph: Graph, rewrite: Rewriter) -> int:
     return merged
 
 
-@graph_pass(priority=20)
+@graph_pass()
+def lift_constants(graph: Graph, rewrite: Rewriter) -> int:
+    """Stores Constant nodes as initializers."""
+    if rewrite.model.ir_version < 4:
+        return 0  # each would become an input
+    lifted = 0
+    for node in graph.nodes:
+        if node.is_op("Constant") and node.output.const is not None:
+            rewrite.replace(node, [rewrite.constant(node.output.const)])
+            lifted += 1
+    return lifted
+
+
+@graph_pass()
 def merge_common_subexpressions(graph: Graph, rewrite: Rewriter) -> int:
     """Computes once what pure nodes with the same op, attributes and inputs compute several times."""
     seen: dict[Hashable, list[Node]] = {}

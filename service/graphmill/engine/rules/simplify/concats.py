@@ -55,7 +55,7 @@ def _leaves(concat: Node, axis: int) -> list[Value]:
     return leaves
 
 
-@rule("Split", "Slice", "Gather", priority=40)
+@rule("Split", "Slice", "Gather")
 def bypass_concat(node: Node, rewrite: Rewriter) -> list[Value] | None:
     """A Split, Slice or Gather that takes out just what a Concat put in reads those inputs directly."""
     concat = node.inputs[0].produced_by("Concat")

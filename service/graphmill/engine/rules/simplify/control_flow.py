@@ -13,7 +13,7 @@ from graphmill.engine.shapes import fact_of
 from graphmill.engine.shapes.failures import must_fail
 
 
-@rule("If", priority=0, min_opset=1)
+@rule("If", min_opset=1)
 def inline_constant_if(node: Node, rewrite: Rewriter) -> list[Value] | None:
     """An If whose condition is the same in every run is the branch that it takes."""
     condition = fact_of(node.inputs[0]).ints
@@ -22,7 +22,7 @@ def inline_constant_if(node: Node, rewrite: Rewriter) -> list[Value] | None:
     return _inlined(node, node.subgraphs["then_branch" if condition[0] else "else_branch"], rewrite)
 
 
-@rule("If", priority=1)
+@rule("If")
 def remove_impossible_branch(node: Node, rewrite: Rewriter) -> list[Value] | None:
     """An If with a branch that cannot run at the known shapes is its other branch.
 
@@ -40,7 +40,7 @@ def _inlined(node: Node, branch: Graph, rewrite: Rewriter) -> list[Value] | None
     return rewrite.inline(branch) if len(branch.outputs) == len(node.outputs) and not branch.inputs else None
 
 
-@rule("*", priority=0, min_opset=1)
+@rule("*", min_opset=1)
 def inline_functions(node: Node, rewrite: Rewriter) -> list[Value] | None:
     """Replaces calls of local functions by their bodies, if the model then ends with fewer nodes."""
     function = rewrite.model.function_of(node)
@@ -50,7 +50,7 @@ def inline_functions(node: Node, rewrite: Rewriter) -> list[Value] | None:
     results = rewrite.inline(body, node.inputs)[: len(node.outputs)]
     if key not in rewrite.notes:  # the first copy takes the place of the definition
         rewrite.notes[key] = True
-        rewrite.charge(-rewrite.pending_growth)
+        rewrite.budget.pending = 0
     for entry in function.opset_import:
         rewrite.model.opsets.setdefault("" if entry.domain == "ai.onnx" else entry.domain, entry.version)
     return results

@@ -25,7 +25,7 @@ _SIZED_BY_VALUES = ("ConstantOfShape", "Expand", "OneHot", "Pad", "Resize", "Til
 """A few input bytes can ask these for any amount of memory, so they are folded only when the size is known."""
 
 
-@rule("*", priority=10, min_opset=1)
+@rule("*", min_opset=1)
 def fold_constants(node: Node, rewrite: Rewriter) -> list[Value | None] | None:
     """Computes pure nodes with constant inputs ahead of time, within the size budget. Never dequantizes a weight."""
     for value in node.inputs:

@@ -13,7 +13,7 @@ _SHAPE_DECIDES = ("Expand", "Flatten", "Reshape", "Squeeze", "Tile", "Unsqueeze"
 _KEEP_ONE_ELEMENT = ("ReduceMax", "ReduceMean", "ReduceMin", "ReduceProd", "ReduceSum")
 
 
-@rule("Identity", priority=5, min_opset=1)
+@rule("Identity", min_opset=1)
 def remove_identity(node: Node, rewrite: Rewriter) -> Value | None:
     """Bypasses an Identity, unless it is what gives a graph output its name."""
     source = node.inputs[0]
@@ -22,14 +22,14 @@ def remove_identity(node: Node, rewrite: Rewriter) -> Value | None:
     return source if not node.output.is_output or can_stand_as_output(source, rewrite.graph) else None
 
 
-@rule("Dropout", priority=5, min_opset=1)
+@rule("Dropout", min_opset=1)
 def remove_dropout(node: Node, rewrite: Rewriter) -> Value | None:
     """Bypasses a Dropout that is not training and whose mask is not read."""
     mask_is_read = any(mask.uses for mask in node.outputs[1:])
     return None if mask_is_read or effect_of(node, rewrite.model) is not Effect.PURE else node.inputs[0]
 
 
-@rule("Cast", "CastLike", priority=5)
+@rule("Cast", "CastLike")
 def remove_no_op_cast(node: Node, rewrite: Rewriter) -> Value | None:
     """Bypasses a cast to the type that its input already has."""
     dtype = dtype_of(node.output)
@@ -37,14 +37,14 @@ def remove_no_op_cast(node: Node, rewrite: Rewriter) -> Value | None:
     return node.inputs[0] if not saturates and dtype == dtype_of(node.inputs[0]) else None
 
 
-@rule("CastLike", priority=6)
+@rule("CastLike")
 def resolve_cast_like(node: Node, rewrite: Rewriter) -> Value | None:
     """A CastLike whose target type is known is a Cast."""
     dtype = dtype_of(node.inputs[1])
     return None if dtype is None else rewrite.op("Cast", node.inputs[0], to=DTYPE_CODES[dtype], **node.attrs)
 
 
-@rule(*_SHAPE_DECIDES, "Slice", "Pad", "Transpose", "Concat", "Split", "Sum", "Mean", "Max", "Min", priority=5)
+@rule(*_SHAPE_DECIDES, "Slice", "Pad", "Transpose", "Concat", "Split", "Sum", "Mean", "Max", "Min")
 def remove_no_op_layout(node: Node, rewrite: Rewriter) -> Value | None:
     """Bypasses a Reshape, Expand, Slice, Pad, Transpose or the like that is proved to move nothing."""
     return node.inputs[0] if _moves_nothing(node) else None
@@ -68,7 +68,7 @@ def _moves_nothing(node: Node) -> bool:
     return same_shape if node.op in _SHAPE_DECIDES else len(node.inputs) == 1
 
 
-@rule(*_KEEP_ONE_ELEMENT, priority=5)
+@rule(*_KEEP_ONE_ELEMENT)
 def remove_no_op_reduction(node: Node, rewrite: Rewriter) -> Value | None:
     """Bypasses a sum, mean, product, minimum or maximum over axes of length 1 that it keeps."""
     shape = shape_of(node.inputs[0])

@@ -34,7 +34,7 @@ def kept_reduction(value: Value, op: str) -> tuple[Value, list[int]] | None:
     return (node.inputs[0], sorted(axes)) if node is not None and axes else None
 
 
-@rule(*REDUCTIONS, priority=40)
+@rule(*REDUCTIONS)
 def keep_reduced_dims(node: Node, rewrite: Rewriter) -> bool | None:
     """A reduction keeps its dims if its result, perhaps after elementwise work, only gets them back by a reshape."""
     if node.attrs.get("keepdims", 1) or (target := _kept_shape(node)) is None or not shape_of(node.output):

@@ -12,7 +12,7 @@ from graphmill.engine.shapes.dims import at_least
 from graphmill.engine.shapes.operands import END, slice_windows
 
 
-@rule("*", priority=12)
+@rule("*")
 def fold_shapes(node: Node, rewrite: Rewriter) -> list[Value | None] | bool | None:
     """Replaces arithmetic on shapes by its result, where that is the same at every size of the dynamic dims."""
     if len(node.outputs) == 1 and fact_of(node.output).entries is None:
@@ -28,11 +28,11 @@ def fold_shapes(node: Node, rewrite: Rewriter) -> list[Value | None] | bool | No
     if all(value in constants or not value.uses for value in node.outputs):
         return [constants.get(value) for value in node.outputs]
     for value, constant in constants.items():
-        rewrite.graph.replace_uses(value, constant)
+        rewrite.replace_value(value, constant)
     return True
 
 
-@rule("Expand", priority=20)
+@rule("Expand")
 def fold_expand_target(node: Node, rewrite: Rewriter) -> bool | None:
     """Gives an Expand a constant target, with 1 for each dynamic dim that its input already has."""
     source, shape = shape_of(node.inputs[0]), shape_of(node.output)
@@ -48,7 +48,7 @@ def fold_expand_target(node: Node, rewrite: Rewriter) -> bool | None:
     return True
 
 
-@rule("Slice", priority=20, min_opset=10)
+@rule("Slice", min_opset=10)
 def fold_slice_bounds(node: Node, rewrite: Rewriter) -> bool | None:
     """Counts a Slice's computed bounds from the end of the axis, where that makes them constant."""
     shape, windows = shape_of(node.inputs[0]), slice_windows(node)
@@ -73,7 +73,7 @@ def _from_end(bound: Dim, size: Dim) -> int | None:
     return offset if isinstance(offset, int) and (offset == -1 or at_least(bound, 0)) else None
 
 
-@rule("Gather", priority=20, min_opset=11)
+@rule("Gather", min_opset=11)
 def fold_gather_index(node: Node, rewrite: Rewriter) -> bool | None:
     """Counts a Gather's computed indices from the end of the axis, where that makes them constant."""
     shape, indices = shape_of(node.inputs[0]), fact_of(node.inputs[1])

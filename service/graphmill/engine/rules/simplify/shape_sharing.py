@@ -19,7 +19,22 @@ def _is_arithmetic(node: Node) -> bool:
     return bool(node.outputs) and fact_of(node.output).entries is not None and node.is_op(*_ARITHMETIC)
 
 
-@graph_pass(priority=30)
+@graph_pass()
+def drop_stale_annotations(graph: Graph, rewrite: Rewriter) -> int:
+    """Removes declared inner shapes that are proved wrong, as after an input was made dynamic by hand."""
+    stale = [
+        value
+        for node in graph.nodes
+        for value in node.outputs
+        if value.source is not None and any(map(_is_decided, _declared_sizes_in_doubt(value))) and not value.is_output
+    ]
+    for value in stale:
+        graph.update(value, "source", None)
+        graph.update(value, "type", TensorType())
+    return len(stale)
+
+
+@graph_pass()
 def share_shapes(graph: Graph, rewrite: Rewriter) -> int:
     """Replaces each shape expression by the earliest one that is proved equal."""
     first: dict[Fact, Value] = {fact_of(value): value for value in reversed(graph.inputs)}
@@ -33,7 +48,7 @@ def share_shapes(graph: Graph, rewrite: Rewriter) -> int:
     return shared
 
 
-@graph_pass(priority=35)
+@graph_pass()
 def rebuild_shapes(graph: Graph, rewrite: Rewriter) -> int:
     """Builds the sizes that nodes need anew from the earliest tensors that have them, if that takes fewer nodes."""
     nodes = graph.nodes
@@ -84,21 +99,6 @@ def _rebuild_inputs(node: Node, replaceable: set[Value], builder: ShapeBuilder, 
         ):
             replaceable.remove(value)
             _rebuild_inputs(source, replaceable, builder, rewrite)
-
-
-@graph_pass(priority=28)
-def drop_stale_annotations(graph: Graph, rewrite: Rewriter) -> int:
-    """Removes declared inner shapes that are proved wrong, as after an input was made dynamic by hand."""
-    stale = [
-        value
-        for node in graph.nodes
-        for value in node.outputs
-        if value.source is not None and any(map(_is_decided, _declared_sizes_in_doubt(value))) and not value.is_output
-    ]
-    for value in stale:
-        graph.update(value, "source", None)
-        graph.update(value, "type", TensorType())
-    return len(stale)
 
 
 def _declared_sizes_in_doubt(value: Value) -> list[Dim]:

@@ -67,7 +67,7 @@ def _compose(first: Bounds, second: Bounds, length: int | None) -> Bounds | None
     return None
 
 
-@rule("Slice", "Gather", priority=45)
+@rule("Slice", "Gather")
 def merge_slices_into_split(node: Node, rewrite: Rewriter) -> bool | None:
     """Slices or Gathers that take one tensor apart along an axis are one Split."""
     data = node.inputs[0]
@@ -132,7 +132,7 @@ def _is_whole(bounds: Bounds) -> bool:
     return bounds[0] == 0 and bounds[1] >= FAR and bounds[2] == 1
 
 
-@rule("Squeeze", "Reshape", priority=44)
+@rule("Squeeze", "Reshape")
 def fuse_slice_squeeze(node: Node, rewrite: Rewriter) -> Value | None:
     """Slicing out one index and dropping its axis is a Gather."""
     inner = sole_producer(node.inputs[0], "Slice")

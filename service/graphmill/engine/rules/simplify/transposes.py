@@ -23,7 +23,7 @@ _MANY_OPERANDS = BROADCASTING | {"Concat", "PRelu"}
 _ONE_OPERAND = UNARY | {*REDUCTIONS, "LogSoftmax", "Pad", "Slice", "Softmax", "Split"}
 
 
-@rule("Transpose", priority=30)
+@rule("Transpose")
 def merge_transposes(node: Node, rewrite: Rewriter) -> Value | None:
     """Transpose(Transpose(x, p), q) is one Transpose, or none."""
     inner = node.inputs[0].produced_by("Transpose")
@@ -40,7 +40,7 @@ def transposed(rewrite: Rewriter, value: Value, perm: list[int]) -> Value:
     return value if perm == sorted(perm) else rewrite.op("Transpose", value, perm=perm)
 
 
-@rule(*VIEWS, priority=35)
+@rule(*VIEWS)
 def merge_reshapes_around_transpose(node: Node, rewrite: Rewriter) -> Value | None:
     """Of the reshapes on both sides of a Transpose, one that only joins or splits dims moves over to the other."""
     flip = sole_producer(node.inputs[0], "Transpose")
@@ -81,7 +81,7 @@ def _runs(fine: Shape, coarse: Shape) -> list[list[int]] | None:
     return runs
 
 
-@rule("Transpose", priority=60)
+@rule("Transpose")
 def cancel_transposes(node: Node, rewrite: Rewriter) -> bool | None:
     """Elementwise ops, slices, pads and reductions beside a Transpose change layout, if fewer Transposes remain."""
     perm = permutation(node)

@@ -83,7 +83,7 @@ def is_view(node: Node | None) -> bool:
     return moved == sorted(moved)
 
 
-@rule("Reshape", priority=20)
+@rule("Reshape")
 def fold_reshape_target(node: Node, rewrite: Rewriter) -> Value | None:
     """Gives a Reshape whose target is computed from shapes a constant one, with 0 and -1 for the dynamic dims."""
     data, shape = node.inputs[0], shape_of(node.output)
@@ -95,7 +95,7 @@ def fold_reshape_target(node: Node, rewrite: Rewriter) -> Value | None:
     return rewrite.like(node, data, rewrite.ints(target), allowzero=None)
 
 
-@rule(*VIEWS, "Transpose", "Expand", "Gather", priority=25)
+@rule(*VIEWS, "Transpose", "Expand", "Gather")
 def merge_reshapes(node: Node, rewrite: Rewriter) -> Value | None:
     """A chain of Reshape, Flatten, Squeeze and Unsqueeze is one of them, or nothing."""
     inner = node.inputs[0].producer

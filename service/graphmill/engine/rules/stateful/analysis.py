@@ -1,6 +1,6 @@
 """What the stateful passes need to know of a graph before they edit it."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from functools import cached_property, wraps
 
 from graphmill.engine.ir import Graph, Node, TensorType
@@ -13,21 +13,18 @@ _SEARCH_PER_NODE, _SEARCH_ANYWAY = 20, 100_000
 _ROUNDS = 12
 
 
-def stateful_pass(priority: int) -> Callable[[GraphFunction], Rule]:
-    """A whole-graph pass that runs in the first rounds only.
+def stateful_pass(function: GraphFunction) -> Rule:
+    """Declares a whole-graph pass that runs in the first rounds only.
 
     Passes can unlock each other one node at a time, and a round for each node would take quadratic time.
     """
 
-    def declare(function: GraphFunction) -> Rule:
-        @wraps(function)
-        def bounded(graph: Graph, rewrite: Rewriter) -> int:
-            rounds = rewrite.notes[function] = rewrite.notes.get(function, 0) + (graph.parent is None)
-            return function(graph, rewrite) if rounds <= _ROUNDS else 0
+    @wraps(function)
+    def bounded(graph: Graph, rewrite: Rewriter) -> int:
+        rounds = rewrite.notes[function] = rewrite.notes.get(function, 0) + (graph.parent is None)
+        return function(graph, rewrite) if rounds <= _ROUNDS else 0
 
-        return graph_pass(dialects=ops.DIALECTS, priority=priority)(bounded)
-
-    return declare
+    return graph_pass(dialects=ops.DIALECTS)(bounded)
 
 
 class Analysis:

@@ -8,7 +8,7 @@ from graphmill.engine.rewrite.rewriter import Rewriter
 from graphmill.engine.rules.stateful.analysis import Analysis, contradict, stateful_pass
 
 
-@stateful_pass(priority=25)
+@stateful_pass
 def remove_assigns(graph: Graph, rewrite: Rewriter) -> int:
     """Removes Assign(variable, value) by letting the value's producer write into the variable."""
     analysis, size = Analysis(graph, rewrite), len(graph)

@@ -14,7 +14,7 @@ _FUSSY = ops.MERGES | ops.VARIABLES | {"ControlTrigger"}
 """Followers to which it matters which node they wait for."""
 
 
-@stateful_pass(priority=10)
+@stateful_pass
 def bypass_identities(graph: Graph, rewrite: Rewriter) -> int:
     """Bypasses Identity, StopGradient and NoOp, unless one is an output, takes a snapshot or guards a branch."""
     analysis, size = Analysis(graph, rewrite), len(graph)

@@ -11,7 +11,7 @@ from graphmill.engine.rules.stateful.assigns import same_type
 _STATELESS = ops.PURE | ops.RANDOM | ops.INPUTS
 
 
-@stateful_pass(priority=80)
+@stateful_pass
 def mark_in_place(graph: Graph, rewrite: Rewriter) -> int:
     """Marks the output of an elementwise op as free to reuse an input that nothing else reads."""
     analysis, marked = Analysis(graph, rewrite), 0
@@ -25,7 +25,7 @@ def mark_in_place(graph: Graph, rewrite: Rewriter) -> int:
     return marked
 
 
-@stateful_pass(priority=81)
+@stateful_pass
 def carry_variable_writes(graph: Graph, rewrite: Rewriter) -> int:
     """Where an in-place output is written into a variable, lets its input's producer write there too."""
     written = [value for node in graph.nodes for value in node.outputs if value.marks.assign_var_name]

@@ -14,7 +14,7 @@ _canonical = json.JSONEncoder(sort_keys=True).encode
 """Tells 0.0 from -0.0, and 1 from 1.0 and true."""
 
 
-@stateful_pass(priority=30)
+@stateful_pass
 def merge_equal_nodes(graph: Graph, rewrite: Rewriter) -> int:
     """Keeps one of the constants, or pure nodes, that agree in inputs, control inputs, attributes and placement."""
     analysis, size = Analysis(graph, rewrite), len(graph)

@@ -6,9 +6,9 @@ from graphmill.engine.ir import Node, Value
 from graphmill.engine.ir.node import ABSENT
 from graphmill.engine.rewrite.rewriter import Rewriter
 from graphmill.engine.rewrite.rule import rule
+from graphmill.engine.rules.fuse.weights import readable
 from graphmill.engine.rules.matching import BROADCASTING, UNARY, both_ways, sole_producer
 from graphmill.engine.rules.simplify.views import reshape_to
-from graphmill.engine.rules.simplify.weights import readable
 from graphmill.engine.runtime.evaluation import evaluate
 from graphmill.engine.shapes import dtype_of, rank_of, shape_of
 
@@ -38,7 +38,7 @@ def fuse_one_hot_matmul(node: Node, rewrite: Rewriter) -> Value | None:
     return None
 
 
-@rule("Gather", priority=35)
+@rule("Gather")
 def fold_into_table(node: Node, rewrite: Rewriter) -> bool | None:
     """Elementwise work on rows that were gathered from a small constant table is done on the table."""
     table, indices = node.inputs

@@ -6,8 +6,7 @@ from graphmill.engine.ir import Array, Node, Value
 from graphmill.engine.ir.node import ABSENT
 from graphmill.engine.rewrite.rewriter import Rewriter
 from graphmill.engine.rewrite.rule import rule
-from graphmill.engine.rules.matching import is_dequantized, next_op, scalar_step, sole_producer
-from graphmill.engine.rules.simplify.affine import (
+from graphmill.engine.rules.fuse.affine import (
     AFFINE_OPS,
     ARITHMETIC,
     Affine,
@@ -17,8 +16,9 @@ from graphmill.engine.rules.simplify.affine import (
     exact,
     stored,
 )
+from graphmill.engine.rules.fuse.weights import followed_by, has_plain_bias, per_channel, scaled, shifted_bias
+from graphmill.engine.rules.matching import is_dequantized, next_op, scalar_step, sole_producer
 from graphmill.engine.rules.simplify.views import VIEWS
-from graphmill.engine.rules.simplify.weights import followed_by, has_plain_bias, per_channel, scaled, shifted_bias
 from graphmill.engine.rules.surroundings import ends_runtime_pattern, shows_last_bit, shows_sign_of_zero
 from graphmill.engine.shapes import dtype_of, rank_of, shape_of
 
@@ -28,7 +28,7 @@ _ABSORBED = 2.0**-10
 _MAX_PATH = 6
 
 
-@rule("Conv", "ConvTranspose", "Gemm", "MatMul", priority=60)
+@rule("Conv", "ConvTranspose", "Gemm", "MatMul")
 def fold_affine_into_next_layer(node: Node, rewrite: Rewriter) -> Value | None:
     """Per-channel arithmetic before a Conv, Gemm or MatMul joins its weights. A shift stays where padding follows."""
     weight = node.inputs[1].const
@@ -67,7 +67,7 @@ def _takes_shift(layer: Node) -> bool:
     return layer.op != "ConvTranspose" and not padded
 
 
-@rule("BatchNormalization", priority=60)
+@rule("BatchNormalization")
 def fold_affine_into_next_norm(node: Node, rewrite: Rewriter) -> Value | None:
     """Per-channel arithmetic before a BatchNormalization joins its scale and mean."""
     if affine_source(node) is None or (found := _step_before(node)) is None:
@@ -94,7 +94,7 @@ def _step_before(layer: Node) -> tuple[Value, Affine] | None:
     return (source, affine) if affine.is_mild else None
 
 
-@rule(*ARITHMETIC, priority=55)
+@rule(*ARITHMETIC)
 def merge_affine_chain(node: Node, rewrite: Rewriter) -> bool | None:
     """A run of Add, Sub, Mul and Div by constants is at most one Mul and one Add."""
     if next_op(node.output, *ARITHMETIC) is None or (source := affine_source(node)) is None:
@@ -131,7 +131,7 @@ def _absorbs(first: Array, second: Array) -> bool:
     return 0 < small < large * _ABSORBED
 
 
-@rule("Mul", "Div", priority=65)
+@rule("Mul", "Div")
 def fold_scale_upstream(node: Node, rewrite: Rewriter) -> Value | None:
     """A scalar factor moves back through reshapes, transposes and products, to a weight or factor that takes it."""
     step = scalar_step(node)
@@ -143,7 +143,7 @@ def fold_scale_upstream(node: Node, rewrite: Rewriter) -> Value | None:
     return None if shows_last_bit(node.output) else _times(rewrite, source, factor, _MAX_PATH)
 
 
-@rule("MatMul", priority=65)
+@rule("MatMul")
 def merge_matmul_scales(node: Node, rewrite: Rewriter) -> Value | None:
     """Where both operands of a MatMul are scaled, as in exported attention, the first takes both factors."""
     first, second = (scalar_step(sole_producer(value, "Mul", "Div")) for value in node.inputs)

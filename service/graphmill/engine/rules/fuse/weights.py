@@ -8,8 +8,8 @@ from graphmill.engine.ir import Array, Node, Tensor, Value
 from graphmill.engine.ir.node import ABSENT
 from graphmill.engine.rewrite.rewriter import Rewriter
 from graphmill.engine.rewrite.rule import rule
+from graphmill.engine.rules.fuse.affine import AFFINE_OPS, Affine, affine_source, chain_from, exact, stored
 from graphmill.engine.rules.matching import is_dequantized, sole_producer
-from graphmill.engine.rules.simplify.affine import AFFINE_OPS, Affine, affine_source, chain_from, exact, stored
 from graphmill.engine.shapes import dtype_of, rank_of, shape_of
 
 _MAX_WEIGHT_BYTES = 64 * 2**20
@@ -17,19 +17,19 @@ _MAX_WEIGHT_BYTES = 64 * 2**20
 _NORMS = ("BatchNormalization", "InstanceNormalization", "LayerNormalization")
 
 
-@rule(*AFFINE_OPS, priority=40)
+@rule(*AFFINE_OPS)
 def fold_affine_into_conv(node: Node, rewrite: Rewriter) -> bool:
     """A BatchNormalization, or arithmetic with per-channel constants, after a Conv or ConvTranspose joins it."""
     return _fold_chain(node, rewrite, "Conv", "ConvTranspose")
 
 
-@rule(*AFFINE_OPS, priority=40)
+@rule(*AFFINE_OPS)
 def fold_affine_into_matmul(node: Node, rewrite: Rewriter) -> bool:
     """A BatchNormalization, or arithmetic with per-column constants, after a MatMul or Gemm joins weight and bias."""
     return _fold_chain(node, rewrite, "Gemm", "MatMul")
 
 
-@rule(*AFFINE_OPS, priority=40)
+@rule(*AFFINE_OPS)
 def fold_affine_into_norm(node: Node, rewrite: Rewriter) -> bool:
     """Per-channel arithmetic after a batch, instance or layer normalization joins its scale and bias."""
     return _fold_chain(node, rewrite, *_NORMS)
