@@ -27,11 +27,11 @@ def test_post_order_is_that_of_a_recursive_search(seed):
     random = Random(seed)
     starts = random.sample(range(12), 5)
     acyclic = [random.sample(range(node), min(node, 2)) for node in range(12)]
-    assert post_order(acyclic, starts) == recursive_post_order(acyclic, starts)
+    assert post_order(acyclic.__getitem__, starts) == recursive_post_order(acyclic, starts)
     cyclic = [random.sample(range(12), 2) for _ in range(12)]
-    assert post_order(cyclic, starts, allow_cycles=True) == recursive_post_order(cyclic, starts)
+    assert post_order(cyclic.__getitem__, starts, allow_cycles=True) == recursive_post_order(cyclic, starts)
     with pytest.raises(CycleError) as caught:
-        post_order(cyclic, starts)
+        post_order(cyclic.__getitem__, starts)
     cycle = caught.value.nodes
     assert all(cycle[place - 1] in cyclic[node] for place, node in enumerate(cycle))
 

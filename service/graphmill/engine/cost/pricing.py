@@ -11,14 +11,12 @@ from graphmill.engine.cost.roofline import roofline
 from graphmill.engine.errors import LimitExceededError
 from graphmill.engine.ir import Model, Node, TensorType, Value
 from graphmill.engine.job import Job
-from graphmill.engine.ops import stateful as ops
+from graphmill.engine.ops import Trait, has_trait
 from graphmill.engine.ops.effects import is_task
 from graphmill.engine.report.schedule import CostReport, ProfileMatch
 from graphmill.engine.spec.schedule import DeviceSpec
 
 MAX_COST_US = 1e18
-
-_RUN_ONE_BODY = {"If", "StatelessIf", "Case", "StatelessCase"}
 
 
 @dataclass
@@ -93,11 +91,6 @@ def node_costs(
     return costs
 
 
-def runs_one_body(node: Node) -> bool:
-    """Returns whether the node runs only one of its subgraphs, as an If does."""
-    return node.op in _RUN_ONE_BODY and (node.domain == "" or node.domain in ops.DIALECTS)
-
-
 def time_in_bodies(node: Node, bodies: list[float]) -> float:
     """Returns the time that a node spends in its subgraphs, given the time of each."""
-    return max(bodies) if runs_one_body(node) else fsum(bodies)
+    return max(bodies) if has_trait(node, Trait.BRANCH) else fsum(bodies)

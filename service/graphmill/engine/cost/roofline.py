@@ -4,10 +4,10 @@ from collections.abc import Mapping
 
 from graphmill.engine.cost.flops import node_flops
 from graphmill.engine.ir import Node, TensorType, Value
+from graphmill.engine.ops import Trait, has_trait, ops_with
 from graphmill.engine.spec.schedule import DeviceSpec
 
-_TOUCH_NO_ELEMENTS = {"Flatten", "Identity", "Reshape", "Shape", "Size", "Squeeze", "Unsqueeze"}
-_READ_WHAT_THEY_WRITE = {"Gather", "GatherElements", "GatherND", "Slice"}
+_TOUCH_NO_ELEMENTS = ops_with(Trait.VIEW, Trait.IDENTITY, Trait.READS_SHAPE_ONLY)
 
 
 def roofline(node: Node, types: Mapping[Value, TensorType], device: DeviceSpec) -> float:
@@ -20,9 +20,9 @@ def roofline(node: Node, types: Mapping[Value, TensorType], device: DeviceSpec) 
 
 
 def _bytes_moved(node: Node, types: Mapping[Value, TensorType]) -> int:
-    if node.is_op(*_TOUCH_NO_ELEMENTS):
+    if node.domain == "" and node.op in _TOUCH_NO_ELEMENTS:
         return 0
     written = sum(types.get(value, value.type).nbytes or 0 for value in node.outputs)
-    if node.is_op(*_READ_WHAT_THEY_WRITE):
+    if node.domain == "" and has_trait(node, Trait.INDEXING):  # it reads only the elements that it writes
         return 2 * written
     return written + sum(types.get(value, value.type).nbytes or 0 for value in dict.fromkeys(node.inputs))

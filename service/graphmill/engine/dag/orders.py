@@ -1,21 +1,21 @@
 """Topological and depth-first orders of numbered nodes."""
 
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import pairwise
-from typing import Literal
+from typing import Any, Literal, TypeVar
 
 from graphmill.engine.dag.frozen import Adjacency, successors_of
 from graphmill.engine.errors import InvalidSpecError
 
 OrderKind = Literal["stable", "bfs", "dfs", "rdfs"]
-_UNSEEN, _ON_PATH, _FINISHED = range(3)
+_Vertex = TypeVar("_Vertex")
 
 
 class CycleError(Exception):
     """The graph has a cycle. Each of `nodes` feeds the next, and the last feeds the first."""
 
-    def __init__(self, nodes: list[int]) -> None:
+    def __init__(self, nodes: list[Any]) -> None:
         self.nodes = nodes
 
 
@@ -33,38 +33,41 @@ def topological(
         for earlier, later in pairwise(first):
             ranked[later] = [earlier, *predecessors[later]]
     if by == "stable":
-        return post_order(ranked, everything)
+        return post_order(ranked.__getitem__, everything)
     if by == "rdfs":
         sinks = [node for node, successors in enumerate(successors_of(predecessors)) if not successors]
-        return post_order(ranked, [*sinks, *everything])
+        return post_order(ranked.__getitem__, [*sinks, *everything])
     order = _ready_first(ranked, first, depth_first=by == "dfs", reverse=reverse)
     # If nodes are missing, there is a cycle, and the depth-first search reports it.
-    return order if len(order) == len(predecessors) else post_order(ranked, everything)
+    return order if len(order) == len(predecessors) else post_order(ranked.__getitem__, everything)
 
 
-def post_order(edges: Adjacency, starts: Iterable[int], *, allow_cycles: bool = False) -> list[int]:
+def post_order(
+    neighbours: Callable[[_Vertex], Iterable[_Vertex]], starts: Iterable[_Vertex], *, allow_cycles: bool = False
+) -> list[_Vertex]:
     """Returns the nodes that `starts` reach, in the order in which a depth-first search finishes them.
 
-    If `edges` holds predecessors, the result is a topological order. A cycle raises `CycleError`, unless it is allowed.
+    If `neighbours` gives predecessors, the result is a topological order. A cycle raises `CycleError`, unless it is
+    allowed. The nodes need not be numbers, so a caller can search a small part of a graph without numbering all of it.
     """
-    states, finished = [_UNSEEN] * len(edges), []
+    is_on_path: dict[_Vertex, bool] = {}
+    finished = []
     for start in starts:
-        if states[start] != _UNSEEN:
+        if start in is_on_path:
             continue
-        states[start], path = _ON_PATH, [(start, iter(edges[start]))]
+        is_on_path[start], path = True, [(start, iter(neighbours(start)))]
         while path:
             for neighbour in path[-1][1]:
-                state = states[neighbour]
-                if state == _UNSEEN:
-                    states[neighbour] = _ON_PATH
-                    path.append((neighbour, iter(edges[neighbour])))
+                if neighbour not in is_on_path:
+                    is_on_path[neighbour] = True
+                    path.append((neighbour, iter(neighbours(neighbour))))
                     break
-                if state == _ON_PATH and not allow_cycles:
+                if not allow_cycles and is_on_path[neighbour]:
                     nodes = [node for node, _ in path]
                     raise CycleError(nodes[nodes.index(neighbour) :][::-1])
             else:
                 node = path.pop()[0]
-                states[node] = _FINISHED
+                is_on_path[node] = False
                 finished.append(node)
     return finished
 

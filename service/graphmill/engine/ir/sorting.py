@@ -6,7 +6,7 @@ from graphmill.engine.dag.orders import CycleError, OrderKind, input_order_error
 from graphmill.engine.errors import InvalidGraphError
 from graphmill.engine.ir.graph import Graph
 from graphmill.engine.ir.node import Node
-from graphmill.engine.ops import stateful as ops
+from graphmill.engine.ops import Trait, has_trait
 
 _SHOWN_OF_A_CYCLE = 20
 
@@ -16,36 +16,28 @@ def stable(graph: Graph) -> list[Node]:
 
     A node that is stored too late moves to just before the first node that needs it. A cycle raises an error.
     """
-    nodes = graph.nodes
-    count = _count_in_order(graph, nodes)
-    if count == len(nodes):
-        return nodes
-    rest = nodes[count:]
-    number = {node: index for index, node in enumerate(rest)}
-    predecessors = [[number[other] for other in node.predecessors() if other in number] for node in rest]
-    try:
-        return nodes[:count] + [rest[index] for index in post_order(predecessors, range(len(rest)))]
-    except CycleError as cycle:
-        raise cycle_error([rest[index] for index in cycle.nodes]) from None
+    done: dict[Node, None] = {}
 
+    def waiting_for(node: Node) -> list[Node]:
+        return [predecessor for predecessor in node.predecessors() if predecessor not in done]
 
-def _count_in_order(graph: Graph, nodes: list[Node]) -> int:
-    """Returns how many nodes at the start of the list come after all their predecessors.
-
-    The optimizer calls this very often, so it reads a plain node's inputs without building a list of predecessors.
-    """
-    seen: set[Node] = set()
-    for node in nodes:
-        if node.subgraphs or node.control_predecessors:
-            if not seen.issuperset(node.predecessors()):
-                return len(seen)
-        else:
+    for node in graph.nodes:
+        # The optimizer sorts very often, and most nodes are in order. Their inputs show that without building a list.
+        if not (node.subgraphs or node.control_predecessors):
             for value in node.inputs:
                 producer = value.producer
-                if producer is not None and producer not in seen and producer.graph is graph:
-                    return len(seen)
-        seen.add(node)
-    return len(seen)
+                if producer is not None and producer not in done and producer.graph is graph:
+                    break
+            else:
+                done[node] = None
+                continue
+        if node not in done and waiting_for(node):
+            try:
+                done.update(dict.fromkeys(post_order(waiting_for, (node,))))
+            except CycleError as cycle:
+                raise cycle_error(cycle.nodes) from None
+        done[node] = None
+    return list(done)
 
 
 def sort_graphs(root: Graph) -> None:
@@ -79,7 +71,7 @@ def input_nodes(graph: Graph) -> dict[str, list[Node]]:
     """Returns the node of each graph input. An ONNX input has no node, so it gets the start nodes that read it."""
     found: dict[str, list[Node]] = {value.name: [] for value in graph.inputs}
     for node in graph.nodes:
-        if ops.is_in(node, ops.INPUTS):
+        if has_trait(node, Trait.INPUT):
             found[node.name] = [node]
         elif graph.inputs and not node.predecessors():
             for value in node.reads():

@@ -10,6 +10,7 @@ from graphmill.engine.dag.frozen import Dag, DagTensor, TensorKind
 from graphmill.engine.errors import InvalidGraphError, LimitExceededError
 from graphmill.engine.ir import Graph, Node, TensorType, Value
 from graphmill.engine.ir.sorting import stable
+from graphmill.engine.ops import Trait, has_trait
 from graphmill.engine.ops.effects import is_task
 
 MAX_INHERITED_EDGES = 5_000_000
@@ -102,6 +103,6 @@ def _kind(value: Value) -> TensorKind:
         return "constant" if value.home is not None and value in value.home.constants else "input"
     if is_task(producer):
         return "input"
-    if producer.op in ("Const", "Constant"):
+    if has_trait(producer, Trait.CONSTANT):
         return "constant"
-    return "variable" if producer.op in ("Variable", "VariableV2") else "input"
+    return "variable" if has_trait(producer, Trait.VARIABLE) else "input"

@@ -33,11 +33,12 @@ def _has_kernel(domain: str, op: str, opset: int, dtype: str | None) -> bool:
     if not (schema.has_function or schema.has_context_dependent_function):  # type: ignore[attr-defined]
         return True
     tensor = f"tensor({ {'float32': 'float', 'float64': 'double'}.get(dtype or '', dtype) })"
-    return any(first <= opset <= last and tensor in types for first, last, types in _kernels().get((domain, op), ()))
+    return any(first <= opset <= last and tensor in types for first, last, types in cpu_kernels().get((domain, op), ()))
 
 
 @cache
-def _kernels() -> dict[tuple[str, str], list[tuple[int, int, set[str]]]]:
+def cpu_kernels() -> dict[tuple[str, str], list[tuple[int, int, set[str]]]]:
+    """Returns the first opset, the last opset and the types of each CPU kernel, by domain and op."""
     from onnxruntime.capi._pybind_state import get_all_opkernel_def
 
     kernels: dict[tuple[str, str], list[tuple[int, int, set[str]]]] = {}

@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Sequence
 
 from graphmill.engine.ir import Value
-from graphmill.engine.ops import stateful as ops
+from graphmill.engine.ops import DIALECTS, Trait, has_trait
+from graphmill.engine.ops.stateful import is_reference, written_ports
 from graphmill.engine.plan.streams.happens_before import Uses
 from graphmill.engine.plan.tasks import FrozenGraph
 
@@ -42,11 +43,11 @@ class Lifetimes:
 def _aliased_inputs(value: Value) -> list[Value]:
     """Returns the inputs of a value's producer whose buffer the value may share. An ONNX output never shares one."""
     node = value.producer
-    if node is None or node.domain not in ops.DIALECTS:
+    if node is None or node.domain not in DIALECTS:
         return []
-    if node.op in ops.FORWARDERS or ops.is_reference(value):
+    if has_trait(node, Trait.FORWARDS) or is_reference(value):
         return node.inputs
-    return node.inputs[:1] if value.port == 0 and (node.op in ops.VIEWS or ops.written_ports(node)) else []
+    return node.inputs[:1] if value.port == 0 and (has_trait(node, Trait.VIEW) or written_ports(node)) else []
 
 
 def _joined(parts: Iterable[Uses | None]) -> Uses | None:

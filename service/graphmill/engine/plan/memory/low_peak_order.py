@@ -82,7 +82,7 @@ def _on_demand(dag: Dag, sizes: _LiveBytes) -> list[int]:
             held += sizes.kept[predecessor]
         need[task] = max(need[task], held + sizes.written[task])
     sinks = [task for task, successors in enumerate(dag.successors) if not successors]
-    return post_order(operands, sorted(sinks, key=lambda task: sizes.kept[task] - need[task]))
+    return post_order(operands.__getitem__, sorted(sinks, key=lambda task: sizes.kept[task] - need[task]))
 
 
 def _greedy(dag: Dag, sizes: _LiveBytes) -> list[int]:

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from graphmill.engine.cost.pricing import runs_one_body
 from graphmill.engine.ir import Graph, Model, TensorType, Value
+from graphmill.engine.ops import Trait, has_trait
 from graphmill.engine.ops.aliases import variable_homes
 from graphmill.engine.plan.memory.arena import Block, plan_arena
 from graphmill.engine.plan.memory.lifetimes import Lifetimes
@@ -79,7 +79,9 @@ class _GraphAllocator:
                 self._add_tensor(value, tensor.bytes, self._steps[tensor.producer])
         for node, step in zip(self._frozen.nodes, self._steps, strict=True):
             if node.subgraphs:
-                self._add_bodies([bodies[body] for body in node.subgraphs.values()], step, runs_one_body(node))
+                self._add_bodies(
+                    [bodies[body] for body in node.subgraphs.values()], step, has_trait(node, Trait.BRANCH)
+                )
         arena = plan_arena(self._blocks, self._happens_before)
         for contents, offset in zip(self._contents, arena.offsets, strict=True):
             for placement in contents:

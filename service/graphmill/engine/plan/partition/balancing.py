@@ -72,13 +72,13 @@ def _orders(problem: PartitionProblem) -> Iterator[tuple[int, ...]]:
         return sorted(range(len(problem)), key=depths.__getitem__)
 
     def candidates() -> Iterator[Sequence[int]]:
-        yield post_order(problem.predecessors, sinks)
+        yield post_order(problem.predecessors.__getitem__, sinks)
         yield range(len(problem))
-        yield post_order(problem.successors, reversed(sources))[::-1]
+        yield post_order(problem.successors.__getitem__, reversed(sources))[::-1]
         yield by_depth()
         while True:
             shuffled = [random.sample(predecessors, len(predecessors)) for predecessors in problem.predecessors]
-            yield post_order(shuffled, random.sample(sinks, len(sinks)))
+            yield post_order(shuffled.__getitem__, random.sample(sinks, len(sinks)))
 
     tries = min(max(_ORDER_STEPS // problem.size, 4 if len(problem) <= EXACT_UNITS else 2), _MOST_ORDERS)
     return iter(dict.fromkeys(tuple(order) for _, order in zip(range(tries), candidates(), strict=False)))

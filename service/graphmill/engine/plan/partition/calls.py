@@ -7,9 +7,10 @@ from graphmill.engine.ir import Graph, Model, Node, NodeMarks, Value, ValueMarks
 from graphmill.engine.ir.copying import ValueMap, copy_nodes, copy_value
 from graphmill.engine.ir.naming import Names
 from graphmill.engine.ir.sorting import sort_graphs
-from graphmill.engine.ops import stateful as ops
+from graphmill.engine.ops import STATEFUL, Trait, has_trait, ops_with
 from graphmill.engine.ops.aliases import Aliases, variable_homes
 from graphmill.engine.ops.effects import is_task
+from graphmill.engine.ops.stateful import written_ports
 from graphmill.engine.plan.partition.parts import Part
 
 BODY = "f"
@@ -70,7 +71,7 @@ class _CallGraphBuilder:
     def _is_written(self, value: Value) -> bool:
         """Returns whether a value is storage that changes, so that a copy would miss a write or lose one."""
         node, aliases = value.producer, self._aliases
-        if value.marks.assign_var_name or (node and node.inputs and node.op in ops.VARIABLES):
+        if value.marks.assign_var_name or (node and node.inputs and has_trait(node, Trait.VARIABLE)):
             return True
         return aliases.changes(value) and not aliases.owns_buffer(value)
 
@@ -136,7 +137,7 @@ class _CallGraphBuilder:
         root, through = self._root, dict[Node, list[Node]]()
         for node in (*self._graph.nodes, self._graph.sink):
             predecessors = self._predecessors(node, through)
-            if ops.is_in(node, ops.CONSTANTS):
+            if has_trait(node, Trait.CONSTANT):
                 through[node] = predecessors
             for first in map(self._copies.__getitem__, predecessors if node in self._copies else ()):
                 then = self._copies[node]
@@ -152,7 +153,7 @@ class _CallGraphBuilder:
 
         The copies of a constant have no incoming edges, so its readers wait for the constant's predecessors instead.
         """
-        found, is_constant = dict[Node, None](), ops.is_in(node, ops.CONSTANTS)
+        found, is_constant = dict[Node, None](), has_trait(node, Trait.CONSTANT)
         for predecessor in node.control_predecessors:
             found.update(dict.fromkeys(through.get(predecessor, [predecessor])))
         for value in node.reads():
@@ -170,16 +171,18 @@ def _write_targets(graph: Graph) -> dict[Value, Value]:
     """Maps the result of each write to a variable or an input to that variable or input."""
     targets: dict[Value, Value] = {}
     for node in graph.nodes:
-        if node.outputs and ops.written_ports(node):
+        if node.outputs and written_ports(node):
             target = targets.get(node.inputs[0], node.inputs[0])
-            if target.producer is not None and target.producer.op in ops.VARIABLES | ops.INPUTS:
+            if target.producer is not None and target.producer.op in ops_with(
+                Trait.VARIABLE, Trait.INPUT, domain=STATEFUL
+            ):
                 targets[node.output] = target
     return targets
 
 
 def _only_feeds_tasks(node: Node) -> bool:
     """Returns whether a node is a constant that only tasks read, so that the main graph does not need it."""
-    if not ops.is_in(node, ops.CONSTANTS):
+    if not has_trait(node, Trait.CONSTANT):
         return False
     readers = [reader.within(node.graph) for value in node.outputs for reader, _ in value.uses]
     return bool(readers) and all(reader and not reader.is_sink and is_task(reader) for reader in readers)

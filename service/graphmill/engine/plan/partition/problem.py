@@ -99,7 +99,7 @@ def _strong_components(problem: PartitionProblem, uncut_edges: Iterable[tuple[in
         forward[then].append(first)
         backward[first].append(then)
     component, count = [-1] * len(problem), 0
-    for start in reversed(post_order(forward, reversed(range(len(problem))), allow_cycles=True)):
+    for start in reversed(post_order(forward.__getitem__, reversed(range(len(problem))), allow_cycles=True)):
         if component[start] < 0:
             component[start], pending = count, [start]
             while pending:

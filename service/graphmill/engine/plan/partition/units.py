@@ -7,7 +7,7 @@ from graphmill.engine.errors import InvalidSpecError
 from graphmill.engine.formats.onnx.tensors import declared_bytes
 from graphmill.engine.ir import ONNX, Model, Node, TensorType, Value
 from graphmill.engine.ir.model import FunctionKey, body_records, called_functions
-from graphmill.engine.ops import stateful as ops
+from graphmill.engine.ops import Trait, has_trait
 from graphmill.engine.ops.effects import is_task
 from graphmill.engine.plan.partition.boundaries import Types
 from graphmill.engine.plan.partition.problem import PartitionProblem, contract
@@ -82,13 +82,13 @@ def _conditional_edges(frozen: FrozenGraph) -> dict[tuple[int, int], str]:
 
     Such an edge may be dead, and a call with a dead input would not run at all.
     """
-    if not any(node.op in ops.SWITCHES for node in frozen.nodes):
+    if not any(has_trait(node, Trait.SWITCH) for node in frozen.nodes):
         return {}
     inside: list[tuple[int, str]] = []
     """For each task, how many Switch nodes enclose its outputs, and the name of the outermost one."""
     for node, predecessors in zip(frozen.nodes, frozen.dag.predecessors, strict=True):
         depth, switch = max((inside[predecessor] for predecessor in predecessors), default=(0, ""))
-        change = (node.op in ops.SWITCHES) - (node.op in ops.MERGES)
+        change = has_trait(node, Trait.SWITCH) - has_trait(node, Trait.MERGE)
         inside.append((max(depth + change, 0), switch if depth else node.name))
     return {
         (task, successor): f"they are in the branches of {switch!r}"
@@ -130,7 +130,9 @@ def _kept_apart(model: Model, frozen: FrozenGraph) -> dict[int, frozenset[int]]:
         predecessors = node.predecessors()
         before[node] = {tasks[n] for n in predecessors if n in tasks}.union(*(before.get(n, ()) for n in predecessors))
         outside[node] = (
-            set().union(*(outside.get(n, ()) for n in predecessors)) if node.op in ops.CONSTANTS else before[node]
+            set().union(*(outside.get(n, ()) for n in predecessors))
+            if has_trait(node, Trait.CONSTANT)
+            else before[node]
         )
         for successor in node.successors():
             if successor in tasks and outside[node]:

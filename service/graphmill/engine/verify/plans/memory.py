@@ -9,7 +9,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from graphmill.engine.ir import Graph, Model, Node, TensorType, Value
-from graphmill.engine.ops import stateful as ops
+from graphmill.engine.ops import DIALECTS, Trait, has_trait
+from graphmill.engine.ops.stateful import is_reference, written_ports
 from graphmill.engine.report.schedule import Buffer, MemoryReport, StreamsReport
 from graphmill.engine.verify.plans.replay import Demand, PlanFault, Replay, replays
 
@@ -65,7 +66,7 @@ def check_memory_plan(
 def _held_in_variables(root: Graph) -> set[Value]:
     held: set[Value] = set()
     for node in root.all_nodes():
-        if ops.is_in(node, ops.VARIABLES) or (_returns_first_input(node) and node.inputs[0] in held):
+        if has_trait(node, Trait.VARIABLE) or (_returns_first_input(node) and node.inputs[0] in held):
             held.update(node.outputs[:1])
         held.update(value for value in node.outputs if value.marks.assign_var_name is not None)
     return held
@@ -88,7 +89,7 @@ def _writes_of_bodies(replay: Replay, extents: Mapping[Graph, tuple[int, int]]) 
     """Yields the arena ranges of subgraphs, as writes of their parent nodes."""
     for step, node in enumerate(replay.nodes):
         spans = [extents[body] for body in node.subgraphs.values() if body in extents]
-        if spans and node.op.removeprefix("Stateless") in ("If", "Case"):
+        if spans and has_trait(node, Trait.BRANCH):
             spans = [(min(start for start, _ in spans), max(end for _, end in spans))]
         for start, end in spans:
             yield _Write(f"a subgraph of {node.name}", step, start, end, (step,))
@@ -124,14 +125,15 @@ class _TensorUsers:
 
 
 def _views(reader: Node, port: int) -> list[Value]:
-    if ops.is_in(reader, ops.FORWARDERS):
+    if has_trait(reader, Trait.FORWARDS):
         return reader.outputs
     passes_on = port == 0 and _returns_first_input(reader)
-    return [value for value in reader.outputs if (passes_on and value.port == 0) or ops.is_reference(value)]
+    return [value for value in reader.outputs if (passes_on and value.port == 0) or is_reference(value)]
 
 
 def _returns_first_input(node: Node) -> bool:
-    return bool(node.inputs) and (ops.is_in(node, ops.VIEWS) or bool(ops.written_ports(node)))
+    is_view = node.domain in DIALECTS and has_trait(node, Trait.VIEW)  # an ONNX view always writes its output
+    return bool(node.inputs) and (is_view or bool(written_ports(node)))
 
 
 def _check_overwrites(writes: list[_Write], replay: Replay, uses: _TensorUsers) -> None:

@@ -10,7 +10,7 @@ from math import ceil, floor
 from graphmill.engine.errors import VerificationError
 from graphmill.engine.ir import ONNX, Model, Node, TensorType, Value
 from graphmill.engine.ir.model import body_records, called_functions
-from graphmill.engine.ops import stateful as ops
+from graphmill.engine.ops import Trait, has_trait
 from graphmill.engine.ops.effects import is_task
 from graphmill.engine.report.partition import Cluster, PartitionReport
 from graphmill.engine.spec.partition import EngineSpec, PartitionSpec
@@ -57,7 +57,7 @@ def _order_faults(model: Model, places: Mapping[Node, int]) -> Iterator[str]:
         needed = max((moments[predecessor] for predecessor in node.predecessors()), default=-1)
         if node in places and places[node] < needed:
             yield f"{node.name!r} is in part {places[node]}, but cannot run before part {ceil(needed)}"
-        moments[node] = places.get(node, needed if node.op in ops.CONSTANTS else floor(needed) + 0.5)
+        moments[node] = places.get(node, needed if has_trait(node, Trait.CONSTANT) else floor(needed) + 0.5)
 
 
 class _PartConditions:
@@ -95,7 +95,7 @@ class _PartConditions:
         if self._moves_small_parts and engine is self._engines[-1]:
             return True
         if self._model.dialect != ONNX:
-            return any(node.op in ops.SWITCHES for node in nodes)
+            return any(has_trait(node, Trait.SWITCH) for node in nodes)
         made = (self._types[value] for node in nodes for value in node.outputs if value.uses)
         return any(type.dtype is None or type.shape is None for type in made)
 
