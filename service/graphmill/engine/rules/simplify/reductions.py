@@ -1,16 +1,14 @@
-"""Reductions, and the spelled-out mean and Softmax."""
+"""Simplifies reductions."""
 
 from functools import partial
 
 from graphmill.engine.ir import Node, Value
 from graphmill.engine.rewrite.rewriter import Rewriter
 from graphmill.engine.rewrite.rule import rule
-from graphmill.engine.rules.matching import BROADCASTING, UNARY, replace_if_gone, scalar_step, sole_producer
+from graphmill.engine.rules.matching import BROADCASTING, UNARY
 from graphmill.engine.rules.simplify.regions import region_around
 from graphmill.engine.rules.simplify.views import VIEWS
-from graphmill.engine.rules.surroundings import shows_last_bit
-from graphmill.engine.shapes import Shape, dtype_of, rank_of, shape_of
-from graphmill.engine.shapes.dims import product
+from graphmill.engine.shapes import Shape, shape_of
 from graphmill.engine.shapes.operands import reduced_axes
 
 REDUCTIONS = (
@@ -78,35 +76,3 @@ def _operands(node: Node) -> list[Value]:
     if node.op not in UNARY and node.op not in BROADCASTING:
         return []
     return [value for value in node.inputs if value.name and (value.const is None or value.const.size != 1)]
-
-
-@rule("Mul", "Div")
-def fuse_mean(node: Node, rewrite: Rewriter) -> Value | None:
-    """A sum divided by the number of its terms is a ReduceMean."""
-    total = sole_producer(node.inputs[0], "ReduceSum") or sole_producer(node.inputs[1], "ReduceSum")
-    step = None if total is None else scalar_step(node)
-    if total is None or step is None or dtype_of(node.output) not in ("float32", "float64"):
-        return None
-    shape, axes = shape_of(total.inputs[0]), reduced_axes(total)
-    count = product(shape[axis] for axis in axes) if shape and axes else None
-    if not axes or not isinstance(count, int) or rank_of(node.output) != rank_of(total.output):
-        return None
-    error = 1e-7 if dtype_of(node.output) == "float32" else 1e-15
-    if abs(step[1] * count - 1) > error or shows_last_bit(node.output):
-        return None
-    return reduce_like(rewrite, total, total.inputs[0], axes, "ReduceMean")
-
-
-@rule("Div")
-def fuse_softmax(node: Node, rewrite: Rewriter) -> bool | None:
-    """`exp(x - max(x))` over its sum is a Softmax."""
-    exp = node.inputs[0].produced_by("Exp")
-    shift = None if exp is None else exp.inputs[0].produced_by("Sub")
-    if exp is None or shift is None or dtype_of(node.output) not in ("float32", "float64"):
-        return None
-    data, peak = shift.inputs[0], kept_reduction(shift.inputs[1], "ReduceMax")
-    if peak is None or peak[0] is not data or kept_reduction(node.inputs[1], "ReduceSum") != (exp.output, peak[1]):
-        return None
-    if len(peak[1]) != 1 or (rewrite.opset < 13 and peak[1][0] + 1 != rank_of(data)):
-        return None
-    return replace_if_gone(rewrite, node, rewrite.op("Softmax", data, axis=peak[1][0]), exp)
