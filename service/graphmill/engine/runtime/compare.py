@@ -1,8 +1,8 @@
-"""How far two values lie apart, and whether that is too far."""
+"""Measures how much two values differ, and decides whether that is within the tolerance."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from math import inf
+from math import inf, isfinite
 from typing import Any
 
 import numpy as np
@@ -11,106 +11,129 @@ from graphmill.engine.ir import Array
 from graphmill.engine.ir.dtypes import dtype_name
 from graphmill.engine.spec.verify import VerifySpec
 
-_ROUNDING = {"float64": 1e-9, "float32": 2e-5, "float16": 4e-3, "bfloat16": 3e-2}
-"""The relative error that needs no explaining, for each type. All others must be equal."""
+_TOLERANCES = {"float64": 1e-9, "float32": 2e-5, "float16": 4e-3, "bfloat16": 3e-2}
+"""The relative error that is always accepted, by dtype. Values of other dtypes must be equal."""
 _SAMPLED_ELEMENTS = 4096
+_BLOCK_ELEMENTS = 2**16
+"""Large tensors are compared in blocks of this size, so that temporary arrays stay in the cache."""
 _NOISE_MARGIN = 8
 
 
 @dataclass(frozen=True)
-class Gap:
-    """The difference between two values. It is infinite unless they differ only in finite floats."""
+class Difference:
+    """How much two values differ. The errors are infinite unless the values differ only in finite floats."""
 
     relative: float = 0
-    """The largest error of an element over its own size, or over the tensor's typical size if that is more."""
+    """The largest error of an element, divided by its magnitude or by the tensor's typical one if that is larger."""
     absolute: float = 0
     of_range: float = 0
-    """`absolute` over the largest magnitude."""
+    """`absolute` divided by the tensor's largest magnitude."""
     flips: float = 0
-    """How many elements differ outright, as integers do, or a NaN from a number. Infinite for another shape."""
+    """The number of unequal integers, or of misplaced NaNs and infinities. It is infinite if the shapes differ."""
     fault: str | None = None
-    """What differs, if it is more than the tolerance allows."""
+    """A description of the difference, if it is beyond the tolerance."""
 
-    def is_within(self, noise: "Gap") -> bool:
-        """Whether it is of the same order as what rounding alone was seen to do."""
+    def is_within(self, noise: "Difference") -> bool:
+        """Returns whether this difference is of the same order as one that rounding alone caused."""
         return self.relative <= _NOISE_MARGIN * noise.relative and self.flips <= _NOISE_MARGIN * noise.flips
 
 
-UNLIKE = Gap(inf, inf, inf, inf)
+INFINITE = Difference(inf, inf, inf, inf)
 
 
-def widest(parts: Sequence[Gap]) -> Gap:
-    measures = [(part.relative, part.absolute, part.of_range, part.flips) for part in (Gap(), *parts)]
+def widest(parts: Sequence[Difference]) -> Difference:
+    """Returns the largest value of each measure, with the first fault."""
+    measures = [(part.relative, part.absolute, part.of_range, part.flips) for part in (Difference(), *parts)]
     relative, absolute, of_range, flips = map(max, zip(*measures, strict=True))
-    return Gap(relative, absolute, of_range, flips, next((part.fault for part in parts if part.fault), None))
+    return Difference(relative, absolute, of_range, flips, next((part.fault for part in parts if part.fault), None))
 
 
 def first_fault(expected: Mapping[str, Any], actual: Mapping[str, Any], spec: VerifySpec | None = None) -> str | None:
-    """Why two runs' outputs disagree, if they do. Ask `is_informative` whether agreeing means anything."""
-    return next((found.fault for found in gaps(expected, actual, spec).values() if found.fault), None)
+    """Returns why two runs' outputs disagree, or None. Agreement means something only where `is_informative` holds."""
+    return next((found.fault for found in differences(expected, actual, spec).values() if found.fault), None)
 
 
-def gaps(expected: Mapping[str, Any], actual: Mapping[str, Any], spec: VerifySpec | None = None) -> dict[str, Gap]:
+def differences(
+    expected: Mapping[str, Any], actual: Mapping[str, Any], spec: VerifySpec | None = None
+) -> dict[str, Difference]:
+    """Returns, for each expected value, how much the actual value of that name differs from it."""
+    spec = spec or VerifySpec()
     return {
-        name: _gap(name, value, actual[name], spec or VerifySpec()) if name in actual else _unlike(name, "is missing")
+        name: _compare_values(name, value, actual[name], spec) if name in actual else _unequal(name, "is missing")
         for name, value in expected.items()
     }
 
 
 def is_informative(value: Any) -> bool:
-    """Whether a wrong computation could show in it, as it cannot in what is empty or all NaN."""
-    return any(np.isfinite(a).any() if _is_float(a) else a.size > 0 for a in _arrays(value))
+    """Returns whether a wrong computation could show in the value. It cannot if the value is empty or all NaN."""
+    return any(np.isfinite(block).any() if _is_float(block) else block.size > 0 for block in _all_blocks(value))
 
 
 def is_coarse(value: Any) -> bool:
-    """Whether it would hide a small error, as a class label does, or a saturated activation."""
-    return not any(_is_float(a) and ((a != np.round(a)) & np.isfinite(a)).any() for a in _arrays(value))
+    """Returns whether the value would hide a small error, as a class label or a saturated activation does."""
+    floats = filter(_is_float, _all_blocks(value))
+    return not any(((block != np.round(block)) & np.isfinite(block)).any() for block in floats)
 
 
-def _gap(name: str, expected: Any, actual: Any, spec: VerifySpec) -> Gap:
+def _compare_values(name: str, expected: Any, actual: Any, spec: VerifySpec) -> Difference:
     wanted, got = list(_arrays(expected)), list(_arrays(actual))
     if type(expected) is not type(actual):
-        return _unlike(name, "is another kind of value")
+        return _unequal(name, "is another kind of value")
     if len(wanted) != len(got):
-        return _unlike(name, "has another number of items")
-    return widest([_tensor_gap(name, *pair, spec) for pair in zip(wanted, got, strict=True)])
+        return _unequal(name, "has another number of items")
+    return widest([_compare_tensors(name, *pair, spec) for pair in zip(wanted, got, strict=True)])
 
 
-def _tensor_gap(name: str, expected: Array, actual: Array, spec: VerifySpec) -> Gap:
+def _compare_tensors(name: str, expected: Array, actual: Array, spec: VerifySpec) -> Difference:
     if (expected.dtype, expected.shape) != (actual.dtype, actual.shape):
-        return _unlike(name, f"is {_spelled(actual)} instead of {_spelled(expected)}")
-    if np.array_equal(expected, actual):
-        return Gap()
+        return _unequal(name, f"is {_type_name(actual)} instead of {_type_name(expected)}")
+    if all(map(np.array_equal, _blocks(expected), _blocks(actual))):
+        return Difference()
     if not _is_float(expected):
         flips = int(np.count_nonzero(expected != actual))
-        return _unlike(name, f"differs in {flips:,} of {expected.size:,} elements", flips)
+        return _unequal(name, f"differs in {flips:,} of {expected.size:,} elements", flips)
     wide = "float64" if expected.dtype == "float64" else "float32"
     wanted, got = expected.astype(wide, copy=False).ravel(), actual.astype(wide, copy=False).ravel()
-    finite = np.isfinite(wanted) & np.isfinite(got)
-    if flips := int(np.count_nonzero(~finite & (wanted != got) & ~(np.isnan(wanted) & np.isnan(got)))):
-        return _unlike(name, "has NaN or infinity in other places", flips)
+    tolerance = _TOLERANCES.get(dtype_name(expected.dtype), 0)
     with np.errstate(all="ignore"):
-        return _float_gap(name, wanted[finite], got[finite], _ROUNDING.get(dtype_name(expected.dtype), 0), spec)
+        found = _compare_floats(name, wanted, got, tolerance, spec)
+        if isfinite(found.absolute):  # then every element of both tensors is finite
+            return found
+        finite = np.isfinite(wanted) & np.isfinite(got)
+        if flips := int(np.count_nonzero(~finite & (wanted != got) & ~(np.isnan(wanted) & np.isnan(got)))):
+            return _unequal(name, "has NaN or infinity in other places", flips)
+        return _compare_floats(name, wanted[finite], got[finite], tolerance, spec)
 
 
-def _float_gap(name: str, wanted: Array, got: Array, rounding: float, spec: VerifySpec) -> Gap:
-    error, size = np.abs(got - wanted), np.abs(wanted)
-    if not error.any():
-        return Gap()
-    absolute, largest = float(error.max()), float(size.max())
-    relative = float((error / np.maximum(size, _typical(size))).max())
-    within = (error <= (spec.atol or 0) + (spec.rtol or 0) * size).all() if spec.has_tolerance else relative <= rounding
+def _compare_floats(name: str, wanted: Array, got: Array, tolerance: float, spec: VerifySpec) -> Difference:
+    """Compares two flat arrays. If either has an element that is not finite, so is the `absolute` that is returned."""
+    typical, within_spec = _typical_magnitude(wanted), True
+    maxima = [(0.0, 0.0, 0.0)]
+    for wanted_block, got_block in zip(_blocks(wanted), _blocks(got), strict=True):
+        error, size = np.abs(got_block - wanted_block), np.abs(wanted_block)
+        if spec.has_tolerance:
+            within_spec &= bool((error <= (spec.atol or 0) + (spec.rtol or 0) * size).all())
+        maxima.append((error.max(), size.max(), (error / size.clip(typical, inf)).max()))
+    absolute, largest, relative = np.max(maxima, axis=0).tolist()
+    if absolute == 0:
+        return Difference()
+    within = within_spec if spec.has_tolerance else relative <= tolerance
     fault = f"{name!r} is off by up to {absolute:.3g}, where values reach {largest:.3g}"
-    return Gap(relative, absolute, absolute / largest if largest else inf, fault=None if within else fault)
+    return Difference(relative, absolute, absolute / largest if largest else inf, fault=None if within else fault)
 
 
-def _typical(sizes: Array) -> float:
-    """The median of the distinct magnitudes, so that neither many zeros nor a mask's huge fill sets the scale."""
-    distinct = np.unique(sizes[sizes > 0][:: sizes.size // _SAMPLED_ELEMENTS | 1])
-    return float(distinct[(len(distinct) - 1) // 2] if len(distinct) else np.finfo(sizes.dtype).tiny)
+def _typical_magnitude(flat: Array) -> float:
+    """Returns the median of the distinct magnitudes, so that neither many zeros nor a mask's huge fill dominates."""
+    step = flat.size // _SAMPLED_ELEMENTS | 1
+    sample = flat[::step]
+    if not sample.all():
+        sample = flat[flat != 0][::step]
+    distinct = np.unique(np.abs(sample))
+    return float(distinct[(len(distinct) - 1) // 2] if len(distinct) else np.finfo(flat.dtype).tiny)
 
 
 def _arrays(value: Any) -> Iterator[Array]:
+    """Yields the arrays in a tensor, a sequence, a map or an optional."""
     if isinstance(value, list):
         for item in value:
             yield from _arrays(item)
@@ -122,13 +145,25 @@ def _arrays(value: Any) -> Iterator[Array]:
         yield np.asarray(value)
 
 
+def _blocks(array: Array) -> Iterator[Array]:
+    flat = array.ravel()
+    return (flat[start : start + _BLOCK_ELEMENTS] for start in range(0, flat.size, _BLOCK_ELEMENTS))
+
+
+def _all_blocks(value: Any) -> Iterator[Array]:
+    return (block for array in _arrays(value) for block in _blocks(array))
+
+
 def _is_float(array: Array) -> bool:
     return "float" in dtype_name(array.dtype)
 
 
-def _unlike(name: str, how: str, flips: float = inf) -> Gap:
-    return replace(UNLIKE, flips=flips, fault=f"{name!r} {how}")
+def _unequal(name: str, how: str, flips: float = inf) -> Difference:
+    return replace(INFINITE, flips=flips, fault=f"{name!r} {how}")
 
 
-def _spelled(array: Array) -> str:
+def _type_name(array: Array) -> str:
     return f"{dtype_name(array.dtype)}{list(array.shape)}"
+
+
+Gap, gaps = Difference, differences

@@ -15,7 +15,7 @@ from graphmill.engine.ir.dtypes import NATIVE, dtype_name
 from graphmill.engine.runtime.sessions import open_session, session_options
 
 Values = dict[str, Any]
-"""By name: arrays, lists for sequences, dicts for maps, and None for empty optionals."""
+"""Inputs or outputs by name: arrays for tensors, lists for sequences, dicts for maps, and None for empty optionals."""
 
 _PLAIN_DTYPES = NATIVE | {"string"}
 _PACKED_OR_NARROW = re.compile(r"^tensor\((bfloat16|float[468]\w*|u?int[24])\)$")
@@ -27,24 +27,31 @@ class RunError(Exception):
 
 
 class TooSlowError(RunError):
-    """A run was given up."""
+    """A run was stopped because it passed its time limit."""
 
 
 class Runner:
-    """One session. The model runs as written, with the runtime's own optimizations off."""
+    """One session, with a time limit for each run. By default the runtime's own optimizations are off."""
 
     def __init__(self, model: Path | bytes, seconds: float = 60, options: Any = None) -> None:
         self.seconds = seconds
+        self._copies_outputs = options is None
         try:
-            self.session = open_session(model, options or _brief_use_options())
+            self.session = open_session(model, options or _options_for_few_runs())
         except MemoryError:
             raise
-        except Exception as error:  # its error classes share no other base
+        except Exception as error:  # the runtime's error classes share no other base class
             raise RunError(_message(error, model)) from None
         self._outputs = [output.name for output in self.session.get_outputs()]
         self._narrow = any(_PACKED_OR_NARROW.match(output.type) for output in self.session.get_outputs())
 
     def run(self, feed: Mapping[str, Any]) -> Values:
+        """Returns all outputs. They can be kept without keeping the session's memory alive."""
+        outputs = self.run_without_copy(feed)
+        return {name: _copied(value) for name, value in outputs.items()} if self._copies_outputs else outputs
+
+    def run_without_copy(self, feed: Mapping[str, Any]) -> Values:
+        """Returns all outputs. They point into the session's memory arena, which is not freed while they exist."""
         import onnxruntime
 
         options = onnxruntime.RunOptions()
@@ -68,15 +75,23 @@ class Runner:
         return list(self.session.run(None, given, options))
 
 
-def _brief_use_options() -> Any:
+def _copied(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_copied(item) for item in value]
+    return value.copy() if isinstance(value, np.ndarray) else value
+
+
+def _options_for_few_runs() -> Any:
+    """Returns options for a session that runs only a few times, too few to repay packing weights or planning memory."""
     options = session_options()
-    options.enable_mem_pattern = options.enable_cpu_mem_arena = False
+    options.enable_mem_pattern = False
     options.add_session_config_entry("session.disable_prepacking", "1")
     options.add_session_config_entry("session.load_model_format", "ONNX")
     return options
 
 
 def _is_narrow(value: Any) -> bool:
+    """Returns whether the value is an array of a dtype that numpy itself lacks, such as bfloat16 or int4."""
     return isinstance(value, np.ndarray) and dtype_name(value.dtype) not in _PLAIN_DTYPES
 
 
@@ -92,7 +107,7 @@ def _ort_value(array: Any) -> Any:
 
 def _unwrapped(value: Any) -> Any:
     if not value.is_tensor():
-        raise TypeError("it cannot return a sequence or a map beside a type that numpy lacks")
+        raise TypeError("ONNX Runtime cannot return a sequence or a map together with a dtype that numpy lacks")
     if DTYPE_NAMES[value.element_type()] in _PLAIN_DTYPES:
         return np.array(value.numpy())
     raw = ctypes.string_at(value.data_ptr(), value.tensor_size_in_bytes())
@@ -100,6 +115,6 @@ def _unwrapped(value: Any) -> Any:
 
 
 def _message(error: Exception, model: Path | bytes = b"") -> str:
-    """Without the paths of this machine, or of the one that built the runtime."""
+    """Returns the error's text without paths of this machine, or of the machine that built the runtime."""
     text = str(error).replace(f"{model.parent}/", "") if isinstance(model, Path) else str(error)
     return " ".join(_SOURCE_LOCATION.sub("", text).split())[:500]

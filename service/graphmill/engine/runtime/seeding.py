@@ -7,9 +7,9 @@ from onnx import FunctionProto, NodeProto, helper
 
 from graphmill.engine.ir import Model, Node
 from graphmill.engine.ir.model import body_records
+from graphmill.engine.ops import Trait, ops_with
 from graphmill.engine.ops.effects import Effect, effect_of
 
-_RANDOM_OPS = {"Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"}
 _SHARED_SEED = 1
 
 
@@ -49,7 +49,7 @@ def seed_from_name(name: str) -> int:
 def _random_nodes(model: Model) -> Iterator[Node]:
     for node in model.graph.all_nodes():
         if node.domain == "" and (
-            node.op in _RANDOM_OPS
+            node.op in ops_with(Trait.RANDOM)
             or (node.op == "Dropout" and model.opset >= 12 and effect_of(node, model) is Effect.RANDOM)
         ):
             yield node
@@ -57,7 +57,7 @@ def _random_nodes(model: Model) -> Iterator[Node]:
 
 def _random_records(function: FunctionProto) -> Iterator[NodeProto]:
     for (domain, op, _), record in body_records(function):
-        if domain == "" and (op in _RANDOM_OPS or (op == "Dropout" and len(record.input) > 2)):
+        if domain == "" and (op in ops_with(Trait.RANDOM) or (op == "Dropout" and len(record.input) > 2)):
             yield record
 
 

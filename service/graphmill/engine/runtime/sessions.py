@@ -1,11 +1,11 @@
-"""ONNX Runtime, which is imported only when a job needs it."""
+"""Opens ONNX Runtime sessions. The runtime is imported only when a job needs it."""
 
 from pathlib import Path
 from typing import Any
 
 
 def session_options(threads: int = 0) -> Any:
-    """Options under which a model runs as written, quietly."""
+    """Returns options that turn off the runtime's own optimizations and its logging."""
     import onnxruntime
 
     options = onnxruntime.SessionOptions()

@@ -22,7 +22,7 @@ def test_a_chaotic_model_is_inconclusive_and_keeps_its_rules(opset):
     result = verified(chaotic(), rounding_differently("Cos"), opset=opset)
     verification = result.report.verification
     assert verdict(result) == ("inconclusive", [])
-    assert "each rewritten step agrees" in verification.reason
+    assert "each rewritten region agrees" in verification.reason
     assert verification.sensitivity > 0.3
     assert verification.intermediates > 0
     assert "scale_cos" in result.rules

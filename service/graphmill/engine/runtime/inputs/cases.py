@@ -10,26 +10,35 @@ from graphmill.engine.errors import InvalidSpecError
 from graphmill.engine.ir import Model
 from graphmill.engine.job import Limits
 from graphmill.engine.runtime.compare import is_informative
-from graphmill.engine.runtime.inputs.feeds import EXTREMES, ONES, PLAIN, POSITIVE, WIDE, ZEROS, FeedMaker, Style
-from graphmill.engine.runtime.inputs.sizes import Shapes, Sizes, Sizing
+from graphmill.engine.runtime.inputs.feeds import (
+    EXTREMES,
+    ONES,
+    POSITIVE,
+    STANDARD,
+    WIDE,
+    ZEROS,
+    Distribution,
+    FeedMaker,
+)
+from graphmill.engine.runtime.inputs.trial_shapes import Shapes, SizeChoice, TrialShapes
 from graphmill.engine.runtime.runner import RunError, Runner, TooSlowError, Values
 
 _MAX_GUESSED_ELEMENTS = 2**23
 _MAX_TIMEOUTS = 2
-_STYLES_TO_START_WITH = (PLAIN, POSITIVE, ONES, ZEROS)
+_FIRST_DISTRIBUTIONS = (STANDARD, POSITIVE, ONES, ZEROS)
 _BYTES_PER_ELEMENT = 4
 
 
 @dataclass(frozen=True)
 class Case:
-    """Inputs, and what the model made of them."""
+    """A feed, and the outputs that the model computed from it."""
 
     feed: Values
     outputs: Values
 
 
 class CaseFinder:
-    """Collects `cases`. If there are none, `error` says why."""
+    """Runs inputs and collects those that the model accepts in `cases`. If there are none, `error` says why."""
 
     def __init__(
         self,
@@ -40,11 +49,11 @@ class CaseFinder:
     ) -> None:
         self.cases: list[Case] = []
         self.error: str | None = None
-        """Why the first input that failed did."""
+        """The error of the first input that failed."""
         self._model, self._runner = model, runner
-        self._sizes, self._maker = Sizes(model, sample_shapes or {}), FeedMaker(model)
+        self._sizes, self._maker = TrialShapes(model, sample_shapes or {}), FeedMaker(model)
         self._max_elements = (limits or Limits()).sample_bytes // _BYTES_PER_ELEMENT
-        self._base: tuple[Sizing, Style] | None = None
+        self._base: tuple[SizeChoice, Distribution] | None = None
         self._timeouts = 0
 
     def add_samples(self, samples: Sequence[Values]) -> None:
@@ -55,48 +64,50 @@ class CaseFinder:
                 raise InvalidSpecError(f"samples: the original model fails on sample {number}: {error}") from None
 
     def add_first(self) -> bool:
-        """One case: at the sample shapes if they run, else at the smallest sizes above 1 that do."""
-        tried: list[tuple[Shapes, Style]] = []
-        smallest = _elements(self._sizes.shapes(Sizing(1, 1, 0)))
-        for style, sizing in product(_STYLES_TO_START_WITH, self._sizes.first_guesses()):
-            shapes = self._sizes.shapes(sizing)
-            if (shapes, style) in tried or (
-                not sizing.given and _elements(shapes) > 8 * smallest + _MAX_GUESSED_ELEMENTS
+        """Adds one case, at the sample shapes or else at the smallest sizes above 1 that run. Returns success."""
+        tried: list[tuple[Shapes, Distribution]] = []
+        smallest = _elements(self._sizes.shapes(SizeChoice(1, 1, 0)))
+        for distribution, choice in product(_FIRST_DISTRIBUTIONS, self._sizes.first_guesses()):
+            shapes = self._sizes.shapes(choice)
+            if (shapes, distribution) in tried or (
+                not choice.given and _elements(shapes) > 8 * smallest + _MAX_GUESSED_ELEMENTS
             ):
                 continue
-            tried.append((shapes, style))
-            if self._try(shapes, style, shift=_STYLES_TO_START_WITH.index(style)):  # another turn also flips the flags
-                self._base = sizing, style
+            tried.append((shapes, distribution))
+            shift = _FIRST_DISTRIBUTIONS.index(distribution)  # another turn also flips the flags
+            if self._try(shapes, distribution, shift):
+                self._base = choice, distribution
                 return True
         return False
 
     def add_all(self) -> None:
-        """A few cases that between them cover several sizes of each dynamic dim, 1 among them."""
+        """Adds a few cases that together cover several sizes of each dynamic dim, including 1."""
         if not self.add_first() or self._base is None or not self._model.graph.inputs:
             return
-        sizing, style = self._base
-        base = self._sizes.shapes(sizing)
+        choice, distribution = self._base
+        base = self._sizes.shapes(choice)
         seen = [base]
-        for shapes in map(self._sizes.shapes, self._sizes.variations(sizing)):
+        for shapes in map(self._sizes.shapes, self._sizes.variations(choice)):
             if shapes not in seen:
                 seen.append(shapes)
-                _ = self._try(shapes, style) or self._try(shapes, POSITIVE)
-        _ = self._try(base, WIDE) or self._try(base, WIDE, shift=1) or self._try(base, style)
+                _ = self._try(shapes, distribution) or self._try(shapes, POSITIVE)
+        _ = self._try(base, WIDE) or self._try(base, WIDE, shift=1) or self._try(base, distribution)
         for other in (POSITIVE, *EXTREMES):
             if uninformative_outputs(self.cases):
                 self._try(base, other)
 
     def further_feeds(self) -> Iterator[Values]:
-        """Untried inputs of every style, at sizes that ran and at others."""
+        """Yields untried feeds of every distribution, at the sizes that ran and at others."""
         if self._base is not None:
-            sizing, style = self._base
+            choice, distribution = self._base
             first = len(self.cases)
-            for turn, other in enumerate((style,) * 8 + (POSITIVE, *EXTREMES), first):
-                yield self._maker.make(self._sizes.shapes(sizing), other, turn)
-            for turn, varied in enumerate(self._sizes.variations(sizing), first + 1):
-                yield self._maker.make(self._sizes.shapes(varied), style, turn)
+            for turn, other in enumerate((distribution,) * 8 + (POSITIVE, *EXTREMES), first):
+                yield self._maker.make(self._sizes.shapes(choice), other, turn)
+            for turn, varied in enumerate(self._sizes.variations(choice), first + 1):
+                yield self._maker.make(self._sizes.shapes(varied), distribution, turn)
 
     def add(self, feed: Values) -> bool:
+        """Runs the feed, and returns whether the model accepted it."""
         if self._timeouts >= _MAX_TIMEOUTS:
             return False
         try:
@@ -107,17 +118,17 @@ class CaseFinder:
             return False
         return True
 
-    def _try(self, shapes: Shapes, style: Style, shift: int = 0) -> bool:
+    def _try(self, shapes: Shapes, distribution: Distribution, shift: int = 0) -> bool:
         if _elements(shapes) > self._max_elements:
             self.error = self.error or f"inputs of {_elements(shapes):,} elements are past the limit for samples"
             return False
         with suppress(ValueError):  # numpy has no array of that many dims
-            return self.add(self._maker.make(shapes, style, len(self.cases) + shift))
+            return self.add(self._maker.make(shapes, distribution, len(self.cases) + shift))
         return False
 
 
 def uninformative_outputs(cases: Sequence[Case]) -> list[str]:
-    """Those that are empty or not finite in every case."""
+    """Returns the names of the outputs that are empty or not finite in every case."""
     return [name for name in cases[0].outputs if not any(is_informative(case.outputs[name]) for case in cases)]
 
 

@@ -1,4 +1,4 @@
-"""Makes seeded inputs that suit a model."""
+"""Generates seeded input values that suit a model. A feed is one value for each input, by name."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -10,11 +10,9 @@ from onnx import TypeProto, helper
 
 from graphmill.engine.formats.onnx.types import DTYPE_CODES, DTYPE_NAMES
 from graphmill.engine.ir import Array, Model, Node, Value
-from graphmill.engine.runtime.inputs.domains import Domain, domain_of
-from graphmill.engine.runtime.inputs.sizes import Shapes, element_type
+from graphmill.engine.runtime.inputs.trial_shapes import Shapes, element_type
+from graphmill.engine.runtime.inputs.usage import InputUsage, input_usages
 from graphmill.engine.runtime.runner import Values
-from graphmill.engine.shapes import infer_model
-from graphmill.engine.shapes.inference import end_inference
 
 _MAX_SETTING_ELEMENTS = 4
 _MAX_OVERRIDDEN_ELEMENTS = 2**16
@@ -22,52 +20,51 @@ _MAX_WORDS = 64
 
 
 @dataclass(frozen=True)
-class Style:
-    """The values that inputs take where the graph does not say."""
+class Distribution:
+    """The values to generate for inputs whose use in the graph does not restrict them."""
 
     mean: float
     deviation: float
     integers: tuple[int, int]
-    """The lowest and the highest."""
+    """The lowest and the highest integer."""
     overrides: bool = False
     """Whether inputs with a default are given another value."""
 
 
-PLAIN = Style(0, 1, (1, 3))
-WIDE = Style(0, 3, (-9, 9), overrides=True)
-POSITIVE = Style(0.5, 0.1, (0, 1))
-ZEROS, ONES = Style(0, 0, (0, 0)), Style(1, 0, (1, 1))
+STANDARD = Distribution(0, 1, (1, 3))
+WIDE = Distribution(0, 3, (-9, 9), overrides=True)
+POSITIVE = Distribution(0.5, 0.1, (0, 1))
+ZEROS, ONES = Distribution(0, 0, (0, 0)), Distribution(1, 0, (1, 1))
 EXTREMES = (
-    *(Style(-2, 0.5, (-3, -1)), Style(2, 0.5, (4, 20)), ZEROS, ONES),
-    *(Style(0, 0.01, (2, 2)), Style(100, 30, (50, 120)), Style(-100, 30, (-120, -50))),
+    *(Distribution(-2, 0.5, (-3, -1)), Distribution(2, 0.5, (4, 20)), ZEROS, ONES),
+    *(Distribution(0, 0.01, (2, 2)), Distribution(100, 30, (50, 120)), Distribution(-100, 30, (-120, -50))),
 )
 
 
 class FeedMaker:
     def __init__(self, model: Model) -> None:
         self._inputs = model.graph.inputs
-        if any("float" not in (value.type.dtype or "") for value in self._inputs):
-            infer_model(model)
-        self._domains = {value: domain_of(value) for value in self._inputs}
-        end_inference(model)
+        self._usages = input_usages(model)
         self._words = [word for node in model.graph.all_nodes() for word in _words_of(node)][:_MAX_WORDS]
         self._has_data = any(not _is_small(value) for value in self._inputs if value.default is None)
 
-    def make(self, shapes: Shapes, style: Style, turn: int) -> Values:
-        """Successive turns give other data, and go through the values that flags and selectors can take."""
+    def make(self, shapes: Shapes, distribution: Distribution, turn: int) -> Values:
+        """Returns a feed. Each `turn` gives other data, and successive turns cycle through the values of flags."""
         feed: Values = {}
         for place, value in enumerate(self._inputs):
             rng = np.random.default_rng([turn, place])
             if value.default is None:
-                draw = _Draw(rng, style, self._domains[value], turn, place, self._length(value, shapes), self._words)
+                generator = _Generator(
+                    rng, distribution, self._usages[value], turn, place, self._length(value, shapes), self._words
+                )
                 is_setting = self._has_data and _is_small(value)
-                feed[value.name] = draw.value(value, shapes[value.name], is_setting)
-            elif style.overrides and value.default.size <= _MAX_OVERRIDDEN_ELEMENTS:
+                feed[value.name] = generator.value(value, shapes[value.name], is_setting)
+            elif distribution.overrides and value.default.size <= _MAX_OVERRIDDEN_ELEMENTS:
                 feed[value.name] = _near(value.default.numpy(), rng, turn)
         return feed
 
     def _length(self, value: Value, shapes: Shapes) -> int:
-        """The size of the axis that an input would give lengths along: the first dynamic one after a batch."""
+        """Returns the largest valid value if the input holds lengths: the first dynamic dim after another's batch."""
         others = [other for other in self._inputs if other is not value and len(shapes[other.name]) > 1]
         dynamic = [
             size
@@ -79,10 +76,12 @@ class FeedMaker:
 
 
 @dataclass
-class _Draw:
+class _Generator:
+    """Generates the value of one input in one turn."""
+
     rng: np.random.Generator
-    style: Style
-    domain: Domain
+    distribution: Distribution
+    usage: InputUsage
     turn: int
     place: int
     length: int
@@ -109,7 +108,7 @@ class _Draw:
         data: Any
         if dtype == "string":
             data = self.rng.choice(np.array([*self.words, "the cat", "Sat", "3", "1.5"], object), shape)
-        elif self.domain.is_mask and self.domain.bound is None and len(shape) > 1:
+        elif self.usage.is_mask and self.usage.bound is None and len(shape) > 1:
             data = self.mask(shape)
         elif dtype == "bool":
             data = np.full(shape, self.flag()) if prod(shape) == 1 else self.rng.integers(0, 2, shape)
@@ -120,44 +119,47 @@ class _Draw:
         return np.asarray(data).astype(helper.tensor_dtype_to_np_dtype(DTYPE_CODES[dtype]))
 
     def flag(self) -> bool:
-        """Each flag alternates from turn to turn, and any two of the first few meet in every combination."""
+        """Returns a flag that alternates between turns. Any two of the first few inputs take every combination."""
         return bool((self.turn & (2 * self.place + 1)).bit_count() % 2)
 
     def mask(self, shape: tuple[int, ...]) -> Array:
-        """Ones, then padding in every row but the first."""
+        """Returns rows of ones followed by padding. The first of several rows has no padding."""
         kept = self.rng.integers(1, max(shape[-1], 1) + 1, (*shape[:-1], 1))
         kept.flat[:1] = shape[-1] - (self.turn % 2 if shape[-1] > 1 and kept.size == 1 else 0)
         return np.arange(shape[-1]) < kept
 
     def integers(self, shape: tuple[int, ...], dtype: str) -> Array:
-        domain, (low, high) = self.domain, self.style.integers
-        if domain.landmarks and prod(shape) == 1:
-            return np.full(shape, self.around_landmarks(1))
-        if domain.bound is not None:
-            low, high = 0, (domain.bound - 1 if self.style in (PLAIN, WIDE) else min(max(high, 0), domain.bound - 1))
-        elif domain.is_length and len(shape) < 2 and self.style in (PLAIN, WIDE):
+        usage, (low, high) = self.usage, self.distribution.integers
+        if usage.thresholds and prod(shape) == 1:
+            return np.full(shape, self.near_threshold(1))
+        if usage.bound is not None:
+            low, high = (
+                0,
+                (usage.bound - 1 if self.distribution in (STANDARD, WIDE) else min(max(high, 0), usage.bound - 1)),
+            )
+        elif usage.is_length and len(shape) < 2 and self.distribution in (STANDARD, WIDE):
             lengths = self.rng.integers(1, self.length + 1, shape)
             lengths.flat[:1] = self.length
             return lengths
-        elif domain.is_index:
+        elif usage.is_index:
             low, high = 0, min(max(high, 0), self.length - 1)
-        elif domain.landmarks:
-            low, high = min(low, int(min(domain.landmarks))), max(high, int(max(domain.landmarks)))
-        elif dtype in ("uint8", "int8") and self.style is WIDE:
+        elif usage.thresholds:
+            low, high = min(low, int(min(usage.thresholds))), max(high, int(max(usage.thresholds)))
+        elif dtype in ("uint8", "int8") and self.distribution is WIDE:
             low, high = -128, 127
         elif dtype.startswith("u"):
             low, high = max(low, 0), abs(high)
         return self.rng.integers(low, high + 1, shape)
 
     def floats(self, shape: tuple[int, ...], is_setting: bool) -> Array:
-        if self.domain.landmarks and prod(shape) == 1:
-            return np.full(shape, self.around_landmarks(0.75))
-        if is_setting:  # a speed or a scale, which near 0 could ask for an output of any length
+        if self.usage.thresholds and prod(shape) == 1:
+            return np.full(shape, self.near_threshold(0.75))
+        if is_setting:  # a speed or a scale near 0 could make the output extremely long
             return self.rng.uniform(0.7, 1.3, shape)
-        return self.rng.normal(self.style.mean, self.style.deviation, shape)
+        return self.rng.normal(self.distribution.mean, self.distribution.deviation, shape)
 
-    def around_landmarks(self, step: float) -> float:
-        marks = self.domain.landmarks
+    def near_threshold(self, step: float) -> float:
+        marks = self.usage.thresholds
         choices = [*marks, *(mark + offset for mark in marks for offset in (step, -step))]
         return choices[self.turn % len(choices)]
 
@@ -171,7 +173,10 @@ def _is_small(value: Value) -> bool:
 
 
 def _near(default: Array, rng: np.random.Generator, turn: int) -> Array:
-    """Floats keep their sign, as a variance must. Integers may be shapes, so they change only in some turns."""
+    """Returns a value near the default.
+
+    Floats keep their sign, as a variance must. Integers may be shapes, so they change only in some turns.
+    """
     if default.dtype.kind == "f":
         return np.asarray(default * rng.uniform(1.1, 1.4, default.shape) + 0.1 * (default == 0), default.dtype)
     if default.dtype.kind in "biu" and turn % 2:
@@ -180,6 +185,6 @@ def _near(default: Array, rng: np.random.Generator, turn: int) -> Array:
 
 
 def _words_of(node: Node) -> list[str]:
-    """The strings that a node looks for."""
+    """Returns the strings that a text op, such as LabelEncoder, looks for."""
     names = ("keys_strings", "cats_strings", "pool_strings", "string_vocabulary", "stopwords")
     return [word for name in names for word in node.attrs.get(name, ())] if node.attrs else []

@@ -16,18 +16,27 @@ from graphmill.engine.errors import InvalidSpecError, LimitExceededError
 from graphmill.engine.formats.onnx.types import DTYPE_CODES
 from graphmill.engine.ir import Array, Model, Value
 from graphmill.engine.job import Limits
-from graphmill.engine.runtime.inputs.sizes import element_type
+from graphmill.engine.runtime.inputs.trial_shapes import element_type
 from graphmill.engine.runtime.runner import Values
 from graphmill.engine.shapes.planning import bound_symbols
 
 MAX_SAMPLES = 256
-_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError, ValueError, OSError, TokenError)
+_DAMAGED_FILE_ERRORS = (
+    zipfile.BadZipFile,
+    zlib.error,
+    EOFError,
+    NotImplementedError,
+    RuntimeError,
+    ValueError,
+    OSError,
+    TokenError,
+)
 
 
 def read_samples(path: Path, model: Model, limits: Limits, dropped: frozenset[str] = frozenset()) -> list[Values]:
-    """One feed from arrays named like the inputs, or several from arrays named `<sample>/<input>`.
+    """Returns one feed if the arrays are named like the inputs, or several if they are named `<sample>/<input>`.
 
-    Arrays for the `dropped` inputs, which the model had before it was cut, are ignored.
+    Arrays for the `dropped` inputs are ignored. The model had those inputs until the spec's `outputs` removed them.
     """
     inputs = {value.name: value for value in model.graph.inputs}
     known = [*inputs, *sorted(dropped)]
@@ -45,6 +54,7 @@ def read_samples(path: Path, model: Model, limits: Limits, dropped: frozenset[st
 
 
 def read_arrays(path: Path, limits: Limits) -> dict[str, Array]:
+    """Returns the arrays of an `.npz` file by name."""
     try:
         with zipfile.ZipFile(path) as archive:
             members = [member for member in archive.infolist() if _is_content(member)]
@@ -56,7 +66,7 @@ def read_arrays(path: Path, limits: Limits) -> dict[str, Array]:
             for member in members:
                 with archive.open(member) as file:
                     arrays[member.filename.removesuffix(".npy")] = _read_array(file, member)
-    except _DAMAGE as error:
+    except _DAMAGED_FILE_ERRORS as error:
         cause = error.strerror if isinstance(error, OSError) else error
         raise InvalidSpecError(f"samples: not a whole .npz file, as numpy.savez writes it: {cause}") from None
     if not arrays:
@@ -69,7 +79,7 @@ def _is_content(member: zipfile.ZipInfo) -> bool:
 
 
 def _read_array(file: IO[bytes], member: zipfile.ZipInfo) -> Array:
-    """The header is checked first, because numpy allocates whatever it claims."""
+    """Reads one array. The header is checked first, because numpy allocates as much memory as the header claims."""
     read_header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
     shape, _, dtype = read_header(file)
     if dtype.hasobject:
@@ -84,7 +94,7 @@ def _read_array(file: IO[bytes], member: zipfile.ZipInfo) -> Array:
 
 
 def _by_position(arrays: dict[str, Array], model: Model) -> dict[str, Array]:
-    """`numpy.savez(file, a, b)` names its arrays `arr_0` and `arr_1`."""
+    """Gives the inputs' names, in order, to the `arr_0`, `arr_1`, ... that `numpy.savez(file, a, b)` writes."""
     required = [value.name for value in model.graph.inputs if value.default is None]
     if list(arrays) == [f"arr_{place}" for place in range(len(required))] and not arrays.keys() & required:
         return dict(zip(required, arrays.values(), strict=True))
@@ -92,6 +102,7 @@ def _by_position(arrays: dict[str, Array], model: Model) -> dict[str, Array]:
 
 
 def split_key(key: str, names: list[str]) -> tuple[str, str]:
+    """Returns the sample and the input that an array's name refers to. The sample is "" if none is named."""
     group, _, name = key.partition("/")
     if key in names:
         return "", key
@@ -117,7 +128,7 @@ def _feed(arrays: dict[str, Array], model: Model, where: str) -> Values:
 
 
 def _converted(array: Array, value: Value, where: str) -> Array:
-    """numpy's defaults are float64 and int64, so another width is welcome if the numbers fit."""
+    """Converts the array to the input's dtype if its numbers fit, since numpy's defaults are float64 and int64."""
     dtype = element_type(value).dtype
     if dtype == "string" and array.dtype.kind in "SU":
         return (np.char.decode(array, "utf-8", "replace") if array.dtype.kind == "S" else array).astype(object)

@@ -1,22 +1,23 @@
-"""Looks for inputs that take each If both ways."""
+"""Searches for inputs that make each If node take both of its branches."""
 
 from collections.abc import Callable
 from functools import partial
 from itertools import islice
 
-from graphmill.engine.ir import Model, Node, Value
+from graphmill.engine.ir import Model, Node
 from graphmill.engine.runtime.inputs.cases import CaseFinder
 from graphmill.engine.runtime.runner import RunError, Runner, Values
+from graphmill.engine.verify.onnx.edits import expose, keep_outputs
 
 _EXTRA_CASES_FOR_NESTED_IFS = 4
 Branch = tuple[Node, bool]
 
 
 def cover_branches(model: Model, finder: CaseFinder, open_edited: Callable[..., Runner]) -> list[str]:
-    """Add cases that reach further branches. Returns the main graph's branches that none reaches."""
+    """Adds cases that reach further branches, and returns the main graph's branches that no case reaches."""
     ifs = [node for node in model.graph.all_nodes() if node.is_op("If") and node.inputs[0].const is None]
     outer = [node for node in ifs if node.graph is model.graph]
-    if len(ifs) > len(outer):  # their conditions cannot be made outputs, so we can only vary the inputs more
+    if len(ifs) > len(outer):  # a nested condition cannot be made an output, so we can only try more inputs
         for feed in islice(finder.further_feeds(), _EXTRA_CASES_FOR_NESTED_IFS):
             finder.add(feed)
     if not outer:
@@ -36,6 +37,7 @@ def cover_branches(model: Model, finder: CaseFinder, open_edited: Callable[..., 
 
 
 def _taken(probe: Runner, feed: Values, ifs: list[Node]) -> list[Branch]:
+    """Returns the branch that each If takes on this feed, or nothing if the run fails."""
     try:
         conditions = probe.run(feed)
     except RunError:
@@ -44,11 +46,5 @@ def _taken(probe: Runner, feed: Values, ifs: list[Node]) -> list[Branch]:
 
 
 def _cut_to_conditions(model: Model, names: set[str]) -> None:
-    graph = model.graph
-    conditions = [value for value in graph.values() if value.name in names]
-    graph.set_outputs(conditions, [value if value in graph.inputs else Value(value.name) for value in conditions])
-    for node in reversed(graph.nodes):
-        if not any(value.uses for value in node.outputs):
-            graph.erase(node)
-    for value in [value for value in graph.constants if not value.uses]:
-        graph.remove_constant(value)
+    expose(model, names)
+    keep_outputs(model, names)

@@ -1,4 +1,4 @@
-"""Decides whether a result computes what the original does."""
+"""Decides whether a result computes the same outputs as the original."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -8,110 +8,113 @@ from pathlib import Path
 
 from graphmill.engine.ir import Model
 from graphmill.engine.report.verification import VerificationReport
-from graphmill.engine.runtime.compare import Gap, gaps, is_coarse, is_informative
+from graphmill.engine.runtime.compare import Difference, differences, is_coarse, is_informative
 from graphmill.engine.runtime.inputs.cases import Case, uninformative_outputs
 from graphmill.engine.runtime.inputs.feeds import feed_shapes
 from graphmill.engine.runtime.runner import RunError, Runner
-from graphmill.engine.verify.onnx.noise import Noise
+from graphmill.engine.verify.onnx.inner_tensors import InnerTensors
 from graphmill.engine.verify.onnx.reference import Reference
-from graphmill.engine.verify.onnx.steps import Steps
+from graphmill.engine.verify.onnx.sensitivity import Sensitivity
 
-_SMALL = 1e-3
-"""The relative error up to which it is enough that rounding explains it. A larger one could hide a fault."""
-_CLOSE = 0.05
-"""The share of its range by which an output may differ and still pass, once every step has agreed."""
-_STEP_GAIN = 32
-"""Makes jitter as large as the error that a step may have. That trips a quantizer which less would often miss."""
+_SMALL_ERROR = 1e-3
+"""Up to this relative error, it is enough that rounding explains the error. A larger one could hide a fault."""
+_MAX_SHARE_OF_RANGE = 0.05
+"""An output may differ by this share of its range and still pass, once every rewritten region has agreed."""
+_REGION_GAIN = 32
+"""Makes jitter as large as the error that a region may have. Smaller noise rarely crosses a quantization boundary."""
+
+_Differences = Mapping[str, Difference]
 
 
 class MismatchError(Exception):
-    """The result does not do what the original does."""
+    """The result does not compute what the original does."""
 
     def __init__(self, what: str, case: Case | None = None) -> None:
         shapes = [f"{name} {shape}" for name, shape in feed_shapes(case.feed if case else {}).items()]
         super().__init__(f"{what} (inputs: {', '.join(shapes[:6])})" if shapes else what)
 
 
-@dataclass
+@dataclass(eq=False)
 class _Run:
+    """The result's run on one case."""
+
     index: int
     case: Case
-    gaps: dict[str, Gap]
-    every_step_agrees: bool = False
+    errors: dict[str, Difference]
+    regions_agree: bool = False
 
-    def decides(self, name: str) -> bool:
-        gap = self.gaps[name]
-        agrees = not _is_large(gap) or (self.every_step_agrees and gap.of_range <= _CLOSE)
+    def confirms(self, name: str) -> bool:
+        """Returns whether this run shows that an output is right."""
+        error = self.errors[name]
+        agrees = not _is_large(error) or (self.regions_agree and error.of_range <= _MAX_SHARE_OF_RANGE)
         return agrees and is_informative(self.case.outputs[name])
 
 
 class Checker:
-    """Judges any number of results against one original."""
+    """Compares any number of results with one original."""
 
     def __init__(self, reference: Reference) -> None:
         self._reference = reference
-        self._rounding, self._step_errors = Noise(reference), Noise(reference, _STEP_GAIN)
+        self._rounding, self._region_errors = Sensitivity(reference), Sensitivity(reference, _REGION_GAIN)
 
     def check(self, result: Model, path: Path | None = None) -> VerificationReport:
-        """Raises `MismatchError` if the result, which may be saved at `path`, is wrong."""
+        """Returns the verdict, or raises `MismatchError` if the result is wrong. `path` is its file, if it has one."""
         runs = self._run(result, path)
-        differing = [run for run in runs if _unexplained(run.gaps, {})]
-        if self._reference.spec.has_tolerance:  # the user's demand, which no sensitivity of the model excuses
+        differing = [run for run in runs if _unexplained(run.errors, {})]
+        if self._reference.spec.has_tolerance:  # the model's sensitivity does not widen a tolerance that the user set
             for run in differing:
-                _require_explained(run.case, run.gaps, {})
+                _require_explained(run.case, run.errors, {})
             return self._report(runs, 0)
+        # These runs need inner tensors whatever the sensitivity is. Comparing them first saves measuring it a run.
+        doubtful = [run for run in runs if self._outputs_hide_errors or any(map(_is_large, run.errors.values()))]
+        counts = [self._compare_inner_tensors(result, doubtful)] if doubtful else []
         self._rounding.measure([run.index for run in differing])
-        beyond = {run.index: run for run in differing if _unexplained(run.gaps, self._rounding.by_case[run.index])}
-        doubtful = [run for run in runs if self._outputs_say_little or self._could_hide_a_fault(run)]
-        intermediates = self._compare_steps(result, [*beyond.values(), *(r for r in doubtful if r.index not in beyond)])
-        self._step_errors.measure([index for index, run in beyond.items() if run.every_step_agrees])
-        for index, run in beyond.items():
-            noise = self._step_errors if run.every_step_agrees else self._rounding
-            _require_explained(run.case, run.gaps, noise.by_case[index])
-        return self._report(runs, intermediates)
+        unexplained = [run for run in differing if _unexplained(run.errors, self._rounding.by_case[run.index])]
+        further = [run for run in runs if run not in doubtful and (run in unexplained or self._noise_flips(run))]
+        counts += [self._compare_inner_tensors(result, further)] if further else []
+        self._region_errors.measure([run.index for run in unexplained if run.regions_agree])
+        for run in unexplained:
+            sensitivity = self._region_errors if run.regions_agree else self._rounding
+            _require_explained(run.case, run.errors, sensitivity.by_case[run.index])
+        return self._report(runs, min(counts, default=0))
 
     def _run(self, result: Model, path: Path | None) -> list[_Run]:
         try:
             runner = self._reference.open(result, path=path)
         except RunError as error:
             raise MismatchError(f"ONNX Runtime loads the original but not the result: {error}") from None
-        return [_Run(index, case, self._gaps(runner, case)) for index, case in enumerate(self._reference.cases)]
+        return [_Run(index, case, self._errors(runner, case)) for index, case in enumerate(self._reference.cases)]
 
-    def _gaps(self, runner: Runner, case: Case) -> dict[str, Gap]:
+    def _errors(self, runner: Runner, case: Case) -> dict[str, Difference]:
         try:
-            return gaps(case.outputs, runner.run(case.feed), self._reference.spec)
+            return differences(case.outputs, runner.run_without_copy(case.feed), self._reference.spec)
         except RunError as error:
             raise MismatchError(f"the original runs but the result fails: {error}", case) from None
 
-    def _compare_steps(self, result: Model, runs: list[_Run]) -> int:
-        """Returns how many inner tensors were compared."""
-        if not runs or not (steps := Steps(self._reference, result)).cuts:
-            return 0
+    def _compare_inner_tensors(self, result: Model, runs: list[_Run]) -> int:
+        """Sets `regions_agree` on these runs, and returns the number of inner tensors that were compared."""
+        inner = InnerTensors(self._reference, result)
         try:
-            for run in runs:
-                expected, forced = steps.run_original(run.case.feed)
-                found = steps.result_gaps(expected, forced)
-                if _unexplained(found, {}):
-                    _require_explained(run.case, found, steps.rounding_gaps(expected, forced), "tensor")
-                run.every_step_agrees = not any(map(_is_large, found.values()))
+            for run in runs if inner.borders else ():
+                run.regions_agree = _regions_agree(inner, run)
         except RunError:
-            return 0  # the trouble may be with our edited copies, so it proves nothing
-        return len(steps.cuts)
+            return 0  # our edits to the copies may be the cause, so the failure proves nothing
+        return len(inner.borders)
 
-    def _could_hide_a_fault(self, run: _Run) -> bool:
-        """Noise that changed a shape or a label gives no measure of how small an error ought to be."""
+    def _noise_flips(self, run: _Run) -> bool:
+        """Returns whether jitter changed a shape or a label of a differing output. It then gives no scale for errors."""
         noise = self._rounding.by_case.get(run.index, {})
-        return any(_is_large(gap) or (gap.fault and noise.get(name, Gap()).flips) for name, gap in run.gaps.items())
+        return any(error.fault and noise.get(name, Difference()).flips for name, error in run.errors.items())
 
     @cached_property
-    def _outputs_say_little(self) -> bool:
+    def _outputs_hide_errors(self) -> bool:
         cases = self._reference.cases
         return bool(uninformative_outputs(cases)) or all(is_coarse(v) for case in cases for v in case.outputs.values())
 
     def _report(self, runs: list[_Run], intermediates: int) -> VerificationReport:
-        noise = [gap.of_range for found in self._rounding.by_case.values() for gap in found.values()]
-        errors = [gap.absolute for run in runs for gap in run.gaps.values() if isfinite(gap.absolute)]
-        reason = self._why_undecided(runs, intermediates)
+        noise = [change.of_range for found in self._rounding.by_case.values() for change in found.values()]
+        errors = [error.absolute for run in runs for error in run.errors.values() if isfinite(error.absolute)]
+        reason = self._why_inconclusive(runs, intermediates)
         return VerificationReport(
             status="inconclusive" if reason else "passed",
             reason=reason,
@@ -123,29 +126,39 @@ class Checker:
             untaken_branches=self._reference.untaken_branches,
         )
 
-    def _why_undecided(self, runs: list[_Run], intermediates: int) -> str | None:
+    def _why_inconclusive(self, runs: list[_Run], intermediates: int) -> str | None:
         if blank := uninformative_outputs(self._reference.cases):
             return f"output {blank[0]!r} of the original is empty, NaN or infinite on every input that was tried"
-        unsettled = [name for r in runs if not r.every_step_agrees for name, gap in r.gaps.items() if _is_large(gap)]
-        undecided = unsettled or [name for name in runs[0].gaps if not any(run.decides(name) for run in runs)]
+        suspect = [name for r in runs if not r.regions_agree for name, error in r.errors.items() if _is_large(error)]
+        undecided = suspect or [name for name in runs[0].errors if not any(run.confirms(name) for run in runs)]
         if not undecided:
             return None
-        steps = f"each rewritten step agrees when given the original's values ({intermediates:,} inner tensors)"
+        agreed = f"each rewritten region agrees when given the original's values ({intermediates:,} inner tensors)"
         return (
-            f"output {undecided[0]!r} differs, but the original is so sensitive that rounding alone moves it as far; "
-            + ("inner tensors could not decide either" if unsettled else steps)
+            f"output {undecided[0]!r} differs, but the original is so sensitive that rounding alone changes it as much; "
+            + ("inner tensors could not decide either" if suspect else agreed)
         )
 
 
-def _is_large(gap: Gap) -> bool:
-    return gap.fault is not None and gap.relative > _SMALL
+def _regions_agree(inner: InnerTensors, run: _Run) -> bool:
+    """Returns whether every region's error is small. Raises `MismatchError` for one that rounding does not explain."""
+    expected, feed = inner.run_original(run.index)
+    errors = inner.result_differences(expected, feed)
+    if faulty := {name: expected[name] for name, error in errors.items() if error.fault}:
+        _require_explained(run.case, errors, inner.rounding_differences(faulty, feed), "tensor")
+    return not any(map(_is_large, errors.values()))
 
 
-def _unexplained(found: Mapping[str, Gap], noise: Mapping[str, Gap]) -> str | None:
-    faults = (gap.fault for name, gap in found.items() if gap.fault and not gap.is_within(noise.get(name, Gap())))
+def _is_large(error: Difference) -> bool:
+    return error.fault is not None and error.relative > _SMALL_ERROR
+
+
+def _unexplained(errors: _Differences, noise: _Differences) -> str | None:
+    """Returns the first fault that is much larger than the noise in the same tensor, or None."""
+    faults = (e.fault for name, e in errors.items() if e.fault and not e.is_within(noise.get(name, Difference())))
     return next(faults, None)
 
 
-def _require_explained(case: Case, found: Mapping[str, Gap], noise: Mapping[str, Gap], kind: str = "output") -> None:
-    if fault := _unexplained(found, noise):
+def _require_explained(case: Case, errors: _Differences, noise: _Differences, kind: str = "output") -> None:
+    if fault := _unexplained(errors, noise):
         raise MismatchError(f"{kind} {fault}", case)

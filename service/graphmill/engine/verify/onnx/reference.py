@@ -1,73 +1,96 @@
-"""The original model, and what it computes."""
+"""Runs the original model, whose outputs are the reference that results are compared with."""
 
-import shutil
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
-from tempfile import TemporaryDirectory, mkdtemp
-
-from google.protobuf import text_format
-from onnx import ModelProto, parser
+from tempfile import TemporaryDirectory
 
 from graphmill.engine.formats import load_input, save_model
-from graphmill.engine.formats.onnx.external import locate_external_data
-from graphmill.engine.formats.onnx.framing import cut_tensors
-from graphmill.engine.formats.text import read_text
 from graphmill.engine.ir import Model
 from graphmill.engine.ir.copying import copy_model
 from graphmill.engine.job import Job
 from graphmill.engine.rewrite.interface.onnx import apply_interface
+from graphmill.engine.runtime.compare import first_fault
 from graphmill.engine.runtime.inputs.cases import Case, CaseFinder
 from graphmill.engine.runtime.inputs.samples import read_samples
-from graphmill.engine.runtime.runner import RunError, Runner
+from graphmill.engine.runtime.linked_file import save_linked
+from graphmill.engine.runtime.runner import RunError, Runner, Values
 from graphmill.engine.runtime.seeding import is_random, seed_random_ops
 from graphmill.engine.spec.verify import VerifySpec
 from graphmill.engine.verify.onnx.branches import cover_branches
+from graphmill.engine.verify.onnx.inferred import InferredTypes
+from graphmill.engine.verify.onnx.jitter import Jitter
+from graphmill.engine.verify.onnx.users_file import users_file
+
+_TIME_MARGIN = 3
+"""Later runs get this multiple of the time limit, so that none fails where the original only just finished."""
 
 
 class UnverifiableError(Exception):
-    """The original does not run, so there is nothing to compare with."""
+    """The original does not run, so there is nothing to compare a result with."""
 
 
 @dataclass
 class Reference:
-    """The original with the interface that the spec asks for, and its outputs on a few valid inputs."""
+    """The original, with the inputs and outputs that the spec asks for, and its outputs on a few valid inputs."""
 
     model: Model
     spec: VerifySpec
     scratch: Path
     cases: list[Case] = field(default_factory=list)
     samples: int = 0
-    """How many of the cases, from the first, the user gave."""
+    """The number of cases that the user uploaded. They come first."""
     untaken_branches: list[str] = field(default_factory=list)
     is_users_file: bool = False
     """Whether the cases were run on the user's own file, and not on our copy of it."""
+    reproduced_cases: set[int] = field(default_factory=set)
+    """The indices of the cases on which our copy of the original was seen to give the same outputs."""
+
+    @cached_property
+    def types(self) -> InferredTypes:
+        return InferredTypes(self.model)
+
+    @cached_property
+    def jitter(self) -> Jitter:
+        return Jitter(self.model, self.types)
 
     def open(self, model: Model, *edits: Callable[[Model], None], path: Path | None = None) -> Runner:
-        """A session on an edited copy of a model, which draws the original's random numbers.
+        """Opens a session on an edited copy of a model. The copy draws the same random numbers as the original.
 
-        `path` is the model's own file, which is opened as it is if the copy would not differ.
+        `path` is the model's own file, which is opened instead if the copy would not differ from it.
         """
-        seconds = self.spec.run_seconds * (3 if self.cases else 1)  # what the original only just did must not fail
+        seconds = self.spec.run_seconds * (_TIME_MARGIN if self.cases else 1)
         if path is not None and not edits and not is_random(model):
             return Runner(path, seconds)
         copy = copy_model(model)
         seed_random_ops(copy, {node.name for node in self.model.graph.nodes})
         for edit in edits:
             edit(copy)
-        with TemporaryDirectory(dir=self.scratch) as folder:  # the session keeps what it needs of deleted files
+        # A session keeps what it needs of deleted files.
+        with suppress(RunError), TemporaryDirectory(dir=self.scratch) as folder:
+            return Runner(save_linked(copy, Path(folder)), seconds)
+        with TemporaryDirectory(dir=self.scratch) as folder:  # the runtime does not take external data everywhere
             return Runner(save_model(copy, Path(folder))[0], seconds)
+
+    def confirm_copy(self, index: int, outputs: Values) -> bool:
+        """Records and returns whether these outputs of our copy of the original agree with those of a case."""
+        if first_fault(self.cases[index].outputs, outputs) is None:
+            self.reproduced_cases.add(index)
+        return index in self.reproduced_cases
 
 
 def run_original(job: Job) -> Reference:
+    """Finds inputs that the job's model accepts, and runs them. Raises `UnverifiableError` if there are none."""
     model = load_input(job)
-    before = _interface(model)
+    file_inputs, file_outputs = _interface(model)
     apply_interface(model, job.spec)
     inputs, outputs = _interface(model)
-    samples = read_samples(job.files.samples, model, job.limits, before[0] - inputs) if job.files.samples else []
+    samples = read_samples(job.files.samples, model, job.limits, file_inputs - inputs) if job.files.samples else []
     reference = Reference(model, job.spec.verify or VerifySpec(), job.scratch, samples=len(samples))
-    stands_as_it_is = inputs == before[0] and outputs <= before[1] and not is_random(model)
-    finder = CaseFinder(model, _open_original(job, reference, stands_as_it_is), job.spec.sample_shapes, job.limits)
+    needs_edits = inputs != file_inputs or not outputs <= file_outputs or is_random(model)
+    finder = CaseFinder(model, _open_original(job, reference, needs_edits), job.spec.sample_shapes, job.limits)
     finder.add_samples(samples)
     if reference.spec.generate:
         finder.add_all()
@@ -75,7 +98,7 @@ def run_original(job: Job) -> Reference:
         raise UnverifiableError(_why_nothing_ran(finder.error))
     reference.untaken_branches = cover_branches(model, finder, reference.open)
     cases = finder.cases
-    if finder.error and is_random(model):  # the runs that failed drew numbers that the result's session will not
+    if finder.error and is_random(model):  # the failed runs drew numbers that the result's session will not draw
         runner = reference.open(model)
         cases = list(_run_again(cases, runner))
     reference.cases = [Case(case.feed, {k: v for k, v in case.outputs.items() if k in outputs}) for case in cases]
@@ -84,54 +107,21 @@ def run_original(job: Job) -> Reference:
 
 
 def _interface(model: Model) -> tuple[frozenset[str], frozenset[str]]:
+    """Returns the names of the inputs and of the outputs."""
     return frozenset(v.name for v in model.graph.inputs), frozenset(v.name for v in model.graph.output_slots)
 
 
-def _open_original(job: Job, reference: Reference, stands_as_it_is: bool) -> Runner:
-    """The user's own file if possible, so that a fault in our reader or writer shows as a mismatch."""
-    if stands_as_it_is:
-        try:
-            runner = Runner(_users_file(job), reference.spec.run_seconds)
+def _open_original(job: Job, reference: Reference, needs_edits: bool) -> Runner:
+    """Opens the user's own file if possible, so that a fault in our reader or writer shows as a mismatch."""
+    if not needs_edits:
+        with suppress(RunError):  # our reader accepts more than the runtime does, such as links to external data
+            runner = Runner(users_file(job), reference.spec.run_seconds)
             reference.is_users_file = True
             return runner
-        except RunError:
-            pass  # we accept more than it does, such as links to external data
     try:
         return reference.open(reference.model)
     except RunError as error:
         raise UnverifiableError(f"ONNX Runtime cannot load the original: {error}") from None
-
-
-def _users_file(job: Job) -> Path:
-    """The model as a binary file with its external data beside it, made without our reader or writer."""
-    files = job.files
-    if job.format == "onnx" and not files.data:
-        return files.model
-    folder = Path(mkdtemp(dir=job.scratch))
-    target = folder / f"{folder.name}.onnx"
-    if job.format == "onnx":
-        proto = ModelProto.FromString(cut_tensors(files.model, []))
-        _link(files.model, target)
-    else:
-        text = read_text(files.model)
-        proto = parser.parse_model(text) if job.format == "onnxtxt" else text_format.Parse(text, ModelProto())
-        target.write_bytes(proto.SerializeToString())
-    for location, path in locate_external_data(proto, files).items():  # it refuses a location outside the folder
-        _link(path, folder / location)
-    return target
-
-
-def _link(source: Path, target: Path) -> None:
-    """ONNX Runtime does not follow a symbolic link out of the model's folder."""
-    try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        if not target.exists():
-            try:
-                target.hardlink_to(source.resolve())
-            except OSError:
-                shutil.copyfile(source, target)
-    except OSError as error:
-        raise RunError(str(error)) from None
 
 
 def _run_again(cases: list[Case], runner: Runner) -> Iterator[Case]:
