@@ -1,5 +1,6 @@
 """Opens ONNX Runtime sessions. The runtime is imported only when a job needs it."""
 
+import ctypes
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,12 @@ def session_options(threads: int = 0) -> Any:
     options.intra_op_num_threads = threads
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     return options
+
+
+def release_freed_memory() -> None:
+    """Gives the memory of closed sessions back to the system. glibc keeps it, but mapped weights cannot reuse it."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
 
 
 def open_session(model: Path | bytes, options: Any = None) -> Any:

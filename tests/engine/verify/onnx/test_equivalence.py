@@ -139,3 +139,13 @@ def test_merging_two_draws_is_a_fault():
 
     text = "g (float[N,16] x) => (float[N,16] y) { a = RandomNormalLike(x)  b = RandomNormalLike(x)  y = Sub(a, b) }"
     assert verdict(verified(text, merge_draws)) == ("passed", ["merge_draws"])
+
+
+def test_jitter_that_many_nodes_share_adds_up_like_independent_errors():
+    """256 errors of up to 2**-21 add up to about 1e-5 at most. With one sign they would be four times that."""
+    body = "  ".join(f"s{i + 1} = Mul(s{i}, k)" for i in range(256))
+    text = f"g (float[64,64] x) => (float[64,64] y) <float[64] k = {{{','.join(['1.001'] * 64)}}}> "
+    text += f"{{ s0 = Cos(x)  {body}  y = Neg(s256) }}"
+    skipped = {"optimize": {"only": ["scale_cos"]}}
+    verification = verified(text, scaling("Cos", 1 + 3e-5), spec=skipped).report.verification
+    assert 6e-6 < verification.sensitivity < 2.5e-5

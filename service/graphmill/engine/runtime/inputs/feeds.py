@@ -54,9 +54,8 @@ class FeedMaker:
         for place, value in enumerate(self._inputs):
             rng = np.random.default_rng([turn, place])
             if value.default is None:
-                generator = _Generator(
-                    rng, distribution, self._usages[value], turn, place, self._length(value, shapes), self._words
-                )
+                length = self._length(value, shapes)
+                generator = _Generator(rng, distribution, self._usages[value], turn, place, length, self._words)
                 is_setting = self._has_data and _is_small(value)
                 feed[value.name] = generator.value(value, shapes[value.name], is_setting)
             elif distribution.overrides and value.default.size <= _MAX_OVERRIDDEN_ELEMENTS:

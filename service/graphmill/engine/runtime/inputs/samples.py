@@ -21,7 +21,7 @@ from graphmill.engine.runtime.runner import Values
 from graphmill.engine.shapes.planning import bound_symbols
 
 MAX_SAMPLES = 256
-_DAMAGED_FILE_ERRORS = (
+_READ_ERRORS = (
     zipfile.BadZipFile,
     zlib.error,
     EOFError,
@@ -66,7 +66,7 @@ def read_arrays(path: Path, limits: Limits) -> dict[str, Array]:
             for member in members:
                 with archive.open(member) as file:
                     arrays[member.filename.removesuffix(".npy")] = _read_array(file, member)
-    except _DAMAGED_FILE_ERRORS as error:
+    except _READ_ERRORS as error:
         cause = error.strerror if isinstance(error, OSError) else error
         raise InvalidSpecError(f"samples: not a whole .npz file, as numpy.savez writes it: {cause}") from None
     if not arrays:

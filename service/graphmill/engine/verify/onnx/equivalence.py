@@ -65,7 +65,7 @@ class Checker:
             for run in differing:
                 _require_explained(run.case, run.errors, {})
             return self._report(runs, 0)
-        # These runs need inner tensors whatever the sensitivity is. Comparing them first saves measuring it a run.
+        # These runs need inner tensors in any case. They go first, since that also checks our copy of the original.
         doubtful = [run for run in runs if self._outputs_hide_errors or any(map(_is_large, run.errors.values()))]
         counts = [self._compare_inner_tensors(result, doubtful)] if doubtful else []
         self._rounding.measure([run.index for run in differing])
@@ -102,7 +102,7 @@ class Checker:
         return len(inner.borders)
 
     def _noise_flips(self, run: _Run) -> bool:
-        """Returns whether jitter changed a shape or a label of a differing output. It then gives no scale for errors."""
+        """Returns whether jitter changed the shape or labels of a differing output, and so cannot bound its error."""
         noise = self._rounding.by_case.get(run.index, {})
         return any(error.fault and noise.get(name, Difference()).flips for name, error in run.errors.items())
 
@@ -135,7 +135,7 @@ class Checker:
             return None
         agreed = f"each rewritten region agrees when given the original's values ({intermediates:,} inner tensors)"
         return (
-            f"output {undecided[0]!r} differs, but the original is so sensitive that rounding alone changes it as much; "
+            f"output {undecided[0]!r} differs, but the original is so sensitive that rounding alone moves it as far; "
             + ("inner tensors could not decide either" if suspect else agreed)
         )
 

@@ -14,7 +14,7 @@ from graphmill.engine.runtime.compare import Difference, differences
 from graphmill.engine.runtime.runner import Runner, Values
 from graphmill.engine.verify.onnx.edits import expose, keep_outputs, read_from_inputs
 from graphmill.engine.verify.onnx.reference import Reference
-from graphmill.engine.verify.onnx.regions import border_tensors, identically_computed, restore_names
+from graphmill.engine.verify.onnx.regions import border_tensors, borders_read, identically_computed, restore_names
 
 
 class InnerTensors:
@@ -35,13 +35,17 @@ class InnerTensors:
         compared = [*self.borders, *(slot.name for slot in original.graph.output_slots)]
         self._to_run = dict.fromkeys(name for name in compared if name not in identical)
         """The tensors that could differ, in running order. The nodes that only the others need are not run again."""
+        read = borders_read(original, self._to_run, self.borders) | borders_read(
+            self._result, self._to_run, self.borders
+        )
+        self._given = {name: added for name, added in self.borders.items() if name in read}
 
     def run_original(self, index: int) -> tuple[Values, Values]:
         """Returns the original's values of the tensors to compare on a case, and a feed that includes its borders."""
         feed = self._reference.cases[index].feed
         found = self._exposed_original.run_without_copy(feed)
         self._reference.confirm_copy(index, found)
-        borders = {added.name: found[name] for name, added in self.borders.items()}
+        borders = {added.name: found[name] for name, added in self._given.items()}
         return {name: found[name] for name in self._to_run}, feed | borders
 
     def result_differences(self, expected: Values, feed: Values) -> dict[str, Difference]:
@@ -54,7 +58,7 @@ class InnerTensors:
 
     @cached_property
     def _exposed_original(self) -> Runner:
-        return self._reference.open(self._reference.model, partial(expose, tensors=self.borders))
+        return self._reference.open(self._reference.model, partial(expose, tensors=self._given | self._to_run))
 
     @cached_property
     def _split_result(self) -> Runner:
@@ -62,8 +66,10 @@ class InnerTensors:
 
     @cached_property
     def _split_jittered_original(self) -> Runner:
-        return self._reference.open(self._reference.model, self._reference.jitter.add_to, self._split)
+        add_jitter = partial(self._reference.jitter.add_to, share=False)
+        return self._reference.open(self._reference.model, add_jitter, self._split)
 
     def _split(self, model: Model) -> None:
-        read_from_inputs(model, self.borders)
+        expose(model, self._to_run)
+        read_from_inputs(model, self._given)
         keep_outputs(model, self._to_run)

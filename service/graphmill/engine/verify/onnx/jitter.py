@@ -60,10 +60,14 @@ class Jitter:
             for group in _groups(positions, may_share=_has_random_kernel(model, dtype))
         ]
 
-    def add_to(self, copy: Model, gain: int = 1) -> None:
-        """Disturbs the result of each arithmetic op by `gain` times the error that another algorithm might have."""
+    def add_to(self, copy: Model, gain: int = 1, *, share: bool = True) -> None:
+        """Disturbs the result of each arithmetic op by `gain` times the error that another algorithm might have.
+
+        Sharing a draw makes a node depend on an earlier one, so turn it off for a copy that will be split.
+        """
         nodes, names = list(copy.graph.all_nodes()), Names.of(copy.graph)
-        for draw in self._draws:
+        draws = self._draws if share else [_Draw(draw.dtype, [node]) for draw in self._draws for node in draw.nodes]
+        for draw in draws:
             first = nodes[draw.nodes[0]]
             assert first.graph is not None
             values = [nodes[position].output for position in draw.nodes]
@@ -79,7 +83,7 @@ class Jitter:
 
 
 def _groups(positions: list[int], may_share: bool) -> Iterator[list[int]]:
-    """Splits nodes of one shape into groups that share a draw. Few nodes share nothing, as their errors could cancel."""
+    """Splits nodes of one shape into groups that share a draw. With few nodes none is shared, or errors may cancel."""
     length = min(max(len(positions) // _MIN_DRAWS_PER_SHAPE, 1), _MAX_NODES_PER_DRAW) if may_share else 1
     return (positions[start : start + length] for start in range(0, len(positions), length))
 

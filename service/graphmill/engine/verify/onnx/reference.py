@@ -18,6 +18,7 @@ from graphmill.engine.runtime.inputs.samples import read_samples
 from graphmill.engine.runtime.linked_file import save_linked
 from graphmill.engine.runtime.runner import RunError, Runner, Values
 from graphmill.engine.runtime.seeding import is_random, seed_random_ops
+from graphmill.engine.runtime.sessions import release_freed_memory
 from graphmill.engine.spec.verify import VerifySpec
 from graphmill.engine.verify.onnx.branches import cover_branches
 from graphmill.engine.verify.onnx.inferred import InferredTypes
@@ -68,6 +69,7 @@ class Reference:
         seed_random_ops(copy, {node.name for node in self.model.graph.nodes})
         for edit in edits:
             edit(copy)
+        release_freed_memory()
         # A session keeps what it needs of deleted files.
         with suppress(RunError), TemporaryDirectory(dir=self.scratch) as folder:
             return Runner(save_linked(copy, Path(folder)), seconds)

@@ -1,5 +1,7 @@
 """Finds the rewritten regions of a result's main graph, by comparing the graph with the original's."""
 
+from collections.abc import Collection
+
 from graphmill.engine.formats.onnx.tensors import SparseTensor
 from graphmill.engine.ir import Model, Node, Tensor, Value
 from graphmill.engine.ops.effects import Effect, effect_of
@@ -33,8 +35,6 @@ def identically_computed(original: Model, result: Model, given: set[str]) -> set
     The readers of the `given` tensors are assumed to get the same values in both models. This trusts no record of
     what the rules did: it compares the nodes and the constants themselves.
     """
-    if any(result.opsets.get(domain) != version for domain, version in original.opsets.items()):
-        return set()
     found: set[str] = set()
 
     def is_same(old: Value, new: Value) -> bool:
@@ -47,11 +47,30 @@ def identically_computed(original: Model, result: Model, given: set[str]) -> set
 
     for node in result.graph.nodes:
         before = original.graph.node(node.name)
-        if before and _same_pure_op(before, node, result) and all(map(is_same, before.inputs, node.inputs)):
+        if before and _same_pure_op(before, node, original, result) and all(map(is_same, before.inputs, node.inputs)):
             found.update(
                 old.name for old, new in zip(before.outputs, node.outputs, strict=True) if old.name == new.name
             )
+    return found - _redirected_outputs(original) - _redirected_outputs(result)
+
+
+def borders_read(model: Model, tensors: Collection[str], borders: Collection[str]) -> set[str]:
+    """Returns the borders that are read on the way to these tensors, if no border is computed for its readers."""
+    graph = model.graph
+    outputs = [value for value, slot in zip(graph.outputs, graph.output_slots, strict=True) if slot.name in tensors]
+    needed = {*outputs, *(value for value in graph.values() if value.name in tensors)}
+    found: set[str] = set()
+    for node in reversed(graph.nodes):
+        if not needed.isdisjoint(node.outputs):
+            found.update(value.name for value in node.reads() if value.name in borders)
+            needed.update(value for value in node.reads() if value.name not in borders)
     return found
+
+
+def _redirected_outputs(model: Model) -> set[str]:
+    """Returns the graph outputs that take their value from a tensor of another name."""
+    pairs = zip(model.graph.outputs, model.graph.output_slots, strict=True)
+    return {slot.name for value, slot in pairs if value.name != slot.name}
 
 
 def _is_rewritten(node: Node, original: Model) -> bool:
@@ -61,12 +80,13 @@ def _is_rewritten(node: Node, original: Model) -> bool:
     return [value.name for value in node.inputs] != [value.name for value in before.inputs]
 
 
-def _same_pure_op(old: Node, new: Node, result: Model) -> bool:
+def _same_pure_op(old: Node, new: Node, original: Model, result: Model) -> bool:
     """A node that has a `source` is written from that record, so equal records mean equal ops and attributes."""
     return (
         new.source is not None
         and new.source == old.source
         and (len(old.inputs), len(old.outputs)) == (len(new.inputs), len(new.outputs))
+        and original.opsets.get(old.domain) == result.opsets.get(new.domain)
         and not new.subgraphs
         and result.function_of(new) is None
         and effect_of(new, result) is Effect.PURE
