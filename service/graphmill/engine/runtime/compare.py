@@ -166,4 +166,5 @@ def _type_name(array: Array) -> str:
     return f"{dtype_name(array.dtype)}{list(array.shape)}"
 
 
-Gap, gaps = Difference, differences
+Gap = Difference
+gaps = differences
