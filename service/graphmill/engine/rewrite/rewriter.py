@@ -213,7 +213,7 @@ class Rewriter:
         self.graph, self._anchor = graph, anchor
 
     def accepts(self, phase: Phase | None) -> bool:
-        """Checks the finished rewrite. Raises `IllegalRewriteError` if it is illegal, and returns False to refuse it."""
+        """Raises `IllegalRewriteError` if the finished rewrite is illegal, and returns False if a guard refuses it."""
         self.sweep()
         if self._is_onnx:
             made = [node for node in self._new_nodes if node.graph is not None]

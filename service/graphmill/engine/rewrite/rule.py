@@ -46,17 +46,17 @@ class Rule:
         """Offers a node to the rule. A rule with a pattern is offered each match until it takes one."""
         if self.dtypes is not None and dtype_of(node.output) not in self.dtypes:
             return None
-        outcome: Outcome = None
+        function: Callable[..., Outcome] = self.function
         if not self.patterns:
-            outcome = self.function(node, rewrite)
+            return function(node, rewrite)
         for pattern in self.patterns:
             for bound in find_matches(pattern, node, rewrite.model):
-                code, known = self.function.__code__, {"node": node, **bound}
+                code, known = function.__code__, {"node": node, **bound}
                 names = code.co_varnames[1 : code.co_argcount + code.co_kwonlyargcount]
-                if outcome := self.function(rewrite, **{name: known[name] for name in names if name in known}):
+                if outcome := function(rewrite, **{name: known[name] for name in names if name in known}):
                     return outcome
                 rewrite.undo()
-        return outcome
+        return None
 
 
 def rule(
