@@ -1,39 +1,39 @@
-"""What the stateful passes need to know of a graph before they edit it."""
+"""Facts about a graph that the stateful passes need before they edit it."""
 
 from collections.abc import Collection, Iterator
 from functools import cached_property, wraps
 
 from graphmill.engine.ir import Graph, Node, TensorType
-from graphmill.engine.ops import stateful as ops
+from graphmill.engine.ops import DIALECTS, Trait, has_trait
 from graphmill.engine.ops.aliases import Aliases
 from graphmill.engine.rewrite.rewriter import Rewriter
 from graphmill.engine.rewrite.rule import GraphFunction, Rule, graph_pass
 
-_SEARCH_PER_NODE, _SEARCH_ANYWAY = 20, 100_000
-_ROUNDS = 12
+_SEARCH_PER_NODE, _SEARCH_MINIMUM = 20, 100_000
+_MAX_ROUNDS = 12
 
 
 def stateful_pass(function: GraphFunction) -> Rule:
     """Declares a whole-graph pass that runs in the first rounds only.
 
-    Passes can unlock each other one node at a time, and a round for each node would take quadratic time.
+    Passes can enable each other one node at a time, so without this limit they could take quadratic time.
     """
 
     @wraps(function)
     def bounded(graph: Graph, rewrite: Rewriter) -> int:
         rounds = rewrite.notes[function] = rewrite.notes.get(function, 0) + (graph.parent is None)
-        return function(graph, rewrite) if rounds <= _ROUNDS else 0
+        return function(graph, rewrite) if rounds <= _MAX_ROUNDS else 0
 
-    return graph_pass(dialects=ops.DIALECTS)(bounded)
+    return graph_pass(dialects=DIALECTS)(bounded)
 
 
 class Analysis:
-    """Made at the start of a pass, for one graph. Each part is computed only if it is asked for."""
+    """Facts about one graph, for use during one pass. Each is computed on first use."""
 
     def __init__(self, graph: Graph, rewrite: Rewriter) -> None:
         self.graph, self._notes = graph, rewrite.notes
-        self._search_budget = _SEARCH_ANYWAY + _SEARCH_PER_NODE * len(graph)
-        if graph.parent is None:  # a pass starts at the root, and its subgraphs share what it found
+        self._search_budget = _SEARCH_MINIMUM + _SEARCH_PER_NODE * len(graph)
+        if graph.parent is None:  # a pass starts at the root, and the subgraphs reuse the root's aliases
             self._notes.pop(Aliases, None)
 
     @property
@@ -45,20 +45,20 @@ class Analysis:
 
     @cached_property
     def conditional(self) -> set[Node]:
-        """Nodes that may not run, because a Switch comes before them."""
+        """Returns the nodes that may not run, because they are descendants of a Switch."""
         found: set[Node] = set()
-        pending = [node for node in self.graph.nodes if node.op in ops.SWITCHES]
+        pending = [node for node in self.graph.nodes if has_trait(node, Trait.SWITCH)]
         while pending:
-            fresh = [node for node in pending.pop().successors() if node not in found]
-            found.update(fresh)
-            pending += fresh
+            unseen = [node for node in pending.pop().successors() if node not in found]
+            found.update(unseen)
+            pending += unseen
         return found
 
     def may_reach(self, sources: Collection[Node], targets: Collection[Node], avoiding: Node) -> bool:
-        """Whether a path of any length, none included, leads from a source to a target.
+        """Returns whether a source is a target, or has a path to one that does not pass through `avoiding`.
 
-        The search runs from both ends, so it costs as much as the smaller side. To keep a pass linear, all its
-        searches share a budget, and past that the answer is yes.
+        The search runs from both ends, so it costs as much as the smaller side. All searches of a pass share one
+        budget, to keep the pass linear. Once the budget is used up, the answer is True.
         """
         if not targets or all(_leads_only_to(avoiding, source) and source not in targets for source in sources):
             return False
@@ -68,7 +68,7 @@ class Analysis:
         ahead, behind = dict.fromkeys(sources), dict.fromkeys(targets)
         if not ahead.keys().isdisjoint(behind):
             return True
-        forward, backward = _spread(ahead, avoiding, forward=True), _spread(behind, avoiding, forward=False)
+        forward, backward = _search(ahead, avoiding, forward=True), _search(behind, avoiding, forward=False)
         for later, earlier in zip(forward, backward, strict=False):
             self._search_budget -= 1
             if later in behind or earlier in ahead or self._search_budget < 0:
@@ -77,7 +77,7 @@ class Analysis:
 
 
 def contradict(a: TensorType, b: TensorType) -> bool:
-    """Whether what is known of two types rules out that they are the same."""
+    """Returns whether two types are known to differ."""
     if a.dtype and b.dtype and a.dtype != b.dtype:
         return True
     if a.shape is None or b.shape is None:
@@ -90,8 +90,8 @@ def _leads_only_to(successor: Node, node: Node) -> bool:
     return all(other is successor for other in _neighbours(node, forward=True))
 
 
-def _spread(seen: dict[Node, None], avoiding: Node, *, forward: bool) -> Iterator[Node]:
-    """Each step along an edge, entering new nodes in `seen`."""
+def _search(seen: dict[Node, None], avoiding: Node, *, forward: bool) -> Iterator[Node]:
+    """Yields the far end of each edge that a search from `seen` follows, and adds new nodes to `seen`."""
     pending = list(seen)
     while pending:
         for node in _neighbours(pending.pop(), forward):
@@ -102,7 +102,7 @@ def _spread(seen: dict[Node, None], avoiding: Node, *, forward: bool) -> Iterato
 
 
 def _neighbours(node: Node, forward: bool) -> Iterator[Node]:
-    """One at a time, since a search may end long before a wide node does."""
+    """Yields a node's successors or predecessors lazily, since a search may end before it has seen them all."""
     if forward:
         found = (reader.within(node.graph) for value in node.outputs for reader, _ in value.uses)
     else:

@@ -1,9 +1,9 @@
-"""Lets a producer write straight into a variable, which saves the Assign's copy."""
+"""Lets a producer write directly into a variable, which saves the Assign's copy."""
 
 from dataclasses import replace
 
 from graphmill.engine.ir import Graph, Node, Value
-from graphmill.engine.ops import stateful as ops
+from graphmill.engine.ops import Trait, has_trait
 from graphmill.engine.rewrite.rewriter import Rewriter
 from graphmill.engine.rules.stateful.analysis import Analysis, contradict, stateful_pass
 
@@ -19,7 +19,7 @@ def remove_assigns(graph: Graph, rewrite: Rewriter) -> int:
 
 
 def same_type(a: Value, b: Value) -> bool:
-    """Whether two values are known to have one dtype and shape."""
+    """Returns whether two values are known to have the same dtype and shape."""
     return a.type == b.type and a.type.dtype is not None and a.type.is_static
 
 
@@ -28,14 +28,14 @@ def _is_removable(assign: Node, analysis: Analysis) -> bool:
         return False
     target, value = assign.inputs
     variable = target.producer
-    if variable is None or variable.op not in ops.VARIABLES or variable.reads() or len(variable.outputs) != 1:
+    if variable is None or not has_trait(variable, Trait.VARIABLE) or variable.reads() or len(variable.outputs) != 1:
         return False
     if target.sole_reader is not assign or value.sole_reader is not assign or analysis.aliases.is_shared(variable):
         return False
     if value.marks.assign_var_name or any(output.marks.assign_var_name for output in assign.outputs):
         return False
-    promised = assign.domain == "tensorflow" and assign.attrs.get("validate_shape") is True
-    if not same_type(target, value) and (not promised or contradict(target.type, value.type)):
+    shape_is_validated = assign.domain == "tensorflow" and assign.attrs.get("validate_shape") is True
+    if not same_type(target, value) and (not shape_is_validated or contradict(target.type, value.type)):
         return False
     return analysis.aliases.owns_buffer(value) and assign not in analysis.conditional
 
@@ -49,7 +49,7 @@ def _remove(assign: Node, analysis: Analysis, rewrite: Rewriter) -> None:
         for node in (*assign.control_predecessors, *variable.control_predecessors)
         if node not in (variable, producer)
     ]
-    # The predecessors are to precede the producer, and the variable is to follow it.
+    # The new edges go from the predecessors to the producer, and from there to the variable. They must make no cycle.
     if analysis.may_reach([producer], predecessors, assign) or analysis.may_reach(
         [variable], [producer, *predecessors], assign
     ):

@@ -2,14 +2,14 @@
 
 from graphmill.engine.dag.reachability import precedes
 from graphmill.engine.ir import Graph, Node
-from graphmill.engine.ops import stateful as ops
+from graphmill.engine.ops import Trait, has_trait
 from graphmill.engine.rewrite.rewriter import Rewriter
 from graphmill.engine.rules.stateful.analysis import stateful_pass
 
 
 @stateful_pass
 def remove_implied_control_edges(graph: Graph, rewrite: Rewriter) -> int:
-    """Drops a control edge when a data edge or another path orders its two nodes anyway."""
+    """Removes a control edge when a data edge or another path already orders its two nodes."""
     nodes = graph.nodes
     waiting = [node for node in nodes if node.control_predecessors and _waits_for_all(node)]
     if not waiting:
@@ -28,14 +28,13 @@ def remove_implied_control_edges(graph: Graph, rewrite: Rewriter) -> int:
     removed = 0
     for node in waiting:
         producers = {value.producer for value in node.reads()}
-        for predecessor in [
-            a for a in node.control_predecessors if a in producers or detours.get((number[a], number[node]))
-        ]:
+        implied = [a for a in node.control_predecessors if a in producers or detours.get((number[a], number[node]))]
+        for predecessor in implied:
             graph.remove_control(predecessor, node)
             removed += 1
     return removed
 
 
 def _waits_for_all(node: Node) -> bool:
-    """A Merge may run though a predecessor has not, or never will, so a path through one implies nothing."""
-    return node.op not in ops.MERGES and node.op != "ControlTrigger"
+    """Returns whether a node runs only after all its predecessors. A Merge does not, so no path through it counts."""
+    return not has_trait(node, Trait.MERGE) and node.op != "ControlTrigger"

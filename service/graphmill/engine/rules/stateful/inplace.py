@@ -1,22 +1,22 @@
-"""Lets elementwise ops reuse their input's buffer, and whole chains of them compute inside a variable."""
+"""Lets elementwise ops reuse their input's buffer, and lets chains of such ops compute inside a variable."""
 
 from dataclasses import replace
 
 from graphmill.engine.ir import Graph, Node, Value
-from graphmill.engine.ops import stateful as ops
+from graphmill.engine.ops import STATEFUL, Effect, Trait, has_trait, ops_with, ops_with_effect
 from graphmill.engine.rewrite.rewriter import Rewriter
 from graphmill.engine.rules.stateful.analysis import Analysis, stateful_pass
 from graphmill.engine.rules.stateful.assigns import same_type
 
-_STATELESS = ops.PURE | ops.RANDOM | ops.INPUTS
+_STATELESS = ops_with_effect(Effect.PURE, Effect.RANDOM, domain=STATEFUL) | ops_with(Trait.INPUT, domain=STATEFUL)
 
 
 @stateful_pass
 def mark_in_place(graph: Graph, rewrite: Rewriter) -> int:
-    """Marks the output of an elementwise op as free to reuse an input that nothing else reads."""
+    """Lets an elementwise op write its output over an input that no other node reads."""
     analysis, marked = Analysis(graph, rewrite), 0
     for node in graph.nodes:
-        if node.op not in ops.ELEMENTWISE or len(node.outputs) != 1 or node.output.marks.inplace_input is not None:
+        if not has_trait(node, Trait.IN_PLACE) or len(node.outputs) != 1 or node.output.marks.inplace_input is not None:
             continue
         port = next((p for p in range(len(node.inputs)) if _may_reuse(node.output, p, analysis)), None)
         if port is not None:
@@ -27,12 +27,12 @@ def mark_in_place(graph: Graph, rewrite: Rewriter) -> int:
 
 @stateful_pass
 def carry_variable_writes(graph: Graph, rewrite: Rewriter) -> int:
-    """Where an in-place output is written into a variable, lets its input's producer write there too."""
+    """If an in-place op writes into a variable, lets the producer of its input write there too."""
     written = [value for node in graph.nodes for value in node.outputs if value.marks.assign_var_name]
     if not written:
         return 0
-    analysis, timeless = Analysis(graph, rewrite), _timeless(graph)
-    return sum(_carry_back(value, timeless, analysis, rewrite) for value in written)
+    analysis, independent = Analysis(graph, rewrite), _state_independent_nodes(graph)
+    return sum(_carry_back(value, independent, analysis, rewrite) for value in written)
 
 
 def _may_reuse(output: Value, port: int, analysis: Analysis) -> bool:
@@ -44,11 +44,16 @@ def _may_reuse(output: Value, port: int, analysis: Analysis) -> bool:
     return same_type(source, output) and analysis.aliases.owns_buffer(source)
 
 
-def _carry_back(value: Value, timeless: set[Node], analysis: Analysis, rewrite: Rewriter) -> int:
-    """Revisit each producer along one chain. The first write then waits for all that the later ones did."""
+def _carry_back(value: Value, independent: set[Node], analysis: Analysis, rewrite: Rewriter) -> int:
+    """Marks the earlier values of an in-place chain as written into the variable, and returns how many.
+
+    The variable is then overwritten earlier, so the first marked node must wait for the later nodes' predecessors.
+    """
     variable, predecessors, carried = value.marks.assign_var_name or "", dict[Node, None](), 0
     while (node := value.producer) and (source := _reused_input(value, variable, analysis)) and source.producer:
-        needed = (other for other in node.predecessors() if other in node.control_predecessors or other not in timeless)
+        needed = (
+            other for other in node.predecessors() if other in node.control_predecessors or other not in independent
+        )
         added = [other for other in needed if other is not source.producer and other not in predecessors]
         predecessors.update(dict.fromkeys(added))
         if analysis.may_reach([source.producer], predecessors, node):
@@ -64,7 +69,10 @@ def _carry_back(value: Value, timeless: set[Node], analysis: Analysis, rewrite: 
 
 
 def _reused_input(value: Value, variable: str, analysis: Analysis) -> Value | None:
-    """The input that a value reuses, unless either step needs what the variable held before."""
+    """Returns the input whose buffer a value reuses, if that input may be written into the variable too.
+
+    It may not if its producer or its reader needs the variable's old contents.
+    """
     node, port = value.producer, value.marks.inplace_input
     if node is None or port is None or node in analysis.conditional or not _may_reuse(value, port, analysis):
         return None
@@ -75,8 +83,8 @@ def _reused_input(value: Value, variable: str, analysis: Analysis) -> Value | No
     return None if any(analysis.aliases.may_be_in(read, variable) for read in reads) else source
 
 
-def _timeless(graph: Graph) -> set[Node]:
-    """Nodes that touch no state and stand for no control edge, so that a write need not wait for them."""
+def _state_independent_nodes(graph: Graph) -> set[Node]:
+    """Returns the nodes that depend on no state and no control edge. A write need not wait for them."""
     found: set[Node] = set()
     for node in graph.nodes:
         sources = (value.producer for value in node.reads())
