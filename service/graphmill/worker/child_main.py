@@ -17,11 +17,10 @@ _STORAGE_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def serve(pipe: Connection) -> None:
-    # Loaded before the first job, so that it need not wait.
-    import onnxruntime  # noqa: F401
-
     from graphmill.engine.pipeline import engine_version
+    from graphmill.engine.runtime.sessions import session_options
 
+    session_options()  # loads ONNX Runtime now, so that the first job need not wait for it
     pipe.send(Ready(engine_version()))
     usual_limits = resource.getrlimit(resource.RLIMIT_DATA)
     while True:

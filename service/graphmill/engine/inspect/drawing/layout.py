@@ -9,7 +9,7 @@ from graphmill.engine.errors import InvalidSpecError
 from graphmill.engine.formats import load_model
 from graphmill.engine.inspect.drawing.coordinates import place
 from graphmill.engine.inspect.drawing.elements import Grouping, Layout
-from graphmill.engine.inspect.drawing.views import build_views
+from graphmill.engine.inspect.drawing.nesting import build_views
 from graphmill.engine.ir import Model
 from graphmill.engine.job import JobFiles, Limits
 
