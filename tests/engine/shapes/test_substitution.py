@@ -29,7 +29,8 @@ def test_it_agrees_with_inference_on_the_traps(size):
         }
         expected = planning_types(model, shapes)
         infer_model(model)
-        assert dict(substituted_types(model, shapes)) == expected, path.stem
+        found = substituted_types(model, shapes)
+        assert {value: found[value] for value in expected} == expected, path.stem
 
 
 def test_only_a_node_with_a_new_symbol_is_inferred_again(monkeypatch):

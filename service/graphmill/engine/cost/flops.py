@@ -5,6 +5,7 @@ from math import prod
 
 from graphmill.engine.ir import Model, Node, TensorType, Value
 from graphmill.engine.ir.counting import count_ops
+from graphmill.engine.ir.node import ABSENT
 from graphmill.engine.ops import op_info
 from graphmill.engine.ops.effects import is_task
 from graphmill.engine.report.optimize import GraphStats
@@ -16,8 +17,9 @@ from graphmill.engine.shapes.substitution import substituted_types
 def graph_stats(model: Model, sample_shapes: Sizes, *, inferred: bool = False) -> GraphStats:
     """Returns a model's statistics. With `inferred`, its values hold facts, which are used and left as they are."""
     types = (substituted_types if inferred else planning_types)(model, sample_shapes)
-    tensors = [tensor for value in types if (tensor := value.const or value.default) is not None]
-    flops = [node_flops(node, types) for node in model.graph.all_nodes()]
+    graphs = list(model.graph.graphs())
+    tensors = [tensor for graph in graphs for value in graph.values() if (tensor := value.const or value.default)]
+    flops = [node_flops(node, types) for graph in graphs for node in graph.nodes]
     return GraphStats(
         ops=dict(sorted(count_ops(model).items())),
         parameters=sum(tensor.size for tensor in tensors),
@@ -29,21 +31,24 @@ def graph_stats(model: Model, sample_shapes: Sizes, *, inferred: bool = False) -
 
 def node_flops(node: Node, types: Mapping[Value, TensorType]) -> int | None:
     """Estimates a node's FLOPs without its subgraphs, or returns None if a size is unknown. A multiply-add is two."""
-    per_element = op_info(node.op).flops if node.domain == "" else 1
-    if per_element == 0 or not node.outputs or not is_task(node):
+    per_element = op_info(node.op).flops if node.domain == "" else int(is_task(node))
+    if per_element == 0 or not node.outputs:
         return 0
-    written = next((types[value].elements for value in node.outputs if value.name or node.domain), None)
+    output = node.outputs[0]
+    if not output.name and not node.domain:  # an optional output that is left out
+        output = next((value for value in node.outputs if value.name), output)
+    written = types[output].elements
     if written is None or per_element == 1:
         return written
-    shapes = [_sizes(types.get(value)) for value in node.inputs]
+    shapes = [[] if value is ABSENT else _sizes(types[value]) for value in node.inputs]
     try:
         return _onnx_flops(node, written, shapes)
     except (IndexError, ZeroDivisionError):  # an input's shape is not known, or is not valid for the op
         return None
 
 
-def _sizes(type: TensorType | None) -> list[int]:
-    return [dim for dim in type.shape or () if isinstance(dim, int)] if type and type.is_static else []
+def _sizes(type: TensorType) -> list[int]:
+    return [dim for dim in type.shape or () if isinstance(dim, int)] if type.is_static else []
 
 
 def _onnx_flops(node: Node, written: int, shapes: list[list[int]]) -> int:

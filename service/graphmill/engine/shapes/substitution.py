@@ -4,76 +4,95 @@ This is much cheaper than inferring the model again. A node is inferred again on
 size is not known yet, such as the `floor(height / 2)` of a pooling op. Later nodes reuse the size so found.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextvars import copy_context
+from math import prod
 
 from graphmill.engine.ir import Model, Node, TensorType, Value
-from graphmill.engine.shapes.dims import Dim, Poly, Symbol
-from graphmill.engine.shapes.facts import UNKNOWN, Fact, is_trackable
-from graphmill.engine.shapes.inference import infer_node, start_inference
+from graphmill.engine.shapes.dims import Dim, Poly, Symbol, forget_symbols
+from graphmill.engine.shapes.facts import UNKNOWN, Fact, is_trackable, own_entry
+from graphmill.engine.shapes.inference import infer_node
 from graphmill.engine.shapes.planning import planning_type, type_of
 from graphmill.engine.shapes.sample_sizes import Sizes, sample_sizes
 
-_Facts = dict[Value, Fact | None]
-
 
 def substituted_types(model: Model, sample_shapes: Sizes) -> Mapping[Value, TensorType]:
-    """Returns what `planning_types` would, for an ONNX model whose values hold facts. The facts stay as they are."""
-    symbolic: _Facts = {value: value.fact for graph in model.graph.graphs() for value in graph.values()}
-    try:
-        # The copied context keeps what is learnt about symbols at these sizes out of the caller's symbol table.
-        copy_context().run(_substitute, model, sample_sizes(model, sample_shapes), symbolic)
-        return _LazyTypes({value: value.fact for value in symbolic})
-    finally:
-        for value, fact in symbolic.items():
-            value.fact = fact
+    """Returns the types that `planning_types` would, for an ONNX model whose values hold facts. These are not changed.
+
+    The type of a constant is added only when it is looked up with `[]`.
+    """
+    substitution = _Substitution(model)
+    # The copied context keeps what is learnt about symbols at these sizes out of the caller's symbol table.
+    copy_context().run(substitution.run, sample_sizes(model, sample_shapes))
+    return substitution.types
 
 
-def _substitute(model: Model, sizes: Sizes, symbolic: _Facts) -> None:
-    start_inference(model, sizes)
-    substitution = _Substitution(symbolic)
-    for value in model.graph.inputs:
-        substitution.learn(value)
-    for node in model.graph.nodes:
-        if not substitution.apply(node):
-            infer_node(node, model)
-            for value in node.outputs:
-                substitution.learn(value)
+class _Types(dict[Value, TensorType]):
+    def __missing__(self, value: Value) -> TensorType:
+        return value.type if value.const is None else value.const.type
 
 
 class _Substitution:
-    def __init__(self, symbolic: _Facts) -> None:
-        self._symbolic = symbolic
+    def __init__(self, model: Model) -> None:
+        self.types = _Types()
+        self._model = model
         self._sizes: dict[Symbol, Dim] = {}
-        self._results: dict[Fact, Fact] = {}
-        self._unexplained: set[Value] = set()
-        """Values whose inferred fact is not what substitution gives. Their readers must be inferred too."""
+        self._unexplained: dict[Value, Fact] = {}
+        """The inferred facts that substitution does not give. The readers of these values must be inferred too."""
 
-    def apply(self, node: Node) -> bool:
-        """Gives a node's outputs their facts at the sample sizes. Returns False if the node must be inferred."""
-        if node.subgraphs or (self._unexplained and not self._unexplained.isdisjoint(node.inputs)):
-            return False
-        facts = []
+    def run(self, input_shapes: Sizes) -> None:
+        forget_symbols()
+        for value in self._model.graph.inputs:
+            self._learn(value, _input_fact(value, input_shapes))
+        types, unexplained = self.types, self._unexplained.keys()
+        static_types: dict[Fact | None, TensorType] = {}  # most facts occur many times
+        for node in self._model.graph.nodes:
+            if node.subgraphs or (unexplained and not unexplained.isdisjoint(node.inputs)):
+                self._infer(node)
+                continue
+            for value in node.outputs:
+                if value.const is not None:
+                    continue
+                if (type := static_types.get(value.fact)) is None:
+                    if (fact := self._fact(value.fact)) is None:
+                        self._infer(node)
+                        break
+                    if fact.dtype and (shape := fact.static_shape) is not None:
+                        type = static_types[value.fact] = TensorType(fact.dtype, shape)
+                    else:
+                        type = planning_type(type_of(fact), value.type)
+                types[value] = type
+
+    def _infer(self, node: Node) -> None:
+        """Infers one node from its inputs at the sample sizes, and then puts the symbolic facts back."""
+        inputs = [value for value in dict.fromkeys(node.reads()) if value.const is None]
+        inner = [value for body in node.subgraphs.values() for graph in body.graphs() for value in graph.values()]
+        symbolic = {value: value.fact for value in (*inputs, *inner, *node.outputs)}
+        for value in inputs:
+            value.fact = self._unexplained.get(value) or self._fact(value.fact)
         for value in node.outputs:
-            if value.const is not None:
-                return len(node.outputs) == 1
-            if (fact := self._fact(self._symbolic[value])) is None:
-                return False
-            facts.append(fact)
-        for value, fact in zip(node.outputs, facts, strict=True):
+            value.fact = None
+        infer_node(node, self._model)
+        actual = {value: value.fact or UNKNOWN for value in (*inner, *node.outputs) if value.const is None}
+        for value, fact in symbolic.items():
             value.fact = fact
-        return True
+        for value, fact in actual.items():
+            if value.graph is self._model.graph:
+                self._learn(value, fact)
+            else:
+                self.types[value] = planning_type(type_of(fact), value.type)
 
-    def learn(self, value: Value) -> None:
-        """Finds the sizes of symbols by comparing a value's symbolic fact with the one that was just inferred."""
-        symbolic, actual = self._symbolic[value] or UNKNOWN, value.fact or UNKNOWN
+    def _learn(self, value: Value, actual: Fact) -> None:
+        """Finds the sizes of symbols by comparing a value's symbolic fact with its fact at the sample sizes."""
+        symbolic = value.fact or UNKNOWN
         for dims, sizes in ((symbolic.shape, actual.shape), (symbolic.entries, actual.entries)):
             if dims and sizes and len(dims) == len(sizes):
                 for dim, size in zip(dims, sizes, strict=True):
                     if isinstance(dim, Poly):
                         self._solve(dim, size)
         if self._fact(symbolic) != actual:
-            self._unexplained.add(value)
+            self._unexplained[value] = actual
+        self.types[value] = planning_type(type_of(actual), value.type)
 
     def _solve(self, dim: Poly, size: Dim) -> None:
         """Handles `dim = symbol + known terms`, which is the form that shape functions give to new symbols."""
@@ -89,23 +108,22 @@ class _Substitution:
         """Returns the fact at the sample sizes, or None if inference could tell more."""
         if fact is None or fact.shape is None:
             return None
-        if (result := self._results.get(fact)) is None:
-            try:
-                shape = tuple(map(self._dim, fact.shape))
-                result = Fact(fact.dtype, shape, fact.entries and tuple(map(self._dim, fact.entries)))
-            except KeyError:
-                return None
-            if any(isinstance(dim, int) and dim < 0 for dim in shape):
-                return None
-            if result.entries is None and is_trackable(result.dtype, result.static_shape):
-                return None
-            self._results[fact] = result
-        return result
+        try:
+            shape = self._dims(fact.shape)
+            result = Fact(fact.dtype, shape, fact.entries and self._dims(fact.entries))
+        except KeyError:
+            return None
+        if shape is not fact.shape and any(isinstance(dim, int) and dim < 0 for dim in shape):
+            return None
+        return None if result.entries is None and is_trackable(result.dtype, result.static_shape) else result
 
-    def _dim(self, dim: Dim) -> Dim:
+    def _dims(self, dims: tuple[Dim, ...]) -> tuple[Dim, ...]:
+        if Poly not in map(type, dims):
+            return dims
+        return tuple([dim if isinstance(dim, int) else self._dim(dim) for dim in dims])
+
+    def _dim(self, dim: Poly) -> Dim:
         """Raises KeyError if the size of a symbol is not known."""
-        if isinstance(dim, int):
-            return dim
         total: Dim = 0
         for monomial, factor in dim.terms.items():
             term: Dim = factor
@@ -115,23 +133,11 @@ class _Substitution:
         return total
 
 
-class _LazyTypes(Mapping[Value, TensorType]):
-    """Converts a fact to a type only when it is asked for, since counting FLOPs needs few of them."""
-
-    def __init__(self, facts: _Facts) -> None:
-        self._facts = facts
-        self._types: dict[Fact, TensorType] = {}
-
-    def __getitem__(self, value: Value) -> TensorType:
-        fact = self._facts[value] or UNKNOWN
-        if value.const is not None:
-            return value.const.type
-        if (proved := self._types.get(fact)) is None:
-            proved = self._types[fact] = type_of(fact)
-        return planning_type(proved, value.type)
-
-    def __iter__(self) -> Iterator[Value]:
-        return iter(self._facts)
-
-    def __len__(self) -> int:
-        return len(self._facts)
+def _input_fact(value: Value, input_shapes: Sizes) -> Fact:
+    """As in `start_inference`, each element of a short integer vector gets a symbol."""
+    dtype, shape = value.type.dtype, input_shapes.get(value.name)
+    if shape is None:
+        return Fact(dtype)
+    if len(shape) > 1 or not is_trackable(dtype, shape):
+        return Fact(dtype, tuple(shape))
+    return Fact(dtype, tuple(shape), tuple(own_entry(value, index, dtype) for index in range(prod(shape))))
