@@ -45,7 +45,7 @@ def type_of(fact: Fact) -> TensorType:
 
 def planning_type(proved: TensorType, declared: TensorType) -> TensorType:
     """Returns the proved type, with whatever it leaves unknown taken from the declared one."""
-    if proved.dtype and proved.is_static:
+    if proved.dtype and (declared.shape is None or proved.is_static):
         return proved
     dtype = proved.dtype or declared.dtype
     if proved.shape is None or declared.shape is None or len(declared.shape) != len(proved.shape):

@@ -45,7 +45,8 @@ class _Substitution:
         for value in self._model.graph.inputs:
             self._learn(value, _input_fact(value, input_shapes))
         types, unexplained = self.types, self._unexplained.keys()
-        static_types: dict[Fact | None, TensorType] = {}  # most facts occur many times
+        known: dict[Fact | None, tuple[TensorType, bool]] = {}
+        """For each fact, its type and whether that is complete. Most facts occur many times."""
         for node in self._model.graph.nodes:
             if node.subgraphs or (unexplained and not unexplained.isdisjoint(node.inputs)):
                 self._infer(node)
@@ -53,15 +54,13 @@ class _Substitution:
             for value in node.outputs:
                 if value.const is not None:
                     continue
-                if (type := static_types.get(value.fact)) is None:
+                if (found := known.get(value.fact)) is None:
                     if (fact := self._fact(value.fact)) is None:
                         self._infer(node)
                         break
-                    if fact.dtype and (shape := fact.static_shape) is not None:
-                        type = static_types[value.fact] = TensorType(fact.dtype, shape)
-                    else:
-                        type = planning_type(type_of(fact), value.type)
-                types[value] = type
+                    found = known[value.fact] = type_of(fact), bool(fact.dtype) and fact.static_shape is not None
+                proved, is_complete = found
+                types[value] = proved if is_complete else planning_type(proved, value.type)
 
     def _infer(self, node: Node) -> None:
         """Infers one node from its inputs at the sample sizes, and then puts the symbolic facts back."""
