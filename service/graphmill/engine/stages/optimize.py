@@ -41,7 +41,7 @@ def run(job: Job, earlier: Results) -> Results:
     before = earlier.original_stats or graph_stats(model, spec.sample_shapes, inferred=inferred)
     result = optimize(model, spec, job.scratch, job.max_rewrites, inferred=inferred)
     model = result.model
-    after = graph_stats(model, result_sizes(model, spec.sample_shapes))
+    after = graph_stats(model, result_sizes(model, spec.sample_shapes), inferred=model.dialect == ONNX)
     end_inference(model)
     dump(job, "optimize", model)
     return replace(earlier, model=model, history=result.log.history).reporting(optimize=_report(result, before, after))
@@ -52,7 +52,8 @@ def optimize(
 ) -> Optimized:
     """Rewrites a model. The caller must not use `model` afterwards, but only the returned one.
 
-    Large new constants may be kept in `scratch`. With `inferred`, the values hold facts, and do so again at the end.
+    Large new constants may be kept in `scratch`. `inferred` says that the values already hold facts.
+    Those of an ONNX result always do.
     """
     options = spec.optimize or OptimizeSpec()
     rules = select_rules(options)
@@ -86,7 +87,7 @@ def _rewrite(
     inferred: bool = False,
 ) -> Optimized:
     called = _called_functions(model)
-    log = apply_rules(model, rules, spec, Spill(scratch), stop_after)
+    log = apply_rules(model, rules, spec, Spill(scratch), stop_after, inferred=inferred)
     if model.dialect == ONNX:
         for key in called - _called_functions(model):
             del model.functions[key]
