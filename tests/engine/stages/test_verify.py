@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from onnx import TensorProto
 
 from graphmill.engine.errors import VerificationError
 from graphmill.engine.formats.onnx import writer
@@ -76,12 +77,16 @@ def test_a_masks_huge_fill_does_not_hide_an_error():
 
 def test_a_result_that_does_not_load_is_a_mismatch():
     @rule("Sin")
-    def invent_an_op(node, rewrite):
-        return rewrite.op("NoSuchOp", node.inputs[0])
+    def compute_in_bfloat16(node, rewrite):  # legal from opset 22, but ONNX Runtime has no such kernel
+        if node.changed_by is not None:
+            return None
+        narrow = rewrite.op("Cast", node.inputs[0], to=TensorProto.BFLOAT16)
+        return rewrite.op("Cast", rewrite.op("Sin", narrow), to=TensorProto.FLOAT)
 
-    result = verified(SINE, invent_an_op)
-    assert verdict(result) == ("passed", ["invent_an_op"])
-    assert "NoSuchOp" in result.report.verification.rolled_back[0].reason
+    result = verified(parse(SINE, 22, 10), compute_in_bfloat16)
+    assert verdict(result) == ("passed", ["compute_in_bfloat16"])
+    reason = result.report.verification.rolled_back[0].reason
+    assert "loads the original but not the result" in reason and "Sin" in reason
 
 
 def test_a_result_that_does_not_run_is_a_mismatch():
