@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, mkdtemp
 
 from graphmill.engine.formats import load_input, save_model
 from graphmill.engine.ir import Model
@@ -15,7 +15,7 @@ from graphmill.engine.rewrite.interface.onnx import apply_interface
 from graphmill.engine.runtime.compare import first_fault
 from graphmill.engine.runtime.inputs.cases import Case, CaseFinder
 from graphmill.engine.runtime.inputs.samples import read_samples
-from graphmill.engine.runtime.linked_file import save_linked
+from graphmill.engine.runtime.linked_file import AlignedCopies, save_linked
 from graphmill.engine.runtime.runner import RunError, Runner, Values
 from graphmill.engine.runtime.seeding import is_random, seed_random_ops
 from graphmill.engine.runtime.sessions import release_freed_memory
@@ -57,6 +57,10 @@ class Reference:
     def jitter(self) -> Jitter:
         return Jitter(self.model, self.types)
 
+    @cached_property
+    def _weights(self) -> AlignedCopies:
+        return AlignedCopies(Path(mkdtemp(dir=self.scratch), "weights"), self.model.payloads)
+
     def open(self, model: Model, *edits: Callable[[Model], None], path: Path | None = None) -> Runner:
         """Opens a session on an edited copy of a model. The copy draws the same random numbers as the original.
 
@@ -72,7 +76,7 @@ class Reference:
         release_freed_memory()
         # A session keeps what it needs of deleted files.
         with suppress(RunError), TemporaryDirectory(dir=self.scratch) as folder:
-            return Runner(save_linked(copy, Path(folder)), seconds)
+            return Runner(save_linked(copy, Path(folder), self._weights), seconds)
         with TemporaryDirectory(dir=self.scratch) as folder:  # the runtime does not take external data everywhere
             return Runner(save_model(copy, Path(folder))[0], seconds)
 
