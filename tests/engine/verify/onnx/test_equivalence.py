@@ -142,7 +142,7 @@ def test_merging_two_draws_is_a_fault():
 
 
 def test_jitter_that_many_nodes_share_adds_up_like_independent_errors():
-    """256 errors of up to 2**-21 add up to about 1.5e-5. If nodes that share a draw agreed in sign, it would be 6e-5."""
+    """256 errors of up to 2**-21 add up to about 1.5e-5. Without random signs, shared draws would give 6e-5."""
     body = "  ".join(f"s{i + 1} = Mul(s{i}, k)" for i in range(256))
     text = f"g (float[64,64] x) => (float[64,64] y) <float[64] k = {{{','.join(['1.001'] * 64)}}}> "
     text += f"{{ s0 = Cos(x)  {body}  y = Neg(s256) }}"
