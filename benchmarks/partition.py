@@ -21,7 +21,7 @@ from graphmill.engine.job import Job, JobFiles, Limits
 from graphmill.engine.ops.effects import is_task
 from graphmill.engine.pipeline import rare_collections
 from graphmill.engine.plan.partition.boundaries import find_types, sample_types
-from graphmill.engine.plan.partition.planning import plan_engines, plan_stages
+from graphmill.engine.plan.partition.partition_plan import plan_engines, plan_stages
 from graphmill.engine.plan.partition.units import find_units
 from graphmill.engine.report.partition import PartitionReport
 from graphmill.engine.spec import JobSpec

@@ -1,6 +1,5 @@
 """Finds the ops that ONNX Runtime can run at a model's old opset but not at its new one."""
 
-from collections import defaultdict
 from functools import cache
 from typing import Any
 
@@ -13,6 +12,7 @@ from graphmill.engine.ir.copying import copy_nodes
 from graphmill.engine.ir.model import body_records
 from graphmill.engine.ir.node import ABSENT
 from graphmill.engine.ops.schemas import schema_at
+from graphmill.engine.runtime.loaded_graph import cpu_kernels
 from graphmill.engine.runtime.sessions import open_session, session_options
 from graphmill.engine.shapes import dtype_of, infer_model
 
@@ -90,20 +90,9 @@ def _kernel_types(op: str, opset: int) -> set[str]:
     """Returns the types of an op's kernels. A kernel with no last version covers only its first version of the op."""
     schema = schema_at(op, opset)
     since = 0 if schema is None else schema.since_version
-    serving = [types for first, last, types in _kernels()[op] if first == since or first < since <= last < _OPEN_ENDED]
+    kernels = cpu_kernels().get(("", op), ())
+    serving = [types for first, last, types in kernels if first == since or first < since <= last < _OPEN_ENDED]
     return {name for types in serving for name in types}
-
-
-@cache
-def _kernels() -> dict[str, list[tuple[int, int, list[str]]]]:
-    from onnxruntime.capi.onnxruntime_pybind11_state import get_all_opkernel_def
-
-    table = defaultdict[str, list[Any]](list)
-    for kernel in get_all_opkernel_def():
-        if kernel.provider == "CPUExecutionProvider" and kernel.domain == "":
-            types = [name for names in kernel.type_constraints.values() for name in names]
-            table[kernel.op_name].append((*kernel.version_range, types))
-    return table
 
 
 @cache

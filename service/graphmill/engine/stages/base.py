@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from graphmill.engine.ir import Graph, Model, Node
 from graphmill.engine.job import Job, Progress
-from graphmill.engine.plan.streams.planner import StreamPlan
+from graphmill.engine.plan.streams.stream_plan import StreamPlan
 from graphmill.engine.report import Report
 from graphmill.engine.report.optimize import GraphStats
 from graphmill.engine.report.verification import VerificationReport

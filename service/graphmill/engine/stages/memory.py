@@ -1,7 +1,7 @@
 """Places the intermediate tensors in one arena, and checks the placement against the stream plan, if there is one."""
 
 from graphmill.engine.job import Job
-from graphmill.engine.plan.memory.planner import plan_memory
+from graphmill.engine.plan.memory.memory_plan import plan_memory
 from graphmill.engine.plan.reporting import memory_report
 from graphmill.engine.shapes.planning import planning_types
 from graphmill.engine.shapes.sample_sizes import input_shapes, result_sizes, size_assumptions

@@ -6,13 +6,13 @@ from graphmill.engine.cost.pricing import price
 from graphmill.engine.formats import onnx, save_model
 from graphmill.engine.ir import ONNX, Model
 from graphmill.engine.job import Job
-from graphmill.engine.plan.partition.boundaries import Types, find_types, sample_types
-from graphmill.engine.plan.partition.calls import calling_graph
+from graphmill.engine.plan.partition.boundaries import BoundaryTypes, find_types, sample_types
+from graphmill.engine.plan.partition.call_graph import calling_graph
 from graphmill.engine.plan.partition.explaining import explain
 from graphmill.engine.plan.partition.labelling import Kind
-from graphmill.engine.plan.partition.onnx_parts import calling_model, standalone_model
+from graphmill.engine.plan.partition.onnx_export import calling_model, standalone_model
+from graphmill.engine.plan.partition.partition_plan import plan_engines, plan_stages
 from graphmill.engine.plan.partition.parts import Part, list_parts
-from graphmill.engine.plan.partition.planning import plan_engines, plan_stages
 from graphmill.engine.plan.partition.units import find_units
 from graphmill.engine.report.partition import PartitionReport
 from graphmill.engine.report.verification import VerificationReport
@@ -35,7 +35,9 @@ def run(job: Job, earlier: Results) -> Results:
     return replace(earlier, engines=engines).reporting(partition=report)
 
 
-def plan_partition(job: Job, model: Model, spec: PartitionSpec, types: Types) -> tuple[list[Part], PartitionReport]:
+def plan_partition(
+    job: Job, model: Model, spec: PartitionSpec, types: BoundaryTypes
+) -> tuple[list[Part], PartitionReport]:
     sizes, unsized = sample_types(model, types, result_sizes(model, job.spec.sample_shapes))
     units = find_units(model, types, sizes)
     prices = price(job, model, sizes, spec.device) if spec.by == "stages" else None
@@ -47,7 +49,7 @@ def plan_partition(job: Job, model: Model, spec: PartitionSpec, types: Types) ->
     return parts, report
 
 
-def _save(job: Job, model: Model, parts: list[Part], report: PartitionReport, types: Types) -> None:
+def _save(job: Job, model: Model, parts: list[Part], report: PartitionReport, types: BoundaryTypes) -> None:
     calls = calling_model(model, parts, types) if model.dialect == ONNX else calling_graph(model, parts, report.by)
     report.file = save_model(calls, job.artifacts, "partitioned")[0].name
     dump(job, "partition", calls)

@@ -2,13 +2,14 @@
 
 from dataclasses import replace
 
+from graphmill.engine.cost.measuring import measure
 from graphmill.engine.cost.pricing import price
 from graphmill.engine.errors import InvalidSpecError
 from graphmill.engine.ir import ONNX
 from graphmill.engine.job import Job
 from graphmill.engine.plan.reporting import streams_report
-from graphmill.engine.plan.streams import onnx_runtime
-from graphmill.engine.plan.streams.planner import plan_streams
+from graphmill.engine.plan.streams.stream_file import write_stream_file
+from graphmill.engine.plan.streams.stream_plan import plan_streams
 from graphmill.engine.plan.streams.trace import write_trace
 from graphmill.engine.shapes.planning import planning_types
 from graphmill.engine.shapes.sample_sizes import input_shapes, result_sizes, size_assumptions
@@ -22,7 +23,7 @@ def run(job: Job, earlier: Results) -> Results:
     if spec.measure and model.dialect != ONNX:
         raise InvalidSpecError("streams.measure needs an ONNX model: upload a profile, or give the nodes a cost_us")
     given = result_sizes(model, job.spec.sample_shapes)
-    measured, sizes = onnx_runtime.measure(job, model, given) if spec.measure else ({}, given)
+    measured, sizes = measure(job, model, given) if spec.measure else ({}, given)
     types = planning_types(model, sizes)
     prices = price(job, model, types, spec.device, measured)
     plan = plan_streams(model, prices.costs, spec, earlier.engines)
@@ -32,7 +33,7 @@ def run(job: Job, earlier: Results) -> Results:
     check_stream_plan(model, report, earlier.engines)
     write_trace(model.graph, plan, job.artifacts / "trace.json")
     if model.dialect == ONNX:
-        report.ort_streams = onnx_runtime.write_stream_file(replace(job, feeds=list(earlier.feeds)), model, plan, types)
+        report.ort_streams = write_stream_file(replace(job, feeds=list(earlier.feeds)), model, plan, types)
         if report.ort_streams.status == "one_stream":
             report.notes.append(f"ort_streams.json has one stream only, because {report.ort_streams.reason}")
     return replace(earlier, stream_plan=plan).reporting(streams=report)

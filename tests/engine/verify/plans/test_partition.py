@@ -5,7 +5,7 @@ import pytest
 
 from graphmill.engine.errors import VerificationError
 from graphmill.engine.formats.graph_json.reader import from_document
-from graphmill.engine.plan.partition import calls
+from graphmill.engine.plan.partition import call_graph
 from graphmill.engine.report.partition import Cluster, PartitionReport
 from graphmill.engine.shapes import planning_types
 from graphmill.engine.spec.partition import PartitionSpec
@@ -79,7 +79,7 @@ def test_a_wrong_file_fails_the_job(name, op, message, tmp_path, monkeypatch):
 
 
 def test_a_lost_control_edge_fails_the_job(tmp_path, monkeypatch):
-    monkeypatch.setattr(calls._CallGraphBuilder, "_predecessors", lambda *_: [])
+    monkeypatch.setattr(call_graph._CallGraphBuilder, "_predecessors", lambda *_: [])
     graph = sketch("x Data; v Variable; read Neg v; set Assign v x ^read", "read set")
     with pytest.raises(VerificationError, match=r"partitioned\.json differs"):
         partitioned(graph, engines("Neg"), tmp_path)

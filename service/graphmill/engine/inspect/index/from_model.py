@@ -10,10 +10,10 @@ from graphmill.engine.formats import load_model
 from graphmill.engine.formats.detect import detect_format
 from graphmill.engine.inspect.index.records import GraphEntry, Index, NodeEntry, ValueEntry, ValueKind, save_index
 from graphmill.engine.ir import Graph, Model, Node, NodeMarks, TensorType, Value, ValueMarks
-from graphmill.engine.ir.sorting import input_nodes
 from graphmill.engine.job import JobFiles, Limits
 from graphmill.engine.ops import Trait, has_trait
 from graphmill.engine.ops.effects import is_task
+from graphmill.engine.plan.running_order import input_nodes
 from graphmill.engine.shapes import planning_types
 
 _BRIEF = Repr()

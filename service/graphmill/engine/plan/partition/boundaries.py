@@ -25,7 +25,7 @@ _RUNTIME_DTYPES = {"float": "float32", "double": "float64"}
 
 
 @dataclass(frozen=True)
-class Types:
+class BoundaryTypes:
     """The types of a model's values, as far as partitioning needs them."""
 
     known: dict[Value, TensorType]
@@ -44,10 +44,10 @@ class Types:
         return self.records[value] if value in self.records else write_type(self.known[value])
 
 
-def find_types(model: Model) -> Types:
+def find_types(model: Model) -> BoundaryTypes:
     known = planning_types(model, hints=False)
     if model.dialect != ONNX:
-        return Types(known)
+        return BoundaryTypes(known)
     incomplete = [value for value, type in known.items() if (type.dtype is None or type.shape is None) and value.name]
     in_root = [value for value in incomplete if value.producer is not None and value.graph is model.graph]
     inferred = _inferred_by_onnx(model, in_root) if in_root else {}
@@ -58,10 +58,12 @@ def find_types(model: Model) -> Types:
         records[value] = _without_sizes(record, known[value])
     for value in incomplete:
         known[value] = replace(known[value], dtype=known[value].dtype or value.type.dtype)
-    return Types(known, records)
+    return BoundaryTypes(known, records)
 
 
-def sample_types(model: Model, types: Types, sample_shapes: Sizes) -> tuple[dict[Value, TensorType], set[Value]]:
+def sample_types(
+    model: Model, types: BoundaryTypes, sample_shapes: Sizes
+) -> tuple[dict[Value, TensorType], set[Value]]:
     """Returns types with a size for every tensor of known dtype and rank.
 
     It also returns the values whose size is guessed or missing.

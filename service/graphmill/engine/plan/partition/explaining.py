@@ -8,9 +8,9 @@ from graphmill.engine.ir import Value
 from graphmill.engine.plan.partition import bounds
 from graphmill.engine.plan.partition.clustering import SEARCH_STEPS, without_islands
 from graphmill.engine.plan.partition.labelling import Labeller
+from graphmill.engine.plan.partition.partition_plan import PartitionPlan
 from graphmill.engine.plan.partition.parts import Part, task_clusters
 from graphmill.engine.plan.partition.pipeline_stages import microseconds_per_byte
-from graphmill.engine.plan.partition.planning import PartitionPlan
 from graphmill.engine.plan.partition.problem import Labels
 from graphmill.engine.plan.tasks import tensor_name
 from graphmill.engine.report.partition import Cluster, ClusterEdge, OpSaving, PartitionReport, PathStep, StageBalance

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from graphmill.engine.errors import InvalidSpecError
 from graphmill.engine.ir import Model, Node
-from graphmill.engine.plan.partition.boundaries import Types
+from graphmill.engine.plan.partition.boundaries import BoundaryTypes
 from graphmill.engine.plan.partition.engines import Engine, Obstacle
 from graphmill.engine.plan.partition.problem import Labels
 from graphmill.engine.plan.partition.units import Units
@@ -24,7 +24,7 @@ class Kind(NamedTuple):
 class Labeller:
     """Assigns each unit to the first engine that takes all of its nodes."""
 
-    def __init__(self, model: Model, spec: PartitionSpec, units: Units, types: Types) -> None:
+    def __init__(self, model: Model, spec: PartitionSpec, units: Units, types: BoundaryTypes) -> None:
         self._units, self._marks, self._spec = units, spec.by == "engine", spec
         specs = spec.engines or _BY_SHAPE
         self._engines = [Engine(e, model, types.known, marks=self._marks, is_last=e is specs[-1]) for e in specs]

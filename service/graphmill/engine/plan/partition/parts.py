@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from graphmill.engine.ir import ONNX, Model, Node, Value
 from graphmill.engine.plan.partition.labelling import Kind
-from graphmill.engine.plan.partition.planning import PartitionPlan
+from graphmill.engine.plan.partition.partition_plan import PartitionPlan
 from graphmill.engine.plan.partition.problem import grouped
 
 

@@ -9,7 +9,7 @@ from graphmill.engine.ir import ONNX, Model, Node, TensorType, Value
 from graphmill.engine.ir.model import FunctionKey, body_records, called_functions
 from graphmill.engine.ops import Trait, has_trait
 from graphmill.engine.ops.effects import is_task
-from graphmill.engine.plan.partition.boundaries import Types
+from graphmill.engine.plan.partition.boundaries import BoundaryTypes
 from graphmill.engine.plan.partition.problem import PartitionProblem, contract
 from graphmill.engine.plan.tasks import FrozenGraph, freeze
 
@@ -37,7 +37,7 @@ class Units:
         )
 
 
-def find_units(model: Model, types: Types, sizes: Mapping[Value, TensorType]) -> Units:
+def find_units(model: Model, types: BoundaryTypes, sizes: Mapping[Value, TensorType]) -> Units:
     """Groups the tasks of the main graph into units. Most units are a single task."""
     frozen = freeze(model.graph, sizes)
     dag = frozen.dag
@@ -67,7 +67,7 @@ def find_units(model: Model, types: Types, sizes: Mapping[Value, TensorType]) ->
     return units
 
 
-def _untyped_edges(frozen: FrozenGraph, types: Types) -> dict[tuple[int, int], str]:
+def _untyped_edges(frozen: FrozenGraph, types: BoundaryTypes) -> dict[tuple[int, int], str]:
     """Returns the edges whose tensor has no type that ONNX allows on a boundary, each with that reason."""
     return {
         (tensor.producer, reader): f"{tensor.name!r} has no known dtype and rank (the model could declare them)"

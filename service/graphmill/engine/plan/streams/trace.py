@@ -8,7 +8,7 @@ from typing import Any
 
 from graphmill.engine.ir import Graph, Node
 from graphmill.engine.plan.reporting import graph_paths
-from graphmill.engine.plan.streams.planner import StreamPlan
+from graphmill.engine.plan.streams.stream_plan import StreamPlan
 
 _EVENTS_AT_ONCE = 1000
 

@@ -7,10 +7,9 @@ from pathlib import Path
 
 import onnx
 
-from graphmill.engine.cost.measuring import measure as measure
 from graphmill.engine.ir import Model, TensorType, Value
 from graphmill.engine.job import Job
-from graphmill.engine.plan.streams.planner import StreamPlan
+from graphmill.engine.plan.streams.stream_plan import StreamPlan
 from graphmill.engine.report.schedule import StreamFile
 from graphmill.engine.runtime.loaded_graph import loaded_nodes, may_be_replaced
 from graphmill.engine.runtime.seeding import is_random

@@ -6,7 +6,7 @@ from math import fsum
 
 from graphmill.engine.ir import Model, Node
 from graphmill.engine.plan.partition import bounds
-from graphmill.engine.plan.partition.boundaries import Types
+from graphmill.engine.plan.partition.boundaries import BoundaryTypes
 from graphmill.engine.plan.partition.clustering import Clustering, without_islands
 from graphmill.engine.plan.partition.greedy import greedy_clusters
 from graphmill.engine.plan.partition.labelling import Kind, Labeller
@@ -31,7 +31,7 @@ class PartitionPlan:
     """The microseconds of each unit. Set only in a partition by stages."""
 
 
-def plan_engines(model: Model, spec: PartitionSpec, units: Units, types: Types) -> PartitionPlan:
+def plan_engines(model: Model, spec: PartitionSpec, units: Units, types: BoundaryTypes) -> PartitionPlan:
     """Plans a partition by engine or by shape."""
     labeller = Labeller(model, spec, units, types)
     found = without_islands(units.problem, labeller.labels, labeller.min_nodes, labeller.fallback)

@@ -9,7 +9,7 @@ from graphmill.engine.ops.aliases import variable_homes
 from graphmill.engine.plan.memory.arena import Block, plan_arena
 from graphmill.engine.plan.memory.lifetimes import Lifetimes
 from graphmill.engine.plan.streams.happens_before import HappensBefore, Uses
-from graphmill.engine.plan.streams.planner import StreamPlan
+from graphmill.engine.plan.streams.stream_plan import StreamPlan
 from graphmill.engine.plan.tasks import FrozenGraph, freeze
 
 Types = Mapping[Value, TensorType]

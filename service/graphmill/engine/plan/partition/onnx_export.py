@@ -12,7 +12,7 @@ from graphmill.engine.ir import Graph, Model, Node, Value
 from graphmill.engine.ir.copying import ValueMap, copy_nodes, copy_value
 from graphmill.engine.ir.model import body_records, called_functions
 from graphmill.engine.ir.naming import Names
-from graphmill.engine.plan.partition.boundaries import Types
+from graphmill.engine.plan.partition.boundaries import BoundaryTypes
 from graphmill.engine.plan.partition.parts import Part
 
 DOMAIN = "graphmill.parts"
@@ -22,7 +22,7 @@ _IR_WITH_PLAIN_CONSTANTS = 4
 _MODEL_FIELDS = ("producer_name", "producer_version", "domain", "model_version")
 
 
-def standalone_model(model: Model, part: Part, number: int, types: Types) -> Model:
+def standalone_model(model: Model, part: Part, number: int, types: BoundaryTypes) -> Model:
     """Returns one part as a model, with only the weights, functions and opsets that it needs."""
     graph, mapping = Graph(f"part_{number:03}"), ValueMap()
     for value in part.inputs:
@@ -33,7 +33,7 @@ def standalone_model(model: Model, part: Part, number: int, types: Types) -> Mod
     return replace(_with_graph(model, graph), ir_version=max(model.ir_version, _IR_WITH_PLAIN_CONSTANTS), source=source)
 
 
-def calling_model(model: Model, parts: Sequence[Part], types: Types) -> Model:
+def calling_model(model: Model, parts: Sequence[Part], types: BoundaryTypes) -> Model:
     """Returns a model that calls one local function for each part.
 
     The main graph keeps the weights and passes them to the calls, so no weight is stored twice.
@@ -64,7 +64,7 @@ def calling_model(model: Model, parts: Sequence[Part], types: Types) -> Model:
     return result
 
 
-def _add_call(result: Model, part: Part, outer: ValueMap, types: Types) -> None:
+def _add_call(result: Model, part: Part, outer: ValueMap, types: BoundaryTypes) -> None:
     body, inner, members = Graph(part.call), ValueMap(), set(part.nodes)
     read = {value for node in part.nodes for value in node.reads()}
     passed = [value for value in (*part.inputs, *part.constants) if value in outer and value in read]
@@ -99,7 +99,7 @@ def _with_graph(model: Model, graph: Graph) -> Model:
     return replace(model, graph=graph, functions=functions, opsets=opsets)
 
 
-def _typed(value: Value, types: Types) -> Value:
+def _typed(value: Value, types: BoundaryTypes) -> Value:
     """Returns a detached copy of a value, with the type that it has on a part's boundary.
 
     If inference found no type, as may happen for a graph input or output, the declared type is used.
