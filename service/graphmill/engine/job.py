@@ -1,9 +1,8 @@
 """A job, and the files and limits that it is given. Importing this module loads no model library."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from graphmill.engine.spec import JobSpec
 
@@ -33,7 +32,7 @@ class Limits:
     sample_bytes: int = 2 * 2**30
 
 
-@dataclass
+@dataclass(frozen=True)
 class Job:
     """What the stages are asked to do, and where. What they produce is in `stages.base.Results`."""
 
@@ -47,5 +46,3 @@ class Job:
     """A folder for temporary files, which is deleted when the job ends."""
     max_rewrites: int | None = None
     """Stops the optimizer after this many rewrites. Verification sets it to search for a faulty rewrite."""
-    feeds: list[dict[str, Any]] = field(default_factory=list)
-    """Set only on a copy of the job, to pass `Results.feeds` to a checker."""

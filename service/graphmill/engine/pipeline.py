@@ -23,8 +23,8 @@ from graphmill.engine.stages import (
     order,
     partition,
     parts_check,
-    races,
     save,
+    state,
     stream_ids,
     streams,
     verify,
@@ -35,7 +35,7 @@ STAGES = [
     Stage("load", load.run),
     Stage("optimize", interface.run),
     Stage("optimize", optimize.run, when=lambda spec: spec.optimize),
-    Stage("optimize", races.run),
+    Stage("optimize", state.run),
     Stage("order", order.run, when=lambda spec: spec.order),
     Stage("save", save.run),
     # Verification may run the stages above again. The stages below must not change what it has checked.

@@ -10,7 +10,7 @@ from graphmill.engine.runtime.inputs.feeds import feed_shapes
 from graphmill.engine.runtime.inputs.samples import read_samples
 from graphmill.engine.runtime.runner import RunError, Runner, Values
 from graphmill.engine.runtime.timing import profiled_runner, record_profile
-from graphmill.engine.shapes.planning import Sizes
+from graphmill.engine.shapes.sample_sizes import Sizes
 
 _RUNS = 6
 

@@ -4,35 +4,12 @@ from graphmill.engine.ir.graph import Graph
 from graphmill.engine.ir.node import Node, Value
 from graphmill.engine.ops.domains import dialects
 from graphmill.engine.ops.entries import Effect, Trait
-from graphmill.engine.ops.table import has_trait, op_info, ops_with, ops_with_effect
-
-DIALECTS = dialects.DIALECTS
-INPUTS = ops_with(Trait.INPUT, domain=dialects.STATEFUL)
-CONSTANTS = ops_with(Trait.CONSTANT, domain=dialects.STATEFUL)
-VARIABLES = ops_with(Trait.VARIABLE, domain=dialects.STATEFUL)
-TASKLESS = ops_with(Trait.TASKLESS, domain=dialects.STATEFUL)
-WITHOUT_OUTPUTS = ops_with(Trait.NO_OUTPUTS, domain=dialects.STATEFUL)
-SNAPSHOTS = ops_with(Trait.IDENTITY, domain=dialects.STATEFUL)
-VIEWS = ops_with(Trait.VIEW, domain=dialects.STATEFUL)
-SWITCHES = ops_with(Trait.SWITCH, domain=dialects.STATEFUL)
-MERGES = ops_with(Trait.MERGE, domain=dialects.STATEFUL)
-FORWARDERS = ops_with(Trait.FORWARDS, domain=dialects.STATEFUL)
-CALLS = ops_with(Trait.CALL, domain=dialects.STATEFUL)
-CONTROL_FLOW = ops_with(Trait.CONTROL_FLOW, domain=dialects.STATEFUL)
-ELEMENTWISE = ops_with(Trait.IN_PLACE, domain=dialects.STATEFUL)
-PURE = ops_with_effect(Effect.PURE, domain=dialects.STATEFUL)
-RANDOM = ops_with(Trait.RANDOM, domain=dialects.STATEFUL)
-SINGLE_OUTPUT = ops_with(Trait.SINGLE_OUTPUT, domain=dialects.STATEFUL)
-
-
-def is_in(node: Node, ops: frozenset[str]) -> bool:
-    """Checks whether a node is one of these ops in a stateful dialect, and not an ONNX op of the same name."""
-    return node.op in ops and node.domain in DIALECTS
+from graphmill.engine.ops.table import has_trait, op_info
 
 
 def written_ports(node: Node) -> range:
     """Returns the input ports whose buffers a node overwrites. Such a node's first output is its first input."""
-    if not node.op.startswith(dialects.WRITER_PREFIXES) or node.domain not in DIALECTS:
+    if not node.op.startswith(dialects.WRITER_PREFIXES) or node.domain not in dialects.DIALECTS:
         return range(0)
     if op_info(node.op, node.domain).effect is Effect.PURE:
         return range(0)
@@ -44,7 +21,7 @@ def written_ports(node: Node) -> range:
 def is_reference(value: Value) -> bool:
     """Checks whether the file says that an output may be the buffer of one of its producer's inputs."""
     node, attrs = value.producer, value.source
-    if node is None or node.domain not in DIALECTS:
+    if node is None or node.domain not in dialects.DIALECTS:
         return False
     return node.attrs.get("reference") is True or bool(attrs and (attrs.get("reuse_input") or attrs.get("reference")))
 

@@ -6,7 +6,7 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-from onnx import AttributeProto, TensorProto, defs
+from onnx import TensorProto, defs
 
 from graphmill.engine.formats.onnx.types import DTYPE_CODES
 from graphmill.engine.ir import Model, Node, Tensor, Value
@@ -140,9 +140,7 @@ def _signature(op: str, opset: int, domain: str) -> _Signature | None:
     schema = schema_at(op, opset, domain)
     if schema is None or schema.deprecated:
         return None
-    kinds = {
-        name: AttributeProto.AttributeType.Name(int(attribute.type)) for name, attribute in schema.attributes.items()
-    }
+    kinds = {name: str(attribute.type).removeprefix("AttrType.") for name, attribute in schema.attributes.items()}
     return _Signature([*map(_port, schema.inputs)], [*map(_port, schema.outputs)], kinds)
 
 

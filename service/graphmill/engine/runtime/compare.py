@@ -164,7 +164,3 @@ def _unequal(name: str, how: str, flips: float = inf) -> Difference:
 
 def _type_name(array: Array) -> str:
     return f"{dtype_name(array.dtype)}{list(array.shape)}"
-
-
-Gap = Difference
-gaps = differences

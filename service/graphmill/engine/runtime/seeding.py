@@ -18,15 +18,15 @@ def is_random(model: Model) -> bool:
     return any(_random_nodes(model)) or any(record for f in model.functions.values() for record in _random_records(f))
 
 
-def seed_random_ops(model: Model, own_stream: Collection[str] | None = None) -> bool:
+def seed_random_ops(model: Model, named_seeds: Collection[str] | None = None) -> bool:
     """Gives a seed to each random op that has none, and returns whether the model changed.
 
-    Two seeded sessions draw the same numbers if they run the same inputs in the same order. A node in `own_stream`
+    Two seeded sessions draw the same numbers if they run the same inputs in the same order. A node in `named_seeds`
     (by default, every node) gets a seed made from its name. The others share one seed, since inlining may rename them.
     """
     unseeded = [node for node in _random_nodes(model) if "seed" not in node.attrs]
     for node in unseeded:
-        seed = seed_from_name(node.name) if own_stream is None or node.name in own_stream else _SHARED_SEED
+        seed = seed_from_name(node.name) if named_seeds is None or node.name in named_seeds else _SHARED_SEED
         node.attrs, node.source = {**node.attrs, "seed": _seed_attribute(node.op, seed)}, None
     changed = bool(unseeded)
     for key, function in list(model.functions.items()):

@@ -8,10 +8,11 @@ import json
 import pickle
 import subprocess
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from graphmill.engine.runtime.compare import gaps
+from graphmill.engine.runtime.compare import differences
 from graphmill.engine.runtime.runner import RunError, Runner, Values
 from graphmill.engine.runtime.sessions import session_options
 from graphmill.engine.spec.verify import VerifySpec
@@ -39,7 +40,7 @@ def stream_options(file: Path, threads: int = 0) -> Any:
     return options
 
 
-def find_stream_fault(file: Path, model: Path, feeds: list[Values], spec: VerifySpec, scratch: Path) -> str | None:
+def find_stream_fault(file: Path, model: Path, feeds: Sequence[Values], spec: VerifySpec, scratch: Path) -> str | None:
     """Returns a description of what goes wrong only when the stream file is used, or None if nothing does."""
     (request := scratch / "trial.pickle").write_bytes(pickle.dumps((file, model, feeds[:_FEEDS], spec)))
     command = [sys.executable, "-P", "-m", __name__, str(request)]
@@ -55,12 +56,14 @@ def find_stream_fault(file: Path, model: Path, feeds: list[Values], spec: Verify
     return message if done.returncode == _DIFFERS else None
 
 
-def _trial(file: Path, model: Path, feeds: list[Values], spec: VerifySpec) -> str | None:
+def _trial(file: Path, model: Path, feeds: Sequence[Values], spec: VerifySpec) -> str | None:
     expected = list(map(Runner(model, spec.run_seconds, session_options()).run, feeds))
     try:
         runner = Runner(model, spec.run_seconds, stream_options(file))
         for feed, wanted in list(zip(feeds, expected, strict=True)) * _REPEATS:
-            if fault := next((gap.fault for gap in gaps(wanted, runner.run(feed), spec).values() if gap.fault), None):
+            if fault := next(
+                (found.fault for found in differences(wanted, runner.run(feed), spec).values() if found.fault), None
+            ):
                 return f"output {fault}"
     except RunError as error:
         return str(error)

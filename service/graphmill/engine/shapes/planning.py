@@ -6,9 +6,7 @@ from graphmill.engine.ir import ONNX, Model, TensorType, Value
 from graphmill.engine.shapes.dims import key_of
 from graphmill.engine.shapes.facts import Fact, fact_of
 from graphmill.engine.shapes.inference import end_inference, infer_model
-from graphmill.engine.shapes.sample_sizes import Sizes, bound_symbols, given_shape, sample_sizes
-
-__all__ = ["Sizes", "bound_symbols", "planning_type", "planning_types", "type_of"]
+from graphmill.engine.shapes.sample_sizes import Sizes, given_shape, sample_sizes
 
 
 def planning_types(model: Model, sample_shapes: Sizes | None = None, *, hints: bool = True) -> dict[Value, TensorType]:

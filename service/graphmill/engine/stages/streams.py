@@ -33,7 +33,7 @@ def run(job: Job, earlier: Results) -> Results:
     check_stream_plan(model, report, earlier.engines)
     write_trace(model.graph, plan, job.artifacts / "trace.json")
     if model.dialect == ONNX:
-        report.ort_streams = write_stream_file(replace(job, feeds=list(earlier.feeds)), model, plan, types)
+        report.ort_streams = write_stream_file(job, model, plan, types, earlier.feeds)
         if report.ort_streams.status == "one_stream":
             report.notes.append(f"ort_streams.json has one stream only, because {report.ort_streams.reason}")
     return replace(earlier, stream_plan=plan).reporting(streams=report)

@@ -17,7 +17,8 @@ from graphmill.engine.ir import ONNX, Model, TensorType, Value
 from graphmill.engine.ir.copying import copy_model
 from graphmill.engine.ops.schemas import schema_of
 from graphmill.engine.runtime.sessions import open_session
-from graphmill.engine.shapes.planning import Sizes, planning_types
+from graphmill.engine.shapes.planning import planning_types
+from graphmill.engine.shapes.sample_sizes import Sizes
 
 GUESSED_DIM = 64
 """The size assumed for a dim that depends on data. With 0, the largest tensors would look the best to cut."""

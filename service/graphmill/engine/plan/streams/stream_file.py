@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import onnx
@@ -12,6 +12,7 @@ from graphmill.engine.job import Job
 from graphmill.engine.plan.streams.stream_plan import StreamPlan
 from graphmill.engine.report.schedule import StreamFile
 from graphmill.engine.runtime.loaded_graph import loaded_nodes, may_be_replaced
+from graphmill.engine.runtime.runner import Values
 from graphmill.engine.runtime.seeding import is_random
 from graphmill.engine.runtime.stream_trial import UntriedError, find_stream_fault
 
@@ -19,7 +20,9 @@ _RESULT = "model.onnx"
 _MOST_STREAMS_TRIED = 64
 
 
-def write_stream_file(job: Job, model: Model, plan: StreamPlan, types: Mapping[Value, TensorType]) -> StreamFile:
+def write_stream_file(
+    job: Job, model: Model, plan: StreamPlan, types: Mapping[Value, TensorType], feeds: Sequence[Values]
+) -> StreamFile:
     """Writes the streams of the main graph, and returns the result of running the model with them.
 
     The runtime requires the file to list every node, including the nodes that it adds when it loads the model. If the
@@ -35,7 +38,7 @@ def write_stream_file(job: Job, model: Model, plan: StreamPlan, types: Mapping[V
         lists[stream].append(name)
     _write(path := job.artifacts / "ort_streams.json", list(lists.values()))
     try:
-        fault = _run_trial(job, model, path, len(lists))
+        fault = _run_trial(job, model, path, len(lists), feeds)
     except UntriedError as error:
         return StreamFile(status="skipped", reason=str(error))
     if fault is None:
@@ -49,16 +52,16 @@ def _write(path: Path, streams: list[list[str]]) -> None:
     path.write_text(json.dumps(document), "utf-8")
 
 
-def _run_trial(job: Job, model: Model, path: Path, streams: int) -> str | None:
+def _run_trial(job: Job, model: Model, path: Path, streams: int, feeds: Sequence[Values]) -> str | None:
     if streams < 2:
         raise UntriedError("the main graph has no second stream")
     if streams > _MOST_STREAMS_TRIED:
         raise UntriedError(f"it has more than {_MOST_STREAMS_TRIED} streams, and each needs a thread")
-    if job.spec.verify is None or not job.feeds:
+    if job.spec.verify is None or not feeds:
         raise UntriedError("the result was not run for verification")
     if is_random(model):
         raise UntriedError("the model has random ops")
-    return find_stream_fault(path, job.artifacts / _RESULT, job.feeds, job.spec.verify, job.scratch)
+    return find_stream_fault(path, job.artifacts / _RESULT, feeds, job.spec.verify, job.scratch)
 
 
 def _add_runtime_nodes(nodes: list[onnx.NodeProto], streams: dict[str, int], tensor_streams: dict[str, int]) -> None:

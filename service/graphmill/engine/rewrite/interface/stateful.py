@@ -8,10 +8,8 @@ from graphmill.engine.formats.graph_json.builder import hint, set_targets
 from graphmill.engine.ir import Graph, Model, Node, TensorType, Value
 from graphmill.engine.ops import Trait, has_trait
 from graphmill.engine.ops.stateful import variable_key
-from graphmill.engine.shapes.sample_sizes import Sizes, named_dims, require_fit, spread_sizes, types_with_dims
+from graphmill.engine.shapes.sample_sizes import Sizes, named_dims, require_fit, types_with_dims
 from graphmill.engine.spec import JobSpec
-
-__all__ = ["apply_interface", "spread_sizes"]
 
 
 def apply_interface(model: Model, spec: JobSpec) -> None:

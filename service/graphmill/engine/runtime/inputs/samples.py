@@ -18,7 +18,7 @@ from graphmill.engine.ir import Array, Model, Value
 from graphmill.engine.job import Limits
 from graphmill.engine.runtime.inputs.trial_shapes import element_type
 from graphmill.engine.runtime.runner import Values
-from graphmill.engine.shapes.planning import bound_symbols
+from graphmill.engine.shapes.sample_sizes import bound_symbols
 
 MAX_SAMPLES = 256
 _READ_ERRORS = (

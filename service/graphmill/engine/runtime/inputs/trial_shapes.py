@@ -7,7 +7,7 @@ from math import prod
 
 from graphmill.engine.formats.onnx.types import read_type
 from graphmill.engine.ir import Model, TensorType, Value
-from graphmill.engine.shapes.planning import bound_symbols
+from graphmill.engine.shapes.sample_sizes import bound_symbols
 
 Shapes = dict[str, tuple[int, ...]]
 Symbol = str | tuple[str, int]

@@ -108,7 +108,6 @@ def run_original(job: Job) -> Reference:
         runner = reference.open(model)
         cases = list(_run_again(cases, runner))
     reference.cases = [Case(case.feed, {k: v for k, v in case.outputs.items() if k in outputs}) for case in cases]
-    job.feeds = [case.feed for case in cases]
     return reference
 
 

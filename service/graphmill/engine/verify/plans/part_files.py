@@ -14,7 +14,7 @@ from graphmill.engine.ir.dtypes import dtype_name
 from graphmill.engine.job import Job, JobFiles, Limits
 from graphmill.engine.report.partition import PartitionReport
 from graphmill.engine.report.verification import VerificationReport
-from graphmill.engine.runtime.compare import Gap, gaps
+from graphmill.engine.runtime.compare import Difference, differences
 from graphmill.engine.runtime.inputs.cases import Case, uninformative_outputs
 from graphmill.engine.runtime.inputs.feeds import feed_shapes
 from graphmill.engine.runtime.runner import RunError, Runner, Values
@@ -27,9 +27,9 @@ from graphmill.engine.verify.stateful.checker import StatefulChecker
 _HALF_FLOAT_ROUNDING = 2.0**-8
 
 
-def verify_parts(job: Job, model: Model, report: PartitionReport) -> VerificationReport:
+def verify_parts(job: Job, model: Model, report: PartitionReport, feeds: Sequence[Values]) -> VerificationReport:
     """Returns the verdict on the saved files. Raises if they disagree with the model."""
-    return _verify_onnx(job, model, report) if model.dialect == ONNX else _verify_calls(job, model, report)
+    return _verify_onnx(job, model, report, feeds) if model.dialect == ONNX else _verify_calls(job, model, report)
 
 
 def _verify_calls(job: Job, model: Model, report: PartitionReport) -> VerificationReport:
@@ -48,38 +48,43 @@ def _unlimited(limits: Limits) -> Limits:
     return replace(limits, nodes=sys.maxsize, nesting=limits.nesting + 1)
 
 
-def _verify_onnx(job: Job, model: Model, report: PartitionReport) -> VerificationReport:
+def _verify_onnx(job: Job, model: Model, report: PartitionReport, feeds: Sequence[Values]) -> VerificationReport:
     """Runs the files on the inputs that verified the result. The same kernels run, so even rounding should agree."""
-    if not job.feeds:
+    if not feeds:
         return VerificationReport(status="skipped", reason="the unpartitioned model could not be run either")
     files = _ArtifactRunner(job, is_random(model))
     try:
-        expected = files.run("model.onnx", job.feeds)
+        expected = files.run("model.onnx", feeds)
     except RunError as error:
         return VerificationReport(status="skipped", reason=f"the unpartitioned model does not run: {error}")
     try:
-        called = files.run(report.file, job.feeds)
-        chained = _run_in_order(files, report, job.feeds, expected[0])
+        called = files.run(report.file, feeds)
+        chained = _run_in_order(files, report, feeds, expected[0])
     except RunError as error:
         raise VerificationError(f"the model runs, but {files.current} does not: {error}") from None
     spec = job.spec.verify or VerifySpec()
-    of_calls, of_parts = _gaps(expected, called, spec), _gaps(expected, chained, spec)
-    if fault := next((gap.fault for gap in of_calls if gap.fault), None):
+    of_calls, of_parts = _all_differences(expected, called, spec), _all_differences(expected, chained, spec)
+    if fault := next((difference.fault for difference in of_calls if difference.fault), None):
         raise VerificationError(f"{report.file} differs from the unpartitioned model: output {fault}")
     reason = _inconclusive_reason(
-        max(of_parts, key=lambda gap: (bool(gap.fault), gap.relative)), files.passed_half_floats, spec
+        max(of_parts, key=lambda difference: (bool(difference.fault), difference.relative)),
+        files.passed_half_floats,
+        spec,
     )
-    if empty := uninformative_outputs([Case(*pair) for pair in zip(job.feeds, expected, strict=True)]):
+    if empty := uninformative_outputs([Case(*pair) for pair in zip(feeds, expected, strict=True)]):
         reason = reason or f"output {empty[0]!r} is empty, NaN or infinite on every input tried"
     return VerificationReport(
         status="inconclusive" if reason else "passed",
         reason=reason,
-        runs=list(map(feed_shapes, job.feeds)),
-        max_error=max((gap.absolute for gap in (*of_calls, *of_parts) if isfinite(gap.absolute)), default=None),
+        runs=list(map(feed_shapes, feeds)),
+        max_error=max(
+            (difference.absolute for difference in (*of_calls, *of_parts) if isfinite(difference.absolute)),
+            default=None,
+        ),
     )
 
 
-def _inconclusive_reason(worst: Gap, passed_half_floats: bool, spec: VerifySpec) -> str | None:
+def _inconclusive_reason(worst: Difference, passed_half_floats: bool, spec: VerifySpec) -> str | None:
     """Returns why a difference is inconclusive, or None if it is acceptable. Raises if it is a real mismatch.
 
     On a CPU, ONNX Runtime keeps float16 values as float32 between nodes, but it has to round them between parts.
@@ -93,8 +98,10 @@ def _inconclusive_reason(worst: Gap, passed_half_floats: bool, spec: VerifySpec)
     return f"output {worst.fault}; float16 is rounded between parts, where ONNX Runtime otherwise keeps float32"
 
 
-def _gaps(expected: list[Values], actual: list[Values], spec: VerifySpec) -> list[Gap]:
-    return [gap for pair in zip(expected, actual, strict=True) for gap in gaps(*pair, spec).values()]
+def _all_differences(expected: list[Values], actual: list[Values], spec: VerifySpec) -> list[Difference]:
+    return [
+        difference for pair in zip(expected, actual, strict=True) for difference in differences(*pair, spec).values()
+    ]
 
 
 class _ArtifactRunner:
@@ -114,7 +121,7 @@ class _ArtifactRunner:
         seconds = 3 * (self._job.spec.verify or VerifySpec()).run_seconds
         # All random ops get the same seed, because a node inside a function cannot be found by its name.
         if self._random and seed_random_ops(
-            model := load_model(JobFiles(path), _unlimited(self._job.limits)), own_stream=()
+            model := load_model(JobFiles(path), _unlimited(self._job.limits)), named_seeds=()
         ):
             with TemporaryDirectory(dir=self._job.scratch) as folder:
                 return Runner(save_model(model, Path(folder))[0], seconds)

@@ -16,11 +16,11 @@ from graphmill.engine.ops import Trait, has_trait
 from graphmill.engine.ops.aliases import Aliases
 from graphmill.engine.report.state import Race
 from graphmill.engine.report.verification import VerificationReport
-from graphmill.engine.rewrite.interface.stateful import apply_interface, spread_sizes
-from graphmill.engine.runtime.compare import gaps, is_informative
+from graphmill.engine.rewrite.interface.stateful import apply_interface
+from graphmill.engine.runtime.compare import differences, is_informative
+from graphmill.engine.shapes.sample_sizes import spread_sizes
 from graphmill.engine.verify.onnx.equivalence import MismatchError
 from graphmill.engine.verify.onnx.reference import UnverifiableError
-from graphmill.engine.verify.stateful.feeds import Feed, candidate_feeds, read_samples
 from graphmill.engine.verify.stateful.interpreter import (
     Order,
     Outcome,
@@ -31,6 +31,7 @@ from graphmill.engine.verify.stateful.interpreter import (
     unknown_ops,
 )
 from graphmill.engine.verify.stateful.races import find_races
+from graphmill.engine.verify.stateful.supply import Feed, candidate_feeds, read_samples
 
 _OPS_NAMED = 8
 _LARGE_GRAPH = 5000
@@ -123,10 +124,10 @@ class StatefulChecker:
                 raise MismatchError(f"the result does not run: {error}") from None
             if extra := [name for name in actual if name not in expected]:
                 raise MismatchError(f"only the result has {extra[0]}")
-            for gap in gaps(expected, actual, self._spec).values():
-                if gap.fault:
-                    raise MismatchError(gap.fault)
-                largest = max(largest, gap.absolute)
+            for difference in differences(expected, actual, self._spec).values():
+                if difference.fault:
+                    raise MismatchError(difference.fault)
+                largest = max(largest, difference.absolute)
         return largest
 
     def _may_reuse(self, value: Value) -> bool:
