@@ -1,63 +1,76 @@
-"""Reads Add, Sub, Mul and Div by a constant, and BatchNormalization, as `x * scale + shift`."""
+"""Reads BatchNormalization, and Add, Sub, Mul and Div by a constant, as `x * scale + shift`.
+
+Overflow in this arithmetic is found in the results, so callers run it under `quietly`.
+"""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from graphmill.engine.ir import Array, Node, Value
+from graphmill.engine.rewrite.outline import CONSTANT, OutlineTest
+from graphmill.engine.rules.fuse.scalars import ARITHMETIC
 from graphmill.engine.rules.matching import fits_into
 from graphmill.engine.shapes import dtype_of, rank_of
 
-ARITHMETIC = ("Add", "Sub", "Mul", "Div")
 AFFINE_OPS = (*ARITHMETIC, "BatchNormalization")
-FLOAT_TYPES = ("float16", "float32", "float64")
-_ONE, _ZERO = np.ones(()), np.zeros(())
-_MILD_SHIFT, _MILD_SCALE = 256, 2.0**24
+WIDE_FLOATS = ("float32", "float64")
+"""The types in which arithmetic may be reordered. In half precision the order is often chosen to stay in range."""
+_FLOATS = ("float16", *WIDE_FLOATS)
+ONE, ZERO = np.ones(()), np.zeros(())
+MAX_SCALE, _MAX_SHIFT = 2.0**24, 256
 _ROUNDING_SHIFT = 1024
-"""Adding more than this and taking it away again is a way to round, in half precision."""
+"""Adding more than this and subtracting it again is a way to round in half precision."""
+quietly = np.errstate(all="ignore")
 
 
-@dataclass(frozen=True)
-class Affine:
-    """Both arrays are float64, and broadcast into the shape of the input."""
+class Affine(NamedTuple):
+    """The map `x * scale + shift`. Both arrays are float64, and broadcast into the shape of `x`."""
 
-    scale: Array
-    shift: Array
+    scale: Array = ONE
+    shift: Array = ZERO
 
     def then(self, later: "Affine") -> "Affine":
-        with np.errstate(all="ignore"):
-            return Affine(self.scale * later.scale, self.shift * later.scale + later.shift)
+        scale, shift = self if later.scale is ONE else (self.scale * later.scale, self.shift * later.scale)
+        return Affine(scale, shift if later.shift is ZERO else shift + later.shift)
 
     @property
     def scales(self) -> bool:
-        return bool((self.scale != 1).any())
+        return self.scale is not ONE and bool(np.count_nonzero(self.scale != 1))
 
     @property
     def shifts(self) -> bool:
-        return bool(self.shift.any())
+        return bool(np.count_nonzero(self.shift))
 
     @property
-    def is_mild(self) -> bool:
-        """Whether it can trade places with other arithmetic. Huge terms are there to overflow, absorb or cancel."""
-        size = np.abs(self.scale)
-        return bool(
-            (size <= _MILD_SCALE).all() and (size >= 1 / _MILD_SCALE).all() and (abs(self.shift) <= _MILD_SHIFT).all()
-        )
+    def can_move(self) -> bool:
+        """Whether the map can trade places with other arithmetic. Huge terms are meant to overflow or to cancel."""
+        scale, shift = self
+        return largest(shift) <= _MAX_SHIFT and largest(scale) <= MAX_SCALE and largest(1 / scale) <= MAX_SCALE
 
     def along(self, axis: int, rank: int, length: int) -> "Affine | None":
-        """As two vectors of this length, if it varies along no other axis."""
-        for array in (self.scale, self.shift):
-            shape = (1,) * (rank - array.ndim) + array.shape
-            if array.size != 1 and not array.size == shape[axis] == length:
+        """Returns the map as two vectors of this length, or None if it varies along another axis."""
+        for array in self:
+            if array.size != 1 and not array.size == ((1,) * (rank - array.ndim) + array.shape)[axis] == length:
                 return None
-        return Affine(np.broadcast_to(self.scale.ravel(), length), np.broadcast_to(self.shift.ravel(), length))
+        return Affine(*(array.ravel() if array.size == length else array.repeat(length) for array in self))
+
+
+def largest(array: Array) -> float:
+    """Returns the largest absolute value, or NaN if the array has one."""
+    return abs(array.item()) if array.size == 1 else float(np.maximum.reduce(abs(array), None, initial=0))
+
+
+def affine_after(*ops: str) -> OutlineTest:
+    """Returns a test for nodes that read one of these ops, and otherwise only constants."""
+    return lambda outline: [source in ops for source in outline.sources if source != CONSTANT] == [True]
 
 
 def affine_source(node: Node) -> Value | None:
-    """The `x` of an affine node whose constant varies along one axis at most. This reads no elements."""
-    if node.is_op("BatchNormalization"):
-        source = node.inputs[0] if is_constant_batch_norm(node) else None
+    """Returns the `x` of an affine node whose constant varies along one axis at most. This reads no elements."""
+    if node.is_op("BatchNormalization") and _has_constant_statistics(node):
+        source = node.inputs[0]
     elif node.is_op(*ARITHMETIC):
         source, operand = node.inputs if node.inputs[1].const is not None or node.op == "Div" else node.inputs[::-1]
         const = operand.const
@@ -65,68 +78,60 @@ def affine_source(node: Node) -> Value | None:
             return None
     else:
         return None
-    return source if source is not None and source.const is None and dtype_of(source) in FLOAT_TYPES else None
+    return source if source.const is None and dtype_of(source) in _FLOATS else None
 
 
-def is_constant_batch_norm(node: Node) -> bool:
-    training = len(node.outputs) > 1 or node.attrs.get("training_mode") or not node.attrs.get("spatial", 1)
-    parameters = [value.const for value in node.inputs[1:]]
-    shapes = {const.shape if const is not None and const.dtype in FLOAT_TYPES else () for const in parameters}
-    return not training and len(shapes) == 1 and len(shapes.pop()) == 1 and (rank_of(node.inputs[0]) or 0) >= 2
+def _has_constant_statistics(norm: Node) -> bool:
+    training = len(norm.outputs) > 1 or norm.attrs.get("training_mode") or not norm.attrs.get("spatial", 1)
+    parameters = [value.const for value in norm.inputs[1:]]
+    shapes = {const.shape if const is not None and const.dtype in _FLOATS else () for const in parameters}
+    return not training and len(shapes) == 1 and len(shapes.pop()) == 1 and (rank_of(norm.inputs[0]) or 0) >= 2
 
 
 def affine_of(node: Node) -> Affine:
-    """For a node that has an `affine_source`."""
-    with np.errstate(all="ignore"):
-        if node.op == "BatchNormalization":
-            shape = (-1,) + (1,) * ((rank_of(node.inputs[0]) or 2) - 2)
-            gamma, beta, mean, variance = (exact(value).reshape(shape) for value in node.inputs[1:])
-            scale = gamma / np.sqrt(variance + node.attrs.get("epsilon", 1e-5))
-            return Affine(scale, beta - mean * scale)
-        on_the_right = node.inputs[1].const is not None
-        operand = exact(node.inputs[on_the_right])
-        match node.op:
-            case "Add":
-                return Affine(_ONE, operand)
-            case "Sub":
-                return Affine(_ONE, -operand) if on_the_right else Affine(-_ONE, operand)
-        return Affine(operand if node.op == "Mul" else 1 / operand, _ZERO)
+    """Returns the map of a node that has an `affine_source`."""
+    if node.op == "BatchNormalization":
+        shape = (-1,) + (1,) * ((rank_of(node.inputs[0]) or 2) - 2)
+        gamma, beta, mean, variance = map(as_float64, node.inputs[1:])
+        scale = gamma / np.sqrt(variance + node.attrs.get("epsilon", 1e-5))
+        return Affine(scale.reshape(shape), (beta - mean * scale).reshape(shape))
+    on_the_right = node.inputs[1].const is not None
+    operand = as_float64(node.inputs[on_the_right])
+    if node.op == "Sub":
+        return Affine(ONE, -operand) if on_the_right else Affine(-ONE, operand)
+    return Affine(ONE, operand) if node.op == "Add" else Affine(operand if node.op == "Mul" else 1 / operand)
 
 
-def chain_from(first: Node) -> Iterator[tuple[Node, Affine]]:
-    """An affine node and those that alone read it in turn, each with the map from the first one's input."""
-    node, total = first, Affine(_ONE, _ZERO)
+def chain_from(first: Node) -> Iterator[tuple[Node, Affine, Affine]]:
+    """Yields an affine node and each affine sole reader in turn, with its own map and that of the chain so far."""
+    node, total = first, None
     while True:
         step = affine_of(node)
-        if node.op in ARITHMETIC and not (abs(step.shift) < _ROUNDING_SHIFT).all():
-            return
-        if node.op in ARITHMETIC and (abs(step.scale) > _MILD_SCALE).any():
-            return  # it may be there to overflow
-        terms = (total.scale, total.shift, step.scale, step.shift)
-        if np.broadcast(*terms).size > max(term.size for term in terms):
-            return  # it varies along another axis
-        total = total.then(step)
-        yield node, total
+        if node.op in ARITHMETIC and (not largest(step.shift) < _ROUNDING_SHIFT or largest(step.scale) > MAX_SCALE):
+            return  # the node may be meant to round or to overflow
+        if total is not None and np.broadcast(*total, *step).size > max(term.size for term in (*total, *step)):
+            return  # the node varies along another axis
+        total = step if total is None else total.then(step)
+        yield node, step, total
         reader = node.output.sole_reader
         if reader is None or affine_source(reader) is not node.output:
             return
         node = reader
 
 
-def exact(value: Value) -> Array:
-    return np.asarray(value.array(), "float64")
+def as_float64(value: Value) -> Array:
+    return np.asarray(value.array(), np.float64)
 
 
-def stored(array: Array, dtype: str | None, axis: int | None = None) -> Array | None:
-    """In the model's type, or None if it would overflow or, in half precision, fade away.
+def cast_in_range(array: Array, dtype: str | None, axis: int | None = None) -> Array | None:
+    """Returns an array in the model's type, or None if it would overflow or, in half precision, underflow.
 
-    With `axis`, elements are summed with the others at their index on it, so only the largest of those must not fade.
+    With `axis`, the elements at one index of that axis are summed later, so only their largest must not underflow.
     """
-    with np.errstate(all="ignore"):
-        result = np.asarray(array, dtype)
+    result = np.asarray(array, dtype)
     if dtype == "float16":
         others = () if axis is None else tuple(other for other in range(array.ndim) if other != axis)
         size = np.abs(array).max(others, initial=0)
         if ((size > 0) & (size < np.finfo("float16").smallest_normal)).any():
             return None
-    return result if np.isfinite(result).all() else None
+    return result if np.count_nonzero(np.isfinite(result)) == result.size else None

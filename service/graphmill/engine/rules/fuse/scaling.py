@@ -1,184 +1,167 @@
-"""Moves scaling and shifting to where it is free: into the next layer, an earlier one, or other arithmetic."""
+"""Moves scaling and shifting to where it costs nothing: into the next layer, an earlier one, or other arithmetic."""
 
 import numpy as np
 
 from graphmill.engine.ir import Array, Node, Value
 from graphmill.engine.ir.node import ABSENT
+from graphmill.engine.ops import Trait, sorted_ops_with
+from graphmill.engine.rewrite.patterns import Const, op, variables
 from graphmill.engine.rewrite.rewriter import Rewriter
 from graphmill.engine.rewrite.rule import rule
-from graphmill.engine.rules.fuse.affine import (
-    AFFINE_OPS,
-    ARITHMETIC,
-    Affine,
-    affine_of,
-    affine_source,
-    chain_from,
-    exact,
-    stored,
-)
-from graphmill.engine.rules.fuse.weights import followed_by, has_plain_bias, per_channel, scaled, shifted_bias
-from graphmill.engine.rules.matching import is_dequantized, next_op, scalar_step, sole_producer
-from graphmill.engine.rules.simplify.views import VIEWS
+from graphmill.engine.rules.fuse import affine, weights
+from graphmill.engine.rules.fuse.affine import WIDE_FLOATS, Affine, affine_of, affine_source, quietly
+from graphmill.engine.rules.fuse.scalars import ARITHMETIC, scalar_step, scaled
+from graphmill.engine.rules.matching import sole_producer
 from graphmill.engine.rules.surroundings import ends_runtime_pattern, shows_last_bit, shows_sign_of_zero
 from graphmill.engine.shapes import dtype_of, rank_of, shape_of
 
-_WIDE_FLOATS = ("float32", "float64")
-"""In half precision the order of factors is often chosen to stay in range."""
+_LAYOUT_OPS = (*sorted_ops_with(Trait.VIEW), "Transpose")
 _ABSORBED = 2.0**-10
 _MAX_PATH = 6
 
+left, right = variables("left right")
+_step = op(*affine.AFFINE_OPS)(...).node("step")
 
-@rule("Conv", "ConvTranspose", "Gemm", "MatMul")
-def fold_affine_into_next_layer(node: Node, rewrite: Rewriter) -> Value | None:
-    """Per-channel arithmetic before a Conv, Gemm or MatMul joins its weights. A shift stays where padding follows."""
-    weight = node.inputs[1].const
-    if weight is None or not has_plain_bias(node) or node.attrs.get("transA") or (found := _step_before(node)) is None:
+
+@rule(op("Conv", "ConvTranspose", "Gemm", "MatMul")(_step, Const("weight"), ...))
+def fold_affine_into_next_layer(rewrite: Rewriter, node: Node, step: Node) -> Value | None:
+    """Folds per-channel arithmetic into the weights of the next Conv, Gemm or MatMul, but no shift across padding."""
+    return _fold_into_layer(rewrite, step, node) if weights.has_plain_bias(node) else None
+
+
+@quietly
+def _fold_into_layer(rewrite: Rewriter, step: Node, layer: Node) -> Value | None:
+    weight, groups = layer.inputs[1].const, layer.attrs.get("group", 1)
+    if weight is None or layer.attrs.get("transA") or (layer.op in ("Gemm", "MatMul") and len(weight.shape) != 2):
         return None
-    source, affine = found
-    groups, flipped = node.attrs.get("group", 1), node.op == "Conv" or bool(node.attrs.get("transB"))
-    if node.op in ("Gemm", "MatMul") and len(weight.shape) != 2:
-        return None
-    # As [groups, outputs, inputs, kernel], or with inputs before outputs.
+    # The weight is seen as [groups, outputs, inputs, kernel], or with the inputs before the outputs.
     view = (groups, weight.shape[0] // groups, weight.shape[1], -1)
-    channels = groups * view[2] if flipped else weight.shape[0]
-    vectors = affine.along(-1 if node.op == "MatMul" else 1, rank_of(source) or 2, channels)
-    if vectors is None or (affine.shifts and not _takes_shift(node)):
+    outputs_first = layer.op == "Conv" or layer.attrs.get("transB")
+    spread, outputs = ((groups, 1, -1, 1), 1) if outputs_first else ((groups, -1, 1, 1), 2)
+    found = _movable_step(step, -1 if layer.op == "MatMul" else 1, groups * view[3 - outputs])
+    if found is None or (found[1].shifts and not _takes_shift(layer)):
         return None
-    spread, outputs = ((groups, 1, -1, 1), 1) if flipped else ((groups, -1, 1, 1), 2)
-    new = scaled(rewrite, node.inputs[1], vectors.scale.reshape(spread), view, outputs)
-    bias: Value | None = node.input(2)
-    if new is not None and affine.shifts:
+    source, vectors = found
+    new = weights.scaled_weight(rewrite, layer.inputs[1], vectors.scale.reshape(spread), view, outputs)
+    bias: Value | None = layer.input(2)
+    if new is not None and vectors.shifts:
         terms = weight.numpy().reshape(view).sum(3, "float64", keepdims=True) * vectors.shift.reshape(spread)
-        shift = terms.sum(3 - outputs).ravel() * node.attrs.get("alpha", 1)
-        bias = shifted_bias(rewrite, node, Affine(np.ones(()), shift))
-    if new is None or bias is None:
-        return None
-    if node.op != "MatMul":
-        return rewrite.like(node, source, new, bias, **({"beta": None} if affine.shifts else {}))
-    product = rewrite.like(node, source, new)
-    return product if bias is ABSENT else rewrite.op("Add", product, bias)
+        shift = terms.sum(3 - outputs).ravel() * layer.attrs.get("alpha", 1)
+        bias = weights.shifted_bias(rewrite, layer, Affine(shift=shift))
+    return None if new is None or bias is None else weights.with_operands(rewrite, layer, source, new, bias)
 
 
 def _takes_shift(layer: Node) -> bool:
-    if layer.op == "MatMul":  # it must have a bias to join
-        bias = next_op(layer.output, "Add")
-        return bias is not None and affine_source(bias) is not None
+    if layer.op == "MatMul":  # a shift needs a bias to join
+        bias = layer.output.sole_reader
+        return bias is not None and bias.op == "Add" and affine_source(bias) is not None
     padded = any(layer.attrs.get("pads", ())) or layer.attrs.get("auto_pad", "").startswith("SAME")
     return layer.op != "ConvTranspose" and not padded
 
 
-@rule("BatchNormalization")
-def fold_affine_into_next_norm(node: Node, rewrite: Rewriter) -> Value | None:
-    """Per-channel arithmetic before a BatchNormalization joins its scale and mean."""
-    if affine_source(node) is None or (found := _step_before(node)) is None:
+@rule(op.BatchNormalization(_step, ...))
+def fold_affine_into_next_norm(rewrite: Rewriter, node: Node, step: Node) -> Value | None:
+    """Folds per-channel arithmetic into the scale and the mean of the next BatchNormalization."""
+    return None if affine_source(node) is None else _fold_into_norm(rewrite, step, node)
+
+
+@quietly
+def _fold_into_norm(rewrite: Rewriter, step: Node, norm: Node) -> Value | None:
+    gamma, beta, mean, variance = norm.inputs[1:]
+    if (found := _movable_step(step, 1, len(old_scale := affine.as_float64(gamma)))) is None:
         return None
-    gamma, beta, mean, variance = node.inputs[1:]
-    vectors = found[1].along(1, rank_of(found[0]) or 2, len(exact(gamma)))
-    if vectors is None:
-        return None
-    scale = stored(exact(gamma) * vectors.scale, dtype_of(gamma))
-    centre = stored((exact(mean) - vectors.shift) / vectors.scale, dtype_of(mean))
+    source, vectors = found
+    scale = affine.cast_in_range(old_scale * vectors.scale, dtype_of(gamma))
+    centre = affine.cast_in_range((affine.as_float64(mean) - vectors.shift) / vectors.scale, dtype_of(mean))
     if scale is None or centre is None:
         return None
-    return rewrite.like(node, found[0], rewrite.constant(scale), beta, rewrite.constant(centre), variance)
+    return rewrite.like(norm, source, rewrite.constant(scale), beta, rewrite.constant(centre), variance)
 
 
-def _step_before(layer: Node) -> tuple[Value, Affine] | None:
-    step = sole_producer(layer.inputs[0], *AFFINE_OPS)
-    source = None if step is None else affine_source(step)
-    if step is None or source is None or dtype_of(source) not in _WIDE_FLOATS or not rank_of(source):
+def _movable_step(step: Node, axis: int, channels: int) -> tuple[Value, Affine] | None:
+    """Returns the input of an affine node and its map over the channels, if the next layer may take that map."""
+    source = affine_source(step)
+    if source is None or dtype_of(source) not in WIDE_FLOATS or not (rank := rank_of(source)):
         return None
-    if ends_runtime_pattern(step) or is_dequantized(source):
+    if weights.is_quantized(step) or ends_runtime_pattern(step) or not (own := affine_of(step)).can_move:
         return None
-    affine = affine_of(step)
-    return (source, affine) if affine.is_mild else None
+    vectors = own.along(axis, rank, channels)
+    return None if vectors is None else (source, vectors)
 
 
-@rule(*ARITHMETIC)
-def merge_affine_chain(node: Node, rewrite: Rewriter) -> bool | None:
-    """A run of Add, Sub, Mul and Div by constants is at most one Mul and one Add."""
-    if next_op(node.output, *ARITHMETIC) is None or (source := affine_source(node)) is None:
-        return None
-    steps: list[tuple[Node, Affine]] = []
-    for step, total in chain_from(node) if dtype_of(source) in _WIDE_FLOATS else ():
-        own = affine_of(step)
-        if step.op not in ARITHMETIC or not total.is_mild or _absorbs(total.shift - own.shift, own.shift):
+@rule(*ARITHMETIC, when=affine.affine_after(*ARITHMETIC), dtypes=WIDE_FLOATS)
+@quietly
+def merge_affine_chain(node: Node, rewrite: Rewriter) -> bool:
+    """Replaces a run of Add, Sub, Mul and Div by constants with at most one Mul and one Add."""
+    first = sole_producer(affine_source(node) or ABSENT, *ARITHMETIC)  # the rule starts from the run's second node
+    if first is None or (source := affine_source(first)) is None or ends_runtime_pattern(first):
+        return False
+    steps, total = list[Node](), Affine()
+    for step, own, longer in affine.chain_from(first):
+        if step.op not in ARITHMETIC or not longer.can_move or _absorbs(longer.shift - own.shift, own.shift):
             break
-        steps.append((step, total))
-    if len(steps) < 2:
-        return None
-    last, total = steps[-1]
-    negates = bool((total.scale == -1).all()) and total.shifts
-    if len(steps) <= (1 if negates else total.scales + total.shifts) or shows_last_bit(last.output):
-        return None
-    if ends_runtime_pattern(node):
-        return None
-    if any(step.op in ("Add", "Sub") for step, _ in steps) and shows_sign_of_zero(last.output):
-        return None
-    scale, shift = (rewrite.constant(array, dtype_of(source)) for array in (total.scale, total.shift))
+        steps, total = [*steps, step], longer
+    negates = total.shifts and not np.count_nonzero(total.scale != -1)
+    if len(steps) <= max(1, 1 if negates else total.scales + total.shifts) or shows_last_bit(steps[-1].output):
+        return False
+    if any(step.op in ("Add", "Sub") for step in steps) and shows_sign_of_zero(steps[-1].output):
+        return False
+    scale, shift = (rewrite.constant(array, dtype_of(source)) for array in total)
     if negates:
         result = rewrite.op("Sub", shift, source)
     else:
         result = rewrite.op("Mul", source, scale) if total.scales else source
         result = rewrite.op("Add", result, shift) if total.shifts else result
-    rewrite.replace(last, [result])
+    rewrite.replace(steps[-1], [result])
     return True
 
 
 def _absorbs(first: Array, second: Array) -> bool:
-    """Whether one term would be lost in the other, as the epsilon in `1 - x + 1e-10` would."""
-    small, large = sorted((float(abs(first).max()), float(abs(second).max())))
+    """Tells whether one term would be lost in the other, as the epsilon in `1 - x + 1e-10` would."""
+    small, large = sorted((affine.largest(first), affine.largest(second)))
     return 0 < small < large * _ABSORBED
 
 
-@rule("Mul", "Div")
-def fold_scale_upstream(node: Node, rewrite: Rewriter) -> Value | None:
-    """A scalar factor moves back through reshapes, transposes and products, to a weight or factor that takes it."""
-    step = scalar_step(node)
-    if step is None or dtype_of(node.output) not in _WIDE_FLOATS or rank_of(step[0]) != rank_of(node.output):
-        return None
-    source, factor, _ = step
-    if source.produced_by(*VIEWS, "Transpose", "MatMul") is None or not _scale(factor).is_mild:
-        return None
-    return None if shows_last_bit(node.output) else _times(rewrite, source, factor, _MAX_PATH)
+@rule(scaled(op(*_LAYOUT_OPS, "MatMul")(...).named("source")), dtypes=WIDE_FLOATS)
+def fold_scale_upstream(rewrite: Rewriter, node: Node, source: Value, factor: float) -> Value | None:
+    """Folds a scalar factor into an earlier weight or factor, across reshapes, transposes and matrix products."""
+    return _times(rewrite, source, factor, _MAX_PATH) if _can_move(factor) and not shows_last_bit(node.output) else None
 
 
-@rule("MatMul")
-def merge_matmul_scales(node: Node, rewrite: Rewriter) -> Value | None:
-    """Where both operands of a MatMul are scaled, as in exported attention, the first takes both factors."""
-    first, second = (scalar_step(sole_producer(value, "Mul", "Div")) for value in node.inputs)
-    if first is None or second is None or dtype_of(node.output) not in _WIDE_FLOATS:
-        return None
-    if rank_of(second[0]) != rank_of(node.inputs[1]) or not _scale(second[1]).is_mild:
-        return None
-    left = _times(rewrite, node.inputs[0], second[1], 1)
-    return None if left is None else rewrite.like(node, left, second[0])
+@rule(op.MatMul(scaled(left, "left_factor"), scaled(right)), dtypes=WIDE_FLOATS)
+def merge_matmul_scales(rewrite: Rewriter, node: Node, right: Value, factor: float) -> Value | None:
+    """Moves both factors to the first operand of a MatMul whose operands are both scaled, as in exported attention."""
+    rescaled = _times(rewrite, node.inputs[0], factor, 1) if _can_move(factor) else None
+    return None if rescaled is None else rewrite.like(node, rescaled, right)
 
 
-def _scale(factor: float) -> Affine:
-    return Affine(np.array(factor, "float64"), np.zeros(()))
+def _can_move(factor: float) -> bool:
+    return 1 / affine.MAX_SCALE <= abs(factor) <= affine.MAX_SCALE
 
 
+@quietly
 def _times(rewrite: Rewriter, value: Value, factor: float, reach: int) -> Value | None:
-    """`value * factor` at no cost in nodes."""
+    """Makes `value * factor` with no more nodes than before, by changing one that is at most `reach` nodes back."""
     node = value.producer
     if node is None or node.domain != "" or value.sole_reader is None or not reach or shape_of(value) is None:
         return None
     if node.op in ("Mul", "Div") and (step := scalar_step(node)) is not None:
-        if ends_runtime_pattern(node) or not _scale(step[1] * factor).is_mild or rank_of(step[0]) != rank_of(value):
+        if ends_runtime_pattern(node) or not _can_move(step[1] * factor):
             return None
         return rewrite.op("Mul", step[0], rewrite.constant(step[1] * factor, dtype_of(value)))
     if node.op == "Add":
         layer = sole_producer(affine_source(node) or ABSENT, "MatMul")
-        return None if layer is None else _rescaled(rewrite, layer, affine_of(node).then(_scale(factor)))
+        return None if layer is None else _rescaled(rewrite, layer, affine_of(node).then(Affine(np.array(factor))))
     if node.op in ("Conv", "Gemm", "MatMul") and node.inputs[1].const is not None:
-        return _rescaled(rewrite, node, _scale(factor))
-    for port in (0, 1) if node.op == "MatMul" else (0,) if node.op in (*VIEWS, "Transpose") else ():
+        return _rescaled(rewrite, node, Affine(np.array(factor)))
+    if node.op not in (*_LAYOUT_OPS, "MatMul") or weights.is_quantized(node):
+        return None
+    for port in (0, 1) if node.op == "MatMul" else (0,):
         if (operand := _times(rewrite, node.inputs[port], factor, reach - 1)) is not None:
             return rewrite.like(node, *node.inputs[:port], operand, *node.inputs[port + 1 :])
     return None
 
 
-def _rescaled(rewrite: Rewriter, layer: Node, affine: Affine) -> Value | None:
-    vectors = per_channel(layer, affine)
-    return None if vectors is None else followed_by(rewrite, layer, vectors)
+def _rescaled(rewrite: Rewriter, layer: Node, scaling: Affine) -> Value | None:
+    vectors = weights.per_channel(layer, scaling)
+    return None if vectors is None else weights.followed_by(rewrite, layer, vectors)

@@ -8,8 +8,17 @@ from graphmill.engine.ir import Array, Node, Tensor, Value
 from graphmill.engine.ir.node import ABSENT
 from graphmill.engine.rewrite.rewriter import Rewriter
 from graphmill.engine.rewrite.rule import rule
-from graphmill.engine.rules.fuse.affine import AFFINE_OPS, Affine, affine_source, chain_from, exact, stored
-from graphmill.engine.rules.matching import is_dequantized, sole_producer
+from graphmill.engine.rules.fuse.activations import is_hard_sigmoid_factor
+from graphmill.engine.rules.fuse.affine import (
+    AFFINE_OPS,
+    Affine,
+    affine_after,
+    affine_source,
+    as_float64,
+    cast_in_range,
+    chain_from,
+    quietly,
+)
 from graphmill.engine.shapes import dtype_of, rank_of, shape_of
 
 _MAX_WEIGHT_BYTES = 64 * 2**20
@@ -17,63 +26,65 @@ _MAX_WEIGHT_BYTES = 64 * 2**20
 _NORMS = ("BatchNormalization", "InstanceNormalization", "LayerNormalization")
 
 
-@rule(*AFFINE_OPS)
+@rule(*AFFINE_OPS, when=affine_after("Conv", "ConvTranspose"))
 def fold_affine_into_conv(node: Node, rewrite: Rewriter) -> bool:
-    """A BatchNormalization, or arithmetic with per-channel constants, after a Conv or ConvTranspose joins it."""
-    return _fold_chain(node, rewrite, "Conv", "ConvTranspose")
+    """Folds a BatchNormalization, or arithmetic with per-channel constants, into an earlier Conv or ConvTranspose."""
+    return _fold_chain(node, rewrite)
 
 
-@rule(*AFFINE_OPS)
+@rule(*AFFINE_OPS, when=affine_after("Gemm", "MatMul"))
 def fold_affine_into_matmul(node: Node, rewrite: Rewriter) -> bool:
-    """A BatchNormalization, or arithmetic with per-column constants, after a MatMul or Gemm joins weight and bias."""
-    return _fold_chain(node, rewrite, "Gemm", "MatMul")
+    """Folds a BatchNormalization, or arithmetic with per-column constants, into an earlier MatMul or Gemm."""
+    return _fold_chain(node, rewrite)
 
 
-@rule(*AFFINE_OPS)
+@rule(*AFFINE_OPS, when=affine_after(*_NORMS))
 def fold_affine_into_norm(node: Node, rewrite: Rewriter) -> bool:
-    """Per-channel arithmetic after a batch, instance or layer normalization joins its scale and bias."""
-    return _fold_chain(node, rewrite, *_NORMS)
+    """Folds per-channel arithmetic into the scale and bias of an earlier batch, instance or layer normalization."""
+    return _fold_chain(node, rewrite)
 
 
-def _fold_chain(first: Node, rewrite: Rewriter, *ops: str) -> bool:
-    layer = sole_producer(first.inputs[0], *ops) or sole_producer(first.inputs[1], *ops)
-    if layer is None or affine_source(first) is not layer.output:
+@quietly
+def _fold_chain(first: Node, rewrite: Rewriter) -> bool:
+    source = affine_source(first) or ABSENT
+    layer, second = source.producer, first.output.sole_reader
+    if layer is None or layer.domain != "" or source.sole_reader is None or is_hard_sigmoid_factor(first, rewrite.model):
         return False
-    if layer.op == "MatMul" and first.op == "Add":  # its bias: only what follows that could fold
-        reader = first.output.sole_reader
-        if reader is None or affine_source(reader) is None:
-            return False
-    found = None
-    for node, total in chain_from(first):
-        if (vectors := per_channel(layer, total)) is None:
-            break
-        found = node, vectors
-    if found is None or (result := followed_by(rewrite, layer, found[1])) is None:
-        return False
-    rewrite.replace(found[0], [result])
-    return True
+    if layer.op == "MatMul" and first.op == "Add" and (second is None or affine_source(second) is None):
+        return False  # the Add is the MatMul's bias, and nothing follows that could be folded
+    for last, _, total in reversed(list(chain_from(first))):
+        if (vectors := per_channel(layer, total)) is not None:
+            if (result := followed_by(rewrite, layer, vectors)) is not None:
+                rewrite.replace(last, [result])
+            return result is not None
+    return False
 
 
 def per_channel(layer: Node, affine: Affine) -> Affine | None:
-    """As vectors over the layer's output channels, if it varies along no other axis."""
+    """Returns a map as vectors over the layer's output channels, or None if it varies along another axis."""
     shape, axis = shape_of(layer.output), -1 if layer.op in ("MatMul", "LayerNormalization") else 1
     return affine.along(axis, len(shape), length) if shape and isinstance(length := shape[axis], int) else None
 
 
 def followed_by(rewrite: Rewriter, layer: Node, affine: Affine) -> Value | None:
-    """A layer that also does `affine`, which is `per_channel`."""
-    if not has_plain_bias(layer) or len(layer.outputs) > 1 or any(map(is_dequantized, layer.inputs)):
+    """Makes a copy of a layer that also applies `affine`, which comes from `per_channel`."""
+    if not has_plain_bias(layer) or len(layer.outputs) > 1 or layer.attrs.get("training_mode") or is_quantized(layer):
         return None
-    if layer.attrs.get("training_mode") or (layer.op == "MatMul" and not affine.scales):
+    scales = affine.scales
+    if (layer.op == "MatMul" and not scales) or (layer.op in _NORMS and shape_of(layer.inputs[1]) != affine.scale.shape):
         return None
-    weight = _scaled_outputs(rewrite, layer, affine.scale) if affine.scales else layer.inputs[1]
-    if layer.op in _NORMS and shape_of(layer.inputs[1]) != affine.scale.shape:
-        return None
+    weight = _scaled_outputs(rewrite, layer, affine.scale) if scales else layer.inputs[1]
     if weight is None or (bias := shifted_bias(rewrite, layer, affine)) is None:
         return None
+    return with_operands(rewrite, layer, layer.inputs[0], weight, bias)
+
+
+def with_operands(rewrite: Rewriter, layer: Node, data: Value, weight: Value, bias: Value) -> Value:
+    """Makes a copy of a layer with other operands. A new bias comes from `shifted_bias`, and includes Gemm's beta."""
     if layer.op != "MatMul":
-        return rewrite.like(layer, layer.inputs[0], weight, bias, *layer.inputs[3:], beta=None)
-    product = rewrite.like(layer, layer.inputs[0], weight)
+        beta = layer.attrs.get("beta") if bias is layer.input(2) else None
+        return rewrite.like(layer, data, weight, bias, *layer.inputs[3:], beta=beta)
+    product = rewrite.like(layer, data, weight)
     return product if bias is ABSENT else rewrite.op("Add", product, bias)
 
 
@@ -81,43 +92,46 @@ def _scaled_outputs(rewrite: Rewriter, layer: Node, scale: Array) -> Value | Non
     weight, groups = layer.inputs[1], layer.attrs.get("group", 1)
     if weight.const is None or (layer.op == "MatMul" and rank_of(weight) != 2):
         return None
-    if layer.op == "ConvTranspose":  # stored as [groups * inputs, outputs of a group, ...]
+    if layer.op == "ConvTranspose":  # its weight is stored as [groups * inputs, outputs of a group, ...]
         rows, columns = weight.const.shape[:2]
-        return scaled(rewrite, weight, scale.reshape(groups, 1, -1, 1), (groups, rows // groups, columns, -1), 2)
+        return scaled_weight(rewrite, weight, scale.reshape(groups, 1, -1, 1), (groups, rows // groups, columns, -1), 2)
     if layer.op in ("MatMul", "Gemm") and not layer.attrs.get("transB"):
-        return scaled(rewrite, weight, scale, weight.const.shape, 1)
-    return scaled(rewrite, weight, scale[:, np.newaxis], (len(scale), -1), 0)
+        return scaled_weight(rewrite, weight, scale, weight.const.shape, 1)
+    return scaled_weight(rewrite, weight, scale[:, np.newaxis], (len(scale), -1), 0)
 
 
 def has_plain_bias(layer: Node) -> bool:
-    """Whether its third input is absent, or a constant that varies along its last axis only."""
+    """Tells whether a layer's third input is absent, or is a constant that varies along its last axis only."""
     bias = layer.input(2)
     return bias is ABSENT or (bias.const is not None and prod(bias.const.shape[:-1]) == 1)
 
 
-def readable(rewrite: Rewriter, weight: Value) -> Tensor | None:
-    """A weight's tensor, if memory and the size budget allow a changed copy."""
+def is_quantized(node: Node) -> bool:
+    """Tells whether a node reads a DequantizeLinear. Rules ask before they compute a weight that would be refused."""
+    return any(value.produced_by("DequantizeLinear") for value in node.inputs)
+
+
+def changeable(rewrite: Rewriter, weight: Value) -> Tensor | None:
+    """Returns a weight's tensor, if memory and the size budget allow a changed copy."""
     const = weight.const
     fits = const is not None and 0 < const.nbytes <= _MAX_WEIGHT_BYTES and rewrite.can_afford(const.nbytes, weight)
     return const if fits else None
 
 
-def scaled(rewrite: Rewriter, weight: Value, scale: Array, view: tuple[int, ...], axis: int) -> Value | None:
-    """A constant times `scale`, which broadcasts against it in the shape `view`. `axis` is that of its outputs."""
-    if (const := readable(rewrite, weight)) is None:
+def scaled_weight(rewrite: Rewriter, weight: Value, scale: Array, view: tuple[int, ...], axis: int) -> Value | None:
+    """Makes the product of a weight, seen in the shape `view`, and `scale`. The layer's outputs lie along `axis`."""
+    if (const := changeable(rewrite, weight)) is None:
         return None
-    with np.errstate(all="ignore"):
-        factor = scale.astype(np.promote_types(const.dtype, "float32"))
-        result = stored(const.numpy().reshape(view) * factor, const.dtype, axis)
+    factor = scale.astype(np.promote_types(const.dtype, "float32"))
+    result = cast_in_range(const.numpy().reshape(view) * factor, const.dtype, axis)
     return None if result is None else rewrite.constant(result.reshape(const.shape))
 
 
 def shifted_bias(rewrite: Rewriter, layer: Node, affine: Affine) -> Value | None:
-    """A layer's third input after `affine`."""
+    """Makes the bias that a layer needs in order to apply `affine` too. That is `ABSENT` if it needs none."""
     old = layer.input(2)
     if old is ABSENT and not affine.shifts:
         return ABSENT
-    with np.errstate(all="ignore"):
-        bias = affine.shift + (0 if old is ABSENT else exact(old).ravel() * layer.attrs.get("beta", 1) * affine.scale)
-    result = stored(bias[np.newaxis], dtype_of(old) or dtype_of(layer.inputs[1]), 0)
+    bias = affine.shift + (0 if old is ABSENT else as_float64(old).ravel() * layer.attrs.get("beta", 1) * affine.scale)
+    result = cast_in_range(bias[np.newaxis], dtype_of(old) or dtype_of(layer.inputs[1]), 0)
     return None if result is None else rewrite.constant(result[0])
