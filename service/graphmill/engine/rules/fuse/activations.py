@@ -1,12 +1,12 @@
 """Fuses activations that exporters write as several nodes."""
 
-from math import inf, isclose, pi, sqrt
+from math import isclose, pi, sqrt
 
 import numpy as np
 from numpy.polynomial import polynomial
 
 from graphmill.engine.ir import Array, Model, Node, Value
-from graphmill.engine.rewrite.patterns import find_matches, op, scalar_of, variables
+from graphmill.engine.rewrite.patterns import Scalar, find_matches, op, scalar_of, variables
 from graphmill.engine.rewrite.rewriter import Rewriter
 from graphmill.engine.rewrite.rule import rule
 from graphmill.engine.rules.fuse.affine import WIDE_FLOATS
@@ -21,7 +21,8 @@ _MAX_DEPTH = 6
 
 x, axis, gated, top, argument = variables("x axis gated top argument")
 _exp = op.Exp((x - op.ReduceMax(x, axes=[axis], keepdims=1)).shared())
-_clamp = op.Clip(scaled_and_shifted(x), min=0, max=top)
+_ramp = scaled_and_shifted(x)
+_clamp = op.Clip(_ramp, 0, Scalar("top")) | op.Clip(_ramp, min=0, max=top)
 _scaled_before_gate = _clamp * scaled(gated)
 _gelu_gate = scaled_and_shifted(op("Erf", "Tanh")(argument).node("curve"))
 
@@ -57,7 +58,7 @@ def fuse_hard_sigmoid(
 
 def _scales_to_one(node: Node, factor: float, top: float) -> bool:
     tolerance = _TOLERANCE.get(dtype_of(node.output))
-    return tolerance is not None and 0 < top < inf and isclose(factor * top, 1, rel_tol=tolerance)
+    return bool(tolerance and isinstance(top, float) and top > 0 and isclose(factor * top, 1, rel_tol=tolerance))
 
 
 def is_hard_sigmoid_factor(step: Node, model: Model) -> bool:

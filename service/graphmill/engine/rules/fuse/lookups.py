@@ -27,7 +27,7 @@ def fuse_one_hot_matmul(rewrite: Rewriter, indices: Value, classes: Value, table
     if class_shape != (1,) * (len(class_shape) - 1) + (rows,) or len(class_shape) > len(shape):
         return None
     matrix, flat = weight.numpy(), reshape_to(rewrite, indices, shape[:-1])
-    if flat is None or (classes.array() != np.arange(rows)).any() or not np.isfinite(matrix).all():
+    if flat is None or np.any(classes.array() != np.arange(rows)) or not np.isfinite(matrix).all():
         return None
     # An index that matches no class gives zeros. Both -1 and `rows` find them in one added row.
     clamped = rewrite.for_opset("Clip", flat, min=-1, max=rows).output

@@ -129,7 +129,13 @@ def _with_parameters(last: Node, x: Value, shape: Shape, given: list[Value]) -> 
 
 
 def _fuse(
-    rewrite: Rewriter, last: Node, op_name: str, x: Value, parameters: list[Value], size: tuple[int, ...], **attrs: float
+    rewrite: Rewriter,
+    last: Node,
+    op_name: str,
+    x: Value,
+    parameters: list[Value],
+    size: tuple[int, ...],
+    **attrs: float,
 ) -> bool:
     operands = []
     for value, neutral in zip(parameters, (1, 0), strict=False):

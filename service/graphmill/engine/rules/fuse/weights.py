@@ -48,7 +48,12 @@ def fold_affine_into_norm(node: Node, rewrite: Rewriter) -> bool:
 def _fold_chain(first: Node, rewrite: Rewriter) -> bool:
     source = affine_source(first) or ABSENT
     layer, second = source.producer, first.output.sole_reader
-    if layer is None or layer.domain != "" or source.sole_reader is None or is_hard_sigmoid_factor(first, rewrite.model):
+    if (
+        layer is None
+        or layer.domain != ""
+        or source.sole_reader is None
+        or is_hard_sigmoid_factor(first, rewrite.model)
+    ):
         return False
     if layer.op == "MatMul" and first.op == "Add" and (second is None or affine_source(second) is None):
         return False  # the Add is the MatMul's bias, and nothing follows that could be folded
@@ -71,7 +76,9 @@ def followed_by(rewrite: Rewriter, layer: Node, affine: Affine) -> Value | None:
     if not has_plain_bias(layer) or len(layer.outputs) > 1 or layer.attrs.get("training_mode") or is_quantized(layer):
         return None
     scales = affine.scales
-    if (layer.op == "MatMul" and not scales) or (layer.op in _NORMS and shape_of(layer.inputs[1]) != affine.scale.shape):
+    if (layer.op == "MatMul" and not scales) or (
+        layer.op in _NORMS and shape_of(layer.inputs[1]) != affine.scale.shape
+    ):
         return None
     weight = _scaled_outputs(rewrite, layer, affine.scale) if scales else layer.inputs[1]
     if weight is None or (bias := shifted_bias(rewrite, layer, affine)) is None:
