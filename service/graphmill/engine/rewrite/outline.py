@@ -49,3 +49,21 @@ def reads(*sources: str) -> OutlineTest:
 
 def reads_only_constants(outline: Outline) -> bool:
     return all(source in (CONSTANT, OMITTED) for source in outline.sources)
+
+
+def works_on_data(outline: Outline) -> bool:
+    """Leaves out arithmetic on shapes, which the shape rules rebuild as a whole."""
+    return not outline.is_shape_arithmetic
+
+
+def reads_data_from(*sources: str) -> OutlineTest:
+    """Returns a test like `reads`, which also leaves out arithmetic on shapes."""
+    has_source = reads(*sources)
+    return lambda outline: works_on_data(outline) and has_source(outline)
+
+
+def has_computed_input(*ports: int) -> OutlineTest:
+    """Returns a test for nodes whose input at one of these ports is not a constant."""
+    return lambda outline: any(
+        port in ports and source not in (CONSTANT, OMITTED) for port, source in enumerate(outline.sources)
+    )

@@ -60,6 +60,10 @@ class Pattern:
         """Also passes the matched value to the rule, under this name."""
         return Named(self, Var(name))
 
+    def where(self, test: Callable[[Value], bool]) -> Pattern:
+        """Matches only the values that pass the test."""
+        return Tested(self, test)
+
     def __or__(self, other: Pattern | float) -> Pattern:
         return Either((self, _as_pattern(other)))
 
@@ -145,6 +149,18 @@ class Named(Pattern):
     def match(self, value: Value, bound: Bindings, model: Model) -> Iterator[Bindings]:
         for found in self.pattern.match(value, bound, model):
             yield from self.variable.bind(value, found)
+
+    def admits(self, source: str) -> bool:
+        return self.pattern.admits(source)
+
+
+@dataclass(frozen=True, eq=False)
+class Tested(Pattern):
+    pattern: Pattern
+    test: Callable[[Value], bool]
+
+    def match(self, value: Value, bound: Bindings, model: Model) -> Iterator[Bindings]:
+        return self.pattern.match(value, bound, model) if self.test(value) else iter(())
 
     def admits(self, source: str) -> bool:
         return self.pattern.admits(source)
@@ -296,6 +312,11 @@ op = _Ops()
 def variables(names: str) -> list[Var]:
     """Returns a variable for each word."""
     return [Var(name) for name in names.split()]
+
+
+def result_of(*ops: str) -> OpPattern:
+    """Returns a pattern for an output of one of these ops, whatever that node reads and whoever else reads it."""
+    return op(*ops)(...).shared()
 
 
 def root_patterns(pattern: Pattern) -> list[OpPattern]:
