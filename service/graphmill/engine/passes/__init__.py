@@ -1,7 +1,20 @@
-"""Rewrite rules and their driver. Other packages add rules through the `graphmill.rules` entry point."""
+"""The public names for writing rules. Other packages add rules through the `graphmill.rules` entry point."""
 
+from graphmill.engine.rewrite.patterns import Const, Scalar, op, variables
 from graphmill.engine.rewrite.registry import RuleInfo, list_rules, register
 from graphmill.engine.rewrite.rewriter import Rewriter
 from graphmill.engine.rewrite.rule import Rule, graph_pass, rule
 
-__all__ = ["Rewriter", "Rule", "RuleInfo", "graph_pass", "list_rules", "register", "rule"]
+__all__ = [
+    "Const",
+    "Rewriter",
+    "Rule",
+    "RuleInfo",
+    "Scalar",
+    "graph_pass",
+    "list_rules",
+    "op",
+    "register",
+    "rule",
+    "variables",
+]
