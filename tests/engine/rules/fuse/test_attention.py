@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.sketch import is_kept, ops_after
+from tests.engine.rules.fuse.checks import is_declined, ops_after_firing
 
 HEADS = "float[N,2,S,4] q, float[N,2,T,4] k, float[N,2,T,3] v"
 SCORES = "t = Transpose<perm=[0,1,3,2]>(k); p = MatMul(q, t); s = Div(p, 2.0)"
@@ -16,14 +16,33 @@ s = MatMul(q, t); w = Softmax(s); o = MatMul(w, k); j = Transpose<perm=[0,2,1,3]
 
 
 @pytest.mark.parametrize(
-    ("inputs", "body", "opset", "ops"),
+    ("rules", "inputs", "body", "opset", "ops"),
     [
-        (HEADS, f"{SCORES}; w = Softmax(s); y = MatMul(w, v)", 23, "Attention"),
-        ("float[N,S,4] q, float[N,4,T] t, float[N,T,3] v", f"a = MatMul(q, t); {MIX}", 23, "Transpose Attention"),
-        ("float[N,S,8] x, float[N,T,4] c", GROUPED, 23, "Attention"),
-        (f"{HEADS}, bool[S,T] b", MASKED.format("-3.4028235e38") + f"; {MIX}", 23, "Where Max Attention"),
-        (f"{HEADS}, bool[S,T] b", MASKED.format("-inf") + f"; {GUARDED}", 23, "Where Attention"),
+        ("fuse_attention", HEADS, f"{SCORES}; w = Softmax(s); y = MatMul(w, v)", 23, "Attention"),
         (
+            "fuse_attention",
+            "float[N,S,4] q, float[N,4,T] t, float[N,T,3] v",
+            f"a = MatMul(q, t); {MIX}",
+            23,
+            "Transpose Attention",
+        ),
+        (
+            "fuse_attention fuse_attention_groups fuse_attention_heads",
+            "float[N,S,8] x, float[N,T,4] c",
+            GROUPED,
+            23,
+            "Attention",
+        ),
+        (
+            "fuse_attention",
+            f"{HEADS}, bool[S,T] b",
+            MASKED.format("-3.4028235e38") + f"; {MIX}",
+            23,
+            "Where Max Attention",
+        ),
+        ("fuse_attention", f"{HEADS}, bool[S,T] b", MASKED.format("-inf") + f"; {GUARDED}", 23, "Where Attention"),
+        (
+            "fuse_attention",
             f"{HEADS}, bool[N,1,1,T] b",
             MASKED.format(-100.0) + f"; {MIX}",
             23,
@@ -31,20 +50,20 @@ s = MatMul(q, t); w = Softmax(s); o = MatMul(w, k); j = Transpose<perm=[0,2,1,3]
         ),
     ],
 )
-def test_fires(inputs, body, opset, ops):
-    assert ops_after(inputs, body, opset) == ops
+def test_fires(rules, inputs, body, opset, ops):
+    assert ops_after_firing(rules, inputs, body, opset) == ops
 
 
 @pytest.mark.parametrize(
-    ("inputs", "body", "opset"),
+    ("rules", "inputs", "body", "opset"),
     [
-        (HEADS, f"{SCORES}; w = Softmax(s); y = MatMul(w, v)", 22),
-        (HEADS, f"{SCORES}; w = Softmax<axis=2>(s); y = MatMul(w, v)", 23),
-        (HEADS, f"{SCORES}; z = Softmax(s); y = MatMul(z, v)", 23),
-        (HEADS.replace("N,2,T,3", "1,2,T,3"), f"{SCORES}; w = Softmax(s); y = MatMul(w, v)", 23),
-        (f"{HEADS}, bool[S,T] b", MASKED.format("-inf") + f"; {MIX}", 23),
-        (f"{HEADS}, float[S,T] m", f"{SCORES}; a = Add(s, m); {MIX}", 23),
+        ("fuse_attention", HEADS, f"{SCORES}; w = Softmax(s); y = MatMul(w, v)", 22),
+        ("fuse_attention", HEADS, f"{SCORES}; w = Softmax<axis=2>(s); y = MatMul(w, v)", 23),
+        ("fuse_attention", HEADS, f"{SCORES}; z = Softmax(s); y = MatMul(z, v)", 23),
+        ("fuse_attention", HEADS.replace("N,2,T,3", "1,2,T,3"), f"{SCORES}; w = Softmax(s); y = MatMul(w, v)", 23),
+        ("fuse_attention", f"{HEADS}, bool[S,T] b", MASKED.format("-inf") + f"; {MIX}", 23),
+        ("fuse_attention", f"{HEADS}, float[S,T] m", f"{SCORES}; a = Add(s, m); {MIX}", 23),
     ],
 )
-def test_keeps(inputs, body, opset):
-    assert is_kept(inputs, body, opset)
+def test_declines(rules, inputs, body, opset):
+    assert is_declined(rules, inputs, body, opset)

@@ -1,6 +1,6 @@
 """Reads BatchNormalization, and Add, Sub, Mul and Div by a constant, as `x * scale + shift`.
 
-Overflow in this arithmetic is found in the results, so callers run it under `quietly`.
+Callers check the results for overflow, and turn off NumPy's warnings once around all their arithmetic.
 """
 
 from collections.abc import Iterator
@@ -18,26 +18,25 @@ AFFINE_OPS = (*ARITHMETIC, "BatchNormalization")
 WIDE_FLOATS = ("float32", "float64")
 """The types in which arithmetic may be reordered. In half precision the order is often chosen to stay in range."""
 _FLOATS = ("float16", *WIDE_FLOATS)
-ONE, ZERO = np.ones(()), np.zeros(())
+_ONE, _ZERO = np.ones(()), np.zeros(())
 MAX_SCALE, _MAX_SHIFT = 2.0**24, 256
 _ROUNDING_SHIFT = 1024
 """Adding more than this and subtracting it again is a way to round in half precision."""
-quietly = np.errstate(all="ignore")
 
 
 class Affine(NamedTuple):
     """The map `x * scale + shift`. Both arrays are float64, and broadcast into the shape of `x`."""
 
-    scale: Array = ONE
-    shift: Array = ZERO
+    scale: Array = _ONE
+    shift: Array = _ZERO
 
     def then(self, later: "Affine") -> "Affine":
-        scale, shift = self if later.scale is ONE else (self.scale * later.scale, self.shift * later.scale)
-        return Affine(scale, shift if later.shift is ZERO else shift + later.shift)
+        scale, shift = self if later.scale is _ONE else (self.scale * later.scale, self.shift * later.scale)
+        return Affine(scale, shift if later.shift is _ZERO else shift + later.shift)
 
     @property
     def scales(self) -> bool:
-        return self.scale is not ONE and bool(np.count_nonzero(self.scale != 1))
+        return self.scale is not _ONE and bool(np.count_nonzero(self.scale != 1))
 
     @property
     def shifts(self) -> bool:
@@ -98,8 +97,8 @@ def affine_of(node: Node) -> Affine:
     on_the_right = node.inputs[1].const is not None
     operand = as_float64(node.inputs[on_the_right])
     if node.op == "Sub":
-        return Affine(ONE, -operand) if on_the_right else Affine(-ONE, operand)
-    return Affine(ONE, operand) if node.op == "Add" else Affine(operand if node.op == "Mul" else 1 / operand)
+        return Affine(_ONE, -operand) if on_the_right else Affine(-_ONE, operand)
+    return Affine(_ONE, operand) if node.op == "Add" else Affine(operand if node.op == "Mul" else 1 / operand)
 
 
 def chain_from(first: Node) -> Iterator[tuple[Node, Affine, Affine]]:
@@ -121,17 +120,3 @@ def chain_from(first: Node) -> Iterator[tuple[Node, Affine, Affine]]:
 
 def as_float64(value: Value) -> Array:
     return np.asarray(value.array(), np.float64)
-
-
-def cast_in_range(array: Array, dtype: str | None, axis: int | None = None) -> Array | None:
-    """Returns an array in the model's type, or None if it would overflow or, in half precision, underflow.
-
-    With `axis`, the elements at one index of that axis are summed later, so only their largest must not underflow.
-    """
-    result = np.asarray(array, dtype)
-    if dtype == "float16":
-        others = () if axis is None else tuple(other for other in range(array.ndim) if other != axis)
-        size = np.abs(array).max(others, initial=0)
-        if ((size > 0) & (size < np.finfo("float16").smallest_normal)).any():
-            return None
-    return result if np.count_nonzero(np.isfinite(result)) == result.size else None

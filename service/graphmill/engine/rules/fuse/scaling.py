@@ -9,7 +9,8 @@ from graphmill.engine.rewrite.patterns import Const, op, variables
 from graphmill.engine.rewrite.rewriter import Rewriter
 from graphmill.engine.rewrite.rule import rule
 from graphmill.engine.rules.fuse import affine, weights
-from graphmill.engine.rules.fuse.affine import WIDE_FLOATS, Affine, affine_of, affine_source, quietly
+from graphmill.engine.rules.fuse.activations import is_hard_sigmoid_factor
+from graphmill.engine.rules.fuse.affine import WIDE_FLOATS, Affine, affine_of, affine_source, as_float64
 from graphmill.engine.rules.fuse.scalars import ARITHMETIC, scalar_step, scaled
 from graphmill.engine.rules.matching import sole_producer
 from graphmill.engine.rules.surroundings import ends_runtime_pattern, shows_last_bit, shows_sign_of_zero
@@ -24,31 +25,28 @@ _step = op(*affine.AFFINE_OPS)(...).node("step")
 
 
 @rule(op("Conv", "ConvTranspose", "Gemm", "MatMul")(_step, Const("weight"), ...))
-def fold_affine_into_next_layer(rewrite: Rewriter, node: Node, step: Node) -> Value | None:
+def fold_affine_into_next_layer(rewrite: Rewriter, node: Node, step: Node, weight: Value) -> Value | None:
     """Folds per-channel arithmetic into the weights of the next Conv, Gemm or MatMul, but no shift across padding."""
-    return _fold_into_layer(rewrite, step, node) if weights.has_plain_bias(node) else None
-
-
-@quietly
-def _fold_into_layer(rewrite: Rewriter, step: Node, layer: Node) -> Value | None:
-    weight, groups = layer.inputs[1].const, layer.attrs.get("group", 1)
-    if weight is None or layer.attrs.get("transA") or (layer.op in ("Gemm", "MatMul") and len(weight.shape) != 2):
+    const, groups = weight.const, node.attrs.get("group", 1)
+    if const is None or node.attrs.get("transA") or (node.op in ("Gemm", "MatMul") and len(const.shape) != 2):
+        return None
+    if not weights.has_plain_bias(node) or (step.op == "Add" and not _takes_shift(node)):
         return None
     # The weight is seen as [groups, outputs, inputs, kernel], or with the inputs before the outputs.
-    view = (groups, weight.shape[0] // groups, weight.shape[1], -1)
-    outputs_first = layer.op == "Conv" or layer.attrs.get("transB")
+    view = (groups, const.shape[0] // groups, const.shape[1], -1)
+    outputs_first = node.op == "Conv" or node.attrs.get("transB")
     spread, outputs = ((groups, 1, -1, 1), 1) if outputs_first else ((groups, -1, 1, 1), 2)
-    found = _movable_step(step, -1 if layer.op == "MatMul" else 1, groups * view[3 - outputs])
-    if found is None or (found[1].shifts and not _takes_shift(layer)):
+    source, vectors = _movable_step(step, -1 if node.op == "MatMul" else 1, groups * view[3 - outputs])
+    if vectors is None or (vectors.shifts and not _takes_shift(node)):
         return None
-    source, vectors = found
-    new = weights.scaled_weight(rewrite, layer.inputs[1], vectors.scale.reshape(spread), view, outputs)
-    bias: Value | None = layer.input(2)
-    if new is not None and vectors.shifts:
-        terms = weight.numpy().reshape(view).sum(3, "float64", keepdims=True) * vectors.shift.reshape(spread)
-        shift = terms.sum(3 - outputs).ravel() * layer.attrs.get("alpha", 1)
-        bias = weights.shifted_bias(rewrite, layer, Affine(shift=shift))
-    return None if new is None or bias is None else weights.with_operands(rewrite, layer, source, new, bias)
+    with np.errstate(all="ignore"):
+        new = weights.scaled_weight(rewrite, weight, vectors.scale.reshape(spread), view, outputs)
+        bias: Value | None = node.input(2)
+        if new is not None and vectors.shifts:
+            terms = const.numpy().reshape(view).sum(3, "float64", keepdims=True) * vectors.shift.reshape(spread)
+            shift = terms.sum(3 - outputs).ravel() * node.attrs.get("alpha", 1)
+            bias = weights.shifted_bias(rewrite, node, Affine(shift=shift))
+    return None if new is None or bias is None else weights.with_operands(rewrite, node, source, new, bias)
 
 
 def _takes_shift(layer: Node) -> bool:
@@ -59,38 +57,34 @@ def _takes_shift(layer: Node) -> bool:
     return layer.op != "ConvTranspose" and not padded
 
 
-@rule(op.BatchNormalization(_step, ...))
-def fold_affine_into_next_norm(rewrite: Rewriter, node: Node, step: Node) -> Value | None:
+@rule(op.BatchNormalization(_step, Const("gamma"), Const("beta"), Const("mean"), Const("variance")))
+def fold_affine_into_next_norm(
+    rewrite: Rewriter, node: Node, step: Node, gamma: Value, beta: Value, mean: Value, variance: Value
+) -> Value | None:
     """Folds per-channel arithmetic into the scale and the mean of the next BatchNormalization."""
-    return None if affine_source(node) is None else _fold_into_norm(rewrite, step, node)
-
-
-@quietly
-def _fold_into_norm(rewrite: Rewriter, step: Node, norm: Node) -> Value | None:
-    gamma, beta, mean, variance = norm.inputs[1:]
-    if (found := _movable_step(step, 1, len(old_scale := affine.as_float64(gamma)))) is None:
+    source, vectors = _movable_step(step, 1, (old_scale := as_float64(gamma)).size)
+    if vectors is None or affine_source(node) is None:
         return None
-    source, vectors = found
-    scale = affine.cast_in_range(old_scale * vectors.scale, dtype_of(gamma))
-    centre = affine.cast_in_range((affine.as_float64(mean) - vectors.shift) / vectors.scale, dtype_of(mean))
+    with np.errstate(all="ignore"):
+        scale = weights.cast_in_range(old_scale * vectors.scale, dtype_of(gamma))
+        centre = weights.cast_in_range((as_float64(mean) - vectors.shift) / vectors.scale, dtype_of(mean))
     if scale is None or centre is None:
         return None
-    return rewrite.like(norm, source, rewrite.constant(scale), beta, rewrite.constant(centre), variance)
+    return rewrite.like(node, source, rewrite.constant(scale), beta, rewrite.constant(centre), variance)
 
 
-def _movable_step(step: Node, axis: int, channels: int) -> tuple[Value, Affine] | None:
-    """Returns the input of an affine node and its map over the channels, if the next layer may take that map."""
-    source = affine_source(step)
-    if source is None or dtype_of(source) not in WIDE_FLOATS or not (rank := rank_of(source)):
-        return None
-    if weights.is_quantized(step) or ends_runtime_pattern(step) or not (own := affine_of(step)).can_move:
-        return None
-    vectors = own.along(axis, rank, channels)
-    return None if vectors is None else (source, vectors)
+@np.errstate(all="ignore")
+def _movable_step(step: Node, axis: int, channels: int) -> tuple[Value, Affine | None]:
+    """Returns the input of an affine node and, if the next layer may take it, the node's map over the channels."""
+    source = affine_source(step) or ABSENT
+    if dtype_of(source) not in WIDE_FLOATS or weights.is_quantized(step) or ends_runtime_pattern(step):
+        return source, None
+    own, rank = affine_of(step), rank_of(source)
+    return source, own.along(axis, rank, channels) if rank and own.can_move else None
 
 
 @rule(*ARITHMETIC, when=affine.affine_after(*ARITHMETIC), dtypes=WIDE_FLOATS)
-@quietly
+@np.errstate(all="ignore")
 def merge_affine_chain(node: Node, rewrite: Rewriter) -> bool:
     """Replaces a run of Add, Sub, Mul and Div by constants with at most one Mul and one Add."""
     first = sole_producer(affine_source(node) or ABSENT, *ARITHMETIC)  # the rule starts from the run's second node
@@ -125,7 +119,9 @@ def _absorbs(first: Array, second: Array) -> bool:
 @rule(scaled(op(*_LAYOUT_OPS, "MatMul")(...).named("source")), dtypes=WIDE_FLOATS)
 def fold_scale_upstream(rewrite: Rewriter, node: Node, source: Value, factor: float) -> Value | None:
     """Folds a scalar factor into an earlier weight or factor, across reshapes, transposes and matrix products."""
-    return _times(rewrite, source, factor, _MAX_PATH) if _can_move(factor) and not shows_last_bit(node.output) else None
+    if not _can_move(factor) or is_hard_sigmoid_factor(node, rewrite.model) or shows_last_bit(node.output):
+        return None
+    return _times(rewrite, source, factor, _MAX_PATH)
 
 
 @rule(op.MatMul(scaled(left, "left_factor"), scaled(right)), dtypes=WIDE_FLOATS)
@@ -139,7 +135,7 @@ def _can_move(factor: float) -> bool:
     return 1 / affine.MAX_SCALE <= abs(factor) <= affine.MAX_SCALE
 
 
-@quietly
+@np.errstate(all="ignore")
 def _times(rewrite: Rewriter, value: Value, factor: float, reach: int) -> Value | None:
     """Makes `value * factor` with no more nodes than before, by changing one that is at most `reach` nodes back."""
     node = value.producer

@@ -9,16 +9,7 @@ from graphmill.engine.ir.node import ABSENT
 from graphmill.engine.rewrite.rewriter import Rewriter
 from graphmill.engine.rewrite.rule import rule
 from graphmill.engine.rules.fuse.activations import is_hard_sigmoid_factor
-from graphmill.engine.rules.fuse.affine import (
-    AFFINE_OPS,
-    Affine,
-    affine_after,
-    affine_source,
-    as_float64,
-    cast_in_range,
-    chain_from,
-    quietly,
-)
+from graphmill.engine.rules.fuse.affine import AFFINE_OPS, Affine, affine_after, affine_source, as_float64, chain_from
 from graphmill.engine.shapes import dtype_of, rank_of, shape_of
 
 _MAX_WEIGHT_BYTES = 64 * 2**20
@@ -44,7 +35,7 @@ def fold_affine_into_norm(node: Node, rewrite: Rewriter) -> bool:
     return _fold_chain(node, rewrite)
 
 
-@quietly
+@np.errstate(all="ignore")
 def _fold_chain(first: Node, rewrite: Rewriter) -> bool:
     source = affine_source(first) or ABSENT
     layer, second = source.producer, first.output.sole_reader
@@ -142,3 +133,17 @@ def shifted_bias(rewrite: Rewriter, layer: Node, affine: Affine) -> Value | None
     bias = affine.shift + (0 if old is ABSENT else as_float64(old).ravel() * layer.attrs.get("beta", 1) * affine.scale)
     result = cast_in_range(bias[np.newaxis], dtype_of(old) or dtype_of(layer.inputs[1]), 0)
     return None if result is None else rewrite.constant(result[0])
+
+
+def cast_in_range(array: Array, dtype: str | None, axis: int | None = None) -> Array | None:
+    """Returns an array in the model's type, or None if it would overflow or, in half precision, underflow.
+
+    With `axis`, the elements at one index of that axis are summed later, so only their largest must not underflow.
+    """
+    result = np.asarray(array, dtype)
+    if dtype == "float16":
+        others = () if axis is None else tuple(other for other in range(array.ndim) if other != axis)
+        size = np.abs(array).max(others, initial=0)
+        if ((size > 0) & (size < np.finfo("float16").smallest_normal)).any():
+            return None
+    return result if np.count_nonzero(np.isfinite(result)) == result.size else None
