@@ -6,6 +6,7 @@ import numpy as np
 from numpy.polynomial import polynomial
 
 from graphmill.engine.ir import Array, Model, Node, Value
+from graphmill.engine.ops import op_info
 from graphmill.engine.rewrite.patterns import Scalar, find_matches, op, scalar_of, variables
 from graphmill.engine.rewrite.rewriter import Rewriter
 from graphmill.engine.rewrite.rule import rule
@@ -13,9 +14,8 @@ from graphmill.engine.rules.fuse.affine import WIDE_FLOATS
 from graphmill.engine.rules.fuse.scalars import maybe_scaled, scaled, scaled_and_shifted
 from graphmill.engine.shapes import dtype_of, rank_of
 
-_TOLERANCE: dict[str | None, float] = {"float16": 1e-3, "float32": 1e-5}
-"""How far a constant may be from the exact one. ONNX Runtime has HardSigmoid, HardSwish and Gelu for no other type."""
-_DTYPES = ("float16", "float32")
+_TOLERANCE = {"float16": 1e-3, "float32": 1e-5}
+"""How far a constant may be from the exact one. ONNX Runtime has HardSigmoid and Gelu for no other type."""
 _GELU_ARGUMENTS = {"Erf": (0, sqrt(0.5)), "Tanh": (0, sqrt(2 / pi), 0, 0.044715 * sqrt(2 / pi))}
 _MAX_DEPTH = 6
 
@@ -24,6 +24,7 @@ _exp = op.Exp((x - op.ReduceMax(x, axes=[axis], keepdims=1)).shared())
 _ramp = scaled_and_shifted(x)
 _clamp = op.Clip(_ramp, 0, Scalar("top")) | op.Clip(_ramp, min=0, max=top)
 _scaled_before_gate = _clamp * scaled(gated)
+_hard_swish_gate = op.HardSigmoid(x, alpha=lambda alpha: isclose(alpha, 1 / 6, rel_tol=1e-6), beta=0.5)
 _gelu_gate = scaled_and_shifted(op("Erf", "Tanh")(argument).node("curve"))
 
 
@@ -35,7 +36,7 @@ def fuse_softmax(rewrite: Rewriter, x: Value, axis: int) -> Value | None:
     return rewrite.op("Softmax", x, axis=axis)
 
 
-@rule(_clamp | scaled(_clamp | _clamp * gated) | _scaled_before_gate, dtypes=_DTYPES)
+@rule(_clamp | scaled(_clamp | _clamp * gated) | _scaled_before_gate, dtypes=_TOLERANCE)
 def fuse_hard_sigmoid(
     rewrite: Rewriter,
     node: Node,
@@ -57,7 +58,7 @@ def fuse_hard_sigmoid(
 
 
 def _scales_to_one(node: Node, factor: float, top: float) -> bool:
-    tolerance = _TOLERANCE.get(dtype_of(node.output))
+    tolerance = _TOLERANCE.get(dtype_of(node.output) or "")
     return bool(tolerance and isinstance(top, float) and top > 0 and isclose(factor * top, 1, rel_tol=tolerance))
 
 
@@ -68,17 +69,13 @@ def is_hard_sigmoid_factor(step: Node, model: Model) -> bool:
     return any(_scales_to_one(step, match["factor"], match["top"]) for match in matches)
 
 
-@rule(
-    x * op.HardSigmoid(x, alpha=lambda alpha: isclose(alpha, 1 / 6, rel_tol=1e-6), beta=0.5),
-    min_opset=14,
-    dtypes=_DTYPES,
-)
+@rule(x * _hard_swish_gate, min_opset=14, dtypes=op_info("HardSwish").runtime_dtypes)
 def fuse_hard_swish(rewrite: Rewriter, x: Value) -> Value:
     """Replaces `x * HardSigmoid(x)` with HardSwish, if the slope is 1/6."""
     return rewrite.op("HardSwish", x)
 
 
-@rule(maybe_scaled(_gelu_gate * x) | _gelu_gate * scaled(x).shared(), min_opset=20, dtypes=_DTYPES)
+@rule(maybe_scaled(_gelu_gate * x) | _gelu_gate * scaled(x).shared(), min_opset=20, dtypes=_TOLERANCE)
 def fuse_gelu(
     rewrite: Rewriter, x: Value, argument: Value, curve: Node, scale: float = 1, shift: float = 0, factor: float = 1
 ) -> Value | None:
@@ -86,7 +83,8 @@ def fuse_gelu(
     if scale != shift or scale * factor != 0.5 or rank_of(x) is None or rank_of(x) != rank_of(argument):
         return None
     found, wanted = _polynomial(argument, x, _MAX_DEPTH), _GELU_ARGUMENTS[curve.op]
-    if found is None or len(found) != len(wanted) or not np.allclose(found, wanted, _TOLERANCE[dtype_of(argument)], 0):
+    tolerance = _TOLERANCE.get(dtype_of(x) or "", 0)
+    if found is None or len(found) != len(wanted) or not np.allclose(found, wanted, tolerance, 0):
         return None
     return rewrite.op("Gelu", x, approximate="tanh" if curve.op == "Tanh" else None)
 
