@@ -89,3 +89,9 @@ def test_an_earlier_phase_tidies_up_after_a_later_one_but_does_not_undo_it(tmp_p
     monkeypatch.setattr(driver, "phase_of", phases.get)
     text = "g (float[2] x) => (float[2] y) <float m = {-1}> { y = Mul(x, m) }"
     assert rewritten(text, list(phases), tmp_path) == (["Mul"], ["fuse_neg", "lower_neg", "drop_identity"])
+
+
+def test_a_layer_with_a_dequantized_weight_may_take_another_input():
+    text = """g (float[1,1,4] x, int8[1,1,3] q, float s) => (float[1,1,4] y) <int64[6] pads = {0,0,1,0,0,1}> {
+      w = DequantizeLinear(q, s)  p = Pad(x, pads)  y = Conv(p, w) }"""
+    assert run(text).ops == ["DequantizeLinear", "Conv"]

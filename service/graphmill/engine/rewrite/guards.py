@@ -71,11 +71,11 @@ def _divides_by_constant_zero(node: Node) -> bool:
 
 
 def _breaks_quantized_op(edit: Edit) -> bool:
-    """A runtime fuses a DequantizeLinear with the op that reads it, so that op has to keep its form."""
+    """A runtime fuses a DequantizeLinear with the op that reads it, so that op and its weights have to stay."""
     for node in edit.made:
         for value in filter(_is_dequantized, node.inputs):
             readers = [old for old in edit.removed if value in old.inputs]
-            if any(old.op == node.op and old.inputs == node.inputs for old in readers):
+            if any(old.op == node.op and old.inputs[1:] == node.inputs[1:] for old in readers):
                 continue
             if has_trait(node, Trait.QUANTIZABLE) or any(_runs_quantized(old, edit) for old in readers):
                 return True
