@@ -11,7 +11,7 @@ import numpy as np
 from graphmill.engine.ir import Array, Node, Value
 from graphmill.engine.rewrite.outline import CONSTANT, OutlineTest
 from graphmill.engine.rules.fuse.scalars import ARITHMETIC
-from graphmill.engine.rules.matching import fits_into
+from graphmill.engine.rules.operand_checks import fits_into
 from graphmill.engine.shapes import dtype_of, rank_of
 
 AFFINE_OPS = (*ARITHMETIC, "BatchNormalization")

@@ -13,8 +13,8 @@ from graphmill.engine.rewrite.rewriter import Rewriter
 from graphmill.engine.rewrite.rule import rule
 from graphmill.engine.rules.fuse.affine import WIDE_FLOATS
 from graphmill.engine.rules.fuse.scalars import scaled
+from graphmill.engine.rules.sensitivity import exposes_rounding
 from graphmill.engine.rules.simplify.views import reshape_to
-from graphmill.engine.rules.surroundings import shows_last_bit
 from graphmill.engine.shapes import Shape, dtype_of, rank_of, shape_of
 from graphmill.engine.shapes.dims import at_least, product
 
@@ -63,7 +63,7 @@ def fuse_mean(rewrite: Rewriter, node: Node, x: Value, axes: list[int], keepdims
     """Replaces a sum that is divided by the number of its terms with ReduceMean."""
     count = product(shape[axis] for axis in axes) if (shape := shape_of(x)) else None
     error = 1e-7 if dtype_of(node.output) == "float32" else 1e-15
-    if not isinstance(count, int) or abs(factor * count - 1) > error or shows_last_bit(node.output):
+    if not isinstance(count, int) or abs(factor * count - 1) > error or exposes_rounding(node.output):
         return None
     return rewrite.for_opset("ReduceMean", x, axes=axes, keepdims=keepdims).output
 

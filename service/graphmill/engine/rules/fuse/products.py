@@ -9,7 +9,7 @@ from graphmill.engine.rewrite.patterns import op, variables
 from graphmill.engine.rewrite.rewriter import Rewriter
 from graphmill.engine.rewrite.rule import rule
 from graphmill.engine.rules.fuse.weights import changeable, has_plain_bias, is_quantized
-from graphmill.engine.rules.matching import fits_into
+from graphmill.engine.rules.operand_checks import fits_into
 from graphmill.engine.shapes import dtype_of, rank_of, shape_of
 
 a, b, bias = variables("a b bias")

@@ -6,7 +6,7 @@ from math import isfinite
 
 from graphmill.engine.ir import Model, Node, Value
 from graphmill.engine.rewrite.patterns import Bindings, OpPattern, Pattern, Scalar, scalar_of
-from graphmill.engine.rules.matching import fits_into
+from graphmill.engine.rules.operand_checks import fits_into
 
 ARITHMETIC = ("Add", "Sub", "Mul", "Div")
 

@@ -12,8 +12,8 @@ from graphmill.engine.rules.fuse import affine, weights
 from graphmill.engine.rules.fuse.activations import is_hard_sigmoid_factor
 from graphmill.engine.rules.fuse.affine import WIDE_FLOATS, Affine, affine_of, affine_source, as_float64
 from graphmill.engine.rules.fuse.scalars import ARITHMETIC, scalar_step, scaled
-from graphmill.engine.rules.matching import sole_producer
-from graphmill.engine.rules.surroundings import ends_runtime_pattern, shows_last_bit, shows_sign_of_zero
+from graphmill.engine.rules.operand_checks import sole_producer
+from graphmill.engine.rules.sensitivity import ends_runtime_pattern, exposes_rounding, exposes_sign_of_zero
 from graphmill.engine.shapes import dtype_of, rank_of, shape_of
 
 _LAYOUT_OPS = (*sorted_ops_with(Trait.VIEW), "Transpose")
@@ -96,9 +96,9 @@ def merge_affine_chain(node: Node, rewrite: Rewriter) -> bool:
             break
         steps, total = [*steps, step], longer
     negates = total.shifts and not np.count_nonzero(total.scale != -1)
-    if len(steps) <= max(1, 1 if negates else total.scales + total.shifts) or shows_last_bit(steps[-1].output):
+    if len(steps) <= max(1, 1 if negates else total.scales + total.shifts) or exposes_rounding(steps[-1].output):
         return False
-    if any(step.op in ("Add", "Sub") for step in steps) and shows_sign_of_zero(steps[-1].output):
+    if any(step.op in ("Add", "Sub") for step in steps) and exposes_sign_of_zero(steps[-1].output):
         return False
     scale, shift = (rewrite.constant(array, dtype_of(source)) for array in total)
     if negates:
@@ -119,7 +119,7 @@ def _absorbs(first: Array, second: Array) -> bool:
 @rule(scaled(op(*_LAYOUT_OPS, "MatMul")(...).named("source")), dtypes=WIDE_FLOATS)
 def fold_scale_upstream(rewrite: Rewriter, node: Node, source: Value, factor: float) -> Value | None:
     """Folds a scalar factor into an earlier weight or factor, across reshapes, transposes and matrix products."""
-    if not _can_move(factor) or is_hard_sigmoid_factor(node, rewrite.model) or shows_last_bit(node.output):
+    if not _can_move(factor) or is_hard_sigmoid_factor(node, rewrite.model) or exposes_rounding(node.output):
         return None
     return _times(rewrite, source, factor, _MAX_PATH)
 

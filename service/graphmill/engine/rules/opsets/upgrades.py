@@ -14,8 +14,8 @@ from graphmill.engine.ir import Node, Value
 from graphmill.engine.ir.node import ABSENT
 from graphmill.engine.ops import Operand, Trait, sorted_ops_with
 from graphmill.engine.ops.table import OP_TABLE
+from graphmill.engine.rewrite.patterns import scalar_of
 from graphmill.engine.rewrite.rewriter import Rewriter
-from graphmill.engine.rules.matching import scalar_of
 from graphmill.engine.shapes import dtype_of, shape_of
 from graphmill.engine.shapes.operands import axis_of
 

@@ -1,75 +1,70 @@
-"""Concat, and the ops that undo it."""
+"""Simplifies Concat, and the ops that take its result apart again."""
 
 from itertools import accumulate
 
 from graphmill.engine.ir import Node, Value
+from graphmill.engine.rewrite.outline import works_on_data
+from graphmill.engine.rewrite.patterns import op, result_of
 from graphmill.engine.rewrite.rewriter import Rewriter
 from graphmill.engine.rewrite.rule import rule
-from graphmill.engine.rules.matching import is_shape_arithmetic, sole_producer
 from graphmill.engine.rules.simplify.slices import split, taken_range
-from graphmill.engine.shapes import Dim, rank_of, shape_of
+from graphmill.engine.shapes import Dim, fact_of, rank_of, shape_of
 from graphmill.engine.shapes.operands import axis_of
 
 
-@rule("Concat")
+@rule("Concat", when=works_on_data)
 def simplify_concat(node: Node, rewrite: Rewriter) -> Value | None:
-    """A Concat takes the parts of a nested one, skips empty inputs, and rejoins all the outputs of a Split."""
-    axis = _axis(node)
-    if axis is None or is_shape_arithmetic(node.output):
+    """Merges nested Concats, drops their empty inputs, and replaces all the outputs of a Split with its input."""
+    if (axis := _axis(node)) is None:
         return None
     parts: list[Value] = []
     for value in node.inputs:
-        inner = sole_producer(value, "Concat")
-        # The outermost takes them all at once, or a chain would cost its square.
-        if inner is not None and _axis(inner) == axis and not _is_nested(node):
-            parts += _leaves(inner, axis)
+        # The outermost Concat takes all the nested parts at once, or a chain would take quadratic time.
+        if _is_nested(value) and not _is_nested(node.output):
+            parts += _nested_parts(value)
             continue
         if _length(value, axis) != 0:
             parts.append(value)
         whole = value.produced_by("Split")
-        if (
-            whole
-            and value is whole.outputs[-1]
-            and _axis(whole) == axis
-            and parts[-len(whole.outputs) :] == whole.outputs
-        ):
+        if whole and value is whole.outputs[-1] and _axis(whole) == axis and parts[-value.port - 1 :] == whole.outputs:
             parts[-len(whole.outputs) :] = whole.inputs[:1]
     if not parts or parts == node.inputs:
         return None
     return parts[0] if len(parts) == 1 else rewrite.like(node, *parts)
 
 
-def _is_nested(node: Node) -> bool:
-    reader = node.output.sole_reader
-    return reader is not None and reader.is_op("Concat") and _axis(reader) == _axis(node)
+def _is_nested(value: Value) -> bool:
+    """Checks whether a value is the result of a Concat, and is read only by a Concat along the same axis."""
+    inner = value.produced_by("Concat")
+    outer = inner and value.sole_reader
+    return inner is not None and outer is not None and outer.is_op("Concat") and _axis(outer) == _axis(inner)
 
 
-def _leaves(concat: Node, axis: int) -> list[Value]:
-    leaves, pending = [], concat.inputs[::-1]
+def _nested_parts(start: Value) -> list[Value]:
+    parts, pending = [], [start]
     while pending:
-        inner = sole_producer(value := pending.pop(), "Concat")
-        if inner is not None and _axis(inner) == axis:
-            pending += inner.inputs[::-1]
+        if _is_nested(value := pending.pop()) and value.producer is not None:
+            pending += value.producer.inputs[::-1]
         else:
-            leaves.append(value)
-    return leaves
+            parts.append(value)
+    return parts
 
 
-@rule("Split", "Slice", "Gather")
-def bypass_concat(node: Node, rewrite: Rewriter) -> list[Value] | None:
-    """A Split, Slice or Gather that takes out just what a Concat put in reads those inputs directly."""
-    concat = node.inputs[0].produced_by("Concat")
-    if concat is None or (axis := _axis(concat)) is None or is_shape_arithmetic(concat.output):
+_joined_data = result_of("Concat").node("concat").where(lambda value: fact_of(value).entries is None)
+
+
+@rule(op("Split", "Slice", "Gather")(_joined_data, ...))
+def bypass_concat(rewrite: Rewriter, node: Node, concat: Node) -> list[Value] | None:
+    """Replaces a Split, Slice or Gather that takes out exactly what a Concat put in with those inputs."""
+    if (axis := _axis(concat)) is None:
         return None
-    lengths = [_length(value, axis) for value in concat.inputs]
     if node.op == "Split":
+        lengths = [_length(value, axis) for value in concat.inputs]
         same = _axis(node) == axis and None not in lengths and lengths == [_length(v, axis) for v in node.outputs]
         return concat.inputs if same else None
-    found, sizes = taken_range(node), [length for length in lengths if isinstance(length, int)]
-    if found is None or found[0] != axis or len(sizes) < len(lengths):
-        return None
-    for value, size, end in zip(concat.inputs, sizes, accumulate(sizes), strict=True):
-        if found[1] == range(end - size, end):
+    sizes, taken = _fixed_lengths(concat.inputs, axis), taken_range(node)
+    for value, size, end in zip(concat.inputs, sizes, accumulate(sizes), strict=False):
+        if taken == (axis, range(end - size, end)):
             if rank_of(node.output) == rank_of(value):
                 return [value]
             stacked = value.produced_by("Unsqueeze")
@@ -78,20 +73,17 @@ def bypass_concat(node: Node, rewrite: Rewriter) -> list[Value] | None:
     return None
 
 
-@rule("Split")
-def merge_splits(node: Node, rewrite: Rewriter) -> bool | None:
-    """A Split of one output of a Split, along the same axis, joins it."""
-    outer = sole_producer(node.inputs[0], "Split")
-    if outer is None or (axis := _axis(node)) is None or _axis(outer) != axis or is_shape_arithmetic(node.inputs[0]):
-        return None
-    port, count = node.inputs[0].port, len(node.outputs)
-    lengths = [_length(value, axis) for value in (*outer.outputs[:port], *node.outputs, *outer.outputs[port + 1 :])]
-    sizes = [length for length in lengths if isinstance(length, int)]
-    if len(sizes) < len(lengths):
-        return None
-    pieces = split(rewrite, outer.inputs[0], axis, sizes)
+@rule(op.Split(result_of("Split").node("first").named("piece"), ...), when=works_on_data)
+def merge_splits(rewrite: Rewriter, node: Node, first: Node, piece: Value) -> bool:
+    """Merges a Split of one output of another Split, along the same axis, into that Split."""
+    if piece.sole_reader is not node or (axis := _axis(node)) is None or _axis(first) != axis:
+        return False
+    port, count = piece.port, len(node.outputs)
+    if not (sizes := _fixed_lengths([*first.outputs[:port], *node.outputs, *first.outputs[port + 1 :]], axis)):
+        return False
+    pieces = split(rewrite, first.inputs[0], axis, sizes)
     rewrite.replace(node, pieces[port : port + count])
-    rewrite.replace(outer, [*pieces[:port], None, *pieces[port + count :]])
+    rewrite.replace(first, [*pieces[:port], None, *pieces[port + count :]])
     return True
 
 
@@ -102,3 +94,9 @@ def _axis(node: Node) -> int | None:
 def _length(value: Value, axis: int) -> Dim | None:
     shape = shape_of(value)
     return shape[axis] if shape is not None and axis < len(shape) else None
+
+
+def _fixed_lengths(values: list[Value], axis: int) -> list[int]:
+    """Returns the length of each value along the axis, or an empty list unless all of them are numbers."""
+    sizes = [length for value in values if isinstance(length := _length(value, axis), int)]
+    return sizes if len(sizes) == len(values) else []

@@ -1,6 +1,7 @@
 """Simplifies If, Loop and Scan, and calls of local functions."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from graphmill.engine.formats.onnx.functions import expand_call
 from graphmill.engine.ir import Graph, Node, Value
@@ -15,7 +16,7 @@ from graphmill.engine.shapes.failures import must_fail
 
 @rule("If", min_opset=1)
 def inline_constant_if(node: Node, rewrite: Rewriter) -> list[Value] | None:
-    """An If whose condition is the same in every run is the branch that it takes."""
+    """Replaces an If whose condition is the same in every run with the branch that it takes."""
     condition = fact_of(node.inputs[0]).ints
     if condition is None or len(condition) != 1:
         return None
@@ -24,15 +25,15 @@ def inline_constant_if(node: Node, rewrite: Rewriter) -> list[Value] | None:
 
 @rule("If")
 def remove_impossible_branch(node: Node, rewrite: Rewriter) -> list[Value] | None:
-    """An If with a branch that cannot run at the known shapes is its other branch.
+    """Replaces an If with one of its branches, if the other cannot run at the known shapes.
 
     Runtimes refuse to load such a branch once they can see those shapes, as after pinning or folding.
     """
-    possible = [branch for branch in node.subgraphs.values() if not any(map(_stops_its_graph, branch.nodes))]
+    possible = [branch for branch in node.subgraphs.values() if not any(map(_fails_when_needed, branch.nodes))]
     return _inlined(node, possible[0], rewrite) if len(possible) == 1 < len(node.subgraphs) else None
 
 
-def _stops_its_graph(node: Node) -> bool:
+def _fails_when_needed(node: Node) -> bool:
     return any(value.uses for value in node.outputs) and must_fail(node)
 
 
@@ -40,9 +41,9 @@ def _inlined(node: Node, branch: Graph, rewrite: Rewriter) -> list[Value] | None
     return rewrite.inline(branch) if len(branch.outputs) == len(node.outputs) and not branch.inputs else None
 
 
-@rule("*", min_opset=1)
+@rule("*", when=lambda outline: outline.domain != "", min_opset=1)
 def inline_functions(node: Node, rewrite: Rewriter) -> list[Value] | None:
-    """Replaces calls of local functions by their bodies, if the model then ends with fewer nodes."""
+    """Replaces calls of local functions with their bodies, if the model then ends with fewer nodes."""
     function = rewrite.model.function_of(node)
     if function is None or (body := expand_call(node, rewrite.model)) is None:
         return None
@@ -62,25 +63,21 @@ def remove_unused_if_outputs(node: Node, rewrite: Rewriter) -> list[Value | None
     branches = list(node.subgraphs.values())
     if any(len(branch.outputs) != len(node.outputs) for branch in branches):
         return None
-    results = [_handed_through(branches, port) for port in range(len(node.outputs))]
+    results = [_shared_outer_value(branches, port) for port in range(len(node.outputs))]
     kept = [port for port, value in enumerate(node.outputs) if value.uses and results[port] is None]
     if len(kept) == len(node.outputs) or not (kept or effect_of(node, rewrite.model) is Effect.PURE):
         return None
-    if kept:
-        trimmed = {name: _trimmed(branch, [], kept) for name, branch in node.subgraphs.items()}
-        for port, value in zip(kept, rewrite.node("If", node.inputs, {}, len(kept), trimmed).outputs, strict=True):
-            results[port] = value
-    return results
+    if not kept:
+        return results
+    trimmed = {name: _trimmed(branch, [], kept) for name, branch in node.subgraphs.items()}
+    computed = dict(zip(kept, rewrite.node("If", node.inputs, {}, len(kept), trimmed).outputs, strict=True))
+    return [computed.get(port, value) for port, value in enumerate(results)]
 
 
-def _handed_through(branches: list[Graph], port: int) -> Value | None:
-    first, second = (_unwrapped(branch.outputs[port]) for branch in branches)
+def _shared_outer_value(branches: list[Graph], port: int) -> Value | None:
+    results = [branch.outputs[port] for branch in branches]
+    first, second = (node.inputs[0] if (node := value.produced_by("Identity")) else value for value in results)
     return first if first is second else None
-
-
-def _unwrapped(value: Value) -> Value:
-    identity = value.produced_by("Identity")
-    return value if identity is None else identity.inputs[0]
 
 
 @rule("Loop")
@@ -93,11 +90,9 @@ def remove_unused_loop_values(node: Node, rewrite: Rewriter) -> list[Value | Non
     if len(kept) in (0, len(node.outputs)):
         return None
     if kept[0] >= carried and rewrite.opset < 11:
-        return None  # it had to carry at least one value
+        return None  # a Loop of these opsets must carry at least one value
     inputs = [0, 1, *(port + 2 for port in kept if port < carried)]
-    trimmed = _trimmed(body, inputs, [0, *(port + 1 for port in kept)])
-    loop = rewrite.node("Loop", [node.inputs[port] for port in inputs], {}, len(kept), {"body": trimmed})
-    return _spread(loop, kept, len(node.outputs))
+    return _rebuilt_loop(rewrite, node, inputs, kept, {}, _trimmed(body, inputs, [0, *(port + 1 for port in kept)]))
 
 
 @rule("Scan", min_opset=9)
@@ -113,15 +108,13 @@ def remove_unused_scan_values(node: Node, rewrite: Rewriter) -> list[Value | Non
     attrs = dict(node.attrs)
     for name in {"scan_output_axes", "scan_output_directions"} & attrs.keys():
         attrs[name] = [attrs[name][port - states] for port in kept if port >= states] or None
-    trimmed = {"body": _trimmed(body, inputs, kept)}
-    scan = rewrite.node("Scan", [node.inputs[port] for port in inputs], attrs, len(kept), trimmed)
-    return _spread(scan, kept, len(node.outputs))
+    return _rebuilt_loop(rewrite, node, inputs, kept, attrs, _trimmed(body, inputs, kept))
 
 
 def _needed_ports(
     node: Node, body: Graph, carried: list[Value], results: list[Value], always: list[Value], rewrite: Rewriter
 ) -> list[int]:
-    """The outputs that are read, and the carried values that they, or any effect, depend on in a later turn."""
+    """Returns the outputs that are read, and the carried values that they or an effect need in a later iteration."""
     needed = {port for port, value in enumerate(node.outputs) if value.uses}
     if len(needed) == len(node.outputs):
         return sorted(needed)
@@ -142,21 +135,25 @@ def _needed_ports(
 
 
 def _trimmed(body: Graph, inputs: Sequence[int], outputs: Sequence[int]) -> Graph:
-    """A copy with only these inputs and outputs, and without the nodes that read the other inputs."""
-    twin = copy_graph(body)
-    twin.set_outputs([twin.outputs[port] for port in outputs], [twin.output_slots[port] for port in outputs])
-    gone = {value for port, value in enumerate(twin.inputs) if port not in inputs}
-    twin.inputs = [twin.inputs[port] for port in inputs]
-    doomed = []
-    for inner in stable(twin):
+    """Returns a copy with only these inputs and outputs, and without the nodes that depend on the other inputs."""
+    copy = copy_graph(body)
+    copy.set_outputs([copy.outputs[port] for port in outputs], [copy.output_slots[port] for port in outputs])
+    gone = {value for port, value in enumerate(copy.inputs) if port not in inputs}
+    copy.inputs = [copy.inputs[port] for port in inputs]
+    dependent = []
+    for inner in stable(copy):
         if gone.intersection(inner.reads()):
             gone.update(inner.outputs)
-            doomed.append(inner)
-    for inner in reversed(doomed):
-        twin.erase(inner)
-    return twin
+            dependent.append(inner)
+    for inner in reversed(dependent):
+        copy.erase(inner)
+    return copy
 
 
-def _spread(node: Node, ports: list[int], count: int) -> list[Value | None]:
-    by_port = dict(zip(ports, node.outputs, strict=True))
-    return [by_port.get(port) for port in range(count)]
+def _rebuilt_loop(
+    rewrite: Rewriter, node: Node, inputs: list[int], outputs: list[int], attrs: dict[str, Any], body: Graph
+) -> list[Value | None]:
+    """Adds a Loop or Scan with only these ports, and returns its outputs at the ports that they had before."""
+    loop = rewrite.node(node.op, [node.inputs[port] for port in inputs], attrs, len(outputs), {"body": body})
+    by_port = dict(zip(outputs, loop.outputs, strict=True))
+    return [by_port.get(port) for port in range(len(node.outputs))]

@@ -1,22 +1,23 @@
-"""Replaces nodes whose outputs are the same in every run."""
+"""Replaces nodes whose outputs are the same in every run with constants."""
 
+from collections.abc import Sequence
 from math import prod
 
 import numpy as np
 
 from graphmill.engine.formats.onnx.tensors import ProtoTensor
-from graphmill.engine.ir import Node, Tensor, Value
+from graphmill.engine.ir import Array, Node, Tensor, Value
 from graphmill.engine.ir.dtypes import BITS, FLOATS, NATIVE, byte_count
-from graphmill.engine.ir.node import ABSENT
 from graphmill.engine.ir.tensor import FileTensor
+from graphmill.engine.ops import Trait, ops_with
 from graphmill.engine.ops.effects import Effect, effect_of
+from graphmill.engine.rewrite.outline import reads_only_constants
 from graphmill.engine.rewrite.rewriter import Rewriter
 from graphmill.engine.rewrite.rule import rule
-from graphmill.engine.rules.matching import is_integer_divisor
 from graphmill.engine.runtime.evaluation import evaluate
 from graphmill.engine.shapes import dtype_of, fact_of
 
-_VIEWS = ("Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze")
+_VIEWS = ops_with(Trait.VIEW, Trait.IDENTITY)
 _MAX_READ_BYTES = 64 * 2**20
 """Folding holds a node's inputs and outputs in memory, so it leaves larger ones to the runtime."""
 _MAX_UNSIZED_INPUT_BYTES = 2**16
@@ -25,28 +26,22 @@ _SIZED_BY_VALUES = ("ConstantOfShape", "Expand", "OneHot", "Pad", "Resize", "Til
 """A few input bytes can ask these for any amount of memory, so they are folded only when the size is known."""
 
 
-@rule("*", min_opset=1)
+@rule("*", when=lambda outline: outline.op != "Constant" and reads_only_constants(outline), min_opset=1)
 def fold_constants(node: Node, rewrite: Rewriter) -> list[Value | None] | None:
-    """Computes pure nodes with constant inputs ahead of time, within the size budget. Never dequantizes a weight."""
-    for value in node.inputs:
-        if value.const is None and value is not ABSENT:
-            return None
+    """Computes pure nodes with constant inputs ahead of time, within the size budget. It never dequantizes a weight."""
     tried = ("folded", node, *node.inputs)
-    if node.op == "Constant" or node.subgraphs or tried in rewrite.notes or not _may_fold(node, rewrite):
+    if node.subgraphs or tried in rewrite.notes or not _may_fold(node, rewrite):
         return None
-    rewrite.notes[tried] = True
-    results = _known_result(node) or (evaluate(node, rewrite.model) if _is_affordable(node, rewrite) else None)
+    results: Sequence[Array | Tensor | None] | None = _known_result(node)
+    if results is None and _is_affordable(node, rewrite):
+        results = evaluate(node, rewrite.model)
     if results is None:
+        rewrite.notes[tried] = True
         return None
-    constants = [
+    return [
         rewrite.constant(result) if result is not None and value.uses else None
         for result, value in zip(results, node.outputs, strict=True)
     ]
-    for constant, value in zip(constants, node.outputs, strict=True):
-        if constant is not None and is_integer_divisor(value) and not np.all(constant.array()):
-            return None
-    del rewrite.notes[tried]
-    return constants
 
 
 def _may_fold(node: Node, rewrite: Rewriter) -> bool:
@@ -59,8 +54,10 @@ def _may_fold(node: Node, rewrite: Rewriter) -> bool:
 
 
 def _known_result(node: Node) -> list[Tensor] | None:
-    """Results that need no computing: tracked entries, and views, whose bytes stay where they are."""
+    """Returns a result that needs no kernel, such as elements that inference tracks or a view of the same bytes."""
     fact, source = fact_of(node.output), node.input(0).const
+    if node.is_op("NonZero") and source is not None and source.dtype == "bool" and 1 < source.size <= _FEW_ELEMENTS:
+        return [Tensor.of(np.array(np.nonzero(source.numpy()), "int64"))]  # the mask of an index, in PyTorch exports
     shape = fact.static_shape
     if shape is None or len(node.outputs) > 1:
         return None
@@ -86,7 +83,7 @@ def _is_affordable(node: Node, rewrite: Rewriter) -> bool:
 
 
 def _has_small_operands(node: Node) -> bool:
-    """Whether the operands, taken as sizes or as factors, cannot ask for more than a few million elements."""
+    """Checks that the operands, taken as sizes or as factors, cannot ask for more than a few million elements."""
     operands = [array.astype("f8").ravel() for value in node.inputs[1:] if (array := value.array()) is not None]
     bound = prod(max(abs(number), 1) for array in operands for number in array.tolist())
     return node.op != "ConstantOfShape" and bound <= 2**12

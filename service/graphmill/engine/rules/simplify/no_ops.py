@@ -1,21 +1,24 @@
-"""Removes nodes that hand their input on unchanged."""
+"""Removes nodes whose output equals their input."""
 
 from graphmill.engine.formats.onnx.binding import can_stand_as_output
 from graphmill.engine.formats.onnx.types import DTYPE_CODES
 from graphmill.engine.ir import Node, Value
+from graphmill.engine.ops import Trait, sorted_ops_with
 from graphmill.engine.ops.effects import Effect, effect_of
+from graphmill.engine.rewrite.outline import Outline
 from graphmill.engine.rewrite.rewriter import Rewriter
 from graphmill.engine.rewrite.rule import rule
 from graphmill.engine.shapes import dtype_of, shape_of
 from graphmill.engine.shapes.operands import pad_amounts, permutation, reduced_axes, slice_windows
 
-_SHAPE_DECIDES = ("Expand", "Flatten", "Reshape", "Squeeze", "Tile", "Unsqueeze")
-_KEEP_ONE_ELEMENT = ("ReduceMax", "ReduceMean", "ReduceMin", "ReduceProd", "ReduceSum")
+_SHAPE_DECIDES = (*sorted_ops_with(Trait.VIEW), "Expand", "Tile")
+"""These ops change nothing if their result has the shape of their input."""
+_VARIADIC = ("Concat", "Max", "Mean", "Min", "Sum")
 
 
 @rule("Identity", min_opset=1)
 def remove_identity(node: Node, rewrite: Rewriter) -> Value | None:
-    """Bypasses an Identity, unless it is what gives a graph output its name."""
+    """Bypasses an Identity, unless it is needed to give a graph output its name."""
     source = node.inputs[0]
     if source.const is not None:
         return None if node.output.is_output else source
@@ -33,18 +36,22 @@ def remove_dropout(node: Node, rewrite: Rewriter) -> Value | None:
 def remove_no_op_cast(node: Node, rewrite: Rewriter) -> Value | None:
     """Bypasses a cast to the type that its input already has."""
     dtype = dtype_of(node.output)
-    saturates = dtype is None or dtype.startswith("float8")  # even to its own type, it may clamp infinities
+    saturates = dtype is None or dtype.startswith("float8")  # such a cast may clamp infinities, even to the same type
     return node.inputs[0] if not saturates and dtype == dtype_of(node.inputs[0]) else None
 
 
 @rule("CastLike")
 def resolve_cast_like(node: Node, rewrite: Rewriter) -> Value | None:
-    """A CastLike whose target type is known is a Cast."""
+    """Replaces a CastLike whose target type is known with a Cast."""
     dtype = dtype_of(node.inputs[1])
     return None if dtype is None else rewrite.op("Cast", node.inputs[0], to=DTYPE_CODES[dtype], **node.attrs)
 
 
-@rule(*_SHAPE_DECIDES, "Slice", "Pad", "Transpose", "Concat", "Split", "Sum", "Mean", "Max", "Min")
+def _may_move_nothing(outline: Outline) -> bool:
+    return outline.op not in _VARIADIC or len(outline.sources) == 1
+
+
+@rule(*_SHAPE_DECIDES, *_VARIADIC, "Pad", "Slice", "Split", "Transpose", when=_may_move_nothing)
 def remove_no_op_layout(node: Node, rewrite: Rewriter) -> Value | None:
     """Bypasses a Reshape, Expand, Slice, Pad, Transpose or the like that is proved to move nothing."""
     return node.inputs[0] if _moves_nothing(node) else None
@@ -59,17 +66,14 @@ def _moves_nothing(node: Node) -> bool:
         case "Pad":
             return (amounts := pad_amounts(node)) is not None and all(pair == (0, 0) for pair in amounts)
         case "Transpose":
-            if (perm := permutation(node)) is None:
-                return False
-            moved = [axis for axis in perm if shape is None or not same_shape or shape[axis] != 1]
-            return moved == sorted(moved)
-        case "Split":
-            return len(node.outputs) == 1
-    return same_shape if node.op in _SHAPE_DECIDES else len(node.inputs) == 1
+            perm = permutation(node)
+            moved = [axis for axis in perm or () if shape is None or not same_shape or shape[axis] != 1]
+            return perm is not None and moved == sorted(moved)
+    return same_shape if node.op in _SHAPE_DECIDES else len(node.outputs) == 1
 
 
-@rule(*_KEEP_ONE_ELEMENT)
+@rule("ReduceMax", "ReduceMean", "ReduceMin", "ReduceProd", "ReduceSum")
 def remove_no_op_reduction(node: Node, rewrite: Rewriter) -> Value | None:
-    """Bypasses a sum, mean, product, minimum or maximum over axes of length 1 that it keeps."""
+    """Bypasses a sum, mean, product, minimum or maximum that only reduces axes of length 1, and keeps them."""
     shape = shape_of(node.inputs[0])
     return node.inputs[0] if shape is not None and shape == shape_of(node.output) and reduced_axes(node) else None

@@ -1,27 +1,35 @@
-"""Connected groups of nodes that a rule rewrites as a whole."""
+"""Finds connected groups of nodes that a rule rewrites as a whole."""
 
 from collections.abc import Callable, Iterable
 from graphlib import TopologicalSorter
 
 from graphmill.engine.ir import Node, Value
 
+Region = dict[Node, list[Value]]
+"""Each member, with the inputs through which it is linked to others."""
 _MAX_NODES = 48
 
 
-def region_around(
+def find_region(
     seeds: Iterable[Node], belongs: Callable[[Node], bool], links: Callable[[Node], list[Value]]
-) -> list[Node]:
-    """The seeds and the nodes joined to them through each one's `links`, in a runnable order. Empty if too large."""
-    found = dict.fromkeys(seeds)
-    pending = list(found)
+) -> tuple[Region, bool]:
+    """Returns the seeds and the nodes linked to them, and whether that is all of them. A large search stops early."""
+    region = {seed: links(seed) for seed in seeds}
+    pending = list(region)
     while pending:
         node = pending.pop()
-        if len(found) > _MAX_NODES or any(len(value.uses) > _MAX_NODES for value in node.outputs):
-            return []
-        readers = [reader for value in node.outputs for reader, _ in value.uses if value in links(reader)]
-        for other in (*(value.producer for value in links(node)), *readers):
-            if other is not None and other not in found and other.graph is node.graph and belongs(other):
-                found[other] = None
+        others = [value.producer for value in region[node]]
+        for value in node.outputs:
+            if max(len(region), len(value.uses)) > _MAX_NODES:
+                return region, False
+            others += [reader for reader, _ in value.uses if reader not in region and value in links(reader)]
+        for other in others:
+            if other is not None and other not in region and other.graph is node.graph and belongs(other):
+                region[other] = links(other)
                 pending.append(other)
-    needs = {node: [value.producer for value in node.inputs if value.producer in found] for node in found}
+    return region, True
+
+
+def in_runnable_order(region: Region) -> list[Node]:
+    needs = {node: [value.producer for value in node.inputs if value.producer in region] for node in region}
     return [node for node in TopologicalSorter(needs).static_order() if node is not None]

@@ -1,24 +1,23 @@
-"""Sequences whose members are known, which exporters make of Python lists."""
+"""Removes sequences whose members are known. Exporters make such sequences from Python lists."""
 
 from graphmill.engine.ir import Node, Value
 from graphmill.engine.ir.node import ABSENT
+from graphmill.engine.rewrite.patterns import op, result_of, variables
 from graphmill.engine.rewrite.rewriter import Rewriter
 from graphmill.engine.rewrite.rule import rule
 from graphmill.engine.rules.simplify.slices import split
-from graphmill.engine.rules.simplify.views import with_axes
 from graphmill.engine.shapes import fact_of, rank_of, shape_of
 from graphmill.engine.shapes.operands import axis_of
 
 _MAX_PIECES = 256
+x, index = variables("x index")
+_constructed = result_of("SequenceConstruct", "SequenceEmpty").node("source")
 
 
-@rule("SequenceAt", "SequenceLength", "SequenceInsert", "ConcatFromSequence")
-def resolve_sequence(node: Node, rewrite: Rewriter) -> Value | None:
+@rule(op("SequenceAt", "SequenceLength", "SequenceInsert", "ConcatFromSequence")(_constructed, ...))
+def resolve_sequence(rewrite: Rewriter, node: Node, source: Node) -> Value | None:
     """Reads, counts, extends or concatenates the members of a constructed sequence directly."""
-    source = node.inputs[0].produced_by("SequenceConstruct", "SequenceEmpty")
-    if source is None:
-        return None
-    members = list(source.inputs)
+    members = source.inputs
     match node.op:
         case "SequenceLength":
             return rewrite.constant(len(members), "int64")
@@ -32,21 +31,19 @@ def resolve_sequence(node: Node, rewrite: Rewriter) -> Value | None:
             return rewrite.op("SequenceConstruct", *members[:index], node.inputs[1], *members[index:])
     axis = node.attrs["axis"]
     if node.attrs.get("new_axis"):  # stacking needs a node for each member
-        return with_axes(rewrite, "Unsqueeze", members[0], [axis]) if len(members) == 1 else None
+        return rewrite.for_opset("Unsqueeze", members[0], axes=[axis]).output if len(members) == 1 else None
     return rewrite.op("Concat", *members, axis=axis) if members else None
 
 
 @rule("SplitToSequence")
 def resolve_split_to_sequence(node: Node, rewrite: Rewriter) -> Value | None:
-    """A SplitToSequence into a fixed number of pieces, which are only read one by one, is a Split."""
-    shape, readers = shape_of(node.inputs[0]), node.output.readers
-    axis = axis_of(node, rank_of(node.inputs[0]))
+    """Replaces a SplitToSequence with a Split, if it has a fixed number of pieces that are read one by one."""
+    shape, axis = shape_of(node.inputs[0]), axis_of(node, rank_of(node.inputs[0]))
     if not shape or axis is None or not node.attrs.get("keepdims", 1):
-        return None  # beside a split size, the standard ignores keepdims and ONNX Runtime does not
-    if not all(
-        r.is_op("SequenceLength") or (r.is_op("SequenceAt") and _index(r.inputs[1]) is not None) for r in readers
-    ):
-        return None
+        return None  # when a split size is given, the standard ignores keepdims and ONNX Runtime does not
+    for reader in node.output.readers:
+        if not reader.is_op("SequenceLength") and (not reader.is_op("SequenceAt") or _index(reader.inputs[1]) is None):
+            return None
     sizes, length = [1] if node.input(1) is ABSENT else fact_of(node.inputs[1]).ints, shape[axis]
     if sizes and rank_of(node.input(1)) != 1:
         if not isinstance(length, int) or sizes[0] <= 0 or length > sizes[0] * _MAX_PIECES:
@@ -55,17 +52,10 @@ def resolve_split_to_sequence(node: Node, rewrite: Rewriter) -> Value | None:
     return rewrite.op("SequenceConstruct", *split(rewrite, node.inputs[0], axis, sizes)) if sizes else None
 
 
-@rule("SequenceAt")
-def resolve_unbind(node: Node, rewrite: Rewriter) -> Value | None:
-    """One member of a tensor that was unbound along an axis is a Gather."""
-    source = node.inputs[0].produced_by("SplitToSequence")
-    if source is None or not _drops_axis(source) or rank_of(node.inputs[1]) != 0:
-        return None
-    return rewrite.op("Gather", source.inputs[0], node.inputs[1], axis=source.attrs.get("axis", 0))
-
-
-def _drops_axis(node: Node) -> bool:
-    return node.input(1) is ABSENT and not node.attrs.get("keepdims", 1)
+@rule(op.SequenceAt(op.SplitToSequence(x, keepdims=0).shared().node("source"), index))
+def resolve_unbind(rewrite: Rewriter, source: Node, x: Value, index: Value) -> Value | None:
+    """Replaces one member of a tensor that was unbound along an axis with a Gather."""
+    return rewrite.op("Gather", x, index, axis=source.attrs.get("axis", 0)) if rank_of(index) == 0 else None
 
 
 def _index(value: Value) -> int | None:

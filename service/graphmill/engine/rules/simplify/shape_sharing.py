@@ -1,33 +1,30 @@
-"""Computes each size that a graph needs once."""
+"""Makes a graph compute each size that it needs only once."""
 
 from graphmill.engine.ir import Graph, Node, TensorType, Value
 from graphmill.engine.rewrite.rewriter import Rewriter
 from graphmill.engine.rewrite.rule import graph_pass
-from graphmill.engine.rules.matching import is_integer_divisor, is_movable
 from graphmill.engine.rules.simplify.shape_builder import ShapeBuilder
 from graphmill.engine.shapes import Dim, Fact, fact_of
 from graphmill.engine.shapes.dims import terms_of
 
-_ARITHMETIC = (
+_ARITHMETIC = {
     *("Abs", "Add", "And", "Cast", "Concat", "Div", "Equal", "Expand", "Flatten", "Gather", "Greater", "Identity"),
     *("Less", "Max", "Min", "Mod", "Mul", "Neg", "Not", "Or", "Range", "ReduceProd", "Reshape", "Shape", "Size"),
     *("Slice", "Split", "Squeeze", "Sub", "Transpose", "Unsqueeze", "Where"),
-)
+}
 
 
-def _is_arithmetic(node: Node) -> bool:
-    return bool(node.outputs) and fact_of(node.output).entries is not None and node.is_op(*_ARITHMETIC)
+def _shape_arithmetic(graph: Graph) -> dict[Node, Fact]:
+    """Returns the nodes that compute sizes, each with the fact of its first output."""
+    facts = ((node, node.outputs[0].fact) for node in graph.nodes if node.op in _ARITHMETIC and not node.domain)
+    return {node: fact for node, fact in facts if fact is not None and fact.entries is not None}
 
 
 @graph_pass()
 def drop_stale_annotations(graph: Graph, rewrite: Rewriter) -> int:
     """Removes declared inner shapes that are proved wrong, as after an input was made dynamic by hand."""
-    stale = [
-        value
-        for node in graph.nodes
-        for value in node.outputs
-        if value.source is not None and any(map(_is_decided, _declared_sizes_in_doubt(value))) and not value.is_output
-    ]
+    declared = (value for node in graph.nodes for value in node.outputs if value.source is not None)
+    stale = [value for value in declared if any(map(_is_decided, _unproved_dims(value))) and not value.is_output]
     for value in stale:
         graph.update(value, "source", None)
         graph.update(value, "type", TensorType())
@@ -36,54 +33,51 @@ def drop_stale_annotations(graph: Graph, rewrite: Rewriter) -> int:
 
 @graph_pass()
 def share_shapes(graph: Graph, rewrite: Rewriter) -> int:
-    """Replaces each shape expression by the earliest one that is proved equal."""
+    """Replaces each shape expression with the earliest one that is proved to be equal."""
     first: dict[Fact, Value] = {fact_of(value): value for value in reversed(graph.inputs)}
-    shared = 0
-    for node in graph.nodes:
-        if _is_arithmetic(node) and len(node.outputs) == 1:
-            twin = first.setdefault(fact_of(node.output), node.output)
-            if twin is not node.output and not node.output.is_output:
-                rewrite.replace(node, [twin])
-                shared += 1
-    return shared
+    size = len(graph)
+    for node, fact in _shape_arithmetic(graph).items():
+        value = node.output
+        if len(node.outputs) == 1 and first.setdefault(fact, value) is not value and not value.is_output:
+            rewrite.replace(node, [first[fact]])
+    return size - len(graph)
 
 
 @graph_pass()
 def rebuild_shapes(graph: Graph, rewrite: Rewriter) -> int:
-    """Builds the sizes that nodes need anew from the earliest tensors that have them, if that takes fewer nodes."""
-    nodes = graph.nodes
-    if not any(map(_is_arithmetic, nodes)):
-        return 0
+    """Computes the sizes that nodes need from the earliest tensors that have them, if that takes fewer nodes."""
+    nodes, arithmetic = graph.nodes, _shape_arithmetic(graph)
+    state = [(node, fact, len(node.input(0).uses), len(node.output.uses)) for node, fact in arithmetic.items()]
+    if not state or rewrite.notes.get(("rebuilt shapes", graph)) == state:
+        return 0  # the same arithmetic was tried in an earlier round
+    rewrite.notes["rebuilt shapes", graph] = state
     builder = ShapeBuilder(rewrite)
-    outer = [value for node in nodes for value in node.inputs if value.graph not in (graph, None)]
-    for value in (*outer, *graph.inputs):
-        _note(builder, value)
+    outer = [v for node in nodes for v in node.inputs if v.graph not in (graph, None)] if graph.parent else []
+    _offer(builder, [*outer, *graph.inputs])
     replaceable: set[Value] = set()
     for node in nodes:
-        if _is_arithmetic(node) and all(_is_buildable(builder, value) for value in node.outputs):
+        if node in arithmetic and all(_is_buildable(builder, value) for value in node.outputs):
             replaceable.update(node.outputs)
             continue
-        rewrite.at(node)
-        for reader in (node, *node.nested_nodes()):
-            _rebuild_inputs(reader, replaceable, builder, rewrite)
-        for value in node.outputs:
-            _note(builder, value)
+        if node.subgraphs or not replaceable.isdisjoint(node.inputs):
+            rewrite.at(node)
+            for reader in (node, *node.nested_nodes()):
+                _rebuild_inputs(reader, replaceable, builder, rewrite)
+        _offer(builder, node.outputs)
     rewrite.sweep()
     return max(len(nodes) - len(graph), 0)
 
 
-def _note(builder: ShapeBuilder, value: Value) -> None:
-    # A runtime that believes a declared size would fold a Shape of this value to it.
-    if value.const is None and value.name and is_movable(value) and not _declared_sizes_in_doubt(value):
-        builder.note_tensor(value)
-        builder.note_entries(value)
+def _offer(builder: ShapeBuilder, values: list[Value]) -> None:
+    for value in values:
+        # A runtime that believes a declared size would fold a Shape of this value to that size.
+        if value.fact not in builder.known and value.const is None and value.name and not _unproved_dims(value):
+            builder.add_source(value)
 
 
 def _is_buildable(builder: ShapeBuilder, value: Value) -> bool:
     entries = fact_of(value).entries
-    if entries is None or value.is_output or (0 in entries and is_integer_divisor(value)):
-        return False
-    return all(map(builder.can_build, entries))
+    return entries is not None and not value.is_output and all(map(builder.can_build, entries))
 
 
 def _rebuild_inputs(node: Node, replaceable: set[Value], builder: ShapeBuilder, rewrite: Rewriter) -> None:
@@ -93,21 +87,20 @@ def _rebuild_inputs(node: Node, replaceable: set[Value], builder: ShapeBuilder, 
             continue
         if fact.dtype == "int64" and len(fact.shape) <= 1:
             rebuilt = builder.vector(fact.entries) if fact.shape else builder.scalar(fact.entries[0])
-            rewrite.graph.set_input(node, port, rebuilt)
-        elif (
-            (source := value.producer) is not None and source.is_op("Cast") and not source.inputs[0].produced_by("Cast")
-        ):
+            rewrite.set_input(node, port, rebuilt)
+        elif (source := value.produced_by("Cast")) is not None and not source.inputs[0].produced_by("Cast"):
             replaceable.remove(value)
             _rebuild_inputs(source, replaceable, builder, rewrite)
 
 
-def _declared_sizes_in_doubt(value: Value) -> list[Dim]:
-    """The inferred dims for which a value declares a size that is not proved."""
+def _unproved_dims(value: Value) -> list[Dim]:
+    """Returns the inferred dims for which the value declares a size that is not proved."""
     declared, shape = value.type.shape, fact_of(value).shape
-    if declared is None or shape is None:
+    if declared is None or shape is None or declared == shape:
         return []
     return [dim for size, dim in zip(declared, shape, strict=False) if isinstance(size, int) and size != dim]
 
 
 def _is_decided(dim: Dim) -> bool:
+    """Checks whether a dim is a number or follows from the input dims alone, so that another size for it is wrong."""
     return all(item.key[0] == "input" for monomial in terms_of(dim) for item in monomial)

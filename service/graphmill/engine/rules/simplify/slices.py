@@ -1,11 +1,12 @@
-"""Slice and Gather: chains of them, and siblings that together are a Split."""
+"""Merges chains of Slices, and Slices or Gathers that together are a Split."""
 
 from math import prod
 
 from graphmill.engine.ir import Node, Value
+from graphmill.engine.rewrite.outline import CONSTANT, Outline, works_on_data
+from graphmill.engine.rewrite.patterns import Var, op
 from graphmill.engine.rewrite.rewriter import Rewriter
 from graphmill.engine.rewrite.rule import rule
-from graphmill.engine.rules.matching import is_shape_arithmetic, next_op, sole_producer
 from graphmill.engine.rules.simplify.views import VIEWS, reshape_to
 from graphmill.engine.shapes import fact_of, rank_of, shape_of
 from graphmill.engine.shapes.layout import static_window
@@ -15,15 +16,13 @@ Bounds = tuple[int, int, int]
 """Start, end and step."""
 _GATHER_BLOCK = 8
 """Gather copies block by block, so with shorter blocks than this it is slower than Slice."""
+_sliced = op.Slice(Var("x"), ...).node("inner")
 
 
-@rule("Slice")
-def merge_slices(node: Node, rewrite: Rewriter) -> Value | None:
-    """A Slice of a Slice is one Slice."""
-    inner = sole_producer(node.inputs[0], "Slice")
-    if inner is None or is_shape_arithmetic(node.output):
-        return None
-    merged, later, shape = _constant_bounds(inner), _constant_bounds(node), shape_of(inner.inputs[0])
+@rule(op.Slice(_sliced, ...), when=works_on_data)
+def merge_slices(rewrite: Rewriter, node: Node, inner: Node, x: Value) -> Value | None:
+    """Merges two Slices in a row into one."""
+    merged, later, shape = _constant_bounds(inner), _constant_bounds(node), shape_of(x)
     if merged is None or later is None:
         return None
     for axis, bounds in later.items():
@@ -35,9 +34,8 @@ def merge_slices(node: Node, rewrite: Rewriter) -> Value | None:
         else:
             return None
     starts, ends, steps = ([bounds[part] for bounds in merged.values()] for part in range(3))
-    if rewrite.opset < 10:
-        return rewrite.like(node, inner.inputs[0], starts=starts, ends=ends, axes=list(merged))
-    return rewrite.like(node, inner.inputs[0], *map(rewrite.ints, (starts, ends, list(merged), steps)))
+    strides = None if set(steps) == {1} else steps
+    return rewrite.for_opset(node, x, starts=starts, ends=ends, axes=list(merged), steps=strides).output
 
 
 def _constant_bounds(node: Node) -> dict[int, Bounds] | None:
@@ -47,6 +45,7 @@ def _constant_bounds(node: Node) -> dict[int, Bounds] | None:
 
 
 def _compose(first: Bounds, second: Bounds, length: int | None) -> Bounds | None:
+    """Returns the bounds of one slice that equals two slices of an axis, whose length may be unknown."""
     if length is not None:
         outer = static_window(Window(0, *first), length)
         inner = None if outer is None else static_window(Window(0, *second), len(outer))
@@ -67,80 +66,78 @@ def _compose(first: Bounds, second: Bounds, length: int | None) -> Bounds | None
     return None
 
 
-@rule("Slice", "Gather")
-def merge_slices_into_split(node: Node, rewrite: Rewriter) -> bool | None:
-    """Slices or Gathers that take one tensor apart along an axis are one Split."""
+def _cuts_computed_data(outline: Outline) -> bool:
+    return works_on_data(outline) and outline.sources[0] != CONSTANT
+
+
+@rule("Slice", "Gather", when=_cuts_computed_data)
+def merge_slices_into_split(node: Node, rewrite: Rewriter) -> bool:
+    """Replaces Slices or Gathers that take one tensor apart along an axis with one Split."""
     data = node.inputs[0]
-    if len(data.uses) < 2 or data.const is not None or is_shape_arithmetic(data):
-        return None
-    first = taken_range(node)
-    if first is None or first[1].start != 0:
-        return None
+    if len(data.uses) < 2 or (first := taken_range(node)) is None or first[1].start != 0:
+        return False
+    axis, chain = first[0], {node: first[1]}
     siblings = [reader for reader in data.readers if reader.graph is node.graph and reader.input(0) is data]
-    parts = {part[1].start: (r, part[1]) for r in siblings if (part := taken_range(r)) and part[0] == first[0]}
-    parts[0] = node, first[1]
-    chain = [parts[0]]
-    while chain[-1][1].stop in parts:
-        chain.append(parts[chain[-1][1].stop])
-    if len(chain) < 2 or chain[-1][1].stop != (shape_of(data) or ())[first[0]]:
-        return None
-    pieces = split(rewrite, data, first[0], [len(taken) for _, taken in chain])
-    for (reader, _), piece in zip(chain, pieces, strict=True):
-        # A Gather that drops the axis gains only if a view follows, which can drop it too.
-        last = reader if rank_of(reader.output) == rank_of(data) else next_op(reader.output, *VIEWS)
-        shape = None if last is None else shape_of(last.output)
-        result = piece if last is reader else None if shape is None else reshape_to(rewrite, piece, shape)
-        if last is None or result is None:
-            return None
-        rewrite.replace(last, [result])
+    by_start = {part[1].start: (r, part[1]) for r in siblings if (part := taken_range(r)) and part[0] == axis}
+    end = first[1].stop
+    while end in by_start:
+        reader, taken = by_start[end]
+        chain[reader], end = taken, taken.stop
+    if len(chain) < 2 or end != (shape_of(data) or ())[axis]:
+        return False
+    if all(_as_gather(reader, reader.output.sole_reader) for reader in chain):
+        return False  # `fuse_slice_squeeze` leaves one node for each piece, and a Split would be one more
+    for reader, piece in zip(chain, split(rewrite, data, axis, [*map(len, chain.values())]), strict=True):
+        if rank_of(reader.output) == rank_of(data):
+            rewrite.replace(reader, [piece])
+            continue
+        # A Gather that drops the axis gains only if a view follows, which can drop the axis in its place.
+        view = reader.output.sole_reader
+        if view is None or not view.is_op(*VIEWS) or not (result := reshape_to(rewrite, piece, shape_of(view.output))):
+            return False
+        rewrite.replace(view, [result])
     return True
 
 
 def split(rewrite: Rewriter, data: Value, axis: int, sizes: list[int]) -> list[Value]:
-    """A Split in the form of the model's opset."""
-    if rewrite.opset < 13:
-        return rewrite.node("Split", [data], {"axis": axis, "split": sizes}, len(sizes)).outputs
-    return rewrite.node("Split", [data, rewrite.ints(sizes)], {"axis": axis}, len(sizes)).outputs
+    """Adds a Split into pieces of these sizes, and returns the pieces."""
+    return rewrite.for_opset("Split", data, outputs=len(sizes), axis=axis, split=sizes).outputs
 
 
 def taken_range(node: Node) -> tuple[int, range] | None:
-    """The axis and the run of indices that a Slice or Gather takes, if that axis has a fixed length."""
-    shape = shape_of(node.inputs[0]) if node.is_op("Slice", "Gather") else None
-    if not shape:
+    """Returns the axis and the consecutive indices that a Slice or Gather takes, if that axis has a fixed length."""
+    if not node.is_op("Slice", "Gather") or not (shape := shape_of(node.inputs[0])):
         return None
     if node.op == "Gather":
         axis, indices = axis_of(node, len(shape)), fact_of(node.inputs[1]).ints
-        if (
-            axis is None
-            or not indices
-            or not isinstance(length := shape[axis], int)
-            or rank_of(node.inputs[1]) not in (0, 1)
-        ):
+        if axis is None or not indices or not isinstance(length := shape[axis], int):
             return None
-        start = indices[0] + length * (indices[0] < 0)
-        taken = range(start, start + len(indices))
-        in_order = [index + length * (index < 0) for index in indices] == list(taken)
-        return (axis, taken) if in_order and start >= 0 and taken.stop <= length else None
-    cuts = [(axis, bounds) for axis, bounds in (_constant_bounds(node) or {}).items() if not _is_whole(bounds)]
-    if len(cuts) != 1 or not isinstance(length := shape[cuts[0][0]], int):
+        indices = [index + length if index < 0 else index for index in indices]
+        taken = range(length)[max(indices[0], 0) :][: len(indices)]
+        return (axis, taken) if indices == list(taken) and rank_of(node.inputs[1]) in (0, 1) else None
+    windows = [Window(axis, *bounds) for axis, bounds in (_constant_bounds(node) or {}).items() if _cuts(*bounds)]
+    if len(windows) != 1 or not isinstance(length := shape[windows[0].axis], int):
         return None
-    run = static_window(Window(0, *cuts[0][1]), length)
-    return (cuts[0][0], run) if run and run.step == 1 else None
+    run = static_window(windows[0], length)
+    return (windows[0].axis, run) if run and run.step == 1 else None
 
 
-def _is_whole(bounds: Bounds) -> bool:
-    return bounds[0] == 0 and bounds[1] >= FAR and bounds[2] == 1
+def _cuts(start: int, end: int, step: int) -> bool:
+    return start != 0 or end < FAR or step != 1
 
 
-@rule("Squeeze", "Reshape")
-def fuse_slice_squeeze(node: Node, rewrite: Rewriter) -> Value | None:
-    """Slicing out one index and dropping its axis is a Gather."""
-    inner = sole_producer(node.inputs[0], "Slice")
-    found = None if inner is None or is_shape_arithmetic(node.output) else taken_range(inner)
-    if inner is None or found is None or len(found[1]) != 1:
+@rule(op("Squeeze", "Reshape")(_sliced, ...), when=works_on_data)
+def fuse_slice_squeeze(rewrite: Rewriter, node: Node, inner: Node, x: Value) -> Value | None:
+    """Replaces a Slice of one index, and the Squeeze that drops its axis, with a Gather."""
+    place = _as_gather(inner, node)
+    return None if place is None else rewrite.op("Gather", x, rewrite.constant(place[1], "int64"), axis=place[0])
+
+
+def _as_gather(cut: Node, view: Node | None) -> tuple[int, int] | None:
+    """Returns the axis and the index of a Gather that equals a Slice and the view after it, and is no slower."""
+    if cut.op != "Slice" or view is None or not view.is_op("Squeeze", "Reshape") or not (taken := taken_range(cut)):
         return None
-    axis, shape = found[0], shape_of(inner.inputs[0]) or ()
+    (axis, indices), shape = taken, shape_of(cut.inputs[0]) or ()
     block = prod(dim if isinstance(dim, int) else _GATHER_BLOCK for dim in shape[axis + 1 :])
-    if shape_of(node.output) != shape[:axis] + shape[axis + 1 :] or block < _GATHER_BLOCK:
-        return None
-    return rewrite.op("Gather", inner.inputs[0], rewrite.constant(found[1].start, "int64"), axis=axis)
+    drops_axis = len(indices) == 1 and shape_of(view.output) == shape[:axis] + shape[axis + 1 :]
+    return (axis, indices.start) if drops_axis and block >= _GATHER_BLOCK else None

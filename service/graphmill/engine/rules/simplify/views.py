@@ -1,31 +1,35 @@
-"""Reshape, Flatten, Squeeze and Unsqueeze: ops that give the same elements another shape."""
+"""Simplifies views: Reshape, Flatten, Squeeze and Unsqueeze, which give the same elements another shape."""
 
 from collections.abc import Collection, Sequence
 
 from graphmill.engine.ir import Node, Value
+from graphmill.engine.ops import Trait, sorted_ops_with
+from graphmill.engine.rewrite.outline import has_computed_input
+from graphmill.engine.rewrite.patterns import Var, op
 from graphmill.engine.rewrite.rewriter import Rewriter
 from graphmill.engine.rewrite.rule import rule
-from graphmill.engine.rules.matching import is_movable
+from graphmill.engine.rules.operand_checks import is_movable
 from graphmill.engine.shapes import Dim, Shape, fact_of, shape_of
 from graphmill.engine.shapes.bounds import divisors
 from graphmill.engine.shapes.dims import at_least, product
 from graphmill.engine.shapes.operands import axis_of, permutation
 
-VIEWS = ("Flatten", "Reshape", "Squeeze", "Unsqueeze")
+VIEWS = sorted_ops_with(Trait.VIEW)
+_maybe_view = op(*VIEWS, "Transpose", "Expand", "Gather")
 
 
-def reshape_to(rewrite: Rewriter, value: Value, shape: Sequence[Dim], nonzero: Collection[Dim] = ()) -> Value | None:
-    """`value` in a shape with as many elements, by at most one node with constant operands, if there is one."""
-    source, shape = shape_of(value), tuple(shape)
-    if source == shape:
+def reshape_to(
+    rewrite: Rewriter, value: Value, dims: Sequence[Dim] | None, nonzero: Collection[Dim] = ()
+) -> Value | None:
+    """Returns the value in another shape, or None if one node with constant operands cannot give it that shape."""
+    source, shape = shape_of(value), None if dims is None else tuple(dims)
+    if source == shape is not None:
         return value
-    if not is_movable(value):
+    if shape is None or not is_movable(value):
         return None
-    if source is not None and (axes := _unit_axes_added(source, shape)):
-        return with_axes(rewrite, "Unsqueeze", value, axes)
-    if source is not None and (axes := _unit_axes_added(shape, source)):
-        return with_axes(rewrite, "Squeeze", value, axes)
-    if (target := constant_target(source, shape, nonzero)) is not None:
+    if source is not None and (axes := _unit_axes_added(source, shape) or _unit_axes_added(shape, source)):
+        return rewrite.for_opset("Unsqueeze" if len(shape) > len(source) else "Squeeze", value, axes=axes).output
+    if (target := _constant_target(source, shape, nonzero)) is not None:
         return rewrite.op("Reshape", value, rewrite.ints(target))
     if source is not None and len(shape) == 2 and rewrite.opset >= 9:
         for axis in range(len(source) + 1):
@@ -34,13 +38,8 @@ def reshape_to(rewrite: Rewriter, value: Value, shape: Sequence[Dim], nonzero: C
     return None
 
 
-def with_axes(rewrite: Rewriter, op: str, value: Value, axes: list[int]) -> Value:
-    """A Squeeze or Unsqueeze in the form of the model's opset."""
-    return rewrite.op(op, value, rewrite.ints(axes)) if rewrite.opset >= 13 else rewrite.op(op, value, axes=axes)
-
-
-def constant_target(source: Shape | None, shape: Shape, nonzero: Collection[Dim] = ()) -> list[int] | None:
-    """A Reshape target that gives `shape` at every size: 0 for a dim that stays in place, -1 for one other."""
+def _constant_target(source: Shape | None, shape: Shape, nonzero: Collection[Dim] = ()) -> list[int] | None:
+    """Returns a Reshape target that gives `shape` at every size: 0 for a dim that stays in place, -1 for one other."""
     target, copied = [], []
     for axis, dim in enumerate(shape):
         if isinstance(dim, int) and dim > 0:
@@ -65,10 +64,8 @@ def _unit_axes_added(short: Shape, long: Shape) -> list[int] | None:
     return axes if len(long) - len(axes) == len(short) else None
 
 
-def is_view(node: Node | None) -> bool:
-    """Also true of a Transpose, an Expand or a Gather that only moves, adds or takes axes of length 1."""
-    if node is None or not node.is_op(*VIEWS, "Transpose", "Expand", "Gather"):
-        return False
+def _is_view(node: Node) -> bool:
+    """Checks for a view, or for a Transpose, Expand or Gather that only moves, adds or takes axes of length 1."""
     if node.op in VIEWS:
         return True
     source, shape = shape_of(node.inputs[0]), shape_of(node.output)
@@ -83,36 +80,32 @@ def is_view(node: Node | None) -> bool:
     return moved == sorted(moved)
 
 
-@rule("Reshape")
+@rule("Reshape", when=has_computed_input(1))
 def fold_reshape_target(node: Node, rewrite: Rewriter) -> Value | None:
-    """Gives a Reshape whose target is computed from shapes a constant one, with 0 and -1 for the dynamic dims."""
+    """Replaces a Reshape target that is computed from shapes with a constant, with 0 and -1 for the dynamic dims."""
     data, shape = node.inputs[0], shape_of(node.output)
-    if node.inputs[1].const is not None or shape is None:
+    if shape is None:
         return None
-    target = constant_target(shape_of(data), shape, divisors(node))
+    target = _constant_target(shape_of(data), shape, divisors(node))
     if target is None:
         return reshape_to(rewrite, data, shape)
     return rewrite.like(node, data, rewrite.ints(target), allowzero=None)
 
 
-@rule(*VIEWS, "Transpose", "Expand", "Gather")
-def merge_reshapes(node: Node, rewrite: Rewriter) -> Value | None:
-    """A chain of Reshape, Flatten, Squeeze and Unsqueeze is one of them, or nothing."""
-    inner = node.inputs[0].producer
-    if inner is None or not is_view(inner) or not is_view(node):
+@rule(_maybe_view(_maybe_view(Var("x"), ...).shared().node("inner"), ...))
+def merge_reshapes(rewrite: Rewriter, node: Node, inner: Node, x: Value) -> Value | None:
+    """Replaces a chain of Reshape, Flatten, Squeeze and Unsqueeze with one of them, or with nothing."""
+    if not _is_view(inner) or not _is_view(node):
         return None
-    data, shape = inner.inputs[0], shape_of(node.output)
-    if shape is not None and shape == shape_of(data):
-        return data
     nonzero = [dim for view in (inner, node) if view.op == "Reshape" for dim in divisors(view)]
-    merged = None if shape is None else reshape_to(rewrite, data, shape, nonzero)
-    if merged is None and node.op == "Reshape" and _ignores_middle_shape(node, data):
-        return rewrite.like(node, data, node.inputs[1])
+    merged = reshape_to(rewrite, x, shape_of(node.output), nonzero)
+    if merged is None and node.op == "Reshape" and _ignores_middle_shape(node, x):
+        return rewrite.like(node, x, node.inputs[1])
     return merged
 
 
 def _ignores_middle_shape(reshape: Node, data: Value) -> bool:
-    """Whether no entry of the target can be a 0 that copies a dim which `data` has differently."""
+    """Checks that no entry of the target can be a 0 that would copy a different dim from `data`."""
     if reshape.attrs.get("allowzero"):
         return True
     target, middle, source = fact_of(reshape.inputs[1]).entries, shape_of(reshape.inputs[0]) or (), shape_of(data) or ()

@@ -1,4 +1,4 @@
-"""What the nodes before and after a value make of it, where that forbids a rewrite which is otherwise sound."""
+"""Checks whether the ops around a value forbid a rewrite that is sound in itself."""
 
 from collections.abc import Callable
 
@@ -6,60 +6,58 @@ from onnx import TensorProto
 
 from graphmill.engine.ir import Node, Value
 from graphmill.engine.ir.dtypes import FLOATS
+from graphmill.engine.ops import Trait, ops_with
+from graphmill.engine.rewrite.patterns import scalar_of
 from graphmill.engine.shapes import dtype_of
 
-_HORIZON = 24
+_MAX_VISITED = 24
 _MIXING = frozenset(
     {
         *("BatchNormalization", "Conv", "ConvTranspose", "Gemm", "GRU", "LayerNormalization", "LogSoftmax", "LSTM"),
         *("MatMul", "RMSNormalization", "Shape", "Sigmoid", "Size", "Softmax", "Attention"),
     }
 )
-"""Ops past which neither the sign of a zero nor an exact tie can be counted on."""
-_STEPS = frozenset(
-    {
-        *("Ceil", "Equal", "Floor", "Greater", "GreaterOrEqual", "IsInf", "Less", "LessOrEqual", "Mod", "NonZero"),
-        *("OneHot", "Range", "Round", "Shrink", "Sign", "ThresholdedRelu"),
-    }
-)
+"""After these ops, a model cannot rely on the sign of a zero or on an exact tie."""
+_DISCONTINUOUS = ops_with(Trait.DISCONTINUOUS)
 _PATTERN_CORES = ("Sqrt", "Erf", "Tanh", "MatMulInteger")
 _PATTERN_DEPTH = 7
 
 
-def shows_sign_of_zero(value: Value) -> bool:
-    """Whether it may be divided by, so that -0.0 in place of 0.0 would turn an infinity round."""
-    return _may_reach(value, lambda node, port: (node.op, port) in (("Div", 1), ("Reciprocal", 0)) or _inverts(node))
+def exposes_sign_of_zero(value: Value) -> bool:
+    """Checks whether a later op may divide by the value, so that -0.0 for 0.0 changes the sign of an infinity."""
+    return _may_reach(value, _may_divide)
 
 
-def shows_last_bit(value: Value) -> bool:
-    """Whether it may be truncated or compared, so that other rounding would give quite another result."""
-    return _may_reach(value, _is_step)
+def exposes_rounding(value: Value) -> bool:
+    """Checks whether a later op may truncate or compare the value, so that other rounding changes the result."""
+    return _may_reach(value, _is_discontinuous)
 
 
-def _is_step(node: Node, port: int) -> bool:
+def _is_discontinuous(node: Node, port: int) -> bool:
     if node.op in ("Resize", "Upsample"):  # a size is its scale times the old one, rounded down
         return port > 0
-    return node.op in _STEPS or (node.op == "Cast" and dtype_of(node.output) not in FLOATS)
+    return node.op in _DISCONTINUOUS or (node.op == "Cast" and dtype_of(node.output) not in FLOATS)
 
 
-def _inverts(node: Node) -> bool:
-    exponent = node.input(1).const
-    return node.op == "Pow" and (exponent is None or exponent.size != 1 or exponent.numpy().item() < 0)
+def _may_divide(node: Node, port: int) -> bool:
+    if node.op == "Pow":
+        return (exponent := scalar_of(node.input(1))) is None or exponent < 0
+    return (node.op, port) in (("Div", 1), ("Reciprocal", 0))
 
 
 def _is_opaque(node: Node) -> bool:
-    """A body or a call may do anything with its inputs, and text spells out their every bit."""
+    """Checks for a subgraph or a call, which may do anything, and for a cast to text, which shows every bit."""
     is_call = node.domain != "" and not node.is_sink
-    spells = node.op == "Cast" and node.attrs.get("to") == TensorProto.STRING
-    return bool(node.subgraphs) or is_call or spells or (node.op == "CastLike" and dtype_of(node.output) not in FLOATS)
+    prints = node.op == "Cast" and node.attrs.get("to") == TensorProto.STRING
+    return bool(node.subgraphs) or is_call or prints or (node.op == "CastLike" and dtype_of(node.output) not in FLOATS)
 
 
 def _may_reach(start: Value, is_target: Callable[[Node, int], bool]) -> bool:
-    """True also where it leaves a subgraph, or the search would go too far."""
+    """Also returns True if the value leaves a subgraph, or if the search grows too large."""
     pending, seen = [start], set[Node]()
     while pending:
         for node, port in pending.pop().uses:
-            if is_target(node, port) or len(seen) > _HORIZON or _is_opaque(node):
+            if is_target(node, port) or len(seen) > _MAX_VISITED or _is_opaque(node):
                 return True
             if node.is_sink and node.graph is not None and node.graph.parent is not None:
                 return True
@@ -70,9 +68,9 @@ def _may_reach(start: Value, is_target: Callable[[Node, int], bool]) -> bool:
 
 
 def ends_runtime_pattern(step: Node) -> bool:
-    """Whether arithmetic with a constant is the tail of a spelled-out normalization, Gelu or quantized MatMul.
+    """Checks whether arithmetic with a constant is the end of a decomposed normalization, Gelu or quantized MatMul.
 
-    Runtimes fuse those into one kernel, but only when they are whole.
+    Runtimes fuse each of those into one kernel, but only when it is whole.
     """
     level = [step]
     for _ in range(_PATTERN_DEPTH):
