@@ -1,35 +1,53 @@
 import pytest
 
-from tests.support.sketch import is_kept, ops_after
+from tests.engine.rules.simplify.checks import is_left_alone, ops_after_firing
 
 X = "float[N,4] x, float[N,2] w"
 
 
 @pytest.mark.parametrize(
-    ("inputs", "body", "opset", "ops"),
+    ("rules", "inputs", "body", "opset", "ops"),
     [
-        (X, "a = Concat<axis=1>(x, w); b = Concat<axis=-1>(a, x); y = Concat<axis=1>(w, b)", 18, "Concat"),
-        (f"{X}, float[N,0] e", "a = Concat<axis=1>(e, x); y = Sin(a)", 18, "Sin"),
-        (X, "a, b = Split<axis=1>(x, [1,3]); y = Concat<axis=1>(w, a, b)", 18, "Concat"),
-        (X, "c = Concat<axis=1>(x, w); a, b = Split<axis=1>(c, [4,2]); y = Sin(a); z = Cos(b)", 18, "Sin Cos"),
-        (X, "c = Concat<axis=1>(x, w); a = Slice(c, [-2], [9], [1]); y = Sin(a)", 18, "Sin"),
-        (X, "a = Unsqueeze(x, [0]); c = Concat<axis=0>(a, a); g = Gather(c, 1); y = Sin(g)", 18, "Sin"),
-        (X, "y, b = Split<axis=1>(x, [1,3]); z0, z1 = Split<axis=-1>(b, [2,1])", 18, "Split"),
+        (
+            "simplify_concat",
+            X,
+            "a = Concat<axis=1>(x, w); b = Concat<axis=-1>(a, x); y = Concat<axis=1>(w, b)",
+            18,
+            "Concat",
+        ),
+        ("simplify_concat", f"{X}, float[N,0] e", "a = Concat<axis=1>(e, x); y = Sin(a)", 18, "Sin"),
+        ("simplify_concat", X, "a, b = Split<axis=1>(x, [1,3]); y = Concat<axis=1>(w, a, b)", 18, "Concat"),
+        (
+            "bypass_concat",
+            X,
+            "c = Concat<axis=1>(x, w); a, b = Split<axis=1>(c, [4,2]); y = Sin(a); z = Cos(b)",
+            18,
+            "Sin Cos",
+        ),
+        ("bypass_concat", X, "c = Concat<axis=1>(x, w); a = Slice(c, [-2], [9], [1]); y = Sin(a)", 18, "Sin"),
+        (
+            "bypass_concat",
+            X,
+            "a = Unsqueeze(x, [0]); c = Concat<axis=0>(a, a); g = Gather(c, 1); y = Sin(g)",
+            18,
+            "Sin",
+        ),
+        ("merge_splits", X, "y, b = Split<axis=1>(x, [1,3]); z0, z1 = Split<axis=-1>(b, [2,1])", 18, "Split"),
     ],
 )
-def test_fires(inputs, body, opset, ops):
-    assert ops_after(inputs, body, opset) == ops
+def test_fires(rules, inputs, body, opset, ops):
+    assert ops_after_firing(rules, inputs, body, opset) == ops
 
 
 @pytest.mark.parametrize(
-    ("inputs", "body", "opset"),
+    ("rules", "inputs", "body", "opset"),
     [
-        (X, "a = Concat<axis=1>(x, w); y = Concat<axis=0>(a, a)", 18),
-        (X, "z = Concat<axis=1>(x, w); y = Concat<axis=1>(z, x)", 18),
-        (X, "c = Concat<axis=1>(x, w); y, z = Split<axis=1>(c, [2,4])", 18),
-        (X, "c = Concat<axis=1>(x, w); y = Slice(c, [3], [6], [1])", 18),
-        ("float[4,4] x", "y, b = Split<axis=1>(x, [1,3]); z0, z1 = Split<axis=0>(b, [2,2])", 18),
+        ("simplify_concat", X, "a = Concat<axis=1>(x, w); y = Concat<axis=0>(a, a)", 18),
+        ("simplify_concat", X, "z = Concat<axis=1>(x, w); y = Concat<axis=1>(z, x)", 18),
+        ("bypass_concat", X, "c = Concat<axis=1>(x, w); y, z = Split<axis=1>(c, [2,4])", 18),
+        ("bypass_concat", X, "c = Concat<axis=1>(x, w); y = Slice(c, [3], [6], [1])", 18),
+        ("merge_splits", "float[4,4] x", "y, b = Split<axis=1>(x, [1,3]); z0, z1 = Split<axis=0>(b, [2,2])", 18),
     ],
 )
-def test_keeps(inputs, body, opset):
-    assert is_kept(inputs, body, opset)
+def test_keeps(rules, inputs, body, opset):
+    assert is_left_alone(rules, inputs, body, opset)

@@ -11,7 +11,7 @@ from graphmill.engine.spec import JobSpec
 from graphmill.engine.stages.optimize import optimize
 from tests.support import judge
 from tests.support.node_suite import node_cases
-from tests.support.rewriting import optimized, parse
+from tests.support.rewriting import declines, fires, optimized, parse
 
 FILLS = """g (float[300,300] x) => (float[300,300] y) <int64[2] s = {300, 300}> {
   a = ConstantOfShape<value=float[1] {2}>(s)  b = ConstantOfShape<value=float[1] {3}>(s)
@@ -19,7 +19,10 @@ FILLS = """g (float[300,300] x) => (float[300,300] y) <int64[2] s = {300, 300}> 
 
 
 def test_a_chain_folds_in_numpy_and_in_the_runtime():
-    result = optimized("g (float[2] x) => (float[2] y) <float[2] k = {1, 4}> { a = Sqrt(k) b = Erf(a) y = Pow(x, b) }")
+    result = fires(
+        "fold_constants",
+        "g (float[2] x) => (float[2] y) <float[2] k = {1, 4}> { a = Sqrt(k) b = Erf(a) y = Pow(x, b) }",
+    )
     assert result.ops == ["Pow"]
     np.testing.assert_allclose(result.constant("b"), [0.8427008, 0.9953223], rtol=1e-6)
 
@@ -27,20 +30,25 @@ def test_a_chain_folds_in_numpy_and_in_the_runtime():
 @pytest.mark.parametrize(("budget", "left"), [(0, 2), (400_000, 1), (800_000, 0)])
 def test_the_size_budget_covers_all_folds_together(budget, left):
     result = optimized(FILLS, options={"size_budget": budget})
-    assert result.ops.count("ConstantOfShape") == left
+    assert (result.ops.count("ConstantOfShape"), result.rules.get("fold_constants", 0)) == (left, 2 - left)
     assert result.model.ByteSize() <= parse(FILLS).ByteSize() + budget + 100
 
 
 def test_a_weight_that_is_replaced_costs_no_budget():
     model = parse("g (float[100] x) => (float[100,100] y) { t = Neg(w)  y = Max(x, t) }")
     model.graph.initializer.append(numpy_helper.from_array(np.ones((100, 100), "float32"), "w"))
-    assert optimized(model, options={"size_budget": 0}).ops == ["Max"]
+    assert fires("fold_constants", model, options={"size_budget": 0}).ops == ["Max"]
 
 
 def test_an_integer_weight_is_not_cast_up():
     model = parse("g (float[100] x) => (float[100] y) { f = Cast<to=1>(w)  y = Mul(x, f) }")
     model.graph.initializer.append(numpy_helper.from_array(np.arange(100, dtype="int8"), "w"))
-    assert optimized(model).constant("w").dtype == "int8"
+    assert declines("fold_constants", model).constant("w").dtype == "int8"
+
+
+def test_the_indices_of_a_small_mask_fold():
+    text = "g (int64[2,3] x) => (int64[2,3] y) <bool[2,2] m = {1, 0, 1, 1}> { i = NonZero(m)  y = Add(x, i) }"
+    assert fires("fold_constants", text).constant("i").tolist() == [[0, 1, 1], [0, 0, 1]]
 
 
 def test_arrays_past_the_memory_allowance_move_to_a_file(tmp_path):

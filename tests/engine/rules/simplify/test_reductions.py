@@ -1,14 +1,15 @@
 import pytest
 
-from tests.support.sketch import is_kept, ops_after
+from tests.engine.rules.simplify.checks import is_left_alone, ops_after_firing
 
 X = "float[N,3,4] x"
 
 
 @pytest.mark.parametrize(
-    ("inputs", "body", "opset", "ops"),
+    ("rules", "inputs", "body", "opset", "ops"),
     [
         (
+            "keep_reduced_dims",
             X,
             "s = ReduceSum<keepdims=0>(x, [1]); a = Sin(s); u = Unsqueeze(a, [1]); y = Sub(x, u)",
             18,
@@ -16,16 +17,16 @@ X = "float[N,3,4] x"
         ),
     ],
 )
-def test_fires(inputs, body, opset, ops):
-    assert ops_after(inputs, body, opset) == ops
+def test_fires(rules, inputs, body, opset, ops):
+    assert ops_after_firing(rules, inputs, body, opset) == ops
 
 
 @pytest.mark.parametrize(
-    ("inputs", "body", "opset"),
+    ("rules", "inputs", "body", "opset"),
     [
-        (X, "s = ReduceSum<keepdims=0>(x, [1]); y = Unsqueeze(s, [2])", 18),
-        (X, "z = ReduceSum<keepdims=0>(x, [1]); y = Unsqueeze(z, [1])", 18),
+        ("keep_reduced_dims", X, "s = ReduceSum<keepdims=0>(x, [1]); y = Unsqueeze(s, [2])", 18),
+        ("keep_reduced_dims", X, "z = ReduceSum<keepdims=0>(x, [1]); y = Unsqueeze(z, [1])", 18),
     ],
 )
-def test_keeps(inputs, body, opset):
-    assert is_kept(inputs, body, opset)
+def test_keeps(rules, inputs, body, opset):
+    assert is_left_alone(rules, inputs, body, opset)

@@ -1,36 +1,49 @@
 import pytest
 
-from tests.support.sketch import is_kept, ops_after
+from tests.engine.rules.simplify.checks import is_left_alone, ops_after_firing
 
 X = "float[N,5] x, float[N,5] w"
 
 
 @pytest.mark.parametrize(
-    ("inputs", "body", "opset", "ops"),
+    ("rules", "inputs", "body", "opset", "ops"),
     [
-        (X, "s = SequenceConstruct(x, w); a = SequenceAt(s, -1); y = Sin(a); z = SequenceLength(s)", 18, "Sin"),
         (
+            "resolve_sequence",
+            X,
+            "s = SequenceConstruct(x, w); a = SequenceAt(s, -1); y = Sin(a); z = SequenceLength(s)",
+            18,
+            "Sin",
+        ),
+        (
+            "resolve_sequence",
             X,
             "e = SequenceEmpty(); s = SequenceInsert(e, x); t = SequenceInsert(s, w, -1);"
             "y = ConcatFromSequence<axis=1>(t)",
             18,
             "Concat",
         ),
-        (X, "s = SplitToSequence<axis=1>(x, 2); y = SequenceAt(s, -1); z = SequenceAt(s, 0)", 18, "Split"),
-        (X, "s = SplitToSequence<keepdims=0>(x); y = SequenceAt(s, -1)", 18, "Gather"),
+        (
+            "resolve_split_to_sequence resolve_sequence",
+            X,
+            "s = SplitToSequence<axis=1>(x, 2); y = SequenceAt(s, -1); z = SequenceAt(s, 0)",
+            18,
+            "Split",
+        ),
+        ("resolve_unbind", X, "s = SplitToSequence<keepdims=0>(x); y = SequenceAt(s, -1)", 18, "Gather"),
     ],
 )
-def test_fires(inputs, body, opset, ops):
-    assert ops_after(inputs, body, opset) == ops
+def test_fires(rules, inputs, body, opset, ops):
+    assert ops_after_firing(rules, inputs, body, opset) == ops
 
 
 @pytest.mark.parametrize(
-    ("inputs", "body", "opset"),
+    ("rules", "inputs", "body", "opset"),
     [
-        (f"{X}, int64 i", "s = SequenceConstruct(x, w); y = SequenceAt(s, i)", 18),
-        (X, "s = SequenceConstruct(x, w); y = ConcatFromSequence<axis=1, new_axis=1>(s)", 18),
-        (X, "s = SplitToSequence(x, 2); y = SequenceAt(s, -1)", 18),
+        ("resolve_sequence", f"{X}, int64 i", "s = SequenceConstruct(x, w); y = SequenceAt(s, i)", 18),
+        ("resolve_sequence", X, "s = SequenceConstruct(x, w); y = ConcatFromSequence<axis=1, new_axis=1>(s)", 18),
+        ("resolve_split_to_sequence resolve_unbind", X, "s = SplitToSequence(x, 2); y = SequenceAt(s, -1)", 18),
     ],
 )
-def test_keeps(inputs, body, opset):
-    assert is_kept(inputs, body, opset)
+def test_keeps(rules, inputs, body, opset):
+    assert is_left_alone(rules, inputs, body, opset)

@@ -67,7 +67,7 @@ def _compose(first: Bounds, second: Bounds, length: int | None) -> Bounds | None
 
 
 def _cuts_computed_data(outline: Outline) -> bool:
-    return works_on_data(outline) and outline.sources[0] != CONSTANT
+    return works_on_data(outline) and CONSTANT not in outline.sources[:1]
 
 
 @rule("Slice", "Gather", when=_cuts_computed_data)
