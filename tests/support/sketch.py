@@ -11,7 +11,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 from tests.support import judge
-from tests.support.rewriting import optimized, parse
+from tests.support.rewriting import declines, fires, parse
 
 _LITERAL = re.compile(r"(?<=[(,] )(?:[WP]?\[[-+\d., einf]*\]|-?(?:\d[-\d.e]*|inf|nan)|true|false)(?=[,)])")
 _ATTRIBUTES = re.compile(r"(<(?:=>|[^<>])*>)")
@@ -44,15 +44,15 @@ def unfinished(inputs, body, opset, dtype="float32"):
     return model
 
 
-def ops_after(inputs, body, opset=18, dtype="float32", options=None):
-    """The ops of the optimized sketch, which the judge has found equivalent, in one string."""
-    return " ".join(optimized(sketch(inputs, body, opset, dtype), options=options).ops)
+def ops_after_firing(rules, inputs, body, opset=18):
+    """Returns the ops of the optimized sketch, and fails unless each named rule fired."""
+    return " ".join(fires(rules, sketch(inputs, body, opset)).ops)
 
 
-def is_kept(inputs, body, opset=18, dtype="float32"):
-    """Whether the optimized sketch is equivalent and has the ops that it had."""
+def is_declined(rules, inputs, body, opset=18, dtype="float32"):
+    """Tells whether the sketch keeps its ops, and fails if a named rule fired."""
     model = sketch(inputs, body, opset, dtype)
-    return sorted(optimized(model).ops) == sorted(node.op_type for node in model.graph.node)
+    return sorted(declines(rules, model).ops) == sorted(node.op_type for node in model.graph.node)
 
 
 def _literal(text, rng, dtype):

@@ -1,8 +1,7 @@
 import pytest
 
-from tests.engine.rules.fuse.checks import is_declined, ops_after_firing
 from tests.support.rewriting import declines
-from tests.support.sketch import sketch
+from tests.support.sketch import is_declined, ops_after_firing, sketch
 
 X, GATE = "float[N,8] x", "a = Add(x, 3.0); c = Clip(a, 0.0, 6.0)"
 ERF = "d = Div(x, {}); e = Erf(d); a = Add(e, 1.0)"

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.engine.rules.fuse.checks import is_declined, ops_after_firing
+from tests.support.sketch import is_declined, ops_after_firing
 
 HEADS = "float[N,2,S,4] q, float[N,2,T,4] k, float[N,2,T,3] v"
 SCORES = "t = Transpose<perm=[0,1,3,2]>(k); p = MatMul(q, t); s = Div(p, 2.0)"

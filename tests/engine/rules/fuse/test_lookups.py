@@ -1,6 +1,6 @@
 import pytest
 
-from tests.engine.rules.fuse.checks import is_declined, ops_after_firing
+from tests.support.sketch import is_declined, ops_after_firing
 
 IDS = "int64[N,3] x"
 ONE_HOT = "i = Mul(x, [-3,2,7]); u = Unsqueeze(i, [2]); e = Equal(u, {}); c = Cast<to=1>(e); y = MatMul(c, W[3,4])"

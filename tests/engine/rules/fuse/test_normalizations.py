@@ -1,8 +1,7 @@
 import pytest
 
-from tests.engine.rules.fuse.checks import is_declined, ops_after_firing
 from tests.support.rewriting import fires
-from tests.support.sketch import sketch
+from tests.support.sketch import is_declined, ops_after_firing, sketch
 
 X, SIGNAL, FILTERED = "float[N,3,8] x", "float[N,3,T] u", "x = Conv(u, W[3,3,1])"
 ROOT = "m = ReduceMean(x, {0}); d = Sub(x, m); p = Pow(d, 2.0); v = ReduceMean(p, {0}); e = Add(v, 1e-3); s = Sqrt(e)"

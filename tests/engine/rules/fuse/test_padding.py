@@ -1,6 +1,6 @@
 import pytest
 
-from tests.engine.rules.fuse.checks import is_declined, ops_after_firing
+from tests.support.sketch import is_declined, ops_after_firing
 
 X, PAD = "float[N,2,5,5] x", "p = Pad(x, [0,0,1,0,0,0,1,1])"
 

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.engine.rules.fuse.checks import is_declined, ops_after_firing
+from tests.support.sketch import is_declined, ops_after_firing
 
 FLAT = "f = Reshape(x, [-1,4])"
 

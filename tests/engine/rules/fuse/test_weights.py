@@ -1,6 +1,6 @@
 import pytest
 
-from tests.engine.rules.fuse.checks import is_declined, ops_after_firing
+from tests.support.sketch import is_declined, ops_after_firing
 
 IMAGE, ROWS, TOKENS = "float[N,4,5,5] x", "float[N,4] x", "float[N,T,4] x"
 NORM = "BatchNormalization(c, W[{0}], W[{0}], W[{0}], P[{0}])"

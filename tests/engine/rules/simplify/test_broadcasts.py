@@ -1,9 +1,8 @@
 import numpy as np
 import pytest
 
-from tests.engine.rules.simplify.checks import is_left_alone, ops_after_firing
 from tests.support.rewriting import declines
-from tests.support.sketch import sketch
+from tests.support.sketch import is_declined, ops_after_firing, sketch
 
 X = "float[N,4] x, float[1,4] w"
 
@@ -53,7 +52,7 @@ def test_fires(rules, inputs, body, opset, ops):
     ],
 )
 def test_keeps(rules, inputs, body, opset):
-    assert is_left_alone(rules, inputs, body, opset)
+    assert is_declined(rules, inputs, body, opset)
 
 
 def test_an_integer_divisor_does_not_become_a_constant_0():

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.engine.rules.simplify.checks import is_left_alone, ops_after_firing
+from tests.support.sketch import is_declined, ops_after_firing
 
 X = "float[N,5] x, float[N,5] w"
 
@@ -46,4 +46,4 @@ def test_fires(rules, inputs, body, opset, ops):
     ],
 )
 def test_keeps(rules, inputs, body, opset):
-    assert is_left_alone(rules, inputs, body, opset)
+    assert is_declined(rules, inputs, body, opset)

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.engine.rules.simplify.checks import is_left_alone, ops_after_firing
+from tests.support.sketch import is_declined, ops_after_firing
 
 X, END = "float[N,6,8] x", 2**63 - 1
 
@@ -47,7 +47,7 @@ def test_fires(rules, inputs, body, opset, ops):
     ],
 )
 def test_keeps(rules, inputs, body, opset):
-    assert is_left_alone(rules, inputs, body, opset)
+    assert is_declined(rules, inputs, body, opset)
 
 
 def test_slices_that_all_become_gathers_are_not_split():
