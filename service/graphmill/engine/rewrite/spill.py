@@ -9,7 +9,7 @@ from graphmill.engine.ir import Array, Tensor
 from graphmill.engine.ir.dtypes import NATIVE, dtype_name
 from graphmill.engine.ir.tensor import FileSpan, FileTensor
 
-_MEMORY_BYTES = 48 * 2**20
+_MEMORY_BYTES = 4 * 2**20
 _ALWAYS_IN_MEMORY = 2**16
 
 
