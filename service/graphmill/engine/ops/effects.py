@@ -9,8 +9,6 @@ from graphmill.engine.ops.entries import Effect, Trait
 from graphmill.engine.ops.stateful import written_ports
 from graphmill.engine.ops.table import has_trait, op_info
 
-__all__ = ["Effect", "effect_of", "is_task"]
-
 
 def is_task(node: Node) -> bool:
     """Checks whether a node launches work. Inputs, outputs, constants and variables do not."""

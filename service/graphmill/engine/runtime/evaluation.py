@@ -16,8 +16,7 @@ from graphmill.engine.ops import op_info
 from graphmill.engine.ops.schemas import schema_of
 from graphmill.engine.runtime.sessions import open_session, session_options
 from graphmill.engine.shapes import dtype_of, fact_of
-from graphmill.engine.shapes.layout import static_window
-from graphmill.engine.shapes.operands import slice_windows
+from graphmill.engine.shapes.operands import slice_windows, static_window
 
 
 def evaluate(node: Node, model: Model) -> list[Array | Tensor | None] | None:

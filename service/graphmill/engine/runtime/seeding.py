@@ -7,8 +7,8 @@ from onnx import FunctionProto, NodeProto, helper
 
 from graphmill.engine.ir import Model, Node
 from graphmill.engine.ir.model import body_records
-from graphmill.engine.ops import Trait, ops_with
-from graphmill.engine.ops.effects import Effect, effect_of
+from graphmill.engine.ops import Effect, Trait, ops_with
+from graphmill.engine.ops.effects import effect_of
 
 _SHARED_SEED = 1
 

@@ -3,8 +3,8 @@
 from collections.abc import Hashable
 
 from graphmill.engine.ir import Graph, Node, Tensor, Value
-from graphmill.engine.ops import Trait, has_trait
-from graphmill.engine.ops.effects import Effect, effect_of
+from graphmill.engine.ops import Effect, Trait, has_trait
+from graphmill.engine.ops.effects import effect_of
 from graphmill.engine.rewrite.rewriter import Rewriter
 from graphmill.engine.rewrite.rule import graph_pass
 from graphmill.engine.shapes import fact_of

@@ -7,7 +7,8 @@ from graphmill.engine.formats.onnx.functions import expand_call
 from graphmill.engine.ir import Graph, Node, Value
 from graphmill.engine.ir.copying import copy_graph
 from graphmill.engine.ir.sorting import stable
-from graphmill.engine.ops.effects import Effect, effect_of
+from graphmill.engine.ops import Effect
+from graphmill.engine.ops.effects import effect_of
 from graphmill.engine.rewrite.rewriter import Rewriter
 from graphmill.engine.rewrite.rule import rule
 from graphmill.engine.shapes import fact_of

@@ -9,8 +9,8 @@ from graphmill.engine.formats.onnx.tensors import ProtoTensor
 from graphmill.engine.ir import Array, Node, Tensor, Value
 from graphmill.engine.ir.dtypes import BITS, FLOATS, NATIVE, byte_count
 from graphmill.engine.ir.tensor import FileTensor
-from graphmill.engine.ops import Trait, ops_with
-from graphmill.engine.ops.effects import Effect, effect_of
+from graphmill.engine.ops import Effect, Trait, ops_with
+from graphmill.engine.ops.effects import effect_of
 from graphmill.engine.rewrite.outline import reads_only_constants
 from graphmill.engine.rewrite.rewriter import Rewriter
 from graphmill.engine.rewrite.rule import rule

@@ -3,8 +3,8 @@
 from graphmill.engine.formats.onnx.binding import can_stand_as_output
 from graphmill.engine.formats.onnx.types import DTYPE_CODES
 from graphmill.engine.ir import Node, Value
-from graphmill.engine.ops import Trait, sorted_ops_with
-from graphmill.engine.ops.effects import Effect, effect_of
+from graphmill.engine.ops import Effect, Trait, sorted_ops_with
+from graphmill.engine.ops.effects import effect_of
 from graphmill.engine.rewrite.outline import Outline
 from graphmill.engine.rewrite.rewriter import Rewriter
 from graphmill.engine.rewrite.rule import rule

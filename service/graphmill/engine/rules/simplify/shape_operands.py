@@ -3,7 +3,8 @@
 import numpy as np
 
 from graphmill.engine.ir import Node, Value
-from graphmill.engine.ops.effects import Effect, effect_of
+from graphmill.engine.ops import Effect
+from graphmill.engine.ops.effects import effect_of
 from graphmill.engine.rewrite.outline import has_computed_input
 from graphmill.engine.rewrite.rewriter import Rewriter
 from graphmill.engine.rewrite.rule import rule

@@ -9,8 +9,7 @@ from graphmill.engine.rewrite.rewriter import Rewriter
 from graphmill.engine.rewrite.rule import rule
 from graphmill.engine.rules.simplify.views import VIEWS, reshape_to
 from graphmill.engine.shapes import fact_of, rank_of, shape_of
-from graphmill.engine.shapes.layout import static_window
-from graphmill.engine.shapes.operands import END, FAR, Window, axis_of, slice_windows
+from graphmill.engine.shapes.operands import END, FAR, Window, axis_of, slice_windows, static_window
 
 Bounds = tuple[int, int, int]
 """Start, end and step."""

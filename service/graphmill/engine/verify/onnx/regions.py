@@ -4,7 +4,8 @@ from collections.abc import Collection
 
 from graphmill.engine.formats.onnx.tensors import SparseTensor
 from graphmill.engine.ir import Model, Node, Tensor, Value
-from graphmill.engine.ops.effects import Effect, effect_of
+from graphmill.engine.ops import Effect
+from graphmill.engine.ops.effects import effect_of
 
 
 def restore_names(original: Model, result: Model) -> None:
