@@ -105,11 +105,15 @@ class Tensor:
     def type(self) -> TensorType:
         return TensorType(self.dtype, self.shape)
 
-    def fingerprint(self) -> Hashable:
-        """Returns a cheap key that is equal for identical tensors. Use `digest` to confirm a match."""
+    def head(self) -> bytes:
+        """Returns the first few bytes. They are read only once."""
         if self._head is None:
             self._head = next(self.chunks(_FINGERPRINT_BYTES), b"")
-        return self.dtype, self.shape, self._head
+        return self._head
+
+    def fingerprint(self) -> Hashable:
+        """Returns a cheap key that is equal for identical tensors. Use `digest` to confirm a match."""
+        return self.dtype, self.shape, self.head()
 
     def digest(self) -> Hashable:
         """Returns a key that is equal only for tensors with the same bits: 0.0 and -0.0 differ, and NaNs match."""

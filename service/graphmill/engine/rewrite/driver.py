@@ -15,7 +15,7 @@ from graphmill.engine.rewrite.outline import Outline, OutlineFields, outline_fie
 from graphmill.engine.rewrite.phases import Phase
 from graphmill.engine.rewrite.registry import phase_of
 from graphmill.engine.rewrite.rewriter import Rewriter
-from graphmill.engine.rewrite.rule import Rule
+from graphmill.engine.rewrite.rule import ANY_OP, Rule
 from graphmill.engine.rewrite.spill import Spill
 from graphmill.engine.rewrite.worklist import Worklist
 from graphmill.engine.shapes.inference import infer_model, infer_node
@@ -76,6 +76,7 @@ class _Driver:
         self.rules = [r for r in rules if model.dialect in r.dialects and not (0 < model.opset < r.min_opset)]
         self.active: list[Rule] = []
         """The rules of this phase and the earlier ones, in the order in which they are tried."""
+        self.by_op: dict[tuple[str, str], list[Rule]] = {}
         self.by_outline: dict[OutlineFields, list[Rule]] = {}
         self.log = RuleLog()
         self.worklist = Worklist()
@@ -90,18 +91,28 @@ class _Driver:
         for phase in Phase:
             active = [rule for rule in self.rules if (phase_of(rule) or Phase.SIMPLIFY) <= phase]
             if len(active) > len(self.active):
-                self.active = active
-                self.by_outline.clear()
+                self.activate(active)
                 self.ran_at.pop(None, None)
-                self.run_phase()
+                self.run_phase(is_last=len(active) == len(self.rules))
 
-    def run_phase(self) -> None:
-        """Runs the whole-graph passes and the worklist in turn, until none has found anything since the last edit."""
+    def activate(self, rules: list[Rule]) -> None:
+        self.active = rules
+        self.by_op.clear()
+        self.by_outline.clear()
+
+    def run_phase(self, *, is_last: bool) -> None:
+        """Runs the whole-graph passes and the worklist in turn, until none has found anything since the last edit.
+
+        The worklist offers every node, and again the neighbours of each edit. It rarely finds more in another round
+        unless a pass has changed the graph, so in that case the next phase's first round does the confirming.
+        """
         steps = [*(rule for rule in self.active if not rule.ops), None]
         history, smallest, futile_rounds = self.log.history, None, 0
         while any(self.ran_at.get(step) != len(history) for step in steps):
             round_start = len(history)
             for step in steps:
+                if step is None and not is_last and None in self.ran_at and len(history) == round_start:
+                    return
                 if self.ran_at.get(step) != len(history):
                     self.ran_at[step] = len(history)
                     self.run_step(step)
@@ -121,9 +132,9 @@ class _Driver:
 
     def run_worklist(self) -> None:
         rewrites = len(self.log.history)
+        self.worklist.fill(self.model.graph)
         for member in self.model.graph.all_nodes():
-            self.worklist.push(member)
-            if member.is_op("Reshape", "Slice") and any(value.const is None for value in member.inputs[1:3]):
+            if member.op in ("Reshape", "Slice") and any(value.const is None for value in member.inputs[1:3]):
                 self.stale.add(member)  # a later node may have shown that one of its computed sizes is not 0
         while (node := self.worklist.pop()) is not None:
             if node in self.stale:
@@ -141,8 +152,11 @@ class _Driver:
             key = (_LOCAL_FUNCTION, *key[1:])
         rules = self.by_outline.get(key)
         if rules is None:
-            outline, dialect = Outline(*key), self.model.dialect
-            rules = self.by_outline[key] = [rule for rule in self.active if rule.starts_from(outline, dialect)]
+            outline = Outline(*key)
+            if key[:2] not in self.by_op:
+                name = node.op if key[0] in ("", self.model.dialect) else f"{key[0]}.{node.op}"
+                self.by_op[key[:2]] = [rule for rule in self.active if name in rule.ops or ANY_OP in rule.ops]
+            rules = self.by_outline[key] = [rule for rule in self.by_op[key[:2]] if rule.admits(outline)]
         return rules
 
     def attempt(self, rules: list[Rule], graph: Graph, node: Node | None) -> None:
@@ -163,7 +177,7 @@ class _Driver:
                 self.log.failed[rule.name] = f"{type(error).__name__} at {place}: {error}"
                 self.disable([rule.name])
             if changes:
-                self.requeue_neighbours()
+                self.follow_up(queue_neighbours=node is not None)
                 self.record(rule, changes)
                 rewrite.end(undo=False)
             else:
@@ -181,7 +195,7 @@ class _Driver:
         if not self.rewrite.accepts(phase_of(rule)):
             return 0
         self.rewrite.commit()
-        if node is None:
+        if node is None and any(map(_may_be_out_of_order, dict.fromkeys(self.rewrite.journal.changed))):
             graph.reorder(stable(graph))
         return int(outcome) if node is None else 1
 
@@ -199,24 +213,24 @@ class _Driver:
 
     def disable(self, names: list[str]) -> None:
         self.rules = [rule for rule in self.rules if rule.name not in names]
-        self.active = [rule for rule in self.active if rule.name not in names]
-        self.by_outline.clear()
+        self.activate([rule for rule in self.active if rule.name not in names])
 
-    def requeue_neighbours(self) -> None:
-        rewrite = self.rewrite
-        for node in dict.fromkeys(rewrite.journal.changed):
+    def follow_up(self, *, queue_neighbours: bool) -> None:
+        """Notes what a rewrite calls for. After a whole-graph pass, every node is going to be queued anyway."""
+        rewrite, changed = self.rewrite, dict.fromkeys(self.rewrite.journal.changed)
+        for value in rewrite.better_known:
+            self.infer_readers_again(value)
+        for node in changed:
             if node.is_sink:
                 self.infer_again(node)
-            else:
+            elif queue_neighbours:
                 self.worklist.push(node)
-            for value in node.outputs:
-                self.offer_readers(value)
-        for value in rewrite.journal.released:  # it may now have a sole reader, or none
+                for value in node.outputs:
+                    self.offer_readers(value)
+        for value in rewrite.journal.released if queue_neighbours else ():  # it may now have a sole reader, or none
             self.offer_readers(value)
             if value.producer is not None:
                 self.worklist.push(value.producer)
-        for value in rewrite.better_known:
-            self.infer_readers_again(value)
         for node in rewrite.revisits:
             self.worklist.push(node)
 
@@ -238,3 +252,11 @@ class _Driver:
             self.worklist.push(target)
             if self.is_onnx:
                 self.stale.add(target)
+
+
+def _may_be_out_of_order(node: Node) -> bool:
+    if node.graph is None or node.is_sink:
+        return False
+    if node.graph.parent is not None or node.subgraphs or node.control_predecessors:
+        return True
+    return any(value.producer is not None and value.producer.position >= node.position for value in node.inputs)

@@ -4,7 +4,7 @@ from enum import IntEnum
 
 
 class Phase(IntEnum):
-    """Each phase runs until nothing changes before the next one starts.
+    """Each phase goes over the whole graph before the next one starts.
 
     The rules of earlier phases keep running, to tidy up after the later ones, but they may not undo their work.
     """

@@ -33,14 +33,11 @@ class Rule:
     dtypes: Collection[str] | None = None
     when: OutlineTest | None = None
 
-    def starts_from(self, outline: Outline, dialect: str) -> bool:
-        """Tells whether the rule could fire on a node with this outline."""
+    def admits(self, outline: Outline) -> bool:
+        """Tells whether the rule could fire on a node of one of its ops that has this outline."""
         if self.when is not None and not self.when(outline):
             return False
-        if self.patterns:
-            return any(pattern.admits_root(outline) for pattern in self.patterns)
-        name = outline.op if outline.domain in ("", dialect) else f"{outline.domain}.{outline.op}"
-        return name in self.ops or ANY_OP in self.ops
+        return not self.patterns or any(pattern.admits_root(outline) for pattern in self.patterns)
 
     def apply(self, node: Node, rewrite: Rewriter) -> Outcome:
         """Offers a node to the rule. A rule with a pattern is offered each match until it takes one."""

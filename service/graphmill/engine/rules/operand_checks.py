@@ -31,6 +31,8 @@ def uniform_of(value: Value) -> float | None:
     const = value.const
     if const is None or not 0 < const.size <= _MAX_UNIFORM or const.dtype not in NATIVE:
         return None
+    if const.size > 1 and (head := const.head())[: (width := const.nbytes // const.size)] != head[width : 2 * width]:
+        return None  # most constants are ruled out here, without opening their file
     array = const.numpy()
     first: float = array.item(0)
     return first if array.size == 1 or (array.item(-1) == first and (array == first).all()) else None
