@@ -7,6 +7,7 @@ from graphmill.engine.report.partition import PartitionReport
 from graphmill.engine.report.schedule import MemoryReport, StreamsReport
 from graphmill.engine.report.state import StateReport
 from graphmill.engine.report.verification import VerificationReport
+from graphmill.engine.report.warnings import JobWarning
 
 
 class Report(ReportModel):
@@ -18,6 +19,8 @@ class Report(ReportModel):
     """Result files, as paths relative to the output folder."""
     seconds: dict[str, float] = {}
     """Time spent in each stage."""
+    warnings: list[JobWarning] = []
+    """What a user must know in order to trust the verdict and the figures."""
     state: StateReport | None = None
     optimize: OptimizeReport | None = None
     partition: PartitionReport | None = None

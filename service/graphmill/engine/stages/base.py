@@ -12,6 +12,7 @@ from graphmill.engine.plan.streams.stream_plan import StreamPlan
 from graphmill.engine.report import Report
 from graphmill.engine.report.optimize import GraphStats
 from graphmill.engine.report.verification import VerificationReport
+from graphmill.engine.report.warnings import JobWarning
 from graphmill.engine.spec import JobSpec
 
 NOT_VERIFIED = "the spec turns it off"
@@ -44,6 +45,11 @@ class Results:
     def reporting(self, **sections: Any) -> Self:
         """Returns a copy in whose report these fields are set."""
         return replace(self, report=self.report.model_copy(update=sections))
+
+    def warning(self, *warnings: JobWarning) -> Self:
+        """Returns a copy whose report also has these warnings, each only once."""
+        merged = {(found.code, found.message): found for found in (*self.report.warnings, *warnings)}
+        return self.reporting(warnings=list(merged.values()))
 
 
 @dataclass(frozen=True)
