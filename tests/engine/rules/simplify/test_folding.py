@@ -52,7 +52,7 @@ def test_the_indices_of_a_small_mask_fold():
 
 
 def test_arrays_past_the_memory_allowance_move_to_a_file(tmp_path):
-    spill, array = Spill(tmp_path), np.arange(2**23, dtype="float32").reshape(2, -1).T
+    spill, array = Spill(tmp_path), np.arange(3 * 2**18, dtype="float32").reshape(2, -1).T
     tensors = [spill.keep(array) for _ in range(3)]
     assert [path.stat().st_size for path in tmp_path.iterdir()] == [2 * array.nbytes]
     assert all(np.array_equal(tensor.numpy(), array) for tensor in tensors)
