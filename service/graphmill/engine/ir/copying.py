@@ -16,6 +16,7 @@ def copy_value(value: Value) -> Value:
     """Returns a detached copy of a value, with no producer and no uses."""
     copy = Value(value.name, value.type, value.const)
     copy.default, copy.marks, copy.source = value.default, value.marks, value.source
+    copy.metadata, copy.quantization = value.metadata, value.quantization
     return copy
 
 
@@ -70,4 +71,5 @@ def _copy_node(node: Node, mapping: ValueMap, deep: bool) -> Node:
         {name: copy_graph(subgraph, mapping, deep=deep) for name, subgraph in node.subgraphs.items()},
     )
     copy.overload, copy.marks, copy.changed_by, copy.source = node.overload, node.marks, node.changed_by, node.source
+    copy.metadata = node.metadata
     return copy

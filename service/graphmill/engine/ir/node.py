@@ -40,7 +40,10 @@ _NO_NODE_MARKS, _NO_VALUE_MARKS, _UNTYPED = NodeMarks(), ValueMarks(), TensorTyp
 class Value:
     """A node's output, a graph's input, or a stored constant."""
 
-    __slots__ = ("const", "default", "fact", "home", "marks", "name", "port", "producer", "source", "type", "uses")
+    __slots__ = (
+        *("const", "default", "fact", "home", "marks", "metadata", "name", "port", "producer", "quantization"),
+        *("source", "type", "uses"),
+    )
 
     def __init__(self, name: str = "", type: TensorType = _UNTYPED, const: Tensor | None = None) -> None:
         self.name = name
@@ -60,6 +63,10 @@ class Value:
         """The cached result of shape inference for this value."""
         self.source: Any = None
         """The record from the input file, which the writer of that format writes back unchanged."""
+        self.metadata: Any = None
+        """For an ONNX initializer, the metadata of the node that it replaced."""
+        self.quantization: Any = None
+        """The parameters that ONNX's `quantization_annotation` gives for this value."""
 
     @property
     def graph(self) -> Graph | None:
@@ -109,7 +116,7 @@ class Node:
 
     __slots__ = (
         *("attrs", "changed_by", "control_predecessors", "control_successors", "domain", "graph", "inputs"),
-        *("marks", "name", "op", "outputs", "overload", "position", "source", "subgraphs"),
+        *("marks", "metadata", "name", "op", "outputs", "overload", "position", "source", "subgraphs"),
     )
     is_sink = False
 
@@ -145,6 +152,8 @@ class Node:
         """The name of the last rule that made this node or changed its inputs."""
         self.source: Any = None
         """The record from the input file, which the writer of that format writes back unchanged."""
+        self.metadata: Any = None
+        """An ONNX record with the node's doc strings and other metadata. Unlike `source`, it outlives a rewrite."""
         for port, value in enumerate(self.outputs):
             value.producer, value.port = self, port
         if subgraphs:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from graphmill.engine.formats.onnx.metadata import inherit_metadata
 from graphmill.engine.ir import ONNX, Graph, Model, Node, Tensor, Value
 from graphmill.engine.ir.copying import ValueMap, copy_nodes, copy_value
 from graphmill.engine.ir.journal import Journal
@@ -61,6 +62,9 @@ class Rewriter:
         self._quantized: set[Node] = set()
         self._rewired: dict[Node, None] = {}
         self._names_to_take: dict[Node, str] = {}
+        self._donors: dict[Node, list[Node]] = {}
+        """Each added node, with the nodes whose metadata it takes."""
+        self._is_whole_graph_pass = False
 
     def at(self, node: Node) -> None:
         """Makes a whole-graph pass put new nodes in this node's place, and name them after it."""
@@ -210,7 +214,7 @@ class Rewriter:
 
     def begin(self, graph: Graph, anchor: Node | None) -> None:
         """Starts a rewrite. Only the driver calls this and the methods below."""
-        self.graph, self._anchor = graph, anchor
+        self.graph, self._anchor, self._is_whole_graph_pass = graph, anchor, anchor is None
 
     def accepts(self, phase: Phase | None) -> bool:
         """Raises `IllegalRewriteError` if the finished rewrite is illegal, and returns False if a guard refuses it."""
@@ -236,6 +240,8 @@ class Rewriter:
         for node, name in self._names_to_take.items():
             if node.graph is not None and node.graph.node(name) is None:
                 node.graph.rename(node, name)
+        if self._is_onnx and self._donors:
+            self._pass_on_metadata()
         self.budget.settle()
 
     def undo(self) -> None:
@@ -249,9 +255,18 @@ class Rewriter:
         self.budget.pending = self._swept = 0
         for record in (
             *(self.revisits, self.better_known, self._new_values, self._new_nodes, self._removed, self._quantized),
-            *(self._rewired, self._names_to_take),
+            *(self._rewired, self._names_to_take, self._donors),
         ):
             record.clear()
+
+    def _pass_on_metadata(self) -> None:
+        """Gives each new node the metadata of its template and of the nodes that it replaces."""
+        # A whole-graph pass makes many unrelated edits, so there a removed node need not be part of a new one.
+        fused = [] if self._is_whole_graph_pass else [node for node in self._removed if node.op != "Constant"]
+        for node, donors in self._donors.items():
+            if node.graph is not None:
+                template = self._new_nodes.get(node)
+                inherit_metadata(node, [*([template] if template else ()), *donors, *fused])
 
     def _make(
         self,
@@ -287,6 +302,7 @@ class Rewriter:
 
     def _add(self, node: Node) -> Node:
         node.changed_by = self.rule_name
+        self._donors[node] = [self._anchor] if self._anchor else []
         self.graph.add(node, beside=self._anchor)
         for predecessor in list(self._anchor.control_predecessors) if self._anchor else ():
             self.graph.add_control(predecessor, node)
@@ -309,6 +325,8 @@ class Rewriter:
         # Inference also reads some constants whose elements no fact describes, such as the scales of a Resize.
         if fact != fact_of(old) or (new.const is not None and old.const is None and fact.entries is None):
             self.better_known.append(new)
+        if old.quantization is not None and new.quantization is None:
+            self.graph.update(new, "quantization", old.quantization)
         for reader, _ in old.uses:
             if reader.op == "QuantizeLinear" and old.producer is not None:
                 self._quantized.add(old.producer)
@@ -319,8 +337,13 @@ class Rewriter:
             return
         del self._new_values[new]
         self.journal.released.append(new)
+        new.source = old.source
+        if new.producer is None:
+            new.metadata = node.metadata
+        elif new.producer in self._donors:
+            self._donors[new.producer].insert(0, node)
         if new.const is None:
-            new.type, new.source = old.type, old.source
+            new.type = old.type
             new.fact = merge_facts(fact_of(new), fact_of(old), new)
         self.budget.pending += len(old.name) - len(new.name)
         new.name = old.name

@@ -4,18 +4,27 @@ from collections.abc import Callable
 from functools import cache
 
 from graphmill.engine.formats.onnx.framing import LARGE_BYTES
+from graphmill.engine.formats.onnx.quantization import restore_parameters
 from graphmill.engine.ir import Graph, Model, Node, Value
 from graphmill.engine.ir.naming import Names
 from graphmill.engine.ir.sorting import sort_graphs
+from graphmill.engine.ops.schemas import schema_of
 
 
 def bind_names(model: Model) -> None:
     """Sorts the nodes, gives each graph output its declared name, and renames values whose names collide."""
     names = cache(lambda: Names.of(model.graph))  # most models need no new name, and collecting all names is slow
-    for graph in list(model.graph.graphs()):
+    graphs = list(model.graph.graphs())
+    for graph in graphs:
+        restore_parameters(graph)
         _bind_outputs(graph, model, names)
+    # An unknown op may look up the inputs and outputs of its subgraphs by name, so these names never change.
+    opaque = [graph for graph in graphs if graph.parent is not None and schema_of(graph.parent, model) is None]
+    fixed = {value for graph in opaque for value in (*graph.inputs, *graph.outputs)}
+    for graph in opaque:
+        _avoid_outer_names(graph, fixed, model, names)
     sort_graphs(model.graph)
-    _rename_collisions(model.graph, set(), names)
+    _rename_collisions(model.graph, set(), fixed, names)
 
 
 def can_stand_as_output(value: Value, graph: Graph) -> bool:
@@ -47,14 +56,35 @@ def _duplicate(value: Value, graph: Graph, model: Model, names: Callable[[], Nam
     return graph.add(Node(names().fresh("Identity"), "Identity", [value], [Value(type=value.type)])).output
 
 
-def _rename_collisions(graph: Graph, visible: set[str], names: Callable[[], Names]) -> None:
+def _avoid_outer_names(body: Graph, fixed: set[Value], model: Model, names: Callable[[], Names]) -> None:
+    """Lets a subgraph keep the names of its inputs and outputs, though they may hide values of the graphs around it."""
+    owner, outer = body.parent, body.outer
+    assert owner is not None and outer is not None
+    computed = {value.name for value in body.outputs if value not in body.inputs}
+    around: Graph | None = outer
+    while around is not None:  # ONNX lets an input hide an outer name, but not the output of a node
+        for value in around.values():
+            if value.name in computed and not (value in fixed or value in around.inputs or value.is_output):
+                value.name = names().fresh(value.name)
+        around = around.outer
+    hidden = computed | {value.name for value in body.inputs}
+    for value in owner.captures():
+        if value.name in hidden:
+            alias = _duplicate(value, outer, model, names)
+            alias.name = names().fresh(value.name)
+            for reader, port in list(value.uses):
+                if reader is not owner and reader.within(outer) is owner:
+                    outer.set_input(reader, port, alias)
+
+
+def _rename_collisions(graph: Graph, visible: set[str], fixed: set[Value], names: Callable[[], Names]) -> None:
     """Renames each value whose name is already used in this graph or, as `visible` lists, in an outer graph."""
     defined = []
     # Inputs and outputs come first, so that they keep their names.
     for value in dict.fromkeys((*graph.inputs, *graph.outputs, *graph.values())):
-        if value.name in visible:
+        if value.name in visible and value not in fixed:
             value.name = names().fresh(value.name)
-        if value.name:
+        if value.name and value.name not in visible:
             visible.add(value.name)
             defined.append(value.name)
     for value, slot in zip(graph.outputs, graph.output_slots, strict=True):
@@ -62,5 +92,5 @@ def _rename_collisions(graph: Graph, visible: set[str], names: Callable[[], Name
     for node in graph.nodes:
         if node.subgraphs:
             for subgraph in node.subgraphs.values():
-                _rename_collisions(subgraph, visible, names)
+                _rename_collisions(subgraph, visible, fixed, names)
     visible.difference_update(defined)

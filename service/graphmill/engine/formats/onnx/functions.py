@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from onnx import AttributeProto, GraphProto, NodeProto, ValueInfoProto
 
 from graphmill.engine.formats.onnx.reader import GraphReader, bodies, standard_domain
-from graphmill.engine.formats.onnx.writer import write_node
+from graphmill.engine.formats.onnx.writer import noted_value_infos, write_node
 from graphmill.engine.ir import Graph, Model, Node
 from graphmill.engine.ir.model import body_records
 from graphmill.engine.ir.node import ABSENT
@@ -33,6 +33,7 @@ def expand_call(call: Node, model: Model) -> Graph | None:
         node=function.node,
         input=[ValueInfoProto(name=name) for name in function.input],
         output=[ValueInfoProto(name=name) for name in function.output],
+        value_info=noted_value_infos(function.value_info),
     )
     _bind_attributes(body.node, {given.name: given for given in (*function.attribute_proto, *record.attribute)})
     graph = GraphReader(model, Limits(), (node.name for node in body.node)).read(body, {})

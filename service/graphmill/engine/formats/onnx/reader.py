@@ -10,10 +10,11 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto
+from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto, defs
 
 from graphmill.engine.errors import InvalidGraphError, LimitExceededError
 from graphmill.engine.formats.onnx.framing import Payload
+from graphmill.engine.formats.onnx.quantization import read_annotations
 from graphmill.engine.formats.onnx.tensors import SparseTensor, read_tensor
 from graphmill.engine.formats.onnx.types import read_type
 from graphmill.engine.ir import Graph, Model, Node, Tensor, Value
@@ -50,6 +51,8 @@ def read_model(proto: ModelProto, payloads: list[Payload] | None = None, limits:
         raise InvalidGraphError("the model imports no opset: the file may be truncated")
     for function in proto.functions:
         _check_names(function)
+        _shorten_standard_domain((*function.opset_import, *(node for _, node in body_records(function))))
+    _shorten_standard_domain(proto.opset_import)
     model = Model(
         Graph(),
         opsets={standard_domain(entry.domain): entry.version for entry in proto.opset_import},
@@ -62,6 +65,7 @@ def read_model(proto: ModelProto, payloads: list[Payload] | None = None, limits:
     model.graph = GraphReader(model, limits, _node_names(proto.graph)).read(proto.graph, {})
     if not model.graph.outputs:
         raise InvalidGraphError("the graph has no outputs")
+    _import_missing_domains(model)
     sort_graphs(model.graph)
     if model.functions and count_nodes(model) > limits.nodes:
         raise LimitExceededError(f"with its functions expanded, the graph is past the limit of {limits.nodes:,} nodes")
@@ -71,6 +75,20 @@ def read_model(proto: ModelProto, payloads: list[Payload] | None = None, limits:
 def standard_domain(domain: str) -> str:
     """Returns the domain, with both names of the standard domain written as the empty string."""
     return "" if domain == "ai.onnx" else _text(domain)
+
+
+def _shorten_standard_domain(records: Iterable[Any]) -> None:
+    """Rewrites `ai.onnx` as the empty string. Runtimes take both, but not always in one function or model."""
+    for record in records:
+        if record.domain == "ai.onnx":
+            record.domain = ""
+
+
+def _import_missing_domains(model: Model) -> None:
+    """Imports the domains that nodes use without an import. ONNX Runtime assumes their newest version."""
+    for node in model.graph.all_nodes():
+        if node.domain not in model.opsets:
+            model.opsets[node.domain] = defs.onnx_ml_opset_version() if node.domain == defs.ONNX_ML_DOMAIN else 1
 
 
 class GraphReader:
@@ -106,6 +124,9 @@ class GraphReader:
         for info in proto.value_info[:] + proto.output[:]:
             if (value := local.get(info.name)) is not None and value.producer is not None:
                 value.source, value.type = info, read_type(info.type)
+            elif value is not None and value.source is None:  # an initializer, whose tensor gives its type
+                value.source = info
+        read_annotations(proto, scope)
         slots = [Value(_text(info.name), read_type(info.type)) for info in proto.output]
         for slot, info in zip(slots, proto.output, strict=True):
             slot.source = info
@@ -153,7 +174,9 @@ class GraphReader:
                 key, content = self._read_attribute(attribute, name)
                 attrs[key] = content.copy() if isinstance(content, list) else content
         node = Node(name, op, inputs, outputs, attrs, domain and standard_domain(domain), subgraphs)
-        node.overload, node.source = proto.overload, proto
+        node.overload, node.source, node.metadata = proto.overload, proto, proto
+        if domain:
+            _shorten_standard_domain([proto])
         self._check_signature(node)
         if op == "Constant" and not node.domain:
             outputs[0].const = _constant_of(attrs)

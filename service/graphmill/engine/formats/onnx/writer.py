@@ -1,17 +1,21 @@
 """Builds ONNX's protobuf records from a `Model`. A record that no rule changed is written back as it was read."""
 
+from collections.abc import Iterable, Iterator
+from copy import deepcopy
 from typing import Any
 
 from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto, ValueInfoProto, helper
 
 from graphmill.engine.formats.onnx.binding import bind_names
 from graphmill.engine.formats.onnx.framing import Payload
-from graphmill.engine.formats.onnx.reader import bodies, standard_domain
+from graphmill.engine.formats.onnx.metadata import merge_notes, write_metadata
+from graphmill.engine.formats.onnx.quantization import write_annotations
+from graphmill.engine.formats.onnx.reader import bodies
 from graphmill.engine.formats.onnx.tensors import SparseTensor, write_tensor
 from graphmill.engine.formats.onnx.types import read_type, write_type
 from graphmill.engine.ir import Graph, Model, Node, Tensor, Value
 
-_KEPT_GRAPH_FIELDS = {"doc_string", "metadata_props", "quantization_annotation"}
+_KEPT_GRAPH_FIELDS = {"doc_string", "metadata_props"}
 _REBUILT_MODEL_FIELDS = {"graph", "opset_import", "functions", "ir_version"}
 
 
@@ -21,7 +25,7 @@ def write_model(model: Model, payloads: list[Payload]) -> ModelProto:
     source = model.source or ModelProto()
     kept = {field.name: content for field, content in source.ListFields() if field.name not in _REBUILT_MODEL_FIELDS}
     proto = ModelProto(ir_version=model.ir_version, functions=model.functions.values(), **kept)
-    imports = {standard_domain(entry.domain): entry for entry in source.opset_import}
+    imports = {entry.domain: entry for entry in source.opset_import}
     for domain, version in model.opsets.items():
         entry = proto.opset_import.add()
         entry.CopyFrom(imports.get(domain) or helper.make_opsetid(domain, version))
@@ -48,9 +52,25 @@ def write_function(model: Model, domain: str, name: str) -> FunctionProto:
         tensor = value.const or value.default
         attrs = {"sparse_value": tensor.proto} if isinstance(tensor, SparseTensor) else {"value": tensor}
         write_node(Node("", "Constant", [], [Value(value.name)], attrs), function.node.add(), 4, model.payloads)
+        if value.metadata is not None:
+            merge_notes(value.metadata, function.node[-1])
     for node in graph.nodes:
         write_node(node, function.node.add(), model.ir_version, model.payloads)
+    function.value_info.extend(noted_value_infos(_value_info(value) for value in graph.values() if value.source))
     return function
+
+
+def noted_value_infos(infos: Iterable[ValueInfoProto]) -> Iterator[ValueInfoProto]:
+    """Yields copies of the records that have a doc string or metadata, for use across the boundary of a function.
+
+    The copies have no shape, because the name of a dim may mean another size on the other side.
+    """
+    for info in infos:
+        if info.doc_string or info.metadata_props:
+            noted = deepcopy(info)
+            if noted.type.HasField("tensor_type"):
+                noted.type.tensor_type.ClearField("shape")
+            yield noted
 
 
 def write_node(node: Node, proto: NodeProto, ir_version: int, payloads: list[Payload]) -> None:
@@ -72,6 +92,8 @@ def write_node(node: Node, proto: NodeProto, ir_version: int, payloads: list[Pay
     proto.name = node.name
     proto.input.extend([value.name for value in node.inputs])
     proto.output.extend([value.name for value in node.outputs])
+    if node.metadata is not None and (node.metadata is not node.source or proto.device_configurations):
+        write_metadata(node, proto)
     if node.subgraphs:
         for label, body in [entry for attribute in proto.attribute for entry in bodies(attribute)]:
             body.Clear()
@@ -106,11 +128,14 @@ def _write_graph(graph: Graph, proto: GraphProto, ir_version: int, payloads: lis
     stored = [value for value in (*graph.inputs, *graph.constants) if value.const or value.default]
     for value in _in_order_of(stored, source.initializer):
         _write_initializer(value, proto, payloads)
+        if value.const and value.source and ir_version >= 4 and value in graph.constants and value not in outputs:
+            _write_value_info(value, add_value_info())
     # Before IR version 4 every initializer has to be listed as an input.
     for value in _in_order_of([*graph.inputs, *graph.constants], source.input) if ir_version < 4 else graph.inputs:
         _write_value_info(value, proto.input.add())
     for slot in graph.output_slots:
         _write_value_info(slot, proto.output.add())
+    write_annotations(graph, proto)
 
 
 def _in_order_of(values: list[Value], records: Any) -> list[Value]:
@@ -130,6 +155,14 @@ def _write_initializer(value: Value, proto: GraphProto, payloads: list[Payload])
         dense = proto.initializer.add()
         write_tensor(tensor, dense, payloads)
         dense.name = value.name
+        if value.metadata is not None:
+            merge_notes(value.metadata, dense)
+
+
+def _value_info(value: Value) -> ValueInfoProto:
+    info = ValueInfoProto()
+    _write_value_info(value, info)
+    return info
 
 
 def _write_value_info(value: Value, proto: ValueInfoProto) -> None:

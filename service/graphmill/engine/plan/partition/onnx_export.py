@@ -3,9 +3,10 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from onnx import ModelProto, TypeProto, ValueInfoProto
+from onnx import GraphProto, ModelProto, TypeProto, ValueInfoProto
 
 from graphmill.engine.formats.onnx.framing import LARGE_BYTES
+from graphmill.engine.formats.onnx.metadata import merge_notes
 from graphmill.engine.formats.onnx.types import read_type
 from graphmill.engine.formats.onnx.writer import write_function
 from graphmill.engine.ir import Graph, Model, Node, Value
@@ -19,7 +20,7 @@ DOMAIN = "graphmill.parts"
 _IR_WITH_FUNCTIONS = 8
 _IR_WITH_PLAIN_CONSTANTS = 4
 """Older IR versions require every initializer to be listed as an input too."""
-_MODEL_FIELDS = ("producer_name", "producer_version", "domain", "model_version")
+_WHOLE_MODEL_FIELDS = {"graph", "functions", "training_info"}
 
 
 def standalone_model(model: Model, part: Part, number: int, types: BoundaryTypes) -> Model:
@@ -29,7 +30,10 @@ def standalone_model(model: Model, part: Part, number: int, types: BoundaryTypes
         mapping[value] = graph.add_input(copy_value(value) if value.producer is None else _typed(value, types))
     _copy_into(graph, part.constants, part.nodes, mapping)
     graph.set_outputs([mapping[value] for value in part.outputs], [_typed(value, types) for value in part.outputs])
-    source = ModelProto(**{name: getattr(model.source, name) for name in _MODEL_FIELDS if model.source is not None})
+    if (whole := model.graph.source) is not None:
+        graph.source = GraphProto(doc_string=whole.doc_string or None, metadata_props=whole.metadata_props)
+    fields = (model.source or ModelProto()).ListFields()
+    source = ModelProto(**{field.name: content for field, content in fields if field.name not in _WHOLE_MODEL_FIELDS})
     return replace(_with_graph(model, graph), ir_version=max(model.ir_version, _IR_WITH_PLAIN_CONSTANTS), source=source)
 
 
@@ -52,8 +56,9 @@ def calling_model(model: Model, parts: Sequence[Part], types: BoundaryTypes) -> 
     for value in model.graph.values():
         if value.home is not None and value not in mapping:
             mapping[value] = root.add_constant(copy_value(value))
-        elif _is_constant_node(value) and (_is_large(value) or (value.is_output and value.const is not None)):
-            mapping[value] = root.add_constant(Value(value.name, value.type, value.const))
+        elif (node := value.produced_by("Constant")) and value.const and (_is_large(value) or value.is_output):
+            mapping[value] = root.add_constant(copy_value(value))
+            mapping[value].metadata = node.metadata
     for number, part in enumerate(parts):
         if part.nodes:
             part.call = names.fresh(f"part_{number:03}")
@@ -108,12 +113,19 @@ def _typed(value: Value, types: BoundaryTypes) -> Value:
     if record is None or not record.ByteSize():
         record = TypeProto() if value.source is None else value.source.type
     copy = Value(value.name, read_type(record))
-    copy.source = ValueInfoProto(type=record)
+    copy.source, copy.quantization = ValueInfoProto(type=record), value.quantization
+    if value.source is not None:
+        merge_notes(value.source, copy.source)
+        _copy_denotations(value.source.type, copy.source.type)
     return copy
 
 
-def _is_constant_node(value: Value) -> bool:
-    return value.produced_by("Constant") is not None
+def _copy_denotations(declared: TypeProto, target: TypeProto) -> None:
+    """Copies what a type and its dims stand for, such as `IMAGE` and `DATA_BATCH`."""
+    dims = declared.tensor_type.shape.dim, target.tensor_type.shape.dim
+    for source, copy in [(declared, target), *(zip(*dims, strict=True) if len(dims[0]) == len(dims[1]) else ())]:
+        if source.denotation:
+            copy.denotation = source.denotation
 
 
 def _is_large(value: Value) -> bool:
