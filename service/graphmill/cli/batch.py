@@ -34,9 +34,10 @@ class _Entry:
 
 class Batch:
     def __init__(
-        self, client: Client, options: Mapping[str, Any], out: Path | None, *, wait: bool, as_json: bool
+        self, client: Client, options: Mapping[str, Any], out: Path | None, *, wait: bool, strict: bool, as_json: bool
     ) -> None:
         self._client, self._options, self._out, self._wait, self._as_json = client, options, out, wait, as_json
+        self._strict = strict
         self._server_error: ServerError | None = None
         self._bars = Progress(
             TextColumn("{task.description}", markup=False),
@@ -113,22 +114,26 @@ class Batch:
             return
         if entry.out:
             self._client.download(job.id, entry.out, lambda *sizes: self._show(entry, "downloading", *sizes))
-        if not self._as_json:
+        if self._strict or not self._as_json:
             entry.report = self._client.report(job.id)
+            if self._strict:
+                exits.require_strict(entry.report)
 
     def _print(self, entry: _Entry) -> None:
         job, error = entry.job, entry.error
+        succeeded = job is not None and job.status == "succeeded" and (error is None or entry.report is not None)
         if self._as_json:
             line = {
                 **(job.model_dump(mode="json") if job else {"status": "failed"}),
                 "model": str(entry.model),
-                "out_dir": str(entry.out) if entry.out and self._wait and not error else None,
+                "out_dir": str(entry.out) if entry.out and self._wait and succeeded else None,
                 "error": error and error.model_dump(),
             }
             print(json.dumps(line), flush=True)
         elif error:
+            message = self._options["spec"].naming_flags(error.message)
             which = f" (job {job.id})" if job else ""
-            print(exits.printable(f"error: {entry.model}: {error.message}{which}"), file=sys.stderr)
+            print(exits.printable(f"error: {entry.model}: {message}{which}"), file=sys.stderr)
         elif job:
             print(exits.printable(f"{entry.model}: job {job.id} {job.status}{', cached' if job.cached else ''}"))
             if entry.report:

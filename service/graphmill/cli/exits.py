@@ -1,16 +1,23 @@
 """Exit statuses, and errors as a terminal shows them."""
 
+from typing import TYPE_CHECKING
+
 from graphmill.engine.errors import GraphmillError
+
+if TYPE_CHECKING:
+    from graphmill.engine.report import Report
 
 FAILED = 1
 USAGE = 2
 UNAVAILABLE = 3
 DENIED = 4
+NOT_STRICT = 5
 
 _STATUS_BY_CODE = {
     "invalid_spec": USAGE,
     "invalid_request": USAGE,
     "invalid_settings": USAGE,
+    "strict": NOT_STRICT,
     "unreachable": UNAVAILABLE,
     "unavailable": UNAVAILABLE,
     "queue_full": UNAVAILABLE,
@@ -18,6 +25,25 @@ _STATUS_BY_CODE = {
     "unauthorized": DENIED,
     "forbidden": DENIED,
 }
+
+
+class StrictError(GraphmillError):
+    """The job succeeded, but `--strict` asks for more."""
+
+    code = "strict"
+
+
+def require_strict(report: "Report") -> None:
+    """Raises unless the result and its parts were verified, and the result fits its target."""
+    verdicts = {
+        "verification": report.verification,
+        "the parts' verification": report.partition and report.partition.verification,
+    }
+    for what, verdict in verdicts.items():
+        if verdict and verdict.status != "passed":
+            raise StrictError(f"--strict: {what} was {verdict.status}: {verdict.reason}")
+    if (target := getattr(report, "target", None)) and not target.fits:
+        raise StrictError("--strict: the result does not fit the target")
 
 
 def status_for(code: str) -> int:

@@ -2,7 +2,6 @@
 
 import functools
 import inspect
-import json
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -10,13 +9,46 @@ from typing import Annotated, Any
 
 import typer
 
-from graphmill.engine.errors import InvalidSpecError
+from graphmill.cli import flag_values
+from graphmill.engine.errors import GraphmillError, InvalidSpecError
 
-Spec = dict[str, Any]
+
+class Spec(dict[str, Any]):
+    """A job spec that remembers which flag set which field."""
+
+    def __init__(self, fields: dict[str, Any]) -> None:
+        super().__init__(fields)
+        self._flags: dict[str, str] = {}
+
+    def assign(self, flag: str, path: list[str], value: object) -> None:
+        section: dict[str, Any] = self
+        for key in path[:-1]:
+            if not isinstance(section.get(key), dict):
+                section[key] = {}
+            section = section[key]
+        section[path[-1]] = value
+        self._flags[".".join(path)] = flag
+
+    def naming_flags(self, message: str) -> str:
+        """Returns an error's message with each field that a flag set replaced by that flag."""
+
+        def flag_for(match: re.Match[str]) -> str:
+            field = match[1]
+            set_by = {path: flag for path, flag in self._flags.items() if f"{field}.".startswith(f"{path}.")}
+            set_by = set_by or {path: flag for path, flag in self._flags.items() if path.startswith(f"{field}.")}
+            if not set_by:
+                return match[0]
+            path, flag = set_by.popitem()
+            return f"{flag}: {match[0]}" if flag == "--set" else f"{flag}{field[len(path) :].replace('.', ' ', 1)}: "
+
+        return re.sub(r"(?:^|(?<=; ))(?:spec\.)?([a-z_]+(?:\.\S+?)?): ", flag_for, message)
 
 
-def _flag(*names: str, help: str, **options: Any) -> Any:
-    return typer.Option(*names, help=help, rich_help_panel="Spec", show_default=False, **options)
+def _flag(*names: str, help: str, panel: str = "Spec", **options: Any) -> Any:
+    return typer.Option(*names, help=help, rich_help_panel=panel, show_default=False, **options)
+
+
+_io_flag = functools.partial(_flag, panel="Inputs and outputs")
 
 
 def _file(name: str, help: str) -> Any:
@@ -26,6 +58,7 @@ def _file(name: str, help: str) -> Any:
 Profile = Annotated[Path | None, _file("--profile", "Measured costs of the nodes, for planning.")]
 Samples = Annotated[Path | None, _file("--samples", "Your own inputs to verify on, as an .npz file.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")]
+Strict = Annotated[bool, typer.Option("--strict", help="Fail unless verification passed and the target fits.")]
 _Texts = list[str] | None
 
 
@@ -33,11 +66,24 @@ def build_spec(
     spec_file: Annotated[
         str | None, _flag("--spec", metavar="FILE", help="A JSON file, or JSON text. The other flags override it.")
     ] = None,
-    input_shape: Annotated[_Texts, _flag(metavar="NAME:1,3,224,224", help="Pin an input's dims in the result.")] = None,
-    sample_shape: Annotated[
-        _Texts, _flag(metavar="NAME:1,128", help="An input's shape for verification and cost estimates.")
+    input_shape: Annotated[
+        _Texts, _io_flag(metavar="NAME:1,3,?,width", help="Pin or name an input's dims. A ? keeps a dim.")
     ] = None,
-    keep: Annotated[_Texts, _flag(metavar="TENSOR", help="Keep only what these outputs need.")] = None,
+    dim: Annotated[_Texts, _io_flag(metavar="batch=1", help="Pin the dims that have this name.")] = None,
+    sample_shape: Annotated[
+        _Texts, _io_flag(metavar="NAME:1,128", help="An input's shape for verification and cost estimates.")
+    ] = None,
+    rebatch: Annotated[str | None, _io_flag(metavar="NAME_OR_SIZE", help="Free or change a static batch size.")] = None,
+    inputs: Annotated[_Texts, _io_flag("--input", metavar="TENSOR", help="Make this tensor an input.")] = None,
+    keep: Annotated[_Texts, _io_flag(metavar="TENSOR", help="Keep only what these outputs need.")] = None,
+    rename: Annotated[_Texts, _io_flag(metavar="OLD=NEW", help="Rename an input or an output.")] = None,
+    io_type: Annotated[_Texts, _io_flag(metavar="NAME=int32", help="Change an input's or output's type.")] = None,
+    external_data: Annotated[
+        bool | None, _flag("--external-data/--no-external-data", help="Store the weights in a second file.")
+    ] = None,
+    target: Annotated[str | None, _flag(metavar="NAME_OR_FILE", help="Make the model fit this target.")] = None,
+    compress: Annotated[str | None, _flag(metavar="speed|size", help="Quantize the model for this goal.")] = None,
+    benchmark: Annotated[bool, _flag("--benchmark", help="Time the original and the result.")] = False,
     opset: Annotated[int | None, _flag(help="Convert to this ONNX opset.")] = None,
     skip: Annotated[_Texts, _flag(metavar="RULE,...", help="Do not run these rules.")] = None,
     only: Annotated[_Texts, _flag(metavar="RULE,...", help="Run only these rules.")] = None,
@@ -51,26 +97,49 @@ def build_spec(
 ) -> Spec:
     if no_optimize and (skip or only or opset is not None):
         raise InvalidSpecError("--no-optimize contradicts --skip, --only and --opset")
-    changes: list[tuple[list[str], object]] = [
-        *((["input_shapes", name], dims) for name, dims in map(_shape, input_shape or [])),
-        *((["sample_shapes", name], dims) for name, dims in map(_shape, sample_shape or [])),
-        (["outputs"], keep or None),
-        (["optimize", "opset"], opset),
-        (["optimize", "skip"], _words(skip)),
-        (["optimize", "only"], _words(only)),
-        (["partition", "by"], None if stages is None else "stages"),
-        (["partition", "count"], stages),
-        (["order"], order),
-        (["streams", "count"], streams),
-        (["optimize"], False if no_optimize else None),
-        (["verify"], False if no_verify else None),
+    named_settings: dict[tuple[str, str], list[tuple[str, Any]]] = {
+        ("--input-shape", "input_shapes"): [
+            flag_values.shape("--input-shape", text, choices=True) for text in input_shape or []
+        ],
+        ("--sample-shape", "sample_shapes"): [flag_values.shape("--sample-shape", text) for text in sample_shape or []],
+        ("--dim", "dims"): [(name, flag_values.number_or_text(size)) for name, size in _pairs("--dim", dim, "batch=1")],
+        ("--rename", "rename"): _pairs("--rename", rename, "input.1=image"),
+        ("--io-type", "io_types"): _pairs("--io-type", io_type, "input_ids=int32"),
+    }
+    fields: list[tuple[str, str, object]] = [
+        ("--rebatch", "rebatch", None if rebatch is None else flag_values.number_or_text(rebatch)),
+        ("--input", "inputs", inputs or None),
+        ("--keep", "outputs", keep or None),
+        ("--external-data" if external_data else "--no-external-data", "external_data", external_data),
+        ("--target", "target", None if target is None else flag_values.target(target)),
+        ("--compress", "compress.goal", compress),
+        ("--benchmark", "benchmark", benchmark or None),
+        ("--opset", "optimize.opset", opset),
+        ("--skip", "optimize.skip", flag_values.words(skip)),
+        ("--only", "optimize.only", flag_values.words(only)),
+        ("--stages", "partition.by", None if stages is None else "stages"),
+        ("--stages", "partition.count", stages),
+        ("--order", "order", order),
+        ("--streams", "streams.count", streams),
+        ("--no-optimize", "optimize", False if no_optimize else None),
+        ("--no-verify", "verify", False if no_verify else None),
     ]
-    spec = _read(spec_file) if spec_file else {}
+    spec = Spec(flag_values.json_object("--spec", spec_file) if spec_file else {})
     if memory and not spec.get("memory"):
-        spec["memory"] = {}
-    for path, value in [*(change for change in changes if change[1] is not None), *map(_setting, settings or [])]:
-        _assign(spec, path, value)
+        spec.assign("--memory", ["memory"], {})
+    for (flag, key), items in named_settings.items():
+        for name, item in items:
+            spec.assign(flag, [key, name], item)
+    for flag, path, value in fields:
+        if value is not None:
+            spec.assign(flag, path.split("."), value)
+    for text in settings or []:
+        spec.assign("--set", *flag_values.setting(text))
     return spec
+
+
+def _pairs(flag: str, texts: _Texts, example: str) -> list[tuple[str, Any]]:
+    return [flag_values.pair(flag, text, example) for text in texts or []]
 
 
 def with_spec_flags(command: Callable[..., None]) -> Callable[..., None]:
@@ -81,57 +150,13 @@ def with_spec_flags(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command, assigned=("__module__", "__name__", "__doc__"))
     def wrapper(**values: Any) -> None:
         spec = build_spec(**{name: values.pop(name) for name in flags})
-        command(spec=spec, **values)
+        try:
+            command(spec=spec, **values)
+        except GraphmillError as error:
+            error.args = (spec.naming_flags(str(error)),)
+            raise
 
     parameters = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in (*own, *flags.values())]
     wrapper.__dict__["__signature__"] = inspect.Signature(parameters)
     wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return wrapper
-
-
-def _read(source: str) -> Spec:
-    inline = source.lstrip().startswith("{")
-    where = "--spec" if inline else source
-    try:
-        # Given bytes, `json` also reads the UTF-16 and byte-order marks that Windows tools write.
-        spec = json.loads(source if inline else Path(source).read_bytes())
-    except OSError as error:
-        raise InvalidSpecError(f"{where}: {error.strerror}") from None
-    except (ValueError, RecursionError) as error:
-        raise InvalidSpecError(f"{where}: not valid JSON: {error}") from None
-    if not isinstance(spec, dict):
-        raise InvalidSpecError(f"{where}: a spec is a JSON object")
-    return spec
-
-
-def _shape(text: str) -> tuple[str, list[int]]:
-    """The name ends at the last colon or equals sign, since names such as `input:0` are common."""
-    match = re.fullmatch(r"(.+)[:=]\s*[\[(]?([0-9\s,xX]*)[\])]?\s*", text)
-    dims = re.split(r"\s*[,xX]\s*|\s+", match[2].strip().removesuffix(",")) if match and match[2].strip() else []
-    if not match or not all(dims):
-        raise InvalidSpecError(
-            f"{text!r} is not a shape: write the input's name and whole numbers, as in x:1,3,224,224"
-        )
-    return match[1].strip(), [int(dim) for dim in dims]
-
-
-def _words(texts: _Texts) -> list[str] | None:
-    return " ".join(texts or []).replace(",", " ").split() or None
-
-
-def _setting(text: str) -> tuple[list[str], object]:
-    path, equals, value = text.partition("=")
-    if not equals:
-        raise InvalidSpecError(f"--set {text}: write FIELD=VALUE, as in streams.sync_us=2")
-    try:
-        return path.strip().split("."), json.loads(value)
-    except ValueError:
-        return path.strip().split("."), value
-
-
-def _assign(spec: Spec, path: list[str], value: object) -> None:
-    for key in path[:-1]:
-        if not isinstance(spec.get(key), dict):
-            spec[key] = {}
-        spec = spec[key]
-    spec[path[-1]] = value

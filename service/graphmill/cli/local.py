@@ -5,28 +5,46 @@ from typing import Annotated
 
 import typer
 
-from graphmill.cli.flags import Json, Profile, Samples, Spec, with_spec_flags
+from graphmill.cli.flags import Json, Profile, Samples, Spec, Strict, with_spec_flags
+from graphmill.engine.errors import InvalidSpecError
 
 
 @with_spec_flags
 def run(
     model: Annotated[Path, typer.Argument(exists=True, dir_okay=False, metavar="MODEL")],
-    out: Annotated[Path, typer.Option("--out", "-o", file_okay=False, metavar="DIR", help="Where the artifacts go.")],
     spec: Spec,
+    result: Annotated[
+        Path | None, typer.Argument(dir_okay=False, metavar="[RESULT]", help="Write just the model, to this file.")
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option("--out", "-o", file_okay=False, metavar="DIR", help="Write all artifacts here.")
+    ] = None,
     profile: Profile = None,
     samples: Samples = None,
+    strict: Strict = False,
     as_json: Json = False,
 ) -> None:
     """Run a job in this process, with no server or database."""
-    from graphmill import local
+    from graphmill.cli.exits import require_strict
+    from graphmill.cli.progress import stage_progress
+    from graphmill.engine.job import JobFiles
+    from graphmill.engine.pipeline import run_job, run_to_file
+    from graphmill.engine.spec import parse_spec
 
-    report = local.run(model, spec, out, profile=profile, samples=samples)
+    destination = result or out
+    if destination is None or (result and out):
+        raise InvalidSpecError("give one model, and then either a file for the result or -o DIR for all artifacts")
+    files = JobFiles(model, profile=profile, samples=samples)
+    with stage_progress() as progress:
+        report = (run_to_file if result else run_job)(files, parse_spec(spec), destination, progress)
     if as_json:
         print(report.to_json())
     else:
         from graphmill.cli.summary import print_summary
 
-        print_summary(report, out)
+        print_summary(report, result.parent if result else out)
+    if strict:
+        require_strict(report)
 
 
 def example(

@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from graphmill.cli.flags import Json, Profile, Samples, Spec, with_spec_flags
+from graphmill.cli.flags import Json, Profile, Samples, Spec, Strict, with_spec_flags
+from graphmill.engine.errors import InvalidSpecError
 
 _Option = typer.Option
 
@@ -31,6 +32,7 @@ def submit(
     wait: Annotated[bool, _Option(help="Wait for the jobs to end.")] = True,
     download: Annotated[bool, _Option(help="Save the artifacts.")] = True,
     retry_s: Annotated[float, _Option(min=0, help="Seconds to retry an unreachable or full server.")] = 120,
+    strict: Strict = False,
     as_json: Json = False,
 ) -> None:
     """Upload models to a server, follow their jobs, and download the artifacts."""
@@ -39,6 +41,8 @@ def submit(
     from graphmill.engine.spec import parse_spec
 
     parse_spec(spec)
+    if strict and not wait:
+        raise InvalidSpecError("--strict contradicts --no-wait")
     options = {
         "spec": spec,
         "profile": profile,
@@ -50,5 +54,5 @@ def submit(
         "cache": cache,
     }
     with Client(url, retry_s=retry_s) as client:
-        batch = Batch(client, options, out if download else None, wait=wait, as_json=as_json)
+        batch = Batch(client, options, out if download else None, wait=wait, strict=strict, as_json=as_json)
         raise typer.Exit(batch.run(models))

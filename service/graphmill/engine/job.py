@@ -44,5 +44,7 @@ class Job:
     """If the job succeeds, the user gets every file in this folder."""
     scratch: Path
     """A folder for temporary files, which is deleted when the job ends."""
+    data_name: str | None = None
+    """The name of the result's external data file, if the user chose a name for the result."""
     max_rewrites: int | None = None
     """Stops the optimizer after this many rewrites. Verification sets it to search for a faulty rewrite."""

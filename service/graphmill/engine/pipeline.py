@@ -52,15 +52,39 @@ def run_job(
     files: JobFiles, spec: JobSpec, out_dir: Path, progress: Progress | None = None, limits: Limits | None = None
 ) -> Report:
     """Runs a job and writes its artifacts into `out_dir`. A job that fails writes none."""
-    format = spec.format or detect_format(files.model)
-    out_dir.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(prefix=".graphmill-", dir=out_dir) as folder, rare_collections():
-        job = Job(files, format, spec, limits or Limits(), Path(folder, "out"), Path(folder, "scratch"))
-        job.artifacts.mkdir()
-        job.scratch.mkdir()
+    with _new_job(files, spec, out_dir, limits) as job:
         report = run_stages(STAGES, job, progress).report
         _publish(job, report, out_dir)
     return report
+
+
+def run_to_file(files: JobFiles, spec: JobSpec, path: Path, progress: Progress | None = None) -> Report:
+    """Runs a job and writes only the resulting model, with its external data beside it if it has any."""
+    if path.exists() and not path.is_file():
+        raise InvalidSpecError(f"the result cannot be written to {path}, which exists and is not a regular file")
+    _refuse_to_overwrite_inputs(files, [path])
+    with _new_job(files, spec, path.parent, data_name=f"{path.name}.data") as job:
+        results = run_stages(STAGES, job, progress)
+        model, *data = results.saved
+        targets = {file: path.with_name(file.name) for file in data} | {model: path}
+        _refuse_to_overwrite_inputs(files, list(targets.values()))
+        for file, target in targets.items():
+            file.replace(target)
+    return results.reporting(artifacts=sorted(target.name for target in targets.values())).report
+
+
+@contextmanager
+def _new_job(
+    files: JobFiles, spec: JobSpec, out_dir: Path, limits: Limits | None = None, data_name: str | None = None
+) -> Iterator[Job]:
+    """Yields a job that works in a temporary folder inside `out_dir`, so that its files can be moved and not copied."""
+    format = spec.format or detect_format(files.model)
+    out_dir.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(prefix=".graphmill-", dir=out_dir) as folder, rare_collections():
+        artifacts, scratch = Path(folder, "out"), Path(folder, "scratch")
+        artifacts.mkdir()
+        scratch.mkdir()
+        yield Job(files, format, spec, limits or Limits(), artifacts, scratch, data_name=data_name)
 
 
 def engine_version() -> str:
@@ -93,7 +117,7 @@ def _refuse_to_overwrite_inputs(files: JobFiles, targets: list[Path]) -> None:
     inputs = [path for path in (files.model, files.profile, files.samples, *data.values()) if path is not None]
     for target in existing:
         if any(target.samefile(path) for path in inputs):
-            raise InvalidSpecError(f"the result would overwrite the input {target.name}: choose another output folder")
+            raise InvalidSpecError(f"the result would overwrite the input {target.name}: write it somewhere else")
 
 
 @contextmanager

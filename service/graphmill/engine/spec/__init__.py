@@ -3,10 +3,11 @@
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, SerializerFunctionWrapHandler, ValidationError, field_serializer
+from pydantic import BeforeValidator, SerializerFunctionWrapHandler, ValidationError, field_serializer
 
 from graphmill.engine.errors import InvalidSpecError
 from graphmill.engine.spec.base import SpecModel
+from graphmill.engine.spec.interface import InterfaceSpec
 from graphmill.engine.spec.optimize import OptimizeSpec
 from graphmill.engine.spec.order import OrderName, OrderSpec, named_order
 from graphmill.engine.spec.partition import PartitionSpec
@@ -14,7 +15,6 @@ from graphmill.engine.spec.schedule import MemorySpec, StreamsSpec
 from graphmill.engine.spec.verify import VerifySpec
 
 FormatName = Literal["onnx", "onnxtxt", "textproto", "json", "ge_proto", "ge_onnx", "tensorflow"]
-Shapes = dict[str, list[Annotated[int, Field(ge=0, lt=2**63)]]]
 
 
 def _on_by_default(value: object) -> object:
@@ -29,17 +29,11 @@ def _off_by_default(value: object) -> object:
     return None if value is None else _on_by_default(value)
 
 
-class JobSpec(SpecModel):
+class JobSpec(InterfaceSpec):
     """What to do with a graph. The empty spec optimizes and verifies; other stages run when named."""
 
     format: FormatName | None = None
     """The input's format. By default it is recognized by the file's content."""
-    input_shapes: Shapes = {}
-    """Gives these inputs static shapes in the result."""
-    sample_shapes: Shapes = {}
-    """The input shapes at which to verify, estimate costs and plan memory. The result stays dynamic."""
-    outputs: Annotated[list[str], Field(min_length=1)] | None = None
-    """Makes these tensors the outputs, and removes what they do not need."""
     optimize: Annotated[OptimizeSpec | None, BeforeValidator(_on_by_default, OptimizeSpec | bool | None)] = (
         OptimizeSpec()
     )
@@ -54,6 +48,8 @@ class JobSpec(SpecModel):
     """Plans the place of each tensor in memory: options, or true for the defaults."""
     verify: Annotated[VerifySpec | None, BeforeValidator(_on_by_default, VerifySpec | bool | None)] = VerifySpec()
     """How to compare the result with the original, or false to skip the comparison."""
+    external_data: bool | None = None
+    """Whether an ONNX result keeps its weights in a second file. By default it does so only past 2 GB."""
     dump: bool = False
     """Saves the graph after each stage, under `dump/`."""
 

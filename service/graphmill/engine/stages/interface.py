@@ -4,13 +4,14 @@ from dataclasses import replace
 
 from graphmill.engine.cost.flops import graph_stats
 from graphmill.engine.job import Job
-from graphmill.engine.rewrite.interface import apply_interface, changes_interface
+from graphmill.engine.rewrite.interface import apply_interface
+from graphmill.engine.shapes.sample_sizes import original_sizes
 from graphmill.engine.stages.base import Results
 
 
 def run(job: Job, earlier: Results) -> Results:
     spec, stats = job.spec, None
-    if spec.optimize and changes_interface(spec):  # the report compares the result with the model as it came
-        stats = graph_stats(earlier.model, {**spec.input_shapes, **spec.sample_shapes})
+    if spec.optimize and spec.changes_interface:  # the report compares the result with the model as it came
+        stats = graph_stats(earlier.model, original_sizes(earlier.model, spec))
     apply_interface(earlier.model, spec)
     return replace(earlier, original_stats=stats)

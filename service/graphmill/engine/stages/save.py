@@ -2,10 +2,15 @@
 
 from dataclasses import replace
 
-from graphmill.engine.formats import save_model
+from graphmill.engine.formats import onnx, save_model
+from graphmill.engine.ir import ONNX
 from graphmill.engine.job import Job
 from graphmill.engine.stages.base import Results
 
 
 def run(job: Job, earlier: Results) -> Results:
-    return replace(earlier, saved=save_model(earlier.model, job.artifacts))
+    model = earlier.model
+    if model.dialect != ONNX:
+        return replace(earlier, saved=save_model(model, job.artifacts))
+    saved = onnx.save(model, job.artifacts / "model.onnx", external=job.spec.external_data, data_name=job.data_name)
+    return replace(earlier, saved=saved)

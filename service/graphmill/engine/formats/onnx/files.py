@@ -7,7 +7,7 @@ from google.protobuf import text_format
 from google.protobuf.message import DecodeError, EncodeError
 from onnx import ModelProto, StringStringEntryProto, TensorProto, parser
 
-from graphmill.engine.errors import InvalidGraphError, LimitExceededError
+from graphmill.engine.errors import InvalidGraphError, InvalidSpecError, LimitExceededError
 from graphmill.engine.formats.detect import detect_format
 from graphmill.engine.formats.onnx import framing
 from graphmill.engine.formats.onnx.external import attach_external_data, locate_external_data
@@ -54,16 +54,32 @@ def external_files(model: Path) -> dict[str, Path]:
     return locate_external_data(proto, JobFiles(model))
 
 
-def save(model: Model, path: Path, max_bytes: int = PROTOBUF_MAX_BYTES) -> list[Path]:
-    """Writes a model, and returns the files written. Past `max_bytes`, large tensors go to `<name>.data`."""
+def save(
+    model: Model,
+    path: Path,
+    max_bytes: int = PROTOBUF_MAX_BYTES,
+    *,
+    external: bool | None = None,
+    data_name: str | None = None,
+) -> list[Path]:
+    """Writes a model, and returns the files written.
+
+    `external` says whether large tensors go to a second file, by default `<name>.data`. If it is None, they do so only
+    past `max_bytes`.
+    """
     payloads = list(model.payloads)
     skeleton = _serialize(model, payloads)
     pieces = framing.splice_tensors(skeleton, partial(_embed, payloads))
-    if sum(map(framing.piece_length, pieces)) <= max_bytes:
+    size = sum(map(framing.piece_length, pieces))
+    if size <= max_bytes and not external:
         write_pieces(pieces, path)
         return [path]
-    data = _DataFile(path.with_name(f"{path.name}.data"), payloads)
+    if external is False:
+        raise InvalidSpecError(f"external_data: the result has {size:,} bytes, and one ONNX file holds at most 2 GB")
+    data = _DataFile(path.with_name(data_name or f"{path.name}.data"), payloads)
     write_pieces(framing.splice_tensors(skeleton, data.refer), path)
+    if not data.pieces:
+        return [path]
     write_pieces(data.pieces, data.path)
     return [path, data.path]
 

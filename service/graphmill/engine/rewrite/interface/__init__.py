@@ -8,8 +8,3 @@ from graphmill.engine.spec import JobSpec
 def apply_interface(model: Model, spec: JobSpec) -> None:
     """Changes a model of any format in place. It also checks that `sample_shapes` fit the model."""
     (onnx if model.dialect == ONNX else stateful).apply_interface(model, spec)
-
-
-def changes_interface(spec: JobSpec) -> bool:
-    """Returns whether `apply_interface` would change a model."""
-    return bool(spec.input_shapes) or spec.outputs is not None

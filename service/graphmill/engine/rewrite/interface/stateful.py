@@ -5,22 +5,39 @@ from dataclasses import replace
 
 from graphmill.engine.errors import InvalidSpecError
 from graphmill.engine.formats.graph_json.builder import hint, set_targets
-from graphmill.engine.ir import Graph, Model, Node, TensorType, Value
+from graphmill.engine.ir import Graph, Model, Node, Value
 from graphmill.engine.ops import Trait, has_trait
 from graphmill.engine.ops.stateful import variable_key
-from graphmill.engine.shapes.sample_sizes import Sizes, named_dims, require_fit, types_with_dims
+from graphmill.engine.shapes.sample_sizes import (
+    DimChoices,
+    named_dims,
+    require_dim_names,
+    require_fit,
+    types_with_dims,
+    with_choices,
+)
 from graphmill.engine.spec import JobSpec
+
+_ONNX_KEYS = ("inputs", "rebatch", "rename", "io_types", "external_data")
 
 
 def apply_interface(model: Model, spec: JobSpec) -> None:
+    for key in _ONNX_KEYS:
+        if getattr(spec, key):
+            raise InvalidSpecError(f"{key}: this is only for ONNX models, and the input is a {model.dialect!r} graph")
     graph = model.graph
     _pin(graph, spec.input_shapes)
+    require_dim_names(spec.dims, (value.type for node in graph.nodes for value in node.outputs))
+    for value, type in types_with_dims(graph, spec.dims):
+        value.type = type
     named_dims(_sized_values(graph, spec.sample_shapes, "sample_shapes", inputs_only=False), "sample_shapes")
     if spec.outputs is not None:
         cut_to_outputs(graph, spec.outputs)
 
 
-def _sized_values(graph: Graph, given: Sizes, field: str, *, inputs_only: bool) -> dict[Value, tuple[int, ...]]:
+def _sized_values(
+    graph: Graph, given: DimChoices, field: str, *, inputs_only: bool
+) -> dict[Value, tuple[int | str | None, ...]]:
     """Returns the spec's shapes by value. Raises if a shape does not fit the type that the graph declares."""
     sized = {}
     for name, sizes in given.items():
@@ -61,11 +78,11 @@ def _target(graph: Graph, text: str, field: str) -> Value | Node:
     return node.output if node.outputs and not has_trait(node, Trait.NO_OUTPUTS) else node
 
 
-def _pin(graph: Graph, shapes: Sizes) -> None:
-    """Gives inputs static shapes. Nothing is inferred for these ops, so sizes spread only by dim name."""
+def _pin(graph: Graph, shapes: DimChoices) -> None:
+    """Gives inputs the chosen dims. Nothing is inferred for these ops, so sizes spread only by dim name."""
     sized = _sized_values(graph, shapes, "input_shapes", inputs_only=True)
     named = named_dims(sized, "input_shapes")
     for value, sizes in sized.items():
-        value.type = TensorType(value.type.dtype, sizes)
+        value.type = with_choices(value.type, sizes)
     for value, type in types_with_dims(graph, named):
         value.type = type

@@ -2,6 +2,7 @@
 
 import zipfile
 import zlib
+from collections.abc import Mapping
 from difflib import get_close_matches
 from math import prod
 from pathlib import Path
@@ -33,16 +34,24 @@ _READ_ERRORS = (
 )
 
 
-def read_samples(path: Path, model: Model, limits: Limits, dropped: frozenset[str] = frozenset()) -> list[Values]:
+def read_samples(
+    path: Path,
+    model: Model,
+    limits: Limits,
+    dropped: frozenset[str] = frozenset(),
+    renamed: Mapping[str, str] | None = None,
+) -> list[Values]:
     """Returns one feed if the arrays are named like the inputs, or several if they are named `<sample>/<input>`.
 
     Arrays for the `dropped` inputs are ignored. The model had those inputs until the spec's `outputs` removed them.
+    `renamed` has the new names of inputs, whose arrays may have either name.
     """
     inputs = {value.name: value for value in model.graph.inputs}
     known = [*inputs, *sorted(dropped)]
     groups: dict[str, dict[str, Array]] = {}
     for key, array in _by_position(read_arrays(path, limits), model).items():
         group, name = split_key(key, known)
+        name = name if name in inputs else (renamed or {}).get(name, name)
         if name in inputs:
             groups.setdefault(group, {})[name] = array
     if len(groups) > MAX_SAMPLES:

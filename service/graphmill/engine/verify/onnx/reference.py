@@ -93,9 +93,11 @@ def run_original(job: Job) -> Reference:
     file_inputs, file_outputs = _interface(model)
     apply_interface(model, job.spec)
     inputs, outputs = _interface(model)
-    samples = read_samples(job.files.samples, model, job.limits, file_inputs - inputs) if job.files.samples else []
+    path = job.files.samples
+    samples = read_samples(path, model, job.limits, file_inputs - inputs, job.spec.rename) if path else []
     reference = Reference(model, job.spec.verify or VerifySpec(), job.scratch, samples=len(samples))
     needs_edits = inputs != file_inputs or not outputs <= file_outputs or is_random(model)
+    needs_edits |= job.spec.adapts_interface
     finder = CaseFinder(model, _open_original(job, reference, needs_edits), job.spec.sample_shapes, job.limits)
     finder.add_samples(samples)
     if reference.spec.generate:
