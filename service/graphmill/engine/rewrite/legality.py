@@ -28,7 +28,7 @@ class IllegalRewriteError(Exception):
 
 
 @dataclass(frozen=True)
-class _Port:
+class Port:
     name: str
     dtypes: frozenset[str]
     group: str | None
@@ -36,11 +36,11 @@ class _Port:
 
 
 @dataclass(frozen=True)
-class _Signature:
+class Signature:
     """The parts of an op's schema that the checks need, since reading the schema itself is slow."""
 
-    inputs: list[_Port]
-    outputs: list[_Port]
+    inputs: list[Port]
+    outputs: list[Port]
     attributes: dict[str, str]
     """The kind of each attribute, such as `INTS`."""
 
@@ -53,7 +53,7 @@ def check_new_node(node: Node, model: Model, template: Node | None = None) -> No
     if node.domain not in _STANDARD_DOMAINS or model.function_of(node) is not None:
         return  # ONNX has no schema for the op
     opset = model.opsets.get(node.domain, 0)
-    signature, required = _signature(node.op, opset, node.domain), required_of(node.op, opset, node.domain)
+    signature, required = signature_at(node.op, opset, node.domain), required_of(node.op, opset, node.domain)
     if signature is None or required is None:
         if template is None:
             raise IllegalRewriteError(f"opset {opset} has no op {node.op}")
@@ -113,7 +113,7 @@ def check_replacement(value: Value, old: Fact, new: Fact) -> None:
 
 def _type_fault(node: Node, model: Model) -> str | None:
     opset = model.opsets.get(node.domain, 0)
-    signature = _signature(node.op, opset, node.domain)
+    signature = signature_at(node.op, opset, node.domain)
     if signature is None:
         return None
     by_group: dict[str, str] = {}
@@ -136,18 +136,18 @@ def _is_of_kind(content: Any, kind: str) -> bool:
 
 
 @cache
-def _signature(op: str, opset: int, domain: str) -> _Signature | None:
+def signature_at(op: str, opset: int, domain: str) -> Signature | None:
     schema = schema_at(op, opset, domain)
     if schema is None or schema.deprecated:
         return None
     kinds = {name: str(attribute.type).removeprefix("AttrType.") for name, attribute in schema.attributes.items()}
-    return _Signature([*map(_port, schema.inputs)], [*map(_port, schema.outputs)], kinds)
+    return Signature([*map(_port, schema.inputs)], [*map(_port, schema.outputs)], kinds)
 
 
-def _port(formal: defs.OpSchema.FormalParameter) -> _Port:
+def _port(formal: defs.OpSchema.FormalParameter) -> Port:
     dtypes = frozenset(_dtypes_by_schema_name().get(name, name) for name in formal.types)
     is_mixed = formal.option == defs.OpSchema.FormalParameterOption.Variadic and not formal.is_homogeneous
-    return _Port(formal.name, dtypes, None if is_mixed else formal.type_str)
+    return Port(formal.name, dtypes, None if is_mixed else formal.type_str)
 
 
 @cache

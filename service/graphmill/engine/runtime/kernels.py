@@ -72,21 +72,21 @@ def _may_lose_kernels(op: str, old: int, new: int) -> bool:
         return True
     if before.since_version == after.since_version:
         return False
-    return not _kernel_types(op, new) or not _kernel_types(op, old) <= _kernel_types(op, new)
+    return not kernel_types(op, new) or not kernel_types(op, old) <= kernel_types(op, new)
 
 
 def _loses_all_kernels(op: str, old: int, new: int) -> bool:
     schema = schema_at(op, new)
     if schema is None or schema.deprecated or _is_function(schema):
         return False
-    return bool(_kernel_types(op, old)) and not _kernel_types(op, new)
+    return bool(kernel_types(op, old)) and not kernel_types(op, new)
 
 
 def _is_function(schema: Any) -> bool:
     return bool(schema.has_function or schema.has_context_dependent_function)
 
 
-def _kernel_types(op: str, opset: int) -> set[str]:
+def kernel_types(op: str, opset: int) -> set[str]:
     """Returns the types of an op's kernels. A kernel with no last version covers only its first version of the op."""
     schema = schema_at(op, opset)
     since = 0 if schema is None else schema.since_version

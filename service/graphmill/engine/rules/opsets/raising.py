@@ -1,23 +1,17 @@
 """Raises a model's opset: checks the request, and then converts each graph and local function."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-
-from onnx import FunctionProto, defs, helper
+from onnx import defs, helper
 
 from graphmill.engine.errors import InvalidSpecError
-from graphmill.engine.formats.onnx.functions import expand_call
 from graphmill.engine.formats.onnx.reader import standard_domain
-from graphmill.engine.ir import ONNX, Model, Node
+from graphmill.engine.ir import ONNX, Model
 from graphmill.engine.ir.model import FunctionKey, body_records
 from graphmill.engine.ir.sorting import sort_graphs
 from graphmill.engine.rewrite.rewriter import Rewriter
-from graphmill.engine.rewrite.spill import Spill
+from graphmill.engine.rules.opsets.editing import editing, function_at, inline_call, unlimited_rewriter
 from graphmill.engine.rules.opsets.upgrades import OPS_THAT_NEED_SHAPES, Upgrade, changes_between, upgrade
 from graphmill.engine.runtime.kernels import nodes_at_risk, refuse_unrunnable
 from graphmill.engine.shapes import infer_model
-from graphmill.engine.spec import JobSpec
-from graphmill.engine.spec.optimize import OptimizeSpec
 
 OLDEST = 7
 """Older opsets broadcast differently and have other defaults, and ONNX Runtime does not run them."""
@@ -33,8 +27,7 @@ def raise_opset(model: Model, target: int) -> None:
     old = model.opset
     if old in (0, target):
         return
-    rewrite = Rewriter(model, JobSpec(optimize=OptimizeSpec(size_budget=2**62)), Spill(None))
-    rewrite.rule_name = _RULE_NAME
+    rewrite = unlimited_rewriter(model, _RULE_NAME)
     _raise_functions(model, rewrite, target)
     changing = [node for node in model.graph.all_nodes() if node.domain == "" and changes_between(node.op, old, target)]
     if any(node.op in OPS_THAT_NEED_SHAPES for node in changing):
@@ -44,7 +37,7 @@ def raise_opset(model: Model, target: int) -> None:
     needed = helper.find_min_ir_version_for([helper.make_opsetid("", target)], ignore_unknown=True)
     model.ir_version = max(model.ir_version, needed)
     for node in changing:
-        with _editing(rewrite, node):
+        with editing(rewrite, node):
             upgrade(Upgrade(node, rewrite, old))
     sort_graphs(model.graph)
     refuse_unrunnable(model, at_risk, old)
@@ -81,34 +74,11 @@ def _raise_functions(model: Model, rewrite: Rewriter, target: int) -> None:
     to_inline = {key for key in model.functions if changes(key)}
     while to_inline and (calls := [n for n in model.graph.all_nodes() if (n.domain, n.op, n.overload) in to_inline]):
         for call in calls:
-            _inline(call, model, rewrite)
-    model.functions = {key: _at_opset(body, target) for key, body in model.functions.items() if key not in to_inline}
-
-
-def _inline(call: Node, model: Model, rewrite: Rewriter) -> None:
-    body = expand_call(call, model)
-    if body is None:
-        raise InvalidSpecError(
-            f"optimize.opset: node {call.name!r} calls function {call.op!r}, which has to change but cannot be inlined"
-        )
-    for entry in model.functions[call.domain, call.op, call.overload].opset_import:
-        model.opsets.setdefault(standard_domain(entry.domain), entry.version)
-    with _editing(rewrite, call):
-        rewrite.replace(call, rewrite.inline(body, call.inputs)[: len(call.outputs)])
-
-
-def _at_opset(function: FunctionProto, target: int) -> FunctionProto:
-    raised = FunctionProto()
-    raised.CopyFrom(function)
-    for entry in raised.opset_import:
-        if not standard_domain(entry.domain):
-            entry.version = target
-    return raised
-
-
-@contextmanager
-def _editing(rewrite: Rewriter, node: Node) -> Iterator[None]:
-    rewrite.begin(node.graph or rewrite.model.graph, node)
-    yield
-    rewrite.commit()
-    rewrite.end(undo=False)
+            if not inline_call(call, rewrite):
+                raise InvalidSpecError(
+                    f"optimize.opset: node {call.name!r} calls function {call.op!r}, "
+                    "which has to change but cannot be inlined"
+                )
+    model.functions = {
+        key: function_at(body, {"": target}) for key, body in model.functions.items() if key not in to_inline
+    }

@@ -6,16 +6,16 @@ from functools import partial
 from typing import Any, NoReturn
 
 import numpy as np
-from onnx import NodeProto, TensorProto
+from onnx import TensorProto
 
 from graphmill.engine.errors import InvalidSpecError
-from graphmill.engine.formats.onnx.writer import write_node
 from graphmill.engine.ir import Node, Value
 from graphmill.engine.ir.node import ABSENT
 from graphmill.engine.ops import Operand, Trait, sorted_ops_with
 from graphmill.engine.ops.table import OP_TABLE
 from graphmill.engine.rewrite.patterns import scalar_of
 from graphmill.engine.rewrite.rewriter import Rewriter
+from graphmill.engine.rules.opsets.editing import edit_in_place
 from graphmill.engine.shapes import dtype_of, shape_of
 from graphmill.engine.shapes.operands import axis_of
 
@@ -35,16 +35,7 @@ class Upgrade:
 
     def edit(self, *inputs: Value, **attrs: Any) -> None:
         """Changes the node in place, so that it keeps its names and metadata. An attribute set to None is removed."""
-        node, ports = self.node, list(inputs or self.node.inputs)
-        while ports[-1] is ABSENT:
-            ports.pop()
-        self.rewrite.graph.set_inputs(node, ports)
-        node.attrs = {name: content for name, content in (node.attrs | attrs).items() if content is not None}
-        source, node.source = node.source, None
-        if source is not None and (source.doc_string or source.metadata_props):
-            record = NodeProto(doc_string=source.doc_string, metadata_props=source.metadata_props)
-            write_node(node, record, self.rewrite.model.ir_version, self.rewrite.model.payloads)
-            node.source = record
+        edit_in_place(self.node, self.rewrite, inputs, attrs)
 
     def refuse(self, reason: str) -> NoReturn:
         raise InvalidSpecError(
