@@ -27,8 +27,7 @@ import graphmill
 from benchmarks import corpus
 from benchmarks.tables import print_table
 from graphmill.engine.dag.frozen import Dag
-from graphmill.engine.runtime.sessions import open_session, session_options
-from graphmill.engine.runtime.stream_trial import stream_options
+from graphmill.engine.runtime.sessions import SessionSettings, open_session
 from tests.support.task_graphs import SHAPES, TYPICAL_US, list_makespan, optimal_makespan, random_costs, random_dag
 
 SYNC_US = TYPICAL_US / 5
@@ -231,12 +230,12 @@ def runtime() -> Iterator[tuple]:
         streams = graphmill.run(corpus.fetch("inception_v2"), spec, folder).streams
         model = Path(folder, "model.onnx")
         sessions = {
-            "One stream, one thread": (open_session(model, session_options(1)), 1.0),
+            "One stream, one thread": (open_session(model, SessionSettings(threads=1)), 1.0),
             "Two planned streams, one thread each": (
-                open_session(model, stream_options(Path(folder, "ort_streams.json"), threads=1)),
+                open_session(model, SessionSettings(threads=1, stream_file=Path(folder, "ort_streams.json"))),
                 streams.makespan_us / streams.serial_us,
             ),
-            "One stream, two threads in each op": (open_session(model, session_options(2)), ""),
+            "One stream, two threads in each op": (open_session(model, SessionSettings(threads=2)), ""),
         }
     random = np.random.default_rng(0)
     feed = {name: random.standard_normal(shape, "float32") for name, shape in streams.input_shapes.items()}

@@ -25,6 +25,10 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Run a job in this process, with no server or database."""
+    from graphmill.engine.runtime.isolation.process import current_process
+
+    if spec.get("verify") is not False:
+        current_process().start()  # ONNX Runtime's subprocess gets ready while the engine is imported
     from graphmill.cli.exits import require_strict
     from graphmill.cli.progress import stage_progress
     from graphmill.engine.job import JobFiles

@@ -44,9 +44,9 @@ def worker(
     parent: Annotated[int | None, typer.Option(hidden=True)] = None,
 ) -> None:
     """Run a worker alone, on GRAPHMILL_DATABASE_URL and GRAPHMILL_BLOB_URL."""
+    from graphmill.engine.runtime.isolation.lifetime import end_with_parent
     from graphmill.logs import log_as_json
     from graphmill.settings import SettingsError, load_settings
-    from graphmill.worker.lifetime import end_with_parent
     from graphmill.worker.main import run_worker
 
     if parent:

@@ -13,7 +13,9 @@ from graphmill.engine.formats.detect import detect_format
 from graphmill.engine.formats.onnx import external_files
 from graphmill.engine.job import Job, JobFiles, Limits, Progress
 from graphmill.engine.report import Report
+from graphmill.engine.report.warnings import JobWarning
 from graphmill.engine.rewrite.registry import all_rules
+from graphmill.engine.runtime.isolation.process import current_process, recording_stops
 from graphmill.engine.spec import JobSpec
 from graphmill.engine.stages import (
     interface,
@@ -29,7 +31,7 @@ from graphmill.engine.stages import (
     streams,
     verify,
 )
-from graphmill.engine.stages.base import Stage, run_stages
+from graphmill.engine.stages.base import Results, Stage, run_stages
 
 STAGES = [
     Stage("load", load.run),
@@ -53,7 +55,7 @@ def run_job(
 ) -> Report:
     """Runs a job and writes its artifacts into `out_dir`. A job that fails writes none."""
     with _new_job(files, spec, out_dir, limits) as job:
-        report = run_stages(STAGES, job, progress).report
+        report = _run_all(job, progress).report
         _publish(job, report, out_dir)
     return report
 
@@ -64,13 +66,22 @@ def run_to_file(files: JobFiles, spec: JobSpec, path: Path, progress: Progress |
         raise InvalidSpecError(f"the result cannot be written to {path}, which exists and is not a regular file")
     _refuse_to_overwrite_inputs(files, [path])
     with _new_job(files, spec, path.parent, data_name=f"{path.name}.data") as job:
-        results = run_stages(STAGES, job, progress)
+        results = _run_all(job, progress)
         model, *data = results.saved
         targets = {file: path.with_name(file.name) for file in data} | {model: path}
         _refuse_to_overwrite_inputs(files, list(targets.values()))
         for file, target in targets.items():
             file.replace(target)
     return results.reporting(artifacts=sorted(target.name for target in targets.values())).report
+
+
+def _run_all(job: Job, progress: Progress | None) -> Results:
+    """Runs the stages, and adds a warning for each piece of work that had to be stopped."""
+    if job.spec.verify and job.format.startswith("onnx"):
+        current_process().start()  # ONNX Runtime's subprocess gets ready while the model is loaded and optimized
+    with recording_stops() as stops:
+        results = run_stages(STAGES, job, progress)
+    return results.warning(*(JobWarning(code=stop.code, message=str(stop)) for stop in stops))
 
 
 @contextmanager

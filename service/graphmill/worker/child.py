@@ -1,7 +1,6 @@
 """A warm child process for one job at a time, so that a crash, a timeout or a cancel touches no other job."""
 
 import os
-import resource
 import signal
 import subprocess
 import sys
@@ -9,6 +8,9 @@ from contextlib import suppress
 from multiprocessing import Pipe
 from pathlib import Path
 
+import psutil
+
+from graphmill.engine.runtime.isolation.memory import used_mb
 from graphmill.worker.messages import Crashed, Message, Ready, Task
 
 # A child that has kept more than this from its jobs is replaced.
@@ -48,12 +50,8 @@ class Child:
         return Crashed(_describe_exit(self._process.wait()))
 
     def memory_mb(self) -> float:
-        """Resident memory without mapped files. Zero where there is no /proc."""
-        try:
-            _, resident, shared, *_ = map(int, Path(f"/proc/{self._process.pid}/statm").read_text().split())
-        except OSError:
-            return 0
-        return (resident - shared) * resource.getpagesize() / 2**20
+        """Returns the memory of the child and of the subprocess in which it runs ONNX Runtime."""
+        return sum(map(used_mb, [self._process.pid, *_children(self._process.pid)]))
 
     def refresh(self) -> None:
         """Replaces an idle child that has died or has grown."""
@@ -71,6 +69,15 @@ class Child:
         with suppress(ProcessLookupError):
             os.killpg(self._process.pid, signal.SIGKILL)
         self._process.wait()
+
+
+def _children(pid: int) -> list[int]:
+    """Returns the direct children of a process. Linux lists them for each thread; psutil reads every process."""
+    with suppress(OSError, psutil.Error):
+        if lists := list(Path(f"/proc/{pid}/task").glob("*/children")):
+            return [int(child) for path in lists for child in path.read_text().split()]
+        return [child.pid for child in psutil.Process(pid).children()]
+    return []
 
 
 def _describe_exit(status: int) -> str:

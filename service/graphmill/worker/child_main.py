@@ -1,36 +1,42 @@
 """The child process: the only part of the service that opens a model."""
 
 import errno
+import os
 import resource
 import signal
 import sys
 import traceback
 from contextlib import suppress
 from multiprocessing.connection import Connection
-from pathlib import Path
 
 from graphmill.engine.errors import GraphmillError
-from graphmill.worker.lifetime import end_with_parent
+from graphmill.engine.runtime.errors import OutOfMemoryError, RunError
+from graphmill.engine.runtime.isolation.lifetime import end_first_without_memory, end_with_parent
+from graphmill.engine.runtime.isolation.process import current_process, isolated
 from graphmill.worker.messages import DiskFull, Done, Failed, Message, Ready, Stage, Task
 
 _STORAGE_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def serve(pipe: Connection) -> None:
+    current_process().start()
     from graphmill.engine.pipeline import engine_version
-    from graphmill.engine.runtime.sessions import session_options
 
-    session_options()  # loads ONNX Runtime now, so that the first job need not wait for it
+    with suppress(RunError):  # the first job need not wait for ONNX Runtime's subprocess
+        isolated(os.getpid, doing="starting ONNX Runtime")
     pipe.send(Ready(engine_version()))
     usual_limits = resource.getrlimit(resource.RLIMIT_DATA)
     while True:
         task = pipe.recv()
+        runtime = current_process().start()
         if task.memory_mb:
             # This limit only stops one huge allocation. The worker itself watches the memory in use.
             with suppress(ValueError, OSError):
                 resource.setrlimit(resource.RLIMIT_DATA, ((2 * task.memory_mb + 4096) * 2**20, usual_limits[1]))
         outcome = _outcome(task, pipe)
         resource.setrlimit(resource.RLIMIT_DATA, usual_limits)
+        if task.memory_mb and not runtime.is_alive:  # the subprocess that replaced it has inherited this job's limit
+            current_process().stop()
         pipe.send(outcome)
 
 
@@ -57,15 +63,17 @@ def _run(task: Task, pipe: Connection) -> list[str]:
         with rare_collections():
             return run_derivation(task)
     spec = parse_spec(task.spec)
-    return run_job(task.files, spec, task.out_dir, lambda stage: pipe.send(Stage(stage)), task.limits).artifacts
+    report = run_job(task.files, spec, task.out_dir, lambda stage: pipe.send(Stage(stage)), task.limits)
+    lacked_memory = any(warning.code == OutOfMemoryError.code for warning in report.warnings)
+    if task.memory_mb and lacked_memory and spec.verify and report.verification.status != "passed":
+        raise MemoryError  # a job's memory limit never weakens its verdict
+    return report.artifacts
 
 
 if __name__ == "__main__":
     end_with_parent(int(sys.argv[2]))
     # An init system may signal every process of the service. Only the worker decides when a job stops.
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
-    # When the machine runs out of memory, the kernel should pick a job rather than the worker or the API.
-    with suppress(OSError):
-        Path("/proc/self/oom_score_adj").write_text("1000")
+    end_first_without_memory()
     with suppress(EOFError, BrokenPipeError):
         serve(Connection(int(sys.argv[1])))

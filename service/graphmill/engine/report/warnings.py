@@ -2,6 +2,9 @@
 
 from graphmill.engine.report.base import ReportModel
 
+MACHINE_CODES = frozenset({"out_of_memory", "runtime_crashed", "runtime_timeout"})
+"""The codes that mean that the same job could end differently on another machine, or with other limits."""
+
 
 class JobWarning(ReportModel):
     """Something that a user must know in order to trust a verdict or a figure."""

@@ -1,10 +1,9 @@
 """Computes a node's outputs from constant inputs: in numpy where that is exact, and otherwise in ONNX Runtime."""
 
-import ctypes
 from typing import Any
 
 import numpy as np
-from onnx import TensorProto, helper
+from onnx import helper, numpy_helper
 
 from graphmill.engine.formats.onnx.files import to_bytes
 from graphmill.engine.formats.onnx.tensors import ProtoTensor
@@ -14,7 +13,9 @@ from graphmill.engine.ir.dtypes import NATIVE, dtype_name
 from graphmill.engine.ir.node import ABSENT
 from graphmill.engine.ops import op_info
 from graphmill.engine.ops.schemas import schema_of
-from graphmill.engine.runtime.sessions import open_session, session_options
+from graphmill.engine.runtime.errors import RunError
+from graphmill.engine.runtime.isolation.process import isolated
+from graphmill.engine.runtime.sessions import compute_constants
 from graphmill.engine.shapes import dtype_of, fact_of
 from graphmill.engine.shapes.operands import slice_windows, static_window
 
@@ -36,7 +37,7 @@ def evaluate(node: Node, model: Model) -> list[Array | Tensor | None] | None:
 
 
 def _overflows_division(node: Node) -> bool:
-    """Checks for the smallest integer divided by -1. That kills the process, and the model may never run this node."""
+    """Checks for the smallest integer divided by -1. That crashes the runtime, and the node may never run."""
     dividend, divisor = (np.asarray(value.array()) for value in node.inputs)
     return dividend.dtype.kind == "i" and bool((dividend == np.iinfo(dividend.dtype).min).any() & (divisor == -1).any())
 
@@ -72,7 +73,7 @@ def _slice(node: Node, array: Array) -> Array | None:
 
 def _in_runtime(node: Node, model: Model) -> list[Array | Tensor | None] | None:
     schema = schema_of(node, model)
-    if schema is None:
+    if schema is None or node.is_op("Optional"):
         return None
     graph = Graph()
     sources = (value for value in dict.fromkeys(node.inputs) if value is not ABSENT)
@@ -85,20 +86,12 @@ def _in_runtime(node: Node, model: Model) -> list[Array | Tensor | None] | None:
     ir_version = max(helper.find_min_ir_version_for([helper.make_opsetid("", opsets[""])], ignore_unknown=True), 4)
     single = to_bytes(Model(graph, opsets=opsets, ir_version=ir_version, payloads=model.payloads))
     try:
-        session = open_session(single, session_options(threads=1))
-        results = iter([_read(result) for result in session.run_with_ort_values(None, {})])
-    except Exception:  # ONNX Runtime's errors have no narrower base class
+        results = iter(isolated(compute_constants, single, doing=f"folding a constant {node.op} node"))
+    except RunError:
         return None
-    return [next(results) if value.name else None for value in copy.outputs]
+    return [_storable(next(results)) if value.name else None for value in copy.outputs]
 
 
-def _read(result: Any) -> Array | Tensor:
-    if not result.is_tensor():
-        raise TypeError("only tensors can be stored")
-    code = result.element_type()
-    if code == TensorProto.STRING or dtype_name(helper.tensor_dtype_to_np_dtype(code)) in NATIVE:
-        return np.array(result.numpy())
-    raw = ctypes.string_at(
-        result.data_ptr(), result.tensor_size_in_bytes()
-    )  # the runtime cannot give these types to numpy
-    return ProtoTensor(TensorProto(dims=result.shape(), data_type=code, raw_data=raw), None)
+def _storable(result: Array) -> Array | Tensor:
+    is_plain = dtype_name(result.dtype) in NATIVE or dtype_name(result.dtype) == "string"
+    return result if is_plain else ProtoTensor(numpy_helper.from_array(result), None)

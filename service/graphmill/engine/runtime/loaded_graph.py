@@ -7,8 +7,7 @@ from pathlib import Path
 import onnx
 
 from graphmill.engine.ir import Model, Node, TensorType, Value
-from graphmill.engine.runtime.runner import RunError, Runner
-from graphmill.engine.runtime.sessions import session_options
+from graphmill.engine.runtime.runner import RunError, Runner, SessionSettings
 
 _WIDENED_DTYPES = ("float16", "bfloat16")
 
@@ -52,11 +51,9 @@ def cpu_kernels() -> dict[tuple[str, str], list[tuple[int, int, set[str]]]]:
 
 def loaded_nodes(model: Path, scratch: Path) -> list[onnx.NodeProto]:
     """Returns the nodes of the main graph as the runtime would run them, or none if it cannot load the model."""
-    options, path = session_options(threads=1), scratch / "as_run.onnx"
-    options.optimized_model_filepath = str(path)
-    options.add_session_config_entry("session.optimized_model_external_initializers_file_name", "as_run.data")
+    path = scratch.absolute() / "as_run.onnx"
     try:
-        Runner(model, options=options)
+        Runner(model, options=SessionSettings(threads=1, saved_as=path), name="the result")
     except RunError:
         return []
     return list(onnx.load(path, load_external_data=False).graph.node)

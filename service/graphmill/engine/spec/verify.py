@@ -16,6 +16,8 @@ class VerifySpec(SpecModel):
     """Whether to compare on generated inputs as well as on uploaded samples."""
     run_seconds: float = Field(default=60, gt=0, le=86_400)
     """A run of the original is stopped after this many seconds."""
+    run_memory_mb: float = Field(default=6144, gt=0)
+    """A run of the original is stopped when it has taken this many MiB, apart from the loaded model."""
 
     @property
     def has_tolerance(self) -> bool:

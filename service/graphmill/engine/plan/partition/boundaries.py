@@ -16,7 +16,8 @@ from graphmill.engine.formats.onnx.writer import write_model
 from graphmill.engine.ir import ONNX, Model, TensorType, Value
 from graphmill.engine.ir.copying import copy_model
 from graphmill.engine.ops.schemas import schema_of
-from graphmill.engine.runtime.sessions import open_session
+from graphmill.engine.runtime.runner import RunError, Runner
+from graphmill.engine.runtime.sessions import Session
 from graphmill.engine.shapes.planning import planning_types
 from graphmill.engine.shapes.sample_sizes import Sizes
 
@@ -147,11 +148,12 @@ def _inferred_by_runtime(proto: ModelProto, names: list[str]) -> Iterator[ValueI
     probe.CopyFrom(proto)
     probe.graph.output.extend(ValueInfoProto(name=name) for name in names)
     try:
-        outputs = open_session(probe.SerializeToString()).get_outputs()[-len(names) :]
-    except Exception:  # the runtime's errors have no common base class; it probably does not know the op
+        types = Runner(probe.SerializeToString(), name="the model to infer types").apply(Session.output_types)
+    except RunError:  # it probably does not know an op
         return
-    for output in outputs:
-        dtype = output.type.removeprefix("tensor(").removesuffix(")")
+    for name in names:
+        type, shape = types[name]
+        dtype = type.removeprefix("tensor(").removesuffix(")")
         # The runtime reports an unknown rank as a scalar, so an empty shape cannot be trusted.
-        if (code := DTYPE_CODES.get(_RUNTIME_DTYPES.get(dtype, dtype))) and output.shape:
-            yield helper.make_tensor_value_info(output.name, code, output.shape)
+        if (code := DTYPE_CODES.get(_RUNTIME_DTYPES.get(dtype, dtype))) and shape:
+            yield helper.make_tensor_value_info(name, code, shape)

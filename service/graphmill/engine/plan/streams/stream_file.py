@@ -61,7 +61,7 @@ def _run_trial(job: Job, model: Model, path: Path, streams: int, feeds: Sequence
         raise UntriedError("the result was not run for verification")
     if is_random(model):
         raise UntriedError("the model has random ops")
-    return find_stream_fault(path, job.artifacts / _RESULT, feeds, job.spec.verify, job.scratch)
+    return find_stream_fault(path, job.artifacts / _RESULT, feeds, job.spec.verify)
 
 
 def _add_runtime_nodes(nodes: list[onnx.NodeProto], streams: dict[str, int], tensor_streams: dict[str, int]) -> None:

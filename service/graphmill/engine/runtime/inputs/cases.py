@@ -10,6 +10,7 @@ from graphmill.engine.errors import InvalidSpecError
 from graphmill.engine.ir import Model
 from graphmill.engine.job import Limits
 from graphmill.engine.runtime.compare import is_informative
+from graphmill.engine.runtime.errors import StoppedError
 from graphmill.engine.runtime.inputs.feeds import (
     EXTREMES,
     ONES,
@@ -21,10 +22,10 @@ from graphmill.engine.runtime.inputs.feeds import (
     FeedMaker,
 )
 from graphmill.engine.runtime.inputs.trial_shapes import Shapes, SizeChoice, TrialShapes
-from graphmill.engine.runtime.runner import RunError, Runner, TooSlowError, Values
+from graphmill.engine.runtime.runner import RunError, Runner, Values
 
 _MAX_GUESSED_ELEMENTS = 2**23
-_MAX_TIMEOUTS = 2
+_MAX_STOPS = 2
 _FIRST_DISTRIBUTIONS = (STANDARD, POSITIVE, ONES, ZEROS)
 _BYTES_PER_ELEMENT = 4
 
@@ -50,11 +51,13 @@ class CaseFinder:
         self.cases: list[Case] = []
         self.error: str | None = None
         """The error of the first input that failed."""
+        self.stop: StoppedError | None = None
+        """The error of the last run that crashed or passed a limit."""
         self._model, self._runner = model, runner
         self._sizes, self._maker = TrialShapes(model, sample_shapes or {}), FeedMaker(model)
         self._max_elements = (limits or Limits()).sample_bytes // _BYTES_PER_ELEMENT
         self._base: tuple[SizeChoice, Distribution] | None = None
-        self._timeouts = 0
+        self._stops = 0
 
     def add_samples(self, samples: Sequence[Values]) -> None:
         for number, feed in enumerate(samples, 1):
@@ -108,13 +111,14 @@ class CaseFinder:
 
     def add(self, feed: Values) -> bool:
         """Runs the feed, and returns whether the model accepted it."""
-        if self._timeouts >= _MAX_TIMEOUTS:
+        if self._stops >= _MAX_STOPS:
             return False
         try:
             self.cases.append(Case(feed, self._runner.run(feed)))
         except RunError as error:
             self.error = self.error or str(error)
-            self._timeouts += isinstance(error, TooSlowError)
+            if isinstance(error, StoppedError):
+                self.stop, self._stops = type(error)(str(error)), self._stops + 1
             return False
         return True
 

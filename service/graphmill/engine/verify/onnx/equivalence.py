@@ -87,7 +87,7 @@ class Checker:
 
     def _errors(self, runner: Runner, case: Case) -> dict[str, Difference]:
         try:
-            return differences(case.outputs, runner.run_without_copy(case.feed), self._reference.spec)
+            return differences(case.outputs, runner.run(case.feed), self._reference.spec)
         except RunError as error:
             raise MismatchError(f"the original runs but the result fails: {error}", case) from None
 

@@ -43,18 +43,18 @@ class InnerTensors:
     def run_original(self, index: int) -> tuple[Values, Values]:
         """Returns the original's values of the tensors to compare on a case, and a feed that includes its borders."""
         feed = self._reference.cases[index].feed
-        found = self._exposed_original.run_without_copy(feed)
+        found = self._exposed_original.run(feed)
         self._reference.confirm_copy(index, found)
         borders = {added.name: found[name] for name, added in self._given.items()}
         return {name: found[name] for name in self._to_run}, feed | borders
 
     def result_differences(self, expected: Values, feed: Values) -> dict[str, Difference]:
         """Returns the error of each region of the result."""
-        return differences(expected, self._split_result.run_without_copy(feed)) if expected else {}
+        return differences(expected, self._split_result.run(feed)) if expected else {}
 
     def rounding_differences(self, expected: Values, feed: Values) -> dict[str, Difference]:
         """Returns the error that jitter alone causes in each region of the original."""
-        return differences(expected, self._split_jittered_original.run_without_copy(feed))
+        return differences(expected, self._split_jittered_original.run(feed))
 
     @cached_property
     def _exposed_original(self) -> Runner:

@@ -18,7 +18,6 @@ from graphmill.engine.runtime.inputs.samples import read_samples
 from graphmill.engine.runtime.linked_file import AlignedCopies, save_linked
 from graphmill.engine.runtime.runner import RunError, Runner, Values
 from graphmill.engine.runtime.seeding import is_random, seed_random_ops
-from graphmill.engine.runtime.sessions import release_freed_memory
 from graphmill.engine.spec.verify import VerifySpec
 from graphmill.engine.verify.onnx.branches import cover_branches
 from graphmill.engine.verify.onnx.inferred import InferredTypes
@@ -73,12 +72,11 @@ class Reference:
         seed_random_ops(copy, {node.name for node in self.model.graph.nodes})
         for edit in edits:
             edit(copy)
-        release_freed_memory()
-        # A session keeps what it needs of deleted files.
-        with suppress(RunError), TemporaryDirectory(dir=self.scratch) as folder:
-            return Runner(save_linked(copy, Path(folder), self._weights), seconds)
-        with TemporaryDirectory(dir=self.scratch) as folder:  # the runtime does not take external data everywhere
-            return Runner(save_model(copy, Path(folder))[0], seconds)
+        with suppress(RunError):
+            folder = TemporaryDirectory(dir=self.scratch)
+            return Runner(save_linked(copy, Path(folder.name), self._weights), seconds, keep=folder)
+        folder = TemporaryDirectory(dir=self.scratch)  # the runtime does not take external data everywhere
+        return Runner(save_model(copy, Path(folder.name))[0], seconds, keep=folder)
 
     def confirm_copy(self, index: int, outputs: Values) -> bool:
         """Records and returns whether these outputs of our copy of the original agree with those of a case."""

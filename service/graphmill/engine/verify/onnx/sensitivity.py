@@ -66,6 +66,6 @@ class Sensitivity:
 
 def _trial(runner: Runner, case: Case) -> dict[str, Difference]:
     try:
-        return differences(case.outputs, runner.run_without_copy(case.feed))
+        return differences(case.outputs, runner.run(case.feed))
     except RunError:
         return dict.fromkeys(case.outputs, INFINITE)

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from math import isfinite
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -15,6 +16,7 @@ from graphmill.engine.job import Job, JobFiles, Limits
 from graphmill.engine.report.partition import PartitionReport
 from graphmill.engine.report.verification import VerificationReport
 from graphmill.engine.runtime.compare import Difference, differences
+from graphmill.engine.runtime.errors import StoppedError
 from graphmill.engine.runtime.inputs.cases import Case, uninformative_outputs
 from graphmill.engine.runtime.inputs.feeds import feed_shapes
 from graphmill.engine.runtime.runner import RunError, Runner, Values
@@ -60,6 +62,8 @@ def _verify_onnx(job: Job, model: Model, report: PartitionReport, feeds: Sequenc
     try:
         called = files.run(report.file, feeds)
         chained = _run_in_order(files, report, feeds, expected[0])
+    except StoppedError as error:
+        return VerificationReport(status="skipped", reason=str(error))
     except RunError as error:
         raise VerificationError(f"the model runs, but {files.current} does not: {error}") from None
     spec = job.spec.verify or VerifySpec()
@@ -118,14 +122,15 @@ class _ArtifactRunner:
         return [runner.run(feed) for feed in feeds]
 
     def _open(self, path: Path) -> Runner:
-        seconds = 3 * (self._job.spec.verify or VerifySpec()).run_seconds
+        spec = self._job.spec.verify or VerifySpec()
+        open_runner = partial(Runner, seconds=3 * spec.run_seconds, memory_mb=3 * spec.run_memory_mb, name=self.current)
         # All random ops get the same seed, because a node inside a function cannot be found by its name.
         if self._random and seed_random_ops(
             model := load_model(JobFiles(path), _unlimited(self._job.limits)), named_seeds=()
         ):
-            with TemporaryDirectory(dir=self._job.scratch) as folder:
-                return Runner(save_model(model, Path(folder))[0], seconds)
-        return Runner(path, seconds)
+            folder = TemporaryDirectory(dir=self._job.scratch)
+            return open_runner(save_model(model, Path(folder.name))[0], keep=folder)
+        return open_runner(path)
 
 
 def _run_in_order(

@@ -1,0 +1,1 @@
+"""Runs work that may crash, hang or exhaust memory in a subprocess, where it can be stopped."""

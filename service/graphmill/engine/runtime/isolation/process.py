@@ -1,0 +1,106 @@
+"""Calls functions in a subprocess, which is replaced when it ends. Each thread has one, and reuses it for every job."""
+
+import threading
+import weakref
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from itertools import count
+from typing import Any, TypeVar, cast
+
+from graphmill.engine.runtime.errors import RunError, StoppedError
+from graphmill.engine.runtime.isolation.child import Bounds, Child
+from graphmill.engine.runtime.isolation.serving import Call
+
+T = TypeVar("T")
+
+DEFAULT_SECONDS = 60
+DEFAULT_MEMORY_MB = 6144
+
+_keys = count()
+_of_thread = threading.local()
+
+
+@dataclass(frozen=True)
+class Kept:
+    """An object in a subprocess. It is freed with this handle, and lost if that subprocess ends."""
+
+    child: Child
+    key: int
+
+
+class IsolatedProcess:
+    def __init__(self) -> None:
+        self.stops: list[StoppedError] | None = None
+        """The calls that were stopped, while `recording_stops` is active."""
+        self._child: Child | None = None
+        self._lock = threading.RLock()
+
+    def start(self) -> Child:
+        """Starts the subprocess if none is running, and does not wait until it is ready."""
+        if self._child is None or not self._child.is_alive:
+            with self._lock:
+                if self._child is None or not self._child.is_alive:
+                    self.stop()
+                    self._child = Child()
+                    self._close = weakref.finalize(self, self._child.close)
+        return self._child
+
+    def stop(self) -> None:
+        if self._child is not None:
+            self._close()
+
+    def call(self, call: Call, bounds: Bounds, doing: str) -> Any:
+        """Returns the call's result, or raises `RunError`. `doing` begins the message of a `StoppedError`."""
+        with self._lock:
+            try:
+                result = self.start().call(call, bounds)
+            except StoppedError as error:
+                result = error
+        if isinstance(result, StoppedError):
+            if self.stops is not None:  # a copy, since a raised error keeps its frames alive
+                self.stops.append(type(result)(f"{doing} {result}"))
+            raise type(result)(f"{doing} {result}")
+        if isinstance(result, RunError):
+            raise RunError(str(result))
+        return result
+
+    def keep(self, call: Call, bounds: Bounds, doing: str) -> Kept:
+        """Like `call`, but the result stays in the subprocess."""
+        with self._lock:
+            kept = Kept(self.start(), next(_keys))
+            self.call(call._replace(keep_as=kept.key), bounds, doing)
+        weakref.finalize(kept, kept.child.unused.append, kept.key)
+        return kept
+
+    def free_unused(self) -> None:
+        """Frees the objects whose handles are gone. Otherwise that waits for the next call."""
+        with self._lock, suppress(OSError):
+            if self._child is not None and self._child.unused and self._child.is_alive:
+                self._child.send(None)
+
+
+def current_process() -> IsolatedProcess:
+    if not hasattr(_of_thread, "process"):
+        _of_thread.process = IsolatedProcess()
+    return cast(IsolatedProcess, _of_thread.process)
+
+
+def isolated(function: Callable[..., T], *args: Any, doing: str, seconds: float = DEFAULT_SECONDS) -> T:
+    """Calls a module-level function in the subprocess. Raises `RunError` if it raises, crashes or is stopped."""
+    return cast(T, current_process().call(Call(function, args), Bounds(seconds, DEFAULT_MEMORY_MB), doing))
+
+
+@contextmanager
+def recording_stops() -> Iterator[list[StoppedError]]:
+    """Yields a list that collects this thread's stopped calls, even those whose errors are caught."""
+    process = current_process()
+    outer, stops = process.stops, list[StoppedError]()
+    process.stops = stops
+    try:
+        yield stops
+    finally:
+        process.stops = outer
+        if outer is not None:
+            outer += stops
+        process.free_unused()

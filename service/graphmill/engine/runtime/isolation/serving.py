@@ -1,0 +1,74 @@
+"""The subprocess: reads pickled calls from standard input, and writes their results to standard output."""
+
+import os
+import pickle
+import re
+import signal
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from typing import IO, Any, NamedTuple
+
+from graphmill.engine.runtime.errors import OutOfMemoryError, RunError
+from graphmill.engine.runtime.isolation.lifetime import end_first_without_memory, end_with_parent
+from graphmill.engine.runtime.isolation.memory import release_freed_memory
+
+READY = b"graphmill is ready in process "
+_NO_MEMORY = re.compile(r"bad.alloc|Failed to allocate memory|Cannot allocate memory")
+_SOURCE_LOCATION = re.compile(r"\[ONNXRuntimeError\] : \d+ : \w+ : |Load model from .*? failed:|\S*/\S+\.(?:cc|h):\d+ ")
+
+
+class Call(NamedTuple):
+    function: Callable[..., Any]
+    args: tuple[Any, ...] = ()
+    subject: int | None = None
+    """The key of a kept object, which the function gets as its first argument."""
+    keep_as: int | None = None
+    """If this is set, the result stays in the subprocess under this key."""
+
+
+def send(stream: IO[bytes], message: object) -> None:
+    """Writes a message. With protocol 5, a large array goes from its own memory to the pipe without a copy."""
+    pickle.dump(message, stream, protocol=5)
+    stream.flush()
+
+
+def main(parent: int) -> None:
+    end_with_parent(parent)
+    end_first_without_memory()
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what Ctrl-C does
+    replies = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # ONNX Runtime prints some errors to standard output
+    import onnxruntime  # noqa: F401
+
+    replies.write(b"\n%b%d\n" % (READY, os.getpid()))
+    replies.flush()
+    kept: dict[int, Any] = {}
+    with suppress(EOFError):
+        while True:
+            _serve_one(sys.stdin.buffer, replies, kept)
+    os._exit(0)
+
+
+def _serve_one(requests: IO[bytes], replies: IO[bytes], kept: dict[int, Any]) -> None:
+    unused, call = pickle.load(requests)
+    for key in unused:
+        kept.pop(key, None)
+    if call is None or (unused and call.keep_as is not None):
+        release_freed_memory()
+    if call is not None:
+        send(replies, _outcome(call, kept))
+
+
+def _outcome(call: Call, kept: dict[int, Any]) -> Any:
+    """Returns the call's result, or the `RunError` that the parent should raise."""
+    try:
+        result = call.function(*([] if call.subject is None else [kept[call.subject]]), *call.args)
+    except Exception as error:  # the runtime's error classes share no other base class
+        if isinstance(error, MemoryError) or _NO_MEMORY.search(str(error)):
+            return OutOfMemoryError("asked for more memory than the system gives")
+        return RunError(" ".join(_SOURCE_LOCATION.sub("", str(error)).split())[:500])
+    if call.keep_as is None:
+        return result
+    kept[call.keep_as] = result
+    return None
