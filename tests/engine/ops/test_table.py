@@ -7,15 +7,15 @@ from onnx import defs
 from graphmill.engine.ir import Node
 from graphmill.engine.ops import STATEFUL, Effect, Trait, has_trait, op_info, ops_with, sorted_ops_with
 from graphmill.engine.ops.entries import by_op, entry
-from graphmill.engine.ops.table import OP_TABLE
-
-NEWEST_LISTED = {"": 29, "ai.onnx.ml": 5}
+from graphmill.engine.ops.table import OP_TABLE, REVIEWED_OPSETS
 
 
-@pytest.mark.parametrize("domain", NEWEST_LISTED)
+@pytest.mark.parametrize("domain", ["", "ai.onnx.ml"])
 def test_the_table_lists_exactly_the_ops_of_the_standard(domain):
     schemas = [schema for schema in defs.get_all_schemas_with_history() if schema.domain == domain]
-    assert set(OP_TABLE[domain]) == {schema.name for schema in schemas if schema.since_version <= NEWEST_LISTED[domain]}
+    assert set(OP_TABLE[domain]) == {
+        schema.name for schema in schemas if schema.since_version <= REVIEWED_OPSETS[domain]
+    }
 
 
 def test_onnx_runtime_defines_every_listed_contrib_op():

@@ -122,6 +122,8 @@ class OpInfo:
     """The numpy kernel, if there is one. For an ONNX op it is exact, and returns None for inputs that it declines."""
     runtime_dtypes: frozenset[str] | None = None
     """The dtypes in which ONNX Runtime runs the op on a CPU, or None if they are not recorded."""
+    last_version: int | None = None
+    """The last version of the op that the rules know. None means its version at the domain's reviewed opset."""
 
 
 def entry(
@@ -131,10 +133,11 @@ def entry(
     flops: int | None = None,
     kernel: Kernel | None = None,
     runtime_dtypes: frozenset[str] | None = None,
+    last_version: int | None = None,
 ) -> OpInfo:
     """Returns a table entry. The effect of a random op follows from its trait."""
     effect = Effect.RANDOM if Trait.RANDOM in traits else effect
-    return OpInfo(frozenset(traits), effect, operands, flops, kernel, runtime_dtypes)
+    return OpInfo(frozenset(traits), effect, operands, flops, kernel, runtime_dtypes, last_version)
 
 
 def by_op(rows: Mapping[str, OpInfo]) -> dict[str, OpInfo]:

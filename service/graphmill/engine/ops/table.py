@@ -14,6 +14,8 @@ OP_TABLE: dict[str, dict[str, OpInfo]] = {
     "com.microsoft": MICROSOFT_OPS,
     **dict.fromkeys(DIALECTS, STATEFUL_OPS),
 }
+REVIEWED_OPSETS = {"": 29, "ai.onnx.ml": 5, "com.microsoft": 1}
+"""Up to these opsets, each version of each op was compared with what the rules and the shape functions assume."""
 _NO_OPS: dict[str, OpInfo] = {}
 _UNLISTED = OpInfo()
 

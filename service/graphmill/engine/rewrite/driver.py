@@ -10,6 +10,8 @@ from graphmill.engine.errors import GraphmillError
 from graphmill.engine.ir import ONNX, Graph, Model, Node, Value
 from graphmill.engine.ir.counting import count_nodes
 from graphmill.engine.ir.sorting import sort_graphs, stable
+from graphmill.engine.ops.versions import is_too_new
+from graphmill.engine.rewrite.freezing import freeze, thaw
 from graphmill.engine.rewrite.guards import Veto
 from graphmill.engine.rewrite.outline import Outline, OutlineFields, outline_fields
 from graphmill.engine.rewrite.phases import Phase
@@ -40,6 +42,8 @@ class RuleLog:
     seconds: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
     failed: dict[str, str] = field(default_factory=dict)
     looping: list[str] = field(default_factory=list)
+    too_new: list[str] = field(default_factory=list)
+    """The ops that were left alone, because the rules do not know their version."""
 
 
 def apply_rules(
@@ -61,11 +65,15 @@ def apply_rules(
     if model.dialect == ONNX and not inferred:
         infer_model(model)
     driver = _Driver(model, rules, Rewriter(model, spec, spill, veto), stop_after)
+    too_new = [node for node in model.graph.all_nodes() if is_too_new(node, model)]
+    driver.log.too_new = sorted({f"{node.domain}.{node.op}".removeprefix(".") for node in too_new})
+    freeze(too_new, model.graph)
     model.graph.journal = driver.rewrite.journal
     try:
         driver.run()
     finally:
         model.graph.journal = None
+        thaw(model.graph)
     return driver.log
 
 
@@ -192,12 +200,20 @@ class _Driver:
         """Returns the number of changes, or 0 if the rewriter refuses them."""
         if node is not None and outcome is not True:
             self.rewrite.replace(node, [outcome] if isinstance(outcome, Value) else outcome)
-        if not self.rewrite.accepts(phase_of(rule)):
+        if self.adds_too_new_op() or not self.rewrite.accepts(phase_of(rule)):
             return 0
         self.rewrite.commit()
         if node is None and any(map(_may_be_out_of_order, dict.fromkeys(self.rewrite.journal.changed))):
             graph.reorder(stable(graph))
         return int(outcome) if node is None else 1
+
+    def adds_too_new_op(self) -> bool:
+        """Checks whether the rewrite made or inlined such a node. Those that were there before are frozen."""
+        for node in self.rewrite.journal.changed:
+            for member in (node, *node.nested_nodes()) if node.subgraphs else (node,):
+                if is_too_new(member, self.model):
+                    return True
+        return False
 
     def record(self, rule: Rule, changes: int) -> None:
         self.log.history.append(rule.name)

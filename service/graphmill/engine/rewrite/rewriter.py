@@ -210,7 +210,9 @@ class Rewriter:
         for value in node.outputs:
             if value.uses:
                 return False
-        return not node.control_successors and effect_of(node, self.model) is Effect.PURE
+        # Each random op of ONNX has a generator of its own, so dropping one changes no other result.
+        harmless = Effect.RANDOM if self._is_onnx else Effect.PURE
+        return not node.control_successors and effect_of(node, self.model) <= harmless
 
     def begin(self, graph: Graph, anchor: Node | None) -> None:
         """Starts a rewrite. Only the driver calls this and the methods below."""

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from graphmill.engine.errors import GraphmillError
 from graphmill.engine.formats.onnx.functions import expand_call
 from graphmill.engine.ir import Graph, Model, Node, Value
+from graphmill.engine.ops.versions import is_too_new, is_unknown_opset
 from graphmill.engine.shapes import functions  # noqa: F401 (the import registers the shape functions)
 from graphmill.engine.shapes.bounds import BOUNDING_OPS, learn_bounds
 from graphmill.engine.shapes.dims import Dim, forget_symbols, key_of, symbol
@@ -75,7 +76,8 @@ def infer_node(node: Node, model: Model) -> list[Value]:
         if fact != old:
             value.fact = fact
             changed.append(value)
-    if node.op in BOUNDING_OPS and node.graph is model.graph and not node.domain:  # a subgraph may never run
+    always_runs = node.graph is model.graph
+    if node.op in BOUNDING_OPS and always_runs and not node.domain and not is_too_new(node, model):
         learn_bounds(node)
     return changed
 
@@ -96,6 +98,9 @@ def merge_facts(new: Fact, old: Fact, value: Value) -> Fact:
 def _facts_of(node: Node, model: Model) -> Sequence[Fact]:
     if model.functions and model.function_of(node) is not None:
         return _call_facts(node, model)
+    if is_too_new(node, model):
+        _infer_bodies_alone(node, model)
+        return [] if is_unknown_opset(node.domain, model.opsets[node.domain]) else infer_standard(node, model)
     if node.subgraphs:
         return _control_flow_facts(node, model)
     function = SHAPE_FUNCTIONS.get(node.op) if node.domain == "" else None
@@ -159,9 +164,14 @@ def _control_flow_facts(node: Node, model: Model) -> list[Fact]:
         return _loop_facts(node, model)
     if node.is_op("Scan") and model.opset >= 9:
         return _scan_facts(node, model)
+    _infer_bodies_alone(node, model)
+    return []
+
+
+def _infer_bodies_alone(node: Node, model: Model) -> None:
+    """Infers the subgraphs of an unknown op, with nothing known about their inputs."""
     for body in node.subgraphs.values():
         _infer_body(body, [], model)
-    return []
 
 
 def _either(first: Fact, second: Fact, value: Value) -> Fact:

@@ -13,6 +13,7 @@ from graphmill.engine.ir.model import called_functions
 from graphmill.engine.ir.sorting import sort_graphs
 from graphmill.engine.job import Job
 from graphmill.engine.report.optimize import GraphStats, OptimizeReport
+from graphmill.engine.report.warnings import JobWarning
 from graphmill.engine.rewrite.driver import RuleLog, apply_rules
 from graphmill.engine.rewrite.registry import select_rules
 from graphmill.engine.rewrite.rule import Rule
@@ -44,7 +45,16 @@ def run(job: Job, earlier: Results) -> Results:
     after = graph_stats(model, result_sizes(model, spec.sample_shapes), inferred=model.dialect == ONNX)
     end_inference(model)
     dump(job, "optimize", model)
-    return replace(earlier, model=model, history=result.log.history).reporting(optimize=_report(result, before, after))
+    results = replace(earlier, model=model, history=result.log.history).warning(*_too_new_warnings(result))
+    return results.reporting(optimize=_report(result, before, after))
+
+
+def _too_new_warnings(result: Optimized) -> list[JobWarning]:
+    message = (
+        "The model's opset has a version of these ops that the rules do not know, so their nodes were left as they "
+        f"are: {', '.join(result.log.too_new)}. Export the model at an older opset to have them optimized."
+    )
+    return [JobWarning(code="op_version_too_new", message=message)] if result.log.too_new else []
 
 
 def optimize(

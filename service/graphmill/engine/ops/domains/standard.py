@@ -122,7 +122,7 @@ STANDARD_OPS = by_op(
         "CumSum": entry(T.KEEPS_SHAPE, T.PRESERVES_INTEGERS),
         "DFT": entry(operands=(Operand("axis", 2, since=20),)),
         "AveragePool Conv ConvTranspose GlobalAveragePool MatMul MaxPool": entry(T.QUANTIZABLE),
-        "Gemm": entry(T.QUANTIZABLE, runtime_dtypes=_UP_TO_FLOAT64),
+        "Gemm": entry(T.QUANTIZABLE, runtime_dtypes=_UP_TO_FLOAT64, last_version=13),  # from 29, A has any rank
         "LRN ScatterElements ScatterND Trilu": entry(T.KEEPS_SHAPE),
         "NonZero OneHot Range": entry(T.DISCONTINUOUS),
         "TopK": entry(operands=(Operand("k", 1, since=10, wrap_in_list=True),)),

@@ -12,7 +12,7 @@ from graphmill.engine.shapes import fact_of
 
 @graph_pass()
 def remove_dead_code(graph: Graph, rewrite: Rewriter) -> int:
-    """Removes the pure nodes and the constants that no output needs."""
+    """Removes the constants, and the nodes without side effects, that no output needs."""
     size = len(graph)
     for node in filter(rewrite.is_dead, reversed(graph.nodes)):
         rewrite.erase(node)
