@@ -43,6 +43,20 @@ def test_ordinary_forms_read_alike(tmp_path, content):
 
 
 @pytest.mark.parametrize(
+    "content",
+    [
+        "name,duration_us\nconv,1250.000\nrelu,12.000\n",
+        "name;duration_us\nconv;1250\nrelu;12.000\n",
+        'name,duration_us\nconv,"1,250"\nrelu,12.000\n',
+        "name\tduration_us\nconv\0\t1,250\nrelu\t12.000\n",
+        '[{"name": "conv_kernel_time", "dur": 1250.000}, {"name": "relu_kernel_time", "dur": "12.000"}]',
+    ],
+)
+def test_a_whole_number_may_have_three_decimals(tmp_path, content):
+    assert read_profile(written(tmp_path, content)) == {"conv": 1250, "relu": 12}
+
+
+@pytest.mark.parametrize(
     ("content", "message"),
     [
         ("", "no header"),

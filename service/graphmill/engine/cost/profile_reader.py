@@ -26,6 +26,7 @@ _NUMBERS = {
     point: re.compile(_NUMBER.format(point=point, group=group) + r"(?:[eE][-+]?\d{1,2})?", re.ASCII)
     for point, group in (".,", ",.")
 }
+_PLAIN_NUMBER = re.compile(r"\d+(?:\.\d*)?", re.ASCII)
 KERNEL_SUFFIX = "_kernel_time"
 
 
@@ -70,6 +71,8 @@ def _trace_durations(text: str) -> Iterator[tuple[str, float]]:
     for event in events if isinstance(events, list) else ():
         if isinstance(event, dict) and isinstance(name := event.get("name"), str) and name.endswith(KERNEL_SUFFIX):
             micros = event.get("dur")
+            if isinstance(micros, str) and _PLAIN_NUMBER.fullmatch(micros):  # some converters quote numbers
+                micros = float(micros)
             if isinstance(micros, bool) or not isinstance(micros, int | float) or not 0 <= micros < 1e100:
                 raise InvalidProfileError(f"profile event {name!r}: 'dur' is {micros!r:.60}, not a duration")
             yield name.removesuffix(KERNEL_SUFFIX), float(micros)
@@ -120,7 +123,7 @@ def _rows(text: str, header: _Header) -> Iterator[_Row]:
             if any("\n" in cell for cell in cells) and len(cells) < len(header.cells):
                 raise InvalidProfileError(f"profile line {line}: a quote is not closed")
             if len(cells) > max(header.name, header.duration):
-                name, duration = cells[header.name].strip(), cells[header.duration].strip()
+                name, duration = (cells[column].replace("\0", "").strip() for column in (header.name, header.duration))
                 if name and duration.casefold() not in _NO_VALUE and _column_key(duration) != heading:
                     yield _Row(line, name, duration)
             line = header.line + reader.line_num + 1
@@ -131,7 +134,8 @@ def _rows(text: str, header: _Header) -> Iterator[_Row]:
 def _decimal_mark(rows: list[_Row], header: _Header) -> str:
     """Returns the decimal mark with which every duration reads as a number.
 
-    `1,234` is ambiguous, and is refused unless semicolons separate the cells.
+    `1,234` is ambiguous. Between semicolons its comma marks decimals. Elsewhere it marks thousands if another duration
+    is written as in `12.000`, and is otherwise refused.
     """
     unreadable = {
         point: next((row for row in rows if not pattern.fullmatch(row.duration)), None)
@@ -144,6 +148,8 @@ def _decimal_mark(rows: list[_Row], header: _Header) -> str:
         return "," if unreadable["."] else "."
     ambiguous = next((row for row in rows if "," in row.duration), None)
     if ambiguous and header.delimiter != ";":
+        if any("." in row.duration for row in rows):
+            return "."
         raise InvalidProfileError(
             f"profile line {ambiguous.line}: the comma in {ambiguous.duration!r} may mark decimals or thousands; "
             "write durations with a decimal point and no grouping"

@@ -7,6 +7,10 @@ from graphmill.engine.errors import InvalidGraphError
 
 _HEAD_BYTES = 2**16
 _CONTROL_BYTE = re.compile(rb"[\x00-\x08\x0e-\x1f]")
+_LENGTH = rb"[\x80-\xff]{0,4}[\x00-\x7f]"
+_SAVED_MODEL = "a TensorFlow SavedModel: freeze it to a GraphDef (`convert_variables_to_constants_v2`) and send that"
+_BINARY_SAVED_MODEL = rb"\x08\x01\x12%b(?:\x0a%b[\x0a\x12\x22\x2a]|\x12%b\x0a)" % ((_LENGTH,) * 3)
+"""A schema version, and then a meta graph that opens with its description or its GraphDef."""
 _UNSUPPORTED_FILES = {
     rb"version https://git-lfs": "a Git LFS pointer, not the model itself: run `git lfs pull`",
     rb"PK\x03\x04": "a zip archive (a PyTorch or Keras checkpoint, perhaps): unpack it, or export it to ONNX",
@@ -15,6 +19,8 @@ _UNSUPPORTED_FILES = {
     rb"\x89HDF": "an HDF5 file: export the model to ONNX",
     rb"....TFL3": "a TensorFlow Lite model: convert it to ONNX",
     rb"....ORTM": "in ONNX Runtime's own .ort format: use the .onnx file that it was made from",
+    _BINARY_SAVED_MODEL: _SAVED_MODEL,
+    rb"\s*(?:saved_model_schema_version|meta_graphs)\b": _SAVED_MODEL,
     rb"\xff\xfe|\xfe\xff": "UTF-16 text: save it as UTF-8",
     rb"\s*<(?i:!doctype|html)": "a web page: the download fetched the page instead of the model",
 }
@@ -29,16 +35,14 @@ _TEXT_FORMATS = {
 
 def detect_format(path: Path) -> str:
     """Returns a key of `formats.READERS`. For a file that cannot be read, the error says what the file seems to be."""
-    try:
-        with path.open("rb") as file:
-            head = file.read(_HEAD_BYTES)
-    except OSError as error:
-        raise InvalidGraphError(f"cannot read {path.name}: {error.strerror}") from None
+    head = _read_head(path)
     if not head.strip():
         raise InvalidGraphError("the model file is empty")
     for signature, description in _UNSUPPORTED_FILES.items():
         if re.match(signature, head, re.DOTALL):
             raise InvalidGraphError(f"the file is {description}")
+    if _opens_with_node(head):
+        return "tensorflow"
     if _CONTROL_BYTE.search(head[:512]):
         return "onnx"
     text = re.sub(r"(?<![^\r\n])[ \t]*#[^\r\n]*", "", head.decode("utf-8-sig", "replace")).lstrip()
@@ -48,6 +52,33 @@ def detect_format(path: Path) -> str:
     if re.match(r"\w+\s*[:{<]", text) and (found := _protobuf_text_format(text)):
         return found
     raise InvalidGraphError(f"the file is not an ONNX model or any other known format: it begins with {text[:40]!r}")
+
+
+def is_binary_graph_def(path: Path) -> bool:
+    """Tells the two forms of a GraphDef apart, for a file that is known to be one."""
+    head = _read_head(path)
+    if re.match(_BINARY_SAVED_MODEL, head):
+        raise InvalidGraphError(f"the file is {_SAVED_MODEL}")
+    return _opens_with_node(head) or bool(head[:1] in b'\x12\x18"' and _CONTROL_BYTE.search(head[:512]))
+
+
+def _read_head(path: Path) -> bytes:
+    if path.is_dir() and any(path.glob("saved_model.pb*")):
+        raise InvalidGraphError(f"the folder is {_SAVED_MODEL}")
+    try:
+        with path.open("rb") as file:
+            return file.read(_HEAD_BYTES)
+    except OSError as error:
+        raise InvalidGraphError(f"cannot read {path.name}: {error.strerror}") from None
+
+
+def _opens_with_node(head: bytes) -> bool:
+    """Returns whether the file opens as a binary GraphDef does: with a node, its name and then its op.
+
+    No ONNX model does so, because its field 1 is a number. Text may open with line feeds, which are the same byte as
+    the tags of a node and of its name, but it never holds the op's tag.
+    """
+    return re.match(rb"\x0a" + _LENGTH + rb"\x0a" + _LENGTH + rb"[^\x00-\x1f]+\x12", head) is not None
 
 
 def _protobuf_text_format(text: str) -> str | None:

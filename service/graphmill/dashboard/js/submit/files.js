@@ -38,7 +38,7 @@ export class Files {
     const drop = h(
       ".drop",
       h("h2", hasStoredModel ? "Drop a profile, sample inputs or another model here" : "Drop a model here, with its external data and a profile"),
-      h("p.muted", "ONNX, graph JSON, TensorFlow GraphDef text or a GE dump"),
+      h("p.muted", "ONNX, graph JSON, a TensorFlow GraphDef or a GE dump"),
       h(".row", button("Choose files…", () => input.click()), !hasStoredModel && button("Use the example model", onexample, ".quiet"), input),
     );
     this.element = h(".stack", drop, this.#list);

@@ -31,9 +31,10 @@ class TextMessage:
 
     __slots__ = ("fields", "line")
 
-    def __init__(self, line: int = 1) -> None:
+    def __init__(self, line: int | None = 1) -> None:
         self.fields: dict[str, list[Any]] = {}
         self.line = line
+        """None if the message was decoded from a binary file."""
 
     def __contains__(self, field: str) -> bool:
         return field in self.fields
@@ -91,7 +92,8 @@ def locate_errors(message: TextMessage, what: str) -> Iterator[None]:
         yield
     except ValueError as error:
         names = "".join(f" {name.decode(errors='replace')!r}" for name in _names(message))
-        raise InvalidGraphError(f"line {message.line}: {what}{names}: {error}") from None
+        place = "" if message.line is None else f"line {message.line}: "
+        raise InvalidGraphError(f"{place}{what}{names}: {error}") from None
 
 
 def _names(message: TextMessage) -> list[bytes]:

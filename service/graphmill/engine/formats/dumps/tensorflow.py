@@ -1,10 +1,12 @@
-"""Reads a TensorFlow GraphDef in protobuf text."""
+"""Reads a TensorFlow GraphDef, in binary form or in protobuf text."""
 
 from typing import Any
 
 import numpy as np
 
 from graphmill.engine.errors import InvalidGraphError
+from graphmill.engine.formats.detect import is_binary_graph_def
+from graphmill.engine.formats.dumps.graph_def import read_graph_def
 from graphmill.engine.formats.dumps.protobuf_text import TextMessage, locate_errors, read_message, to_plain
 from graphmill.engine.formats.graph_json.reader import from_document
 from graphmill.engine.formats.graph_json.values import bytes_record, read_type
@@ -15,10 +17,11 @@ from graphmill.engine.ops import Trait, op_info
 
 Record = dict[str, Any]
 _PADDED_ELEMENTS = 2**22
+_OUTPUT_DTYPE_KEYS = ("dtype", "DstT", "out_type", "output_type", "Tparams")
 
 
 def load(files: JobFiles, limits: Limits) -> Model:
-    root = read_message(files.model)
+    root = read_graph_def(files.model) if is_binary_graph_def(files.model) else read_message(files.model)
     with locate_errors(root, "the GraphDef"):
         nodes = root.children("node")
         if not nodes:
@@ -77,15 +80,7 @@ def _outputs(op: str, attrs: Record) -> list[Record] | None:
     Returns None if the count is unknown.
     """
     traits = op_info(op, "tensorflow").traits
-    key = (
-        "DstT"
-        if op == "Cast"
-        else "T"
-        if Trait.KEEPS_DTYPE in traits or op.startswith(("Assign", "Apply"))
-        else "dtype"
-    )
-    dtype = None if op == "VarHandleOp" or (op.endswith("VariableOp") and op != "ReadVariableOp") else attrs.get(key)
-    dtype = dtype.removesuffix("_ref") if isinstance(dtype, str) else None
+    dtype = _output_dtype(op, attrs)
     shapes = attrs.get("_output_shapes")
     if not isinstance(shapes, list) or not shapes:
         # In older graphs an empty `shape` also means that it is unknown.
@@ -94,6 +89,18 @@ def _outputs(op: str, attrs: Record) -> list[Record] | None:
             return None
         shapes = [shape]
     return [{"dtype": dtype if len(shapes) == 1 else None, "shape": shape} for shape in shapes]
+
+
+def _output_dtype(op: str, attrs: Record) -> str | None:
+    """Returns the dtype of a node's only output, from the attribute in which its op states it."""
+    if op == "VarHandleOp" or (op.endswith("VariableOp") and op != "ReadVariableOp"):
+        return None  # their `dtype` is that of the variable
+    traits = op_info(op, "tensorflow").traits
+    if Trait.COMPARISON in traits:
+        return "bool"
+    keeps_dtype = Trait.KEEPS_DTYPE in traits or op.startswith(("Assign", "Apply"))
+    dtype = next((attrs[key] for key in (("T", "dtype") if keeps_dtype else _OUTPUT_DTYPE_KEYS) if key in attrs), None)
+    return dtype.removesuffix("_ref") if isinstance(dtype, str) else None
 
 
 def _constant(tensor: TextMessage) -> Record | None:

@@ -6,10 +6,11 @@ The model without these tensors is called the skeleton, and is all that the prot
 
 import mmap
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 
 from graphmill.engine.errors import InvalidGraphError
+from graphmill.engine.formats.wire import LENGTH_DELIMITED, TruncatedError, WireError, fields, read_varint
 from graphmill.engine.ir import Array
 from graphmill.engine.ir.tensor import FileSpan
 
@@ -20,8 +21,6 @@ LARGE_BYTES = 4096
 RAW_DATA = 9
 _NONCE = os.urandom(16)  # starts each token; it is random and never written, so no file can forge a token
 _TOKEN_BYTES = len(_NONCE) + 8
-_LENGTH_DELIMITED = 2
-_FIXED_WIDTHS = {1: 8, 5: 4}
 _MAX_DEPTH = 100  # the protobuf library has the same limit
 _RELEASE_PAGES_EVERY = 2**25
 _MESSAGES_WITH_TENSORS = {
@@ -56,13 +55,18 @@ def piece_length(piece: Piece) -> int:
 
 def field_header(number: int, length: int) -> bytes:
     """Returns the tag and the length that precede the content of a length-delimited field."""
-    return _varint(number << 3 | _LENGTH_DELIMITED) + _varint(length)
+    return _varint(number << 3 | LENGTH_DELIMITED) + _varint(length)
 
 
 def cut_tensors(path: Path, payloads: list[Payload]) -> bytes:
     """Returns the skeleton of a model file. The tensors that were cut out are appended to `payloads`."""
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-        return _Cutter(path, data, payloads).message("model", 0, len(data), 0)
+        try:
+            return _Cutter(path, data, payloads).message("model", 0, len(data), 0)
+        except TruncatedError as error:
+            raise InvalidGraphError(f"the file is truncated, or is not an ONNX model: {error}") from None
+        except WireError as error:
+            raise InvalidGraphError(f"the file is not an ONNX model, or is corrupt: {error}") from None
 
 
 def splice_tensors(skeleton: bytes, expand: Callable[[int], list[Piece]]) -> list[Piece]:
@@ -72,7 +76,7 @@ def splice_tensors(skeleton: bytes, expand: Callable[[int], list[Piece]]) -> lis
     def splice(start: int, end: int) -> list[Piece]:
         nonlocal token
         pieces: list[Piece] = []
-        for number, head, body, stop in _fields(skeleton, start, end):
+        for number, head, body, stop in fields(skeleton, start, end):
             if not 0 <= token < stop:
                 continue
             pieces.append(skeleton[start:head])
@@ -101,7 +105,7 @@ class _Cutter:
         if depth > _MAX_DEPTH:
             raise InvalidGraphError("the model's subgraphs are nested too deeply")
         children, parts = _MESSAGES_WITH_TENSORS[kind], []
-        for number, head, body, stop in _fields(self.data, start, end):
+        for number, head, body, stop in fields(self.data, start, end):
             if stop - body < LARGE_BYTES or number not in children:
                 continue
             child = children[number]
@@ -112,9 +116,9 @@ class _Cutter:
 
     def tensor(self, start: int, end: int) -> bytes:
         data_type, data_fields = 0, []
-        for number, head, body, stop in _fields(self.data, start, end):
+        for number, head, body, stop in fields(self.data, start, end):
             if number == _DATA_TYPE:
-                data_type = _read_varint(self.data, body)[0]
+                data_type = read_varint(self.data, body)[0]
             elif number == RAW_DATA or number in _PACKED_LIKE_RAW:
                 data_fields.append((number, head, body, stop))
                 if len(data_fields) > 1:
@@ -129,46 +133,6 @@ class _Cutter:
             self.released_at = stop
         token = make_token(self.payloads, FileSpan(self.path, body, stop - body))
         return self.data[start:head] + field_header(RAW_DATA, len(token)) + token + self.data[stop:end]
-
-
-def _fields(data: bytes | mmap.mmap, position: int, end: int) -> Iterator[tuple[int, int, int, int]]:
-    """Yields the number of each field, and the positions of its tag, of its content and of its end."""
-    while position < end:
-        head = position
-        tag, body = data[position], position + 1
-        if tag >= 0x80:  # nearly all tags and most lengths are one byte long, and are read without a call
-            tag, body = _read_varint(data, position)
-        wire_type = tag & 7
-        if wire_type == _LENGTH_DELIMITED:
-            if body < end and (length := data[body]) < 0x80:
-                body += 1
-            else:
-                length, body = _read_varint(data, body)
-            position = body + length
-        elif wire_type == 0:
-            position = _read_varint(data, body)[1]
-        elif wire_type in _FIXED_WIDTHS:
-            position = body + _FIXED_WIDTHS[wire_type]
-        else:
-            raise InvalidGraphError(f"the file is not an ONNX model, or is corrupt: no valid field at byte {head}")
-        if position > end:
-            raise InvalidGraphError(
-                f"the file is truncated, or is not an ONNX model: the field at byte {head} "
-                f"needs {position - body:,} bytes, but only {max(end - body, 0):,} follow"
-            )
-        yield tag >> 3, head, body, position
-
-
-def _read_varint(data: bytes | mmap.mmap, position: int) -> tuple[int, int]:
-    """Returns the number at a position, and the position after it."""
-    number = shift = 0
-    for byte in data[position : position + 10]:
-        number |= (byte & 0x7F) << shift
-        position += 1
-        if byte < 0x80:
-            return number, position
-        shift += 7
-    raise InvalidGraphError(f"the file is truncated, or is not an ONNX model: a number at byte {position} never ends")
 
 
 def _varint(number: int) -> bytes:
