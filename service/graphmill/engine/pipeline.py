@@ -29,14 +29,17 @@ from graphmill.engine.stages import (
     state,
     stream_ids,
     streams,
+    target,
     verify,
 )
 from graphmill.engine.stages.base import Results, Stage, run_stages
+from graphmill.engine.targets.catalog import FOLDER
 
 STAGES = [
     Stage("load", load.run),
     Stage("optimize", interface.run),
-    Stage("optimize", optimize.run, when=lambda spec: spec.optimize),
+    Stage("optimize", optimize.run, when=lambda spec: spec.optimize or spec.target),
+    Stage("optimize", target.run, when=lambda spec: spec.target),
     Stage("optimize", state.run),
     Stage("order", order.run, when=lambda spec: spec.order),
     Stage("save", save.run),
@@ -102,7 +105,11 @@ def engine_version() -> str:
     """Returns a text that changes with the engine, its libraries or a rule, since any of them can change a result."""
     digest = hashlib.sha256(repr([version(name) for name in ("onnx", "onnxruntime", "numpy")]).encode())
     rules = all_rules()
-    sources = {*Path(__file__).parent.rglob("*.py"), *(Path(rule.function.__code__.co_filename) for rule in rules)}
+    sources = {
+        *Path(__file__).parent.rglob("*.py"),
+        *FOLDER.iterdir(),
+        *(Path(rule.function.__code__.co_filename) for rule in rules),
+    }
     for content in sorted(path.read_bytes() for path in sources if path.is_file()):
         digest.update(content)
     digest.update(repr([rule.name for rule in rules]).encode())
@@ -120,15 +127,15 @@ def _publish(job: Job, report: Report, out_dir: Path) -> None:
         (job.artifacts / name).replace(out_dir / name)
 
 
-def _refuse_to_overwrite_inputs(files: JobFiles, targets: list[Path]) -> None:
-    existing = [target for target in targets if target.exists()]
+def _refuse_to_overwrite_inputs(files: JobFiles, outputs: list[Path]) -> None:
+    existing = [output for output in outputs if output.exists()]
     if not existing:
         return
     data = external_files(files.model) if files.data is None else files.data
     inputs = [path for path in (files.model, files.profile, files.samples, *data.values()) if path is not None]
-    for target in existing:
-        if any(target.samefile(path) for path in inputs):
-            raise InvalidSpecError(f"the result would overwrite the input {target.name}: write it somewhere else")
+    for output in existing:
+        if any(output.samefile(path) for path in inputs):
+            raise InvalidSpecError(f"the result would overwrite the input {output.name}: write it somewhere else")
 
 
 @contextmanager

@@ -74,21 +74,21 @@ def test_a_veto_keeps_rules_from_making_an_op(tmp_path):
 
 def test_an_earlier_phase_tidies_up_after_a_later_one_but_does_not_undo_it(tmp_path, monkeypatch):
     @rule("Neg")
-    def lower_neg(node, rewrite):
+    def neg_to_mul(node, rewrite):
         return rewrite.op("Mul", rewrite.op("Identity", node.inputs[0]), rewrite.constant(-1, "float32"))
 
     @rule("Mul")
-    def fuse_neg(node, rewrite):
+    def mul_to_neg(node, rewrite):
         return rewrite.op("Neg", node.inputs[0])
 
     @rule("Identity")
     def drop_identity(node, rewrite):
         return node.inputs[0]
 
-    phases = {lower_neg: Phase.LOWER, fuse_neg: Phase.FUSE, drop_identity: Phase.SIMPLIFY}
+    phases = {neg_to_mul: Phase.FUSE, mul_to_neg: Phase.SIMPLIFY, drop_identity: Phase.SIMPLIFY}
     monkeypatch.setattr(driver, "phase_of", phases.get)
     text = "g (float[2] x) => (float[2] y) <float m = {-1}> { y = Mul(x, m) }"
-    assert rewritten(text, list(phases), tmp_path) == (["Mul"], ["fuse_neg", "lower_neg", "drop_identity"])
+    assert rewritten(text, list(phases), tmp_path) == (["Mul"], ["mul_to_neg", "neg_to_mul", "drop_identity"])
 
 
 def test_a_layer_with_a_dequantized_weight_may_take_another_input():

@@ -19,10 +19,15 @@ class Journal:
         self.released: list[Value] = []
         """Values that lost a use."""
 
-    def undo(self) -> None:
-        for inverse, arguments in reversed(self.steps[:]):
+    def position(self) -> tuple[int, int, int]:
+        return len(self.steps), len(self.changed), len(self.released)
+
+    def undo(self, to: tuple[int, int, int] = (0, 0, 0)) -> None:
+        """Undoes the edits that were made after a `position`, or else all of them."""
+        steps, changed, released = to
+        for inverse, arguments in reversed(self.steps[steps:]):
             inverse(*arguments)
-        self.clear()
+        del self.steps[steps:], self.changed[changed:], self.released[released:]
 
     def clear(self) -> None:
         self.steps.clear()

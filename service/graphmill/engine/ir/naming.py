@@ -5,6 +5,7 @@ from itertools import chain
 from operator import attrgetter
 
 from graphmill.engine.ir.graph import Graph
+from graphmill.engine.ir.node import Value
 
 
 class Names:
@@ -29,3 +30,9 @@ class Names:
             name = f"{stem}_{self._last_suffix[stem]}"
         self._taken.add(name)
         return name
+
+
+def tensor_name(value: Value) -> str:
+    """Returns the name of an ONNX tensor, or `node:port` for a tensor that has no name."""
+    producer = value.producer
+    return value.name or ("" if producer is None else f"{producer.name}:{value.port}")

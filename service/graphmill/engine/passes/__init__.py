@@ -1,5 +1,6 @@
 """The public names for writing rules. Other packages add rules through the `graphmill.rules` entry point."""
 
+from graphmill.engine.rewrite.lowering import lowering
 from graphmill.engine.rewrite.patterns import Const, Scalar, op, variables
 from graphmill.engine.rewrite.registry import RuleInfo, list_rules, register
 from graphmill.engine.rewrite.rewriter import Rewriter
@@ -13,6 +14,7 @@ __all__ = [
     "Scalar",
     "graph_pass",
     "list_rules",
+    "lowering",
     "op",
     "register",
     "rule",

@@ -4,11 +4,11 @@ from collections import Counter
 
 from graphmill.engine.cost.pricing import Prices
 from graphmill.engine.ir import Graph, Model, Value
+from graphmill.engine.ir.naming import tensor_name
 from graphmill.engine.ops.effects import is_task
 from graphmill.engine.plan.memory.memory_plan import MemoryPlan
 from graphmill.engine.plan.streams.schedule import critical_path
 from graphmill.engine.plan.streams.stream_plan import GraphPlan, StreamPlan
-from graphmill.engine.plan.tasks import tensor_name
 from graphmill.engine.report.schedule import (
     Assignment,
     Buffer,

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from graphmill.engine.dag.frozen import Dag, DagTensor, TensorKind
 from graphmill.engine.errors import InvalidGraphError, LimitExceededError
 from graphmill.engine.ir import Graph, Node, TensorType, Value
+from graphmill.engine.ir.naming import tensor_name
 from graphmill.engine.ir.sorting import stable
 from graphmill.engine.ops import Trait, has_trait
 from graphmill.engine.ops.effects import is_task
@@ -38,12 +39,6 @@ def freeze(graph: Graph, types: Mapping[Value, TensorType] | None = None) -> Fro
     tensors = {} if types is None else _tensors(graph, order, tasks, types)
     dag = Dag.of(predecessors, [node.name for node in tasks], list(tensors.values()))
     return FrozenGraph(dag, tuple(tasks), tuple(tensors))
-
-
-def tensor_name(value: Value) -> str:
-    """Returns the name of an ONNX tensor, or `node:port` for a tensor that has no name."""
-    producer = value.producer
-    return value.name or ("" if producer is None else f"{producer.name}:{value.port}")
 
 
 def _task_predecessors(order: list[Node]) -> tuple[dict[Node, int], list[set[int]]]:

@@ -6,6 +6,7 @@ from graphmill.engine.report.order import OrderReport
 from graphmill.engine.report.partition import PartitionReport
 from graphmill.engine.report.schedule import MemoryReport, StreamsReport
 from graphmill.engine.report.state import StateReport
+from graphmill.engine.report.target import TargetReport
 from graphmill.engine.report.verification import VerificationReport
 from graphmill.engine.report.warnings import JobWarning
 
@@ -23,6 +24,7 @@ class Report(ReportModel):
     """What a user must know in order to trust the verdict and the figures."""
     state: StateReport | None = None
     optimize: OptimizeReport | None = None
+    target: TargetReport | None = None
     partition: PartitionReport | None = None
     order: OrderReport | None = None
     streams: StreamsReport | None = None

@@ -11,6 +11,7 @@ from graphmill.engine.ir import ONNX, Graph, Model, Node, Value
 from graphmill.engine.ir.counting import count_nodes
 from graphmill.engine.ir.sorting import sort_graphs, stable
 from graphmill.engine.ops.versions import is_too_new
+from graphmill.engine.report.target import Approximation
 from graphmill.engine.rewrite.freezing import freeze, thaw
 from graphmill.engine.rewrite.guards import Veto
 from graphmill.engine.rewrite.outline import Outline, OutlineFields, outline_fields
@@ -18,10 +19,12 @@ from graphmill.engine.rewrite.phases import Phase
 from graphmill.engine.rewrite.registry import phase_of
 from graphmill.engine.rewrite.rewriter import Rewriter
 from graphmill.engine.rewrite.rule import ANY_OP, Rule
+from graphmill.engine.rewrite.search import LoweringSearch
 from graphmill.engine.rewrite.spill import Spill
 from graphmill.engine.rewrite.worklist import Worklist
 from graphmill.engine.shapes.inference import infer_model, infer_node
 from graphmill.engine.spec import JobSpec
+from graphmill.engine.targets import Target
 
 _REWRITES_PER_NODE, _REWRITES_ANYWAY = 20, 1000
 _LOOP_WINDOW = 200
@@ -44,6 +47,7 @@ class RuleLog:
     looping: list[str] = field(default_factory=list)
     too_new: list[str] = field(default_factory=list)
     """The ops that were left alone, because the rules do not know their version."""
+    approximations: list[Approximation] = field(default_factory=list)
 
 
 def apply_rules(
@@ -55,16 +59,22 @@ def apply_rules(
     *,
     inferred: bool = False,
     veto: Veto | None = None,
+    target: Target | None = None,
+    log: RuleLog | None = None,
 ) -> RuleLog:
     """Rewrites a model in place, and leaves the proved facts on its values.
 
     `stop_after` ends the work at that point of the history, which serves to find a faulty rewrite. `inferred` says
-    that the caller has already run `infer_model`.
+    that the caller has already run `infer_model`. The rules of the last phase run only with a `target`. `log` is the
+    log of an earlier run, which this one continues.
     """
     sort_graphs(model.graph)
     if model.dialect == ONNX and not inferred:
         infer_model(model)
-    driver = _Driver(model, rules, Rewriter(model, spec, spill, veto), stop_after)
+    log = log or RuleLog()
+    stopped = {*log.failed, *log.looping}
+    rules = [rule for rule in rules if rule.name not in stopped and (target or phase_of(rule) is not Phase.LOWER)]
+    driver = _Driver(model, rules, Rewriter(model, spec, spill, veto, target), stop_after, log)
     too_new = [node for node in model.graph.all_nodes() if is_too_new(node, model)]
     driver.log.too_new = sorted({f"{node.domain}.{node.op}".removeprefix(".") for node in too_new})
     freeze(too_new, model.graph)
@@ -78,7 +88,9 @@ def apply_rules(
 
 
 class _Driver:
-    def __init__(self, model: Model, rules: Sequence[Rule], rewrite: Rewriter, stop_after: int | None) -> None:
+    def __init__(
+        self, model: Model, rules: Sequence[Rule], rewrite: Rewriter, stop_after: int | None, log: RuleLog
+    ) -> None:
         self.model, self.rewrite, self.stop_after = model, rewrite, stop_after
         self.is_onnx = model.dialect == ONNX
         self.rules = [r for r in rules if model.dialect in r.dialects and not (0 < model.opset < r.min_opset)]
@@ -86,14 +98,17 @@ class _Driver:
         """The rules of this phase and the earlier ones, in the order in which they are tried."""
         self.by_op: dict[tuple[str, str], list[Rule]] = {}
         self.by_outline: dict[OutlineFields, list[Rule]] = {}
-        self.log = RuleLog()
+        self.log = log
+        self.lowerings: dict[str, list[Rule]] = {}
+        """The active lowerings of each op."""
+        self.search = LoweringSearch(rewrite, self.ways_to_lower, self.fail)
         self.worklist = Worklist()
         self.stale: set[Node] = set()
         """Nodes whose facts may be improved on."""
         self.ran_at: dict[Rule | None, int] = {}
         """The history's length when each whole-graph pass, and the worklist, last began."""
         self.allowance = _REWRITES_ANYWAY + _REWRITES_PER_NODE * count_nodes(model)
-        self.loop_check_at = self.allowance
+        self.loop_check_at = len(log.history) + self.allowance
 
     def run(self) -> None:
         for phase in Phase:
@@ -107,6 +122,10 @@ class _Driver:
         self.active = rules
         self.by_op.clear()
         self.by_outline.clear()
+        self.lowerings.clear()
+        for rule in rules:
+            for op in rule.ops if rule.is_lowering else ():
+                self.lowerings.setdefault(op, []).append(rule)
 
     def run_phase(self, *, is_last: bool) -> None:
         """Runs the whole-graph passes and the worklist in turn, until none has found anything since the last edit.
@@ -151,6 +170,8 @@ class _Driver:
                     self.infer_readers_again(value)
             if node.graph is not None and (rules := self.rules_for(node)):
                 self.attempt(rules, node.graph, node)
+            if self.lowerings and node.graph is not None and not self.rewrite.target.takes(node):
+                self.lower(node.graph, node)
         if len(self.log.history) > rewrites:
             sort_graphs(self.model.graph)
 
@@ -163,7 +184,9 @@ class _Driver:
             outline = Outline(*key)
             if key[:2] not in self.by_op:
                 name = node.op if key[0] in ("", self.model.dialect) else f"{key[0]}.{node.op}"
-                self.by_op[key[:2]] = [rule for rule in self.active if name in rule.ops or ANY_OP in rule.ops]
+                self.by_op[key[:2]] = [
+                    rule for rule in self.active if (name in rule.ops or ANY_OP in rule.ops) and not rule.is_lowering
+                ]
             rules = self.by_outline[key] = [rule for rule in self.by_op[key[:2]] if rule.admits(outline)]
         return rules
 
@@ -181,12 +204,11 @@ class _Driver:
             except (MemoryError, OSError, GraphmillError):
                 raise  # these are the job's trouble, not the rule's
             except Exception as error:
-                place = f"graph {graph.name!r}" if node is None else f"node {node.name!r}"
-                self.log.failed[rule.name] = f"{type(error).__name__} at {place}: {error}"
-                self.disable([rule.name])
+                self.fail(rule, node or graph, error)
             if changes:
                 self.follow_up(queue_neighbours=node is not None)
                 self.record(rule, changes)
+                self.log.approximations += rewrite.approximations
                 rewrite.end(undo=False)
             else:
                 rewrite.undo()
@@ -195,6 +217,41 @@ class _Driver:
             started = now
             if changes:
                 return
+
+    def ways_to_lower(self, node: Node) -> list[Rule]:
+        """Returns the lowerings of a node's op. A node that reads only constants may also be folded."""
+        if self.model.function_of(node) is not None:
+            return []
+        name = self.rewrite.target.qualified_name(node.domain, node.op)
+        is_constant = all(value.const is not None for value in node.reads())
+        folding = [rule for rule in self.rules_for(node) if ANY_OP in rule.ops] if is_constant else []
+        return [*self.lowerings.get(name, ()), *self.lowerings.get(ANY_OP, ()), *folding]
+
+    def lower(self, graph: Graph, node: Node) -> None:
+        """Replaces a node that the target does not take. Each lowering that is used is an entry in the history."""
+        if len(self.log.history) == self.stop_after or not self.ways_to_lower(node):
+            return
+        rewrite, started = self.rewrite, perf_counter()
+        rewrite.begin(graph, node)
+        steps = self.search.lower(node)
+        if self.stop_after is not None and len(steps) > (room := self.stop_after - len(self.log.history)):
+            del steps[room:]
+            rewrite.roll_back(steps[-1].after)
+        if not steps or not rewrite.accepts(Phase.LOWER):
+            rewrite.undo()
+            return
+        rewrite.commit()
+        self.follow_up(queue_neighbours=True)
+        for step in steps:
+            self.record(step.rule, 1)
+        self.log.approximations += [found.model_copy(update={"node": node.name}) for found in rewrite.approximations]
+        self.log.seconds[steps[0].rule.name] += perf_counter() - started
+        rewrite.end(undo=False)
+
+    def fail(self, rule: Rule, place: Node | Graph, error: Exception) -> None:
+        kind = "node" if isinstance(place, Node) else "graph"
+        self.log.failed[rule.name] = f"{type(error).__name__} at {kind} {place.name!r}: {error}"
+        self.disable([rule.name])
 
     def commit(self, rule: Rule, outcome: Any, graph: Graph, node: Node | None) -> int:
         """Returns the number of changes, or 0 if the rewriter refuses them."""

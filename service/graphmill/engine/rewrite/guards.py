@@ -22,6 +22,8 @@ class Edit:
     """Nodes whose inputs changed, the new ones among them."""
     quantized: set[Node] = field(default_factory=set)
     """The removed nodes whose result went into a QuantizeLinear."""
+    given_other_inputs: dict[Node, list[Value]] = field(default_factory=dict)
+    """The nodes on which the rule called `set_input`, with the inputs that they had before."""
 
 
 Veto = Callable[[Edit], bool]
@@ -44,6 +46,8 @@ class Guards:
 
     def remember(self, edit: Edit) -> None:
         """Takes note of an accepted rewrite, so that no earlier phase undoes it."""
+        if edit.phase is Phase.LOWER:
+            return  # the veto already keeps rules from making what the target lacks
         if edit.phase:
             replaced = frozenset(node.op for node in edit.removed).difference(node.op for node in edit.made)
             self._origins.update(dict.fromkeys(edit.made, (edit.phase, replaced)))

@@ -39,7 +39,7 @@ def all_rules() -> list[Rule]:
 
 def phase_of(rule: Rule) -> Phase | None:
     """Returns the phase of a built-in rule, which its folder decides. A plug-in's rule has none, and runs in all."""
-    return _built_in_rules().get(rule)
+    return Phase.LOWER if rule.is_lowering else _built_in_rules().get(rule)
 
 
 def list_rules() -> list[RuleInfo]:

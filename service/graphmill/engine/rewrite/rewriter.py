@@ -1,7 +1,7 @@
 """The one way in which a rule edits a graph."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,6 +16,7 @@ from graphmill.engine.ir.sorting import stable
 from graphmill.engine.ir.validate import is_visible
 from graphmill.engine.ops import Effect, arrange_operands
 from graphmill.engine.ops.effects import effect_of
+from graphmill.engine.report.target import Approximation
 from graphmill.engine.rewrite.budget import SizeBudget, constant_bytes, node_bytes
 from graphmill.engine.rewrite.guards import Edit, Guards, Veto
 from graphmill.engine.rewrite.legality import check_new_node, check_replacement, check_rewired_node
@@ -25,8 +26,21 @@ from graphmill.engine.rewrite.spill import Spill
 from graphmill.engine.shapes import dtype_of, fact_of, infer_node
 from graphmill.engine.shapes.inference import merge_facts
 from graphmill.engine.spec import JobSpec
+from graphmill.engine.spec.optimize import OptimizeSpec
+from graphmill.engine.targets import Target
 
 _NAME_STEM = 80
+
+
+class Savepoint(NamedTuple):
+    """A point within a rewrite, to which the rewriter can go back."""
+
+    journal: tuple[int, int, int]
+    pending_bytes: int
+    swept: int
+    new_nodes: int
+    approximations: int
+    records: tuple[Any, ...]
 
 
 class Rewriter:
@@ -36,13 +50,20 @@ class Rewriter:
     leaves unread are removed.
     """
 
-    def __init__(self, model: Model, spec: JobSpec, spill: Spill, veto: Veto | None = None) -> None:
+    def __init__(
+        self, model: Model, spec: JobSpec, spill: Spill, veto: Veto | None = None, target: Target | None = None
+    ) -> None:
         self.model = model
+        self.target = target or Target(None, model)
+        """What the result should fit. If the job has no target, this one takes every node."""
+        self.approximations: list[Approximation] = []
+        self.floor: Savepoint | None = None
+        """Where the current rule began, if a search has made other edits before it."""
         self.spec = spec
         self.opset = model.opset
         self.graph = model.graph
         self.journal = Journal()
-        self.budget = SizeBudget(spec.optimize.size_budget if spec.optimize else 0)
+        self.budget = SizeBudget((spec.optimize or OptimizeSpec()).size_budget)
         self.notes: dict[Any, Any] = {}
         """What rules want to remember from one call to the next, each under a key of its own."""
         self.rule_name = ""
@@ -60,11 +81,16 @@ class Rewriter:
         """Each node that the rule made, with the node that it was modelled on."""
         self._removed: list[Node] = []
         self._quantized: set[Node] = set()
-        self._rewired: dict[Node, None] = {}
+        self._rewired: dict[Node, list[Value]] = {}
+        """Each node that the rule gave another input, with the inputs that it had before."""
         self._names_to_take: dict[Node, str] = {}
         self._donors: dict[Node, list[Node]] = {}
         """Each added node, with the nodes whose metadata it takes."""
         self._is_whole_graph_pass = False
+        self._records: tuple[Any, ...] = (
+            *(self.revisits, self.better_known, self.approximations, self._new_values, self._new_nodes),
+            *(self._removed, self._quantized, self._rewired, self._names_to_take, self._donors),
+        )
 
     def at(self, node: Node) -> None:
         """Makes a whole-graph pass put new nodes in this node's place, and name them after it."""
@@ -117,11 +143,23 @@ class Rewriter:
 
     def set_input(self, node: Node, port: int, value: Value) -> None:
         """Gives a node another input with which it computes the same outputs."""
+        if self._is_onnx:
+            self._rewired.setdefault(node, node.inputs[:])
+            self.better_known.append(value)
         self.graph.set_input(node, port, value)
         self.graph.update(node, "changed_by", self.rule_name)
-        if self._is_onnx:
-            self._rewired[node] = None
-            self.better_known.append(value)
+
+    def approximate(self, bound: float | None, description: str) -> None:
+        """Declares that the rewrite of the current node is not exact. It is kept only if the target allows that.
+
+        `bound` is the largest absolute error in the node's output. None means that the result is exact while the
+        assumption in `description` holds.
+        """
+        node = self._anchor
+        name, op = ("", "") if node is None else (node.name, node.op)
+        self.approximations.append(
+            Approximation(node=name, op=op, rule=self.rule_name, description=description, bound=bound)
+        )
 
     def mark(self, target: Node | Value, marks: Any) -> None:
         self.graph.update(target, "marks", marks)
@@ -223,18 +261,43 @@ class Rewriter:
         self.sweep()
         if self._is_onnx:
             made = [node for node in self._new_nodes if node.graph is not None]
-            for node in made:
-                check_new_node(node, self.model, self._new_nodes[node])
-            for node in self._rewired:
-                check_rewired_node(node, self.model)
+            self.check_legality(made)
             removed = [node for node in self._removed if node not in self._new_nodes]
-            edit = Edit(phase, made, removed, self.journal.changed, self._quantized)
+            edit = Edit(phase, made, removed, self.journal.changed, self._quantized, self._rewired)
         else:
             edit = Edit(phase)
         if (self.budget.pending > 0 and not self.can_afford(0)) or self._guards.refuse(edit):
             return False
+        if self.approximations and not self.target.approximate:
+            return False
         self._guards.remember(edit)
         return True
+
+    def check_legality(self, made: list[Node]) -> None:
+        for node in made:
+            check_new_node(node, self.model, self._new_nodes[node])
+        for node in self._rewired:
+            check_rewired_node(node, self.model)
+
+    def savepoint(self) -> Savepoint:
+        counts = self.budget.pending, self._swept, len(self._new_nodes), len(self.approximations)
+        return Savepoint(self.journal.position(), *counts, tuple(record.copy() for record in self._records))
+
+    def roll_back(self, point: Savepoint) -> None:
+        """Undoes the edits that were made after a savepoint."""
+        self.journal.undo(point.journal)
+        self.budget.pending, self._swept = point.pending_bytes, point.swept
+        for record, saved in zip(self._records, point.records, strict=True):
+            record.clear()
+            (record.extend if isinstance(record, list) else record.update)(saved)
+
+    def made_since(self, point: Savepoint) -> list[Node]:
+        """Returns the nodes that were made after a savepoint and are still in the graph."""
+        return [node for node in list(self._new_nodes)[point.new_nodes :] if node.graph is not None]
+
+    def has_made(self, value: Value) -> bool:
+        """Checks whether the rewrite under way made a value."""
+        return value in self._new_values or value.producer in self._new_nodes
 
     def commit(self) -> None:
         """Keeps the rewrite's edits. The journal still lists them until `end`."""
@@ -247,7 +310,9 @@ class Rewriter:
         self.budget.settle()
 
     def undo(self) -> None:
-        if self.journal.steps:
+        if self.floor is not None:
+            self.roll_back(self.floor)
+        elif self.journal.steps or self.approximations:
             self.end(undo=True)
 
     def end(self, *, undo: bool) -> None:
@@ -255,10 +320,7 @@ class Rewriter:
             self.journal.undo()
         self.journal.clear()
         self.budget.pending = self._swept = 0
-        for record in (
-            *(self.revisits, self.better_known, self._new_values, self._new_nodes, self._removed, self._quantized),
-            *(self._rewired, self._names_to_take, self._donors),
-        ):
+        for record in self._records:
             record.clear()
 
     def _pass_on_metadata(self) -> None:
@@ -344,10 +406,15 @@ class Rewriter:
             new.metadata = node.metadata
         elif new.producer in self._donors:
             self._donors[new.producer].insert(0, node)
+        self.journal.steps.append((_restore, (new, new.name, new.type, new.fact)))
         if new.const is None:
             new.type = old.type
             new.fact = merge_facts(fact_of(new), fact_of(old), new)
         self.budget.pending += len(old.name) - len(new.name)
         new.name = old.name
         if new.producer is not None:
-            self._names_to_take.setdefault(new.producer, node.name)
+            self._names_to_take.setdefault(new.producer, self._names_to_take.get(node, node.name))
+
+
+def _restore(value: Value, *fields: Any) -> None:
+    value.name, value.type, value.fact = fields

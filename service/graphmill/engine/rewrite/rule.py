@@ -32,6 +32,8 @@ class Rule:
     patterns: tuple[OpPattern, ...] = ()
     dtypes: Collection[str] | None = None
     when: OutlineTest | None = None
+    is_lowering: bool = False
+    """Whether the rule is tried only by the search for a node that the target does not take."""
 
     def admits(self, outline: Outline) -> bool:
         """Tells whether the rule could fire on a node of one of its ops that has this outline."""

@@ -12,6 +12,7 @@ from graphmill.engine.spec.optimize import OptimizeSpec
 from graphmill.engine.spec.order import OrderName, OrderSpec, named_order
 from graphmill.engine.spec.partition import PartitionSpec
 from graphmill.engine.spec.schedule import MemorySpec, StreamsSpec
+from graphmill.engine.spec.target import TargetSpec
 from graphmill.engine.spec.verify import VerifySpec
 
 FormatName = Literal["onnx", "onnxtxt", "textproto", "json", "ge_proto", "ge_onnx", "tensorflow"]
@@ -29,6 +30,10 @@ def _off_by_default(value: object) -> object:
     return None if value is None else _on_by_default(value)
 
 
+def _named_target(value: object) -> object:
+    return {"extends": value} if isinstance(value, str) else value
+
+
 class JobSpec(InterfaceSpec):
     """What to do with a graph. The empty spec optimizes and verifies; other stages run when named."""
 
@@ -38,6 +43,8 @@ class JobSpec(InterfaceSpec):
         OptimizeSpec()
     )
     """The optimizer's options, or false to apply no rules."""
+    target: Annotated[TargetSpec | None, BeforeValidator(_named_target, str | TargetSpec | None)] = None
+    """The device or runtime that the result should fit: the name of a built-in target, or conditions."""
     partition: PartitionSpec | None = None
     """Cuts the result into parts."""
     order: Annotated[OrderSpec | None, BeforeValidator(named_order, OrderName | OrderSpec | None)] = None

@@ -1,36 +1,14 @@
 """The `partition` section."""
 
-from typing import Annotated, Literal, Self
+from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
 from graphmill.engine.spec.base import SpecModel
 from graphmill.engine.spec.schedule import DeviceSpec
+from graphmill.engine.spec.target import Bytes, EngineSpec
 
 MAX_STAGES = 256
-Bytes = Annotated[int, Field(ge=0, lt=2**63)]
-
-
-class EngineSpec(SpecModel):
-    """An engine accepts a node that meets all of the given conditions. Without conditions, it accepts every node."""
-
-    name: str = Field(min_length=1, max_length=200)
-    ops: list[str] | None = None
-    """The ops that the engine runs. Write an ONNX op from outside the standard domain as `domain.Op`."""
-    exclude_ops: list[str] = []
-    """Ops that the engine does not run."""
-    dtypes: list[str] | None = None
-    """The element types that the engine supports, such as `float32`. Constants of int64, such as axes, are exempt."""
-    max_rank: int | None = Field(default=None, ge=0)
-    """The highest rank that a tensor may have."""
-    static_shapes: bool = False
-    """Whether the engine needs every dim to be static."""
-    nodes: list[str] | None = None
-    """The names of the nodes that the engine accepts, as patterns with `*` and `?`."""
-    exclude_nodes: list[str] = []
-    """Patterns for the names of nodes that the engine does not accept."""
-    max_weight_bytes: Bytes | None = None
-    """The limit on the bytes of weights in each of the engine's parts."""
 
 
 class PartitionSpec(SpecModel):

@@ -11,9 +11,11 @@ from graphmill.engine.job import Job, Progress
 from graphmill.engine.plan.streams.stream_plan import StreamPlan
 from graphmill.engine.report import Report
 from graphmill.engine.report.optimize import GraphStats
+from graphmill.engine.report.target import Approximation
 from graphmill.engine.report.verification import VerificationReport
 from graphmill.engine.report.warnings import JobWarning
 from graphmill.engine.spec import JobSpec
+from graphmill.engine.targets.target import Explanation
 
 NOT_VERIFIED = "the spec turns it off"
 
@@ -34,6 +36,9 @@ class Results:
     """The statistics of the model as it was loaded, if a stage changed it before the optimizer saw it."""
     history: Sequence[str] = ()
     """The name of the rule behind each rewrite, in order."""
+    approximations: Sequence[Approximation] = ()
+    explanations: Mapping[str, Explanation] = field(default_factory=dict)
+    """Why the optimizer could not make a node fit the target, by the node's name."""
     saved: Sequence[Path] = ()
     """The files that hold `model`, the main one first."""
     feeds: Sequence[dict[str, Any]] = ()

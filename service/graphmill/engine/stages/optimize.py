@@ -1,6 +1,7 @@
 """Applies the rewrite rules, and reports what they did."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from graphmill.engine.cost.flops import graph_stats
@@ -15,9 +16,11 @@ from graphmill.engine.job import Job
 from graphmill.engine.report.optimize import GraphStats, OptimizeReport
 from graphmill.engine.report.warnings import JobWarning
 from graphmill.engine.rewrite.driver import RuleLog, apply_rules
-from graphmill.engine.rewrite.registry import select_rules
+from graphmill.engine.rewrite.phases import Phase
+from graphmill.engine.rewrite.registry import phase_of, select_rules
 from graphmill.engine.rewrite.rule import Rule
 from graphmill.engine.rewrite.spill import Spill
+from graphmill.engine.rewrite.target_guard import target_veto
 from graphmill.engine.rules.opsets.raising import raise_opset
 from graphmill.engine.shapes.inference import end_inference, infer_model
 from graphmill.engine.shapes.sample_sizes import result_sizes
@@ -25,12 +28,19 @@ from graphmill.engine.spec import JobSpec
 from graphmill.engine.spec.optimize import OptimizeSpec
 from graphmill.engine.stages.base import Results
 from graphmill.engine.stages.dumps import dump
+from graphmill.engine.targets import Target
+from graphmill.engine.targets.catalog import resolve_target
+from graphmill.engine.targets.target import Explanation
+
+_NEEDED_FOR_LOWERING = ("inline_functions", "fold_constants")
+"""The rules that run besides the lowerings when the spec has a target and `"optimize": false`."""
 
 
 @dataclass
 class Optimized:
     model: Model
     log: RuleLog
+    explanations: dict[str, Explanation]
 
 
 def run(job: Job, earlier: Results) -> Results:
@@ -45,8 +55,11 @@ def run(job: Job, earlier: Results) -> Results:
     after = graph_stats(model, result_sizes(model, spec.sample_shapes), inferred=model.dialect == ONNX)
     end_inference(model)
     dump(job, "optimize", model)
-    results = replace(earlier, model=model, history=result.log.history).warning(*_too_new_warnings(result))
-    return results.reporting(optimize=_report(result, before, after))
+    log = result.log
+    results = replace(
+        earlier, model=model, history=log.history, approximations=log.approximations, explanations=result.explanations
+    )
+    return results.warning(*_too_new_warnings(result)).reporting(optimize=_report(result, before, after))
 
 
 def _too_new_warnings(result: Optimized) -> list[JobWarning]:
@@ -67,6 +80,10 @@ def optimize(
     """
     options = spec.optimize or OptimizeSpec()
     rules = select_rules(options)
+    if spec.optimize is None:
+        rules = [rule for rule in rules if phase_of(rule) is Phase.LOWER or rule.name in _NEEDED_FOR_LOWERING]
+    if spec.target is not None and model.dialect != ONNX:
+        raise InvalidSpecError(f"target: only ONNX models can be lowered, and this is a {model.dialect} graph")
     if model.dialect == ONNX and model.source is not None and model.source.training_info:
         raise InvalidSpecError('the model has training_info, so its weights may change: send it with "optimize": false')
     if options.opset is not None:
@@ -77,10 +94,17 @@ def optimize(
     # A runtime may map a function to one kernel, so functions are inlined only if that leaves fewer nodes.
     inlined = _rewrite(copy_model(model), rules, spec, scratch)
     kept = _rewrite(copy_model(model), without_inlining, spec, scratch)
-    best, best_rules = (
-        (inlined, rules) if count_nodes(inlined.model) < count_nodes(kept.model) else (kept, without_inlining)
-    )
+    best, best_rules = (inlined, rules) if _rank(inlined, spec) < _rank(kept, spec) else (kept, without_inlining)
     return best if stop_after is None else _rewrite(model, best_rules, spec, scratch, stop_after)
+
+
+def _rank(result: Optimized, spec: JobSpec) -> tuple[bool, int]:
+    """Orders the results of one job: one that fits the target is better, and then one with fewer nodes."""
+    model = result.model
+    if spec.target is None:
+        return False, count_nodes(model)
+    infer_model(model)
+    return not all(map(Target(resolve_target(spec.target), model).takes, model.graph.nodes)), count_nodes(model)
 
 
 def _is_rewritten_directly(model: Model, spec: JobSpec) -> bool:
@@ -97,14 +121,19 @@ def _rewrite(
     inferred: bool = False,
 ) -> Optimized:
     called = _called_functions(model)
-    log = apply_rules(model, rules, spec, Spill(scratch), stop_after, inferred=inferred)
+    target = None if spec.target is None else Target(resolve_target(spec.target), model)
+    engines = spec.partition.engines if spec.partition else []
+    respected = [*([target] if target else []), *(Target(engine, model) for engine in engines[:1])]
+    veto = target_veto(model, respected) if respected else None
+    run_rules = partial(apply_rules, model, rules, spec, Spill(scratch), stop_after, veto=veto, target=target)
+    log = run_rules(inferred=inferred)
     if model.dialect == ONNX:
         for key in called - _called_functions(model):
             del model.functions[key]
         bind_names(model)
     else:
         sort_graphs(model.graph)
-    return Optimized(model, log)
+    return Optimized(model, log, target.explanations if target else {})
 
 
 def _called_functions(model: Model) -> set[tuple[str, str, str]]:

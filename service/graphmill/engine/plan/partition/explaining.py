@@ -5,6 +5,7 @@ from collections.abc import Sequence, Set
 from math import fsum
 
 from graphmill.engine.ir import Value
+from graphmill.engine.ir.naming import tensor_name
 from graphmill.engine.plan.partition import bounds
 from graphmill.engine.plan.partition.clustering import SEARCH_STEPS, without_islands
 from graphmill.engine.plan.partition.labelling import Labeller
@@ -12,7 +13,6 @@ from graphmill.engine.plan.partition.partition_plan import PartitionPlan
 from graphmill.engine.plan.partition.parts import Part, task_clusters
 from graphmill.engine.plan.partition.pipeline_stages import microseconds_per_byte
 from graphmill.engine.plan.partition.problem import Labels
-from graphmill.engine.plan.tasks import tensor_name
 from graphmill.engine.report.partition import Cluster, ClusterEdge, OpSaving, PartitionReport, PathStep, StageBalance
 from graphmill.engine.spec.partition import PartitionSpec
 

@@ -6,10 +6,12 @@ from typing import NamedTuple
 from graphmill.engine.errors import InvalidSpecError
 from graphmill.engine.ir import Model, Node
 from graphmill.engine.plan.partition.boundaries import BoundaryTypes
-from graphmill.engine.plan.partition.engines import Engine, Obstacle
+from graphmill.engine.plan.partition.engines import Engine
 from graphmill.engine.plan.partition.problem import Labels
 from graphmill.engine.plan.partition.units import Units
-from graphmill.engine.spec.partition import EngineSpec, PartitionSpec
+from graphmill.engine.spec.partition import PartitionSpec
+from graphmill.engine.spec.target import EngineSpec
+from graphmill.engine.targets import Obstacle
 
 _BY_SHAPE = [EngineSpec(name="static", static_shapes=True), EngineSpec(name="dynamic")]
 

@@ -7,7 +7,6 @@ import numpy as np
 
 from graphmill.engine.ir import Model, Node, Value
 from graphmill.engine.ir.node import ABSENT
-from graphmill.engine.rewrite.attributes import attribute_of
 from graphmill.engine.rewrite.patterns import Bindings, OpPattern, Pattern, Scalar, op, variables
 from graphmill.engine.rewrite.rewriter import Rewriter
 from graphmill.engine.rewrite.rule import rule
@@ -16,6 +15,7 @@ from graphmill.engine.rules.fuse.scalars import scaled
 from graphmill.engine.rules.sensitivity import exposes_rounding
 from graphmill.engine.rules.simplify.views import reshape_to
 from graphmill.engine.shapes import Shape, dtype_of, rank_of, shape_of
+from graphmill.engine.shapes.attributes import attribute_of
 from graphmill.engine.shapes.dims import at_least, product
 
 _DTYPES = ("float32",)

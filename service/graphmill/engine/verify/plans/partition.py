@@ -13,7 +13,8 @@ from graphmill.engine.ir.model import body_records, called_functions
 from graphmill.engine.ops import Trait, has_trait
 from graphmill.engine.ops.effects import is_task
 from graphmill.engine.report.partition import Cluster, PartitionReport
-from graphmill.engine.spec.partition import EngineSpec, PartitionSpec
+from graphmill.engine.spec.partition import PartitionSpec
+from graphmill.engine.spec.target import EngineSpec
 
 Types = Mapping[Value, TensorType]
 

@@ -1,0 +1,34 @@
+"""The `target` section."""
+
+from graphmill.engine.report.base import ReportModel
+
+
+class Unsupported(ReportModel):
+    """A node that the target does not take. `node` and `op` are empty if the reason concerns the whole model."""
+
+    node: str
+    op: str
+    reason: str
+    help: str | None = None
+    """What the user can change so that it fits, if anything is known to help."""
+
+
+class Approximation(ReportModel):
+    """One use of a lowering that is not exact."""
+
+    node: str
+    op: str
+    """The op that was approximated. It may be one step in the lowering of `node`, as Erf is for Gelu."""
+    rule: str
+    description: str
+    bound: float | None
+    """The largest absolute error in the output of `op`. None if it is exact while the stated assumption holds."""
+
+
+class TargetReport(ReportModel):
+    """Whether the result fits the target."""
+
+    name: str
+    fits: bool
+    unsupported: list[Unsupported] = []
+    approximations: list[Approximation] = []

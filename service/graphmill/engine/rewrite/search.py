@@ -1,0 +1,191 @@
+"""Searches the lowerings of a node, and those of the nodes that they make, for the cheapest that fits the target."""
+
+from collections.abc import Callable, Hashable
+from math import prod
+from typing import NamedTuple
+
+from graphmill.engine.errors import GraphmillError
+from graphmill.engine.ir import Node, Value
+from graphmill.engine.ops import Trait, has_trait
+from graphmill.engine.rewrite.rewriter import Rewriter, Savepoint
+from graphmill.engine.rewrite.rule import Rule
+from graphmill.engine.shapes import fact_of, shape_of
+from graphmill.engine.targets import Cause
+
+_MAX_DEPTH = 12
+_MAX_TRIES = 2000
+"""The number of lowerings that the search may try for one node of the graph."""
+_LAUNCH_COST = 1000
+"""What starting a node costs, as a number of elements."""
+_GUESSED_DIM = 16
+_FEW_ELEMENTS = 8
+
+
+class Cost(NamedTuple):
+    """Costs are compared field by field, so an exact lowering wins over any approximation."""
+
+    error: float
+    """The sum of the approximations' bounds."""
+    approximations: int
+    adaptors: int
+    """The number of Reshapes that fit only once they are merged with a neighbour."""
+    work: int
+
+
+class Step(NamedTuple):
+    """One lowering that was applied, and the state of the graph after it."""
+
+    rule: Rule
+    after: Savepoint
+
+
+class LoweringSearch:
+    def __init__(
+        self,
+        rewrite: Rewriter,
+        rules_for: Callable[[Node], list[Rule]],
+        on_failure: Callable[[Rule, Node, Exception], None],
+    ) -> None:
+        """`rules_for` returns the rules that may replace a node. `on_failure` is told of each rule that raises."""
+        self._rewrite, self._rules_for, self._on_failure = rewrite, rules_for, on_failure
+        self._target = rewrite.target
+        self._best: dict[Hashable, tuple[Rule, Cost]] = {}
+        """The lowering that won for each kind of node. Most models repeat a few kinds many times."""
+        self._steps: list[Step] = []
+        self._tries = 0
+        self._edge: set[Value] = set()
+        """The tensors that join the node being lowered to other nodes of the graph."""
+        self._edge_names: set[str] = set()
+
+    def lower(self, node: Node) -> list[Step]:
+        """Replaces a node with ones that the target takes. Returns the steps, or none if it left the node as it is."""
+        rewrite, target = self._rewrite, self._target
+        if not self._could_fit(node):
+            return []
+        self._steps, self._tries = [], 0
+        self._find_edge(node)
+        start = rewrite.savepoint()
+        cost = self._search(node, ())
+        rewrite.floor = None
+        if cost is not None and cost.approximations and not target.approximate:
+            description = rewrite.approximations[0].description
+            rewrite.roll_back(start)
+            target.explain(node, f"it fits only with an approximation: {description}", "allow `approximate`")
+            return []
+        return [] if cost is None else self._steps
+
+    def _could_fit(self, node: Node) -> bool:
+        """No lowering can change a node's placement, or make its output static."""
+        causes = {obstacle.cause for obstacle in self._target.obstacles(node)}
+        if Cause.PLACEMENT in causes or not self._target.own_obstacles(node):
+            return False
+        outputs = [value for value in node.outputs if value.uses] if Cause.DYNAMIC in causes else []
+        return not any(found.cause is Cause.DYNAMIC for v in outputs for found in self._target.value_obstacles(v))
+
+    def _find_edge(self, node: Node) -> None:
+        mergeable = self._rewrite.spec.optimize is not None and not node.is_op("Reshape")
+        self._edge = {value for value in node.inputs if mergeable and value.producer is not None}
+        self._edge_names = {value.name for value in node.outputs if mergeable and not value.is_output}
+
+    def _search(self, node: Node, ancestors: tuple[Hashable, ...]) -> Cost | None:
+        """Applies the cheapest lowering of a node that fits, and returns its cost. Without one it changes nothing."""
+        rewrite, kind = self._rewrite, _kind_of(node)
+        # Meeting a node of the same kind on the same tensors of the graph again means that the lowerings form a cycle.
+        identity = (kind[0], *(None if rewrite.has_made(value) else value for value in node.inputs))
+        if identity in ancestors or len(ancestors) == _MAX_DEPTH:
+            return None
+        ancestors = (*ancestors, identity)
+        start, step_count = rewrite.savepoint(), len(self._steps)
+
+        def attempt(rule: Rule) -> Cost | None:
+            rewrite.roll_back(start)
+            del self._steps[step_count:]
+            return self._try(rule, node, start, ancestors)
+
+        rules = self._rules_for(node)
+        known, known_cost = self._best.get(kind, (None, None))
+        # Whether an exact lowering applies may depend on more of the graph than the node's kind describes.
+        if known in rules and known_cost and not known_cost.approximations and attempt(known) == known_cost:
+            return known_cost
+        costs = {rule: cost for rule in rules if (cost := attempt(rule)) is not None}
+        if costs:
+            best = min(costs, key=costs.__getitem__)
+            self._best[kind] = best, costs[best]
+            if (cost := costs[best] if best is rules[-1] else attempt(best)) is not None:
+                return cost
+        rewrite.roll_back(start)
+        del self._steps[step_count:]
+        return None
+
+    def _try(self, rule: Rule, node: Node, start: Savepoint, ancestors: tuple[Hashable, ...]) -> Cost | None:
+        """Applies one lowering, and lowers what it made. Returns None if the result does not fit."""
+        rewrite = self._rewrite
+        self._tries += 1
+        if self._tries > _MAX_TRIES or not self._apply(rule, node, start):
+            return None
+        self._steps.append(Step(rule, rewrite.savepoint()))
+        for made in rewrite.made_since(start):
+            if made.graph is None or self._target.takes(made):
+                continue
+            if self._search(made, ancestors) is None and not self._is_adaptor(made):
+                return None
+        if rewrite.budget.pending > 0 and not rewrite.can_afford(0):
+            self._target.explain(node, "its lowering would pass the size budget", "raise `optimize.size_budget`")
+            return None
+        made_nodes, approximations = rewrite.made_since(start), rewrite.approximations[start.approximations :]
+        return Cost(
+            sum(approximation.bound or 0 for approximation in approximations),
+            len(approximations),
+            sum(made.is_op("Reshape") and not self._target.takes(made) for made in made_nodes),
+            sum(map(_work, made_nodes)),
+        )
+
+    def _apply(self, rule: Rule, node: Node, start: Savepoint) -> bool:
+        rewrite = self._rewrite
+        rewrite.at(node)
+        rewrite.rule_name, rewrite.floor = rule.name, start
+        try:
+            if not (outcome := rule.apply(node, rewrite)):
+                return False
+            if outcome is not True:
+                rewrite.replace(node, [outcome] if isinstance(outcome, Value) else outcome)
+            rewrite.sweep()
+            rewrite.check_legality(rewrite.made_since(start))
+        except (MemoryError, OSError, GraphmillError):
+            raise
+        except Exception as error:
+            self._on_failure(rule, node, error)
+            return False
+        return node.graph is None or self._target.takes(node)
+
+    def _is_adaptor(self, node: Node) -> bool:
+        """Checks for a Reshape whose only fault is the rank of a tensor that the lowered node already had.
+
+        In a run of nodes above the target's rank, each one's last Reshape is merged with the next one's first.
+        """
+        if not node.is_op("Reshape") or any(found.cause is not Cause.RANK for found in self._target.obstacles(node)):
+            return False
+        too_high = [value for value in (node.inputs[0], node.output) if any(self._target.value_obstacles(value))]
+        return all(value in self._edge or value.name in self._edge_names for value in too_high)
+
+
+def _kind_of(node: Node) -> tuple[Hashable, Hashable]:
+    """Returns what lowerings usually look at: the node itself, and the ops that feed it."""
+    operands = tuple(
+        (*fact_of(value)[:2], value.const and (value.const.size > _FEW_ELEMENTS or value.const.numpy().tobytes()))
+        for value in node.inputs
+    )
+    feeding = tuple(value.producer and value.producer.op for value in node.inputs)
+    return (node.domain, node.op, repr(node.attrs), len(node.outputs), operands), feeding
+
+
+def _work(node: Node) -> int:
+    """Estimates a node's cost from the elements that it writes, or the products that it adds up."""
+    if has_trait(node, Trait.VIEW):
+        return _LAUNCH_COST
+    dims = list(shape_of(node.output) or ())
+    if node.is_op("MatMul", "Gemm"):
+        dims += (shape_of(node.inputs[0]) or ())[-1:]
+    elif node.is_op("Conv"):
+        dims += (shape_of(node.inputs[1]) or ())[1:]
+    return _LAUNCH_COST + prod(dim if isinstance(dim, int) else _GUESSED_DIM for dim in dims)

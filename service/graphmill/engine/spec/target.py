@@ -1,0 +1,75 @@
+"""The `target` section, and the conditions that it shares with a partition's engines."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from graphmill.engine.spec.base import SpecModel
+
+Bytes = Annotated[int, Field(ge=0, lt=2**63)]
+Rank = Annotated[int, Field(ge=0)]
+AttributeValue = int | float | str | list[int]
+
+
+class Bounds(SpecModel):
+    """A range of numbers that includes both of its ends."""
+
+    min: float | None = None
+    max: float | None = None
+
+
+class OpLimits(SpecModel):
+    """The forms of one op that a device runs."""
+
+    attributes: dict[str, list[AttributeValue] | Bounds] = {}
+    """The allowed values or range of each attribute. A list must be allowed as a whole, or in each of its elements."""
+    constant_inputs: list[Annotated[int, Field(ge=0)]] = []
+    """The positions, from 0, of the inputs that must be constants if they are given."""
+    ranks: list[Rank] | None = None
+    """The ranks that the first input may have."""
+    dtypes: list[str] | None = None
+    """The element types that the first input may have."""
+    max_inputs: int | None = Field(default=None, ge=0)
+    """The number of inputs that the op may have."""
+    max_outputs: int | None = Field(default=None, ge=1)
+    """The number of outputs that the op may have."""
+
+
+class EngineSpec(SpecModel):
+    """An engine accepts a node that meets all of the given conditions. Without conditions, it accepts every node."""
+
+    name: str = Field(min_length=1, max_length=200)
+    ops: list[str] | None = None
+    """The ops that the engine runs. Write an ONNX op from outside the standard domain as `domain.Op`."""
+    exclude_ops: list[str] = []
+    """Ops that the engine does not run."""
+    limits: dict[str, OpLimits] = {}
+    """For each op that the engine runs only in some forms, those forms."""
+    dtypes: list[str] | None = None
+    """The element types that the engine supports, such as `float32`. Constants of int64, such as axes, are exempt."""
+    max_rank: Rank | None = None
+    """The highest rank that a tensor may have."""
+    static_shapes: bool = False
+    """Whether the engine needs every dim to be static."""
+    nodes: list[str] | None = None
+    """The names of the nodes that the engine accepts, as patterns with `*` and `?`."""
+    exclude_nodes: list[str] = []
+    """Patterns for the names of nodes that the engine does not accept."""
+    max_weight_bytes: Bytes | None = None
+    """The limit on the bytes of weights in each of the engine's parts."""
+
+
+class TargetSpec(EngineSpec):
+    """A device or a runtime that the whole model should fit."""
+
+    name: str = Field(default="target", min_length=1, max_length=200)
+    extends: str | None = None
+    """A built-in target to start from. `exclude_ops`, `extra_ops` and `limits` add to it, and other keys replace."""
+    extra_ops: list[str] = []
+    """Ops that the target runs besides `ops`."""
+    opset: int | None = Field(default=None, ge=1)
+    """The highest ONNX opset that the target reads."""
+    ir_version: int | None = Field(default=None, ge=3)
+    """The highest ONNX IR version that the target reads."""
+    approximate: bool = False
+    """Whether lowerings that are not exact may be used. The report lists each one."""

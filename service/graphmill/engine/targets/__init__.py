@@ -1,0 +1,6 @@
+"""What a device or a runtime takes. The rewriter, the partitioner and the report all ask `Target`."""
+
+from graphmill.engine.targets.obstacle import Cause, Obstacle
+from graphmill.engine.targets.target import Target
+
+__all__ = ["Cause", "Obstacle", "Target"]

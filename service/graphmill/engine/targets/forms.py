@@ -1,0 +1,125 @@
+"""Finds the forms of an op that a target's limits or its opset rule out."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from graphmill.engine.ir import Model, Node, TensorType, Value
+from graphmill.engine.ir.node import ABSENT
+from graphmill.engine.ops import op_info
+from graphmill.engine.ops.schemas import schema_at
+from graphmill.engine.shapes.attributes import default_of
+from graphmill.engine.spec.target import AttributeValue, Bounds, OpLimits
+
+TypeOf = Callable[[Value], TensorType]
+
+
+def broken_limit(node: Node, limits: OpLimits, model: Model, type_of: TypeOf) -> str | None:
+    """Returns the first limit that a node breaks, as words that follow `runs the op only`."""
+    first = type_of(node.input(0))
+    rank = None if first.shape is None else len(first.shape)
+    if limits.ranks is not None and rank not in limits.ranks:
+        return f"at rank {_either(limits.ranks)}"
+    if limits.dtypes is not None and first.dtype not in limits.dtypes:
+        return f"on {_either(limits.dtypes)}"
+    if limits.max_inputs is not None and len(node.inputs) > limits.max_inputs:
+        return f"with up to {limits.max_inputs} inputs"
+    if limits.max_outputs is not None and any(value.name for value in node.outputs[limits.max_outputs :]):
+        return f"with up to {limits.max_outputs} outputs"
+    for port in limits.constant_inputs:
+        if _is_computed(node.input(port)):
+            return f"with a constant as input {port}"
+    for name, allowed in limits.attributes.items():
+        content = _content(node, name, model)
+        if content is ABSENT:
+            return f"with a constant `{name}`"
+        if content is not None and not _is_allowed(content, allowed, rank if name in ("axis", "axes") else None):
+            return f"with `{name}` {_describe(allowed)}, not {content}"
+    return None
+
+
+def lacking_in_opset(node: Node, model: Model, opset: int) -> str | None:
+    """Returns what a standard node uses that its op did not have yet at an older opset, where the op existed."""
+    attributes, input_count = _form_at(node.op, opset)
+    operands = [operand for operand in op_info(node.op).operands if opset < operand.since]
+    for operand in operands:
+        if _is_computed(node.input(operand.port)):
+            return f"a computed `{operand.name}`"
+    known = {operand.name for operand in op_info(node.op).operands}
+    for name, content in node.attrs.items():
+        if name not in attributes and name not in known and not _is_neutral(node, name, content, model):
+            return f"the attribute `{name}`"
+    ports = {operand.port for operand in operands}
+    for port in range(input_count, len(node.inputs)):
+        if port not in ports and _is_computed(node.inputs[port]):
+            return f"input {port}"
+    return None
+
+
+def exists_at(op: str, opset: int) -> bool:
+    schema = schema_at(op, opset)
+    return schema is not None and not schema.deprecated
+
+
+@cache
+def _form_at(op: str, opset: int) -> tuple[frozenset[str], int]:
+    """Returns the names of an op's attributes, and the number of inputs that it may have."""
+    schema = schema_at(op, opset)
+    assert schema is not None
+    return frozenset(schema.attributes), schema.max_input
+
+
+def _is_neutral(node: Node, name: str, content: Any, model: Model) -> bool:
+    """Checks whether leaving an attribute out would mean the same."""
+    if name == "dilations":
+        return all(step == 1 for step in content)
+    return bool(np.array_equal(_plain(content), default_of(node.op, model.opset, "", name)))
+
+
+def _is_computed(value: Value) -> bool:
+    return value is not ABSENT and value.const is None
+
+
+def _content(node: Node, name: str, model: Model) -> Any:
+    """Returns an attribute, its default, or the input that stands for it. `ABSENT` means that it is computed."""
+    if name in node.attrs:
+        return _plain(node.attrs[name])
+    for operand in op_info(node.op, node.domain).operands:
+        if operand.name == name and (value := node.input(operand.port)) is not ABSENT:
+            return ABSENT if value.const is None else value.const.numpy().tolist()
+    return default_of(node.op, model.opsets.get(node.domain, 0), node.domain, name)
+
+
+def _plain(content: Any) -> Any:
+    if isinstance(content, list | tuple | np.ndarray):
+        return [_plain(item) for item in content]
+    return content.decode() if isinstance(content, bytes) else content
+
+
+def _is_allowed(content: Any, allowed: list[AttributeValue] | Bounds, rank: int | None) -> bool:
+    """With a `rank`, the values are axes, which may be counted from either end."""
+    if isinstance(content, list):
+        return (isinstance(allowed, list) and content in allowed) or all(
+            _is_allowed(item, allowed, rank) for item in content
+        )
+    is_number = isinstance(content, int | float | np.number)
+    spellings = [content % rank, content % rank - rank] if rank and is_number else [content]
+    if isinstance(allowed, Bounds):
+        low, high = -np.inf if allowed.min is None else allowed.min, np.inf if allowed.max is None else allowed.max
+        return is_number and bool(low <= spellings[0] <= high)
+    if isinstance(content, float):  # the model stores it as float32
+        return any(isinstance(item, int | float) and np.float32(item) == np.float32(content) for item in allowed)
+    return any(spelling in allowed for spelling in spellings)
+
+
+def _describe(allowed: list[AttributeValue] | Bounds) -> str:
+    if not isinstance(allowed, Bounds):
+        return _either(allowed)
+    ends = (("at least", allowed.min), ("at most", allowed.max))
+    return " and ".join(f"{words} {end:g}" for words, end in ends if end is not None)
+
+
+def _either(choices: list[Any]) -> str:
+    return " or ".join(map(str, choices))

@@ -1,0 +1,188 @@
+"""Decides whether a device or a runtime takes a node, and says why if it does not."""
+
+import re
+from collections.abc import Iterator
+from fnmatch import translate
+from typing import NamedTuple
+
+from graphmill.engine.errors import InvalidSpecError
+from graphmill.engine.ir import Model, Node, TensorType, Value
+from graphmill.engine.ir.dtypes import BITS
+from graphmill.engine.ir.model import body_records, called_functions
+from graphmill.engine.ir.naming import tensor_name
+from graphmill.engine.ops.effects import is_task
+from graphmill.engine.shapes.facts import fact_of
+from graphmill.engine.shapes.planning import type_of
+from graphmill.engine.spec.target import EngineSpec, TargetSpec
+from graphmill.engine.targets.forms import TypeOf, broken_limit, exists_at, lacking_in_opset
+from graphmill.engine.targets.obstacle import Cause, Obstacle
+
+FIRST_IR_WITH_FUNCTIONS = 8
+
+
+class Explanation(NamedTuple):
+    """Why a node could not be made to fit, and what the user can change."""
+
+    reason: str
+    help: str | None = None
+
+
+def proved_type(value: Value) -> TensorType:
+    return type_of(fact_of(value)) if value.const is None else value.const.type
+
+
+class Target:
+    """The conditions of a target or of a partition's engine, applied to the nodes of one model."""
+
+    def __init__(self, spec: EngineSpec | None, model: Model, types: TypeOf = proved_type) -> None:
+        """A target without a spec takes every node. By default, types come from the facts on the values."""
+        self.spec = spec = spec or TargetSpec()
+        _check_dtypes(spec)
+        self.name, self.max_rank = spec.name, spec.max_rank
+        whole = spec if isinstance(spec, TargetSpec) else TargetSpec()
+        self.opset, self.ir_version, self.approximate = whole.opset, whole.ir_version, whole.approximate
+        self.explanations: dict[str, Explanation] = {}
+        """What `explain` was told about each node, by the node's name. The empty name is the whole model."""
+        self._model, self.type_of = model, types
+        self._ops, self._excluded = None if spec.ops is None else set(spec.ops), set(spec.exclude_ops)
+        self._wanted = None if spec.nodes is None else _matcher(spec.nodes)
+        self._unwanted = _matcher(spec.exclude_nodes)
+        self._checks_types = spec.dtypes is not None or spec.max_rank is not None or spec.static_shapes
+        self._checks_names = spec.nodes is not None or bool(spec.exclude_nodes)
+        self._by_op: dict[tuple[str, str, str, int], tuple[Obstacle, ...]] = {}
+
+    def takes(self, node: Node) -> bool:
+        return not is_task(node) or not self.obstacles(node)
+
+    def has_op(self, op: str) -> bool:
+        """Checks whether the target runs an op in some form. Write an op of another domain as `domain.Op`."""
+        return not self._lacks(op) and not self._is_too_new(op)
+
+    def lists(self, op: str) -> bool:
+        """Checks whether the target names an op among its `ops`."""
+        return self._ops is not None and op in self._ops
+
+    def has_dtype(self, dtype: str | None) -> bool:
+        return self.spec.dtypes is None or dtype in self.spec.dtypes
+
+    def explain(self, node: Node | None, reason: str, help: str | None = None) -> None:
+        """Says why a node, or with None the model, was left as it is. The report shows that if it does not fit."""
+        self.explanations["" if node is None else node.name] = Explanation(reason, help)
+
+    def obstacles(self, node: Node) -> tuple[Obstacle, ...]:
+        """Returns each op that the target lacks for this node or its body, and the first obstacle of other causes."""
+        found = self.own_obstacles(node)
+        if self._checks_names and (text := self._name_obstacle(node.name)):
+            found = (*found, Obstacle(Cause.PLACEMENT, text))
+        return (*found, *self._body_obstacles(node)) if node.subgraphs else found
+
+    def own_obstacles(self, node: Node) -> tuple[Obstacle, ...]:
+        """Returns the obstacles that come from what the node computes, and not from its name or its body."""
+        key = node.domain, node.op, node.overload, self._model.opset
+        found = self._by_op.get(key)
+        if found is None:
+            found = self._by_op[key] = tuple(self._op_obstacles(node))
+        if not found and (self.spec.limits or self.opset) and (obstacle := self._form_obstacle(node)):
+            found = (obstacle,)
+        return (*found, *self._type_obstacles(node)) if self._checks_types else found
+
+    def qualified_name(self, domain: str, op: str) -> str:
+        return op if domain in ("", self._model.dialect) else f"{domain}.{op}"
+
+    def _inner_obstacles(self, inner: Node) -> tuple[Obstacle, ...]:
+        return self.own_obstacles(inner)
+
+    def _body_obstacles(self, node: Node) -> Iterator[Obstacle]:
+        seen = set[str | None]()
+        for inner in filter(is_task, node.nested_nodes()):
+            for obstacle in self._inner_obstacles(inner):
+                if obstacle.op not in seen:
+                    seen.add(obstacle.op)
+                    yield obstacle._replace(text=f"its body holds {inner.name!r}: {obstacle.text}")
+
+    def _op_obstacles(self, node: Node) -> Iterator[Obstacle]:
+        """Yields the ops that the target lacks.
+
+        It takes a local function that it lists by name, or one whose ops it all runs. The types in a function's body
+        are not known, so a target with conditions on types must list the function.
+        """
+        name = self.qualified_name(node.domain, node.op)
+        functions = called_functions(self._model, [node]) if name not in self._excluded else []
+        if functions and self.ir_version is not None and self.ir_version < FIRST_IR_WITH_FUNCTIONS:
+            yield Obstacle(Cause.OP, f"IR version {self.ir_version} has no local functions, such as {name}", name)
+        elif not functions or self._checks_types or self.lists(name):
+            if self._lacks(name):
+                yield Obstacle(Cause.OP, f"{self.name} does not run {name}", name)
+            elif self._is_too_new(name):
+                yield Obstacle(Cause.OP, f"opset {self.opset} has no {name}", name)
+        else:
+            keys = (key for function in functions for key, _ in body_records(self._model.functions[function]))
+            for op in sorted({self.qualified_name(*key[:2]) for key in keys if key not in self._model.functions}):
+                if op != "Constant" and not self.has_op(op):
+                    yield Obstacle(Cause.OP, f"{self.name} does not run {op}, which the function {name} uses", op)
+
+    def _lacks(self, op: str) -> bool:
+        return op in self._excluded or (self._ops is not None and op not in self._ops)
+
+    def _is_too_new(self, op: str) -> bool:
+        """Checks whether ONNX added a standard op after the target's opset."""
+        return self.opset is not None and not exists_at(op, self.opset) and exists_at(op, max(self._model.opset, 1))
+
+    def _form_obstacle(self, node: Node) -> Obstacle | None:
+        name, opset = self.qualified_name(node.domain, node.op), self.opset
+        limits = self.spec.limits.get(name)
+        if limits is not None and (limit := broken_limit(node, limits, self._model, self.type_of)):
+            return Obstacle(Cause.FORM, f"{self.name} runs {name} only {limit}", name)
+        is_older = opset is not None and opset < self._model.opset and not node.domain
+        if opset and is_older and exists_at(name, opset) and (part := lacking_in_opset(node, self._model, opset)):
+            return Obstacle(Cause.FORM, f"at opset {opset}, {name} cannot have {part}", name)
+        return None
+
+    def _name_obstacle(self, name: str) -> str | None:
+        if self._unwanted.match(name):
+            return f"its name matches `exclude_nodes` of {self.name}"
+        if self._wanted is not None and not self._wanted.match(name):
+            return f"its name does not match `nodes` of {self.name}"
+        return None
+
+    def _type_obstacles(self, node: Node) -> Iterator[Obstacle]:
+        if self.spec.static_shapes and (node.marks.force_dynamic or node.attrs.get("_force_unknown_shape")):
+            yield Obstacle(Cause.PLACEMENT, "it is marked as dynamic")
+        seen = set[Cause]()
+        for value in (*node.reads(), *node.outputs):
+            if value.name or value.uses or node.domain:  # else it is an omitted optional output
+                for obstacle in self.value_obstacles(value):
+                    if obstacle.cause not in seen:
+                        seen.add(obstacle.cause)
+                        yield obstacle
+
+    def value_obstacles(self, value: Value) -> Iterator[Obstacle]:
+        """Yields the reasons why no node of the target can read or write a tensor."""
+        spec, type = self.spec, self.type_of(value)
+        dtype, shape = type.dtype, type.shape
+        if not self.has_dtype(dtype) and not (value.const is not None and dtype == "int64"):
+            text = f"{self.name} does not take {dtype or 'an unknown dtype'} ({tensor_name(value)!r})"
+            yield Obstacle(Cause.DTYPE, text, dtype)
+        if shape is None:
+            if spec.static_shapes or spec.max_rank is not None:
+                yield Obstacle(Cause.DYNAMIC, f"the rank of {tensor_name(value)!r} is not known")
+            return
+        if spec.max_rank is not None and len(shape) > spec.max_rank:
+            yield Obstacle(Cause.RANK, f"{self.name} does not take rank {len(shape)} ({tensor_name(value)!r})")
+        if spec.static_shapes and not type.is_static:
+            dims = ", ".join("?" if dim is None else str(dim) for dim in shape)
+            yield Obstacle(Cause.DYNAMIC, f"{tensor_name(value)!r} has the dynamic shape [{dims}]")
+
+
+def _check_dtypes(spec: EngineSpec) -> None:
+    known = [*BITS, "string"]
+    for dtypes in (spec.dtypes, *(limits.dtypes for limits in spec.limits.values())):
+        for dtype in dtypes or ():
+            if dtype not in known:
+                section = "target" if isinstance(spec, TargetSpec) else "partition"
+                raise InvalidSpecError(f"{section}: {dtype!r} is not a dtype; they are {', '.join(sorted(known))}")
+
+
+def _matcher(patterns: list[str]) -> re.Pattern[str]:
+    """Compiles name patterns with the wildcards `*` and `?`. Brackets are common in names, so they match literally."""
+    return re.compile("|".join(translate(pattern.replace("[", "[[]")) for pattern in patterns) or "(?!)")
