@@ -3,6 +3,7 @@
 from graphmill.engine.ir import Model
 from graphmill.engine.rewrite.interface.cutting import cut
 from graphmill.engine.rewrite.interface.pinning import pin_dims, pin_shapes
+from graphmill.engine.rewrite.interface.rebatch import rebatch
 from graphmill.engine.rewrite.interface.signature import change_types, rename
 from graphmill.engine.shapes.sample_sizes import bound_symbols
 from graphmill.engine.spec import JobSpec
@@ -17,6 +18,8 @@ def apply_interface(model: Model, spec: JobSpec) -> None:
     all_inputs = list(graph.inputs)
     cut(model, spec.inputs, spec.outputs)
     pin_shapes(model, {name: dims for name, dims in shapes.items() if name in new_inputs})
+    if spec.rebatch is not None:
+        rebatch(model, spec.rebatch)
     change_types(model, {spec.old_name(name): dtype for name, dtype in spec.io_types.items()})
     rename(model, spec.rename)
     dropped = {value.name for value in all_inputs} - {value.name for value in graph.inputs}

@@ -1,0 +1,300 @@
+"""Describes the axes along which an op works on each slice by itself. A batch can only lie along such an axis."""
+
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import TypeVar
+
+from graphmill.engine.ir import Model, Node, Value
+from graphmill.engine.ir.node import ABSENT
+from graphmill.engine.ops import Trait, ops_with
+from graphmill.engine.shapes import Shape, fact_of, shape_of
+from graphmill.engine.shapes.dims import at_least
+from graphmill.engine.shapes.operands import (
+    FAR,
+    has_operand,
+    ints_operand,
+    normalize_axes,
+    pad_amounts,
+    permutation,
+    reduced_axes,
+    slice_windows,
+)
+
+
+class UnknownError(Exception):
+    """A shape or an operand that the answer depends on cannot be inferred."""
+
+
+@dataclass(frozen=True)
+class Lane:
+    """Axes that correspond to each other, by port. Slice `i` of the outputs depends only on slice `i` of the inputs."""
+
+    inputs: Mapping[int, int]
+    outputs: Mapping[int, int]
+    broadcasts: bool = False
+    """Whether an input may have size 1 here, for all slices."""
+
+
+_T = TypeVar("_T")
+_LaneFunction = Callable[[Node, Model], Iterable[Lane]]
+LANES: dict[str, _LaneFunction] = {}
+"""The function for each standard op whose axes are understood."""
+
+
+def _lanes_of(*ops: str) -> Callable[[_LaneFunction], _LaneFunction]:
+    def register(function: _LaneFunction) -> _LaneFunction:
+        LANES.update(dict.fromkeys(ops, function))
+        return function
+
+    return register
+
+
+def known(found: _T | None) -> _T:
+    if found is None:
+        raise UnknownError
+    return found
+
+
+def shape(value: Value) -> Shape:
+    return known(shape_of(value))
+
+
+def _rank(value: Value) -> int:
+    return len(shape(value))
+
+
+def _axis(node: Node, default: int) -> int:
+    return known(normalize_axes([node.attrs.get("axis", default)], _rank(node.inputs[0])))[0]
+
+
+def _all_except(node: Node, axes: Collection[int], ports: Iterable[int] = (0,)) -> Iterator[Lane]:
+    """Yields a lane for each other axis, for an op whose outputs and whose inputs at `ports` have the same rank."""
+    connected = [port for port in ports if node.input(port) is not ABSENT]
+    for axis in range(_rank(node.inputs[0])):
+        if axis not in axes:
+            yield Lane(dict.fromkeys(connected, axis), dict.fromkeys(range(len(node.outputs)), axis))
+
+
+def _aligned_right(node: Node, axis: int, ports: Iterable[int]) -> dict[int, int]:
+    """Returns the axis of each of these inputs that is broadcast to an axis of the output."""
+    from_end = _rank(node.output) - axis
+    ranks = {port: _rank(node.input(port)) for port in ports if node.input(port) is not ABSENT}
+    return {port: rank - from_end for port, rank in ranks.items() if rank >= from_end}
+
+
+@_lanes_of(*ops_with(Trait.UNARY), "Identity", "CastLike", "Dropout")
+def _unary(node: Node, model: Model) -> Iterator[Lane]:
+    return _all_except(node, ())
+
+
+@_lanes_of(*ops_with(Trait.BROADCASTING), "PRelu")
+def _broadcasting(node: Node, model: Model) -> Iterator[Lane]:
+    for axis in range(_rank(node.output)):
+        yield Lane(_aligned_right(node, axis, range(len(node.inputs))), {0: axis}, broadcasts=True)
+
+
+@_lanes_of("Expand")
+def _expand(node: Node, model: Model) -> Iterator[Lane]:
+    return (Lane(_aligned_right(node, axis, [0]), {0: axis}) for axis in range(_rank(node.output)))
+
+
+@_lanes_of(
+    *("AveragePool", "Col2Im", "Conv", "ConvInteger", "ConvTranspose", "DepthToSpace", "GlobalAveragePool"),
+    *("GlobalLpPool", "GlobalMaxPool", "GroupNormalization", "InstanceNormalization", "LpPool", "LRN", "MaxPool"),
+    *("QLinearConv", "SpaceToDepth", "STFT", "Upsample"),
+)
+def _batch_first(node: Node, model: Model) -> list[Lane]:
+    return [Lane({0: 0}, {0: 0})]
+
+
+@_lanes_of("BatchNormalization")
+def _batch_normalization(node: Node, model: Model) -> list[Lane]:
+    return [] if node.attrs.get("training_mode") else [Lane({0: 0}, {0: 0})]
+
+
+@_lanes_of("GridSample")
+def _grid_sample(node: Node, model: Model) -> list[Lane]:
+    return [Lane({0: 0, 1: 0}, {0: 0})]
+
+
+@_lanes_of("Resize")
+def _resize(node: Node, model: Model) -> list[Lane]:
+    return [] if "axes" in node.attrs and 0 in node.attrs["axes"][1:] else [Lane({0: 0}, {0: 0})]
+
+
+@_lanes_of("Attention")
+def _attention(node: Node, model: Model) -> list[Lane]:
+    has_mask = node.input(3) is not ABSENT and _rank(node.input(3)) == 4
+    ports = [port for port in range(len(node.inputs)) if node.input(port) is not ABSENT and (port != 3 or has_mask)]
+    return [Lane(dict.fromkeys(ports, 0), dict.fromkeys(range(len(node.outputs)), 0))]
+
+
+@_lanes_of("RotaryEmbedding")
+def _rotary_embedding(node: Node, model: Model) -> list[Lane]:
+    return [Lane(dict.fromkeys((0, 1, 2) if node.input(3) is ABSENT else (0, 3), 0), {0: 0})]
+
+
+@_lanes_of("GRU", "LSTM", "RNN")
+def _recurrent(node: Node, model: Model) -> list[Lane]:
+    axis = 0 if node.attrs.get("layout") else 1
+    inputs = {port: at for port, at in {0: axis, 4: 0, 5: axis, 6: axis}.items() if node.input(port) is not ABSENT}
+    return [Lane(inputs, {0: 2 * axis, 1: axis, 2: axis})]
+
+
+@_lanes_of("Transpose")
+def _transpose(node: Node, model: Model) -> Iterator[Lane]:
+    return (Lane({0: source}, {0: axis}) for axis, source in enumerate(known(permutation(node))))
+
+
+@_lanes_of("Unsqueeze")
+def _unsqueeze(node: Node, model: Model) -> Iterator[Lane]:
+    added = known(normalize_axes(ints_operand(node, "axes"), _rank(node.output)))
+    kept = [axis for axis in range(_rank(node.output)) if axis not in added]
+    return (Lane({0: source}, {0: axis}) for source, axis in enumerate(kept))
+
+
+def _without_axes(node: Node, removed: Collection[int]) -> Iterator[Lane]:
+    kept = [axis for axis in range(_rank(node.inputs[0])) if axis not in removed]
+    return (Lane({0: source}, {0: axis}) for axis, source in enumerate(kept))
+
+
+@_lanes_of("Squeeze")
+def _squeeze(node: Node, model: Model) -> Iterable[Lane]:
+    if not has_operand(node, "axes"):
+        return []  # a new batch size changes which axes have size 1
+    return _without_axes(node, known(normalize_axes(ints_operand(node, "axes"), _rank(node.inputs[0]))))
+
+
+@_lanes_of("Flatten")
+def _flatten(node: Node, model: Model) -> list[Lane]:
+    return [Lane({0: 0}, {0: 0})] if node.attrs.get("axis", 1) == 1 else []
+
+
+@_lanes_of(*ops_with(Trait.REDUCTION), "ArgMax", "ArgMin")
+def _reduction(node: Node, model: Model) -> Iterator[Lane]:
+    axes = [_axis(node, 0)] if node.op.startswith("Arg") else known(reduced_axes(node))
+    return _all_except(node, axes) if node.attrs.get("keepdims", 1) else _without_axes(node, axes)
+
+
+@_lanes_of(*ops_with(Trait.SOFTMAX_LIKE))
+def _softmax(node: Node, model: Model) -> Iterator[Lane]:
+    return _all_except(node, [_axis(node, -1)] if model.opset >= 13 else range(_axis(node, 1), FAR))
+
+
+@_lanes_of("LayerNormalization", "RMSNormalization")
+def _layer_normalization(node: Node, model: Model) -> Iterator[Lane]:
+    for axis in range(_axis(node, -1)):
+        inputs = _aligned_right(node, axis, range(len(node.inputs)))
+        yield Lane(inputs, dict.fromkeys(range(len(node.outputs)), axis), broadcasts=True)
+
+
+@_lanes_of("LpNormalization", "TopK")
+def _along_last_axis(node: Node, model: Model) -> Iterator[Lane]:
+    return _all_except(node, [_axis(node, -1)])
+
+
+@_lanes_of("Split")
+def _split(node: Node, model: Model) -> Iterator[Lane]:
+    return _all_except(node, [_axis(node, 0)])
+
+
+@_lanes_of("Concat", "GatherElements", "ScatterElements")
+def _along_one_axis_of_all(node: Node, model: Model) -> Iterator[Lane]:
+    return _all_except(node, [_axis(node, 0)], range(len(node.inputs)))
+
+
+@_lanes_of("CumSum")
+def _cumulative(node: Node, model: Model) -> Iterator[Lane]:
+    return _all_except(node, known(normalize_axes(fact_of(node.inputs[1]).ints, _rank(node.inputs[0]))))
+
+
+@_lanes_of("Trilu")
+def _trilu(node: Node, model: Model) -> Iterator[Lane]:
+    return _all_except(node, range(_rank(node.inputs[0]) - 2, FAR))
+
+
+@_lanes_of("QuantizeLinear", "DequantizeLinear")
+def _quantization(node: Node, model: Model) -> Iterator[Lane]:
+    scale = shape(node.inputs[1])
+    if len(scale) > 1:  # blocks of elements share a scale
+        return _all_except(node, [_axis(node, 1)], (0, 1, 2))
+    return _all_except(node, () if scale in ((), (1,)) else [_axis(node, 1)])
+
+
+@_lanes_of("Pad")
+def _pad(node: Node, model: Model) -> Iterator[Lane]:
+    return _all_except(node, [axis for axis, pair in enumerate(known(pad_amounts(node))) if pair != (0, 0)])
+
+
+@_lanes_of("Tile")
+def _tile(node: Node, model: Model) -> Iterator[Lane]:
+    return _all_except(node, [axis for axis, times in enumerate(known(fact_of(node.inputs[1]).entries)) if times != 1])
+
+
+@_lanes_of("Slice")
+def _slice(node: Node, model: Model) -> Iterator[Lane]:
+    """A lone `x[0:1]` picks the first row. Next to other axes, it is how some exporters write "all rows"."""
+    windows = known(slice_windows(node))
+    whole = [w for w in windows if (w.start, w.step) == (0, 1) and (len(windows) > 1 or at_least(w.end, FAR))]
+    return _all_except(node, [window.axis for window in windows if window not in whole])
+
+
+@_lanes_of("Gather")
+def _gather(node: Node, model: Model) -> Iterator[Lane]:
+    picked, added = _axis(node, 0), _rank(node.inputs[1])
+    for axis in range(_rank(node.inputs[0])):
+        if axis != picked:
+            yield Lane({0: axis}, {0: axis if axis < picked else axis + added - 1})
+    yield from (Lane({1: axis}, {0: picked + axis}) for axis in range(added))
+
+
+@_lanes_of("GatherND")
+def _gather_nd(node: Node, model: Model) -> Iterator[Lane]:
+    shared = node.attrs.get("batch_dims", 0)
+    for axis in range(_rank(node.inputs[1]) - 1):
+        yield Lane({0: axis, 1: axis} if axis < shared else {1: axis}, {0: axis})
+
+
+@_lanes_of("OneHot")
+def _one_hot(node: Node, model: Model) -> Iterator[Lane]:
+    rank = _rank(node.inputs[0])
+    added = node.attrs.get("axis", -1) % (rank + 1)
+    return (Lane({0: axis}, {0: axis + (axis >= added)}) for axis in range(rank))
+
+
+@_lanes_of("MatMul", "MatMulInteger", "QLinearMatMul")
+def _matmul(node: Node, model: Model) -> Iterator[Lane]:
+    right = 3 if node.op == "QLinearMatMul" else 1
+    ranks = {0: _rank(node.inputs[0]), right: _rank(node.inputs[right])}
+    stacked = max(*ranks.values(), 2) - 2
+    for axis in range(stacked):
+        axes = {port: axis + rank - 2 - stacked for port, rank in ranks.items()}
+        yield Lane({port: at for port, at in axes.items() if at >= 0}, {0: axis}, broadcasts=True)
+    if ranks[0] > 1:
+        yield Lane({0: ranks[0] - 2}, {0: stacked})
+    if ranks[right] > 1:
+        yield Lane({right: ranks[right] - 1}, {0: stacked + (ranks[0] > 1)})
+
+
+@_lanes_of("Gemm")
+def _gemm(node: Node, model: Model) -> Iterator[Lane]:
+    for axis, own in enumerate((node.attrs.get("transA", 0), 1 - node.attrs.get("transB", 0))):
+        yield Lane({axis: own} | _aligned_right(node, axis, [2]), {0: axis}, broadcasts=True)
+
+
+@_lanes_of("Einsum")
+def _einsum(node: Node, model: Model) -> Iterator[Lane]:
+    equation = node.attrs["equation"]
+    operands, arrow, result = (equation.decode() if isinstance(equation, bytes) else equation).partition("->")
+    if not arrow:
+        raise UnknownError
+    terms = [_labels(term, _rank(value)) for term, value in zip(operands.split(","), node.inputs, strict=False)]
+    for axis, label in enumerate(_labels(result, _rank(node.output))):
+        if all(term.count(label) < 2 for term in terms):
+            yield Lane({port: term.index(label) for port, term in enumerate(terms) if label in term}, {0: axis})
+
+
+def _labels(term: str, rank: int) -> list[str | int]:
+    """Returns a label for each axis of an Einsum term. The axes of an ellipsis are numbered from its end."""
+    before, _, after = term.replace(" ", "").partition("...")
+    return [*before, *range(len(before) + len(after) - rank, 0), *after]

@@ -1,0 +1,170 @@
+"""Finds where the batch lies in every tensor that depends on it.
+
+A batch of size 1 leaves no trace in a shape: after a Reshape to [197, 12, 64] it may be merged with the 197 or with
+the 12, and only later nodes tell which. So each node lists the steps that it could take, and steps are struck out until
+those of all nodes agree.
+"""
+
+from collections import ChainMap
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from graphmill.engine.errors import InvalidSpecError
+from graphmill.engine.ir import Model, Node, Value
+from graphmill.engine.ops import Trait, has_trait
+from graphmill.engine.rewrite.interface.rebatch.lanes import LANES, Lane, UnknownError, shape
+from graphmill.engine.shapes import Dim, fact_of, shape_of
+from graphmill.engine.shapes.dims import exact_quotient, product
+
+
+class Place(NamedTuple):
+    """Where the batch lies in a tensor. The axis is merged from `outer`, the batch, and any further factors."""
+
+    axis: int
+    outer: Dim = 1
+
+
+@dataclass(frozen=True)
+class Step:
+    """One way in which a node takes the batch from its inputs to its outputs."""
+
+    places: Mapping[Value, Place]
+    lane: Lane | None = None
+    """It is None if the node reshapes its input, or reads only its shape."""
+
+
+def refusal(node: Node, why: str) -> InvalidSpecError:
+    return InvalidSpecError(f"rebatch: node {node.name!r} ({node.op}) {why}")
+
+
+def place_batch(model: Model, inputs: Sequence[Value], size: int) -> dict[Node, Step]:
+    """Returns a step for each node that reads the batch, in running order. The model's values must hold facts."""
+    try:
+        return _choose(_Lister(model, size, may_transpose=False).steps(inputs))
+    except InvalidSpecError:
+        # Optimizers write a Transpose that only moves an axis of size 1 as a Reshape, which may have to be undone.
+        return _choose(_Lister(model, size, may_transpose=size == 1).steps(inputs))
+
+
+def elements_before(value: Value, place: Place) -> Dim:
+    """Returns the product of all the factors of a shape that come before the batch."""
+    return product(shape(value)[: place.axis]) * place.outer
+
+
+class _Lister:
+    """Lists the steps that each node could take, the most natural first."""
+
+    def __init__(self, model: Model, size: int, may_transpose: bool) -> None:
+        self._model, self._size, self._may_transpose = model, size, may_transpose
+        self._places: dict[Value, dict[Place, None]] = {}
+
+    def steps(self, inputs: Sequence[Value]) -> dict[Node, list[Step]]:
+        self._places = {value: {Place(0): None} for value in inputs}
+        found = {}
+        for node in self._model.graph.nodes:
+            if any(value in self._places for value in node.reads()):
+                found[node] = self._checked_steps(node)
+                for step in found[node]:
+                    for value in filter(step.places.__contains__, node.outputs):
+                        self._places.setdefault(value, {})[step.places[value]] = None
+        return found
+
+    def _checked_steps(self, node: Node) -> list[Step]:
+        is_understood = node.op in LANES or has_trait(node, Trait.VIEW) or has_trait(node, Trait.READS_SHAPE_ONLY)
+        if node.domain or not is_understood:
+            raise refusal(node, "is not known to keep the rows of a batch independent")
+        try:
+            steps = list(self._steps(node))
+        except UnknownError:
+            raise refusal(node, "has shapes or operands that cannot be inferred; pin the other dims too") from None
+        if not steps:
+            raise refusal(node, "combines or picks rows of the batch, so they are not independent")
+        outputs = [value for value in node.outputs if value.is_output]
+        steps = [step for step in steps if all(step.places.get(value, Place(0)).outer == 1 for value in outputs)]
+        if not steps:
+            raise refusal(node, "computes an output in which the rows of the batch would be interleaved")
+        return steps
+
+    def _steps(self, node: Node) -> Iterator[Step]:
+        data = node.inputs[:1] if node.op == "CastLike" else node.inputs
+        batched = {port: value for port, value in enumerate(data) if value in self._places}
+        if not batched:
+            yield Step({})
+            return
+        first = next(iter(batched.values()))
+        if has_trait(node, Trait.READS_SHAPE_ONLY):
+            yield from (Step({first: place}) for place in self._places[first])
+            return
+        for lane in LANES[node.op](node, self._model) if node.op in LANES else ():
+            for place in self._places[first]:
+                if step := self._along(node, lane, batched, place.outer):
+                    yield step
+        reshapes = node.op == "Reshape" or fact_of(node.output).static_shape is not None
+        if has_trait(node, Trait.VIEW) and node.op != "Unsqueeze" and reshapes and list(batched) == [0]:
+            for place in self._places[first]:
+                yield from (Step({first: place, node.output: new}) for new in self._reshaped(node, place))
+
+    def _along(self, node: Node, lane: Lane, batched: Mapping[int, Value], outer: Dim) -> Step | None:
+        """Returns the step that keeps the batch in this lane, or None if the node's tensors do not allow it."""
+        results = {port: value for port, value in enumerate(node.outputs) if value.uses}
+        if not (batched.keys() <= lane.inputs.keys() and results.keys() <= lane.outputs.keys()):
+            return None
+        read = [(value, Place(lane.inputs[port], outer)) for port, value in batched.items()]
+        places = dict(read) | {value: Place(lane.outputs[port], outer) for port, value in results.items()}
+        if any(places[value] != place or place not in self._places[value] for value, place in read):
+            return None
+        sizes = {dims[place.axis] for value, place in places.items() if (dims := shape_of(value))}
+        is_resized = len([size for size in sizes if isinstance(size, int)]) > 1 or (1 in sizes and len(sizes) > 1)
+        return None if is_resized else Step(places, lane)
+
+    def _reshaped(self, node: Node, place: Place) -> list[Place]:
+        """Returns the places that the batch can have after a Reshape."""
+        source, target = node.inputs[0], shape(node.output)
+        before, found = elements_before(source, place), []
+        for axis, dim in enumerate(target):
+            outer = exact_quotient(before, product(target[:axis]))
+            if outer is not None and exact_quotient(dim, outer * self._size) is not None:
+                found.append(Place(axis, outer))
+        whole = [Place(axis) for axis, dim in enumerate(target) if dim == self._size]
+        if shape(source)[place.axis] == self._size and any(new in whole for new in found):
+            found = [new for new in found if new in whole]
+        found.sort(key=lambda new: (new not in whole, new.outer != 1))
+        if self._may_transpose and None not in (fact_of(source).static_shape, fact_of(node.output).static_shape):
+            found += [new for new in whole or map(Place, range(len(target))) if new not in found]
+        return found
+
+
+def _choose(steps: dict[Node, list[Step]]) -> dict[Node, Step]:
+    """Gives each node in turn the first of its steps that leaves every other node with a step."""
+    steps |= _narrowed(steps, {}, steps)
+    for node in steps:
+        for step in steps[node] if len(steps[node]) > 1 else ():
+            try:
+                steps |= _narrowed(steps, {node: [step]}, [node])
+                break
+            except InvalidSpecError:
+                if step is steps[node][-1]:
+                    raise
+    return {node: remaining[0] for node, remaining in steps.items()}
+
+
+def _narrowed(
+    steps: dict[Node, list[Step]], changes: dict[Node, list[Step]], changed: Iterable[Node]
+) -> dict[Node, list[Step]]:
+    """Strikes out the steps that put a tensor's batch where a neighbour cannot, and returns the shortened lists."""
+    current, pending = ChainMap(changes, steps), list(changed)
+    while pending:
+        node = pending.pop()
+        for value in current[node][0].places:
+            possible = {step.places[value] for step in current[node]}
+            for other in (value.producer, *value.readers):
+                if other is None or other not in steps or value not in current[other][0].places:
+                    continue
+                kept = [step for step in current[other] if step.places[value] in possible]
+                if not kept:
+                    raise refusal(other, f"needs the batch at another place in {value.name!r} than {node.name!r} does")
+                if len(kept) < len(current[other]):
+                    changes[other] = kept
+                    pending.append(other)
+    return changes

@@ -1,0 +1,59 @@
+"""Checks that a tensor which was expanded to the old batch size holds the same values for every row."""
+
+import numpy as np
+
+from graphmill.engine.dag.orders import post_order
+from graphmill.engine.ir import Array, Model, Node, Tensor, Value
+from graphmill.engine.ir.copying import copy_nodes
+from graphmill.engine.ops import Effect
+from graphmill.engine.ops.effects import effect_of
+from graphmill.engine.rewrite.interface.rebatch.placement import Place, elements_before
+from graphmill.engine.runtime.evaluation import evaluate
+from graphmill.engine.shapes import fact_of, shape_of
+
+
+def has_equal_rows(model: Model, value: Value, place: Place, rows: int) -> bool:
+    """Returns whether the rows are proved to be equal. The model's values must hold facts."""
+    if value.produced_by("ConstantOfShape"):
+        return True
+    if (node := value.produced_by("Expand")) and (source := shape_of(node.inputs[0])) is not None:
+        axis = place.axis + len(source) - len(shape_of(value) or ())
+        if axis < 0 or source[axis] == 1:
+            return True
+    array, before = _computed(model, value), elements_before(value, place)
+    if array is None or not isinstance(before, int) or not array.size:
+        return False
+    split = array.reshape(before, rows, -1)
+    return all(split[:, row].tobytes() == split[:, 0].tobytes() for row in range(1, rows))
+
+
+def _computed(model: Model, value: Value) -> Array | None:
+    """Returns the elements of a tensor that depends only on constants and static shapes, and otherwise None."""
+
+    def producers(values: list[Value]) -> list[Node]:
+        return [read.producer for read in values if read.producer and _known(read) is None]
+
+    constants: dict[Value, Value] = {}
+    for node in post_order(lambda node: producers(node.inputs), producers([value])):
+        for read in node.reads():
+            if read not in constants:
+                constants[read] = Value(read.name, const=_known(read))
+        is_constant = all(constants[read].const is not None for read in node.reads())
+        if not is_constant or node.subgraphs or effect_of(node, model) is not Effect.PURE:
+            return None
+        (copy,) = copy_nodes([node], constants)
+        for new, old in zip(copy.outputs, node.outputs, strict=True):
+            new.fact = old.fact
+        if (results := evaluate(copy, model)) is None:
+            return None
+        for new, result in zip(copy.outputs, results, strict=True):
+            new.const = Tensor.of(result) if isinstance(result, np.ndarray) else result
+    tensor = constants[value].const if value in constants else _known(value)
+    return None if tensor is None else tensor.numpy()
+
+
+def _known(value: Value) -> Tensor | None:
+    fact = fact_of(value)
+    if value.const is not None or fact.ints is None:
+        return value.const
+    return Tensor.of(np.array(fact.ints, fact.dtype).reshape(fact.static_shape or ()))
