@@ -73,9 +73,9 @@ def run_to_file(files: JobFiles, spec: JobSpec, path: Path, progress: Progress |
         model, *data = results.saved
         targets = {file: path.with_name(file.name) for file in data} | {model: path}
         _refuse_to_overwrite_inputs(files, list(targets.values()))
-        for file, target in targets.items():
-            file.replace(target)
-    return results.reporting(artifacts=sorted(target.name for target in targets.values())).report
+        for file, destination in targets.items():
+            file.replace(destination)
+    return results.reporting(artifacts=sorted(file.name for file in targets.values())).report
 
 
 def _run_all(job: Job, progress: Progress | None) -> Results:

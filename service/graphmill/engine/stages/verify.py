@@ -15,18 +15,17 @@ from graphmill.engine.formats import load_model
 from graphmill.engine.ir import ONNX
 from graphmill.engine.job import Job, JobFiles
 from graphmill.engine.report.verification import RolledBack, VerificationReport
-from graphmill.engine.report.warnings import JobWarning
 from graphmill.engine.spec import JobSpec
 from graphmill.engine.stages.base import Results, run_stages
 from graphmill.engine.verify.onnx.equivalence import Checker, MismatchError
-from graphmill.engine.verify.onnx.interface import check_interface
+from graphmill.engine.verify.onnx.interface import InterfaceCheck, check_interface
 from graphmill.engine.verify.onnx.reference import UnverifiableError, run_original
 from graphmill.engine.verify.stateful.checker import StatefulChecker
 
 
 def run(job: Job, earlier: Results) -> Results:
     try:
-        checker, feeds, warnings = _make_checker(job, earlier)
+        checker, feeds, interface = _make_checker(job, earlier)
     except UnverifiableError as error:
         return earlier.reporting(verification=VerificationReport(status="skipped", reason=str(error)))
     results = earlier
@@ -34,7 +33,11 @@ def run(job: Job, earlier: Results) -> Results:
     while True:
         try:
             verdict = _check(job, checker, results).model_copy(update={"rolled_back": rolled_back})
-            return replace(results, feeds=feeds).reporting(verification=verdict).warning(*warnings)
+            return (
+                replace(results, feeds=feeds)
+                .reporting(verification=interface.limit(verdict))
+                .warning(*interface.warnings)
+            )
         except MismatchError as error:
             mismatch = str(error)
         rolled_back.append(_find_faulty_rule(job, checker, results, mismatch))
@@ -46,10 +49,10 @@ def run(job: Job, earlier: Results) -> Results:
 
 def _make_checker(
     job: Job, results: Results
-) -> tuple[Checker | StatefulChecker, Sequence[dict[str, Any]], list[JobWarning]]:
-    """Runs the original. Returns the checker and, for ONNX, the inputs that it compares on and any warnings."""
+) -> tuple[Checker | StatefulChecker, Sequence[dict[str, Any]], InterfaceCheck]:
+    """Runs the original. Returns the checker and, for ONNX, the inputs that it compares on and the interface check."""
     if results.model.dialect != ONNX:
-        return StatefulChecker(job, results.model), (), []
+        return StatefulChecker(job, results.model), (), InterfaceCheck()
     reference = run_original(job)
     return Checker(reference), [case.feed for case in reference.cases], check_interface(job, reference)
 

@@ -163,6 +163,14 @@ class _Generator:
         return choices[self.turn % len(choices)]
 
 
+def as_dtype(value: Any, dtype: str | None) -> Any:
+    """Converts a tensor as a Cast would. Any other value is returned unchanged."""
+    if dtype is None or not isinstance(value, np.ndarray):
+        return value
+    with np.errstate(all="ignore"):
+        return value.astype(helper.tensor_dtype_to_np_dtype(DTYPE_CODES[dtype]), copy=False)
+
+
 def feed_shapes(feed: Mapping[str, Any]) -> dict[str, list[int]]:
     return {name: list(value.shape) for name, value in feed.items() if isinstance(value, np.ndarray)}
 

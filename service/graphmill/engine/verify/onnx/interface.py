@@ -5,44 +5,81 @@ original itself: numpy converts each feed to the old names, types and batch size
 """
 
 from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from onnx import helper
 
 from graphmill.engine.errors import VerificationError
 from graphmill.engine.formats import load_input
-from graphmill.engine.formats.onnx.types import DTYPE_CODES
 from graphmill.engine.ir import Array, Model, TensorType, Value
 from graphmill.engine.ir.dtypes import dtype_named
 from graphmill.engine.ir.naming import Names
 from graphmill.engine.job import Job
+from graphmill.engine.report.verification import VerificationReport
 from graphmill.engine.report.warnings import JobWarning
-from graphmill.engine.runtime.compare import first_fault
+from graphmill.engine.rewrite.interface import apply_interface
+from graphmill.engine.runtime.compare import Difference, differences
 from graphmill.engine.runtime.inputs.cases import Case
+from graphmill.engine.runtime.inputs.feeds import as_dtype
 from graphmill.engine.runtime.runner import RunError, Runner, Values
 from graphmill.engine.runtime.seeding import is_random
 from graphmill.engine.verify.onnx.edits import expose, keep_outputs, redirect
 from graphmill.engine.verify.onnx.inferred import InferredTypes
-from graphmill.engine.verify.onnx.reference import Reference, UnverifiableError
+from graphmill.engine.verify.onnx.reference import Reference
+from graphmill.engine.verify.onnx.sensitivity import Sensitivity
 from graphmill.engine.verify.onnx.users_file import users_file
 
+_SMALL_ERROR = 1e-3
 
-def check_interface(job: Job, reference: Reference) -> list[JobWarning]:
-    """Raises unless the reference's outputs are those of the original. Returns what the new types lose."""
+
+@dataclass
+class InterfaceCheck:
+    warnings: list[JobWarning] = field(default_factory=list)
+    doubt: str | None = None
+    """Why the check could not decide, if it could not."""
+
+    def limit(self, verdict: VerificationReport) -> VerificationReport:
+        """Returns the result's verdict, which cannot be better than that of its interface."""
+        if self.doubt and verdict.status == "passed":
+            return verdict.model_copy(update={"status": "inconclusive", "reason": self.doubt})
+        return verdict
+
+
+def check_interface(job: Job, reference: Reference) -> InterfaceCheck:
+    """Raises if the reference's outputs are not those of the original."""
     if not job.spec.adapts_interface:
-        return []
+        return InterfaceCheck()
     try:
         original = _Original(job, reference)
-        for case in reference.cases:
-            if fault := first_fault(original.outputs(case), case.outputs, reference.spec):
-                raise VerificationError(f"with its new interface, the model differs from the original: output {fault}")
+        errors = [differences(original.outputs(case), case.outputs, reference.spec) for case in reference.cases]
     except RunError as error:
-        raise UnverifiableError(f"the original does not run on the inputs of the new interface: {error}") from None
-    return [
-        JobWarning(code="output_out_of_range", message=f"output {name!r} had values that its new type cannot hold")
-        for name in original.overflowed
-    ]
+        return InterfaceCheck(doubt=f"the original does not run on the inputs of the new interface: {error}")
+    doubt = _judge(errors, reference, rebatched=job.spec.rebatch is not None)
+    if isinstance(job.spec.rebatch, str) and all(original.rows(case) in (1, original.size) for case in reference.cases):
+        doubt = doubt or "no input with a new batch size above 1 could be run"
+    lost = [f"output {name!r} had values that its new type cannot hold" for name in original.overflowed]
+    return InterfaceCheck([JobWarning(code="output_out_of_range", message=message) for message in lost], doubt)
+
+
+def _judge(errors: list[dict[str, Difference]], reference: Reference, *, rebatched: bool) -> str | None:
+    """Raises for a real difference. Returns a reason if rounding explains one that is large enough to hide a fault.
+
+    Only a new batch size excuses any difference, since it makes the runtime choose other kernels.
+    """
+    faults = [(at, name, error) for at, found in enumerate(errors) for name, error in found.items() if error.fault]
+    if faults and rebatched and is_random(reference.model):
+        return "the model draws other random numbers for a batch than for its rows one by one"
+    rounding = Sensitivity(reference)
+    if rebatched and not reference.spec.has_tolerance:
+        rounding.measure(list(dict.fromkeys(index for index, _, _ in faults)))
+    for index, name, error in faults:
+        if not error.is_within(rounding.by_case.get(index, {}).get(name, Difference())):
+            raise VerificationError(
+                f"with its new interface, the model differs from the original: output {error.fault}"
+            )
+    large = [name for _, name, error in faults if error.relative > _SMALL_ERROR]
+    return f"output {large[0]!r} differs row by row, but rounding alone moves it as far" if large else None
 
 
 class _Original:
@@ -54,17 +91,50 @@ class _Original:
         self._fed = {job.spec.old_name(value.name) for value in reference.model.graph.inputs}
         self._runner = self._open(job, reference)
         self.overflowed: dict[str, None] = {}
+        self.size = 0
+        """The original's batch size, if the result has another."""
+        self._batched: list[str] = []
+        if job.spec.rebatch is not None:
+            self._find_batch(job, reference.model)
+
+    def _find_batch(self, job: Job, rebatched: Model) -> None:
+        """Compares the declared inputs with those that the spec gives without `rebatch`."""
+        before = load_input(job)
+        apply_interface(before, job.spec.model_copy(update={"rebatch": None, "sample_shapes": {}}))
+        for old, new in zip(before.graph.inputs, rebatched.graph.inputs, strict=True):
+            if old.type.shape and old.type != new.type and isinstance(old.type.shape[0], int):
+                self._batched.append(new.name)
+                self.size = old.type.shape[0]
+
+    def rows(self, case: Case) -> int:
+        return len(case.feed[self._batched[0]])
 
     def outputs(self, case: Case) -> Values:
         """Returns what the outputs of a case should be."""
-        feed = {self._spec.old_name(name): value for name, value in case.feed.items()}
-        found = self._runner.run({name: _as_type(value, self._dtypes[name]) for name, value in feed.items()})
-        return {name: self._converted(name, found[self._spec.old_name(name)], case) for name in case.outputs}
+        found = self._run_row_by_row(case) if self._batched else self._run(case.feed)
+        return {name: self._converted(name, found[name], case) for name in case.outputs}
+
+    def _run_row_by_row(self, case: Case) -> Values:
+        """Runs as many rows at a time as the original takes. The last row is repeated to fill the last run."""
+        rows, runs = self.rows(case), []
+        for start in range(0, rows, self.size):
+            taken = range(start, start + self.size)
+            runs.append(
+                self._run(case.feed | {name: case.feed[name].take(taken, 0, mode="clip") for name in self._batched})
+            )
+        return {
+            name: _joined([run[name] for run in runs], like, rows, self.size) for name, like in case.outputs.items()
+        }
+
+    def _run(self, feed: Values) -> Values:
+        old_feed = {self._spec.old_name(name): value for name, value in feed.items()}
+        found = self._runner.run({name: as_dtype(value, self._dtypes[name]) for name, value in old_feed.items()})
+        return {self._spec.rename.get(name, name): value for name, value in found.items()}
 
     def _converted(self, name: str, value: Any, case: Case) -> Any:
         if name not in self._spec.io_types:
             return value
-        converted = _as_type(value, dtype_named(self._spec.io_types[name]))
+        converted = as_dtype(value, dtype_named(self._spec.io_types[name]))
         if (in_range := _in_range(converted, value)).all() or converted.shape != case.outputs[name].shape:
             return converted
         self.overflowed[name] = None
@@ -95,11 +165,16 @@ class _Original:
         graph.inputs = [value for value in graph.inputs if value.uses or value.name in self._fed]
 
 
-def _as_type(value: Any, dtype: str | None) -> Any:
-    if dtype is None or not isinstance(value, np.ndarray):
-        return value
-    with np.errstate(all="ignore"):
-        return value.astype(helper.tensor_dtype_to_np_dtype(DTYPE_CODES[dtype]), copy=False)
+def _joined(parts: list[Any], like: Any, rows: int, size: int) -> Any:
+    """Joins the outputs of several runs of `size` rows each, along the axis in which `like` is longer or shorter."""
+    first = parts[0]
+    if not isinstance(first, np.ndarray) or first.ndim != like.ndim:
+        return first
+    axes = [axis for axis in range(first.ndim) if first.shape[axis] != like.shape[axis]]
+    if len(axes) != 1 or any(part.shape != first.shape for part in parts):
+        # The output does not grow with the batch, so it must be the same in every run.
+        return next((part for part in parts if not np.array_equal(part, first)), first)
+    return np.concatenate(parts, axes[0]).take(range(first.shape[axes[0]] * rows // size), axes[0])
 
 
 def _in_range(converted: Array, value: Array) -> Array:

@@ -20,6 +20,7 @@ from graphmill.engine.runtime.runner import RunError, Runner, Values
 from graphmill.engine.runtime.seeding import is_random, seed_random_ops
 from graphmill.engine.spec.verify import VerifySpec
 from graphmill.engine.verify.onnx.branches import cover_branches
+from graphmill.engine.verify.onnx.cut_feeds import CutFeeds
 from graphmill.engine.verify.onnx.inferred import InferredTypes
 from graphmill.engine.verify.onnx.jitter import Jitter
 from graphmill.engine.verify.onnx.users_file import users_file
@@ -91,15 +92,20 @@ def run_original(job: Job) -> Reference:
     file_inputs, file_outputs = _interface(model)
     apply_interface(model, job.spec)
     inputs, outputs = _interface(model)
-    path = job.files.samples
-    samples = read_samples(path, model, job.limits, file_inputs - inputs, job.spec.rename) if path else []
-    reference = Reference(model, job.spec.verify or VerifySpec(), job.scratch, samples=len(samples))
+    reference = Reference(model, job.spec.verify or VerifySpec(), job.scratch)
+    cut_feeds, path = CutFeeds(job, model, reference.open), job.files.samples
+    samples = cut_feeds.from_samples()
+    if path and not samples:
+        samples = read_samples(path, model, job.limits, file_inputs - inputs | set(job.spec.rename), job.spec.rename)
+    reference.samples = len(samples)
     needs_edits = inputs != file_inputs or not outputs <= file_outputs or is_random(model)
     needs_edits |= job.spec.adapts_interface
     finder = CaseFinder(model, _open_original(job, reference, needs_edits), job.spec.sample_shapes, job.limits)
     finder.add_samples(samples)
     if reference.spec.generate:
         finder.add_all()
+        for feed in cut_feeds.generated():
+            finder.add(feed)
     if not finder.cases:
         raise UnverifiableError(_why_nothing_ran(finder.error))
     reference.untaken_branches = cover_branches(model, finder, reference.open)

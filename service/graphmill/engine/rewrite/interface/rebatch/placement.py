@@ -16,6 +16,7 @@ from graphmill.engine.ops import Trait, has_trait
 from graphmill.engine.rewrite.interface.rebatch.lanes import LANES, Lane, UnknownError, shape
 from graphmill.engine.shapes import Dim, fact_of, shape_of
 from graphmill.engine.shapes.dims import exact_quotient, product
+from graphmill.engine.shapes.operands import axis_of
 
 
 class Place(NamedTuple):
@@ -31,7 +32,7 @@ class Step:
 
     places: Mapping[Value, Place]
     lane: Lane | None = None
-    """It is None if the node reshapes its input, or reads only its shape."""
+    """It is None if the node reshapes its input, gathers within each row, or reads only a shape."""
 
 
 def refusal(node: Node, why: str) -> InvalidSpecError:
@@ -84,7 +85,13 @@ class _Lister:
         steps = [step for step in steps if all(step.places.get(value, Place(0)).outer == 1 for value in outputs)]
         if not steps:
             raise refusal(node, "computes an output in which the rows of the batch would be interleaved")
-        return steps
+        unmerged = [step for step in steps if all(self._is_whole(value, step.places.get(value)) for value in outputs)]
+        return unmerged or steps
+
+    def _is_whole(self, value: Value, place: Place | None) -> bool:
+        """Returns whether the batch has an axis to itself."""
+        dims = shape_of(value)
+        return place is not None and dims is not None and dims[place.axis] == self._size
 
     def _steps(self, node: Node) -> Iterator[Step]:
         data = node.inputs[:1] if node.op == "CastLike" else node.inputs
@@ -100,10 +107,23 @@ class _Lister:
             for place in self._places[first]:
                 if step := self._along(node, lane, batched, place.outer):
                     yield step
-        reshapes = node.op == "Reshape" or fact_of(node.output).static_shape is not None
-        if has_trait(node, Trait.VIEW) and node.op != "Unsqueeze" and reshapes and list(batched) == [0]:
-            for place in self._places[first]:
+        if list(batched) != [0]:
+            return
+        is_static = None not in (fact_of(first).static_shape, fact_of(node.output).static_shape)
+        for place in self._places[first]:
+            is_merged = not self._is_whole(first, place)
+            if node.op == "Reshape" or (
+                is_static and has_trait(node, Trait.VIEW) and (is_merged or node.op != "Unsqueeze")
+            ):
                 yield from (Step({first: place, node.output: new}) for new in self._reshaped(node, place))
+            elif node.op == "Gather" and is_static and is_merged and self._gathers_within_rows(node, place):
+                yield Step({first: place, node.output: place})
+
+    def _gathers_within_rows(self, node: Node, place: Place) -> bool:
+        """Returns whether a Gather may pick from a flattened batch, as PyTorch's `as_strided` is exported."""
+        indices = fact_of(node.inputs[1]).static_shape
+        along_batch = (axis_of(node, len(shape(node.inputs[0]))), 1) == place
+        return along_batch and indices is not None and len(indices) > 0 and indices[0] % self._size == 0
 
     def _along(self, node: Node, lane: Lane, batched: Mapping[int, Value], outer: Dim) -> Step | None:
         """Returns the step that keeps the batch in this lane, or None if the node's tensors do not allow it."""
@@ -115,8 +135,9 @@ class _Lister:
         if any(places[value] != place or place not in self._places[value] for value, place in read):
             return None
         sizes = {dims[place.axis] for value, place in places.items() if (dims := shape_of(value))}
-        is_resized = len([size for size in sizes if isinstance(size, int)]) > 1 or (1 in sizes and len(sizes) > 1)
-        return None if is_resized else Step(places, lane)
+        is_resized = len([size for size in sizes if isinstance(size, int)]) > 1
+        is_broadcast = (lane.broadcasts or node.op == "Expand") and 1 in sizes and len(sizes) > 1
+        return None if is_resized or is_broadcast else Step(places, lane)
 
     def _reshaped(self, node: Node, place: Place) -> list[Place]:
         """Returns the places that the batch can have after a Reshape."""
@@ -127,7 +148,7 @@ class _Lister:
             if outer is not None and exact_quotient(dim, outer * self._size) is not None:
                 found.append(Place(axis, outer))
         whole = [Place(axis) for axis, dim in enumerate(target) if dim == self._size]
-        if shape(source)[place.axis] == self._size and any(new in whole for new in found):
+        if self._is_whole(source, place) and any(new in whole for new in found):
             found = [new for new in found if new in whole]
         found.sort(key=lambda new: (new not in whole, new.outer != 1))
         if self._may_transpose and None not in (fact_of(source).static_shape, fact_of(node.output).static_shape):

@@ -17,7 +17,7 @@ from graphmill.engine.ir.naming import Names
 from graphmill.engine.ops import Trait, has_trait
 from graphmill.engine.rewrite.interface.rebatch.lanes import Lane, shape
 from graphmill.engine.rewrite.interface.rebatch.placement import Place, Step, elements_before, refusal
-from graphmill.engine.rewrite.interface.rebatch.shared_rows import has_equal_rows
+from graphmill.engine.rewrite.interface.rebatch.shared_rows import has_equal_rows, indices_of_each_row
 from graphmill.engine.shapes import fact_of
 from graphmill.engine.shapes.operands import END, slice_windows
 from graphmill.engine.shapes.planning import type_of
@@ -41,6 +41,8 @@ class Resizer:
                 self._resize_operands(node, step.lane, step.places)
             elif has_trait(node, Trait.READS_SHAPE_ONLY):
                 self._keep_old_sizes(node, step.places[node.inputs[0]])
+            elif node.op == "Gather":
+                self._gather_within_rows(node, step.places[node.output].axis)
             elif step.places:
                 self._resize_view(node, step.places[node.inputs[0]], step.places[node.output])
         outputs = zip(self._graph.outputs, self._graph.output_slots, strict=True)
@@ -115,7 +117,9 @@ class Resizer:
         """Makes Shape and Size return what they did at the old batch size."""
         fact = fact_of(node.output)
         if fact.ints is not None:
-            self._replacements[node.output] = self._constant(np.array(fact.ints, "int64").reshape(fact.static_shape or ()))
+            self._replacements[node.output] = self._constant(
+                np.array(fact.ints, "int64").reshape(fact.static_shape or ())
+            )
             return
         rank = len(shape(node.inputs[0]))
         axes = range(rank)[node.attrs.get("start", 0) : node.attrs.get("end")] if node.op == "Shape" else [place.axis]
@@ -130,6 +134,18 @@ class Resizer:
             old = self._op("Mul", self._op("Div", sizes, self._scaled(factor, index)), self._ints(factor))
         self._replacements[node.output] = old if node.op == "Shape" else self._op("Reshape", old, self._ints([]))
 
+    def _gather_within_rows(self, node: Node, axis: int) -> None:
+        """Gives the batch an axis of its own, and gathers from each row what the first row got."""
+        data, indices = node.inputs
+        source, target = fact_of(data).static_shape or (), fact_of(node.output).static_shape or ()
+        row_length = source[axis] // self._old
+        if self._old > 1:
+            if (first := indices_of_each_row(self._model, indices, self._old, row_length)) is None:
+                raise refusal(node, "picks from other rows of the batch, so they are not independent")
+            indices = self._constant(first)
+        rows = self._reshaped(data, [*source[:axis], self._old, row_length, *source[axis + 1 :]], axis)
+        self._replacements[node.output] = self._reshaped(self._op("Gather", rows, indices, axis=axis + 1), target, axis)
+
     def _resize_view(self, node: Node, before: Place, after: Place) -> None:
         source, target = node.inputs[0], fact_of(node.output).static_shape
         if target is None:
@@ -140,7 +156,10 @@ class Resizer:
             rest = prod(target) // leading[0], prod(target) // leading[1]
             source = self._op("Transpose", self._reshaped(source, [leading[0], 1, rest[0]], 1), perm=[1, 0, 2])
             source = self._op("Transpose", self._reshaped(source, [1, leading[1], rest[1]], 0), perm=[1, 0, 2])
-        self._replacements[node.output] = self._reshaped(source, target, after.axis)
+        if node.op == "Reshape":
+            self._edits += [(node, 0, source), (node, 1, self._target(target, after.axis))]
+        else:
+            self._replacements[node.output] = self._reshaped(source, target, after.axis)
 
     def _resize_dynamic_reshape(self, node: Node, old_axis: int, axis: int) -> None:
         entries = fact_of(node.inputs[1]).entries or ()
@@ -172,10 +191,13 @@ class Resizer:
         return self._op("Tile", row, self._scaled([self._old if at == axis else 1 for at in range(rank)], axis))
 
     def _reshaped(self, value: Value, old_shape: Sequence[int], axis: int) -> Value:
-        """Reshapes a tensor to what was `old_shape` at the old batch size."""
+        return self._op("Reshape", value, self._target(old_shape, axis))
+
+    def _target(self, old_shape: Sequence[int], axis: int) -> Value:
+        """Returns the target of a Reshape to what was `old_shape`, which has the batch in this axis."""
         if isinstance(self._new, int):
-            return self._op("Reshape", value, self._scaled(old_shape, axis))
-        return self._op("Reshape", value, self._ints([*old_shape[:axis], -1, *old_shape[axis + 1 :]]))
+            return self._scaled(old_shape, axis)
+        return self._ints([*old_shape[:axis], -1, *old_shape[axis + 1 :]])
 
     def _scaled(self, sizes: Sequence[int], index: int) -> Value:
         """Returns a vector of these sizes, with the one at `index` scaled from the old batch size to the new."""

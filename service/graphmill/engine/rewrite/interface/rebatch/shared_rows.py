@@ -1,4 +1,4 @@
-"""Checks that a tensor which was expanded to the old batch size holds the same values for every row."""
+"""Checks that a tensor which was expanded to the old batch size treats every row alike."""
 
 import numpy as np
 
@@ -25,6 +25,14 @@ def has_equal_rows(model: Model, value: Value, place: Place, rows: int) -> bool:
         return False
     split = array.reshape(before, rows, -1)
     return all(split[:, row].tobytes() == split[:, 0].tobytes() for row in range(1, rows))
+
+
+def indices_of_each_row(model: Model, indices: Value, rows: int, row_length: int) -> Array | None:
+    """Returns the positions that indices into a flattened batch pick from each row, or None if the rows differ."""
+    if (array := _computed(model, indices)) is None:
+        return None
+    within = array.reshape(rows, -1) - row_length * np.arange(rows)[:, None]
+    return within[0] if ((within == within[0]) & (within >= 0) & (within < row_length)).all() else None
 
 
 def _computed(model: Model, value: Value) -> Array | None:
