@@ -25,11 +25,12 @@ import onnxruntime as ort
 from benchmarks import corpus, peer, synthetic
 from benchmarks.tables import print_table
 from tests.support import judge
+from tests.support.runtime_optimizer import optimized_by_runtime
 
 OURS, RAISED, ORT = "graphmill", "graphmill, opset 21", "onnxruntime"
 OTHER = "graphmill, other checkout"
 CONTROL = "the original itself"
-TABLES = ("nodes", "runtime", "time", "verify", "scaling", "large")
+TABLES = ("nodes", "fused", "runtime", "time", "verify", "scaling", "large")
 MIN_ROUNDS, MAX_ROUNDS, SECONDS_PER_MODEL = 16, 2000, 10
 Summary = tuple[str, str]
 """The name of a measure, and its value."""
@@ -66,6 +67,7 @@ def main(argv: Sequence[str] = ()) -> None:
         summary += nodes_table(models, options.peers) if "nodes" in options.tables else []
         summary += runtime_table(models) if "runtime" in options.tables else []
         summary += time_tables(models, _tools(options)) if "time" in options.tables else []
+    summary += fused_table(options.models) if "fused" in options.tables else []
     if "verify" in options.tables:
         verify_table(options)
     summary += scaling_table(options.nodes) if "scaling" in options.tables else []
@@ -198,6 +200,21 @@ def nodes_table(models: dict[str, Measured], peers: list[str]) -> list[Summary]:
         _ratio("Nodes over the best peer's, geometric mean", geometric_mean(ratios[OURS])),
         _ratio("The same at opset 21", geometric_mean(ratios[RAISED])),
     ]
+
+
+def fused_table(names: list[str]) -> list[Summary]:
+    """Prints how many nodes ONNX Runtime's own optimizer leaves of each original, and of our result."""
+    counts = {}
+    for name in names:
+        with TemporaryDirectory() as folder:
+            source = corpus.fetch(name)
+            outcome = run_tool(OURS, source, Path(folder, OURS)) or sys.exit(f"graphmill failed on {name}")
+            counts[name] = [judge.count_nodes(optimized_by_runtime(path)[1]) for path in (source, outcome.path)]
+    rows = [[name, *pair] for name, pair in counts.items()]
+    print_table("Nodes after ONNX Runtime's extended optimizations", ["Model", "From the original", OURS], rows)
+    downloaded = [pair for name, pair in counts.items() if name in corpus.MODELS]
+    worse = sum(ours > original for original, ours in downloaded)
+    return [("Results of which ONNX Runtime leaves more nodes than of the original", f"{worse} of {len(downloaded)}")]
 
 
 def runtime_table(models: dict[str, Measured]) -> list[Summary]:

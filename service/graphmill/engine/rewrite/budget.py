@@ -15,7 +15,7 @@ class SizeBudget:
 
     def allows(self, nbytes: int, freeing: tuple[Value, ...] = ()) -> bool:
         """Tells whether the model may grow by `nbytes` more, if the constants in `freeing` each lose one reader."""
-        freed = sum(value.const.nbytes for value in set(freeing) if value.const is not None and _has_one_reader(value))
+        freed = sum(value.const.nbytes for value in set(freeing) if value.const is not None and has_one_reader(value))
         return self._spent + self.pending + nbytes - freed <= self._limit
 
     def settle(self) -> None:
@@ -37,7 +37,7 @@ def node_bytes(node: Node) -> int:
     return total
 
 
-def _has_one_reader(value: Value) -> bool:
+def has_one_reader(value: Value) -> bool:
     readers = (node for node, _ in value.uses)
     first = next(readers, None)
     return all(node is first for node in readers)

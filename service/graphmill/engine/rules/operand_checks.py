@@ -1,10 +1,12 @@
 """Checks the shapes, types and constants of a rule's operands."""
 
 from graphmill.engine.ir import Node, Value
-from graphmill.engine.ir.dtypes import NATIVE
+from graphmill.engine.ir.dtypes import FLOATS, NATIVE
+from graphmill.engine.rewrite.budget import has_one_reader
 from graphmill.engine.shapes import dtype_of, shape_of
 
 _MAX_UNIFORM = 2**14
+FEW_ELEMENTS = 64
 _MOVABLE = NATIVE | {"bfloat16", "string", None}
 
 
@@ -24,6 +26,19 @@ def fits_into(operand: Value, target: Value) -> bool:
 def is_movable(value: Value) -> bool:
     """Checks that every op that reshapes, transposes or measures a tensor takes this dtype, unlike int4 or float8."""
     return dtype_of(value) in _MOVABLE
+
+
+def is_weight(value: Value) -> bool:
+    """Checks for a constant that is worth keeping small: a matrix of floats, or anything with many elements."""
+    const = value.const
+    if const is None:
+        return False
+    return const.size > FEW_ELEMENTS or (const.dtype in FLOATS and const.size > max(const.shape, default=1))
+
+
+def is_shared_weight(value: Value) -> bool:
+    """Checks for a weight that several nodes read, so that a changed copy for one of them would store it twice."""
+    return len(value.uses) > 1 and is_weight(value) and not has_one_reader(value)
 
 
 def uniform_of(value: Value) -> float | None:

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import onnx
 import onnxruntime
@@ -5,9 +7,11 @@ import pytest
 
 from graphmill.engine.errors import InvalidSpecError
 from graphmill.engine.passes import list_rules
+from tests.support import judge
 from tests.support.rewriting import optimized, parse, run_spec
 from tests.support.sketch import sketch
 
+FAULTS = Path(__file__).parents[3] / "faults"
 X, IMAGE = "float[N,4,6] x", "float[N,4,5,5] x"
 BOXES = "r = Reshape([0.0,0.5,3.0,4.0], [1,4]); y = RoiAlign<output_height=2, output_width=2>(x, r, [0])"
 
@@ -41,6 +45,8 @@ def raised(model, opset):
             11,
             21,
         ),
+        (IMAGE, "y = MeanVarianceNormalization<across_channels=1>(x); z = MeanVarianceNormalization(x)", 8, 12),
+        ("int64[N] x", "y = OneHot(x, 3, [0.0,1.0])", 9, 21),
         ("float[3] x", "y = Scatter(x, [2,0], W[2])", 9, 21),
         (IMAGE, BOXES, 10, 21),
         ("float[2,4,5,5] x", 'y = GridSample(x, W[2,3,3,2]); z = GridSample<mode="bicubic">(x, W[2,3,3,2])', 16, 21),
@@ -141,3 +147,39 @@ def test_refusals_name_the_cause(body, old, new, message):
         run_spec(
             parse(f"g (float[N] x) => (float[N] y) {{ {body} }}", old), {"verify": False, "optimize": {"opset": new}}
         )
+
+
+def test_a_negative_one_hot_index_still_selects_nothing():
+    result = run_spec(
+        judge.load(FAULTS / "onehot9_negative_index_raised.onnxtxt"), {"verify": False, "optimize": {"opset": 11}}
+    )
+    (rows,) = judge.session(result.model).run(None, {"x": np.array([-1, 0, 2])})
+    assert rows.tolist() == [[0, 0, 0], [1, 0, 0], [0, 0, 1]]
+
+
+def test_an_old_layer_norm_gets_operands_of_one_dtype():
+    original = judge.load(FAULTS / "raise_old_layer_norm_mixed.onnxtxt")
+    onnx.checker.check_model(optimized(original, tolerance=2e-3, options={"opset": 17}).model, full_check=True)
+
+
+@pytest.mark.parametrize("opset", [13, 14])
+@pytest.mark.parametrize("axis", [0, 1, 2])
+def test_an_old_softmax_still_takes_empty_input(opset, axis):
+    shapes = [(2, 3, 2, 2), (0, 3, 2, 2), (2, 0, 2, 2), (2, 3, 0, 2), (2, 3, 2, 0)]
+    feeds = [{"x": np.random.default_rng(0).normal(size=shape).astype("float32")} for shape in shapes]
+    optimized(sketch("float[A,B,C,D] x", f"y = Softmax<axis={axis}>(x)", 11), feeds=feeds, options={"opset": opset})
+
+
+@pytest.mark.parametrize(
+    ("body", "old", "new", "message"),
+    [
+        ("h = Cast<to=10>(x)  n = LayerNormalization(x, h, h)  y = Cast<to=1>(n)", 14, 17, "its scale is float16"),
+        ("i = Cast<to=6>(x)  e = Erf(i)  y = Cast<to=1>(e)", 11, 13, "no longer takes integers"),
+        ("f = Cast<to=18>(x)  y = Cast<to=1>(f)", 21, 24, "casts an infinity to NaN"),
+        ("y = Attention(x, x, x, m)", 23, 24, "broadcast over the keys"),
+    ],
+)
+def test_a_changed_meaning_is_refused(body, old, new, message):
+    model = parse(f"g (float[1,1,4,4] x, float[4,1] m) => (float[1,1,4,4] y) {{ {body} }}", old, 11)
+    with pytest.raises(InvalidSpecError, match=message):
+        run_spec(model, {"verify": False, "optimize": {"opset": new}})

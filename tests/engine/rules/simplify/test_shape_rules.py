@@ -1,6 +1,10 @@
+from pathlib import Path
+
 import numpy as np
+import onnx
 import pytest
 
+from tests.support import judge
 from tests.support.rewriting import declines, fires
 
 NUMBERS = ", ".join(
@@ -135,3 +139,8 @@ def test_only_annotations_that_are_proved_wrong_are_dropped():
     body = "stale = Sin(x)  right = Cos(stale)  unproved = NonZero(right)  y = Neg(unproved)"
     result = fires("drop_stale_annotations", f"g (float[N,4] x) => (int64[2,?] y) <{declared}> {{ {body} }}")
     assert [info.name for info in result.model.graph.value_info] == ["right", "unproved"]
+
+
+def test_an_output_that_declares_a_negative_dim_still_passes_the_full_checker():
+    original = judge.load(Path(__file__).parents[3] / "faults" / "negative_dim_in_output.onnxtxt")
+    onnx.checker.check_model(fires("drop_stale_annotations", original).model, full_check=True)

@@ -9,6 +9,7 @@ from graphmill.engine.rewrite.patterns import Const, Var, op
 from graphmill.engine.rewrite.rewriter import Rewriter
 from graphmill.engine.rewrite.rule import rule
 from graphmill.engine.rules.fuse.weights import changeable
+from graphmill.engine.rules.operand_checks import is_shared_weight
 from graphmill.engine.rules.simplify.views import reshape_to
 from graphmill.engine.runtime.evaluation import evaluate
 from graphmill.engine.shapes import dtype_of, rank_of, shape_of
@@ -40,7 +41,7 @@ def fold_into_table(rewrite: Rewriter, node: Node, table: Value, indices: Value)
     const = table.const
     if const is None or len(const.shape) != 2 or const.nbytes > _MAX_TABLE_BYTES or not rank_of(node.output):
         return False
-    work = _row_work(node, const.shape[1])
+    work = [] if is_shared_weight(table) else _row_work(node, const.shape[1])
     if not work or any(reader not in work for member in (node, *work[:-1]) for reader, _ in member.output.uses):
         return False  # the table would be needed both before and after the work
     tables = {node.output: table}

@@ -12,6 +12,7 @@ from graphmill.engine.rewrite.rewriter import Rewriter
 from graphmill.engine.rewrite.rule import rule
 from graphmill.engine.rules.fuse.affine import WIDE_FLOATS
 from graphmill.engine.rules.fuse.scalars import scaled
+from graphmill.engine.rules.runtime_faults import is_misfused_norm
 from graphmill.engine.rules.sensitivity import exposes_rounding
 from graphmill.engine.rules.simplify.views import reshape_to
 from graphmill.engine.shapes import Shape, dtype_of, rank_of, shape_of
@@ -59,13 +60,20 @@ _standardized |= _factor * x + (beta - _factor * _mean(x))
 
 
 @rule(scaled(op.ReduceSum(x, axes=axes, keepdims=keepdims)), dtypes=WIDE_FLOATS)
-def fuse_mean(rewrite: Rewriter, node: Node, x: Value, axes: list[int], keepdims: int, factor: float) -> Value | None:
+def fuse_mean(rewrite: Rewriter, node: Node, x: Value, axes: list[int], keepdims: int, factor: float) -> bool:
     """Replaces a sum that is divided by the number of its terms with ReduceMean."""
     count = product(shape[axis] for axis in axes) if (shape := shape_of(x)) else None
     error = 1e-7 if dtype_of(node.output) == "float32" else 1e-15
     if not isinstance(count, int) or abs(factor * count - 1) > error or exposes_rounding(node.output):
-        return None
-    return rewrite.for_opset("ReduceMean", x, axes=axes, keepdims=keepdims).output
+        return False
+    mean = rewrite.for_opset("ReduceMean", x, axes=axes, keepdims=keepdims)
+    rewrite.replace(node, [mean.output])
+    value = mean.output
+    for op_name in ("Add", "Sqrt", "Div"):
+        if (reader := value.sole_reader) is None or not reader.is_op(op_name):
+            return True
+        value = reader.output
+    return not is_misfused_norm(mean, value)
 
 
 @rule(_standardized, min_opset=17, dtypes=_DTYPES)

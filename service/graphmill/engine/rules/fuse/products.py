@@ -2,15 +2,19 @@
 
 import numpy as np
 
-from graphmill.engine.ir import Node, Value
+from graphmill.engine.ir import Model, Node, Value
 from graphmill.engine.ir.node import ABSENT
 from graphmill.engine.ops import Trait, runs_in, sorted_ops_with
 from graphmill.engine.rewrite.patterns import op, variables
 from graphmill.engine.rewrite.rewriter import Rewriter
 from graphmill.engine.rewrite.rule import rule
+from graphmill.engine.rules.fuse.affine import MAX_SCALE, WIDE_FLOATS
+from graphmill.engine.rules.fuse.scalars import scaled
 from graphmill.engine.rules.fuse.weights import changeable, has_plain_bias, is_quantized
 from graphmill.engine.rules.operand_checks import fits_into
-from graphmill.engine.shapes import dtype_of, rank_of, shape_of
+from graphmill.engine.rules.sensitivity import ends_runtime_pattern, exposes_rounding
+from graphmill.engine.shapes import Dim, dtype_of, rank_of, shape_of
+from graphmill.engine.shapes.dims import key_of
 
 a, b, bias = variables("a b bias")
 _product = op("MatMul", "Gemm")
@@ -21,9 +25,54 @@ _flattened = op(*sorted_ops_with(Trait.VIEW))(a, ...).node("view").shared()
 @rule(_product(a, b).node("layer") + bias)
 def fuse_matmul_add(rewrite: Rewriter, layer: Node, a: Value, b: Value, bias: Value) -> Value | None:
     """Replaces a product of two float matrices plus a bias with Gemm."""
-    if not _suits_gemm(layer) or not fits_into(bias, layer.output):
+    if not _suits_gemm(layer) or not (fits_into(bias, layer.output) or _has_declared_shape(bias, layer, rewrite.model)):
         return None
     return rewrite.op("Gemm", a, b, bias, **layer.attrs | {"beta": None})
+
+
+def _has_declared_shape(bias: Value, layer: Node, model: Model) -> bool:
+    """Checks whether the bias has the product's shape if a name that repeats within one input means one size.
+
+    Inference does not rely on that. ONNX Runtime does when it makes this Gemm, which fails if the bias is too large.
+    """
+
+    def declared(dim: Dim) -> Dim | str:
+        match key_of(dim):
+            case ("input", (name, int(axis))):
+                shape = next(value.type.shape for value in model.graph.inputs if value.name == name)
+                return (shape[axis] if shape else None) or dim
+            case ("input", str(name)):
+                return name
+        return dim
+
+    given, wanted = shape_of(bias), shape_of(layer.output)
+    return given is not None and wanted is not None and list(map(declared, given)) == list(map(declared, wanted))
+
+
+@rule(
+    scaled(op.Gemm(a, b, ...).node("layer")),
+    op.Gemm(scaled(a).node("step"), b, ...) | op.Gemm(a, scaled(b).node("step"), ...),
+    dtypes=WIDE_FLOATS,
+)
+def fold_scale_into_gemm(
+    rewrite: Rewriter,
+    node: Node,
+    a: Value,
+    b: Value,
+    factor: float,
+    layer: Node | None = None,
+    step: Node | None = None,
+) -> Value | None:
+    """Folds a scalar factor before or after a Gemm into its alpha and beta, where no weight can take it."""
+    gemm = layer or node
+    alpha, beta = gemm.attrs.get("alpha", 1) * factor, gemm.attrs.get("beta", 1) * (factor if layer else 1)
+    if changeable(rewrite, b) is not None or is_quantized(gemm) or not 1 / MAX_SCALE <= abs(alpha) <= MAX_SCALE:
+        return None
+    if exposes_rounding(node.output) or (step is not None and ends_runtime_pattern(step)):
+        return None
+    if dtype_of(node.output) == "float64" and any(float(np.float32(number)) != number for number in (alpha, beta)):
+        return None  # attributes are float32
+    return rewrite.like(gemm, a, b, gemm.input(2), alpha=float(alpha), beta=float(beta))
 
 
 @rule(_product(_transposed_a, _transposed_b | b, ...) | _product(a, _transposed_b, ...))

@@ -10,6 +10,7 @@ from graphmill.engine.rewrite.rewriter import Rewriter
 from graphmill.engine.rewrite.rule import rule
 from graphmill.engine.rules.fuse.activations import is_hard_sigmoid_factor
 from graphmill.engine.rules.fuse.affine import AFFINE_OPS, Affine, affine_after, affine_source, as_float64, chain_from
+from graphmill.engine.rules.operand_checks import is_shared_weight
 from graphmill.engine.shapes import dtype_of, rank_of, shape_of
 
 _MAX_WEIGHT_BYTES = 64 * 2**20
@@ -110,8 +111,8 @@ def is_quantized(node: Node) -> bool:
 
 
 def changeable(rewrite: Rewriter, weight: Value) -> Tensor | None:
-    """Returns a weight's tensor, if memory and the size budget allow a changed copy."""
-    const = weight.const
+    """Returns a weight's tensor, if it is not shared, and if memory and the size budget allow a changed copy."""
+    const = None if is_shared_weight(weight) else weight.const
     fits = const is not None and 0 < const.nbytes <= _MAX_WEIGHT_BYTES and rewrite.can_afford(const.nbytes, weight)
     return const if fits else None
 

@@ -7,6 +7,7 @@ from graphmill.engine.formats.onnx.reader import standard_domain
 from graphmill.engine.ir import ONNX, Model
 from graphmill.engine.ir.model import FunctionKey, body_records
 from graphmill.engine.ir.sorting import sort_graphs
+from graphmill.engine.ops.table import REVIEWED_OPSETS
 from graphmill.engine.rewrite.rewriter import Rewriter
 from graphmill.engine.rules.opsets.editing import editing, function_at, inline_call, unlimited_rewriter
 from graphmill.engine.rules.opsets.upgrades import OPS_THAT_NEED_SHAPES, Upgrade, changes_between, upgrade
@@ -48,6 +49,8 @@ def _check_request(model: Model, target: int) -> None:
         raise InvalidSpecError(f"optimize.opset: only ONNX models have an opset, and this is a {model.dialect} graph")
     if target > (newest := defs.onnx_opset_version()):
         raise InvalidSpecError(f"optimize.opset: there is no opset {target}; the newest is {newest}")
+    if target > max(model.opset, reviewed := REVIEWED_OPSETS[""]):
+        raise InvalidSpecError(f"optimize.opset: graphmill knows the changes up to opset {reviewed}, but not {target}")
     if target < model.opset:
         raise InvalidSpecError(
             f"optimize.opset: the model has opset {model.opset}, which cannot be lowered to {target}"

@@ -9,7 +9,9 @@ import numpy as np
 from onnx import TensorProto
 
 from graphmill.engine.errors import InvalidSpecError
+from graphmill.engine.formats.onnx.types import DTYPE_CODES
 from graphmill.engine.ir import Node, Value
+from graphmill.engine.ir.dtypes import INTEGERS
 from graphmill.engine.ir.node import ABSENT
 from graphmill.engine.ops import Operand, Trait, sorted_ops_with
 from graphmill.engine.ops.table import OP_TABLE
@@ -17,10 +19,15 @@ from graphmill.engine.rewrite.patterns import scalar_of
 from graphmill.engine.rewrite.rewriter import Rewriter
 from graphmill.engine.rules.opsets.editing import edit_in_place
 from graphmill.engine.shapes import dtype_of, shape_of
+from graphmill.engine.shapes.dims import at_least
 from graphmill.engine.shapes.operands import axis_of
 
 _SOFTMAXES = sorted_ops_with(Trait.SOFTMAX_LIKE)
-OPS_THAT_NEED_SHAPES = (*_SOFTMAXES, "Clip", "DequantizeLinear", "Pad", "QuantizeLinear")
+OPS_THAT_NEED_SHAPES = (
+    *_SOFTMAXES,
+    *("Attention", "Cast", "CastLike", "Clip", "DequantizeLinear", "Erf", "LayerNormalization", "OneHot", "Pad"),
+    *("QuantizeLinear", "ReduceLogSum", "ReduceLogSumExp"),
+)
 _REQUANTIZED = ("MaxPool", "Reshape", "Slice", "Squeeze", "Transpose", "Unsqueeze")
 """ONNX Runtime adds a Q/DQ pair after these ops when they read a dequantized value."""
 
@@ -107,6 +114,16 @@ def _training_batch_norm(change: Upgrade) -> None:
         change.refuse("its training outputs changed in opset 14")
 
 
+@_at(9, "MeanVarianceNormalization")
+def _experimental_mean_variance(change: Upgrade) -> None:
+    """Converts ONNX Runtime's form of the op, which is older than the standard's."""
+    attrs = change.node.attrs
+    if not attrs.get("normalize_variance", 1):
+        change.refuse("normalize_variance=0 has no counterpart in opset 9")
+    axes = [0, 1, 2, 3] if attrs.get("across_channels") else [0, 2, 3]
+    change.edit(axes=attrs.get("axes", axes), across_channels=None, normalize_variance=None)
+
+
 @_at(9, "Scan")
 def _batched_scan(change: Upgrade) -> None:
     change.refuse("its batch axis was withdrawn in opset 9")
@@ -158,6 +175,21 @@ def _is_empty(value: Value) -> bool:
     return value.const is not None and value.const.size == 0
 
 
+@_at(11, "OneHot")
+def _negative_one_hot_indices(change: Upgrade) -> None:
+    """Moves negative indices out of range. They used to select nothing, and now count from the end."""
+    rewrite, (indices, depth, values) = change.rewrite, change.node.inputs
+    dtype, known = dtype_of(indices), indices.array()
+    if dtype is None:
+        change.refuse("negative indices changed their meaning in opset 11, and the dtype of its indices is not known")
+    if dtype.startswith("uint") or (known is not None and (known >= 0).all()):
+        return
+    whole, beyond = (rewrite.op("Cast", value, to=TensorProto.INT64) for value in (indices, depth))
+    is_negative = rewrite.op("Less", whole, rewrite.constant(0, "int64"))
+    moved = rewrite.op("Where", is_negative, rewrite.op("Reshape", beyond, rewrite.ints([])), whole)
+    change.edit(rewrite.op("Cast", moved, to=DTYPE_CODES[dtype]), depth, values)
+
+
 @_at(11, "Scatter")
 def _scatter(change: Upgrade) -> None:
     change.node.op = "ScatterElements"
@@ -175,9 +207,26 @@ def _flattening_softmax(change: Upgrade) -> None:
     if given == -1 or (axis is not None and len(long) <= 1):
         change.edit(axis=long[0] if long and long[0] != axis else given)
         return
-    rows = rewrite.like(node, rewrite.op("Flatten", data, axis=given), axis=1)
-    restored = rewrite.op("Reshape", rows, rewrite.op("Shape", data), allowzero=1 if rewrite.opset >= 14 else None)
-    rewrite.replace(node, [restored])
+
+    def by_rows(value: Value, sizes: Value) -> Value:
+        rows = rewrite.like(node, rewrite.op("Flatten", value, axis=given), axis=1)
+        return rewrite.op("Reshape", rows, sizes, allowzero=1 if rewrite.opset >= 14 else None)
+
+    sizes = rewrite.op("Shape", data)
+    if rewrite.opset >= 14 or (shape and all(at_least(dim, 1) for dim in shape[1 if axis else 0 :])):
+        rewrite.replace(node, [by_rows(data, sizes)])
+        return
+    # At opset 13 a Reshape cannot ask for an empty dim. Such a dim is padded to 1, and Expand empties it again.
+    filled = rewrite.op("Max", sizes, rewrite.ints([1]))
+    pads = rewrite.op("Concat", rewrite.op("Sub", sizes, sizes), rewrite.op("Sub", filled, sizes), axis=0)
+    rewrite.replace(node, [rewrite.op("Expand", by_rows(rewrite.op("Pad", data, pads), filled), sizes)])
+
+
+@_at(13, "Erf")
+@_at(28, "ReduceLogSum", "ReduceLogSumExp")
+def _withdrawn_integers(change: Upgrade) -> None:
+    if dtype_of(change.node.inputs[0]) in INTEGERS:
+        change.refuse("the op no longer takes integers")
 
 
 @_at(13, "MeanVarianceNormalization")
@@ -189,6 +238,18 @@ def _default_axes(change: Upgrade) -> None:
 @_at(16, "RoiAlign")
 def _roi_align(change: Upgrade) -> None:
     change.edit(coordinate_transformation_mode="output_half_pixel")
+
+
+@_at(17, "LayerNormalization")
+def _mixed_layer_norm(change: Upgrade) -> None:
+    """ONNX Runtime's form of the op gives the dtype of its scale. The standard's needs one dtype for all operands."""
+    data, *parameters = change.node.inputs
+    given, wanted = dtype_of(data), dtype_of(parameters[0])
+    if given is None or wanted is None or given == wanted:
+        return
+    if wanted != "float64" and (wanted, given) not in (("float32", "float16"), ("float32", "bfloat16")):
+        change.refuse(f"its input is {given} and its scale is {wanted}, and from opset 17 they must have one dtype")
+    change.edit(change.rewrite.op("Cast", data, to=DTYPE_CODES[wanted]), *parameters)
 
 
 @_at(18, "Split")
@@ -256,6 +317,24 @@ def _division_precision(change: Upgrade) -> None:
     """Keeps the division in float32. The op now divides in the dtype of its scale, which can give other integers."""
     if dtype_of(change.node.inputs[1]) in ("float16", "bfloat16"):
         change.edit(precision=TensorProto.FLOAT)
+
+
+@_at(24, "Cast", "CastLike")
+def _saturating_infinity(change: Upgrade) -> None:
+    if (dtype_of(change.node.output) or "").endswith("fnuz") and change.node.attrs.get("saturate", 1):
+        change.refuse("it casts an infinity to NaN, and from opset 24 to the largest number")
+
+
+@_at(24, "Attention")
+def _broadcast_attention_mask(change: Upgrade) -> None:
+    mask, keys = (shape_of(change.node.input(port)) or () for port in (3, 1))
+    if mask[-1:] == (1,) and (keys[-2:-1] != (1,) or change.node.input(4) is not ABSENT):
+        change.refuse("its mask is broadcast over the keys, and from opset 24 it would be padded instead")
+
+
+@_at(29, "LinearAttention")
+def _linear_attention(change: Upgrade) -> None:
+    change.refuse("its operands were defined anew in opset 29")
 
 
 @_at(29, "HammingWindow")

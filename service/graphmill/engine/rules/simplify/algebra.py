@@ -13,6 +13,7 @@ from graphmill.engine.rewrite.patterns import Const, Var, op, result_of, scalar_
 from graphmill.engine.rewrite.rewriter import Rewriter
 from graphmill.engine.rewrite.rule import rule
 from graphmill.engine.rules.operand_checks import fits_into, uniform_of
+from graphmill.engine.rules.runtime_faults import is_misfused_norm
 from graphmill.engine.rules.sensitivity import ends_runtime_pattern, exposes_rounding, exposes_sign_of_zero
 from graphmill.engine.shapes import dtype_of, rank_of
 
@@ -71,7 +72,11 @@ _root = result_of("Sqrt").named("root")
 @rule(x * (op.Reciprocal(_root) | 1 / _root).named("inverse"))
 def divide_by_root(rewrite: Rewriter, node: Node, x: Value, root: Value, inverse: Value) -> Value | None:
     """Replaces `a * (1 / sqrt(b))` with `a / sqrt(b)`. A root is never so small that its reciprocal overflows."""
-    return None if x.const is not None or x is inverse or exposes_rounding(node.output) else rewrite.op("Div", x, root)
+    if x.const is not None or x is inverse or exposes_rounding(node.output):
+        return None
+    guarded = root.producer.inputs[0].produced_by("Add") if root.producer else None
+    means = [value.produced_by("ReduceMean") for value in guarded.inputs] if guarded else []
+    return None if any(is_misfused_norm(mean, node.output) for mean in means if mean) else rewrite.op("Div", x, root)
 
 
 _mask = op.Cast(y.where(lambda value: dtype_of(value) == "bool")).shared()

@@ -1,7 +1,7 @@
 """Replaces nodes whose outputs are the same in every run with constants."""
 
 from collections.abc import Sequence
-from math import prod
+from math import inf, prod
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from graphmill.engine.ops.effects import effect_of
 from graphmill.engine.rewrite.outline import reads_only_constants
 from graphmill.engine.rewrite.rewriter import Rewriter
 from graphmill.engine.rewrite.rule import rule
+from graphmill.engine.rules.operand_checks import FEW_ELEMENTS, is_shared_weight, is_weight
 from graphmill.engine.runtime.evaluation import evaluate
 from graphmill.engine.shapes import dtype_of, fact_of
 
@@ -21,14 +22,14 @@ _VIEWS = ops_with(Trait.VIEW, Trait.IDENTITY)
 _MAX_READ_BYTES = 64 * 2**20
 """Folding holds a node's inputs and outputs in memory, so it leaves larger ones to the runtime."""
 _MAX_UNSIZED_INPUT_BYTES = 2**16
-_FEW_ELEMENTS = 64
+_MAX_VISITED = 32
 _SIZED_BY_VALUES = ("ConstantOfShape", "Expand", "OneHot", "Pad", "Resize", "Tile", "Upsample")
 """A few input bytes can ask these for any amount of memory, so they are folded only when the size is known."""
 
 
 @rule("*", when=lambda outline: outline.op != "Constant" and reads_only_constants(outline), min_opset=1)
 def fold_constants(node: Node, rewrite: Rewriter) -> list[Value | None] | None:
-    """Computes pure nodes with constant inputs ahead of time, within the size budget. It never dequantizes a weight."""
+    """Computes pure nodes of constants ahead of time, within the size budget. Weights stay shared and narrow."""
     tried = ("folded", node, *node.inputs)
     if node.subgraphs or tried in rewrite.notes or not _may_fold(node, rewrite):
         return None
@@ -47,16 +48,52 @@ def fold_constants(node: Node, rewrite: Rewriter) -> list[Value | None] | None:
 def _may_fold(node: Node, rewrite: Rewriter) -> bool:
     if rewrite.model.function_of(node) is not None or effect_of(node, rewrite.model) is not Effect.PURE:
         return False
-    weight = node.input(0).const
-    if node.op in ("Cast", "CastLike") and weight is not None and weight.size > _FEW_ELEMENTS:
-        return weight.dtype == "bool" or BITS.get(weight.dtype, 64) > 8 or dtype_of(node.output) not in FLOATS
-    return node.op != "DequantizeLinear" and (rewrite.opset >= 7 or node.op in _VIEWS)
+    if node.op == "DequantizeLinear" or _widens_weight(node) or _copies_shared_weight(node):
+        return False
+    return rewrite.opset >= 7 or node.op in _VIEWS
+
+
+def _widens_weight(node: Node) -> bool:
+    """Checks for a cast of a quantized or half-precision weight to wider floats."""
+    if node.op not in ("Cast", "CastLike") or not is_weight(node.inputs[0]):
+        return False
+    source, target = dtype_of(node.inputs[0]) or "", dtype_of(node.output) or ""
+    return source != "bool" and target in FLOATS and BITS.get(source, 64) < min(BITS[target], 32)
+
+
+def _copies_shared_weight(node: Node) -> bool:
+    """Checks for a result that would be stored beside a weight, and is over half as large. A smaller part may be."""
+    shared = [value for value in node.inputs if is_shared_weight(value)]
+    if not shared:
+        return False
+    sizes = [fact_of(value).static_shape for value in (*node.outputs, *shared)]
+    counts = [inf if shape is None else prod(shape) for shape in sizes]
+    if 2 * sum(counts[: len(node.outputs)]) <= max(counts[len(node.outputs) :]):
+        return False
+    # Neither stays if both are only steps on the way to another constant, as in weight standardization.
+    return not _depend_only_on_constants([reader for value in (*shared, *node.outputs) for reader in value.readers])
+
+
+def _depend_only_on_constants(nodes: list[Node]) -> bool:
+    """Also returns False if the search grows too large."""
+    pending, seen = list(nodes), set(nodes)
+    while pending:
+        node = pending.pop()
+        if node.is_sink or len(seen) > _MAX_VISITED:
+            return False
+        for value in node.reads():
+            if value.const is None and value.producer not in seen:
+                if value.producer is None:
+                    return False
+                seen.add(value.producer)
+                pending.append(value.producer)
+    return True
 
 
 def _known_result(node: Node) -> list[Tensor] | None:
     """Returns a result that needs no kernel, such as elements that inference tracks or a view of the same bytes."""
     fact, source = fact_of(node.output), node.input(0).const
-    if node.is_op("NonZero") and source is not None and source.dtype == "bool" and 1 < source.size <= _FEW_ELEMENTS:
+    if node.is_op("NonZero") and source is not None and source.dtype == "bool" and 1 < source.size <= FEW_ELEMENTS:
         return [Tensor.of(np.array(np.nonzero(source.numpy()), "int64"))]  # the mask of an index, in PyTorch exports
     shape = fact.static_shape
     if shape is None or len(node.outputs) > 1:

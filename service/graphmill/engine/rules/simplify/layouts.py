@@ -9,7 +9,7 @@ from graphmill.engine.ir import Node, Value
 from graphmill.engine.ops import Trait, ops_with
 from graphmill.engine.rewrite.rewriter import Rewriter
 from graphmill.engine.rewrite.rule import rule
-from graphmill.engine.rules.operand_checks import is_movable
+from graphmill.engine.rules.operand_checks import is_movable, is_weight
 from graphmill.engine.rules.simplify.reductions import REDUCTIONS
 from graphmill.engine.rules.simplify.regions import Region, find_region, in_runnable_order
 from graphmill.engine.rules.simplify.transposes import inverse, transposed
@@ -83,7 +83,7 @@ def _transposes_saved(region: Region, order: list[int]) -> int:
     """Returns the number of Transposes that permuting the region removes, less the number that it adds."""
     saved = 0
     for value in dict.fromkeys(value for inputs in region.values() for value in inputs if value.producer not in region):
-        if value.const is not None and value.const.nbytes <= _MAX_CONSTANT_BYTES:
+        if _is_permutable_constant(value, region):
             continue
         inner = value.produced_by("Transpose")
         if inner is None or (earlier := permutation(inner)) is None or len(earlier) != len(order):
@@ -100,11 +100,12 @@ def _transposes_saved(region: Region, order: list[int]) -> int:
 
 def _permute_region(rewrite: Rewriter, region: Region, order: list[int]) -> None:
     permuted, exits = dict[Value, Value](), list[Value]()
+    constants = {value for inputs in region.values() for value in inputs if _is_permutable_constant(value, region)}
     for node in in_runnable_order(region):
         data = _data_inputs(node)
         for value in data:
             if value not in permuted:
-                permuted[value] = _permuted_operand(rewrite, value, order)
+                permuted[value] = _permuted_operand(rewrite, value, order, value in constants)
         results = _permuted_node(rewrite, node, [permuted[v] if v in data else v for v in node.inputs], order).outputs
         restored = [rewrite.op("Transpose", result, perm=inverse(order)) for result in results]
         permuted.update(zip(restored, results, strict=True))
@@ -116,9 +117,16 @@ def _permute_region(rewrite: Rewriter, region: Region, order: list[int]) -> None
                 rewrite.replace(reader, [transposed(rewrite, value, perm)])
 
 
-def _permuted_operand(rewrite: Rewriter, value: Value, order: list[int]) -> Value:
+def _is_permutable_constant(value: Value, region: Region) -> bool:
+    """Checks for a small constant. A weight must have no reader outside the region, or it would be stored twice."""
+    if value.const is None or value.const.nbytes > _MAX_CONSTANT_BYTES:
+        return False
+    return not is_weight(value) or all(reader in region for reader, _ in value.uses)
+
+
+def _permuted_operand(rewrite: Rewriter, value: Value, order: list[int], ahead_of_time: bool) -> Value:
     missing = len(order) - (rank_of(value) or 0)
-    if value.const is not None and value.const.nbytes <= _MAX_CONSTANT_BYTES:
+    if value.const is not None and ahead_of_time:
         array = value.const.numpy()
         return rewrite.constant(np.ascontiguousarray(array.reshape((1,) * missing + array.shape).transpose(order)))
     if missing:

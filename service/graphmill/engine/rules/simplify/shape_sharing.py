@@ -1,6 +1,9 @@
 """Makes a graph compute each size that it needs only once."""
 
+from onnx import ValueInfoProto
+
 from graphmill.engine.ir import Graph, Node, TensorType, Value
+from graphmill.engine.rewrite.freezing import is_frozen
 from graphmill.engine.rewrite.rewriter import Rewriter
 from graphmill.engine.rewrite.rule import graph_pass
 from graphmill.engine.rules.simplify.shape_builder import ShapeBuilder
@@ -22,13 +25,32 @@ def _shape_arithmetic(graph: Graph) -> dict[Node, Fact]:
 
 @graph_pass()
 def drop_stale_annotations(graph: Graph, rewrite: Rewriter) -> int:
-    """Removes declared inner shapes that are proved wrong, as after an input was made dynamic by hand."""
-    declared = (value for node in graph.nodes for value in node.outputs if value.source is not None)
+    """Removes declared inner shapes that are proved wrong, as after an input was made dynamic by hand.
+
+    A dim that is declared as -1 becomes an unnamed one, if its size is known.
+    """
+    declared = [value for node in graph.nodes for value in node.outputs if value.source is not None]
     stale = [value for value in declared if any(map(_is_decided, _unproved_dims(value))) and not value.is_output]
     for value in stale:
         graph.update(value, "source", None)
         graph.update(value, "type", TensorType())
-    return len(stale)
+    pairs = [*zip(graph.output_slots, graph.outputs, strict=True), *((value, value) for value in declared)]
+    return len(stale) + sum(_drop_negative_dims(holder, fact_of(value), graph) for holder, value in pairs)
+
+
+def _drop_negative_dims(holder: Value, fact: Fact, graph: Graph) -> bool:
+    """Some exporters write -1 for an unknown dim. ONNX's checker calls that a conflict once it can infer the size."""
+    if not isinstance(holder.source, ValueInfoProto) or None not in (holder.type.shape or ()):
+        return False
+    record = ValueInfoProto()
+    record.CopyFrom(holder.source)
+    for dim, size in zip(record.type.tensor_type.shape.dim, fact.shape or (), strict=False):
+        if dim.dim_value < 0 and isinstance(size, int):
+            dim.ClearField("dim_value")
+    if record == holder.source:
+        return False
+    graph.update(holder, "source", record)
+    return True
 
 
 @graph_pass()
@@ -70,6 +92,8 @@ def rebuild_shapes(graph: Graph, rewrite: Rewriter) -> int:
 
 def _offer(builder: ShapeBuilder, values: list[Value]) -> None:
     for value in values:
+        if is_frozen(value.producer):
+            continue  # a runtime fuses no block whose inner values have other readers
         # A runtime that believes a declared size would fold a Shape of this value to that size.
         if value.fact not in builder.known and value.const is None and value.name and not _unproved_dims(value):
             builder.add_source(value)

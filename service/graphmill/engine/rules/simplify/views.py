@@ -87,9 +87,23 @@ def fold_reshape_target(node: Node, rewrite: Rewriter) -> Value | None:
     if shape is None:
         return None
     target = _constant_target(shape_of(data), shape, divisors(node))
-    if target is None:
-        return reshape_to(rewrite, data, shape)
+    if target is None and (reshaped := reshape_to(rewrite, data, shape)) is not None:
+        return reshaped
+    if target is None and (target := _flatten_target(shape_of(data), fact_of(node.inputs[1]).entries)) is None:
+        return None
     return rewrite.like(node, data, rewrite.ints(target), allowzero=None)
+
+
+def _flatten_target(source: Shape | None, entries: Shape | None) -> list[int] | None:
+    """Returns a constant for a target that keeps two or more leading dims, and joins two or more dynamic ones.
+
+    The leading dims are taken not to be empty, as ONNX Runtime takes them when it folds such a target by itself.
+    """
+    if source is None or entries is None or len(entries) < 3:
+        return None
+    kept, joined = source[: len(entries) - 1], source[len(entries) - 1 :]
+    is_flatten = entries == (*kept, product(joined)) and sum(not isinstance(dim, int) for dim in joined) > 1
+    return _constant_target(source, entries, kept) if is_flatten else None
 
 
 @rule(_maybe_view(_maybe_view(Var("x"), ...).shared().node("inner"), ...))

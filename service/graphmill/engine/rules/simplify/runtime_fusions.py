@@ -1,0 +1,147 @@
+"""Keeps the attention blocks and embeddings that ONNX Runtime replaces with one kernel each.
+
+The runtime finds them only in the exact form in which BERT, DistilBERT and GPT-2 were exported up to opset 12, down to
+the arithmetic on shapes and the order of operands. Any simplification would cost far more than it saves.
+"""
+
+from collections.abc import Iterator
+
+from graphmill.engine.ir import Graph, Model, Node, Value
+from graphmill.engine.rewrite.freezing import freeze, is_frozen
+from graphmill.engine.rewrite.patterns import Const, OpPattern, Pattern, Var, find_matches, op, result_of, variables
+from graphmill.engine.rewrite.rewriter import Rewriter
+from graphmill.engine.rewrite.rule import graph_pass
+from graphmill.engine.shapes import fact_of, shape_of
+
+_LAST_OPSET = 12
+x, mask, residual = variables("x mask residual")
+
+
+def _node(name: str, *operands: Pattern) -> OpPattern:
+    """Matches an op by its first operands, whoever else reads it."""
+    return op(name)(*operands, ...).shared()
+
+
+def _chain(names: str, source: Pattern) -> OpPattern:
+    """Matches ops that each read the one before. They are named in the order in which they run."""
+    first, *rest = names.split()
+    pattern = _node(first, source)
+    for name in rest:
+        pattern = _node(name, pattern)
+    return pattern
+
+
+def _has_bias_last(value: Value) -> bool:
+    return value.producer is not None and value.producer.input(0).produced_by("MatMul") is not None
+
+
+def _has_constant_target(value: Value) -> bool:
+    return value.producer is not None and value.producer.input(1).const is not None
+
+
+def _linear(source: Pattern) -> Pattern:
+    return _chain("MatMul Add", source).where(_has_bias_last)
+
+
+def _heads(source: Pattern) -> OpPattern:
+    return _chain("Reshape Transpose", source)
+
+
+def _context(scores: Pattern, values: Pattern) -> OpPattern:
+    return _chain("Transpose Reshape", _node("MatMul", _node("Softmax", scores), values))
+
+
+def _flat_linear(source: Pattern) -> OpPattern:
+    return _chain("Reshape Gemm Reshape", source)
+
+
+def _with_past(heads: Pattern) -> Pattern:
+    return heads | _node("Concat", result_of("Gather", "Transpose"), heads)
+
+
+_wide_mask = _chain("Unsqueeze Unsqueeze", mask)
+_mask_term = _node("Mul", _node("Sub", Const("one"), _wide_mask | _node("Cast", _wide_mask)))
+
+_bert_scores = _node("Div", _node("MatMul", _heads(_linear(x)), _heads(_linear(x))))
+_BERT = _node("Add", _linear(_context(_node("Add", _bert_scores, _mask_term), _heads(_linear(x)))), x)
+
+_distil_query = _chain("Transpose Div", _node("Reshape", _linear(x)).where(_has_constant_target))
+_distil_product = _node("MatMul", _distil_query, _heads(_linear(x)))
+_distil_mask = _chain("Equal Reshape Expand", mask)
+_distil_scores = _node("Where", _distil_mask | _node("Cast", _distil_mask), Const("low"), _distil_product)
+_DISTILBERT = _node("Add", _linear(_context(_distil_scores, _heads(_linear(x)))), x)
+
+_split = _node("Split", _flat_linear(x))
+_gpt_product = _node("Div", _node("MatMul", _heads(_split), _with_past(_heads(_split))))
+_gpt_scores = _node("Where", _chain("Slice Slice Cast", Const("triangle")), _gpt_product)
+_gpt_context = _context(_gpt_scores | _node("Add", _gpt_scores, _mask_term), _with_past(_heads(_split)))
+_GPT2 = _node("Add", residual, _flat_linear(_gpt_context))
+
+_counted = _chain("ConstantOfShape NonZero Transpose Squeeze", Var("length"))
+_positions = _chain("Unsqueeze Expand", result_of("Range") | _counted | _node("Cast", _counted))
+_EMBEDDING = _node("Add", _node("Gather", Const("words")), _node("Gather", Const("places"), _positions))
+
+
+@graph_pass()
+def keep_runtime_fusions(graph: Graph, rewrite: Rewriter) -> int:
+    """Keeps other rules away from the attention blocks and embeddings that ONNX Runtime fuses, up to opset 12."""
+    if rewrite.opset > _LAST_OPSET or ("kept runtime fusions", graph) in rewrite.notes:
+        return 0
+    rewrite.notes["kept runtime fusions", graph] = True
+    if not any(node.is_op("Softmax") for node in graph.nodes):
+        return 0
+    sums = [node for node in graph.nodes if node.is_op("Add")]
+    blocks = [_without_plain_reshapes(block) for block in _matches(_BERT, sums, rewrite.model)]
+    blocks += [*_matches(_DISTILBERT, sums, rewrite.model), *_matches(_GPT2, sums, rewrite.model)]
+    if blocks:  # the runtime fuses an embedding only in front of a fused attention
+        blocks += _matches(_EMBEDDING, sums, rewrite.model)
+    for block in blocks:
+        _freeze_with_shape_arithmetic(block, graph)
+    return len(blocks)
+
+
+def _matches(pattern: OpPattern, roots: list[Node], model: Model) -> Iterator[list[Node]]:
+    """Yields the nodes of each match, without its last. That Add stays open to the normalization after it."""
+    for root in roots:
+        if (bound := next(find_matches(pattern, root, model), None)) is not None:
+            yield [node for key, node in bound.items() if isinstance(key, OpPattern) and node is not root]
+
+
+def _without_plain_reshapes(block: list[Node]) -> list[Node]:
+    """Leaves out each Reshape for which the rules find the same constant target as the runtime does."""
+
+    def copies_leading_dims(reshape: Node) -> bool:
+        before, after = (shape_of(value) or (0,) for value in (reshape.inputs[0], reshape.output))
+        return before[:2] == after[:2] and not any(isinstance(dim, int) for dim in after[:2])
+
+    return [node for node in block if node.op != "Reshape" or not copies_leading_dims(node)]
+
+
+def _freeze_with_shape_arithmetic(block: list[Node], graph: Graph) -> None:
+    """Also freezes the nodes that compute the block's sizes at run time."""
+    pending = list(block)
+    while pending:
+        if is_frozen(node := pending.pop()):
+            continue
+        freeze([node], graph)
+        if node.op != "Shape":
+            pending += [value.producer for value in node.inputs if value.producer is not None and _is_size(value)]
+
+
+def _is_size(value: Value) -> bool:
+    return value.const is None and fact_of(value).entries is not None and _depends_on_dynamic_shape(value)
+
+
+def _depends_on_dynamic_shape(size: Value) -> bool:
+    """The runtime folds all other sizes before it looks for a block, so the rules may fold them too."""
+    pending, seen = [size], {size}
+    while pending:
+        if (node := pending.pop().producer) is None:
+            continue
+        if node.op == "Shape":
+            if fact_of(node.output).ints is None:
+                return True
+        else:
+            pending += (unseen := [v for v in node.inputs if v not in seen and fact_of(v).entries is not None])
+            seen.update(unseen)
+    return False
