@@ -161,7 +161,7 @@ DISTILBERT = (
 GPT2 = (
     flat_linear("j", "n", 12)
     + "qin, kin, vin = Split<axis=2, split=[4,4,4]>(j); "
-    + "".join(heads(x, f"{x}in", perm, "[0,0,2,2]") for x, perm in PERMS.items())
+    + "".join(heads(x, f"{x}in", perm, "[0,0,2,-1]") for x, perm in PERMS.items())
     + "s1 = MatMul(q, k); s2 = Div(s1, 1.4142135); "
     + f"h1 = Shape(s2); h2 = Slice(h1, [-1], [{2**63 - 1}], [0]); ns = Squeeze<axes=[0]>(h2); "
     + "h3 = Shape(s2); h4 = Slice(h3, [-2], [-1], [0]); nd = Squeeze<axes=[0]>(h4); d = Sub(ns, nd); "
@@ -169,7 +169,7 @@ GPT2 = (
     + "t0 = Constant<value=float[1,1,5,5] {"
     + ",".join(map(str, np.tri(5).ravel()))
     + "}>(); t1 = Slice(t0, u1, u2, [2], [1]); t2 = Slice(t1, [0], u3, [3], [1]); t = Cast<to=9>(t2); "
-    + f"w = Where(t, s2, -10000.0); {MASK} s = Add(w, m); {CONTEXT} c = Reshape(c2, [0,0,4]); "
+    + f"w = Where(t, s2, -10000.0); {MASK} s = Add(w, m); {CONTEXT} c = Reshape(c2, [0,0,-1]); "
     + f"{flat_linear('o', 'c', 4)} y = Add(e, o)"
 )
 
@@ -177,15 +177,15 @@ GPT2 = (
 @pytest.mark.parametrize(
     ("batch", "block", "fused"),
     [
-        ("B", BERT, {"Attention", "EmbedLayerNormalization"}),
-        ("1", BERT, {"Attention"}),
-        ("B", DISTILBERT, {"Attention"}),
-        ("B", GPT2, {"Attention"}),
+        ("B", EMBEDDING + NORM + BERT, {"Attention", "EmbedLayerNormalization"}),
+        ("1", EMBEDDING + NORM + BERT, {"Attention"}),
+        ("B", EMBEDDING + NORM + DISTILBERT, {"Attention"}),
+        ("B", "ew = Gather(W[9,4], ids); e = Add(ew, W[4]); " + NORM + GPT2, {"Attention"}),
     ],
     ids=["bert", "bert with one sequence", "distilbert", "gpt2"],
 )
 def test_the_runtime_still_fuses_old_transformers(batch, block, fused):
-    original = sketch(f"int64[{batch},S] ids, int64[{batch},S] mask", EMBEDDING + NORM + block, 11)
+    original = sketch(f"int64[{batch},S] ids, int64[{batch},S] mask", block, 11)
     assert fused <= set(runtime_ops(original))
     result = unchecked(original)
     assert "keep_runtime_fusions" in result.rules

@@ -7,6 +7,7 @@ the arithmetic on shapes and the order of operands. Any simplification would cos
 from collections.abc import Iterator
 
 from graphmill.engine.ir import Graph, Model, Node, Value
+from graphmill.engine.ir.node import ABSENT
 from graphmill.engine.rewrite.freezing import freeze, is_frozen
 from graphmill.engine.rewrite.patterns import Const, OpPattern, Pattern, Var, find_matches, op, result_of, variables
 from graphmill.engine.rewrite.rewriter import Rewriter
@@ -37,6 +38,14 @@ def _has_bias_last(value: Value) -> bool:
 
 def _has_constant_target(value: Value) -> bool:
     return value.producer is not None and value.producer.input(1).const is not None
+
+
+def _has_open_head_size(value: Value) -> bool:
+    """Checks for a Reshape whose target ends in -1, or in a computed size, which the runtime turns into -1."""
+    target = ABSENT if value.producer is None else value.producer.input(1)
+    if (concat := target.produced_by("Concat")) is not None:
+        return _is_size(concat.inputs[-1])
+    return (fact_of(target).ints or [])[-1:] == [-1]
 
 
 def _linear(source: Pattern) -> Pattern:
@@ -74,7 +83,8 @@ _DISTILBERT = _node("Add", _linear(_context(_distil_scores, _heads(_linear(x))))
 _split = _node("Split", _flat_linear(x))
 _gpt_product = _node("Div", _node("MatMul", _heads(_split), _with_past(_heads(_split))))
 _gpt_scores = _node("Where", _chain("Slice Slice Cast", Const("triangle")), _gpt_product)
-_gpt_context = _context(_gpt_scores | _node("Add", _gpt_scores, _mask_term), _with_past(_heads(_split)))
+_gpt_values = _with_past(_node("Transpose", _node("Reshape", _split).where(_has_open_head_size)))
+_gpt_context = _context(_gpt_scores | _node("Add", _gpt_scores, _mask_term), _gpt_values)
 _GPT2 = _node("Add", residual, _flat_linear(_gpt_context))
 
 _counted = _chain("ConstantOfShape NonZero Transpose Squeeze", Var("length"))
@@ -85,6 +95,8 @@ _EMBEDDING = _node("Add", _node("Gather", Const("words")), _node("Gather", Const
 @graph_pass()
 def keep_runtime_fusions(graph: Graph, rewrite: Rewriter) -> int:
     """Keeps other rules away from the attention blocks and embeddings that ONNX Runtime fuses, up to opset 12."""
+    if rewrite.spec.target is not None:
+        return 0  # every node must be open to lowering
     if rewrite.opset > _LAST_OPSET or ("kept runtime fusions", graph) in rewrite.notes:
         return 0
     rewrite.notes["kept runtime fusions", graph] = True
