@@ -124,11 +124,8 @@ class LoweringSearch:
         if self._tries > _MAX_TRIES or not self._apply(rule, node, start):
             return None
         self._steps.append(Step(rule, rewrite.savepoint()))
-        for made in rewrite.made_since(start):
-            if made.graph is None or self._target.takes(made):
-                continue
-            if self._search(made, ancestors) is None and not self._is_adaptor(made):
-                return None
+        if not self._lower_all(rewrite.made_since(start), ancestors):
+            return None
         if rewrite.budget.pending > 0 and not rewrite.can_afford(0):
             self._target.explain(node, "its lowering would pass the size budget", "raise `optimize.size_budget`")
             return None
@@ -139,6 +136,21 @@ class LoweringSearch:
             sum(made.is_op("Reshape") and not self._target.takes(made) for made in made_nodes),
             sum(map(_work, made_nodes)),
         )
+
+    def _lower_all(self, made_nodes: list[Node], ancestors: tuple[Hashable, ...]) -> bool:
+        """Lowers the nodes that a lowering made, and tells whether they all fit afterwards.
+
+        A node whose output the target cannot hold, such as a mask, is gone once its readers are lowered.
+        """
+        waiting = []
+        for made in made_nodes:
+            if made.graph is None or self._target.takes(made):
+                continue
+            if self._search(made, ancestors) is None and not self._is_adaptor(made):
+                if not any(self._target.value_obstacles(made.output)):
+                    return False
+                waiting.append(made)
+        return all(made.graph is None for made in waiting)
 
     def _apply(self, rule: Rule, node: Node, start: Savepoint) -> bool:
         rewrite = self._rewrite
