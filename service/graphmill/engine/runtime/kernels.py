@@ -1,12 +1,13 @@
-"""Finds the ops that ONNX Runtime can run at a model's old opset but not at its new one."""
+"""Finds the ops and dtypes that ONNX Runtime can run at one opset but not at another."""
 
 from functools import cache
 from typing import Any
 
-from onnx import helper
+from onnx import TensorProto, helper
 
 from graphmill.engine.errors import InvalidSpecError
 from graphmill.engine.formats.onnx.files import to_bytes
+from graphmill.engine.formats.onnx.types import DTYPE_CODES
 from graphmill.engine.ir import Graph, Model, Node, TensorType, Value
 from graphmill.engine.ir.copying import copy_nodes
 from graphmill.engine.ir.model import body_records
@@ -54,6 +55,13 @@ def refuse_unrunnable(model: Model, at_risk: list[Node], old: int) -> None:
             raise _refusal(f"{node.op} (node {node.name!r})", old, model.opset)
 
 
+@cache
+def has_kernel_for(op: str, dtype: str, opset: int) -> bool:
+    """Checks whether the runtime's kernels for an op take a dtype. It runs an op with no kernel by its definition."""
+    types = _kernel_types(op, opset)
+    return not types or f"tensor({TensorProto.DataType.Name(DTYPE_CODES[dtype]).lower()})" in types
+
+
 def _refusal(description: str, old: int, target: int) -> InvalidSpecError:
     return InvalidSpecError(
         f"optimize.opset: ONNX Runtime runs {description} at opset {old} but has no kernel for it at opset {target}: "
@@ -72,21 +80,21 @@ def _may_lose_kernels(op: str, old: int, new: int) -> bool:
         return True
     if before.since_version == after.since_version:
         return False
-    return not kernel_types(op, new) or not kernel_types(op, old) <= kernel_types(op, new)
+    return not _kernel_types(op, new) or not _kernel_types(op, old) <= _kernel_types(op, new)
 
 
 def _loses_all_kernels(op: str, old: int, new: int) -> bool:
     schema = schema_at(op, new)
     if schema is None or schema.deprecated or _is_function(schema):
         return False
-    return bool(kernel_types(op, old)) and not kernel_types(op, new)
+    return bool(_kernel_types(op, old)) and not _kernel_types(op, new)
 
 
 def _is_function(schema: Any) -> bool:
     return bool(schema.has_function or schema.has_context_dependent_function)
 
 
-def kernel_types(op: str, opset: int) -> set[str]:
+def _kernel_types(op: str, opset: int) -> set[str]:
     """Returns the types of an op's kernels. A kernel with no last version covers only its first version of the op."""
     schema = schema_at(op, opset)
     since = 0 if schema is None else schema.since_version

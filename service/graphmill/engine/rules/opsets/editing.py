@@ -4,11 +4,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from onnx import FunctionProto, NodeProto
+from onnx import FunctionProto
 
 from graphmill.engine.formats.onnx.functions import expand_call
 from graphmill.engine.formats.onnx.reader import standard_domain
-from graphmill.engine.formats.onnx.writer import write_node
 from graphmill.engine.ir import Model, Node, Value
 from graphmill.engine.ir.node import ABSENT
 from graphmill.engine.rewrite.rewriter import Rewriter
@@ -42,11 +41,7 @@ def edit_in_place(node: Node, rewrite: Rewriter, inputs: Sequence[Value], attrs:
         ports.pop()
     rewrite.graph.set_inputs(node, ports)
     node.attrs = {name: content for name, content in (node.attrs | attrs).items() if content is not None}
-    source, node.source = node.source, None
-    if source is not None and (source.doc_string or source.metadata_props):
-        record = NodeProto(doc_string=source.doc_string, metadata_props=source.metadata_props)
-        write_node(node, record, rewrite.model.ir_version, rewrite.model.payloads)
-        node.source = record
+    node.source = None
 
 
 def inline_call(call: Node, rewrite: Rewriter) -> bool:

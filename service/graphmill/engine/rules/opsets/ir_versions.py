@@ -20,7 +20,7 @@ _DTYPES_SINCE = {
     **dict.fromkeys(("float6_e2m3fn", "float6_e3m2fn"), 14),
 }
 _KINDS_SINCE = {"optional_type": 8, "sparse_tensor_type": 8}
-_NOTES_SINCE = {"quantization_annotation": 5, "metadata_props": 10, "configuration": 11, "device_configurations": 11}
+_NOTES_SINCE = {"metadata_props": 10, "configuration": 11, "device_configurations": 11}
 """Fields that do not change what a model computes. The model's own `metadata_props` are in every version."""
 
 
@@ -44,6 +44,8 @@ def _features_of(node: Node, model: Model) -> Iterator[tuple[str, int]]:
     for value in (*node.inputs, *node.outputs):
         if (dtype := dtype_of(value) or value.type.dtype) in _DTYPES_SINCE:
             yield f"the dtype {dtype}", _DTYPES_SINCE[dtype]
+        if value.quantization is not None:
+            yield "a quantization annotation", 5
         if isinstance(value.default, SparseTensor):
             yield "a sparse initializer", 6
         if value.source is not None and (kind := value.source.type.WhichOneof("value")) in _KINDS_SINCE:
@@ -54,13 +56,14 @@ def set_ir_version(model: Model, ir_version: int) -> None:
     """Sets an older IR version, and drops the notes that it has no place for. Shared records are copied first."""
     fields = [name for name, since in _NOTES_SINCE.items() if since > ir_version]
     model.ir_version = ir_version
-    if model.source is not None and "configuration" in fields:
+    if "configuration" in fields:
         model.source = _without(model.source, ["configuration"])
     for graph in model.graph.graphs():
         holders: list[Any] = [graph, *graph.nodes, *graph.values(), *graph.output_slots]
         for holder in holders:
-            if holder.source is not None:
-                holder.source = _without(holder.source, fields)
+            holder.source = _without(holder.source, fields)
+            if holder is not graph:
+                holder.metadata = _without(holder.metadata, fields)
     for key, function in model.functions.items():
         model.functions[key] = _without(function, ["node", *fields, *(["value_info"] if ir_version < 10 else [])])
         model.functions[key].node.extend(_without(record, fields) for record in function.node)

@@ -1,17 +1,12 @@
 """Gives a node dtypes that its op has at an older opset, both in the schema and in ONNX Runtime's kernels."""
 
-from functools import cache
-
-from onnx import TensorProto
-
-from graphmill.engine.formats.onnx.types import DTYPE_CODES
 from graphmill.engine.ir import Node, Value
 from graphmill.engine.ir.node import ABSENT
 from graphmill.engine.rewrite.legality import Port, Signature, signature_at
 from graphmill.engine.rewrite.rewriter import Rewriter
 from graphmill.engine.rules.opsets.downgrades.declaring import InexpressibleError
 from graphmill.engine.rules.widening import compute_in, typed_ports, wider_dtypes
-from graphmill.engine.runtime.kernels import kernel_types
+from graphmill.engine.runtime.kernels import has_kernel_for
 from graphmill.engine.shapes import dtype_of
 
 _CLAMPS = ("Clip", "Max", "Min", "Relu")
@@ -49,19 +44,12 @@ def _wider_dtype(op: str, port: Port, dtype: str, opset: int) -> str | None:
     if cast is None or dtype not in cast.inputs[0].dtypes:
         return None
     allowed = [wider for wider in wider_dtypes(op, port, dtype) if wider in port.dtypes]
-    return next((wider for wider in allowed if port.name == "indices" or _has_kernel(op, wider, opset)), None)
+    return next((wider for wider in allowed if port.name == "indices" or has_kernel_for(op, wider, opset)), None)
 
 
 def _loses_kernel(op: str, dtype: str, old: int, new: int) -> bool:
     # The runtime computes float16 in float32 where it has no kernel.
-    return dtype != "float16" and _has_kernel(op, dtype, old) and not _has_kernel(op, dtype, new)
-
-
-@cache
-def _has_kernel(op: str, dtype: str, opset: int) -> bool:
-    """Checks the runtime's list of kernels. It runs an op that has none at all by expanding its definition."""
-    types = kernel_types(op, opset)
-    return not types or f"tensor({TensorProto.DataType.Name(DTYPE_CODES[dtype]).lower()})" in types
+    return dtype != "float16" and has_kernel_for(op, dtype, old) and not has_kernel_for(op, dtype, new)
 
 
 def _clamp_by_comparing(node: Node, rewrite: Rewriter, dtype: str) -> Value:

@@ -1,7 +1,5 @@
 """Lowers a model's opset and IR version to those that a target reads, or says which nodes stand in the way."""
 
-from typing import Protocol
-
 from graphmill.engine.formats.onnx.reader import standard_domain
 from graphmill.engine.ir import ONNX, Model, Node
 from graphmill.engine.ir.model import FunctionKey, body_records, called_functions
@@ -17,26 +15,17 @@ from graphmill.engine.rules.opsets.stepping import (
     why_not_at_opset,
 )
 from graphmill.engine.shapes import infer_model
+from graphmill.engine.targets import Target
 
 
-class Versions(Protocol):
-    """The highest opset and IR version that a target reads. None means any."""
-
-    @property
-    def opset(self) -> int | None: ...
-
-    @property
-    def ir_version(self) -> int | None: ...
-
-
-def lower_opset(model: Model, target: Versions) -> dict[Node, str]:
+def lower_opset(model: Model, target: Target) -> dict[Node, str]:
     """Converts a model in place, and returns the reason for each node that the target's versions cannot hold.
 
     A model has one opset, so a single such node keeps all of them as they are. The same holds for the IR version.
+    Call `inline_newer_functions` first.
     """
     if not _newer_domains(model, target) and not _has_newer_ir_version(model, target):
         return {}
-    inline_newer_functions(model, target)
     infer_model(model)
     misfits = _opset_misfits(model, target)
     if target.opset is not None and not misfits:
@@ -54,12 +43,7 @@ def lower_opset(model: Model, target: Versions) -> dict[Node, str]:
     return unstorable | misfits
 
 
-def version_misfits(model: Model, target: Versions) -> dict[Node, str]:
-    """Returns the reason for each node that keeps a model above the target's opset or IR version."""
-    return _ir_version_misfits(model, target) | _opset_misfits(model, target)
-
-
-def inline_newer_functions(model: Model, target: Versions) -> None:
+def inline_newer_functions(model: Model, target: Target) -> None:
     """Inlines the local functions that the target's IR version cannot hold, or whose bodies change at its opset."""
     newer = _newer_functions(model, target)
     if not newer:
@@ -72,7 +56,7 @@ def inline_newer_functions(model: Model, target: Versions) -> None:
     sort_graphs(model.graph)
 
 
-def _newer_functions(model: Model, target: Versions) -> set[FunctionKey]:
+def _newer_functions(model: Model, target: Target) -> set[FunctionKey]:
     """Returns the functions that are newer than the target, and those that call one of them."""
     newer = {key for key in model.functions if _is_newer_function(model, key, target)}
     callees = {key: {inner for inner, _ in body_records(function)} for key, function in model.functions.items()}
@@ -81,7 +65,7 @@ def _newer_functions(model: Model, target: Versions) -> set[FunctionKey]:
     return newer
 
 
-def _is_newer_function(model: Model, key: FunctionKey, target: Versions) -> bool:
+def _is_newer_function(model: Model, key: FunctionKey, target: Target) -> bool:
     function = model.functions[key]
     if target.ir_version is not None and ir_version_of_function(function) > target.ir_version:
         return True
@@ -91,18 +75,18 @@ def _is_newer_function(model: Model, key: FunctionKey, target: Versions) -> bool
     )
 
 
-def _newer_domains(model: Model, target: Versions) -> dict[str, int]:
+def _newer_domains(model: Model, target: Target) -> dict[str, int]:
     """Returns the target's version of each standard domain of which the model imports a newer one."""
     if target.opset is None or model.dialect != ONNX:
         return {}
     return {domain: limit for domain, limit in versions_at(target.opset).items() if model.opsets.get(domain, 0) > limit}
 
 
-def _has_newer_ir_version(model: Model, target: Versions) -> bool:
+def _has_newer_ir_version(model: Model, target: Target) -> bool:
     return target.ir_version is not None and model.ir_version > target.ir_version
 
 
-def _opset_misfits(model: Model, target: Versions) -> dict[Node, str]:
+def _opset_misfits(model: Model, target: Target) -> dict[Node, str]:
     if target.opset is None or not _newer_domains(model, target):
         return {}
     newer, misfits = _newer_functions(model, target), {}
@@ -114,7 +98,7 @@ def _opset_misfits(model: Model, target: Versions) -> dict[Node, str]:
     return misfits
 
 
-def _ir_version_misfits(model: Model, target: Versions) -> dict[Node, str]:
+def _ir_version_misfits(model: Model, target: Target) -> dict[Node, str]:
     if target.ir_version is None or not _has_newer_ir_version(model, target):
         return {}
     reasons = {node: why_not_at_ir_version(node, model, target.ir_version) for node in model.graph.all_nodes()}

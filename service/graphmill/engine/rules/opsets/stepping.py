@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache
-from typing import Any
 
 from onnx import helper
 
@@ -18,6 +17,7 @@ from graphmill.engine.rules.opsets.downgrades.declaring import CONVERSIONS, Down
 from graphmill.engine.rules.opsets.editing import editing, unlimited_rewriter
 from graphmill.engine.rules.opsets.older_dtypes import fit_dtypes
 from graphmill.engine.shapes import fact_of
+from graphmill.engine.shapes.attributes import default_of
 
 ML = "ai.onnx.ml"
 RULE_NAME = "lower_opset"
@@ -103,22 +103,13 @@ def _convert(change: Downgrade) -> None:
         return
     for name, content in node.attrs.items():
         if name not in older.attributes:
-            if content != _default_of(node.op, change.version, node.domain, name):
+            if content != default_of(node.op, change.version, node.domain, name):
                 change.refuse(f"{name}={content!r:.40}")
             change.edit(**{name: None})
     if len(node.inputs) not in required[0]:
         change.edit()  # this drops the unconnected ports at the end
     if len(node.inputs) not in required[0] or len(node.outputs) not in required[1]:
         change.refuse(f"{len(node.inputs)} inputs and {len(node.outputs)} outputs")
-
-
-@cache
-def _default_of(op: str, version: int, domain: str, name: str) -> Any:
-    schema = schema_at(op, version, domain)
-    if schema is None or name not in schema.attributes or not schema.attributes[name].default_value.name:
-        return None
-    default = helper.get_attribute_value(schema.attributes[name].default_value)
-    return default.decode() if isinstance(default, bytes) else default
 
 
 def _isolated_copy(node: Node) -> Node:
