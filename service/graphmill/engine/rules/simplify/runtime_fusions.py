@@ -15,7 +15,7 @@ from graphmill.engine.rewrite.rule import graph_pass
 from graphmill.engine.shapes import fact_of, shape_of
 
 _LAST_OPSET = 12
-x, mask, residual = variables("x mask residual")
+x, mask = variables("x mask")
 
 
 def _node(name: str, *operands: Pattern) -> OpPattern:
@@ -85,7 +85,7 @@ _gpt_product = _node("Div", _node("MatMul", _heads(_split), _with_past(_heads(_s
 _gpt_scores = _node("Where", _chain("Slice Slice Cast", Const("triangle")), _gpt_product)
 _gpt_values = _with_past(_node("Transpose", _node("Reshape", _split).where(_has_open_head_size)))
 _gpt_context = _context(_gpt_scores | _node("Add", _gpt_scores, _mask_term), _gpt_values)
-_GPT2 = _node("Add", residual, _flat_linear(_gpt_context))
+_GPT2 = _node("Add", result_of("Add"), _flat_linear(_gpt_context))
 
 _counted = _chain("ConstantOfShape NonZero Transpose Squeeze", Var("length"))
 _positions = _chain("Unsqueeze Expand", result_of("Range") | _counted | _node("Cast", _counted))
@@ -113,10 +113,10 @@ def keep_runtime_fusions(graph: Graph, rewrite: Rewriter) -> int:
 
 
 def _matches(pattern: OpPattern, roots: list[Node], model: Model) -> Iterator[list[Node]]:
-    """Yields the nodes of each match, without its last. That Add stays open to the normalization after it."""
+    """Yields the nodes of each match."""
     for root in roots:
         if (bound := next(find_matches(pattern, root, model), None)) is not None:
-            yield [node for key, node in bound.items() if isinstance(key, OpPattern) and node is not root]
+            yield [node for key, node in bound.items() if isinstance(key, OpPattern)]
 
 
 def _without_plain_reshapes(block: list[Node]) -> list[Node]:
