@@ -10,6 +10,7 @@ from onnx import helper
 from graphmill.engine.ir import Graph, Model, Node
 from graphmill.engine.ir.copying import ValueMap, copy_nodes, copy_value
 from graphmill.engine.ops.schemas import required_of, schema_at
+from graphmill.engine.ops.versions import is_unknown_opset
 from graphmill.engine.rewrite.legality import signature_at
 from graphmill.engine.rewrite.rewriter import Rewriter
 from graphmill.engine.rules.opsets.downgrades.compatible import COMPATIBLE
@@ -42,6 +43,8 @@ def needs_conversion(node: Node, model: Model, opset: int) -> bool:
 
 def why_not_at_opset(node: Node, model: Model, opset: int) -> str | None:
     """Returns why a node cannot be expressed at an older opset, or None if it can. The node is not changed."""
+    if node.domain in versions_at(opset) and is_unknown_opset(node.domain, own := model.opsets.get(node.domain, 0)):
+        return f"it is not known what {node.op} means at opset {own}"
     if not needs_conversion(node, model, opset):
         return None
     # The conversion is tried on a copy. Its graph is not the model's main graph, so inference learns nothing from it.
