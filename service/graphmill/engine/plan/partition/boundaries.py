@@ -5,9 +5,11 @@ dtype and rank come from ONNX's inference, from the model's annotations or, for 
 """
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 
-from onnx import GraphProto, ModelProto, TypeProto, ValueInfoProto, checker, helper, shape_inference
+from onnx import GraphProto, ModelProto, TypeProto, ValueInfoProto, helper, shape_inference
 
 from graphmill.engine.formats.onnx.framing import token_index
 from graphmill.engine.formats.onnx.reader import bodies
@@ -16,6 +18,7 @@ from graphmill.engine.formats.onnx.writer import write_model
 from graphmill.engine.ir import ONNX, Model, TensorType, Value
 from graphmill.engine.ir.copying import copy_model
 from graphmill.engine.ops.schemas import schema_of
+from graphmill.engine.runtime.isolation.process import isolated
 from graphmill.engine.runtime.runner import RunError, Runner
 from graphmill.engine.runtime.sessions import Session
 from graphmill.engine.shapes.planning import planning_types
@@ -104,10 +107,9 @@ def _inferred_by_onnx(model: Model, values: list[Value]) -> dict[str, TypeProto]
     _forget_sizes(graph, {value.name for value in opaque})
     _make_inputs_of_large_weights(proto)
     graph.value_info.extend(_inferred_by_runtime(proto, [value.name for value in opaque if value.source is None]))
-    try:
-        graph = shape_inference.infer_shapes(proto, data_prop=True).graph
-    except (shape_inference.InferenceError, checker.ValidationError, RuntimeError, ValueError):
-        graph = proto.graph
+    with suppress(RunError):  # the annotations then have to do
+        infer = partial(shape_inference.infer_shapes, data_prop=True)
+        graph = isolated(infer, proto.SerializeToString(), doing="inferring the types between parts").graph
     return {info.name: info.type for info in (*graph.value_info, *graph.output) if info.type.ByteSize()}
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from onnx import GraphProto, ModelProto, TypeProto, ValueInfoProto
+from onnx import FunctionProto, GraphProto, ModelProto, TensorProto, TypeProto, ValueInfoProto, helper
 
 from graphmill.engine.formats.onnx.framing import LARGE_BYTES
 from graphmill.engine.formats.onnx.metadata import merge_notes
@@ -20,6 +20,7 @@ DOMAIN = "graphmill.parts"
 _IR_WITH_FUNCTIONS = 8
 _IR_WITH_PLAIN_CONSTANTS = 4
 """Older IR versions require every initializer to be listed as an input too."""
+_READ_STASH_TYPE = ("LayerNormalization", "SimplifiedLayerNormalization")
 _WHOLE_MODEL_FIELDS = {"graph", "functions", "training_info"}
 
 
@@ -79,11 +80,23 @@ def _add_call(result: Model, part: Part, outer: ValueMap, types: BoundaryTypes) 
     _copy_into(body, [value for value in part.constants if value not in outer and value in read], part.nodes, inner)
     body.set_outputs([inner[value] for value in produced])
     function = write_function(_with_graph(result, body), DOMAIN, part.call)
+    _spell_out_defaults(function)
     result.functions[DOMAIN, part.call, ""] = function
     outer.update((value, _typed(value, types)) for value in produced)
     result.graph.add(
         Node(part.call, part.call, map(outer.__getitem__, passed), map(outer.__getitem__, produced), {}, DOMAIN)
     )
+
+
+def _spell_out_defaults(function: FunctionProto) -> None:
+    """Writes the `stash_type` that a normalization leaves out.
+
+    ONNX Runtime does not fill in defaults before it infers a function's types. Its own versions of these ops then read
+    the missing attribute, which ends the process.
+    """
+    for (domain, op, _), record in body_records(function):
+        if not domain and op in _READ_STASH_TYPE and all(given.name != "stash_type" for given in record.attribute):
+            record.attribute.append(helper.make_attribute("stash_type", TensorProto.FLOAT))
 
 
 def _copy_into(graph: Graph, constants: Sequence[Value], nodes: Iterable[Node], mapping: ValueMap) -> None:
