@@ -22,7 +22,8 @@ def after_int8_recipe(source: Path, target: Path) -> Path:
 
     logging.disable(logging.WARNING)  # both tools give advice at length
     try:
-        fused = optimize_model(str(source), "bert", opt_level=0).model
+        fused = target.with_suffix(".fused.onnx")
+        optimize_model(str(source), "bert", opt_level=0).save_model_to_file(str(fused))  # level 1 needs PyTorch
         quantize_dynamic(fused, target, extra_options={"DefaultTensorType": onnx.TensorProto.FLOAT})
     finally:
         logging.disable(logging.NOTSET)
