@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import onnx
+import onnxruntime
 import pytest
 
 import graphmill
@@ -75,8 +76,8 @@ def gets_through(path, out, by, optimize=True):
     spec = {"optimize": optimize, "order": "memory", "partition": PARTITIONS[by], "streams": {}, "memory": {}}
     report = graphmill.run(path, spec, out)
     assert (report.verification.status, report.partition.verification.status) == ("passed", "passed")
+    assert "part_not_called" not in {warning.code for warning in report.warnings}
     assert report.streams.ort_streams.status != "one_stream"
-    return report
 
 
 @pytest.mark.parametrize("by", PARTITIONS)
@@ -103,3 +104,21 @@ def test_a_tiny_bert_after_the_runtimes_own_tools(tmp_path, recipe, expected, by
     prepared = recipe(tmp_path / "bert.onnx", tmp_path / "in.onnx")
     assert expected in {node.op_type for node in onnx.load(prepared).graph.node}
     gets_through(prepared, tmp_path / "out", by)
+
+
+@pytest.mark.parametrize("verify", [True, False])
+def test_a_part_that_the_runtime_refuses_as_a_function_stays_in_the_main_graph(tmp_path, verify):
+    (tmp_path / "in.onnxtxt").write_text("""<ir_version: 8, opset_import: ["" : 14, "com.microsoft" : 1]>
+    g (float[1,2] x) => (float[1,2,2] y)
+      <uint8[2,2] table = {1, 9, 7, 2}, uint8[2] row = {3, 5}, float s = {0.1}, uint8 z = {0}> {
+      a = Sin(x)  r = Relu(a)  ids = Cast<to=6>(r)
+      e, mask = com.microsoft.QEmbedLayerNormalization(
+        ids, "", table, table, "", row, row, "", s, s, "", s, s, z, z, "", z, z)
+      b = Sin(e)  y = Mul(b, r)
+    }""")
+    spec = {"verify": verify, "partition": PARTITIONS["engine"]}
+    report = graphmill.run(tmp_path / "in.onnxtxt", spec, tmp_path / "out")
+    assert [cluster.call for cluster in report.partition.clusters] == ["part_000", "", "part_002", "part_003"]
+    assert [warning.code for warning in report.warnings].count("part_not_called") == 1
+    assert report.partition.verification.status == ("passed" if verify else "skipped")
+    onnxruntime.InferenceSession(tmp_path / "out/partitioned.onnx", providers=["CPUExecutionProvider"])

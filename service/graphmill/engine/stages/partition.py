@@ -1,6 +1,8 @@
 """Cuts the result into parts, checks the cut, and writes the parts and the graph that calls them."""
 
 from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from graphmill.engine.cost.pricing import price
 from graphmill.engine.formats import onnx, save_model
@@ -10,12 +12,14 @@ from graphmill.engine.plan.partition.boundaries import BoundaryTypes, find_types
 from graphmill.engine.plan.partition.call_graph import calling_graph
 from graphmill.engine.plan.partition.explaining import explain
 from graphmill.engine.plan.partition.labelling import Kind
+from graphmill.engine.plan.partition.loadable_calls import has_nonstandard_ops, refused_calls
 from graphmill.engine.plan.partition.onnx_export import calling_model, standalone_model
 from graphmill.engine.plan.partition.partition_plan import plan_engines, plan_stages
 from graphmill.engine.plan.partition.parts import Part, list_parts
 from graphmill.engine.plan.partition.units import find_units
 from graphmill.engine.report.partition import PartitionReport
 from graphmill.engine.report.verification import VerificationReport
+from graphmill.engine.report.warnings import JobWarning
 from graphmill.engine.shapes.sample_sizes import result_sizes
 from graphmill.engine.spec.partition import PartitionSpec
 from graphmill.engine.stages.base import NOT_VERIFIED, Results
@@ -29,10 +33,19 @@ def run(job: Job, earlier: Results) -> Results:
     types = find_types(model)
     parts, report = plan_partition(job, model, spec, types)
     check_partition(model, spec, report, types.known)
-    _save(job, model, parts, report, types)
+    refused = _refused_calls(job, model, parts, types)
+    _save(job, model, parts, report, types, set(range(len(parts))) - refused.keys())
     report.verification = VerificationReport(status="skipped", reason=NOT_VERIFIED)  # unless `parts_check` runs
     engines = {node: part.kind.name for part in parts for node in part.nodes} if spec.by == "engine" else {}
-    return replace(earlier, engines=engines).reporting(partition=report)
+    warnings = [
+        JobWarning(
+            code="part_not_called",
+            message=f"the nodes of part {number} stay in the main graph of {report.file}, "
+            f"because ONNX Runtime does not load them as a function: {error}",
+        )
+        for number, error in refused.items()
+    ]
+    return replace(earlier, engines=engines).reporting(partition=report).warning(*warnings)
 
 
 def plan_partition(
@@ -49,8 +62,23 @@ def plan_partition(
     return parts, report
 
 
-def _save(job: Job, model: Model, parts: list[Part], report: PartitionReport, types: BoundaryTypes) -> None:
-    calls = calling_model(model, parts, types) if model.dialect == ONNX else calling_graph(model, parts, report.by)
+def _refused_calls(job: Job, model: Model, parts: list[Part], types: BoundaryTypes) -> dict[int, str]:
+    """Asks ONNX Runtime which parts cannot be functions. A job with only standard ops and no verification does not."""
+    if model.dialect != ONNX or not (job.spec.verify or has_nonstandard_ops(model)):
+        return {}
+    with TemporaryDirectory(dir=job.scratch) as folder:
+        return refused_calls(
+            len(parts),
+            lambda called: save_model(calling_model(model, parts, types, called), Path(folder), "partitioned")[0],
+        )
+
+
+def _save(
+    job: Job, model: Model, parts: list[Part], report: PartitionReport, types: BoundaryTypes, called: set[int]
+) -> None:
+    calls = (
+        calling_model(model, parts, types, called) if model.dialect == ONNX else calling_graph(model, parts, report.by)
+    )
     report.file = save_model(calls, job.artifacts, "partitioned")[0].name
     dump(job, "partition", calls)
     digits = max(len(str(len(parts) - 1)), 3)  # so that the names sort in running order

@@ -120,6 +120,12 @@ def test_bad_files_are_explained(content, message):
         run(content)
 
 
+def test_the_folder_of_a_saved_model_is_explained(tmp_path):
+    (tmp_path / "saved_model.pb").touch()
+    with pytest.raises(InvalidGraphError, match="the folder is a TensorFlow SavedModel"):
+        graphmill.run(tmp_path, {}, tmp_path / "out")
+
+
 def test_a_variable_is_read_with_its_dtype(tmp_path):
     path = Path(__file__).parents[3] / "faults/read_variable_dtype.pbtxt"
     report = graphmill.run(path, {"optimize": False, "memory": {}}, tmp_path)

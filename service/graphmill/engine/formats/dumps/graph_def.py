@@ -152,7 +152,7 @@ def _converted(record: Message) -> TextMessage:
         elif field.type == FieldDescriptor.TYPE_FLOAT and len(items) <= _LISTED_FLOATS:
             items = [float(str(np.float32(item))) for item in items]
         message.fields[name] = items
-    for unknown in UnknownFieldSet(record):
+    for unknown in UnknownFieldSet(record):  # type: ignore[attr-defined]
         if isinstance(unknown.data, int | bytes):
             message.fields.setdefault(f"field_{unknown.field_number}", []).append(unknown.data)
     return message

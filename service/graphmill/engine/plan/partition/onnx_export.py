@@ -1,6 +1,6 @@
 """Builds the ONNX results of a partition: a standalone model for each part, and one model that calls all the parts."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import replace
 
 from onnx import FunctionProto, GraphProto, ModelProto, TensorProto, TypeProto, ValueInfoProto, helper
@@ -38,10 +38,11 @@ def standalone_model(model: Model, part: Part, number: int, types: BoundaryTypes
     return replace(_with_graph(model, graph), ir_version=max(model.ir_version, _IR_WITH_PLAIN_CONSTANTS), source=source)
 
 
-def calling_model(model: Model, parts: Sequence[Part], types: BoundaryTypes) -> Model:
-    """Returns a model that calls one local function for each part.
+def calling_model(model: Model, parts: Sequence[Part], types: BoundaryTypes, called: Container[int]) -> Model:
+    """Returns a model that calls one local function for each part whose number is in `called`.
 
-    The main graph keeps the weights and passes them to the calls, so no weight is stored twice.
+    The main graph keeps the nodes of the other parts. It also keeps the weights and passes them to the calls, so no
+    weight is stored twice.
     """
     result = replace(
         model,
@@ -51,7 +52,7 @@ def calling_model(model: Model, parts: Sequence[Part], types: BoundaryTypes) -> 
         functions=dict(model.functions),
         payloads=list(model.payloads),
     )
-    root, names = result.graph, Names(name for _, name, _ in model.functions)
+    root, names = result.graph, Names([*(key[1] for key in model.functions), *(n.name for n in model.graph.nodes)])
     root.source = model.graph.source
     mapping = {value: root.add_input(copy_value(value)) for value in model.graph.inputs}
     for value in model.graph.values():
@@ -61,9 +62,11 @@ def calling_model(model: Model, parts: Sequence[Part], types: BoundaryTypes) -> 
             mapping[value] = root.add_constant(copy_value(value))
             mapping[value].metadata = node.metadata
     for number, part in enumerate(parts):
-        if part.nodes:
-            part.call = names.fresh(f"part_{number:03}")
+        part.call = names.fresh(f"part_{number:03}") if part.nodes and number in called else ""
+        if part.call:
             _add_call(result, part, mapping, types)
+        else:
+            _copy_into(root, [value for value in part.constants if value not in mapping], part.nodes, mapping)
     missing = [value for value in dict.fromkeys(model.graph.outputs) if value not in mapping]
     _copy_into(root, missing, [], mapping)
     root.set_outputs([mapping[value] for value in model.graph.outputs], list(map(copy_value, model.graph.output_slots)))

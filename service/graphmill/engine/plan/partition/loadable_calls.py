@@ -1,0 +1,47 @@
+"""Finds the parts that ONNX Runtime can load as functions.
+
+The runtime infers types more strictly in a function than in the main graph. It refuses some of its own ops there, such
+as QEmbedLayerNormalization, so a part that has one must stay in the main graph.
+"""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from graphmill.engine.ir import Model
+from graphmill.engine.ops.schemas import schema_of
+from graphmill.engine.runtime.errors import CrashError, RunError, StoppedError
+from graphmill.engine.runtime.runner import Runner
+
+
+def has_nonstandard_ops(model: Model) -> bool:
+    return any(schema_of(node, model) is None for node in model.graph.all_nodes())
+
+
+def refused_calls(count: int, save_with_calls: Callable[[Sequence[int]], Path]) -> dict[int, str]:
+    """Returns the runtime's error for each part that it refuses as a function, by the part's number.
+
+    `save_with_calls` saves the model with only the given parts as functions. If the runtime does not load the model
+    even without any, the parts are not to blame, and none is returned.
+    """
+    refused: dict[int, str] = {}
+    pending = [range(count)]
+    while pending:
+        numbers = pending.pop()
+        if (error := _load_error(save_with_calls(numbers))) is None:
+            continue
+        if len(numbers) == count and _load_error(save_with_calls(())) is not None:
+            break
+        if len(numbers) == 1:
+            refused[numbers[0]] = error
+        else:
+            pending += [numbers[len(numbers) // 2 :], numbers[: len(numbers) // 2]]
+    return refused
+
+
+def _load_error(path: Path) -> str | None:
+    """Returns why a model does not load. Running out of time or memory says nothing about the model."""
+    try:
+        Runner(path, name=path.name)
+    except RunError as error:
+        return str(error) if isinstance(error, CrashError) or not isinstance(error, StoppedError) else None
+    return None
