@@ -10,14 +10,16 @@ from pathlib import Path
 from queue import SimpleQueue
 from typing import Any
 
+from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
 
 from graphmill.cli import exits
-from graphmill.cli.summary import console, print_summary
+from graphmill.cli.summary import print_summary
 from graphmill.client import Client, ServerError
 from graphmill.documents import Job, JobError
 from graphmill.engine.errors import GraphmillError
 from graphmill.engine.report import Report
+from graphmill.engine.report.text import printable
 
 _AT_ONCE = 8
 
@@ -44,7 +46,7 @@ class Batch:
             BarColumn(),
             TextColumn("{task.fields[doing]}", markup=False),
             TimeElapsedColumn(),
-            console=console(stderr=True),
+            console=Console(stderr=True),
             transient=True,
             redirect_stdout=sys.stdout.isatty(),
             disable=not sys.stderr.isatty(),
@@ -53,7 +55,7 @@ class Batch:
     def run(self, models: Sequence[Path]) -> int:
         """Returns the exit status: the highest of any model."""
         entries = [
-            _Entry(model, out, self._bars.add_task(exits.printable(str(model)), visible=False, doing=""))
+            _Entry(model, out, self._bars.add_task(printable(str(model)), visible=False, doing=""))
             for model, out in zip(models, _folders(models, self._out), strict=True)
         ]
         with self._bars:
@@ -133,9 +135,9 @@ class Batch:
         elif error:
             message = self._options["spec"].naming_flags(error.message)
             which = f" (job {job.id})" if job else ""
-            print(exits.printable(f"error: {entry.model}: {message}{which}"), file=sys.stderr)
+            print(printable(f"error: {entry.model}: {message}{which}"), file=sys.stderr)
         elif job:
-            print(exits.printable(f"{entry.model}: job {job.id} {job.status}{', cached' if job.cached else ''}"))
+            print(printable(f"{entry.model}: job {job.id} {job.status}{', cached' if job.cached else ''}"))
             if entry.report:
                 print_summary(entry.report, entry.out)
 

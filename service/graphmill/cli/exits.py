@@ -42,8 +42,8 @@ def require_strict(report: "Report") -> None:
     for what, verdict in verdicts.items():
         if verdict and verdict.status != "passed":
             raise StrictError(f"--strict: {what} was {verdict.status}: {verdict.reason}")
-    if (target := getattr(report, "target", None)) and not target.fits:
-        raise StrictError("--strict: the result does not fit the target")
+    if report.target and not report.target.fits:
+        raise StrictError(f"--strict: the result does not fit {report.target.name}")
 
 
 def status_for(code: str) -> int:
@@ -59,11 +59,8 @@ def status_of(error: GraphmillError | OSError) -> int:
 
 
 def describe(error: GraphmillError | OSError) -> str:
+    from graphmill.engine.report.text import printable
+
     if isinstance(error, OSError) and error.filename:
         return printable(f"{error.filename}: {error.strerror}")
     return printable(str(error))
-
-
-def printable(text: str) -> str:
-    """Makes text safe to print. Names come from untrusted files, and could hold terminal control codes."""
-    return "".join(char if char.isprintable() or char == "\n" else ascii(char)[1:-1] for char in text)

@@ -6,6 +6,7 @@ from graphmill.engine.report.order import OrderReport
 from graphmill.engine.report.partition import PartitionReport
 from graphmill.engine.report.schedule import MemoryReport, StreamsReport
 from graphmill.engine.report.state import StateReport
+from graphmill.engine.report.summary import summary_lines
 from graphmill.engine.report.target import TargetReport
 from graphmill.engine.report.verification import VerificationReport
 from graphmill.engine.report.warnings import JobWarning
@@ -30,6 +31,9 @@ class Report(ReportModel):
     streams: StreamsReport | None = None
     memory: MemoryReport | None = None
     verification: VerificationReport
+
+    def __str__(self) -> str:
+        return "\n".join(summary_lines(self))
 
     def to_json(self) -> str:
         return self.model_dump_json(exclude={name for name, section in self if section is None})

@@ -1,0 +1,86 @@
+"""A report, in brief, for a terminal."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from graphmill.engine.report.optimize import OptimizeReport
+from graphmill.engine.report.text import byte_size, printable, table
+
+if TYPE_CHECKING:
+    from graphmill.engine.report import Report
+
+_MOST_LISTED = 12
+
+
+def summary_lines(report: "Report", out: Path | None = None, width: int | None = None) -> list[str]:
+    """Returns the verdict, and then the main figures. `out` is the folder that holds the artifacts."""
+    verification = report.verification
+    verdict = f"Verification {verification.status}" + (f": {verification.reason}" if verification.reason else "")
+    changes = table(_before_and_after(report.optimize), numbers=3) if report.optimize else []
+    return [printable(verdict), *changes, *table(_notes(report.model_dump(mode="json"), out), width=width)]
+
+
+def target_notes(target: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    """Yields whether the model fits. Nodes that do not fit for the same reason share a row."""
+    yield "Target", f"{'fits' if target['fits'] else 'does not fit'} {target['name']}"
+    groups: dict[str, list[str]] = {}
+    for row in target["unsupported"]:
+        groups.setdefault(row["reason"] + (f" ({row['help']})" if row["help"] else ""), []).append(row["node"])
+    for reason, nodes in list(groups.items())[:_MOST_LISTED]:
+        more = f" and {len(nodes) - 1} more" if len(nodes) > 1 else ""
+        yield "Unsupported", f"{nodes[0]}{more}: {reason}" if nodes[0] else reason
+    if len(groups) > _MOST_LISTED:
+        yield "Unsupported", f"and {len(groups) - _MOST_LISTED} more reasons, which --json lists"
+    for description, count in Counter(row["description"] for row in target["approximations"]).items():
+        yield "Approximated", f"{description} ({count})"
+
+
+def _before_and_after(optimize: OptimizeReport) -> Iterator[tuple[str, ...]]:
+    def row(name: str, old: int, new: int, show: Callable[[int], str] = "{:,}".format) -> tuple[str, ...]:
+        return name, show(old), show(new), f"{(new - old) / old:+.1%}" if old and old != new else ""
+
+    yield "", "Before", "After", "Change"
+    yield row("Nodes", optimize.nodes_before, optimize.nodes_after)
+    if (before := optimize.before) and (after := optimize.after):
+        for op in sorted(before.ops | after.ops):
+            if (old := before.ops.get(op, 0)) != (new := after.ops.get(op, 0)):
+                yield row(f"  {op}", old, new)
+        yield row("Parameters", before.parameters, after.parameters)
+        yield row("Weight bytes", before.bytes, after.bytes, byte_size)
+        is_bound = before.unsized_nodes or after.unsized_nodes
+        yield row("FLOPs, at least" if is_bound else "FLOPs", before.flops, after.flops)
+
+
+def _notes(report: Mapping[str, Any], out: Path | None) -> Iterator[tuple[str, str]]:
+    if optimize := report.get("optimize"):
+        yield "Rules", _counts(optimize["rules"]) or "none fired"
+        yield from (("Rule failed", f"{name}: {error}") for name, error in optimize["failed_rules"].items())
+        if optimize["looping_rules"]:
+            yield "Rules looped", ", ".join(optimize["looping_rules"])
+    if target := report.get("target"):
+        yield from target_notes(target)
+    if partition := report.get("partition"):
+        kinds = Counter(cluster["kind"] for cluster in partition["clusters"])
+        yield "Partition", f"{kinds.total()} parts ({_counts(kinds)}); lower bound {partition['lower_bound']}"
+    if streams := report.get("streams"):
+        used = {assignment["stream"] for assignment in streams["assignments"]}
+        times = "{makespan_us:,.1f} us; serial {serial_us:,.1f} us; lower bound {lower_bound_us:,.1f} us"
+        yield "Streams", f"{len(used)} streams, {len(streams['events'])} events; simulated {times.format_map(streams)}"
+    if memory := report.get("memory"):
+        yield "Memory", "arena {arena_bytes:,} bytes; lower bound {lower_bound_bytes:,} bytes".format_map(memory)
+    yield from (("Warning", warning["message"]) for warning in report["warnings"])
+    if seconds := report["seconds"]:
+        yield "Time", ", ".join(f"{stage} {spent:.2f} s" for stage, spent in seconds.items())
+    if out:
+        yield "Wrote", f"{out}: {_some(report['artifacts'])}"
+
+
+def _counts(counts: Mapping[str, int]) -> str:
+    return _some([f"{name} {count}" for name, count in Counter(counts).most_common()])
+
+
+def _some(items: Sequence[str]) -> str:
+    more = f" and {len(items) - _MOST_LISTED} more" if len(items) > _MOST_LISTED else ""
+    return ", ".join(items[:_MOST_LISTED]) + more
