@@ -11,6 +11,8 @@ def after_extended_optimizations(source: Path, target: Path) -> Path:
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
     options.optimized_model_filepath, options.log_severity_level = str(target), 4
+    if Path(f"{source}.data").exists():  # otherwise the saved model would still refer to that file
+        options.add_session_config_entry("session.optimized_model_external_initializers_file_name", "weights.data")
     onnxruntime.InferenceSession(source, options, providers=["CPUExecutionProvider"])
     return target
 

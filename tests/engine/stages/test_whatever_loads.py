@@ -58,6 +58,9 @@ MODELS = {
         '"" : 14, "ai.onnx.ml" : 2',
         "seq(map(int64, float)) y",
     ),
+    "casts_that_the_runtime_removes": model(
+        "r = Relu(a)  h = Cast<to=10>(r)  k = Cast<to=10>(one)  m = Mul(h, k)  n = Mul(m, k)  y = Cast<to=1>(n)"
+    ),
     "optional": model("o = Optional(a)  n = OptionalGetElement(o)  y = Relu(n)", '"" : 18'),
     "vendor_op_of_unknown_shape": model(
         """k = Constant<value=int32 {0}>()  s = Shape(a)  r = Reshape(a, s)

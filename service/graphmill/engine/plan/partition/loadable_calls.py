@@ -8,13 +8,18 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from graphmill.engine.ir import Model
-from graphmill.engine.ops.schemas import schema_of
+from graphmill.engine.ir.model import body_records
+from graphmill.engine.ops.schemas import schema_at
 from graphmill.engine.runtime.errors import CrashError, RunError, StoppedError
 from graphmill.engine.runtime.runner import Runner
 
 
 def has_nonstandard_ops(model: Model) -> bool:
-    return any(schema_of(node, model) is None for node in model.graph.all_nodes())
+    keys = {(node.domain, node.op, node.overload) for node in model.graph.all_nodes()}
+    keys.update(key for function in model.functions.values() for key, _ in body_records(function))
+    return any(
+        schema_at(op, model.opsets.get(domain, 0), domain) is None for domain, op, _ in keys - model.functions.keys()
+    )
 
 
 def refused_calls(count: int, save_with_calls: Callable[[Sequence[int]], Path]) -> dict[int, str]:

@@ -32,7 +32,9 @@ def write_stream_file(
     streams = {root.frozen.dag.names[task]: root.schedule.streams[task] for task in root.schedule.order}
     if any(may_be_replaced(node, model, types) for node in root.frozen.nodes):
         tensor_streams = {value.name: streams[node.name] for node in root.frozen.nodes for value in node.outputs}
-        _add_runtime_nodes(loaded_nodes(job.artifacts / _RESULT, job.scratch), streams, tensor_streams)
+        if used := _add_runtime_nodes(loaded_nodes(job.artifacts / _RESULT, job.scratch), streams, tensor_streams):
+            # The runtime crashes on a stream whose nodes it has all removed, as it does with casts to float16.
+            streams = {name: stream if stream in used else min(used) for name, stream in streams.items()}
     lists: dict[int, list[str]] = {stream: [] for stream in sorted(streams.values())}
     for name, stream in streams.items():
         lists[stream].append(name)
@@ -64,15 +66,20 @@ def _run_trial(job: Job, model: Model, path: Path, streams: int, feeds: Sequence
     return find_stream_fault(path, job.artifacts / _RESULT, feeds, job.spec.verify)
 
 
-def _add_runtime_nodes(nodes: list[onnx.NodeProto], streams: dict[str, int], tensor_streams: dict[str, int]) -> None:
-    """Puts each node that the runtime added on the stream that it feeds.
+def _add_runtime_nodes(
+    nodes: list[onnx.NodeProto], streams: dict[str, int], tensor_streams: dict[str, int]
+) -> set[int]:
+    """Puts each node that the runtime added on the stream that it feeds, and returns the streams that have a node.
 
     The runtime identifies a nameless node by its op and a counter.
     """
     nameless = Counter(node.op_type for node in nodes if not node.name)
+    used = set()
     for node in reversed(nodes):
         nameless[node.op_type] -= not node.name
         fed = next((tensor_streams[name] for name in node.output if name in tensor_streams), 0)
         stream = streams.setdefault(node.name or f"{node.op_type}{nameless[node.op_type]}", fed)
         for name in node.input:
             tensor_streams.setdefault(name, stream)
+        used.add(stream)
+    return used
