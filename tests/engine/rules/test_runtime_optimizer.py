@@ -99,6 +99,12 @@ def test_a_gemm_takes_the_factors_that_the_runtime_gives_a_matmul(body):
     assert fires("fold_scale_into_gemm", original).ops == ["Gemm"]
 
 
+def test_a_gemm_leaves_the_last_factor_of_a_gelu():
+    body = "d = Div(x, 1.4142135); e = Erf(d); f = Add(e, 1.0); g = Mul(x, f); h = Mul(g, 0.5); y = Gemm(h, w)"
+    result = declines("fold_scale_into_gemm", sketch("float[N,4] x, float[4,4] w", body))
+    assert runtime_ops(result.model) == ["Gelu", "Gemm"]
+
+
 def test_a_factor_in_double_precision_is_not_rounded_to_an_attribute():
     body = "g = Gemm<transB=1>(x, x); y = Mul(g, 0.3)"
     declines("fold_scale_into_gemm", sketch("double[N,4] x", body, dtype="float64"))
@@ -132,6 +138,11 @@ def flat_linear(name, source, width):
         f"{name}g = Gemm({name}f, W[4,{width}], W[{width}]); {sizes(name + 't', source, width)}"
         f"{name} = Reshape({name}g, {name}t); "
     )
+
+
+def test_dynamic_dims_in_the_middle_are_flattened_by_a_constant():
+    body = sizes("b", "x", axes=(0, 1, 2)).split("b = ")[0] + "n = Mul(bu1, bu2); t = Concat<axis=0>(bu0, n, [3]); "
+    assert fires("fold_reshape_target", sketch("float[B,H,W,3] x", body + "y = Reshape(x, t)", 11)).ops == ["Reshape"]
 
 
 PERMS = {"q": "[0,2,1,3]", "k": "[0,2,3,1]", "v": "[0,2,1,3]"}

@@ -51,7 +51,7 @@ def _has_declared_shape(bias: Value, layer: Node, model: Model) -> bool:
 
 @rule(
     scaled(op.Gemm(a, b, ...).node("layer")),
-    op.Gemm(scaled(a).node("step"), b, ...) | op.Gemm(a, scaled(b).node("step"), ...),
+    op.Gemm(scaled(a).shared().named("operand"), b, ...) | op.Gemm(a, scaled(b).shared().named("operand"), ...),
     dtypes=WIDE_FLOATS,
 )
 def fold_scale_into_gemm(
@@ -61,14 +61,14 @@ def fold_scale_into_gemm(
     b: Value,
     factor: float,
     layer: Node | None = None,
-    step: Node | None = None,
+    operand: Value = ABSENT,
 ) -> Value | None:
     """Folds a scalar factor before or after a Gemm into its alpha and beta, where no weight can take it."""
     gemm = layer or node
     alpha, beta = gemm.attrs.get("alpha", 1) * factor, gemm.attrs.get("beta", 1) * (factor if layer else 1)
     if changeable(rewrite, b) is not None or is_quantized(gemm) or not 1 / MAX_SCALE <= abs(alpha) <= MAX_SCALE:
         return None
-    if exposes_rounding(node.output) or (step is not None and ends_runtime_pattern(step)):
+    if exposes_rounding(node.output) or (operand.producer is not None and ends_runtime_pattern(operand.producer)):
         return None
     if dtype_of(node.output) == "float64" and any(float(np.float32(number)) != number for number in (alpha, beta)):
         return None  # attributes are float32

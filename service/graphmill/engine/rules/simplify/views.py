@@ -95,15 +95,17 @@ def fold_reshape_target(node: Node, rewrite: Rewriter) -> Value | None:
 
 
 def _flatten_target(source: Shape | None, entries: Shape | None) -> list[int] | None:
-    """Returns a constant for a target that keeps two or more leading dims, and joins two or more dynamic ones.
+    """Returns a constant for a target of three or more dims, one of which joins two or more dynamic dims.
 
-    The leading dims are taken not to be empty, as ONNX Runtime takes them when it folds such a target by itself.
+    The dims that stay in place are taken not to be empty, as ONNX Runtime takes them when it folds such a target.
     """
-    if source is None or entries is None or len(entries) < 3:
+    if source is None or entries is None or len(entries) < 3 or product(entries) != product(source):
         return None
-    kept, joined = source[: len(entries) - 1], source[len(entries) - 1 :]
-    is_flatten = entries == (*kept, product(joined)) and sum(not isinstance(dim, int) for dim in joined) > 1
-    return _constant_target(source, entries, kept) if is_flatten else None
+    target = _constant_target(source, entries, source)
+    if target is None or -1 not in target:
+        return None
+    dynamic = [dim for dim in source if not isinstance(dim, int)]
+    return target if len(dynamic) - target.count(0) > 1 else None
 
 
 @rule(_maybe_view(_maybe_view(Var("x"), ...).shared().node("inner"), ...))
