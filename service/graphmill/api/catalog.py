@@ -1,4 +1,4 @@
-"""Serves the list of rules and the example model. The engine is loaded on the first request."""
+"""Serves the lists of rules and targets, and the example model. The engine is loaded on the first request."""
 
 from dataclasses import asdict
 
@@ -6,6 +6,7 @@ from fastapi import APIRouter, Response
 
 from graphmill.api.access import Reader
 from graphmill.documents import Document, Page
+from graphmill.engine.spec.target import BuiltInTarget
 
 router = APIRouter(prefix="/v1", tags=["engine"])
 
@@ -26,6 +27,14 @@ def list_passes(_: Reader) -> Page[Rule]:
     from graphmill.engine.passes import list_rules
 
     return Page[Rule](items=[Rule(**asdict(rule)) for rule in list_rules()], next_cursor=None)
+
+
+@router.get("/targets")
+def list_targets(_: Reader) -> Page[BuiltInTarget]:
+    """Every built-in target, with its conditions."""
+    from graphmill.engine.targets.catalog import built_in_targets
+
+    return Page[BuiltInTarget](items=list(built_in_targets().values()), next_cursor=None)
 
 
 @router.get("/example", response_class=Response, responses={200: {"content": {"application/octet-stream": {}}}})

@@ -15,7 +15,16 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (local.run, remote.submit, local.example, local.passes, services.serve, services.worker, admin.gc):
+for command in (
+    local.run,
+    remote.submit,
+    local.example,
+    local.passes,
+    local.targets,
+    services.serve,
+    services.worker,
+    admin.gc,
+):
     app.command()(command)
 app.add_typer(admin.token, name="token")
 

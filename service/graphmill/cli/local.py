@@ -1,5 +1,6 @@
 """Commands that need no server."""
 
+import json
 from pathlib import Path
 from typing import Annotated
 
@@ -67,3 +68,16 @@ def passes() -> None:
     from graphmill.engine.passes import list_rules
 
     print_rows([(rule.name, rule.description.partition("\n")[0]) for rule in list_rules()])
+
+
+def targets(as_json: Json = False) -> None:
+    """List the built-in targets that --target takes."""
+    from graphmill.cli.summary import print_rows
+    from graphmill.engine.targets.catalog import built_in_targets
+
+    found = built_in_targets().values()
+    if as_json:
+        print(json.dumps([target.model_dump(mode="json", exclude_defaults=True) for target in found]))
+        return
+    evidence = {True: "tested", False: "from its table only"}
+    print_rows([(target.name, target.description, target.version, evidence[target.tested]) for target in found])

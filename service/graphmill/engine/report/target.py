@@ -17,6 +17,8 @@ class Approximation(ReportModel):
     """One use of a lowering that is not exact."""
 
     node: str
+    tensor: str = ""
+    """The first output of `node`."""
     op: str
     """The op that was approximated. It may be one step in the lowering of `node`, as Erf is for Gelu."""
     rule: str

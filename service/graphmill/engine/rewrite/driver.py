@@ -160,6 +160,7 @@ class _Driver:
     def run_worklist(self) -> None:
         rewrites = len(self.log.history)
         self.worklist.fill(self.model.graph)
+        self.search.forget_regions()
         for member in self.model.graph.all_nodes():
             if member.op in ("Reshape", "Slice") and any(value.const is None for value in member.inputs[1:3]):
                 self.stale.add(member)  # a later node may have shown that one of its computed sizes is not 0
@@ -232,6 +233,7 @@ class _Driver:
         if len(self.log.history) == self.stop_after or not self.ways_to_lower(node):
             return
         rewrite, started = self.rewrite, perf_counter()
+        place = {"node": node.name, "tensor": node.output.name}
         rewrite.begin(graph, node)
         steps = self.search.lower(node)
         if self.stop_after is not None and len(steps) > (room := self.stop_after - len(self.log.history)):
@@ -244,7 +246,7 @@ class _Driver:
         self.follow_up(queue_neighbours=True)
         for step in steps:
             self.record(step.rule, 1)
-        self.log.approximations += [found.model_copy(update={"node": node.name}) for found in rewrite.approximations]
+        self.log.approximations += [found.model_copy(update=place) for found in rewrite.approximations]
         self.log.seconds[steps[0].rule.name] += perf_counter() - started
         rewrite.end(undo=False)
 

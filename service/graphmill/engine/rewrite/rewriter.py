@@ -156,9 +156,9 @@ class Rewriter:
         assumption in `description` holds.
         """
         node = self._anchor
-        name, op = ("", "") if node is None else (node.name, node.op)
+        name, tensor, op = ("", "", "") if node is None else (node.name, node.output.name, node.op)
         self.approximations.append(
-            Approximation(node=name, op=op, rule=self.rule_name, description=description, bound=bound)
+            Approximation(node=name, tensor=tensor, op=op, rule=self.rule_name, description=description, bound=bound)
         )
 
     def mark(self, target: Node | Value, marks: Any) -> None:

@@ -7,6 +7,8 @@ from typing import NamedTuple
 from graphmill.engine.errors import GraphmillError
 from graphmill.engine.ir import Node, Value
 from graphmill.engine.ops import Trait, has_trait
+from graphmill.engine.ops.effects import is_task
+from graphmill.engine.rewrite.rank_regions import rank_region, tensors_above_rank
 from graphmill.engine.rewrite.rewriter import Rewriter, Savepoint
 from graphmill.engine.rewrite.rule import Rule
 from graphmill.engine.shapes import fact_of, shape_of
@@ -53,26 +55,29 @@ class LoweringSearch:
         """The lowering that won for each kind of node. Most models repeat a few kinds many times."""
         self._steps: list[Step] = []
         self._tries = 0
-        self._edge: set[Value] = set()
-        """The tensors that join the node being lowered to other nodes of the graph."""
-        self._edge_names: set[str] = set()
+        self._border: set[str] = set()
+        """The names of the tensors above the target's rank that a new Reshape may read or write."""
+        self._worth_lowering: dict[Node, bool] = {}
+        """For each node of a region above the target's rank, whether the region is to be lowered."""
 
     def lower(self, node: Node) -> list[Step]:
         """Replaces a node with ones that the target takes. Returns the steps, or none if it left the node as it is."""
         rewrite, target = self._rewrite, self._target
-        if not self._could_fit(node):
+        if not self._could_fit(node) or self._is_inside_fallback(node):
             return []
-        self._steps, self._tries = [], 0
-        self._find_edge(node)
+        may_adapt = self._may_adapt(node)
         start = rewrite.savepoint()
-        cost = self._search(node, ())
-        rewrite.floor = None
+        cost = self._start(node, may_adapt=may_adapt)
         if cost is not None and cost.approximations and not target.approximate:
             description = rewrite.approximations[0].description
             rewrite.roll_back(start)
             target.explain(node, f"it fits only with an approximation: {description}", "allow `approximate`")
             return []
         return [] if cost is None else self._steps
+
+    def forget_regions(self) -> None:
+        """Lets each region above the target's rank be judged again, since other rules may have changed it."""
+        self._worth_lowering.clear()
 
     def _could_fit(self, node: Node) -> bool:
         """No lowering can change a node's placement, or make its output static."""
@@ -82,10 +87,41 @@ class LoweringSearch:
         outputs = [value for value in node.outputs if value.uses] if Cause.DYNAMIC in causes else []
         return not any(found.cause is Cause.DYNAMIC for v in outputs for found in self._target.value_obstacles(v))
 
-    def _find_edge(self, node: Node) -> None:
-        mergeable = self._rewrite.spec.optimize is not None and not node.is_op("Reshape")
-        self._edge = {value for value in node.inputs if mergeable and value.producer is not None}
-        self._edge_names = {value.name for value in node.outputs if mergeable and not value.is_output}
+    def _is_inside_fallback(self, node: Node) -> bool:
+        """Checks whether lowering a node would only cut a part of the fallback engine in two.
+
+        Lowering so works inward from the borders of those parts. An op that the target's opset lacks is lowered
+        wherever it is, since it would keep the whole model at a newer opset.
+        """
+        partition, target = self._rewrite.spec.partition, self._target
+        if partition is None or partition.by != "engine" or not target.lacks_only_the_op(node):
+            return False
+        before, after = [other for other in node.predecessors() if is_task(other)], node.successors()
+        is_enclosed = bool(before and after) and all(map(target.lacks_only_the_op, (*before, *after)))
+        return is_enclosed and not target.is_too_new(node.op)
+
+    def _may_adapt(self, node: Node) -> bool:
+        """Checks whether a node's lowering may leave Reshapes above the target's rank, for later merging."""
+        target = self._target
+        if self._rewrite.spec.optimize is None or node.is_op("Reshape") or not tensors_above_rank(node, target):
+            return False
+        if node not in self._worth_lowering:
+            region = rank_region(node, target)
+            self._worth_lowering.update(dict.fromkeys(region.nodes, region.is_worth_lowering(self._can_lower)))
+        return self._worth_lowering[node]
+
+    def _can_lower(self, node: Node) -> bool:
+        start = self._rewrite.savepoint()
+        cost = self._start(node, may_adapt=True) if self._could_fit(node) else None
+        self._rewrite.roll_back(start)
+        return cost is not None and (self._target.approximate or not cost.approximations)
+
+    def _start(self, node: Node, *, may_adapt: bool) -> Cost | None:
+        self._steps, self._tries = [], 0
+        self._border = {value.name for value in tensors_above_rank(node, self._target)} if may_adapt else set()
+        cost = self._search(node, ())
+        self._rewrite.floor = None
+        return cost
 
     def _search(self, node: Node, ancestors: tuple[Hashable, ...]) -> Cost | None:
         """Applies the cheapest lowering of a node that fits, and returns its cost. Without one it changes nothing."""
@@ -171,14 +207,11 @@ class LoweringSearch:
         return node.graph is None or self._target.takes(node)
 
     def _is_adaptor(self, node: Node) -> bool:
-        """Checks for a Reshape whose only fault is the rank of a tensor that the lowered node already had.
-
-        In a run of nodes above the target's rank, each one's last Reshape is merged with the next one's first.
-        """
+        """Checks for a Reshape whose only fault is the rank of a tensor that the lowered node already had."""
         if not node.is_op("Reshape") or any(found.cause is not Cause.RANK for found in self._target.obstacles(node)):
             return False
         too_high = [value for value in (node.inputs[0], node.output) if any(self._target.value_obstacles(value))]
-        return all(value in self._edge or value.name in self._edge_names for value in too_high)
+        return all(value.name in self._border for value in too_high)
 
 
 def _kind_of(node: Node) -> tuple[Hashable, Hashable]:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from copy import copy
 
-from graphmill.engine.ir import Model, Node
+from graphmill.engine.ir import Model, Node, Value
 from graphmill.engine.ops.effects import is_task
 from graphmill.engine.rewrite.guards import Edit, Veto
 from graphmill.engine.rewrite.phases import Phase
@@ -18,14 +18,31 @@ Misfit = tuple[Obstacle, ...]
 def target_veto(model: Model, targets: list[Target]) -> Veto:
     """Returns a veto against the rewrites after which the model would fit one of these targets worse."""
 
+    has_identity = all(target.has_op("Identity") for target in targets)
+
     def refuses(edit: Edit) -> bool:
-        if edit.phase is Phase.LOWER or not (edit.made or edit.given_other_inputs):
+        if edit.phase is Phase.LOWER:
+            return False
+        if not has_identity and any(node.is_sink and _needs_identity(node) for node in edit.rewired):
+            return True
+        if not edit.made and not edit.given_other_inputs:
             return False
         if any(map(model.function_of, edit.removed)):
             return False  # inlining shows the ops of a function, which the model already had
         return any(_fits_worse(target, edit) or _adds_vendor_op(target, edit) for target in targets)
 
     return refuses
+
+
+def _needs_identity(sink: Node) -> bool:
+    """Checks whether the writer would have to add an Identity, to give a graph's output a name of its own."""
+    graph, names = sink.graph, dict[Value, str]()
+    assert graph is not None
+    names.update((value, value.name) for value in graph.inputs)
+    return any(
+        value.const is None and (value.graph is not graph or names.setdefault(value, slot.name) != slot.name)
+        for value, slot in zip(graph.outputs, graph.output_slots, strict=True)
+    )
 
 
 def _misfits(target: Target, nodes: Iterable[Node]) -> list[Misfit]:

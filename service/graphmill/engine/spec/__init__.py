@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, SerializerFunctionWrapHandler, ValidationError, field_serializer
+from pydantic import BeforeValidator, SerializerFunctionWrapHandler, ValidationError, field_serializer, model_validator
 
 from graphmill.engine.errors import InvalidSpecError
 from graphmill.engine.spec.base import SpecModel
@@ -59,6 +59,20 @@ class JobSpec(InterfaceSpec):
     """Whether an ONNX result keeps its weights in a second file. By default it does so only past 2 GB."""
     dump: bool = False
     """Saves the graph after each stage, under `dump/`."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fallback_engine(cls, given: Any) -> Any:
+        """With a target, a partition by engines needs no `engines`: what does not fit goes to one named `cpu`."""
+        partition = given.get("partition") if isinstance(given, dict) and given.get("target") is not None else None
+        if isinstance(partition, dict) and partition.get("by", "engine") == "engine" and not partition.get("engines"):
+            return given | {"partition": partition | {"engines": [{"name": "cpu"}]}}
+        return given
+
+    @field_serializer("target")
+    def _only_given_keys(self, target: TargetSpec | None) -> dict[str, Any] | None:
+        """A key that is given replaces that of the extended target, so the defaults must not be written out."""
+        return None if target is None else target.model_dump(mode="json", exclude_unset=True)
 
     @field_serializer("optimize", "verify", mode="wrap")
     def _off_is_false(self, stage: SpecModel | None, serialize: SerializerFunctionWrapHandler) -> Any:

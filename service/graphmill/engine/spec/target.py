@@ -73,3 +73,17 @@ class TargetSpec(EngineSpec):
     """The highest ONNX IR version that the target reads."""
     approximate: bool = False
     """Whether lowerings that are not exact may be used. The report lists each one."""
+
+
+class BuiltInTarget(SpecModel):
+    """A target that comes with graphmill."""
+
+    name: str
+    description: str
+    source: str
+    """The published table that the conditions were taken from."""
+    version: str
+    """The version of the runtime that the table describes."""
+    tested: bool
+    """Whether results were run on that runtime. If not, the conditions come from the table alone."""
+    conditions: TargetSpec

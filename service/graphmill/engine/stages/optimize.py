@@ -1,7 +1,6 @@
 """Applies the rewrite rules, and reports what they did."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 
 from graphmill.engine.cost.flops import graph_stats
@@ -15,12 +14,11 @@ from graphmill.engine.ir.sorting import sort_graphs
 from graphmill.engine.job import Job
 from graphmill.engine.report.optimize import GraphStats, OptimizeReport
 from graphmill.engine.report.warnings import JobWarning
-from graphmill.engine.rewrite.driver import RuleLog, apply_rules
+from graphmill.engine.rewrite.driver import RuleLog
 from graphmill.engine.rewrite.phases import Phase
 from graphmill.engine.rewrite.registry import phase_of, select_rules
 from graphmill.engine.rewrite.rule import Rule
 from graphmill.engine.rewrite.spill import Spill
-from graphmill.engine.rewrite.target_guard import target_veto
 from graphmill.engine.rules.opsets.raising import raise_opset
 from graphmill.engine.shapes.inference import end_inference, infer_model
 from graphmill.engine.shapes.sample_sizes import result_sizes
@@ -28,8 +26,7 @@ from graphmill.engine.spec import JobSpec
 from graphmill.engine.spec.optimize import OptimizeSpec
 from graphmill.engine.stages.base import Results
 from graphmill.engine.stages.dumps import dump
-from graphmill.engine.targets import Target
-from graphmill.engine.targets.catalog import resolve_target
+from graphmill.engine.stages.fitting import count_misfits, fit
 from graphmill.engine.targets.target import Explanation
 
 _NEEDED_FOR_LOWERING = ("inline_functions", "fold_constants")
@@ -85,7 +82,9 @@ def optimize(
     if spec.target is not None and model.dialect != ONNX:
         raise InvalidSpecError(f"target: only ONNX models can be lowered, and this is a {model.dialect} graph")
     if model.dialect == ONNX and model.source is not None and model.source.training_info:
-        raise InvalidSpecError('the model has training_info, so its weights may change: send it with "optimize": false')
+        raise InvalidSpecError(
+            'the model has training_info, so its weights may change: send it with "optimize": false, and no target'
+        )
     if options.opset is not None:
         raise_opset(model, options.opset)
     without_inlining = [rule for rule in rules if rule.name != "inline_functions"]
@@ -100,11 +99,9 @@ def optimize(
 
 def _rank(result: Optimized, spec: JobSpec) -> tuple[bool, int]:
     """Orders the results of one job: one that fits the target is better, and then one with fewer nodes."""
-    model = result.model
-    if spec.target is None:
-        return False, count_nodes(model)
-    infer_model(model)
-    return not all(map(Target(resolve_target(spec.target), model).takes, model.graph.nodes)), count_nodes(model)
+    if spec.target is not None:
+        infer_model(result.model)
+    return count_misfits(result.model, spec) > 0, count_nodes(result.model)
 
 
 def _is_rewritten_directly(model: Model, spec: JobSpec) -> bool:
@@ -121,19 +118,14 @@ def _rewrite(
     inferred: bool = False,
 ) -> Optimized:
     called = _called_functions(model)
-    target = None if spec.target is None else Target(resolve_target(spec.target), model)
-    engines = spec.partition.engines if spec.partition else []
-    respected = [*([target] if target else []), *(Target(engine, model) for engine in engines[:1])]
-    veto = target_veto(model, respected) if respected else None
-    run_rules = partial(apply_rules, model, rules, spec, Spill(scratch), stop_after, veto=veto, target=target)
-    log = run_rules(inferred=inferred)
+    log, explanations = fit(model, rules, spec, Spill(scratch), stop_after, inferred=inferred)
     if model.dialect == ONNX:
         for key in called - _called_functions(model):
-            del model.functions[key]
+            model.functions.pop(key, None)
         bind_names(model)
     else:
         sort_graphs(model.graph)
-    return Optimized(model, log, target.explanations if target else {})
+    return Optimized(model, log, explanations)
 
 
 def _called_functions(model: Model) -> set[tuple[str, str, str]]:

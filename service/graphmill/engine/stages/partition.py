@@ -24,12 +24,16 @@ from graphmill.engine.shapes.sample_sizes import result_sizes
 from graphmill.engine.spec.partition import PartitionSpec
 from graphmill.engine.stages.base import NOT_VERIFIED, Results
 from graphmill.engine.stages.dumps import dump
+from graphmill.engine.targets.catalog import engines_of
+from graphmill.engine.targets.reporting import unknown_ops
 from graphmill.engine.verify.plans.partition import check_partition
 
 
 def run(job: Job, earlier: Results) -> Results:
     model, spec = earlier.model, job.spec.partition
     assert spec is not None
+    misspelt = [found for engine in spec.engines for found in unknown_ops(engine, model)]
+    spec = spec.model_copy(update={"engines": engines_of(job.spec)})
     types = find_types(model)
     parts, report = plan_partition(job, model, spec, types)
     check_partition(model, spec, report, types.known)
@@ -45,7 +49,7 @@ def run(job: Job, earlier: Results) -> Results:
         )
         for number, error in refused.items()
     ]
-    return replace(earlier, engines=engines).reporting(partition=report).warning(*warnings)
+    return replace(earlier, engines=engines).reporting(partition=report).warning(*misspelt, *warnings)
 
 
 def plan_partition(

@@ -1,28 +1,14 @@
-"""The built-in targets, each a JSON file in `builtin/`."""
+"""Finds the conditions that a spec means. The built-in targets are JSON files in `builtin/`."""
 
 from difflib import get_close_matches
 from functools import cache
 from pathlib import Path
 
 from graphmill.engine.errors import InvalidSpecError
-from graphmill.engine.spec.base import SpecModel
-from graphmill.engine.spec.target import TargetSpec
+from graphmill.engine.spec import JobSpec
+from graphmill.engine.spec.target import BuiltInTarget, EngineSpec, TargetSpec
 
 FOLDER = Path(__file__).with_name("builtin")
-
-
-class BuiltInTarget(SpecModel):
-    """A target that comes with graphmill."""
-
-    name: str
-    description: str
-    source: str
-    """The published table that the conditions were taken from."""
-    version: str
-    """The version of the runtime that the table describes."""
-    tested: bool
-    """Whether results were run on that runtime. If not, the conditions come from the table alone."""
-    conditions: TargetSpec
 
 
 @cache
@@ -34,12 +20,22 @@ def resolve_target(spec: TargetSpec) -> TargetSpec:
     """Returns a target's whole conditions, with those of the target that it extends filled in."""
     if spec.extends is not None:
         base = _built_in(spec.extends).conditions
-        # A stored spec has every key, so a key counts as given only if it is not at its default.
-        given = {key: content for key, content in spec if content != TargetSpec.model_fields[key].default}
+        given = {key: content for key, content in spec if key in spec.model_fields_set}
         merged = {"exclude_ops": [*base.exclude_ops, *spec.exclude_ops], "limits": base.limits | spec.limits}
         spec = base.model_copy(update={"name": spec.extends} | given | merged)
     ops = None if spec.ops is None else [*spec.ops, *spec.extra_ops]
     return spec.model_copy(update={"ops": ops, "extends": None, "extra_ops": []})
+
+
+def engines_of(spec: JobSpec) -> list[EngineSpec]:
+    """Returns the engines of a job's partition. The target fills in for a first engine that has no conditions."""
+    engines = spec.partition.engines if spec.partition else []
+    if spec.target is None or not engines or engines[0] != EngineSpec(name=engines[0].name):
+        return engines
+    target = resolve_target(spec.target)
+    if len(engines) > 1:
+        return [target.model_copy(update={"name": engines[0].name}), *engines[1:]]
+    return [target] if target.name == engines[0].name else [target, *engines]
 
 
 def _built_in(name: str) -> BuiltInTarget:

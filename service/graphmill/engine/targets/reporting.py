@@ -5,7 +5,7 @@ from difflib import get_close_matches
 
 from onnx import defs
 
-from graphmill.engine.ir import Model, Node
+from graphmill.engine.ir import ONNX, Model, Node
 from graphmill.engine.ops.effects import is_task
 from graphmill.engine.report.target import Unsupported
 from graphmill.engine.report.warnings import JobWarning
@@ -20,7 +20,8 @@ def list_unsupported(model: Model, target: Target) -> list[Unsupported]:
     for node in filter(is_task, model.graph.all_nodes()):
         placement = target.obstacles(node) if node.graph is model.graph else ()
         obstacles = [*target.own_obstacles(node), *(found for found in placement if found.cause is Cause.PLACEMENT)]
-        if obstacles:
+        explanation = target.explanations.get(node.name)
+        if obstacles or (explanation and explanation.is_obstacle):
             rows.append(_row(node, obstacles, model, target))
     explanation = target.explanations.get("")
     for fault in _version_faults(model, target):
@@ -31,6 +32,8 @@ def list_unsupported(model: Model, target: Target) -> list[Unsupported]:
 
 def unknown_ops(spec: EngineSpec, model: Model) -> Iterator[JobWarning]:
     """Warns of each op name in a spec that neither ONNX nor the model has. Ops of other domains are not checked."""
+    if model.dialect != ONNX:
+        return
     known = {schema.name for schema in defs.get_all_schemas() if not schema.domain}
     known.update(node.op for node in model.graph.all_nodes())
     by_lower_case = {op.lower(): op for op in sorted(known)}

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from fnmatch import translate
 from typing import NamedTuple
 
+from onnx import defs
+
 from graphmill.engine.errors import InvalidSpecError
 from graphmill.engine.ir import Model, Node, TensorType, Value
 from graphmill.engine.ir.dtypes import BITS
@@ -25,6 +27,8 @@ class Explanation(NamedTuple):
 
     reason: str
     help: str | None = None
+    is_obstacle: bool = False
+    """True if this alone keeps the node from fitting, as when it cannot be converted to the target's opset."""
 
 
 def proved_type(value: Value) -> TensorType:
@@ -56,7 +60,19 @@ class Target:
 
     def has_op(self, op: str) -> bool:
         """Checks whether the target runs an op in some form. Write an op of another domain as `domain.Op`."""
-        return not self._lacks(op) and not self._is_too_new(op)
+        return not self._lacks(op) and not self.is_too_new(op)
+
+    def is_too_new(self, op: str) -> bool:
+        """Checks whether a standard op does not exist at the opset that the result will have at most."""
+        opset, own = self.opset, self._model.opset
+        if opset is None or exists_at(op, opset) or exists_at(op, min(opset, own)):
+            return False
+        return exists_at(op, own) or exists_at(op, defs.onnx_opset_version())
+
+    def lacks_only_the_op(self, node: Node) -> bool:
+        """Checks whether the target refuses a node for its op or form, while it could hold the node's tensors."""
+        causes = {obstacle.cause for obstacle in self.own_obstacles(node)}
+        return bool(causes) and causes <= {Cause.OP, Cause.FORM}
 
     def lists(self, op: str) -> bool:
         """Checks whether the target names an op among its `ops`."""
@@ -82,7 +98,7 @@ class Target:
         found = self._by_op.get(key)
         if found is None:
             found = self._by_op[key] = tuple(self._op_obstacles(node))
-        if not found and (self.spec.limits or self.opset) and (obstacle := self._form_obstacle(node)):
+        if not found and (self.spec.limits or self.opset) and (obstacle := self.form_obstacle(node)):
             found = (obstacle,)
         return (*found, *self._type_obstacles(node)) if self._checks_types else found
 
@@ -113,7 +129,7 @@ class Target:
         elif not functions or self._checks_types or self.lists(name):
             if self._lacks(name):
                 yield Obstacle(Cause.OP, f"{self.name} does not run {name}", name)
-            elif self._is_too_new(name):
+            elif self.is_too_new(name):
                 yield Obstacle(Cause.OP, f"opset {self.opset} has no {name}", name)
         else:
             keys = (key for function in functions for key, _ in body_records(self._model.functions[function]))
@@ -124,11 +140,8 @@ class Target:
     def _lacks(self, op: str) -> bool:
         return op in self._excluded or (self._ops is not None and op not in self._ops)
 
-    def _is_too_new(self, op: str) -> bool:
-        """Checks whether ONNX added a standard op after the target's opset."""
-        return self.opset is not None and not exists_at(op, self.opset) and exists_at(op, max(self._model.opset, 1))
-
-    def _form_obstacle(self, node: Node) -> Obstacle | None:
+    def form_obstacle(self, node: Node) -> Obstacle | None:
+        """Returns why the `limits` or the opset rule out this form of the node's op, if they do."""
         name, opset = self.qualified_name(node.domain, node.op), self.opset
         limits = self.spec.limits.get(name)
         if limits is not None and (limit := broken_limit(node, limits, self._model, self.type_of)):

@@ -15,6 +15,7 @@ from graphmill.engine.ops.effects import is_task
 from graphmill.engine.report.partition import Cluster, PartitionReport
 from graphmill.engine.spec.partition import PartitionSpec
 from graphmill.engine.spec.target import EngineSpec
+from graphmill.engine.targets import Target
 
 Types = Mapping[Value, TensorType]
 
@@ -68,6 +69,7 @@ class _PartConditions:
         self._model, self._spec, self._types = model, spec, types
         by_shape = [EngineSpec(name="static", static_shapes=True), EngineSpec(name="dynamic")]
         self._engines = by_shape if spec.by == "shape" else spec.engines
+        self._targets = {engine.name: Target(engine, model, types.__getitem__) for engine in self._engines}
         self._moves_small_parts = (spec.min_nodes or (4 if spec.by == "shape" else 1)) > 1
 
     def faults(self, cluster: Cluster, nodes: list[Node]) -> Iterator[str]:
@@ -125,6 +127,9 @@ class _PartConditions:
                 self._op(*key[:2]) for key in keys if key not in self._model.functions and key[:2] != ("", "Constant")
             ]
         if any(op in engine.exclude_ops or (engine.ops is not None and op not in engine.ops) for op in needed):
+            return False
+        target = self._targets[engine.name]  # only it knows the forms that limits and opsets allow
+        if any(map(target.is_too_new, needed)) or target.form_obstacle(node):
             return False
         if engine.static_shapes and (node.marks.force_dynamic or node.attrs.get("_force_unknown_shape")):
             return False
