@@ -33,6 +33,7 @@ from graphmill.engine.stages import (
     verify,
 )
 from graphmill.engine.stages.base import Results, Stage, run_stages
+from graphmill.engine.stages.caveats import caveats
 from graphmill.engine.targets.catalog import FOLDER
 
 STAGES = [
@@ -79,12 +80,12 @@ def run_to_file(files: JobFiles, spec: JobSpec, path: Path, progress: Progress |
 
 
 def _run_all(job: Job, progress: Progress | None) -> Results:
-    """Runs the stages, and adds a warning for each piece of work that had to be stopped."""
-    if job.spec.verify and job.format.startswith("onnx"):
+    """Runs the stages, and adds the warnings that belong to no single stage."""
+    if job.spec.verify and job.format in ("onnx", "onnxtxt", "textproto"):
         current_process().start()  # ONNX Runtime's subprocess gets ready while the model is loaded and optimized
     with recording_stops() as stops:
         results = run_stages(STAGES, job, progress)
-    return results.warning(*(JobWarning(code=stop.code, message=str(stop)) for stop in stops))
+    return results.warning(*(JobWarning(code=stop.code, message=str(stop)) for stop in stops), *caveats(job, results))
 
 
 @contextmanager

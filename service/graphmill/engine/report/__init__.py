@@ -9,7 +9,7 @@ from graphmill.engine.report.state import StateReport
 from graphmill.engine.report.summary import summary_lines
 from graphmill.engine.report.target import TargetReport
 from graphmill.engine.report.verification import VerificationReport
-from graphmill.engine.report.warnings import JobWarning
+from graphmill.engine.report.warnings import MACHINE_CODES, JobWarning
 
 
 class Report(ReportModel):
@@ -34,6 +34,11 @@ class Report(ReportModel):
 
     def __str__(self) -> str:
         return "\n".join(summary_lines(self))
+
+    @property
+    def depends_on_machine(self) -> bool:
+        """Whether a limit, a timeout or a crash shaped this outcome. Such an outcome must not be cached."""
+        return any(warning.code in MACHINE_CODES for warning in self.warnings)
 
     def to_json(self) -> str:
         return self.model_dump_json(exclude={name for name, section in self if section is None})

@@ -69,6 +69,21 @@ def is_informative(value: Any) -> bool:
     return any(np.isfinite(block).any() if _is_float(block) else block.size > 0 for block in _all_blocks(value))
 
 
+def varies(values: Sequence[Any]) -> bool:
+    """Returns whether the values that one output had in several runs differ in more than their sizes."""
+    by_shape: dict[tuple[tuple[int, ...], ...], Any] = {}
+    for value in values:
+        first = by_shape.setdefault(tuple(array.shape for array in _arrays(value)), value)
+        if first is not value and _compare_values("", first, value, VerifySpec()) != Difference():
+            return True
+    return len({_distinct_elements(value) for value in by_shape.values() if is_informative(value) or value is None}) > 1
+
+
+def _distinct_elements(value: Any) -> frozenset[Any]:
+    blocks = (block[np.isfinite(block)] if _is_float(block) else block for block in _all_blocks(value))
+    return frozenset(element for block in blocks for element in np.unique(block).tolist())
+
+
 def is_coarse(value: Any) -> bool:
     """Returns whether the value would hide a small error, as a class label or a saturated activation does."""
     floats = filter(_is_float, _all_blocks(value))

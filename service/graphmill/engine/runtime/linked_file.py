@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
+from threading import Lock
 from typing import BinaryIO
 
 import numpy as np
@@ -23,16 +24,17 @@ class AlignedCopies:
     """Copies each of a model's unaligned tensors to one file at most once, so that later sessions can link to it."""
 
     def __init__(self, path: Path, payloads: Iterable[framing.Payload]) -> None:
-        self._path = path
+        self._path, self._lock = path, Lock()
         self._copies: dict[FileSpan, FileSpan | None] = {
             span: None for span in payloads if isinstance(span, FileSpan) and span.offset % _ALIGNMENT
         }
 
     def get(self, span: FileSpan) -> FileSpan:
         """Returns the aligned copy of one of these tensors. Any other span is returned unchanged."""
-        if span in self._copies and self._copies[span] is None:
-            with self._path.open("ab") as file:
-                self._copies[span] = FileSpan(self._path, _append(file, span), span.length)
+        with self._lock:
+            if span in self._copies and self._copies[span] is None:
+                with self._path.open("ab") as file:
+                    self._copies[span] = FileSpan(self._path, _append(file, span), span.length)
         return self._copies.get(span) or span
 
 

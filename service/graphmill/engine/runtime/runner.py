@@ -1,7 +1,8 @@
 """Runs a model in ONNX Runtime, in a subprocess that is stopped if it takes too much time or memory."""
 
 import weakref
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, TypeVar, cast
@@ -57,6 +58,15 @@ class Runner:
             self._session = self._load()
         call, bounds = Call(function, args, self._session.key), Bounds(self.seconds, self.memory_mb)
         return cast(T, self._process.call(call, bounds, f"running {self._name}"))
+
+    @contextmanager
+    def memory_limit(self, memory_mb: float) -> Iterator[None]:
+        """Lowers the memory limit of the runs within the block."""
+        usual, self.memory_mb = self.memory_mb, min(self.memory_mb, memory_mb)
+        try:
+            yield
+        finally:
+            self.memory_mb = usual
 
     def _load(self) -> Kept:
         model = self._model.absolute() if isinstance(self._model, Path) else self._model

@@ -15,8 +15,11 @@ from graphmill.engine.formats import load_model
 from graphmill.engine.ir import ONNX
 from graphmill.engine.job import Job, JobFiles
 from graphmill.engine.report.verification import RolledBack, VerificationReport
+from graphmill.engine.report.warnings import JobWarning
+from graphmill.engine.runtime.errors import OutOfMemoryError
 from graphmill.engine.spec import JobSpec
 from graphmill.engine.stages.base import Results, run_stages
+from graphmill.engine.verify.onnx.default_level import DefaultLevelError
 from graphmill.engine.verify.onnx.equivalence import Checker, MismatchError
 from graphmill.engine.verify.onnx.interface import InterfaceCheck, check_interface
 from graphmill.engine.verify.onnx.reference import UnverifiableError, run_original
@@ -26,25 +29,32 @@ from graphmill.engine.verify.stateful.checker import StatefulChecker
 def run(job: Job, earlier: Results) -> Results:
     try:
         checker, feeds, interface = _make_checker(job, earlier)
-    except UnverifiableError as error:
-        return earlier.reporting(verification=VerificationReport(status="skipped", reason=str(error)))
+    except (UnverifiableError, MemoryError) as error:
+        return _skipped(earlier, error, [])
     results = earlier
     rolled_back: list[RolledBack] = []
     while True:
         try:
             verdict = _check(job, checker, results).model_copy(update={"rolled_back": rolled_back})
-            return (
-                replace(results, feeds=feeds)
-                .reporting(verification=interface.limit(verdict))
-                .warning(*interface.warnings)
-            )
+            warnings = [*interface.warnings, *(checker.warnings if isinstance(checker, Checker) else ())]
+            return replace(results, feeds=feeds).reporting(verification=interface.limit(verdict)).warning(*warnings)
+        except (UnverifiableError, MemoryError) as error:
+            return _skipped(results, error, rolled_back)
         except MismatchError as error:
-            mismatch = str(error)
-        rolled_back.append(_find_faulty_rule(job, checker, results, mismatch))
+            mismatch, both_levels = str(error), isinstance(error, DefaultLevelError)
+        rolled_back.append(_find_faulty_rule(job, checker, results, mismatch, both_levels))
         job = replace(job, spec=_without_rule(job.spec, rolled_back[-1].rule))
         for path in results.saved:
             path.unlink()
         results = run_stages(earlier.stages, job)
+
+
+def _skipped(results: Results, error: Exception, rolled_back: list[RolledBack]) -> Results:
+    reason = str(error)
+    if isinstance(error, MemoryError):
+        reason = "comparing the outputs asked for more memory than the system gives"
+        results = results.warning(JobWarning(code=OutOfMemoryError.code, message=reason))
+    return results.reporting(verification=VerificationReport(status="skipped", reason=reason, rolled_back=rolled_back))
 
 
 def _make_checker(
@@ -57,15 +67,20 @@ def _make_checker(
     return Checker(reference), [case.feed for case in reference.cases], check_interface(job, reference)
 
 
-def _check(job: Job, checker: Checker | StatefulChecker, results: Results) -> VerificationReport:
+def _check(
+    job: Job, checker: Checker | StatefulChecker, results: Results, both_levels: bool = True
+) -> VerificationReport:
     """Checks the saved file, because that is what the user gets. Raises `MismatchError` if it is wrong."""
     model, path = results.model, results.saved[0]
-    if model.dialect != ONNX:  # the interpreter runs a graph, where ONNX Runtime opens the file itself
-        model = load_model(JobFiles(path), replace(job.limits, nodes=sys.maxsize), "json")
-    return checker.check(model, path)
+    if isinstance(checker, Checker):
+        return checker.check(model, path, both_levels=both_levels)
+    # The interpreter runs a graph, where ONNX Runtime opens the file itself.
+    return checker.check(load_model(JobFiles(path), replace(job.limits, nodes=sys.maxsize), "json"), path)
 
 
-def _find_faulty_rule(job: Job, checker: Checker | StatefulChecker, wrong: Results, mismatch: str) -> RolledBack:
+def _find_faulty_rule(
+    job: Job, checker: Checker | StatefulChecker, wrong: Results, mismatch: str, both_levels: bool
+) -> RolledBack:
     """Searches the history for a rewrite that turns a right model into a wrong one."""
     spec = job.spec.model_copy(update={"order": None, "dump": False})
 
@@ -73,9 +88,11 @@ def _find_faulty_rule(job: Job, checker: Checker | StatefulChecker, wrong: Resul
         with TemporaryDirectory(dir=job.scratch) as folder:
             trial = replace(job, spec=spec, artifacts=Path(folder), max_rewrites=rewrites)
             try:
-                _check(trial, checker, run_stages(wrong.stages, trial))
+                _check(trial, checker, run_stages(wrong.stages, trial), both_levels)
             except MismatchError as error:
                 return str(error)
+            except UnverifiableError as error:
+                raise VerificationError(f"{mismatch}; the search for the faulty rule had to stop: {error}") from None
         return None
 
     good, bad = 0, len(wrong.history)

@@ -2,32 +2,40 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
-from math import prod
+from math import inf, prod
 
 from graphmill.engine.errors import InvalidSpecError
 from graphmill.engine.ir import Model
 from graphmill.engine.job import Limits
-from graphmill.engine.runtime.compare import is_informative
+from graphmill.engine.report.warnings import JobWarning, listed
+from graphmill.engine.runtime.compare import is_informative, varies
 from graphmill.engine.runtime.errors import StoppedError
 from graphmill.engine.runtime.inputs.feeds import (
     EXTREMES,
     ONES,
     POSITIVE,
     STANDARD,
+    THRESHOLDS,
     WIDE,
     ZEROS,
     Distribution,
     FeedMaker,
+    feed_shapes,
 )
 from graphmill.engine.runtime.inputs.trial_shapes import Shapes, SizeChoice, TrialShapes
+from graphmill.engine.runtime.inputs.usage import outputs_that_read_values
 from graphmill.engine.runtime.runner import RunError, Runner, Values
 
 _MAX_GUESSED_ELEMENTS = 2**23
 _MAX_STOPS = 2
+_GUESS_MEMORY_MB = 1024
+"""The memory limit of a run at a guessed size, after the model has rejected smaller ones."""
+_THRESHOLD_CASES, _THRESHOLD_ROWS, _MAX_THRESHOLD_ELEMENTS = 16, 256, 2**18
 _FIRST_DISTRIBUTIONS = (STANDARD, POSITIVE, ONES, ZEROS)
 _BYTES_PER_ELEMENT = 4
+_PAST_LIMIT = "past the limit for samples"
 
 
 @dataclass(frozen=True)
@@ -58,11 +66,15 @@ class CaseFinder:
         self._max_elements = (limits or Limits()).sample_bytes // _BYTES_PER_ELEMENT
         self._base: tuple[SizeChoice, Distribution] | None = None
         self._stops = 0
+        self._given = {name: list(shape) for name, shape in (sample_shapes or {}).items()}
+        self._errors: dict[str, None] = {}
 
     def add_samples(self, samples: Sequence[Values]) -> None:
         for number, feed in enumerate(samples, 1):
             try:
                 self.cases.append(Case(feed, self._runner.run(feed)))
+            except StoppedError:
+                raise
             except RunError as error:
                 raise InvalidSpecError(f"samples: the original model fails on sample {number}: {error}") from None
 
@@ -76,11 +88,15 @@ class CaseFinder:
                 not choice.given and _elements(shapes) > 8 * smallest + _MAX_GUESSED_ELEMENTS
             ):
                 continue
+            guessed = bool(tried) and not choice.given and _elements(shapes) > _elements(tried[0][0])
             tried.append((shapes, distribution))
             shift = _FIRST_DISTRIBUTIONS.index(distribution)  # another turn also flips the flags
-            if self._try(shapes, distribution, shift):
-                self._base = choice, distribution
-                return True
+            with self._runner.memory_limit(_GUESS_MEMORY_MB if guessed else inf):
+                if self._try(shapes, distribution, shift):
+                    self._base = choice, distribution
+                    return True
+            if self._stops >= _MAX_STOPS:
+                break
         return False
 
     def add_all(self) -> None:
@@ -95,9 +111,14 @@ class CaseFinder:
                 seen.append(shapes)
                 _ = self._try(shapes, distribution) or self._try(shapes, POSITIVE)
         _ = self._try(base, WIDE) or self._try(base, WIDE, shift=1) or self._try(base, distribution)
-        for other in (POSITIVE, *EXTREMES):
-            if uninformative_outputs(self.cases):
-                self._try(base, other)
+        if self._maker.feeds_trees:  # each row reaches only one leaf of each tree
+            many = self._sizes.shapes(replace(choice, batch=_THRESHOLD_ROWS, given=False))
+            for shapes in (many, *[base] * _THRESHOLD_CASES):
+                _ = _elements(shapes) <= _MAX_THRESHOLD_ELEMENTS and self._try(shapes, THRESHOLDS)
+        for other in (POSITIVE, *EXTREMES, THRESHOLDS, THRESHOLDS):
+            if not uninformative_outputs(self.cases) and not unvaried_outputs(self._model, self.cases):
+                break
+            self._try(base, other)
 
     def further_feeds(self) -> Iterator[Values]:
         """Yields untried feeds of every distribution, at the sizes that ran and at others."""
@@ -116,15 +137,43 @@ class CaseFinder:
         try:
             self.cases.append(Case(feed, self._runner.run(feed)))
         except RunError as error:
-            self.error = self.error or str(error)
+            self._fail(str(error))
             if isinstance(error, StoppedError):
                 self.stop, self._stops = type(error)(str(error)), self._stops + 1
             return False
         return True
 
+    def why_nothing_ran(self) -> str:
+        """Returns why there is no case, with advice only where other inputs could help."""
+        error = self.error or "no input could be made"
+        if (self.stop and error == str(self.stop)) or error.endswith(_PAST_LIMIT):
+            return error
+        # An error that names no size still depends on the sizes if it is about two dims that do not match.
+        if len(self._errors) == 1 and not (self._sizes.is_dynamic and "dimension mismatch" in error):
+            return f"the original fails in the same way on every input, so the model itself may be invalid: {error}"
+        advice = "give sample_shapes or upload samples" if self._sizes.is_dynamic else "upload samples"
+        return f"the original rejected every generated input, so {advice}: {error}"
+
+    def warnings(self) -> list[JobWarning]:
+        """Returns the sizes that the cases fail to cover."""
+        runs, found = [feed_shapes(case.feed) for case in self.cases], []
+        if self.error and not any(
+            all(run.get(name, dims) == dims for name, dims in self._given.items()) for run in runs
+        ):
+            message = f"the result was verified only at other sizes than sample_shapes: {self.error}"
+            found.append(JobWarning(code="sample_shapes_unused", message=message))
+        if fixed := [f"{dim} = {min(sizes)}" for dim, sizes in self._sizes.sizes_seen(runs).items() if len(sizes) == 1]:
+            message = f"the original ran only with {listed(fixed)}, so other sizes are unchecked"
+            found.append(JobWarning(code="ran_at_one_size", message=message))
+        return found
+
+    def _fail(self, error: str) -> None:
+        self.error = self.error or error
+        self._errors[error] = None
+
     def _try(self, shapes: Shapes, distribution: Distribution, shift: int = 0) -> bool:
         if _elements(shapes) > self._max_elements:
-            self.error = self.error or f"inputs of {_elements(shapes):,} elements are past the limit for samples"
+            self._fail(f"inputs of {_elements(shapes):,} elements are {_PAST_LIMIT}")
             return False
         with suppress(ValueError):  # numpy has no array of that many dims
             return self.add(self._maker.make(shapes, distribution, len(self.cases) + shift))
@@ -134,6 +183,13 @@ class CaseFinder:
 def uninformative_outputs(cases: Sequence[Case]) -> list[str]:
     """Returns the names of the outputs that are empty or not finite in every case."""
     return [name for name in cases[0].outputs if not any(is_informative(case.outputs[name]) for case in cases)]
+
+
+def unvaried_outputs(model: Model, cases: Sequence[Case]) -> list[str]:
+    """Returns the outputs that depend on the inputs' values, and yet had the same values in each of several cases."""
+    same = [name for name in cases[0].outputs if len(cases) > 1 and not varies([case.outputs[name] for case in cases])]
+    dependent = outputs_that_read_values(model) if same else set()
+    return [name for name in same if name in dependent]
 
 
 def _elements(shapes: Shapes) -> int:

@@ -10,6 +10,7 @@ from onnx import TypeProto, helper
 
 from graphmill.engine.formats.onnx.types import DTYPE_CODES, DTYPE_NAMES
 from graphmill.engine.ir import Array, Model, Node, Value
+from graphmill.engine.runtime.inputs.tree_splits import Splits
 from graphmill.engine.runtime.inputs.trial_shapes import Shapes, element_type
 from graphmill.engine.runtime.inputs.usage import InputUsage, input_usages
 from graphmill.engine.runtime.runner import Values
@@ -29,12 +30,15 @@ class Distribution:
     """The lowest and the highest integer."""
     overrides: bool = False
     """Whether inputs with a default are given another value."""
+    near_thresholds: bool = False
+    """Whether inputs lie around the values at which trees split them, or with which they are compared."""
 
 
 STANDARD = Distribution(0, 1, (1, 3))
 WIDE = Distribution(0, 3, (-9, 9), overrides=True)
 POSITIVE = Distribution(0.5, 0.1, (0, 1))
 ZEROS, ONES = Distribution(0, 0, (0, 0)), Distribution(1, 0, (1, 1))
+THRESHOLDS = Distribution(0, 1, (1, 3), near_thresholds=True)
 EXTREMES = (
     *(Distribution(-2, 0.5, (-3, -1)), Distribution(2, 0.5, (4, 20)), ZEROS, ONES),
     *(Distribution(0, 0.01, (2, 2)), Distribution(100, 30, (50, 120)), Distribution(-100, 30, (-120, -50))),
@@ -47,14 +51,16 @@ class FeedMaker:
         self._usages = input_usages(model)
         self._words = [word for node in model.graph.all_nodes() for word in _words_of(node)][:_MAX_WORDS]
         self._has_data = any(not _is_small(value) for value in self._inputs if value.default is None)
+        self.feeds_trees = any(usage.splits for usage in self._usages.values())
 
     def make(self, shapes: Shapes, distribution: Distribution, turn: int) -> Values:
         """Returns a feed. Each `turn` gives other data, and successive turns cycle through the values of flags."""
         feed: Values = {}
+        lengths = self._lengths(shapes)
         for place, value in enumerate(self._inputs):
             rng = np.random.default_rng([turn, place])
             if value.default is None:
-                length = self._length(value, shapes)
+                length = max(next((size for other, size in lengths if other is not value), 2), 1)
                 generator = _Generator(rng, distribution, self._usages[value], turn, place, length, self._words)
                 is_setting = self._has_data and _is_small(value)
                 feed[value.name] = generator.value(value, shapes[value.name], is_setting)
@@ -62,16 +68,16 @@ class FeedMaker:
                 feed[value.name] = _near(value.default.numpy(), rng, turn)
         return feed
 
-    def _length(self, value: Value, shapes: Shapes) -> int:
-        """Returns the largest valid value if the input holds lengths: the first dynamic dim after another's batch."""
-        others = [other for other in self._inputs if other is not value and len(shapes[other.name]) > 1]
+    def _lengths(self, shapes: Shapes) -> list[tuple[Value, int]]:
+        """Returns sizes that an input of lengths may refer to: dims after another input's batch, dynamic ones first."""
+        sequences = [value for value in self._inputs if len(shapes[value.name]) > 1]
         dynamic = [
-            size
-            for other in others
-            for size, dim in zip(shapes[other.name][1:], (element_type(other).shape or ())[1:], strict=False)
+            (value, size)
+            for value in sequences
+            for size, dim in zip(shapes[value.name][1:], (element_type(value).shape or ())[1:], strict=False)
             if not isinstance(dim, int)
         ]
-        return max(next(iter(dynamic or [shapes[other.name][1] for other in others]), 2), 1)
+        return dynamic + [(value, shapes[value.name][1]) for value in sequences]
 
 
 @dataclass
@@ -107,6 +113,9 @@ class _Generator:
         data: Any
         if dtype == "string":
             data = self.rng.choice(np.array([*self.words, "the cat", "Sat", "3", "1.5"], object), shape)
+        elif self.distribution.near_thresholds and dtype != "bool" and (splits := self.splits()):
+            data = splits.draw(shape, self.rng)
+            data = data.round() if "int" in dtype else data
         elif self.usage.is_mask and self.usage.bound is None and len(shape) > 1:
             data = self.mask(shape)
         elif dtype == "bool":
@@ -116,6 +125,12 @@ class _Generator:
         else:
             data = self.floats(shape, is_setting)
         return np.asarray(data).astype(helper.tensor_dtype_to_np_dtype(DTYPE_CODES[dtype]))
+
+    def splits(self) -> Splits | None:
+        usage = self.usage
+        if usage.is_index or not (usage.splits or usage.thresholds):
+            return None
+        return usage.splits or Splits(np.zeros(len(usage.thresholds), "int64"), np.array(usage.thresholds))
 
     def flag(self) -> bool:
         """Returns a flag that alternates between turns. Any two of the first few inputs take every combination."""

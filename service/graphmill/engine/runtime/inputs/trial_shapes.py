@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from math import prod
 
 from graphmill.engine.formats.onnx.types import read_type
@@ -44,22 +45,25 @@ class TrialShapes:
         self._declared = {v.name: element_type(v).shape for v in model.graph.inputs}
         self._given = {name: tuple(shape) for name, shape in given.items() if name in self._declared}
         self._named = bound_symbols(model, self._given, "sample_shapes")
-        self._batch, self._inner = self._symbols(SizeChoice())
+        self._dims, self._symbols = cache(self._find_dims), cache(self._find_symbols)
+        self._batch, self._inner = map(dict.fromkeys, self._symbols(SizeChoice.rank))
         floats = [v.name for v in model.graph.inputs if "float" in (v.type.dtype or "") or v.type.dtype == "uint8"]
-        dims = self._dims(SizeChoice())
+        dims = self._dims(SizeChoice.rank)
         self._has_signal = any(dim in self._inner for name in floats for dim in dims[name])
 
     def first_guesses(self) -> Iterator[SizeChoice]:
         """Yields choices to try until one runs. Those that are cheap and reveal the most faults come first."""
         if self._given:
             yield from (SizeChoice(given=True), SizeChoice(spread=0, given=True), SizeChoice(1, 1, 0, given=True))
-        yield from (SizeChoice(), *(SizeChoice(total=symbol) for symbol in self._inner[:8] if len(self._inner) > 2))
+        totals = list(self._inner)[:8] if len(self._inner) > 2 else []
+        yield from (SizeChoice(), *(SizeChoice(total=symbol) for symbol in totals))
         yield from (
             SizeChoice(2, 2, 0),
             SizeChoice(2, 4, 0),
             SizeChoice(3, 3, 0),
             *(SizeChoice(2, 3, 0, rank) for rank in (1, 3, 4, 0)),
         )
+        yield from (SizeChoice(2, size, 0, total=symbol) for size in (2, 1) for symbol in totals)
         for size in _GROWING_SIZES:
             yield from (SizeChoice(2, size, 0), SizeChoice(1, size, 0))
         yield SizeChoice(1, 1, 0)
@@ -74,26 +78,40 @@ class TrialShapes:
         larger = max(doubled, _SIGNAL_SIZE) if self._has_signal else doubled
         return [
             replace(base, batch=1, inner=1, spread=0, given=False),
-            *([replace(base, batch=1, unit=self._batch[0])] if together else []),
+            *([replace(base, batch=1, unit=next(iter(self._batch)))] if together else []),
             *(replace(base, unit=symbol) for symbol in set_to_one),
             replace(base, batch=base.batch + 1, inner=larger, given=False),
         ]
+
+    def sizes_seen(self, runs: Sequence[Mapping[str, Sequence[int]]]) -> dict[str, set[int]]:
+        """Returns the sizes that each dynamic dim had in these runs. A nameless dim is called `input[axis]`."""
+        seen: dict[str, set[int]] = {}
+        for run in runs:
+            for name, shape in run.items():
+                for axis, (dim, size) in enumerate(zip(self._declared.get(name) or (), shape, strict=False)):
+                    if not isinstance(dim, int):
+                        seen.setdefault(dim or f"{name}[{axis}]", set()).add(size)
+        return seen
+
+    @property
+    def is_dynamic(self) -> bool:
+        return bool(self._batch or self._inner)
 
     def shapes(self, choice: SizeChoice) -> Shapes:
         sizes = self._sizes(choice)
         shapes = {
             name: tuple(dim if isinstance(dim, int) else sizes[dim] for dim in dims)
-            for name, dims in self._dims(choice).items()
+            for name, dims in self._dims(choice.rank).items()
         }
         if choice.given:
             for name, shape in self._given.items():
-                pairs = zip(self._dims(choice)[name], shape, strict=True)
+                pairs = zip(self._dims(choice.rank)[name], shape, strict=True)
                 ones = choice.unit in self._batch and choice.batch == 1
                 shapes[name] = tuple(1 if d == choice.unit or (ones and d in self._batch) else n for d, n in pairs)
         return shapes
 
     def _sizes(self, choice: SizeChoice) -> dict[Symbol, int]:
-        batch, inner = self._symbols(choice)
+        batch, inner = self._symbols(choice.rank)
         sizes = {symbol: choice.batch + choice.spread * (index % 3) for index, symbol in enumerate(batch)}
         sizes |= {symbol: choice.inner + choice.spread * (index % 4) for index, symbol in enumerate(inner)}
         if choice.given:
@@ -105,10 +123,10 @@ class TrialShapes:
             sizes[choice.total] = sum(sizes[symbol] for symbol in inner if symbol != choice.total)
         return sizes
 
-    def _symbols(self, choice: SizeChoice) -> tuple[list[Symbol], list[Symbol]]:
+    def _find_symbols(self, rank: int) -> tuple[list[Symbol], list[Symbol]]:
         """Returns the batch dims and the inner dims."""
-        dynamic = [[dim for dim in dims if not isinstance(dim, int)] for dims in self._dims(choice).values()]
-        leading = [dims[:2] if len(dims) > 2 else dims[:1] for dims in self._dims(choice).values()]
+        dynamic = [[dim for dim in dims if not isinstance(dim, int)] for dims in self._dims(rank).values()]
+        leading = [dims[:2] if len(dims) > 2 else dims[:1] for dims in self._dims(rank).values()]
         later = dict.fromkeys(dim for dims in dynamic for dim in dims[1:])
         batch = dict.fromkeys(
             dims[0]
@@ -117,11 +135,11 @@ class TrialShapes:
         )
         return list(batch), list(dict.fromkeys(dim for dims in dynamic for dim in dims if dim not in batch))
 
-    def _dims(self, choice: SizeChoice) -> dict[str, list[int | Symbol]]:
+    def _find_dims(self, rank: int) -> dict[str, list[int | Symbol]]:
         found: dict[str, list[int | Symbol]] = {}
         for name, shape in self._declared.items():
             if shape is None:
-                shape = (None,) * (len(self._given[name]) if name in self._given else choice.rank)
+                shape = (None,) * (len(self._given[name]) if name in self._given else rank)
             found[name] = [(name, axis) if dim is None else dim for axis, dim in enumerate(shape)]
         return found
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from graphmill.engine.ir import Model, Node, Value
 from graphmill.engine.ops import Trait, ops_with
+from graphmill.engine.runtime.inputs.tree_splits import Splits, tree_splits
 from graphmill.engine.shapes import infer_model, shape_of
 from graphmill.engine.shapes.inference import end_inference
 
@@ -14,6 +15,7 @@ _KEEP_FIRST_INPUT = ops_with(Trait.MOVES_DATA) - {"Concat"} | {"Cast", "CastLike
 """Ops whose outputs hold the elements of their first input."""
 _INDEXED_BY_SECOND_INPUT = {"Gather", "GatherBlockQuantized", "GatherElements", "Scatter", "ScatterElements"}
 _LENGTH_PORTS = {("GRU", 4), ("LSTM", 4), ("RNN", 4), ("ReverseSequence", 1)}
+_READ_ONLY_SHAPES = ("Shape", "Size", "EyeLike", "RandomNormalLike", "RandomUniformLike")
 _MAX_THRESHOLDS = 4096
 _THRESHOLD_LIMIT = 2**18
 """This is above any audio sample rate, and small enough to be harmless if the input is also used as a size."""
@@ -27,6 +29,8 @@ class InputUsage:
     """Whether the input indexes an axis, whose size may be dynamic."""
     is_length: bool = False
     is_mask: bool = False
+    splits: Splits | None = None
+    """Where the tree ensembles that the input feeds split it."""
     thresholds: list[float] = field(default_factory=list)
     """The constants that the input is compared with."""
 
@@ -45,7 +49,21 @@ def input_usages(model: Model) -> dict[Value, InputUsage]:
         infer_model(model)
     usages = {source: _usage_of(source) for source in inputs}
     end_inference(model)
+    for source, splits in tree_splits(model).items():
+        if source in usages:
+            usages[source].splits = splits
     return usages
+
+
+def outputs_that_read_values(model: Model) -> set[str]:
+    """Returns the outputs that depend on the values of inputs, and not only on constants and sizes."""
+    graph = model.graph
+    dependent = set(graph.inputs if model.ir_version >= 4 else (v for v in graph.inputs if v.default is None))
+    for node in graph.nodes:
+        read = node.inputs[:1] if node.is_op("CastLike") else node.reads()
+        if not node.is_op(*_READ_ONLY_SHAPES) and not dependent.isdisjoint(read):
+            dependent.update(value for value in node.outputs if value.name)
+    return {slot.name for value, slot in zip(graph.outputs, graph.output_slots, strict=True) if value in dependent}
 
 
 def _usage_of(source: Value) -> InputUsage:

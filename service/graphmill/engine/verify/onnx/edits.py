@@ -27,7 +27,8 @@ def keep_outputs(model: Model, names: Collection[str]) -> None:
     """Removes all other outputs, and the nodes and constants that the remaining outputs do not need."""
     graph = model.graph
     kept = [(value, slot) for value, slot in zip(graph.outputs, graph.output_slots, strict=True) if slot.name in names]
-    slots = [value if value in graph.inputs and value.name == slot.name else slot for value, slot in kept]
+    inputs = set(graph.inputs)
+    slots = [value if value in inputs and value.name == slot.name else slot for value, slot in kept]
     graph.set_outputs([value for value, _ in kept], slots)
     for node in reversed(graph.nodes):
         if not any(value.uses for value in node.outputs):

@@ -8,30 +8,24 @@ from pathlib import Path
 
 from graphmill.engine.ir import Model
 from graphmill.engine.report.verification import VerificationReport
+from graphmill.engine.report.warnings import JobWarning
 from graphmill.engine.runtime.compare import Difference, differences, is_coarse, is_informative
-from graphmill.engine.runtime.inputs.cases import Case, uninformative_outputs
+from graphmill.engine.runtime.errors import OutOfMemoryError, StoppedError
+from graphmill.engine.runtime.inputs.cases import Case, uninformative_outputs, unvaried_outputs
 from graphmill.engine.runtime.inputs.feeds import feed_shapes
 from graphmill.engine.runtime.runner import RunError, Runner
+from graphmill.engine.verify.onnx.default_level import DefaultLevel
 from graphmill.engine.verify.onnx.inner_tensors import InnerTensors
-from graphmill.engine.verify.onnx.reference import Reference
+from graphmill.engine.verify.onnx.mismatch import MAX_SHARE_OF_RANGE, MismatchError, is_large
+from graphmill.engine.verify.onnx.reference import Reference, UnverifiableError
 from graphmill.engine.verify.onnx.sensitivity import Sensitivity
 
-_SMALL_ERROR = 1e-3
-"""Up to this relative error, it is enough that rounding explains the error. A larger one could hide a fault."""
-_MAX_SHARE_OF_RANGE = 0.05
-"""An output may differ by this share of its range and still pass, once every rewritten region has agreed."""
+__all__ = ["Checker", "MismatchError"]
+
 _REGION_GAIN = 32
 """Makes jitter as large as the error that a region may have. Smaller noise rarely crosses a quantization boundary."""
 
 _Differences = Mapping[str, Difference]
-
-
-class MismatchError(Exception):
-    """The result does not compute what the original does."""
-
-    def __init__(self, what: str, case: Case | None = None) -> None:
-        shapes = [f"{name} {shape}" for name, shape in feed_shapes(case.feed if case else {}).items()]
-        super().__init__(f"{what} (inputs: {', '.join(shapes[:6])})" if shapes else what)
 
 
 @dataclass(eq=False)
@@ -46,7 +40,7 @@ class _Run:
     def confirms(self, name: str) -> bool:
         """Returns whether this run shows that an output is right."""
         error = self.errors[name]
-        agrees = not _is_large(error) or (self.regions_agree and error.of_range <= _MAX_SHARE_OF_RANGE)
+        agrees = not is_large(error) or (self.regions_agree and error.of_range <= MAX_SHARE_OF_RANGE)
         return agrees and is_informative(self.case.outputs[name])
 
 
@@ -56,17 +50,41 @@ class Checker:
     def __init__(self, reference: Reference) -> None:
         self._reference = reference
         self._rounding, self._region_errors = Sensitivity(reference), Sensitivity(reference, _REGION_GAIN)
+        self._default_level = DefaultLevel(reference, self._region_errors)
+        self.warnings: list[JobWarning] = []
+        """What limits the last verdict."""
 
-    def check(self, result: Model, path: Path | None = None) -> VerificationReport:
-        """Returns the verdict, or raises `MismatchError` if the result is wrong. `path` is its file, if it has one."""
-        runs = self._run(result, path)
+    def check(self, result: Model, path: Path | None = None, *, both_levels: bool = True) -> VerificationReport:
+        """Returns the verdict, or raises `MismatchError` if the result is wrong. `path` is its file, if it has one.
+
+        Raises `UnverifiableError` if there is too little memory to run the result.
+        """
+        self.warnings = list(self._reference.warnings)
+        wait = self._default_level.start(result, path) if both_levels else None
+        try:
+            runs = self._run(result, path)
+            try:
+                report = self._judge(result, runs)
+            except StoppedError as error:
+                reason = f"the outputs alone do not decide, and a further check could not finish: {error}"
+                report = self._report(runs, 0).model_copy(update={"status": "inconclusive", "reason": reason})
+        except Exception:
+            _ = wait and wait()  # the caller may delete the files that it reads
+            raise
+        if both_levels:
+            outcome = wait() if wait else self._default_level.run(result, path)
+            accepted = [(run.errors, self._rounding.by_case.get(run.index, {})) for run in runs]
+            self.warnings += self._default_level.judge(outcome, accepted)
+        return report
+
+    def _judge(self, result: Model, runs: list[_Run]) -> VerificationReport:
         differing = [run for run in runs if _unexplained(run.errors, {})]
         if self._reference.spec.has_tolerance:  # the model's sensitivity does not widen a tolerance that the user set
             for run in differing:
                 _require_explained(run.case, run.errors, {})
             return self._report(runs, 0)
         # These runs need inner tensors in any case. They go first, since that also checks our copy of the original.
-        doubtful = [run for run in runs if self._outputs_hide_errors or any(map(_is_large, run.errors.values()))]
+        doubtful = [run for run in runs if self._outputs_hide_errors or any(map(is_large, run.errors.values()))]
         counts = [self._compare_inner_tensors(result, doubtful)] if doubtful else []
         self._rounding.measure([run.index for run in differing])
         unexplained = [run for run in differing if _unexplained(run.errors, self._rounding.by_case[run.index])]
@@ -80,7 +98,9 @@ class Checker:
 
     def _run(self, result: Model, path: Path | None) -> list[_Run]:
         try:
-            runner = self._reference.open(result, path=path)
+            runner = self._reference.open(result, path=path, name="the result")
+        except OutOfMemoryError as error:
+            raise UnverifiableError(str(error)) from None
         except RunError as error:
             raise MismatchError(f"ONNX Runtime loads the original but not the result: {error}") from None
         return [_Run(index, case, self._errors(runner, case)) for index, case in enumerate(self._reference.cases)]
@@ -88,6 +108,8 @@ class Checker:
     def _errors(self, runner: Runner, case: Case) -> dict[str, Difference]:
         try:
             return differences(case.outputs, runner.run(case.feed), self._reference.spec)
+        except OutOfMemoryError as error:
+            raise UnverifiableError(str(error)) from None
         except RunError as error:
             raise MismatchError(f"the original runs but the result fails: {error}", case) from None
 
@@ -97,6 +119,8 @@ class Checker:
         try:
             for run in runs if inner.borders else ():
                 run.regions_agree = _regions_agree(inner, run)
+        except StoppedError:
+            raise
         except RunError:
             return 0  # our edits to the copies may be the cause, so the failure proves nothing
         return len(inner.borders)
@@ -109,7 +133,12 @@ class Checker:
     @cached_property
     def _outputs_hide_errors(self) -> bool:
         cases = self._reference.cases
-        return bool(uninformative_outputs(cases)) or all(is_coarse(v) for case in cases for v in case.outputs.values())
+        coarse = all(is_coarse(value) for case in cases for value in case.outputs.values())
+        return coarse or bool(uninformative_outputs(cases) or self._unvaried_outputs)
+
+    @cached_property
+    def _unvaried_outputs(self) -> list[str]:
+        return unvaried_outputs(self._reference.model, self._reference.cases)
 
     def _report(self, runs: list[_Run], intermediates: int) -> VerificationReport:
         noise = [change.of_range for found in self._rounding.by_case.values() for change in found.values()]
@@ -129,7 +158,9 @@ class Checker:
     def _why_inconclusive(self, runs: list[_Run], intermediates: int) -> str | None:
         if blank := uninformative_outputs(self._reference.cases):
             return f"output {blank[0]!r} of the original is empty, NaN or infinite on every input that was tried"
-        suspect = [name for r in runs if not r.regions_agree for name, error in r.errors.items() if _is_large(error)]
+        if same := self._unvaried_outputs:
+            return f"output {same[0]!r} of the original had the same values on every input: upload samples that vary it"
+        suspect = [name for r in runs if not r.regions_agree for name, error in r.errors.items() if is_large(error)]
         undecided = suspect or [name for name in runs[0].errors if not any(run.confirms(name) for run in runs)]
         if not undecided:
             return None
@@ -146,11 +177,7 @@ def _regions_agree(inner: InnerTensors, run: _Run) -> bool:
     errors = inner.result_differences(expected, feed)
     if faulty := {name: expected[name] for name, error in errors.items() if error.fault}:
         _require_explained(run.case, errors, inner.rounding_differences(faulty, feed), "tensor")
-    return not any(map(_is_large, errors.values()))
-
-
-def _is_large(error: Difference) -> bool:
-    return error.fault is not None and error.relative > _SMALL_ERROR
+    return not any(map(is_large, errors.values()))
 
 
 def _unexplained(errors: _Differences, noise: _Differences) -> str | None:

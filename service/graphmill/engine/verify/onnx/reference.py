@@ -1,22 +1,26 @@
 """Runs the original model, whose outputs are the reference that results are compared with."""
 
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
+from typing import Any
 
 from graphmill.engine.formats import load_input, save_model
 from graphmill.engine.ir import Model
 from graphmill.engine.ir.copying import copy_model
 from graphmill.engine.job import Job
+from graphmill.engine.report.warnings import JobWarning
 from graphmill.engine.rewrite.interface.onnx import apply_interface
 from graphmill.engine.runtime.compare import first_fault
+from graphmill.engine.runtime.errors import StoppedError
 from graphmill.engine.runtime.inputs.cases import Case, CaseFinder
 from graphmill.engine.runtime.inputs.samples import read_samples
+from graphmill.engine.runtime.isolation.background import in_background
+from graphmill.engine.runtime.isolation.process import current_process
 from graphmill.engine.runtime.linked_file import AlignedCopies, save_linked
-from graphmill.engine.runtime.runner import RunError, Runner, Values
+from graphmill.engine.runtime.runner import RunError, Runner, SessionSettings, Values
 from graphmill.engine.runtime.seeding import is_random, seed_random_ops
 from graphmill.engine.spec.verify import VerifySpec
 from graphmill.engine.verify.onnx.branches import cover_branches
@@ -25,8 +29,10 @@ from graphmill.engine.verify.onnx.inferred import InferredTypes
 from graphmill.engine.verify.onnx.jitter import Jitter
 from graphmill.engine.verify.onnx.users_file import users_file
 
-_TIME_MARGIN = 3
-"""Later runs get this multiple of the time limit, so that none fails where the original only just finished."""
+_MARGIN = 3
+"""Later runs get this multiple of the time and memory limits, so that none fails where the original only just ran."""
+_ORIGINAL = "the original"
+_LARGE_NODES, _LARGE_BYTES = 2000, 2**27
 
 
 class UnverifiableError(Exception):
@@ -44,10 +50,18 @@ class Reference:
     samples: int = 0
     """The number of cases that the user uploaded. They come first."""
     untaken_branches: list[str] = field(default_factory=list)
+    warnings: list[JobWarning] = field(default_factory=list)
     is_users_file: bool = False
     """Whether the cases were run on the user's own file, and not on our copy of it."""
     reproduced_cases: set[int] = field(default_factory=set)
     """The indices of the cases on which our copy of the original was seen to give the same outputs."""
+
+    @cached_property
+    def is_large(self) -> bool:
+        """Whether loading the model takes longer than starting a second subprocess."""
+        graph = self.model.graph
+        weights = sum(value.const.nbytes for value in graph.constants if value.const is not None)
+        return len(graph.nodes) > _LARGE_NODES or weights > _LARGE_BYTES
 
     @cached_property
     def types(self) -> InferredTypes:
@@ -61,23 +75,39 @@ class Reference:
     def _weights(self) -> AlignedCopies:
         return AlignedCopies(Path(mkdtemp(dir=self.scratch), "weights"), self.model.payloads)
 
-    def open(self, model: Model, *edits: Callable[[Model], None], path: Path | None = None) -> Runner:
+    def open_file(self, path: Path, name: str, optimized: bool = False, **options: Any) -> Runner:
+        """Opens a session with the spec's limits."""
+        margin, settings = _MARGIN if self.cases else 1, SessionSettings(optimized=optimized, few_runs=True)
+        seconds, memory_mb = margin * self.spec.run_seconds, margin * self.spec.run_memory_mb
+        return Runner(path, seconds, settings, memory_mb=memory_mb, name=name, **options)
+
+    def open(
+        self,
+        model: Model,
+        *edits: Callable[[Model], None],
+        path: Path | None = None,
+        optimized: bool = False,
+        name: str = "a copy of the model",
+    ) -> Runner:
         """Opens a session on an edited copy of a model. The copy draws the same random numbers as the original.
 
         `path` is the model's own file, which is opened instead if the copy would not differ from it.
         """
-        seconds = self.spec.run_seconds * (_TIME_MARGIN if self.cases else 1)
+        open_file = partial(self.open_file, name=name, optimized=optimized)
         if path is not None and not edits and not is_random(model):
-            return Runner(path, seconds)
+            return open_file(path)
         copy = copy_model(model)
         seed_random_ops(copy, {node.name for node in self.model.graph.nodes})
         for edit in edits:
             edit(copy)
-        with suppress(RunError):
+        folder = TemporaryDirectory(dir=self.scratch)
+        try:
+            return open_file(save_linked(copy, Path(folder.name), self._weights), keep=folder)
+        except StoppedError:
+            raise
+        except RunError:  # the runtime does not take external data everywhere
             folder = TemporaryDirectory(dir=self.scratch)
-            return Runner(save_linked(copy, Path(folder.name), self._weights), seconds, keep=folder)
-        folder = TemporaryDirectory(dir=self.scratch)  # the runtime does not take external data everywhere
-        return Runner(save_model(copy, Path(folder.name))[0], seconds, keep=folder)
+        return open_file(save_model(copy, Path(folder.name))[0], keep=folder)
 
     def confirm_copy(self, index: int, outputs: Values) -> bool:
         """Records and returns whether these outputs of our copy of the original agree with those of a case."""
@@ -100,19 +130,24 @@ def run_original(job: Job) -> Reference:
     reference.samples = len(samples)
     needs_edits = inputs != file_inputs or not outputs <= file_outputs or is_random(model)
     needs_edits |= job.spec.adapts_interface
+    if reference.is_large:
+        in_background(lambda: current_process().start())  # it will run the result at the runtime's default level
     finder = CaseFinder(model, _open_original(job, reference, needs_edits), job.spec.sample_shapes, job.limits)
-    finder.add_samples(samples)
+    try:
+        finder.add_samples(samples)
+    except StoppedError as error:
+        raise UnverifiableError(str(error)) from None
     if reference.spec.generate:
         finder.add_all()
         for feed in cut_feeds.generated():
             finder.add(feed)
     if not finder.cases:
-        raise UnverifiableError(_why_nothing_ran(finder.error))
+        no_inputs = "verify.generate is false and no samples were uploaded"
+        raise UnverifiableError(finder.why_nothing_ran() if reference.spec.generate else no_inputs)
     reference.untaken_branches = cover_branches(model, finder, reference.open)
-    cases = finder.cases
+    reference.warnings, cases = finder.warnings(), finder.cases
     if finder.error and is_random(model):  # the failed runs drew numbers that the result's session will not draw
-        runner = reference.open(model)
-        cases = list(_run_again(cases, runner))
+        cases = list(_run_again(cases, reference))
     reference.cases = [Case(case.feed, {k: v for k, v in case.outputs.items() if k in outputs}) for case in cases]
     return reference
 
@@ -125,25 +160,25 @@ def _interface(model: Model) -> tuple[frozenset[str], frozenset[str]]:
 def _open_original(job: Job, reference: Reference, needs_edits: bool) -> Runner:
     """Opens the user's own file if possible, so that a fault in our reader or writer shows as a mismatch."""
     if not needs_edits:
-        with suppress(RunError):  # our reader accepts more than the runtime does, such as links to external data
-            runner = Runner(users_file(job), reference.spec.run_seconds)
+        try:
+            runner = reference.open_file(users_file(job), _ORIGINAL)
+        except StoppedError as error:
+            raise UnverifiableError(str(error)) from None
+        except RunError:
+            pass  # our reader accepts more than the runtime does, such as links to external data
+        else:
             reference.is_users_file = True
             return runner
     try:
-        return reference.open(reference.model)
+        return reference.open(reference.model, name=_ORIGINAL)
     except RunError as error:
         raise UnverifiableError(f"ONNX Runtime cannot load the original: {error}") from None
 
 
-def _run_again(cases: list[Case], runner: Runner) -> Iterator[Case]:
+def _run_again(cases: list[Case], reference: Reference) -> Iterator[Case]:
     try:
+        runner = reference.open(reference.model, name=_ORIGINAL)
         for case in cases:
             yield Case(case.feed, runner.run(case.feed))
     except RunError as error:
         raise UnverifiableError(f"the original fails on some of its random draws: {error}") from None
-
-
-def _why_nothing_ran(error: str | None) -> str:
-    if error is None:
-        return "verify.generate is false and no samples were uploaded"
-    return f"the original rejected every generated input, so give sample_shapes or upload samples: {error}"

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from graphmill.engine.runtime.compare import INFINITE, Difference, differences, first_fault, widest
+from graphmill.engine.runtime.errors import StoppedError
 from graphmill.engine.runtime.inputs.cases import Case
 from graphmill.engine.runtime.runner import RunError, Runner
 from graphmill.engine.runtime.seeding import is_random
@@ -25,7 +26,10 @@ class Sensitivity:
         """How much jitter changed each output, by the index of the case."""
 
     def measure(self, indices: Sequence[int]) -> None:
-        """Adds these cases to `by_case`. A case that cannot be measured gets an empty entry, which excuses no error."""
+        """Adds these cases to `by_case`. A case that cannot be measured gets an empty entry, which excuses no error.
+
+        A run that is stopped neither excuses an error nor proves one, so its `StoppedError` is raised.
+        """
         reference = self._reference
         missing = [index for index in indices if index not in self.by_case]
         if not missing:
@@ -46,6 +50,8 @@ class Sensitivity:
         try:
             if self._copy_matches_file(index):
                 return reference.open(reference.model, partial(reference.jitter.add_to, gain=self._gain))
+        except StoppedError:
+            raise
         except RunError:
             pass
         return None
@@ -67,5 +73,7 @@ class Sensitivity:
 def _trial(runner: Runner, case: Case) -> dict[str, Difference]:
     try:
         return differences(case.outputs, runner.run(case.feed))
+    except StoppedError:
+        raise
     except RunError:
         return dict.fromkeys(case.outputs, INFINITE)
