@@ -22,6 +22,7 @@ from tempfile import TemporaryDirectory
 import onnx
 import onnxruntime as ort
 
+import graphmill
 from benchmarks import corpus, peer, synthetic
 from benchmarks.tables import print_table
 from tests.support import judge
@@ -30,7 +31,7 @@ from tests.support.runtime_optimizer import optimized_by_runtime
 OURS, RAISED, ORT = "graphmill", "graphmill, opset 21", "onnxruntime"
 OTHER = "graphmill, other checkout"
 CONTROL = "the original itself"
-TABLES = ("nodes", "fused", "runtime", "time", "verify", "scaling", "large")
+TABLES = ("nodes", "fused", "runtime", "time", "verify", "inputs", "scaling", "large")
 MIN_ROUNDS, MAX_ROUNDS, SECONDS_PER_MODEL = 16, 2000, 10
 Summary = tuple[str, str]
 """The name of a measure, and its value."""
@@ -70,6 +71,7 @@ def main(argv: Sequence[str] = ()) -> None:
     summary += fused_table(options.models) if "fused" in options.tables else []
     if "verify" in options.tables:
         verify_table(options)
+    summary += inputs_table() if "inputs" in options.tables else []
     summary += scaling_table(options.nodes) if "scaling" in options.tables else []
     if "large" in options.tables:
         large_table(options.gigabytes)
@@ -264,6 +266,18 @@ def verify_table(options: argparse.Namespace) -> None:
 
     header = ["Model", *(cell for tool in tools for cell in (tool, "Verdict", "Peak MiB"))]
     print_table("Seconds to verify", [*header, "Ratio"] if options.against else header, map(row, options.models))
+
+
+def inputs_table() -> list[Summary]:
+    """Prints how the time to verify grows with the number of graph inputs."""
+    rows = []
+    with TemporaryDirectory() as folder:
+        for count in (10, 1_000, 10_000):  # the first job only starts ONNX Runtime
+            synthetic.wide_model(count, path := Path(folder, f"{count}.onnx"))
+            report = graphmill.run(path, {}, Path(folder, "out"))
+            rows.append([count, report.verification.status, report.seconds["verify"]])
+    print_table("Seconds to verify a model with many inputs", ["Inputs", "Verdict", "Seconds"], rows[1:])
+    return [_ratio("Time to verify 10,000 inputs over 1,000", rows[2][2] / rows[1][2])]
 
 
 def scaling_table(nodes: int) -> list[Summary]:

@@ -23,6 +23,16 @@ def long_model(nodes: int, path: Path) -> None:
     _save(records, constants, width, last, path)
 
 
+def wide_model(inputs: int, path: Path) -> None:
+    """Writes a model that joins many inputs, as a tabular model with one input for each column does."""
+    names = [f"x{number}" for number in range(inputs)]
+    nodes = [helper.make_node("Concat", names, ["joined"], axis=1), helper.make_node("Sin", ["joined"], ["y"])]
+    sources = [helper.make_tensor_value_info(name, TensorProto.FLOAT, ["batch", None]) for name in names]
+    result = helper.make_tensor_value_info("y", TensorProto.FLOAT, ["batch", None])
+    graph = helper.make_graph(nodes, "wide", sources, [result])
+    onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 18)], ir_version=9), path)
+
+
 def heavy_model(gigabytes: float, path: Path, width: int = 4096) -> None:
     """Dense layers whose weights, all different, lie in an external file. Each has a scale that can fold into it."""
     rng, data = np.random.default_rng(0), path.with_suffix(".data")

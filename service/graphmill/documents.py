@@ -86,6 +86,8 @@ class Job(Document):
     attempts: int
     verdict: str | None
     """The report's `verification.status`."""
+    warnings: int | None = None
+    """The number of `warnings` in the report. Null if there is no report, or if it is from a release without them."""
     nodes_before: int | None
     nodes_after: int | None
     created_at: datetime

@@ -47,6 +47,16 @@ def test_a_job_past_its_memory_limit_is_killed(api):
     assert api.run(memory_mb=300)["verdict"] == "passed"
 
 
+@sqlite_only
+def test_the_memory_limit_covers_the_runtime_and_never_weakens_a_verdict(api):
+    text = (Path(__file__).parents[1] / "faults/large_intermediate.onnxtxt").read_text()
+    for rows in ("1164800", str(2**45)):  # the system refuses the second at once
+        job = api.run(text.replace("1164800", rows).encode(), memory_mb=200)
+        assert (job["status"], job["error"]["code"]) == ("failed", "out_of_memory")
+    job = api.run((Path(__file__).parents[1] / "faults/batch_only_named_dynamic.onnxtxt").read_bytes(), memory_mb=200)
+    assert (job["verdict"], job["warnings"]) == ("passed", 1)
+
+
 def test_a_job_that_crashes_fails_after_three_tries_and_its_neighbour_never_notices(api, tmp_path):
     neighbour, hold, _ = api.start_held(tmp_path)
     job = api.run(mischief={"crash": True})

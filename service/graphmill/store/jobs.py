@@ -16,6 +16,7 @@ ROWS = (
         graphs.c.id.label("graph_id"),
         results.c.artifacts,
         results.c.verdict,
+        results.c.warnings,
         results.c.nodes_before,
         results.c.nodes_after,
     )

@@ -48,6 +48,7 @@ def record(connection: sa.Connection, project: str, input_key: str, result: Resu
         "engine_version": result.engine_version,
         "artifacts": list(result.artifacts),
         "verdict": report.get("verification", {}).get("status"),
+        "warnings": len(report.get("warnings", ())),
         "nodes_before": report.get("optimize", {}).get("nodes_before"),
         "nodes_after": report.get("optimize", {}).get("nodes_after"),
     }

@@ -104,6 +104,7 @@ results = sa.Table(
     _column("verdict", Text, nullable=True),
     _column("nodes_before", sa.BigInteger, nullable=True),
     _column("nodes_after", sa.BigInteger, nullable=True),
+    _column("warnings", sa.BigInteger, nullable=True),
     sqlite_autoincrement=True,
 )
 

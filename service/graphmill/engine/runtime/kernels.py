@@ -14,7 +14,7 @@ from graphmill.engine.ir.model import body_records
 from graphmill.engine.ir.node import ABSENT
 from graphmill.engine.ops.schemas import schema_at
 from graphmill.engine.runtime.loaded_graph import cpu_kernels
-from graphmill.engine.runtime.sessions import open_session, session_options
+from graphmill.engine.runtime.runner import RunError, Runner, SessionSettings
 from graphmill.engine.shapes import dtype_of, infer_model
 
 _OPEN_ENDED = 2**31 - 1
@@ -126,7 +126,8 @@ def _loads(node: Node, opset: int) -> bool:
     graph.set_outputs(named, [Value(value.name) for value in named])
     ir_version = helper.find_min_ir_version_for([helper.make_opsetid("", opset)], ignore_unknown=True)
     try:
-        open_session(to_bytes(Model(graph, opsets={"": opset}, ir_version=ir_version)), session_options(threads=1))
-    except Exception:  # ONNX Runtime's errors have no narrower base class
+        single = to_bytes(Model(graph, opsets={"": opset}, ir_version=ir_version))
+        Runner(single, options=SessionSettings(threads=1), name=f"one {node.op} node at opset {opset}")
+    except RunError:
         return False
     return True

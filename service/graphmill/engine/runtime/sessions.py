@@ -30,10 +30,6 @@ class SessionSettings:
     """An `ort_streams.json` to follow."""
 
 
-def session_options(threads: int = 0) -> SessionSettings:
-    return SessionSettings(threads=threads)
-
-
 def open_session(model: Path | bytes, settings: SessionSettings | None = None) -> Any:
     import onnxruntime
 
