@@ -1,3 +1,5 @@
+from pathlib import Path
+
 from tests.support.backends import until
 from tests.support.deployment import is_running
 from tests.support.service_fixtures import sqlite_only
