@@ -16,7 +16,7 @@ _TOLERANCES = {"float64": 1e-9, "float32": 2e-5, "float16": 4e-3, "bfloat16": 3e
 _SAMPLED_ELEMENTS = 4096
 _BLOCK_ELEMENTS = 2**16
 """Large tensors are compared in blocks of this size, so that temporary arrays stay in the cache."""
-_NOISE_MARGIN = 8
+NOISE_MARGIN = 8
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Difference:
 
     def is_within(self, noise: "Difference") -> bool:
         """Returns whether this difference is of the same order as one that rounding alone caused."""
-        return self.relative <= _NOISE_MARGIN * noise.relative and self.flips <= _NOISE_MARGIN * noise.flips
+        return self.relative <= NOISE_MARGIN * noise.relative and self.flips <= NOISE_MARGIN * noise.flips
 
 
 INFINITE = Difference(inf, inf, inf, inf)

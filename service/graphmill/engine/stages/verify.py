@@ -46,7 +46,9 @@ def run(job: Job, earlier: Results) -> Results:
         job = replace(job, spec=_without_rule(job.spec, rolled_back[-1].rule))
         for path in results.saved:
             path.unlink()
-        results = run_stages(earlier.stages, job)
+        allowed, results = results.approximations, run_stages(earlier.stages, job)
+        if results.approximations != allowed:
+            checker, feeds, interface = _make_checker(job, results)
 
 
 def _skipped(results: Results, error: Exception, rolled_back: list[RolledBack]) -> Results:
@@ -64,6 +66,7 @@ def _make_checker(
     if results.model.dialect != ONNX:
         return StatefulChecker(job, results.model), (), InterfaceCheck()
     reference = run_original(job)
+    reference.approximations = results.approximations
     return Checker(reference), [case.feed for case in reference.cases], check_interface(job, reference)
 
 

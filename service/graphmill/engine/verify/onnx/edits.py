@@ -1,8 +1,10 @@
 """Changes the inputs and outputs of a temporary copy of a model. These edits never reach a job's result."""
 
 from collections.abc import Collection, Iterable, Mapping
+from typing import Any
 
-from graphmill.engine.ir import Model, Node, Value
+from graphmill.engine.ir import Graph, Model, Node, TensorType, Value
+from graphmill.engine.ir.naming import Names
 
 
 def expose(model: Model, tensors: Collection[str]) -> None:
@@ -42,3 +44,7 @@ def redirect(uses: Iterable[tuple[Node, int]], value: Value) -> None:
     for reader, port in uses:
         if reader.graph is not None:
             reader.graph.set_input(reader, port, value)
+
+
+def add_node(graph: Graph, names: Names, op: str, *inputs: Value, **attrs: Any) -> Value:
+    return graph.add(Node(names.fresh(op), op, inputs, [Value(names.fresh("jitter"), TensorType())], attrs)).output

@@ -1,19 +1,20 @@
 """Adds jitter to a copy of a model: small random errors that imitate a different rounding of its arithmetic."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from graphmill.engine.formats.onnx.types import DTYPE_CODES
-from graphmill.engine.ir import Graph, Model, Node, Tensor, TensorType, Value
+from graphmill.engine.ir import Graph, Model, Tensor, Value
 from graphmill.engine.ir.dtypes import FLOATS
 from graphmill.engine.ir.naming import Names
 from graphmill.engine.ops import Trait, has_trait
+from graphmill.engine.report.target import Approximation
 from graphmill.engine.runtime.seeding import seed_from_name
-from graphmill.engine.verify.onnx.edits import redirect
+from graphmill.engine.verify.onnx.allowances import Allowances
+from graphmill.engine.verify.onnx.edits import add_node, redirect
 from graphmill.engine.verify.onnx.inferred import InferredTypes
 
 _ROUNDING_OPS = {
@@ -45,7 +46,8 @@ class Jitter:
     tensor of factors. Each is multiplied or divided by it at random, which leaves the errors uncorrelated on average.
     """
 
-    def __init__(self, model: Model, types: InferredTypes) -> None:
+    def __init__(self, model: Model, types: InferredTypes, approximations: Sequence[Approximation] = ()) -> None:
+        self._allowances = Allowances(model, types, approximations)
         inexact = _computed_from_data(model.graph) - _whole_numbers(model.graph, types)
         by_shape: dict[tuple[str, Hashable], list[int]] = defaultdict(list)
         for position, node in enumerate(model.graph.all_nodes()):
@@ -77,9 +79,10 @@ class Jitter:
             factor = _factor(copy, first.graph, names, first.output, draw.dtype, size)
             for value, uses in zip(values, readers, strict=True):
                 op = "Div" if len(values) > 1 and rng.random() < 0.5 else "Mul"
-                disturbed = _add_node(first.graph, names, op, value, factor)
+                disturbed = add_node(first.graph, names, op, value, factor)
                 disturbed.name, value.name = value.name, disturbed.name
                 redirect(uses, disturbed)
+        self._allowances.add_to(copy, names, gain)
 
 
 def _groups(positions: list[int], may_share: bool) -> Iterator[list[int]]:
@@ -98,9 +101,9 @@ def _factor(model: Model, graph: Graph, names: Names, like: Value, dtype: str, s
     seed = seed_from_name(like.name)
     if not _has_random_kernel(model, dtype):
         factor = np.array(1 + size * np.random.default_rng(seed).choice([-1, -0.75, 0.75, 1]), dtype)
-        return _add_node(graph, names, "Constant", value=Tensor.of(factor))
-    drawn = _add_node(graph, names, "RandomUniformLike", like, dtype=1, low=1 - size, high=1 + size, seed=float(seed))
-    return drawn if dtype == "float32" else _add_node(graph, names, "Cast", drawn, to=DTYPE_CODES[dtype])
+        return add_node(graph, names, "Constant", value=Tensor.of(factor))
+    drawn = add_node(graph, names, "RandomUniformLike", like, dtype=1, low=1 - size, high=1 + size, seed=float(seed))
+    return drawn if dtype == "float32" else add_node(graph, names, "Cast", drawn, to=DTYPE_CODES[dtype])
 
 
 def _computed_from_data(root: Graph) -> set[Value]:
@@ -129,7 +132,3 @@ def _whole_numbers(root: Graph, types: InferredTypes) -> set[Value]:
         if preserves or has_trait(node, Trait.ROUNDS_TO_INTEGER):
             found.update(node.outputs)
     return found
-
-
-def _add_node(graph: Graph, names: Names, op: str, *inputs: Value, **attrs: Any) -> Value:
-    return graph.add(Node(names.fresh(op), op, inputs, [Value(names.fresh("jitter"), TensorType())], attrs)).output

@@ -1,6 +1,6 @@
 """Runs the original model, whose outputs are the reference that results are compared with."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
@@ -11,6 +11,7 @@ from graphmill.engine.formats import load_input, save_model
 from graphmill.engine.ir import Model
 from graphmill.engine.ir.copying import copy_model
 from graphmill.engine.job import Job
+from graphmill.engine.report.target import Approximation
 from graphmill.engine.report.warnings import JobWarning
 from graphmill.engine.rewrite.interface.onnx import apply_interface
 from graphmill.engine.runtime.compare import first_fault
@@ -55,6 +56,8 @@ class Reference:
     """Whether the cases were run on the user's own file, and not on our copy of it."""
     reproduced_cases: set[int] = field(default_factory=set)
     """The indices of the cases on which our copy of the original was seen to give the same outputs."""
+    approximations: Sequence[Approximation] = ()
+    """The approximations in the result, for whose bounds the comparison allows."""
 
     @cached_property
     def is_large(self) -> bool:
@@ -69,7 +72,7 @@ class Reference:
 
     @cached_property
     def jitter(self) -> Jitter:
-        return Jitter(self.model, self.types)
+        return Jitter(self.model, self.types, self.approximations)
 
     @cached_property
     def _weights(self) -> AlignedCopies:
