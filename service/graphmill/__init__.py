@@ -12,18 +12,27 @@ if TYPE_CHECKING:
     from graphmill.engine.inspect.index.queries import open_graph
     from graphmill.engine.report import Report
     from graphmill.engine.spec import JobSpec
+    from graphmill.in_memory import compare, optimize
     from graphmill.local import run
+    from graphmill.parts import open_parts
 
-__all__ = ["Client", "GraphmillError", "JobSpec", "Report", "open_graph", "run"]
+__all__ = ["Client", "GraphmillError", "JobSpec", "Report", "compare", "open_graph", "open_parts", "optimize", "run"]
 
 _HOMES = {
     "Client": "client",
     "GraphmillError": "engine.errors",
     "JobSpec": "engine.spec",
     "Report": "engine.report",
+    "compare": "in_memory",
     "open_graph": "engine.inspect.index.queries",
+    "open_parts": "parts",
+    "optimize": "in_memory",
     "run": "local",
 }
+
+
+def __dir__() -> list[str]:
+    return __all__
 
 
 def __getattr__(name: str) -> Any:

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from graphmill.cli import admin, local, remote, services
+from graphmill.cli import admin, local, looking, remote, services
 from graphmill.cli.exits import describe, status_of
 from graphmill.engine.errors import GraphmillError
 
@@ -18,6 +18,8 @@ app = typer.Typer(
 for command in (
     local.run,
     remote.submit,
+    looking.inspect,
+    looking.compare,
     local.example,
     local.passes,
     local.targets,

@@ -3,7 +3,8 @@
 import functools
 import inspect
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -18,7 +19,7 @@ class Spec(dict[str, Any]):
 
     def __init__(self, fields: dict[str, Any]) -> None:
         super().__init__(fields)
-        self._flags: dict[str, str] = {}
+        self._flags = {"samples": "--samples"}
 
     def assign(self, flag: str, path: list[str], value: object) -> None:
         section: dict[str, Any] = self
@@ -60,19 +61,19 @@ Samples = Annotated[Path | None, _file("--samples", "Your own inputs to verify o
 Json = Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")]
 Strict = Annotated[bool, typer.Option("--strict", help="Fail unless verification passed and the target fits.")]
 _Texts = list[str] | None
+InputShapes = Annotated[_Texts, _io_flag(metavar="NAME:1,3,?,width", help="Pin or name an input's dims. A ? keeps a dim.")]
+Dims = Annotated[_Texts, _io_flag(metavar="batch=1", help="Pin the dims that have this name.")]
+SampleShapes = Annotated[_Texts, _io_flag(metavar="NAME:1,128", help="An input's shape for verification and cost estimates.")]
+TargetName = Annotated[str | None, _flag(metavar="NAME_OR_FILE", help="The device or runtime that the model must fit.")]
 
 
 def build_spec(
     spec_file: Annotated[
         str | None, _flag("--spec", metavar="FILE", help="A JSON file, or JSON text. The other flags override it.")
     ] = None,
-    input_shape: Annotated[
-        _Texts, _io_flag(metavar="NAME:1,3,?,width", help="Pin or name an input's dims. A ? keeps a dim.")
-    ] = None,
-    dim: Annotated[_Texts, _io_flag(metavar="batch=1", help="Pin the dims that have this name.")] = None,
-    sample_shape: Annotated[
-        _Texts, _io_flag(metavar="NAME:1,128", help="An input's shape for verification and cost estimates.")
-    ] = None,
+    input_shape: InputShapes = None,
+    dim: Dims = None,
+    sample_shape: SampleShapes = None,
     rebatch: Annotated[str | None, _io_flag(metavar="NAME_OR_SIZE", help="Free or change a static batch size.")] = None,
     inputs: Annotated[_Texts, _io_flag("--input", metavar="TENSOR", help="Make this tensor an input.")] = None,
     keep: Annotated[_Texts, _io_flag(metavar="TENSOR", help="Keep only what these outputs need.")] = None,
@@ -81,7 +82,7 @@ def build_spec(
     external_data: Annotated[
         bool | None, _flag("--external-data/--no-external-data", help="Store the weights in a second file.")
     ] = None,
-    target: Annotated[str | None, _flag(metavar="NAME_OR_FILE", help="Make the model fit this target.")] = None,
+    target: TargetName = None,
     compress: Annotated[str | None, _flag(metavar="speed|size", help="Quantize the model for this goal.")] = None,
     benchmark: Annotated[bool, _flag("--benchmark", help="Time the original and the result.")] = False,
     opset: Annotated[int | None, _flag(help="Convert to this ONNX opset.")] = None,
@@ -142,6 +143,15 @@ def _pairs(flag: str, texts: _Texts, example: str) -> list[tuple[str, Any]]:
     return [flag_values.pair(flag, text, example) for text in texts or []]
 
 
+@contextmanager
+def errors_naming_flags(spec: Spec) -> Iterator[None]:
+    try:
+        yield
+    except GraphmillError as error:
+        error.args = (spec.naming_flags(str(error)),)
+        raise
+
+
 def with_spec_flags(command: Callable[..., None]) -> Callable[..., None]:
     """Shows `build_spec`'s flags in place of the command's `spec` parameter."""
     flags = inspect.signature(build_spec).parameters
@@ -150,11 +160,8 @@ def with_spec_flags(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command, assigned=("__module__", "__name__", "__doc__"))
     def wrapper(**values: Any) -> None:
         spec = build_spec(**{name: values.pop(name) for name in flags})
-        try:
+        with errors_naming_flags(spec):
             command(spec=spec, **values)
-        except GraphmillError as error:
-            error.args = (spec.naming_flags(str(error)),)
-            raise
 
     parameters = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in (*own, *flags.values())]
     wrapper.__dict__["__signature__"] = inspect.Signature(parameters)

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 
 @contextmanager
-def stage_progress() -> Iterator[Callable[[str], None] | None]:
+def stage_progress(first: str = "starting") -> Iterator[Callable[[str], None] | None]:
     """Yields the function to call as each stage starts. The line is erased at the end."""
     if not sys.stderr.isatty():
         yield None
@@ -16,5 +16,5 @@ def stage_progress() -> Iterator[Callable[[str], None] | None]:
 
     columns = SpinnerColumn("line"), TextColumn("{task.description}"), TimeElapsedColumn()
     with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as line:
-        task = line.add_task("starting", total=None)
+        task = line.add_task(first, total=None)
         yield lambda stage: line.reset(task, description=stage)

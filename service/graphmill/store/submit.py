@@ -15,7 +15,7 @@ from graphmill.store.blobs import HashedFile
 from graphmill.store.errors import InvalidRequestError, QueueFullError
 from graphmill.store.graphs import GraphUpload
 
-Derivation = Literal["index", "layout"]
+Derivation = Literal["index", "layout", "description"]
 """The kinds of data that a hidden job can derive from a graph. These names are stored in the database."""
 
 # A retry must agree with the first request in these columns.

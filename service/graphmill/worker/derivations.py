@@ -1,7 +1,8 @@
-"""Does the work of hidden jobs, which derive an index or a layout from a graph."""
+"""Does the work of hidden jobs, which derive an index, a layout or a description from a graph."""
 
 from collections.abc import Callable
 
+from graphmill.engine.inspect.describing import write_description
 from graphmill.engine.inspect.drawing.layout import write_layout
 from graphmill.engine.inspect.index.from_model import write_index
 from graphmill.worker.messages import Task
@@ -9,6 +10,7 @@ from graphmill.worker.messages import Task
 _WRITERS: dict[str | None, Callable[..., None]] = {
     "index": write_index,
     "layout": write_layout,
+    "description": write_description,
     # Jobs that the first release queued name their work by these module paths, which no longer exist.
     "graphmill.engine.index.build:write_index": write_index,
     "graphmill.engine.layout.drawing:write_layout": write_layout,

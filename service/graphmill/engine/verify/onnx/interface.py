@@ -27,10 +27,8 @@ from graphmill.engine.runtime.seeding import is_random
 from graphmill.engine.verify.onnx.edits import expose, keep_outputs, redirect
 from graphmill.engine.verify.onnx.inferred import InferredTypes
 from graphmill.engine.verify.onnx.reference import Reference
-from graphmill.engine.verify.onnx.sensitivity import Sensitivity
+from graphmill.engine.verify.onnx.rounding import Judgement, judge_by_rounding
 from graphmill.engine.verify.onnx.users_file import users_file
-
-_SMALL_ERROR = 1e-3
 
 
 @dataclass
@@ -63,23 +61,21 @@ def check_interface(job: Job, reference: Reference) -> InterfaceCheck:
 
 
 def _judge(errors: list[dict[str, Difference]], reference: Reference, *, rebatched: bool) -> str | None:
-    """Raises for a real difference. Returns a reason if rounding explains one that is large enough to hide a fault.
+    """Raises for a real difference. Returns a reason if the comparison cannot decide.
 
-    Only a new batch size excuses any difference, since it makes the runtime choose other kernels.
+    Only a new batch size excuses rounding errors, since it makes the runtime choose other kernels.
     """
-    faults = [(at, name, error) for at, found in enumerate(errors) for name, error in found.items() if error.fault]
+    faults = [(index, name) for index, found in enumerate(errors) for name, error in found.items() if error.fault]
     if faults and rebatched and is_random(reference.model):
         return "the model draws other random numbers for a batch than for its rows one by one"
-    rounding = Sensitivity(reference)
-    if rebatched and not reference.spec.has_tolerance:
-        rounding.measure(list(dict.fromkeys(index for index, _, _ in faults)))
-    for index, name, error in faults:
-        if not error.is_within(rounding.by_case.get(index, {}).get(name, Difference())):
-            raise VerificationError(
-                f"with its new interface, the model differs from the original: output {error.fault}"
-            )
-    large = [name for _, name, error in faults if error.relative > _SMALL_ERROR]
-    return f"output {large[0]!r} differs row by row, but rounding alone moves it as far" if large else None
+    judged = judge_by_rounding(reference, errors) if rebatched else Judgement(faults)
+    if judged.faults:
+        index, name = judged.faults[0]
+        fault = errors[index][name].fault
+        raise VerificationError(f"with its new interface, the model differs from the original: output {fault}")
+    if judged.doubts:
+        return f"output {judged.doubts[0][1]!r} differs row by row, but rounding alone moves it as far"
+    return None
 
 
 class _Original:

@@ -1,0 +1,69 @@
+"""Compares two ONNX models by their outputs."""
+
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from graphmill.engine.ir import Model
+from graphmill.engine.job import Job
+from graphmill.engine.report.comparison import Comparison
+from graphmill.engine.runtime.compare import differences
+from graphmill.engine.runtime.errors import StoppedError
+from graphmill.engine.runtime.inputs.cases import uninformative_outputs
+from graphmill.engine.runtime.inputs.feeds import feed_shapes
+from graphmill.engine.runtime.runner import RunError
+from graphmill.engine.verify.comparing.divergence import first_divergence
+from graphmill.engine.verify.comparing.figures import compare_tensor
+from graphmill.engine.verify.comparing.pairing import Pairing, in_one_dtype
+from graphmill.engine.verify.onnx.equivalence import MismatchError
+from graphmill.engine.verify.onnx.reference import Reference, UnverifiableError, run_original
+from graphmill.engine.verify.onnx.rounding import judge_by_rounding
+from graphmill.engine.verify.onnx.users_file import users_file
+
+_Pairs = dict[str, tuple[Any, Any]]
+"""Both models' values in one run, by output."""
+
+
+def compare_onnx(job: Job, model: Model, other_job: Job, other: Model) -> Comparison:
+    pairing = Pairing(model, other)
+    pinned = pairing.pinned_shapes()
+    reference = run_original(replace(job, spec=job.spec.model_copy(update={"input_shapes": pinned})))
+    runs = _run_second(reference, other_job, other, pairing)
+    errors = [
+        differences({name: pair[0] for name, pair in run.items()}, {name: pair[1] for name, pair in run.items()}, reference.spec)
+        for run in runs
+    ]
+    judged = judge_by_rounding(reference, errors)
+    differing = {name for _, name in (*judged.faults, *judged.doubts)}
+    comparison = Comparison(
+        status="passed",
+        outputs=[compare_tensor(name, [run[name] for run in runs], agrees=name not in differing) for name in runs[0]],
+        runs=[feed_shapes(case.feed) for case in reference.cases],
+        notes=[*pairing.notes, *(f"input {name!r} was run only at the second model's sizes" for name in pinned)],
+    )
+    if differing:
+        index, name = (judged.faults or judged.doubts)[0]
+        comparison.status = "failed" if judged.faults else "inconclusive"
+        excuse = "" if judged.faults else ", but the first model is so sensitive that rounding alone moves it as far"
+        comparison.reason = f"output {errors[index][name].fault}{excuse}"
+        feed, faults = reference.cases[index].feed, {name: errors[index][name] for name in differing}
+        with suppress(RunError):  # the verdict stands even if the inner tensors cannot be shown
+            comparison.first_divergence = first_divergence(reference, other, (feed, pairing.feed(feed)), faults)
+    elif blank := uninformative_outputs(reference.cases):
+        comparison.status = "inconclusive"
+        comparison.reason = f"output {blank[0]!r} is empty, NaN or infinite on every input that was tried"
+    return comparison
+
+
+def _run_second(reference: Reference, job: Job, model: Model, pairing: Pairing) -> list[_Pairs]:
+    case, runs = None, []
+    try:
+        runner = reference.open(model, path=users_file(job) if reference.is_users_file else None)
+        for case in reference.cases:
+            found = pairing.outputs(runner.run(pairing.feed(case.feed)))
+            runs.append({name: in_one_dtype(value, found[name]) for name, value in case.outputs.items()})
+    except StoppedError as error:
+        raise UnverifiableError(f"the second model was stopped: {error}") from None
+    except RunError as error:
+        raise MismatchError(f"the first model runs, but the second fails: {error}", case) from None
+    return runs

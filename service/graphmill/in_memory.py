@@ -1,0 +1,128 @@
+"""`optimize` and `compare`, which take models and samples as Python objects as well as files."""
+
+import shutil
+import weakref
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from tempfile import TemporaryDirectory, mkdtemp
+from typing import Any
+
+import numpy as np
+import onnx
+from google.protobuf.message import EncodeError
+from numpy.typing import ArrayLike
+
+from graphmill.engine.errors import InvalidGraphError, InvalidSpecError, LimitExceededError
+from graphmill.engine.formats import READERS
+from graphmill.engine.formats import onnx as onnx_files
+from graphmill.engine.formats.detect import detect_format
+from graphmill.engine.job import JobFiles, Limits, Progress
+from graphmill.engine.pipeline import run_to_file
+from graphmill.engine.report import Report
+from graphmill.engine.report.comparison import Comparison
+from graphmill.engine.spec import JobSpec, parse_spec
+from graphmill.engine.verify.comparing import compare_models
+
+ModelSource = onnx.ModelProto | bytes | str | PathLike[str]
+Samples = Mapping[str, ArrayLike] | Sequence[Mapping[str, ArrayLike]] | str | PathLike[str]
+"""One array for each input, a list of such feeds, or an `.npz` file."""
+
+
+class Optimized:
+    """The result of `optimize`. Its weights stay in a temporary file until `model` is first read."""
+
+    def __init__(self, path: Path, report: Report, external_data: bool | None) -> None:
+        self.report = report
+        self._path, self._external_data = path, external_data
+        weakref.finalize(self, shutil.rmtree, path.parent, ignore_errors=True)
+
+    @cached_property
+    def model(self) -> onnx.ModelProto:
+        """The result with all its weights, even above 2 GB."""
+        return onnx.load(self._path)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Writes the result as it was verified, without any edits to `model`. Past 2 GB, it adds `<path>.data`."""
+        onnx_files.save(onnx_files.load_binary(JobFiles(self._path), Limits()), Path(path), external=self._external_data)
+
+    def __repr__(self) -> str:
+        return str(self.report)
+
+
+def optimize(
+    model: ModelSource,
+    spec: JobSpec | Mapping[str, Any] | None = None,
+    *,
+    samples: Samples | None = None,
+    progress: Progress | None = None,
+) -> Optimized:
+    """Optimizes and verifies an ONNX model, which is left unchanged. Raises `GraphmillError` for faulty input."""
+    options = parse_spec(spec)
+    with TemporaryDirectory(prefix="graphmill-") as scratch:
+        files = _job_files(model, Path(scratch, "model.onnx"), samples)
+        if READERS[options.format or detect_format(files.model)][0] != "onnx":
+            raise InvalidGraphError("`optimize` takes only ONNX models: use `graphmill.run` for other formats")
+        result = Path(mkdtemp(prefix="graphmill-"), "model.onnx")
+        try:
+            return Optimized(result, run_to_file(files, options, result, progress), options.external_data)
+        except BaseException:
+            shutil.rmtree(result.parent, ignore_errors=True)
+            raise
+
+
+def compare(
+    a: ModelSource,
+    b: ModelSource,
+    *,
+    samples: Samples | None = None,
+    sample_shapes: Mapping[str, Sequence[int]] | None = None,
+    rtol: float | None = None,
+    atol: float | None = None,
+) -> Comparison:
+    """Runs two models on the same inputs. Without a tolerance, they agree if they differ only by rounding."""
+    spec = parse_spec({"sample_shapes": sample_shapes or {}, "verify": {"rtol": rtol, "atol": atol}})
+    with TemporaryDirectory(prefix="graphmill-") as scratch:
+        return compare_models(_job_files(a, Path(scratch, "a.onnx"), samples), _job_files(b, Path(scratch, "b.onnx")), spec)
+
+
+def _job_files(model: ModelSource, spare: Path, samples: Samples | None = None) -> JobFiles:
+    """Returns the files of a job. What is not a file yet is written to the path `spare`, or beside it."""
+    samples_file = None if samples is None else _samples_file(samples, spare.with_suffix(".npz"))
+    if isinstance(model, str | PathLike):
+        return JobFiles(Path(model), samples=samples_file)
+    spare.write_bytes(model if isinstance(model, bytes | bytearray | memoryview) else _serialized(model))
+    return JobFiles(spare, samples=samples_file)
+
+
+def _serialized(model: onnx.ModelProto) -> bytes:
+    if not isinstance(model, onnx.ModelProto):
+        raise TypeError(f"a model is an onnx.ModelProto, bytes or a path, not {type(model).__name__}")
+    if any(tensor.data_location == onnx.TensorProto.EXTERNAL for tensor in model.graph.initializer):
+        raise InvalidGraphError("the model's external data is not loaded: pass the model's path instead")
+    try:
+        return model.SerializeToString()
+    except (EncodeError, ValueError):
+        raise LimitExceededError("a ModelProto above 2 GB cannot be copied: pass the model's path instead") from None
+
+
+def _samples_file(samples: Samples, spare: Path) -> Path:
+    if isinstance(samples, str | PathLike):
+        return Path(samples)
+    feeds = [samples] if isinstance(samples, Mapping) else list(samples)
+    if not all(isinstance(feed, Mapping) for feed in feeds):
+        raise InvalidSpecError("samples: give a dict of arrays by input name, a list of such dicts, or an .npz file")
+    arrays: dict[str, Any] = {
+        f"{number}/{name}": _plain(array) for number, feed in enumerate(feeds, 1) for name, array in feed.items()
+    }
+    np.savez(spare, **arrays)
+    return spare
+
+
+def _plain(data: ArrayLike) -> Any:
+    """Returns an array that an `.npz` file holds without pickling."""
+    array = np.asarray(data)
+    if array.dtype.kind == "O" and all(isinstance(item, str) for item in array.flat):
+        return array.astype(str)
+    return array.astype("float32") if array.dtype.name == "bfloat16" else array
