@@ -45,7 +45,9 @@ class Optimized:
 
     def save(self, path: str | PathLike[str]) -> None:
         """Writes the result as it was verified, without any edits to `model`. Past 2 GB, it adds `<path>.data`."""
-        onnx_files.save(onnx_files.load_binary(JobFiles(self._path), Limits()), Path(path), external=self._external_data)
+        onnx_files.save(
+            onnx_files.load_binary(JobFiles(self._path), Limits()), Path(path), external=self._external_data
+        )
 
     def __repr__(self) -> str:
         return str(self.report)
@@ -84,7 +86,9 @@ def compare(
     """Runs two models on the same inputs. Without a tolerance, they agree if they differ only by rounding."""
     spec = parse_spec({"sample_shapes": sample_shapes or {}, "verify": {"rtol": rtol, "atol": atol}})
     with TemporaryDirectory(prefix="graphmill-") as scratch:
-        return compare_models(_job_files(a, Path(scratch, "a.onnx"), samples), _job_files(b, Path(scratch, "b.onnx")), spec)
+        return compare_models(
+            _job_files(a, Path(scratch, "a.onnx"), samples), _job_files(b, Path(scratch, "b.onnx")), spec
+        )
 
 
 def _job_files(model: ModelSource, spare: Path, samples: Samples | None = None) -> JobFiles:

@@ -45,7 +45,10 @@ def test_names_in_a_report_are_neither_markup_nor_terminal_codes(capsys):
     ("modules", "unwanted"),
     [
         ("graphmill, graphmill.cli", {"pydantic", "numpy", "onnx", "httpx", "fastapi", "sqlalchemy"}),
-        ("graphmill.cli, graphmill.local", {"httpx", "fastapi", "sqlalchemy", "dbos", "onnxruntime"}),
+        (
+            "graphmill.cli, graphmill.local, graphmill.in_memory, graphmill.parts",
+            {"httpx", "fastapi", "sqlalchemy", "dbos", "onnxruntime"},
+        ),
         ("graphmill.api.server, graphmill.worker.slots, graphmill.client", {"numpy", "onnx"}),
     ],
 )

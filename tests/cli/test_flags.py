@@ -1,7 +1,8 @@
 import pytest
 
-from graphmill.cli.flags import build_spec
+from graphmill.cli.flags import build_spec, errors_naming_flags
 from graphmill.engine.errors import InvalidSpecError
+from graphmill.engine.spec import parse_spec
 
 
 @pytest.mark.parametrize(
@@ -23,6 +24,46 @@ def test_shapes_are_read_as_people_type_them(text, name, dims):
 def test_a_faulty_shape_is_named(text):
     with pytest.raises(InvalidSpecError, match="is not a shape"):
         build_spec(sample_shape=[text])
+
+
+@pytest.mark.parametrize("text", ["x:1,?,width", "x=[1, None, 'width']", "x:1,-1,width"])
+def test_an_input_shape_may_keep_and_name_dims(text):
+    assert build_spec(input_shape=[text]) == {"input_shapes": {"x": [1, None, "width"]}}
+
+
+def test_each_interface_flag_sets_its_key():
+    flags = {"dim": ["batch = 1"], "rename": ["in:0=x"], "io_type": ["ids:int32"], "inputs": ["a"], "rebatch": "8"}
+    assert build_spec(**flags, external_data=False, compress="size", benchmark=True, target="coreml") == {
+        "dims": {"batch": 1},
+        "rename": {"in:0": "x"},
+        "io_types": {"ids": "int32"},
+        "inputs": ["a"],
+        "rebatch": 8,
+        "external_data": False,
+        "compress": {"goal": "size"},
+        "benchmark": True,
+        "target": "coreml",
+    }
+
+
+@pytest.mark.parametrize(
+    ("flags", "start"),
+    [
+        ({"streams": 0}, "--streams: "),
+        ({"stages": 0}, "--stages: "),
+        ({"order": "best"}, "--order"),
+        ({"opset": 0}, "--opset: "),
+        ({"dim": ["batch=many"]}, "--dim batch: "),
+        ({"rebatch": "0"}, "--rebatch: Input should be a name or a number from 1"),
+        ({"target": '{"opps": []}'}, "--target opps: unknown key"),
+        ({"spec_file": '{"streams": {"count": 0}}'}, "spec.streams.count: "),
+    ],
+)
+def test_a_mistake_in_a_flag_names_the_flag(flags, start):
+    spec = build_spec(**flags)
+    with pytest.raises(InvalidSpecError) as raised, errors_naming_flags(spec):
+        parse_spec(spec)
+    assert str(raised.value).startswith(start)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

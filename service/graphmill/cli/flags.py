@@ -61,9 +61,13 @@ Samples = Annotated[Path | None, _file("--samples", "Your own inputs to verify o
 Json = Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")]
 Strict = Annotated[bool, typer.Option("--strict", help="Fail unless verification passed and the target fits.")]
 _Texts = list[str] | None
-InputShapes = Annotated[_Texts, _io_flag(metavar="NAME:1,3,?,width", help="Pin or name an input's dims. A ? keeps a dim.")]
+InputShapes = Annotated[
+    _Texts, _io_flag(metavar="NAME:1,3,?,width", help="Pin or name an input's dims. A ? keeps a dim.")
+]
 Dims = Annotated[_Texts, _io_flag(metavar="batch=1", help="Pin the dims that have this name.")]
-SampleShapes = Annotated[_Texts, _io_flag(metavar="NAME:1,128", help="An input's shape for verification and cost estimates.")]
+SampleShapes = Annotated[
+    _Texts, _io_flag(metavar="NAME:1,128", help="An input's shape for verification and cost estimates.")
+]
 TargetName = Annotated[str | None, _flag(metavar="NAME_OR_FILE", help="The device or runtime that the model must fit.")]
 
 
@@ -129,8 +133,8 @@ def build_spec(
     if memory and not spec.get("memory"):
         spec.assign("--memory", ["memory"], {})
     for (flag, key), items in named_settings.items():
-        for name, item in items:
-            spec.assign(flag, [key, name], item)
+        if items:
+            spec.assign(flag, [key], (spec[key] if isinstance(spec.get(key), dict) else {}) | dict(items))
     for flag, path, value in fields:
         if value is not None:
             spec.assign(flag, path.split("."), value)

@@ -23,16 +23,17 @@ def summary_lines(report: "Report", out: Path | None = None, width: int | None =
 
 
 def target_notes(target: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
-    """Yields whether the model fits. Nodes that do not fit for the same reason share a row."""
+    """Yields whether the model fits. Nodes share a row if they have the same op and the same remedy."""
     yield "Target", f"{'fits' if target['fits'] else 'does not fit'} {target['name']}"
-    groups: dict[str, list[str]] = {}
+    groups: dict[tuple[str, str], list[Mapping[str, Any]]] = {}
     for row in target["unsupported"]:
-        groups.setdefault(row["reason"] + (f" ({row['help']})" if row["help"] else ""), []).append(row["node"])
-    for reason, nodes in list(groups.items())[:_MOST_LISTED]:
-        more = f" and {len(nodes) - 1} more" if len(nodes) > 1 else ""
-        yield "Unsupported", f"{nodes[0]}{more}: {reason}" if nodes[0] else reason
+        groups.setdefault((row["op"], row["help"]) if row["node"] else ("", row["reason"]), []).append(row)
+    for first, *others in list(groups.values())[:_MOST_LISTED]:
+        nodes = f"{first['node']} and {len(others)} more" if others else first["node"]
+        reason = first["reason"] + (f" ({first['help']})" if first["help"] else "")
+        yield "Unsupported", f"{nodes}: {reason}" if nodes else reason
     if len(groups) > _MOST_LISTED:
-        yield "Unsupported", f"and {len(groups) - _MOST_LISTED} more reasons, which --json lists"
+        yield "Unsupported", f"and {len(groups) - _MOST_LISTED} more kinds, which the JSON lists"
     for description, count in Counter(row["description"] for row in target["approximations"]).items():
         yield "Approximated", f"{description} ({count})"
 

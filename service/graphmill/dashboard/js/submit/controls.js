@@ -37,19 +37,40 @@ export function namePicker(offered, value, set, properties) {
   return h(".row.wrap.picker", chips, input, options);
 }
 
-/** A row of sizes for each of the model's inputs. */
-export function shapeInputs(inputs, value, set, label) {
+const numberOrText = (text) => (/^\d+$/.test(text) ? Number(text) : text);
+
+/** A size, or a name. */
+export function sizeOrNameInput(value, set, properties) {
+  return h("input", { ...properties, value, oninput: ({ target }) => set(target.value.trim() ? numberOrText(target.value.trim()) : undefined) });
+}
+
+/** Values by name, typed as `a=1, b=2`. */
+export function pairsInput(schema, value, set, properties) {
+  const parse = schema.additionalProperties.type === "integer" ? numberOrText : String;
+  function oninput({ target }) {
+    const pairs = target.value.split(",").map((pair) => pair.split("=").map((part) => part.trim())).filter(([name, text]) => name && text);
+    set(pairs.length ? Object.fromEntries(pairs.map(([name, text]) => [name, parse(text)])) : undefined);
+  }
+  const text = Object.entries(value ?? {}).map((pair) => pair.join("=")).join(", ");
+  return h("input.mono", { ...properties, placeholder: "name=value, …", pattern: "[^=,]+=[^=,]+(,[^=,]+=[^=,]+)*,?\\s*", value: text, oninput });
+}
+
+/** A row of sizes for each of the model's inputs. With `choices`, a dim may also be a name, or ? to keep it. */
+export function shapeInputs(inputs, value, set, label, choices) {
   const shapes = new Map(Object.entries(value ?? {}));
   const types = new Map([...[...shapes.keys()].map((name) => [name, ""]), ...inputs.map((input) => [input.name, tensorType(input)])]);
   function row([name, placeholder]) {
     function oninput({ target }) {
-      const dims = target.value.match(/\d+/g);
-      if (dims && target.validity.valid) shapes.set(name, dims.map(Number));
+      const dims = target.value.match(/^[\d\s,x[\]]*$/.test(target.value) ? /\d+/g : /\w+|\?/g);
+      if (dims && target.validity.valid) shapes.set(name, dims.map((dim) => (dim === "?" ? null : numberOrText(dim))));
       else shapes.delete(name);
       set(shapes.size ? Object.fromEntries(shapes) : undefined);
     }
-    const properties = { placeholder, pattern: "[\\d\\s,x\\[\\]]*", title: "Whole numbers, such as 1, 3, 224, 224", ariaLabel: `${label} of ${name}`, "data-key": `${label} ${name}` };
-    return h(".field", h("code.clip", { title: name }, name), h("input.mono", { ...properties, value: shapes.get(name)?.join(", "), oninput }));
+    const allowed = choices
+      ? { pattern: "[\\w\\s,?\\[\\]]*", title: "Sizes, names, or ? to keep a dim, such as 1, 3, ?, width" }
+      : { pattern: "[\\d\\s,x\\[\\]]*", title: "Whole numbers, such as 1, 3, 224, 224" };
+    const properties = { placeholder, ...allowed, ariaLabel: `${label} of ${name}`, "data-key": `${label} ${name}` };
+    return h(".field", h("code.clip", { title: name }, name), h("input.mono", { ...properties, value: shapes.get(name)?.map((dim) => dim ?? "?").join(", "), oninput }));
   }
   return types.size ? h(".stack.tight", [...types].map(row)) : h("span.muted", "The model's inputs appear here.");
 }

@@ -2,7 +2,7 @@
 import { h } from "../dom.js";
 import { plural, words } from "../format.js";
 import { button, select } from "../widgets.js";
-import { namePicker, numberInput, shapeInputs } from "./controls.js";
+import { namePicker, numberInput, pairsInput, shapeInputs, sizeOrNameInput } from "./controls.js";
 
 const DTYPES = ["float32", "float16", "bfloat16", "float64", "int8", "uint8", "int16", "int32", "int64", "bool"];
 
@@ -57,6 +57,7 @@ function control(key, schema, value, set, form, id) {
     const onchange = ({ target }) => set(target.checked === Boolean(schema.default) ? undefined : target.checked);
     return h("input", { ...identity, type: "checkbox", checked: value ?? schema.default, onchange });
   }
+  if (key === "rebatch") return sizeOrNameInput(value, set, identity);
   if (schema.type === "integer" || schema.type === "number") return numberInput(schema, value, set, identity);
   if (schema.items?.$ref) return entries(resolve(schema.items, form.schemas), Array.isArray(value) ? value : [], set, { ...form, path: id });
   if (schema.type === "array") return namePicker(offered(key, form), value, set, identity);
@@ -65,7 +66,8 @@ function control(key, schema, value, set, form, id) {
     const changed = () => set(Object.keys(inner).length ? inner : undefined);
     return objectFields(schema, inner, { ...form, changed, path: id }, Object.keys(schema.properties));
   }
-  if (schema.type === "object") return shapeInputs(form.model?.inputs ?? [], value, set, words(key));
+  if (["integer", "string"].includes(schema.additionalProperties?.type)) return pairsInput(schema, value, set, identity);
+  if (schema.type === "object") return shapeInputs(form.model?.inputs ?? [], value, set, words(key), key === "input_shapes");
   return h("input", { ...identity, value, required: schema.minLength > 0, oninput: ({ target }) => set(target.value || undefined) });
 }
 

@@ -30,7 +30,9 @@ def compare_onnx(job: Job, model: Model, other_job: Job, other: Model) -> Compar
     reference = run_original(replace(job, spec=job.spec.model_copy(update={"input_shapes": pinned})))
     runs = _run_second(reference, other_job, other, pairing)
     errors = [
-        differences({name: pair[0] for name, pair in run.items()}, {name: pair[1] for name, pair in run.items()}, reference.spec)
+        differences(
+            {name: pair[0] for name, pair in run.items()}, {name: pair[1] for name, pair in run.items()}, reference.spec
+        )
         for run in runs
     ]
     judged = judge_by_rounding(reference, errors)

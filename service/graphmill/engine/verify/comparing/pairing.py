@@ -41,7 +41,9 @@ class Pairing:
             if other.name != value.name:
                 self.notes.append(f"{kind} {value.name!r} was paired with {other.name!r} by its position")
             if other.type.dtype != value.type.dtype and other.type.dtype and value.type.dtype:
-                self.notes.append(f"{kind} {value.name!r} is {value.type.dtype} in one and {other.type.dtype} in the other")
+                self.notes.append(
+                    f"{kind} {value.name!r} is {value.type.dtype} in one and {other.type.dtype} in the other"
+                )
         return pairs
 
     def pinned_shapes(self) -> dict[str, list[int | None]]:
@@ -50,14 +52,19 @@ class Pairing:
         for name, other in self._inputs.items():
             own, theirs = self._first_inputs[name].type.shape, other.type.shape
             if theirs is not None and len(own := (None,) * len(theirs) if own is None else own) == len(theirs):
-                dims = [size if isinstance(size, int) and not isinstance(dim, int) else None for dim, size in zip(own, theirs, strict=True)]
+                dims = [
+                    size if isinstance(size, int) and not isinstance(dim, int) else None
+                    for dim, size in zip(own, theirs, strict=True)
+                ]
                 if any(size is not None for size in dims):
                     shapes[name] = dims
         return shapes
 
     def feed(self, feed: Values) -> Values:
         """Returns the first model's feed as the second takes it."""
-        return {other.name: as_dtype(feed[name], other.type.dtype) for name, other in self._inputs.items() if name in feed}
+        return {
+            other.name: as_dtype(feed[name], other.type.dtype) for name, other in self._inputs.items() if name in feed
+        }
 
     def outputs(self, found: Values) -> Values:
         """Returns the second model's outputs under the first one's names."""

@@ -22,7 +22,7 @@ class Judgement:
 
 
 def judge_by_rounding(reference: Reference, errors: Sequence[Mapping[str, Difference]]) -> Judgement:
-    """`errors` has an entry for each of the reference's cases. Rounding does not widen a tolerance that the user set."""
+    """`errors` has an entry for each case. Rounding does not widen a tolerance that the user set."""
     differing = [(at, name, error) for at, found in enumerate(errors) for name, error in found.items() if error.fault]
     rounding, judgement = Sensitivity(reference), Judgement()
     if not reference.spec.has_tolerance:
