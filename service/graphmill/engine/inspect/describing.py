@@ -50,7 +50,7 @@ def describe(files: JobFiles, spec: JobSpec, limits: Limits | None = None) -> De
         nodes=sum(stats.ops.values()),
         flops_shapes={name: dims for name, dims in sizes.items() if name in dynamic},
         largest_weights=nlargest(_LARGEST_WEIGHTS, weights, key=lambda weight: weight.bytes or 0),
-        target=spec.target and _fit(model, spec.target),
+        target=_fit(model, spec.target) if spec.target else None,
         warnings=list(unknown_ops(spec.target, model)) if spec.target else [],
     )
 

@@ -36,7 +36,7 @@ class Comparison(ReportModel):
     runs: list[dict[str, list[int]]] = []
     """The input shapes of each run, samples first."""
     notes: list[str] = []
-    """How the inputs and outputs of the two models were matched, where they are not the same."""
+    """How differing inputs and outputs were paired, and what the runs left untested."""
 
     def __str__(self) -> str:
         return "\n".join(self.lines())

@@ -12,7 +12,7 @@ from graphmill.engine.job import Job, JobFiles, Limits
 from graphmill.engine.report.comparison import Comparison
 from graphmill.engine.spec import JobSpec
 from graphmill.engine.verify.comparing.onnx import compare_onnx
-from graphmill.engine.verify.onnx.equivalence import MismatchError
+from graphmill.engine.verify.onnx.mismatch import MismatchError
 from graphmill.engine.verify.onnx.reference import UnverifiableError
 from graphmill.engine.verify.stateful.checker import StatefulChecker
 

@@ -15,7 +15,7 @@ from graphmill.engine.runtime.runner import RunError
 from graphmill.engine.verify.comparing.divergence import first_divergence
 from graphmill.engine.verify.comparing.figures import compare_tensor
 from graphmill.engine.verify.comparing.pairing import Pairing, in_one_dtype
-from graphmill.engine.verify.onnx.equivalence import MismatchError
+from graphmill.engine.verify.onnx.mismatch import MismatchError
 from graphmill.engine.verify.onnx.reference import Reference, UnverifiableError, run_original
 from graphmill.engine.verify.onnx.rounding import judge_by_rounding
 from graphmill.engine.verify.onnx.users_file import users_file
@@ -41,7 +41,11 @@ def compare_onnx(job: Job, model: Model, other_job: Job, other: Model) -> Compar
         status="passed",
         outputs=[compare_tensor(name, [run[name] for run in runs], agrees=name not in differing) for name in runs[0]],
         runs=[feed_shapes(case.feed) for case in reference.cases],
-        notes=[*pairing.notes, *(f"input {name!r} was run only at the second model's sizes" for name in pinned)],
+        notes=[
+            *pairing.notes,
+            *(f"input {name!r} was run only at the second model's sizes" for name in pinned),
+            *(warning.message for warning in reference.warnings),
+        ],
     )
     if differing:
         index, name = (judged.faults or judged.doubts)[0]

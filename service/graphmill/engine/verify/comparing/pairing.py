@@ -8,7 +8,7 @@ import numpy as np
 from graphmill.engine.ir import Model, Value
 from graphmill.engine.runtime.inputs.feeds import as_dtype
 from graphmill.engine.runtime.runner import Values
-from graphmill.engine.verify.onnx.equivalence import MismatchError
+from graphmill.engine.verify.onnx.mismatch import MismatchError
 
 
 class Pairing:
@@ -50,14 +50,12 @@ class Pairing:
         """Returns the dims that are dynamic in the first model and static in the second."""
         shapes = {}
         for name, other in self._inputs.items():
-            own, theirs = self._first_inputs[name].type.shape, other.type.shape
-            if theirs is not None and len(own := (None,) * len(theirs) if own is None else own) == len(theirs):
-                dims = [
-                    size if isinstance(size, int) and not isinstance(dim, int) else None
-                    for dim, size in zip(own, theirs, strict=True)
-                ]
-                if any(size is not None for size in dims):
-                    shapes[name] = dims
+            theirs = other.type.shape or ()
+            own = self._first_inputs[name].type.shape or (None,) * len(theirs)
+            pairs = zip(own, theirs, strict=False)
+            dims = [size if isinstance(size, int) and not isinstance(dim, int) else None for dim, size in pairs]
+            if len(own) == len(theirs) and any(size is not None for size in dims):
+                shapes[name] = dims
         return shapes
 
     def feed(self, feed: Values) -> Values:

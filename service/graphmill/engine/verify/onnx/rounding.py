@@ -4,11 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from graphmill.engine.runtime.compare import Difference
+from graphmill.engine.verify.onnx.mismatch import is_large
 from graphmill.engine.verify.onnx.reference import Reference
 from graphmill.engine.verify.onnx.sensitivity import Sensitivity
-
-SMALL_ERROR = 1e-3
-"""Up to this relative error, it is enough that rounding explains the error. A larger one could hide a fault."""
 
 
 @dataclass
@@ -30,6 +28,6 @@ def judge_by_rounding(reference: Reference, errors: Sequence[Mapping[str, Differ
     for index, name, error in differing:
         if not error.is_within(rounding.by_case.get(index, {}).get(name, Difference())):
             judgement.faults.append((index, name))
-        elif error.relative > SMALL_ERROR:
+        elif is_large(error):
             judgement.doubts.append((index, name))
     return judgement
