@@ -9,7 +9,7 @@ from graphmill.engine.ir.dtypes import FLOATS
 from graphmill.engine.rewrite.registry import all_rules
 from tests.support import judge
 from tests.support.node_suite import node_cases
-from tests.support.rewriting import run_spec
+from tests.support.rewriting import parse, run_spec
 
 NPU = {
     "name": "npu",
@@ -91,3 +91,46 @@ def _agree(expected, actual, case, bound):
         return np.array_equal(expected, actual)
     rtol = max(case.rtol, 2 * float(ml_dtypes.finfo(expected.dtype).eps))
     return np.allclose(actual.astype(float), expected.astype(float), rtol, case.atol + bound, equal_nan=True)
+
+
+def lowered(text, target, opset=18, feeds=None, rule=None, atol=1e-6):
+    """Lowers a model without our own verification, and fails unless it fits and agrees in every element.
+
+    With `rule`, that lowering must be used: the others that start from the same ops are skipped.
+    """
+    model = parse(text, opset, ir_version=10)
+    lowerings = {found.name: set(found.ops) for found in all_rules() if found.is_lowering}
+    forbidden = lowerings.get(rule, set()) & set(target.get("exclude_ops", ()))
+    rivals = [name for name, ops in lowerings.items() if name != rule and ops & forbidden]
+    result = run_spec(model, {"verify": False, "target": target, "optimize": {"skip": rivals}})
+    assert result.report.optimize.failed_rules == {}
+    assert result.report.optimize.looping_rules == []
+    assert result.report.target.fits, result.report.target.unsupported
+    assert rule is None or rule in result.rules, result.rules
+    onnx.checker.check_model(result.model, full_check=True)
+    bound = sum(row.bound or 0 for row in result.report.target.approximations)
+    original, candidate = judge.session(model), judge.session(result.model)
+    for feed in feeds or judge.generated_feeds(model):
+        for expected, actual in zip(original.run(None, feed), candidate.run(None, feed), strict=True):
+            if expected.dtype.kind == "f":
+                np.testing.assert_allclose(actual, expected, rtol=2e-5, atol=atol + bound, strict=True)
+            else:
+                np.testing.assert_array_equal(actual, expected, strict=True)
+    return result
+
+
+def refused(text, target, opset=18):
+    """Fails unless the model is left not to fit, with no rule at fault. Returns the report's rows."""
+    report = run_spec(parse(text, opset, ir_version=10), {"verify": False, "target": target}).report
+    assert report.optimize.failed_rules == {}
+    assert not report.target.fits
+    return report.target.unsupported
+
+
+def without(*ops, **conditions):
+    return {"exclude_ops": list(ops), "approximate": True, **conditions}
+
+
+ACCELERATOR = {key: content for key, content in NPU.items() if key not in ("opset", "ir_version")}
+"""The same at any opset, so that a test sees the lowerings alone."""
+EXACT_ACCELERATOR = ACCELERATOR | {"approximate": False}
