@@ -152,6 +152,7 @@ def lower_gelu(site: Site, x: Term) -> Term:
     if site["approximate"] == "tanh":
         factor = sqrt(2 / pi)
         return (x * 0.5) * ((x * polynomial(x * x, (factor, factor * 0.044715))).op("Tanh") + 1)
+    require(site.has("Erf"))  # or else the bound of its approximation would not be that of the Gelu
     return (x * 0.5) * ((x / sqrt(2)).op("Erf") + 1)
 
 

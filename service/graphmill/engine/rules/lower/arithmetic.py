@@ -6,7 +6,6 @@ from math import inf, isfinite, log, log2
 import numpy as np
 
 from graphmill.engine.rewrite.patterns import scalar_of
-from graphmill.engine.rules.lower.float_ranges import range_of
 from graphmill.engine.rules.lower.indicators import blend, order, saturate, split_infinity
 from graphmill.engine.rules.lower.terms import Site, Term, formula, known, require
 from graphmill.engine.rules.operand_checks import fits_into, uniform_of
@@ -61,7 +60,7 @@ def lower_reciprocal(site: Site, x: Term) -> Term:
 @formula("Reciprocal", "Sqrt")
 def lower_to_pow(site: Site, x: Term) -> Term:
     """Replaces Reciprocal and Sqrt with Pow."""
-    if site.op == "Sqrt" and range_of(x.value).low == -inf:
+    if site.op == "Sqrt" and x.range.low == -inf:
         x = x.clip(-1)  # the root of -inf is NaN, but its power is inf
     return x.op("Pow", 0.5 if site.op == "Sqrt" else -1)
 
@@ -71,7 +70,7 @@ def lower_div(site: Site, a: Term, b: Term) -> Term:
     """Replaces a division of floats with a product with the reciprocal."""
     require(a.is_float)
     inverse = b.widened().op("Reciprocal")
-    require(inverse.value.const is None or range_of(inverse.value).is_bounded)
+    require(inverse.value.const is None or inverse.range.is_bounded)
     return inverse.cast(a.dtype) if uniform_of(a.value) == 1 and a.rank == 0 else (a.widened() * inverse).cast(a.dtype)
 
 
@@ -174,7 +173,7 @@ def lower_pow_to_products(site: Site, x: Term, exponent: Term) -> Term:
 
 def _as_fractional_base(x: Term) -> Term:
     """Turns -inf into inf, since a fractional power of the two is the same."""
-    return x if range_of(x.value).low > -inf else x * (split_infinity(x)[1].clip(-1, 0) * 2 + 1)
+    return x if x.range.low > -inf else x * (split_infinity(x)[1].clip(-1, 0) * 2 + 1)
 
 
 @formula("Pow")
@@ -204,7 +203,7 @@ def lower_integer_mod(site: Site, a: Term, b: Term) -> Term:
     remainder = _truncated_remainder(a, b)
     if site["fmod"] or not _is_signed(a):
         return remainder
-    divisors = range_of(b.value)
+    divisors = b.range
     if max(-divisors.low, divisors.high) > np.iinfo(a.dtype).max // 2:
         site.assume("the divisor of a Mod is at most half of the largest integer")
     return _truncated_remainder(remainder + b, b)

@@ -5,7 +5,7 @@ from math import inf, sqrt
 import numpy as np
 
 from graphmill.engine.formats.onnx.types import DTYPE_NAMES
-from graphmill.engine.rules.lower.float_ranges import largest_float, range_of
+from graphmill.engine.rules.lower.float_ranges import largest_float
 from graphmill.engine.rules.lower.indicators import open_hidden_rows
 from graphmill.engine.rules.lower.terms import Site, Term, concat, fixed, formula, known, require
 from graphmill.engine.shapes import Dim
@@ -109,14 +109,14 @@ def _weights(site: Site, scores: Term, bias: Term | None, *, may_hide_row: bool)
     As in ONNX Runtime, the lowest finite float in a mask hides a key too.
     """
     seen = None
-    if bias is not None and may_hide_row and range_of(bias.value).low <= -largest_float(bias.dtype):
+    if bias is not None and may_hide_row and bias.range.low <= -largest_float(bias.dtype):
         bias, seen = open_hidden_rows(bias, bias.rank - 1, lowest_hides=True)
     precision = DTYPE_NAMES.get(site["softmax_precision"], scores.dtype)
     logits = scores if bias is None else scores + bias
     weights = (
         logits.cast(precision if site.takes(precision) else scores.dtype).op("Softmax", axis=-1).cast(scores.dtype)
     )
-    return weights if seen is None or range_of(seen.value).low == 1 else weights * seen
+    return weights if seen is None or seen.range.low == 1 else weights * seen
 
 
 @formula("RotaryEmbedding")

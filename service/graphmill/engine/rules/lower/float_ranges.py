@@ -11,12 +11,19 @@ from graphmill.engine.ir import Node, Value
 from graphmill.engine.ir.dtypes import FLOATS, INTEGERS, NATIVE
 from graphmill.engine.ops import Trait, ops_with
 from graphmill.engine.rewrite.patterns import scalar_of
+from graphmill.engine.rules.lower.upstream import region_before
 from graphmill.engine.shapes import dtype_of, shape_of
 
 _float_info: Callable[[str], Any] = ml_dtypes.finfo
-_MAX_DEPTH, _MAX_READ_BYTES = 40, 2**24
+_MAX_READ_BYTES = 2**22
 _SELECTS = ops_with(Trait.MOVES_DATA) - {"Concat", "Pad"}
 _ARITHMETIC = {"Add": np.add, "Sub": np.subtract, "Mul": np.multiply}
+_FOLLOWED = (
+    *sorted(_SELECTS),
+    *_ARITHMETIC,
+    *("Abs", "Cast", "Clip", "Concat", "Exp", "Max", "Min", "ReduceMean", "ReduceSum", "Relu", "Sigmoid", "Sqrt"),
+    *("Tanh", "Where"),
+)
 
 
 class Range(NamedTuple):
@@ -43,36 +50,41 @@ def smallest_float(dtype: str) -> float:
     return float(_float_info(dtype).smallest_subnormal)
 
 
-def range_of(value: Value) -> Range:
-    """Returns what the constants and ops shortly before a value prove about its elements."""
-    return _range(value, _MAX_DEPTH, {})
+def range_of(value: Value, proved: dict[Value, Range]) -> Range:
+    """Returns what the constants and ops before a value prove about its elements. `proved` keeps earlier results."""
+
+    def is_open(other: Value) -> bool:
+        return other not in proved and dtype_of(other) in FLOATS and other.produced_by(*_FOLLOWED) is not None
+
+    def lookup(other: Value) -> Range:
+        if other not in proved:
+            proved[other] = _own_range(other)
+        return proved[other]
+
+    for node in region_before(value, is_open):
+        low, high, may_be_nan = _result_range(node, lookup)
+        limit = largest_float(dtype_of(node.output) or "float16")
+        low, high = -inf if low < -limit else min(low, limit), inf if high > limit else max(high, -limit)
+        proved.update(dict.fromkeys(node.outputs, Range(low, high, may_be_nan)))
+    return lookup(value)
 
 
-def _range(value: Value, depth: int, seen: dict[Value, Range]) -> Range:
-    if value not in seen:
-        dtype, const, node = dtype_of(value), value.const, value.producer
-        if const is not None and const.dtype in NATIVE and const.nbytes <= _MAX_READ_BYTES:
-            array = const.numpy()
-            numbers = array[~np.isnan(array)]
-            low, high = (numbers.min(), numbers.max()) if numbers.size else (0, 0)
-            seen[value] = Range(float(low), float(high), numbers.size < array.size)
-        elif dtype == "bool":
-            seen[value] = Range(0, 1, False)
-        elif dtype in INTEGERS:
-            seen[value] = Range(float(np.iinfo(dtype).min), float(np.iinfo(dtype).max), False)
-        elif dtype in FLOATS and node is not None and node.domain == "" and depth:
-            low, high, may_be_nan = _result_range(node, depth - 1, seen)
-            limit = largest_float(dtype)
-            low, high = -inf if low < -limit else min(low, limit), inf if high > limit else max(high, -limit)
-            seen[value] = Range(low, high, may_be_nan)
-        else:
-            seen[value] = Range()
-    return seen[value]
+def _own_range(value: Value) -> Range:
+    """Returns the range of a constant, or that of a dtype."""
+    dtype, const = dtype_of(value), value.const
+    if const is not None and const.dtype in NATIVE and const.nbytes <= _MAX_READ_BYTES:
+        array = const.numpy()
+        numbers = array[~np.isnan(array)]
+        low, high = (numbers.min(), numbers.max()) if numbers.size else (0, 0)
+        return Range(float(low), float(high), numbers.size < array.size)
+    if dtype in INTEGERS:
+        return Range(float(np.iinfo(dtype).min), float(np.iinfo(dtype).max), False)
+    return Range(0, 1, False) if dtype == "bool" else Range()
 
 
-def _result_range(node: Node, depth: int, seen: dict[Value, Range]) -> Range:
+def _result_range(node: Node, lookup: Callable[[Value], Range]) -> Range:
     def of(port: int) -> Range:
-        return _range(node.inputs[port], depth, seen)
+        return lookup(node.inputs[port])
 
     if node.op in _SELECTS or node.op == "Cast":
         return of(0)
@@ -89,8 +101,6 @@ def _result_range(node: Node, depth: int, seen: dict[Value, Range]) -> Range:
         return Range(0, max(-of(0).low, of(0).high), of(0).may_be_nan)
     if node.op in ("Sigmoid", "Tanh"):
         return Range(-1, 1, of(0).may_be_nan)
-    if node.op == "Range":
-        return Range(-(2.0**63), 2.0**63, False)
     if node.op in ("ReduceMean", "ReduceSum") and of(0).low >= 0:
         dims = shape_of(node.inputs[0])
         return Range(0, inf, of(0).may_be_nan or dims is None or not all(isinstance(d, int) and d for d in dims))

@@ -7,7 +7,7 @@ import numpy as np
 from graphmill.engine.rules.lower.indicators import order
 from graphmill.engine.rules.lower.masks import flat_positions
 from graphmill.engine.rules.lower.terms import Site, Term, concat, fixed, formula, known, require
-from graphmill.engine.shapes import fact_of
+from graphmill.engine.shapes import dtype_of, fact_of
 from graphmill.engine.shapes.dims import product
 from graphmill.engine.shapes.operands import permutation, slice_windows, static_window
 
@@ -20,6 +20,12 @@ def _strides(shape: tuple[int, ...]) -> list[int]:
     return [prod(shape[axis + 1 :]) for axis in range(len(shape))]
 
 
+def _narrowest(indices: Term) -> Term:
+    """Returns the indices from before a Cast to int64, which some ops need and Gather does not."""
+    cast = indices.value.produced_by("Cast")
+    return Term(indices.site, cast.inputs[0]) if cast and dtype_of(cast.inputs[0]) == "int32" else indices
+
+
 def _offsets(indices: Term, size: int, stride: int) -> Term:
     """Returns `indices * stride`. Looking that up counts negative indices from the end, and rejects wrong ones."""
     return indices.site.constant(np.arange(size) * stride, "int32").take(indices)
@@ -29,7 +35,7 @@ def _element_positions(x: Term, indices: Term, axis: int) -> Term:
     """Returns the place in the flattened `x` of each element that GatherElements or ScatterElements names."""
     strides = _strides(x.static_shape)
     others = [0 if place == axis else stride for place, stride in enumerate(strides)]
-    offsets = _offsets(indices, x.static_shape[axis], strides[axis])
+    offsets = _offsets(_narrowest(indices), x.static_shape[axis], strides[axis])
     return offsets + flat_positions(x.site, indices.static_shape, others)
 
 
@@ -40,7 +46,7 @@ def _row_positions(x: Term, indices: Term, batch_dims: int) -> tuple[Term, int]:
     strides, spare = _strides(sizes), (1,) * (indices.rank - 1 - batch_dims)
     rows = flat_positions(x.site, sizes[:batch_dims] + spare, [*strides[:batch_dims], *spare])
     for axis in range(batch_dims, depth):
-        rows += _offsets(indices.take(axis - batch_dims, indices.rank - 1), sizes[axis], strides[axis])
+        rows += _offsets(_narrowest(indices).take(axis - batch_dims, indices.rank - 1), sizes[axis], strides[axis])
     return rows, depth
 
 
@@ -50,7 +56,7 @@ def lower_gather_elements(site: Site, x: Term, indices: Term) -> Term:
     return x.reshape([product(x.shape)]).take(_element_positions(x, indices, site["axis"]))
 
 
-@formula("GatherND")
+@formula("GatherND", any_rank=True)
 def lower_gather_nd(site: Site, x: Term, indices: Term) -> Term:
     """Replaces GatherND with a Gather from data whose indexed axes are merged."""
     rows, depth = _row_positions(x, indices, site["batch_dims"] or 0)

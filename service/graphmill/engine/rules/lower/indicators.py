@@ -2,7 +2,7 @@
 
 from math import ceil, log2
 
-from graphmill.engine.rules.lower.float_ranges import largest_float, range_of, smallest_float
+from graphmill.engine.rules.lower.float_ranges import largest_float, smallest_float
 from graphmill.engine.rules.lower.terms import Term, require
 
 _EXACT_IN_FLOAT32 = 2**24
@@ -27,7 +27,7 @@ def split_infinity(x: Term) -> tuple[Term, Term]:
 
 def order(a: Term, b: Term, low: float) -> Term:
     """Returns 1 where `a > b`, 0 where they are equal, `low` (0 or -1) where `a < b`, and NaN where either is NaN."""
-    ranges = range_of(a.value), range_of(b.value)
+    ranges = a.range, b.range
     if a.is_float:
         if any(found.is_bounded for found in ranges):
             return saturate(a - b, low)
@@ -44,7 +44,7 @@ def order(a: Term, b: Term, low: float) -> Term:
 
 def masked(x: Term, keep: Term) -> Term:
     """Returns `x` where the indicator is 1 and 0 elsewhere, also for infinities. A NaN in `x` always stays."""
-    if range_of(x.value).is_bounded:
+    if x.range.is_bounded:
         return x * keep
     finite, infinite = split_infinity(x)
     return finite * keep + (infinite * keep) * largest_float(x.dtype)  # the sum of two largest floats is infinite

@@ -13,7 +13,6 @@ from graphmill.engine.ir import Node, Value
 from graphmill.engine.ir.node import ABSENT
 from graphmill.engine.ops import Trait, ops_with, sorted_ops_with
 from graphmill.engine.rewrite.patterns import scalar_of
-from graphmill.engine.rules.lower.float_ranges import range_of
 from graphmill.engine.rules.lower.indicators import blend, open_hidden_rows, order, split_infinity
 from graphmill.engine.rules.lower.terms import Site, Term, concat, formula, known, require
 from graphmill.engine.rules.lower.upstream import region_before
@@ -61,7 +60,7 @@ class _Indicators:
             require(node.attrs.get("reduction", "none") == "none")
             return first.ops(node, *others, outputs=len(node.outputs))
         require(first.dtype != "string")
-        if any(dtype_of(value) != "bool" and range_of(value).may_be_nan for value in node.inputs):
+        if any(dtype_of(value) != "bool" and Term(self._site, value).range.may_be_nan for value in node.inputs):
             require(node.op != "IsNaN")
             self._site.assume("no float that is compared is NaN")
             self.may_be_nan = True
@@ -102,7 +101,7 @@ def lower_softmax_guard(site: Site, mask: Term, fill: Term, weights: Term) -> Te
     scores, bias = _scores_and_bias(Term(site, softmax.inputs[0]))
     if scores is not None:
         site.assume("attention scores are finite, and their mask holds no NaN or +inf")
-        if bias is None or range_of(bias.value).low > -inf:
+        if bias is None or bias.range.low > -inf:
             return weights
     else:
         site.assume("the input of a Softmax holds no NaN or +inf")
@@ -113,18 +112,19 @@ def lower_softmax_guard(site: Site, mask: Term, fill: Term, weights: Term) -> Te
 
 def _scores_and_bias(logits: Term) -> tuple[Term | None, Term | None]:
     """Splits a Softmax's input into a scaled matrix product and what is added to it. Either may be missing."""
-    if _is_scaled_product(logits.value):
+    if _is_scaled_product(logits):
         return logits, None
     add = logits.value.produced_by("Add")
     for scores, bias in (add.inputs, add.inputs[::-1]) if add else ():
-        if _is_scaled_product(scores):
+        if _is_scaled_product(Term(logits.site, scores)):
             return Term(logits.site, scores), Term(logits.site, bias)
     return None, logits
 
 
-def _is_scaled_product(value: Value) -> bool:
+def _is_scaled_product(x: Term) -> bool:
+    value = x.value
     while node := value.produced_by("Add", "Mul", "Div", "Tanh", "Reshape", "Transpose"):
-        if node.op in ("Add", "Mul", "Div") and not range_of(node.inputs[1]).is_finite:
+        if node.op in ("Add", "Mul", "Div") and not Term(x.site, node.inputs[1]).range.is_finite:
             return False
         value = node.inputs[0]
     return value.produced_by("MatMul", "Gemm", "Einsum") is not None
@@ -134,7 +134,7 @@ def _is_scaled_product(value: Value) -> bool:
 def lower_where_to_arithmetic(site: Site, mask: Term, a: Term, b: Term) -> Term:
     """Replaces Where with a sum of masked products, in which no infinity is multiplied by zero."""
     require(a.dtype not in ("bool", "string"))
-    if range_of(a.value).may_be_nan or range_of(b.value).may_be_nan:
+    if a.range.may_be_nan or b.range.may_be_nan:
         site.assume("the values that a Where does not select hold no NaN")
     return blend(_Indicators(site).of(mask), a, b)
 
@@ -173,7 +173,7 @@ def lower_cast_of_mask(site: Site, mask: Term) -> Term:
 @formula(*_LOGIC, *_COMPARISONS, "IsInf", *sorted(_CARRY_MASKS))
 def lower_mask_to_arithmetic(site: Site, *_: Term | None) -> list[Term]:
     """Computes a comparison, logic or another op on masks with numbers, and casts the result to bool."""
-    require(site.output.dtype == "bool" and site.takes("bool"))
+    require(site.output.dtype == "bool")
     return [result.cast("bool") for result in _Indicators(site).rebuild(site.node)]
 
 

@@ -58,7 +58,7 @@ def lower_instance_norm(site: Site, x: Term, scale: Term, bias: Term) -> Term:
     return (centered * factor).cast(x.dtype) + _by_channel(bias, x.rank)
 
 
-@formula("GroupNormalization")
+@formula("GroupNormalization", any_rank=True)
 def lower_group_norm(site: Site, x: Term, scale: Term, bias: Term) -> Term:
     """Replaces GroupNormalization with an InstanceNormalization of the groups, then scales and shifts each channel."""
     groups, epsilon = site["num_groups"], site["epsilon"]

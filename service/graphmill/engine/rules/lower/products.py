@@ -48,7 +48,7 @@ def lower_matmul_of_vector(site: Site, a: Term, b: Term) -> Term:
     return ((a.unsqueeze(0) if a.rank == 1 else a) @ (b.unsqueeze(1) if b.rank == 1 else b)).reshape(site.output.shape)
 
 
-@formula("Einsum")
+@formula("Einsum", any_rank=True)
 def lower_einsum(site: Site, *operands: Term) -> Term:
     """Replaces Einsum with Transposes, sums and MatMuls, from left to right."""
     inputs, output = _labels(site["equation"], [operand.rank for operand in operands])

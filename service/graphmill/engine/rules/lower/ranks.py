@@ -13,7 +13,7 @@ from graphmill.engine.ops import Trait, sorted_ops_with
 from graphmill.engine.rules.lower.permuting import around, permute, repeat
 from graphmill.engine.rules.lower.terms import Site, Term, concat, fixed, formula, known, require
 from graphmill.engine.rules.lower.upstream import region_before
-from graphmill.engine.shapes import Dim, Shape, fact_of, rank_of, shape_of
+from graphmill.engine.shapes import Dim, Shape, fact_of, shape_of
 from graphmill.engine.shapes.dims import product
 from graphmill.engine.shapes.operands import normalize_axes, pad_amounts, reduced_axes, slice_windows
 
@@ -43,16 +43,12 @@ class _Step:
         return around(self.inputs[port], self.shape(port), axis, axis + 1)
 
 
-@formula(*_VIEWS, *_REDUCTIONS, "Gather")
+@formula(*_VIEWS, *_REDUCTIONS, "Gather", any_rank=True)
 def lower_rank(site: Site, *_: Term | None) -> Term:
     """Rebuilds the tensors above the target's rank before a node, by merging axes or in several steps."""
-
-    def is_high(value: Value) -> bool:
-        return (rank_of(value) or 0) > site.max_rank
-
-    require(any(map(is_high, site.node.inputs)) and not is_high(site.node.output))
+    require(any(map(site.is_too_high, site.node.inputs)) and not site.is_too_high(site.node.output))
     stand_ins: dict[Value, Term] = {}
-    region = [node for value in site.node.inputs for node in region_before(value, is_high)]
+    region = [node for value in site.node.inputs for node in region_before(value, site.is_too_high)]
     for node in dict.fromkeys([*region, site.node]):
         require(node.domain == "")
         results = known(_REBUILDERS.get(node.op))(_Step(site, node, stand_ins))

@@ -5,7 +5,7 @@ from math import inf
 
 import numpy as np
 
-from graphmill.engine.rules.lower.float_ranges import largest_float, range_of
+from graphmill.engine.rules.lower.float_ranges import largest_float
 from graphmill.engine.rules.lower.indicators import split_infinity
 from graphmill.engine.rules.lower.terms import Site, Term, concat, fixed, formula, known, require
 from graphmill.engine.shapes import fact_of
@@ -98,7 +98,7 @@ def lower_reduction_to_pool(site: Site, x: Term, *_: Term | None) -> Term:
         rows = _as_rows(site, x)
         image = rows.reshape([rows.shape[0], 1, rows.shape[1], 1])
     pooled = image.op(op)
-    if site.op == "ReduceMax" and range_of(x.value).low == -inf:
+    if site.op == "ReduceMax" and x.range.low == -inf:
         # ONNX Runtime's pools give the lowest finite float for a window of -inf.
         pooled += split_infinity(image)[1].op(op).clip(-1, 0) * largest_float(x.dtype)
     return pooled.reshape(site.output.shape)
@@ -115,6 +115,7 @@ def lower_reduction_by_negation(site: Site, x: Term, *_: Term | None) -> Term:
 def lower_reduction_by_halves(site: Site, x: Term, *_: Term | None) -> Term:
     """Reduces each axis by combining its two halves, again and again."""
     op = _PAIRWISE[site.op]
+    require(site.has(op) or not x.is_float)  # a lowered Max of floats takes too many nodes to repeat
     wide = x.widened()
     for axis in _axes(site):
         require(fixed(wide.shape[axis]) > 0)
@@ -187,7 +188,7 @@ def lower_cumsum_to_matmul(site: Site, x: Term, axis: Term) -> Term:
     """Replaces a CumSum of finite numbers with a product with a triangle of ones."""
     place, last = _running_axis(x, axis), x.rank - 1
     size = fixed(x.shape[place])
-    require(size > 0 and range_of(x.value).is_finite and site.rewrite.can_afford(8 * size * size))
+    require(size > 0 and x.range.is_finite and site.rewrite.can_afford(8 * size * size))
     triangle = np.triu(np.ones((size, size)), site["exclusive"])
     swap = [{place: last, last: place}.get(other, other) for other in range(x.rank)]
     return (x.transpose(swap) @ (triangle.T if site["reverse"] else triangle)).transpose(swap)

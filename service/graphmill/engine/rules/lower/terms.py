@@ -19,10 +19,11 @@ from graphmill.engine.rewrite.legality import IllegalRewriteError, check_new_nod
 from graphmill.engine.rewrite.lowering import lowering
 from graphmill.engine.rewrite.rewriter import Rewriter
 from graphmill.engine.rewrite.rule import Rule
+from graphmill.engine.rules.lower.float_ranges import Range, range_of
 from graphmill.engine.rules.simplify.shape_builder import ShapeBuilder
 from graphmill.engine.rules.simplify.views import _constant_target as constant_target
 from graphmill.engine.runtime.evaluation import evaluate
-from graphmill.engine.shapes import Dim, Shape, dtype_of, fact_of, shape_of
+from graphmill.engine.shapes import Dim, Shape, dtype_of, fact_of, rank_of, shape_of
 from graphmill.engine.shapes.attributes import attribute_of
 from graphmill.engine.shapes.dims import at_least
 
@@ -80,6 +81,9 @@ class Site:
     def max_rank(self) -> int:
         return self.rewrite.target.max_rank or _ANY_RANK
 
+    def is_too_high(self, value: Value) -> bool:
+        return (rank_of(value) or 0) > self.max_rank
+
     def takes(self, dtype: str) -> bool:
         """Tells whether the target computes in this dtype."""
         return self.rewrite.target.has_dtype(dtype)
@@ -111,7 +115,7 @@ class Site:
         """Returns the numbers from 0 up to, but without, the dim."""
         if isinstance(dim, int):
             return self.constant(np.arange(dim), dtype)
-        return self.constant(0, dtype).op("Range", self.count(dim, dtype), 1)
+        return self.constant(0, "int64").op("Range", self.count(dim, "int64"), 1).cast(dtype)
 
     def results(self, made: Node) -> list[Term]:
         """Returns the outputs of a new node. Constant ones are computed at once, so that the target needs no op."""
@@ -153,6 +157,10 @@ class Term:
     @property
     def rank(self) -> int:
         return len(self.shape)
+
+    @property
+    def range(self) -> Range:
+        return range_of(self.value, self.site.rewrite.notes.setdefault(Range, {}))
 
     def term(self, operand: Operand) -> Term:
         return operand if isinstance(operand, Term) else self.site.constant(operand, self.dtype)
@@ -256,16 +264,21 @@ def polynomial(x: Term, coefficients: Sequence[float]) -> Term:
     return result + coefficients[0]
 
 
-def formula(*ops: str) -> Callable[[Callable[..., Term | Sequence[Term | None]]], Rule]:
+def formula(*ops: str, any_rank: bool = False) -> Callable[[Callable[..., Term | Sequence[Term | None]]], Rule]:
     """Declares a lowering whose function takes the site, then a term for each input or None for an absent one.
 
-    It returns a term, or one for each output. It declines through `require` and `known`.
+    It returns a term, or one for each output. It declines through `require` and `known`. Only with `any_rank` is it
+    offered a node with a tensor above the target's rank: the others get their turn once `lower_rank` has rebuilt it.
     """
 
     def declare(function: Callable[..., Term | Sequence[Term | None]]) -> Rule:
         @wraps(function)
         def lower(node: Node, rewrite: Rewriter) -> list[Value | None] | None:
             site = Site(node, rewrite)
+            if not any_rank and any(map(site.is_too_high, (*node.inputs, *node.outputs))):
+                return None
+            if (dtype := dtype_of(node.output)) and not site.takes(dtype):
+                return None  # no replacement could fit
             try:
                 result = function(site, *(None if value is ABSENT else Term(site, value) for value in node.inputs))
             except NotLowerableError:
