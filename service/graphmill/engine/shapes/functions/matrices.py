@@ -1,9 +1,10 @@
 """Shape functions of matrix products and attention."""
 
 from graphmill.engine.ir import Model, Node
+from graphmill.engine.ir.node import ABSENT
 from graphmill.engine.shapes.dims import floor_divide
 from graphmill.engine.shapes.dispatch import infers
-from graphmill.engine.shapes.facts import Fact, broadcast_shapes, dtype_of, shape_of
+from graphmill.engine.shapes.facts import Fact, Shape, broadcast_shapes, dtype_of, shape_of
 
 
 def product_dtype(node: Node) -> str | None:
@@ -30,11 +31,27 @@ def _gemm(node: Node, model: Model) -> Fact | None:
 
 
 @infers("Attention")
-def _attention(node: Node, model: Model) -> Fact | None:
-    query, values = shape_of(node.inputs[0]), shape_of(node.inputs[2])
-    if query is None or values is None or len(node.outputs) > 1:
+def _attention(node: Node, model: Model) -> list[Fact] | None:
+    query, keys, values = map(shape_of, node.inputs[:3])
+    if query is None or values is None:
         return None
-    size = values[-1]
+    size, heads = values[-1], query[1]
     if len(query) == 3:  # the last axis holds all heads
+        heads = node.attrs["q_num_heads"]
         size = floor_divide(size, node.attrs["kv_num_heads"]) * node.attrs["q_num_heads"]
-    return Fact(dtype_of(node.inputs[0]), (*query[:-1], size))
+    present_keys, present_values = _cache_shape(node, keys, 4), _cache_shape(node, values, 5)
+    scores = present_keys and (query[0], heads, query[-2], present_keys[2])
+    shapes = ((*query[:-1], size), present_keys, present_values, scores)
+    dtypes = [dtype_of(node.inputs[port]) for port in (0, 0, 2, 0)]
+    return list(map(Fact, dtypes, shapes))[: len(node.outputs)]
+
+
+def _cache_shape(attention: Node, new: Shape | None, past_port: int) -> Shape | None:
+    """Returns the shape of the keys or values of an Attention, once the new ones are joined to the past ones."""
+    if new is not None and len(new) == 3:
+        heads = attention.attrs["kv_num_heads"]
+        new = (new[0], heads, new[1], floor_divide(new[2], heads))
+    if new is None or attention.input(past_port) is ABSENT:
+        return new
+    past = shape_of(attention.inputs[past_port])
+    return None if past is None else (*new[:2], past[2] + new[2], new[3])
