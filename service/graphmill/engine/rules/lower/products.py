@@ -3,9 +3,10 @@
 from functools import reduce
 
 from graphmill.engine.rules.lower.permuting import permute
-from graphmill.engine.rules.lower.terms import Site, Term, fixed, formula, require
+from graphmill.engine.rules.lower.terms import Site, Term, fixed, formula, known, require
 from graphmill.engine.shapes import Dim
 from graphmill.engine.shapes.dims import product
+from graphmill.engine.shapes.einsum import einsum_labels
 
 Labelled = tuple[Term, list[str]]
 """An operand of an Einsum, with a label for each axis."""
@@ -51,7 +52,7 @@ def lower_matmul_of_vector(site: Site, a: Term, b: Term) -> Term:
 @formula("Einsum", any_rank=True)
 def lower_einsum(site: Site, *operands: Term) -> Term:
     """Replaces Einsum with Transposes, sums and MatMuls, from left to right."""
-    inputs, output = _labels(site["equation"], [operand.rank for operand in operands])
+    inputs, output = known(einsum_labels(site["equation"], [operand.rank for operand in operands]))
     labelled = [_without_units(_diagonal(operand)) for operand in zip(operands, inputs, strict=True)]
     sizes: dict[str, Dim] = {}
     for x, labels in labelled:
@@ -63,24 +64,6 @@ def lower_einsum(site: Site, *operands: Term) -> Term:
 
     result = _summed(reduce(contract, range(1, len(labelled)), labelled[0]), set(output))
     return _arranged(result, [[label] if label in result[1] else [] for label in output], sizes)
-
-
-def _labels(equation: str, ranks: list[int]) -> tuple[list[list[str]], list[str]]:
-    """Returns the labels of the inputs and of the output. The axes of an ellipsis are numbered from the back."""
-
-    def spelled(text: str, count: int) -> list[str]:
-        head, dots, tail = text.partition("...")
-        return [*head, *(str(number) for number in range(count if dots else 0, 0, -1)), *tail]
-
-    left, arrow, right = equation.replace(" ", "").partition("->")
-    texts = left.split(",")
-    require(len(texts) == len(ranks))
-    counts = [rank - len(text.replace("...", "")) for text, rank in zip(texts, ranks, strict=True)]
-    if not arrow:
-        right = "..." + "".join(sorted(letter for letter in left if letter.isalpha() and left.count(letter) == 1))
-    inputs = list(map(spelled, texts, counts))
-    require(list(map(len, inputs)) == ranks)
-    return inputs, spelled(right, max(counts))
 
 
 def _diagonal(operand: Labelled) -> Labelled:

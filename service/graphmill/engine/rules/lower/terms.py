@@ -21,7 +21,7 @@ from graphmill.engine.rewrite.rewriter import Rewriter
 from graphmill.engine.rewrite.rule import Rule
 from graphmill.engine.rules.lower.float_ranges import Range, range_of
 from graphmill.engine.rules.simplify.shape_builder import ShapeBuilder
-from graphmill.engine.rules.simplify.views import _constant_target as constant_target
+from graphmill.engine.rules.simplify.views import constant_target
 from graphmill.engine.runtime.evaluation import evaluate
 from graphmill.engine.shapes import Dim, Shape, dtype_of, fact_of, rank_of, shape_of
 from graphmill.engine.shapes.attributes import attribute_of

@@ -27,9 +27,11 @@ def reshape_to(
         return value
     if shape is None or not is_movable(value):
         return None
-    if source is not None and (axes := _unit_axes_added(source, shape) or _unit_axes_added(shape, source)):
-        return rewrite.for_opset("Unsqueeze" if len(shape) > len(source) else "Squeeze", value, axes=axes).output
-    if (target := _constant_target(source, shape, nonzero)) is not None:
+    if source is not None and (axes := unit_axes_added(source, shape) or unit_axes_added(shape, source)):
+        view = "Unsqueeze" if len(shape) > len(source) else "Squeeze"
+        if rewrite.target.has_op(view):
+            return rewrite.for_opset(view, value, axes=axes).output
+    if (target := constant_target(source, shape, nonzero)) is not None:
         return rewrite.op("Reshape", value, rewrite.ints(target))
     if source is not None and len(shape) == 2 and rewrite.opset >= 9:
         for axis in range(len(source) + 1):
@@ -38,7 +40,7 @@ def reshape_to(
     return None
 
 
-def _constant_target(source: Shape | None, shape: Shape, nonzero: Collection[Dim] = ()) -> list[int] | None:
+def constant_target(source: Shape | None, shape: Shape, nonzero: Collection[Dim] = ()) -> list[int] | None:
     """Returns a Reshape target that gives `shape` at every size: 0 for a dim that stays in place, -1 for one other."""
     target, copied = [], []
     for axis, dim in enumerate(shape):
@@ -54,7 +56,8 @@ def _constant_target(source: Shape | None, shape: Shape, nonzero: Collection[Dim
     return target if -1 not in target or (target.count(-1) == 1 and divisible) else None
 
 
-def _unit_axes_added(short: Shape, long: Shape) -> list[int] | None:
+def unit_axes_added(short: Shape, long: Shape) -> list[int] | None:
+    """Returns the axes of length 1 that make `long` of `short`, or None if the two differ in more than those."""
     axes: list[int] = []
     for axis, dim in enumerate(long):
         if short[axis - len(axes) : axis - len(axes) + 1] != (dim,):
@@ -86,7 +89,7 @@ def fold_reshape_target(node: Node, rewrite: Rewriter) -> Value | None:
     data, shape = node.inputs[0], shape_of(node.output)
     if shape is None:
         return None
-    target = _constant_target(shape_of(data), shape, divisors(node))
+    target = constant_target(shape_of(data), shape, divisors(node))
     if target is None and (reshaped := reshape_to(rewrite, data, shape)) is not None:
         return reshaped
     if target is None and (target := _flatten_target(shape_of(data), fact_of(node.inputs[1]).entries)) is None:
@@ -101,7 +104,7 @@ def _flatten_target(source: Shape | None, entries: Shape | None) -> list[int] | 
     """
     if source is None or entries is None or len(entries) < 3 or product(entries) != product(source):
         return None
-    target = _constant_target(source, entries, source)
+    target = constant_target(source, entries, source)
     if target is None or -1 not in target:
         return None
     dynamic = [dim for dim in source if not isinstance(dim, int)]

@@ -2,8 +2,9 @@
 
 from graphmill.engine.ir import Model, Node
 from graphmill.engine.ir.node import ABSENT
-from graphmill.engine.shapes.dims import floor_divide
+from graphmill.engine.shapes.dims import Dim, broadcast, floor_divide
 from graphmill.engine.shapes.dispatch import infers
+from graphmill.engine.shapes.einsum import einsum_labels
 from graphmill.engine.shapes.facts import Fact, Shape, broadcast_shapes, dtype_of, shape_of
 
 
@@ -28,6 +29,19 @@ def _gemm(node: Node, model: Model) -> Fact | None:
         return None
     rows, columns = left[1 if node.attrs.get("transA") else 0], right[0 if node.attrs.get("transB") else 1]
     return Fact(product_dtype(node), (rows, columns))
+
+
+@infers("Einsum")
+def _einsum(node: Node, model: Model) -> Fact | None:
+    shapes = [shape for value in node.inputs if (shape := shape_of(value)) is not None]
+    labels = einsum_labels(node.attrs["equation"], list(map(len, shapes)))
+    if labels is None:
+        return None
+    sizes: dict[str, Dim] = {}
+    for names, shape in zip(labels[0], shapes, strict=True):
+        for name, dim in zip(names, shape, strict=True):
+            sizes[name] = broadcast(sizes.get(name, 1), dim)
+    return Fact(dtype_of(node.inputs[0]), tuple(sizes[name] for name in labels[1]))
 
 
 @infers("Attention")
