@@ -43,6 +43,10 @@ PROVED = {
         r = If(c) <then_branch = t () => (int64[N] a) { a = Add(wide, wide) },
                    else_branch = e () => (int64[N] b) { b = Neg(wide) }>
         y = Cast<to = 6>(r) }""",
+    "constant_branch": """g (bool c, int32[2] ids) => (int32[2] y) {
+        r = If(c) <then_branch = t () => (int64[2] a) { a = Cast<to = 7>(ids) },
+                   else_branch = e () => (int64[2] b) { b = Constant<value_ints = [3, 4]>() }>
+        y = Cast<to = 6>(r) }""",
     "scan": """g (int32[2] start, int32[3,2] rows) => (int32[2] y) {
         s = Cast<to = 7>(start)  r = Cast<to = 7>(rows)
         total = Scan(s, r) <num_scan_inputs = 1, body = b (int64[2] sum, int64[2] row) => (int64[2] next) {
@@ -86,6 +90,9 @@ OVERFLOWING = {
         <int64[1] open = {9223372036854775807}, int64[2] starts = {0, 0}> {
         end = Cast<to = 7>(stop)  ends = Concat<axis = 0>(open, end)  y = Slice(x, starts, ends)
         z = Cast<to = 1>(ends) }""",
+    "computed_slice_end": """g (float[N] x, int32[1] stop) => (float[M] y)
+        <int64[1] zero = {0}, int64 k = {2147483647}> {
+        w = Cast<to = 7>(stop)  end = Mul(w, k)  y = Slice(x, zero, end) }""",
     "rolling_hash": """g (int32 seed) => (float y) <int64 turns = {10}, bool go = {1}, int64 factor = {31}> {
         s = Cast<to = 7>(seed)
         h = Loop(turns, go, s) <body = b (int64 i, bool on, int64 old) => (bool more, int64 new) {

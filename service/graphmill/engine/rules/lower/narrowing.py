@@ -166,8 +166,8 @@ class _Int32Check:
         """Returns a tensor that leaves the range of int32 even on ordinary inputs, or None."""
         bounds = self._slice_bounds(group)
         read = [node.inputs[port] for node, port in group.uses if (node, port) not in bounds]
-        exposed = [value for value in group.made if any(use not in bounds for use in value.uses)]
-        doubtful = (value for value in (*read, *exposed) if not self._proved[value].is_within(_INT32))
+        computed = [value for value in group.made if not value.produced_by(*_MOVING) or value.uses.keys() - bounds]
+        doubtful = (value for value in (*read, *computed) if not self._proved[value].is_within(_INT32))
         return next((value for value in doubtful if not self._usual[value].is_within(_INT32)), None)
 
     def unproved(self, group: Group) -> Value | None:

@@ -12,12 +12,13 @@ from graphmill.engine.ir.dtypes import INTEGERS, NATIVE
 from graphmill.engine.ir.node import ABSENT
 from graphmill.engine.ops import Trait, ops_with
 from graphmill.engine.shapes import dtype_of, fact_of, shape_of
+from graphmill.engine.shapes.dims import at_least
 from graphmill.engine.shapes.operands import FAR, reduced_axes
 
 _USUAL_ELEMENT, _USUAL_DIM = 2**15, 2**10
 _USUAL_TURNS = 32
 _LARGEST_FLOATS_READ = 4096
-_PICKING = ops_with(Trait.MOVES_DATA) - {"Concat", "Pad"} | {"Compress", "ReduceMax", "ReduceMean", "ReduceMin"}
+_PICKING = ops_with(Trait.MOVES_DATA) - {"Concat", "Pad"} | {"Compress"}
 _INDEX_OUTPUTS = {"ArgMax": 0, "ArgMin": 0, "TopK": 1}
 
 
@@ -148,6 +149,13 @@ class Ranges:
         first = self[node.inputs[0]]
         if node.op in _PICKING or (node.op in ("TopK", "Unique") and output.port == 0):
             return first
+        if node.op in (
+            "ReduceMax",
+            "ReduceMean",
+            "ReduceMin",
+        ):  # of no elements, these give an end of the dtype's range
+            is_never_empty = all(at_least(dim, 1) for dim in shape_of(node.inputs[0]) or (0,))
+            return first if is_never_empty or self._usual else None
         return self._arithmetic(node, first, [self[value] for value in node.inputs[1:] if value is not ABSENT])
 
     def _from_sizes(self, node: Node, output: Value) -> Interval | None:
