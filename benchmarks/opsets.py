@@ -82,7 +82,8 @@ def _agree(actual: object, expected: object, case: TestCase) -> bool:
     got, wanted = np.asarray(actual), np.asarray(_plain(expected))
     if wanted.dtype.kind in "OSUbiu" or got.shape != wanted.shape:
         return np.array_equal(got, wanted)
-    close = np.allclose(got.astype(float), wanted.astype(float), case.rtol, case.atol, equal_nan=True)
+    rtol = max(case.rtol, 2**-6) if wanted.dtype.name == "bfloat16" else case.rtol  # as in ONNX's own test runner
+    close = np.allclose(got.astype(float), wanted.astype(float), rtol, case.atol, equal_nan=True)
     return got.dtype == wanted.dtype and close
 
 
