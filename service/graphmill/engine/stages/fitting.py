@@ -1,6 +1,6 @@
 """Runs the rules so that the result fits the job's target, or at least fits a partition's first engine no worse."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
@@ -8,6 +8,8 @@ from graphmill.engine.errors import InvalidSpecError
 from graphmill.engine.ir import Model
 from graphmill.engine.ir.copying import copy_model
 from graphmill.engine.rewrite.driver import RuleLog, apply_rules
+from graphmill.engine.rewrite.phases import Phase
+from graphmill.engine.rewrite.registry import phase_of
 from graphmill.engine.rewrite.rule import Rule
 from graphmill.engine.rewrite.spill import Spill
 from graphmill.engine.rewrite.target_guard import target_veto
@@ -34,6 +36,7 @@ _FUSIONS = (
     _Fusion("Gelu", 20, ("Erf", "Tanh", "Pow")),
     _Fusion("RMSNormalization", 23, ("ReduceMean", "Pow", "Sqrt", "Reciprocal")),
     _Fusion("Attention", 23, ("Softmax",)),
+    _Fusion("Swish", 24, ("Sigmoid",)),
 )
 
 
@@ -46,54 +49,54 @@ def fit(
     model: Model, rules: list[Rule], spec: JobSpec, spill: Spill, stop_after: int | None, *, inferred: bool
 ) -> Fitted:
     """Rewrites a model in place. For a target it optimizes, lowers, converts the opset, and optimizes again."""
-    log = RuleLog()
-    run_rules = partial(_rule_runner(model, rules, spec, spill), stop_after=stop_after, log=log)
-    if spec.target is None:
-        run_rules(inferred=inferred)
+    log, target = RuleLog(), _target_of(model, spec)
+    run = partial(_rule_runner(model, spec, spill, target), stop_after=stop_after, log=log)
+    if target is None:
+        run(rules, inferred=inferred)
         return Fitted(log, {})
-    target = Target(resolve_target(spec.target), model)
     inline_newer_functions(model, target)
-    if spec.optimize and spec.optimize.opset is None and any(_fusion_opsets(model, target)):
-        run_rules(inferred=inferred)  # the parts must be fused before they are lowered
+    if spec.optimize and spec.optimize.opset is None and _fusion_opsets(model, target):
+        without_lowering = [rule for rule in rules if phase_of(rule) is not Phase.LOWER]
+        run(without_lowering, inferred=inferred)  # the parts must be fused before they are lowered
         inferred = True
         for opset in _fusion_opsets(model, target):
-            if _fits_better_at(opset, model, rules, spec, spill):
+            if _fits_better_at(opset, model, without_lowering, spec, spill):
                 raise_opset(model, opset)
-                run_rules()
+                run(without_lowering)
             else:
                 infer_model(model)  # the trial has discarded the symbols in the model's facts
-    run_rules(inferred=inferred, target=target)
+    run(rules, inferred=inferred)
     opset = model.opset
     for node, reason in lower_opset(model, target).items():
         if target.takes(node):
             target.explanations[node.name] = Explanation(reason, is_obstacle=True)
     if model.opset != opset:
-        run_rules(target=target)
+        run(rules)
     return Fitted(log, target.explanations)
 
 
 def count_misfits(model: Model, spec: JobSpec) -> int:
     """Counts the nodes that the job's target does not take. The values must hold facts."""
-    target = Target(spec.target and resolve_target(spec.target), model)
-    return sum(not target.takes(node) for node in model.graph.all_nodes())
+    target = _target_of(model, spec)
+    return 0 if target is None else sum(not target.takes(node) for node in model.graph.all_nodes())
 
 
-def _rule_runner(model: Model, rules: list[Rule], spec: JobSpec, spill: Spill) -> Callable[..., RuleLog]:
+def _target_of(model: Model, spec: JobSpec) -> Target | None:
+    return None if spec.target is None else Target(resolve_target(spec.target), model)
+
+
+def _rule_runner(model: Model, spec: JobSpec, spill: Spill, target: Target | None) -> Callable[..., RuleLog]:
     """Returns `apply_rules` for this model, with a veto for the target and for the partition's first engine."""
-    respected = [resolve_target(spec.target)] if spec.target else []
-    targets = [Target(conditions, model) for conditions in (*respected, *engines_of(spec)[:1])]
-    return partial(apply_rules, model, rules, spec, spill, veto=target_veto(model, targets) if targets else None)
+    respected = [Target(engine, model) for engine in engines_of(spec)[:1]] + ([target] if target else [])
+    veto = target_veto(model, respected) if respected else None
+    return partial(apply_rules, model, spec=spec, spill=spill, veto=veto, target=target)
 
 
-def _fusion_opsets(model: Model, target: Target) -> Iterator[int]:
-    """Yields each newer opset that has a fused op which the target runs, while it lacks a part that the model uses."""
-    for opset in sorted({fusion.opset for fusion in _FUSIONS if fusion.opset > model.opset}):
-        parts = {
-            part for fusion in _FUSIONS if fusion.opset == opset and target.has_op(fusion.op) for part in fusion.parts
-        }
-        lacking = [part for part in parts if not target.has_op(part)]
-        if lacking and any(node.is_op(*lacking) for node in model.graph.all_nodes()):
-            yield opset
+def _fusion_opsets(model: Model, target: Target) -> list[int]:
+    """Returns each newer opset that has a fused op which the target runs, while it lacks a part that the model uses."""
+    newer = [fusion for fusion in _FUSIONS if fusion.opset > model.opset and target.has_op(fusion.op)]
+    lacking = {node.op for node in model.graph.all_nodes() if not target.has_op(node.op)} if newer else set()
+    return sorted({fusion.opset for fusion in newer if lacking.intersection(fusion.parts)})
 
 
 def _fits_better_at(opset: int, model: Model, rules: list[Rule], spec: JobSpec, spill: Spill) -> bool:
@@ -103,5 +106,5 @@ def _fits_better_at(opset: int, model: Model, rules: list[Rule], spec: JobSpec, 
         raise_opset(trial, opset)
     except InvalidSpecError:
         return False
-    _rule_runner(trial, rules, spec, spill)()
+    _rule_runner(trial, spec, spill, _target_of(trial, spec))(rules)
     return count_misfits(trial, spec) < before
