@@ -9,6 +9,7 @@ from graphmill.engine.ir.node import ABSENT
 from graphmill.engine.ops import Trait, ops_with
 from graphmill.engine.shapes import Shape, fact_of, shape_of
 from graphmill.engine.shapes.dims import at_least
+from graphmill.engine.shapes.einsum import einsum_labels
 from graphmill.engine.shapes.operands import (
     FAR,
     has_operand,
@@ -284,17 +285,10 @@ def _gemm(node: Node, model: Model) -> Iterator[Lane]:
 
 @_lanes_of("Einsum")
 def _einsum(node: Node, model: Model) -> Iterator[Lane]:
-    equation = node.attrs["equation"]
-    operands, arrow, result = (equation.decode() if isinstance(equation, bytes) else equation).partition("->")
-    if not arrow:
+    labels = einsum_labels(node.attrs["equation"], list(map(_rank, node.inputs)))
+    if labels is None:
         raise UnknownError
-    terms = [_labels(term, _rank(value)) for term, value in zip(operands.split(","), node.inputs, strict=False)]
-    for axis, label in enumerate(_labels(result, _rank(node.output))):
+    terms, result = labels
+    for axis, label in enumerate(result):
         if all(term.count(label) < 2 for term in terms):
             yield Lane({port: term.index(label) for port, term in enumerate(terms) if label in term}, {0: axis})
-
-
-def _labels(term: str, rank: int) -> list[str | int]:
-    """Returns a label for each axis of an Einsum term. The axes of an ellipsis are numbered from its end."""
-    before, _, after = term.replace(" ", "").partition("...")
-    return [*before, *range(len(before) + len(after) - rank, 0), *after]
