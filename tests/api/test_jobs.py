@@ -83,6 +83,7 @@ def test_the_cache_answers_at_once_for_the_same_inputs_and_an_equivalent_spec(ap
     assert not api.run(model, {"verify": False})["cached"]
     assert not api.run(model, mischief={"sleep": 0.001})["cached"]
     assert not api.run(model, cache=False)["cached"]
+    assert [api.run(model, {"benchmark": True})["cached"] for _ in range(2)] == [False, False]
 
 
 def test_identical_jobs_in_flight_do_the_work_once(api, tmp_path):

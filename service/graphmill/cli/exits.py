@@ -34,7 +34,7 @@ class StrictError(GraphmillError):
 
 
 def require_strict(report: "Report") -> None:
-    """Raises unless the result and its parts were verified, and the result fits its target."""
+    """Raises unless the result and its parts were verified, and the result fits its target and keeps its budget."""
     verdicts = {
         "verification": report.verification,
         "the parts' verification": report.partition and report.partition.verification,
@@ -44,6 +44,8 @@ def require_strict(report: "Report") -> None:
             raise StrictError(f"--strict: {what} was {verdict.status}: {verdict.reason}")
     if report.target and not report.target.fits:
         raise StrictError(f"--strict: the result does not fit {report.target.name}")
+    if report.compress and not report.compress.budget_shown:
+        raise StrictError("--strict: the accuracy budget was not shown to hold on samples; give some with --samples")
 
 
 def status_for(code: str) -> int:

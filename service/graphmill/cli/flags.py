@@ -59,7 +59,9 @@ def _file(name: str, help: str) -> Any:
 Profile = Annotated[Path | None, _file("--profile", "Measured costs of the nodes, for planning.")]
 Samples = Annotated[Path | None, _file("--samples", "Your own inputs to verify on, as an .npz file.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")]
-Strict = Annotated[bool, typer.Option("--strict", help="Fail unless verification passed and the target fits.")]
+Strict = Annotated[
+    bool, typer.Option("--strict", help="Fail unless verification passed, and the target and budget are met.")
+]
 _Texts = list[str] | None
 InputShapes = Annotated[
     _Texts, _io_flag(metavar="NAME:1,3,?,width", help="Pin or name an input's dims. A ? keeps a dim.")

@@ -46,5 +46,7 @@ class Job:
     """A folder for temporary files, which is deleted when the job ends."""
     data_name: str | None = None
     """The name of the result's external data file, if the user chose a name for the result."""
+    progress: Progress | None = None
+    """A long stage calls this with its name and what it is doing, such as `compress: calibrating 40%`."""
     max_rewrites: int | None = None
     """Stops the optimizer after this many rewrites. Verification sets it to search for a faulty rewrite."""

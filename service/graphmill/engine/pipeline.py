@@ -18,6 +18,8 @@ from graphmill.engine.rewrite.registry import all_rules
 from graphmill.engine.runtime.isolation.process import current_process, recording_stops
 from graphmill.engine.spec import JobSpec
 from graphmill.engine.stages import (
+    benchmark,
+    compress,
     interface,
     load,
     memory,
@@ -46,11 +48,14 @@ STAGES = [
     Stage("save", save.run),
     # Verification may run the stages above again. The stages below must not change what it has checked.
     Stage("verify", verify.run, when=lambda spec: spec.verify),
+    # Compression makes a new result, and judges that file itself.
+    Stage("compress", compress.run, when=lambda spec: spec.compress),
     Stage("partition", partition.run, when=lambda spec: spec.partition),
     Stage("verify", parts_check.run, when=lambda spec: spec.partition and spec.verify),
     Stage("streams", streams.run, when=lambda spec: spec.streams),
     Stage("memory", memory.run, when=lambda spec: spec.memory),
     Stage("save", stream_ids.run, when=lambda spec: spec.streams),
+    Stage("benchmark", benchmark.run, when=lambda spec: spec.benchmark),
 ]
 
 

@@ -93,14 +93,16 @@ def _resolve(connection: sa.Connection, project: str, submission: Submission) ->
     spec = base.get("spec", {}) if request.spec is None else request.spec
     profile = submission.profile.digest if submission.profile else base.get("profile")
     samples = submission.samples.digest if submission.samples else base.get("samples")
+    parsed = parse_spec(spec)
     values = {
         **_options(request),
+        "use_cache": request.cache and not parsed.benchmark,  # a benchmark asks for a new measurement
         "project": project,
         "name": request.name or (upload.name if upload else base.get("name")),
         "spec": spec,
         "profile": profile,
         "samples": samples,
-        "input_key": _digest(graph_id, profile, samples, parse_spec(spec).model_dump(mode="json")),
+        "input_key": _digest(graph_id, profile, samples, parsed.model_dump(mode="json")),
         "idempotency_key": submission.idempotency_key,
     }
     return values, graph_id

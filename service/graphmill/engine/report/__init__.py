@@ -1,6 +1,8 @@
 """The report: a section for each stage that ran."""
 
 from graphmill.engine.report.base import ReportModel
+from graphmill.engine.report.benchmark import BenchmarkReport
+from graphmill.engine.report.compress import CompressReport
 from graphmill.engine.report.optimize import OptimizeReport
 from graphmill.engine.report.order import OrderReport
 from graphmill.engine.report.partition import PartitionReport
@@ -26,10 +28,12 @@ class Report(ReportModel):
     state: StateReport | None = None
     optimize: OptimizeReport | None = None
     target: TargetReport | None = None
+    compress: CompressReport | None = None
     partition: PartitionReport | None = None
     order: OrderReport | None = None
     streams: StreamsReport | None = None
     memory: MemoryReport | None = None
+    benchmark: BenchmarkReport | None = None
     verification: VerificationReport
 
     def __str__(self) -> str:

@@ -7,6 +7,7 @@ from pydantic import BeforeValidator, SerializerFunctionWrapHandler, ValidationE
 
 from graphmill.engine.errors import InvalidSpecError
 from graphmill.engine.spec.base import SpecModel
+from graphmill.engine.spec.compress import CompressSpec
 from graphmill.engine.spec.interface import InterfaceSpec
 from graphmill.engine.spec.optimize import OptimizeSpec
 from graphmill.engine.spec.order import OrderName, OrderSpec, named_order
@@ -45,6 +46,8 @@ class JobSpec(InterfaceSpec):
     """The optimizer's options, or false to apply no rules."""
     target: Annotated[TargetSpec | None, BeforeValidator(_named_target, str | TargetSpec | None)] = None
     """The device or runtime that the result should fit: the name of a built-in target, or conditions."""
+    compress: Annotated[CompressSpec | None, BeforeValidator(_off_by_default, CompressSpec | bool | None)] = None
+    """Makes the result faster or smaller within a budget of accuracy: options, or true for the defaults."""
     partition: PartitionSpec | None = None
     """Cuts the result into parts."""
     order: Annotated[OrderSpec | None, BeforeValidator(named_order, OrderName | OrderSpec | None)] = None
@@ -55,6 +58,8 @@ class JobSpec(InterfaceSpec):
     """Plans the place of each tensor in memory: options, or true for the defaults."""
     verify: Annotated[VerifySpec | None, BeforeValidator(_on_by_default, VerifySpec | bool | None)] = VerifySpec()
     """How to compare the result with the original, or false to skip the comparison."""
+    benchmark: bool = False
+    """Times the original and the result in ONNX Runtime."""
     external_data: bool | None = None
     """Whether an ONNX result keeps its weights in a second file. By default it does so only past 2 GB."""
     dump: bool = False

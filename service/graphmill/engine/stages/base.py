@@ -78,6 +78,6 @@ def run_stages(stages: Iterable[Stage], job: Job, progress: Progress | None = No
             progress(stage.name)
         started = perf_counter()
         done.append(stage)
-        results = replace(stage.run(job, results), stages=tuple(done))
+        results = replace(stage.run(replace(job, progress=progress), results), stages=tuple(done))
         seconds[stage.name] = round(seconds.get(stage.name, 0) + perf_counter() - started, 6)
     return results.reporting(seconds=seconds)

@@ -1,0 +1,153 @@
+"""Estimates the cosine that each form of each layer would cost.
+
+One experiment for each layer adds noise to its weights, and measures what reaches the outputs. That gives the layer's
+sensitivity. The error that a form makes inside the layer needs no run, and is multiplied by that sensitivity.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from statistics import fmean
+
+import numpy as np
+
+from graphmill.engine.compress.calibration import Calibration, InputSummary
+from graphmill.engine.compress.encoding import FLOAT16_MAX, encode, peak
+from graphmill.engine.compress.forms import Choice, Form
+from graphmill.engine.compress.layers import Layer
+from graphmill.engine.compress.ranges import Range
+from graphmill.engine.compress.switchboard import Switchboard
+from graphmill.engine.ir import Array, Value
+from graphmill.engine.runtime.runner import Values
+
+_EXPERIMENT_SECONDS, _MAX_SAMPLES = 20, 8
+"""Each experiment is repeated on as many samples as fit in this time, but on at least one."""
+_NOISE_STEPS = 63
+"""The noise is like that of rounding each channel to this many steps on either side of zero."""
+_MAX_CHANNELS = 128
+_ASSUMED_INPUT_ERROR = 3e-4
+"""The squared error of an int8 input that cannot be observed, as a share of its energy."""
+_LEAST_SENSITIVITY = 1e-4
+"""The share of a layer's relative error that is assumed to reach the outputs, however little was measured."""
+
+
+def run_experiments(
+    board: Switchboard,
+    feeds: Sequence[Values],
+    layers: Sequence["LayerErrors"],
+    activations: dict[Value, Range],
+    progress: Callable[[float], None],
+) -> dict[Value, float]:
+    """Returns the cosine lost by disturbing each weight, and by rounding each activation, if a sample reaches it."""
+    errors: dict[Value, list[float]] = defaultdict(list)
+    rng, count = np.random.default_rng(0), len(layers) + len(activations)
+    repeats = min(max(int(_EXPERIMENT_SECONDS / (count * board.seconds_of_run(feeds[0]))), 1), _MAX_SAMPLES, len(feeds))
+    done = 0
+
+    def try_change(value: Value, change: Array, *, may_be_skipped: bool) -> None:
+        nonlocal done
+        progress(min((done := done + 1) / (count * repeats), 1))
+        if (error := board.error_with({value: change})) or not may_be_skipped:
+            errors[value].append(error)
+
+    for number, feed in enumerate(feeds):
+        # Further samples are for the branches that the first ones did not take.
+        waiting = [
+            layer for layer in layers if len(errors[layer.layer.weight]) < (repeats if number < _MAX_SAMPLES else 1)
+        ]
+        rounded = [value for value in activations if len(errors[value]) < repeats]
+        if not waiting and not rounded:
+            break
+        board.start_experiments(feed)
+        for layer in waiting:
+            try_change(layer.layer.weight, layer.noisy_weight(rng), may_be_skipped=layer.layer.is_in_subgraph)
+        for value, array in board.observe(feed, rounded).items():
+            try_change(value, activations[value].rounded(array) - array, may_be_skipped=False)
+    return {value: fmean(found) for value, found in errors.items() if found}
+
+
+class LayerErrors:
+    """Computes the squared errors that forms add to one layer's output, from some of its channels."""
+
+    def __init__(self, layer: Layer, calibration: Calibration, *, corrects_bias: bool) -> None:
+        self.layer, self._calibration = layer, calibration
+        self._summary = summary = calibration.inputs.get(layer)
+        self._corrects = corrects_bias and layer.bias is not None and summary is not None
+        self._channels = np.random.default_rng(0).permutation(layer.layout.channels)[:_MAX_CHANNELS]
+        importance = summary.importance(without_mean=self._corrects) if summary else np.ones(1, "float32")
+        self._importance = self._columns(importance)
+        self._balance = np.sqrt(importance)
+        """Loud input channels get less noise, or the experiment would measure far more than a small disturbance."""
+
+    def noisy_weight(self, rng: np.random.Generator) -> Array:
+        matrix = self.layer.matrix()
+        noise = rng.random(matrix.shape, "float32")
+        noise -= 0.5
+        noise *= _noise_steps(matrix, self.layer.by_column(self._balance))
+        if self._corrects and self._summary:  # the corrected bias will cancel the noise's product with the mean input
+            mean = self.layer.by_column(self._summary.mean).astype("float64")
+            noise -= mean * ((noise * mean).sum(1, keepdims=True) / (np.square(mean).sum(1, keepdims=True) + 1e-60))
+        noise += matrix
+        return self.layer.layout.as_weight(noise)
+
+    def estimates(self, choices: Sequence[Choice], measured: float | None) -> dict[Choice, float]:
+        """Returns the cosine that each choice would cost, given what the noisy weight cost if a sample reached it.
+
+        A choice is left out if the weight would overflow float16.
+        """
+        whole = self.layer.matrix()
+        matrix = whole[self._channels]
+        relative = 0.5 / (_energy(matrix, self._importance) + 1e-60)
+        noise = (
+            _energy(np.broadcast_to(_noise_steps(matrix, self._columns(self._balance)), matrix.shape), self._importance)
+            / 12
+        )
+        sensitivity = (
+            relative if measured is None or not noise else max(measured / noise, _LEAST_SENSITIVITY * relative)
+        )
+        return {
+            choice: sensitivity * self._local_error(matrix, choice) for choice in choices if self._fits(whole, choice)
+        }
+
+    def _fits(self, matrix: Array, choice: Choice) -> bool:
+        if choice.form.type != "float16":
+            return True
+        return (
+            peak(matrix * self.layer.by_column(self._calibration.factors[self.layer]) if choice.evened else matrix)
+            <= FLOAT16_MAX
+        )
+
+    def _local_error(self, matrix: Array, choice: Choice) -> float:
+        form, importance, summary = choice.form, self._importance, self._summary
+        factors = self._calibration.factors[self.layer] if choice.evened else None
+        if factors is not None:
+            matrix, importance = matrix * self._columns(factors), importance / self._columns(factors) ** 2
+        error = _energy(encode(matrix, form, importance).decoded() - matrix, importance)
+        if form.only_stores or self.layer.is_conv or not self.layer.products:  # a Conv's input has its own experiment
+            return error
+        if summary is None:
+            return error + _ASSUMED_INPUT_ERROR * _energy(matrix, importance)
+        rows = summary.rows if factors is None else summary.rows / factors
+        return error + _energy(matrix, summary.energy(self._rounded_input(rows, summary, form, factors) - rows))
+
+    def _rounded_input(self, rows: Array, summary: InputSummary, form: Form, factors: Array | None) -> Array:
+        if form.kernel == "dynamic":
+            return np.stack([Range(sample.min(), sample.max()).rounded(sample) for sample in rows])
+        if form.kernel == "blocks":
+            as_int8 = Form(form.name, "int8", "dequantize", form.opset, block=form.block)
+            return encode(rows.reshape(-1, rows.shape[-1]), as_int8).decoded().reshape(rows.shape)
+        found = self._calibration.ranges[self.layer.node.inputs[0]]
+        return (found if factors is None else summary.evened_range(factors, is_signed=found.is_signed)).rounded(rows)
+
+    def _columns(self, per_input_channel: Array) -> Array:
+        spread = self.layer.by_column(per_input_channel)
+        return spread if len(spread) == 1 else spread[self._channels]
+
+
+def _noise_steps(matrix: Array, balance: Array) -> Array:
+    """Returns the noise's width for each element: one width for each channel, as if the matrix were balanced."""
+    balanced = abs(matrix * balance)
+    return np.asarray(balanced.max(axis=1, keepdims=True) / _NOISE_STEPS / balance)
+
+
+def _energy(matrix: Array, importance: Array) -> float:
+    return float((np.square(matrix, dtype="float64") * importance).sum())

@@ -1,0 +1,74 @@
+"""Compares a candidate's outputs with the original's, and says how much of the budget it uses."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import sqrt
+from pathlib import Path
+from statistics import fmean, pstdev
+from tempfile import mkdtemp
+
+from graphmill.engine.cost.testbed import Testbed
+from graphmill.engine.errors import InvalidSpecError
+from graphmill.engine.runtime.agreement import Agreement, measure_agreement, record_outputs
+from graphmill.engine.runtime.errors import RunError, StoppedError
+from graphmill.engine.runtime.runner import Runner, Values
+from graphmill.engine.spec.compress import CompressSpec
+
+ROUNDING = 1e-9
+"""Two float models that compute the same can lose this much cosine to rounding, so no budget is tighter."""
+_STANDARD_ERRORS = 1.5
+
+
+@dataclass(frozen=True)
+class Score:
+    samples: Sequence[Agreement]
+
+    @property
+    def cosines(self) -> dict[str, list[float]]:
+        """The cosine of each float output on each sample."""
+        names = dict.fromkeys(name for sample in self.samples for name in sample.cosines)
+        return {name: [sample.cosines[name] for sample in self.samples if name in sample.cosines] for name in names}
+
+    @property
+    def cosine(self) -> float | None:
+        """The mean cosine of the worst output."""
+        return min(map(fmean, self.cosines.values()), default=None)
+
+    @property
+    def top1(self) -> float | None:
+        positions = sum(sample.positions for sample in self.samples)
+        return sum(sample.equal_argmaxes for sample in self.samples) / positions if positions else None
+
+    def load(self, spec: CompressSpec, unseen: int = 0) -> float:
+        """Returns the share of the budget that is used. It grows about as the squared error does.
+
+        With `unseen`, it includes a margin by which that many other samples could score worse.
+        """
+        margin = _STANDARD_ERRORS * sqrt(1 / len(self.samples) + 1 / unseen) if unseen else 0
+        allowed = max(1 - spec.min_cosine, ROUNDING)
+        loads = [(1 - fmean(found) + margin * pstdev(found)) / allowed for found in self.cosines.values()]
+        if spec.min_top1 is not None and (top1 := self.top1) is not None:
+            spread = pstdev(sample.equal_argmaxes / sample.positions for sample in self.samples if sample.positions)
+            loads.append(((1 - top1 + margin * spread) / (1 - spec.min_top1 + ROUNDING)) ** 2)
+        return max(loads, default=0)
+
+
+class Judge:
+    """Holds the original's outputs on some feeds, in files."""
+
+    def __init__(self, testbed: Testbed, original: Runner, feeds: Sequence[Values]) -> None:
+        folder, outputs = (
+            Path(mkdtemp(dir=testbed.scratch)),
+            [slot.name for slot in testbed.original.graph.output_slots],
+        )
+        self._cases = [(feed, folder.absolute() / str(number)) for number, feed in enumerate(feeds)]
+        for feed, path in self._cases:
+            try:
+                original.apply(record_outputs, feed, outputs, path)
+            except StoppedError:
+                raise
+            except RunError as error:
+                raise InvalidSpecError(f"samples: the original model fails on one of them: {error}") from None
+
+    def score(self, candidate: Runner, most: int | None = None) -> Score:
+        return Score([candidate.apply(measure_agreement, feed, path) for feed, path in self._cases[:most]])

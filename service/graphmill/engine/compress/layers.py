@@ -1,0 +1,223 @@
+"""Finds the weights that can be compressed, and describes how their readers use them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from math import prod
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from graphmill.engine.ir import Array, Model, Node, Tensor, Value
+from graphmill.engine.ir.naming import Names
+from graphmill.engine.ir.node import ABSENT
+from graphmill.engine.ir.sorting import sort_graphs
+
+_MIN_ELEMENTS = 128
+_QUANTIZED_OP_MARKS = ("Quantize", "Dequantize", "QLinear", "Integer", "NBits", "QGemm", "QAttention", "QMoE", "Bnb4")
+
+
+class Layout(NamedTuple):
+    """Shows a weight as a matrix with a row for each output channel. An op sums along a row, which shares a scale."""
+
+    shape: tuple[int, ...]
+    view: tuple[int, ...]
+    """A shape of the same elements, in which `channel_axes` are counted."""
+    channel_axes: tuple[int, ...]
+
+    @property
+    def order(self) -> list[int]:
+        """The axes of the view, with the channel axes first."""
+        return [*self.channel_axes, *(axis for axis in range(len(self.view)) if axis not in self.channel_axes)]
+
+    @property
+    def channels(self) -> int:
+        return prod(self.view[axis] for axis in self.channel_axes)
+
+    @property
+    def width(self) -> int:
+        return prod(self.shape) // self.channels
+
+    @property
+    def axis(self) -> int | None:
+        """The channel axis of the weight itself, if it has exactly one."""
+        return self.channel_axes[0] if len(self.channel_axes) == 1 else None
+
+    def as_matrix(self, weight: Array) -> Array:
+        return weight.reshape(self.view).transpose(self.order).reshape(self.channels, -1)
+
+    def as_weight(self, matrix: Array) -> Array:
+        moved = matrix.reshape([self.view[axis] for axis in self.order])
+        return np.ascontiguousarray(moved.transpose(np.argsort(self.order))).reshape(self.shape)
+
+
+class Use(NamedTuple):
+    """A node that reads a weight."""
+
+    node: Node
+    port: int
+    is_transposed: bool
+    """Whether the node reads the weight, which then has rank 2, through a Transpose."""
+    role: Literal["product", "lookup", "other"]
+    """A product multiplies its first input by the weight, and a lookup gathers whole rows of the layer's matrix."""
+
+
+@dataclass(eq=False)
+class Layer:
+    """A weight with all of its readers. They get one form together, so that a shared weight is stored once."""
+
+    weight: Value
+    tensor: Tensor
+    layout: Layout
+    uses: list[Use]
+    """The first one decides the layout."""
+
+    @property
+    def node(self) -> Node:
+        return self.uses[0].node
+
+    @cached_property
+    def products(self) -> list[Use]:
+        return [use for use in self.uses if use.role == "product"]
+
+    @property
+    def is_conv(self) -> bool:
+        return bool(self.products) and self.node.op == "Conv"
+
+    @property
+    def is_in_subgraph(self) -> bool:
+        return all(use.node.graph is not None and use.node.graph.parent is not None for use in self.uses)
+
+    def matrix(self) -> Array:
+        """Reads the weight. The result is not kept, so that only one layer is in memory at a time."""
+        return self.layout.as_matrix(self.tensor.numpy())
+
+    def by_column(self, per_input_channel: Array) -> Array:
+        """Spreads a number for each channel of a product's input so that it broadcasts against the matrix."""
+        if not self.is_conv or per_input_channel.size == 1:
+            return per_input_channel[None]
+        groups = self.node.attrs.get("group", 1)
+        rows = per_input_channel.reshape(groups, -1).repeat(prod(self.layout.shape[2:]), axis=1)
+        return rows if groups == 1 else rows.repeat(self.layout.channels // groups, axis=0)
+
+    def by_input_channel(self, matrix: Array) -> Array:
+        """Returns the mean of the matrix's elements that each channel of a product's input meets."""
+        if not self.is_conv:
+            return np.asarray(matrix.mean(axis=0))
+        groups = self.node.attrs.get("group", 1)
+        grouped = matrix.reshape(groups, self.layout.channels // groups, self.layout.shape[1], -1)
+        return np.asarray(grouped.mean(axis=(1, 3)).ravel())
+
+    @cached_property
+    def bias(self) -> tuple[Node, int] | None:
+        """The node and the port of a constant that is added to each channel. The port may be unconnected."""
+        if len(self.products) != 1 or self.layout.axis is None:
+            return None
+        node = self.node
+        if node.op != "MatMul":
+            return (node, 2) if has_constant_bias(node) and node.attrs.get("beta", 1) else None
+        adder = node.output.sole_reader
+        if adder is None or not adder.is_op("Add"):
+            return None
+        port = 1 - adder.inputs.index(node.output)
+        added = adder.inputs[port].const
+        return (adder, port) if added is not None and added.shape[-1:] == (self.layout.channels,) else None
+
+
+def has_constant_bias(node: Node) -> bool:
+    """Checks that the bias of a Conv or a Gemm is a constant, or is absent."""
+    return node.input(2) is ABSENT or node.input(2).const is not None
+
+
+def quantized_op(model: Model) -> str | None:
+    """Returns an op of the model that shows that it is quantized already."""
+    ops = dict.fromkeys(node.op for node in model.graph.all_nodes())
+    return next((op for op in ops if any(mark in op for mark in _QUANTIZED_OP_MARKS)), None)
+
+
+def find_layers(model: Model) -> list[Layer]:
+    """Returns the layers of all graphs, in the order of their first readers."""
+    read = dict.fromkeys(value for node in model.graph.all_nodes() for value in node.inputs)
+    return [layer for value in read if _is_weight(value) and (layer := _layer_of(value))]
+
+
+def tie_transposed_copies(model: Model) -> None:
+    """Replaces each matrix that is the transpose of another with a Transpose, as the two are one shared weight."""
+    names, seen = Names.of(model.graph), dict[tuple[object, ...], Value]()
+    for value in list(model.graph.constants):
+        if value.const is None or not _is_weight(value) or len(value.const.shape) != 2:
+            continue
+        matrix = value.const.numpy()
+        other = seen.get((matrix.shape[::-1], matrix[:, 0].tobytes()))
+        if other is not None and other.const is not None and np.array_equal(other.const.numpy().T, matrix):
+            transpose = Node(names.fresh("Transpose"), "Transpose", [other], [Value(value.name)], {"perm": [1, 0]})
+            model.graph.replace_uses(value, model.graph.add(transpose).output)
+            model.graph.remove_constant(value)
+        else:
+            seen[matrix.shape, matrix[0].tobytes()] = value
+    sort_graphs(model.graph)
+
+
+def _is_weight(value: Value) -> bool:
+    tensor = value.const
+    return tensor is not None and tensor.dtype == "float32" and len(tensor.shape) > 1 and tensor.size >= _MIN_ELEMENTS
+
+
+def _layer_of(weight: Value) -> Layer | None:
+    tensor = weight.const
+    assert tensor is not None
+    found = [(use, _layout(use, tensor.shape)) for use in _uses(weight, len(tensor.shape))]
+    found.sort(key=lambda pair: (pair[1] is None, pair[0].role != "product"))
+    (first, layout), uses = found[0], []
+    if layout is None or not np.isfinite(tensor.numpy()).all():
+        return None
+    for use, own in found:
+        agrees = own == layout and (use.role == "lookup" or (use.node.op == "Conv") == (first.node.op == "Conv"))
+        uses.append(use if agrees else use._replace(role="other"))
+    return Layer(weight, tensor, layout, uses)
+
+
+def _uses(weight: Value, rank: int) -> Iterator[Use]:
+    for node, port in weight.uses:
+        if (
+            rank == 2
+            and node.is_op("Transpose")
+            and list(node.attrs.get("perm", [1, 0])) == [1, 0]
+            and node.output.uses
+        ):
+            yield from (_use(reader, at, rank, is_transposed=True) for reader, at in node.output.uses)
+        else:
+            yield _use(node, port, rank, is_transposed=False)
+
+
+def _use(node: Node, port: int, rank: int, *, is_transposed: bool) -> Use:
+    if port == 1 and node.is_op("Conv", "MatMul", "Gemm") and not node.attrs.get("transA"):
+        return Use(node, port, is_transposed, "product" if node.inputs[0].const is None else "other")
+    is_lookup = port == 0 and node.is_op("Gather") and rank == 2 and node.attrs.get("axis", 0) in (0, -2)
+    return Use(node, port, is_transposed, "lookup" if is_lookup else "other")
+
+
+def _layout(use: Use, shape: tuple[int, ...]) -> Layout | None:
+    """Returns None for a reader that does not make its constant a weight, as an Add does not."""
+    node, port, rank, view = use.node, use.port, len(shape), shape
+    axes: tuple[int, ...]
+    match "Einsum" if node.domain and not node.is_sink else node.op, port:
+        case "Conv", 1:
+            axes = (0,)
+        case "ConvTranspose", 1 if (groups := node.attrs.get("group", 1)) > 1 and shape[0] % groups == 0:
+            view, axes = (groups, shape[0] // groups, shape[1], prod(shape[2:])), (0, 2)
+        case "ConvTranspose", 1:
+            axes = (1,)
+        case "MatMul", _:
+            axes = tuple(axis for axis in range(rank) if axis != rank - 1 - port)
+        case "Gemm", 0 | 1:
+            axes = (port ^ bool(node.attrs.get("transB" if port else "transA")),)
+        case "Gather", 0:
+            axes = (node.attrs.get("axis", 0) % rank,)
+        case "LSTM" | "GRU" | "RNN", 1 | 2:
+            axes = (0, 1)
+        case "Einsum", _:  # and the ops of other domains, of which nothing is known
+            axes = (rank - 1,)
+        case _:
+            return None
+    return Layout(shape, view, (1 - axes[0],) if use.is_transposed else axes)

@@ -1,0 +1,137 @@
+"""Tries each form on a model of one layer, to see whether the target takes it and how long it runs.
+
+Layers of the same kind and shape share one probe.
+"""
+
+from collections.abc import Hashable, Mapping, Sequence
+from math import prod
+
+import numpy as np
+
+from graphmill.engine.compress.building import Recipe, build
+from graphmill.engine.compress.calibration import Calibration
+from graphmill.engine.compress.chains import find_steps
+from graphmill.engine.compress.editing import Draft
+from graphmill.engine.compress.forms import Choice, Form
+from graphmill.engine.compress.layers import Layer, Layout, Use
+from graphmill.engine.compress.ranges import Range
+from graphmill.engine.cost.testbed import Testbed
+from graphmill.engine.ir import Array, Graph, Model, TensorType, Value
+from graphmill.engine.runtime.runner import Runner, Values
+from graphmill.engine.runtime.speed import time_in_turns
+from graphmill.engine.shapes import planning_types
+from graphmill.engine.spec.target import TargetSpec
+from graphmill.engine.targets import Cause, Target
+
+Shapes = Mapping[Value, tuple[int, ...]]
+
+_MAX_ELEMENTS = 2**22
+"""A larger matrix is probed with fewer channels, and its time is scaled up."""
+_ASSUMED_SIDE = 32
+_CONVERTED_SHAPE = 1, 64, 48, 48
+_TIMING_SECONDS = 3
+
+
+class Probe:
+    def __init__(self, model: Model, layer: Layer, shapes: Shapes, *, is_signed: bool) -> None:
+        layout = layer.layout
+        if len(layout.shape) == 2 and layer.tensor.size > _MAX_ELEMENTS:
+            channels = max(_MAX_ELEMENTS // layout.width, 1)
+            shape = (layout.width, channels) if layout.axis else (channels, layout.width)
+            layout = Layout(shape, shape, layout.channel_axes)
+        self.share = layout.channels / layer.layout.channels
+        self._draft = draft = _empty_draft(model)
+        self.feed: Values = {"x": _random(input_shape(layer, shapes))} if layer.products else {}
+        weight = draft.constant("weight", _random(layout.shape))
+        uses = [self._add_reader(use, weight, layout) for use in _distinct_uses(layer)]
+        draft.model.graph.set_outputs([use.node.output for use in uses])
+        assert weight.const is not None
+        self._layer = Layer(weight, weight.const, layout, uses)
+        ends = *draft.model.graph.inputs, uses[0].node.output
+        self._calibration = Calibration(ranges=dict.fromkeys(ends, Range(-1, 1, is_signed)))
+
+    def in_form(self, form: Form | None) -> Model:
+        model, layer = self._draft.model, self._layer
+        if form is None:
+            return model
+        steps = find_steps(model, [layer]) if form.kernel == "static" and layer.is_conv else []
+        return build(model, Recipe({layer: Choice(form)}, steps, self._calibration))
+
+    def fits(self, form: Form, spec: TargetSpec) -> bool:
+        """Checks whether the target takes the nodes that the form adds."""
+        model = self.in_form(form)
+        target = Target(spec, model, planning_types(model).__getitem__)
+        added = [node for node in model.graph.nodes if self._draft.model.graph.node(node.name) is None]
+        return all(obstacle.cause is Cause.PLACEMENT for node in added for obstacle in target.obstacles(node))
+
+    def _add_reader(self, use: Use, weight: Value, layout: Layout) -> Use:
+        draft, graph = self._draft, self._draft.model.graph
+        weight = draft.op(graph.sink, "Transpose", weight) if use.is_transposed else weight
+        if use.role == "product":
+            x = (
+                graph.inputs[0]
+                if graph.inputs
+                else graph.add_input(Value("x", TensorType("float32", self.feed["x"].shape)))
+            )
+            biases = [] if use.node.op == "MatMul" else [np.ones(layout.channels, "float32")]
+            return use._replace(node=draft.add(graph.sink, use.node.op, x, weight, *biases, **use.node.attrs))
+        if use.role == "lookup":
+            return use._replace(node=draft.add(graph.sink, "Gather", weight, np.zeros(1, "int64")))
+        return use._replace(node=draft.add(graph.sink, "Identity", weight), port=0)
+
+
+def signature(layer: Layer, shapes: Shapes) -> Hashable:
+    """Returns a key that is equal for layers that can share a probe."""
+    uses = tuple((use.role, use.is_transposed) for use in _distinct_uses(layer))
+    return (
+        layer.layout,
+        uses,
+        layer.node.op,
+        repr(layer.node.attrs),
+        input_shape(layer, shapes) if layer.products else None,
+    )
+
+
+def input_shape(layer: Layer, shapes: Shapes) -> tuple[int, ...]:
+    """Returns the shape of a product's input. Where it was not observed, as in a Loop, a small one is assumed."""
+    node, layout = layer.node, layer.layout
+    if node.inputs[0] in shapes:
+        return shapes[node.inputs[0]]
+    if layer.is_conv:
+        return 1, layout.shape[1] * node.attrs.get("group", 1), *(_ASSUMED_SIDE * side for side in layout.shape[2:])
+    return *layout.shape[:-2], 1, layout.width
+
+
+def time_forms(
+    testbed: Testbed, model: Model, wanted: Sequence[tuple[Probe, Form | None]]
+) -> tuple[dict[tuple[Probe, Form | None], float], float]:
+    """Returns the seconds of each probe in each form, and the seconds for converting one element to or from int8."""
+    runs = [(testbed.open(probe.in_form(form), "one layer"), probe.feed) for probe, form in wanted]
+    *seconds, converting = time_in_turns([*runs, _conversion_run(testbed, model)], _TIMING_SECONDS)
+    scaled = {(probe, form): spent / probe.share for (probe, form), spent in zip(wanted, seconds, strict=True)}
+    return scaled, converting / prod(_CONVERTED_SHAPE) / 2
+
+
+def _conversion_run(testbed: Testbed, model: Model) -> tuple[Runner, Values]:
+    """Converts a tensor to int8 and back. ONNX Runtime's int8 Conv also needs the channels last."""
+    draft, range = _empty_draft(model), Range(-1, 1)
+    draft.model.opsets[""] = max(model.opset, 13)
+    graph = draft.model.graph
+    x = graph.add_input(Value("x", TensorType("float32", _CONVERTED_SHAPE)))
+    integers = draft.op(graph.sink, "QuantizeLinear", x, range.scale, range.zero_point)
+    moved = draft.op(graph.sink, "Transpose", integers, perm=[0, 2, 3, 1])
+    graph.set_outputs([draft.op(graph.sink, "DequantizeLinear", moved, range.scale, range.zero_point)])
+    return testbed.open(draft.model, "a conversion to int8"), {"x": _random(_CONVERTED_SHAPE)}
+
+
+def _distinct_uses(layer: Layer) -> list[Use]:
+    first_of_each_role = {use.role: use for use in reversed(layer.uses)}
+    return sorted(first_of_each_role.values(), key=layer.uses.index)
+
+
+def _empty_draft(model: Model) -> Draft:
+    return Draft(Model(Graph("probe"), opsets={"": model.opset}, ir_version=max(model.ir_version, 4)))
+
+
+def _random(shape: tuple[int, ...]) -> Array:
+    return np.random.default_rng(0).random(shape, "float32") - 0.5

@@ -1,0 +1,119 @@
+"""Picks the best form for each layer, given what each form costs and a price for error.
+
+Each layer takes the form for which its cost plus the price of its error is least. Convolutions depend on their
+neighbours, since a tensor between two int8 nodes needs no conversion. That part is solved exactly, as a minimum cut.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from math import inf
+from typing import NamedTuple
+
+from graphmill.engine.compress.chains import Step
+from graphmill.engine.compress.forms import Choice
+from graphmill.engine.compress.layers import Layer
+from graphmill.engine.dag.min_cut import source_side
+from graphmill.engine.ir import Node, Value
+
+_INT8, _FLOAT = -1, -2
+"""The two ends of the cut."""
+
+
+class Option(NamedTuple):
+    """What one choice for one layer is expected to give. Without a choice, the layer stays float."""
+
+    choice: Choice | None
+    error: float
+    seconds: float
+    nbytes: int
+
+
+class Rounding(NamedTuple):
+    """What it costs to hold one tensor in int8."""
+
+    error: float
+    seconds: float
+    """The time to convert it, which is spent only if a float node makes it or reads it."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    options: tuple[Option, ...]
+    """One for each layer, in the order of the menu."""
+    steps: tuple[int, ...]
+    """The places in the menu of the steps that run in int8."""
+    error: float = field(compare=False)
+    cost: float = field(compare=False)
+
+
+@dataclass
+class Menu:
+    """All that the search may choose from. The first option of each layer is to stay float."""
+
+    options: Mapping[Layer, Sequence[Option]]
+    steps: Sequence[Step]
+    roundings: Mapping[Value, Rounding]
+    cost_of_second: float
+    cost_of_byte: float
+
+    def plan(self, price: float) -> Plan:
+        """Returns the plan for which `cost + price * error` is least."""
+
+        def total(option: Option) -> float:
+            return self._cost(option) + price * option.error
+
+        alone, chained = {}, {}
+        for layer, options in self.options.items():
+            alone[layer] = min((option for option in options if not is_chained(layer, option)), key=total)
+            if in_chain := [option for option in options if is_chained(layer, option)]:
+                chained[layer] = min(in_chain, key=total)
+        gains = {layer: total(alone[layer]) - total(option) for layer, option in chained.items()}
+        inside = self._int8_members(gains, price)
+        picked = tuple(chained[layer] if layer in inside else alone[layer] for layer in self.options)
+        error, cost = sum(option.error for option in picked), sum(map(self._cost, picked))
+        for value, (members, has_float_neighbour) in self._neighbours().items():
+            if inside.intersection(members):
+                error += self.roundings[value].error
+                if has_float_neighbour or not inside.issuperset(members):
+                    cost += self.cost_of_second * self.roundings[value].seconds
+        steps = tuple(place for place, step in enumerate(self.steps) if _member(step) in inside)
+        return Plan(picked, steps, error, cost)
+
+    def _cost(self, option: Option) -> float:
+        return self.cost_of_second * option.seconds + self.cost_of_byte * option.nbytes
+
+    def _int8_members(self, gains: Mapping[Layer, float], price: float) -> set[Layer | Node]:
+        numbers = {member: number for number, member in enumerate(dict.fromkeys(map(_member, self.steps)))}
+        edges = [(_INT8, numbers[at], gain) if gain > 0 else (numbers[at], _FLOAT, -gain) for at, gain in gains.items()]
+        inside = source_side([*edges, *self._tensor_edges(numbers, price)], _INT8, _FLOAT)
+        return {member for member, number in numbers.items() if number in inside}
+
+    def _tensor_edges(self, numbers: Mapping[Layer | Node, int], price: float) -> Iterator[tuple[int, int, float]]:
+        """A tensor's error and conversion are paid if any neighbour is int8. The conversion is refunded if all are."""
+        for place, (value, (members, has_float_neighbour)) in enumerate(self._neighbours().items()):
+            any_int8, all_int8 = len(numbers) + 2 * place, len(numbers) + 2 * place + 1
+            conversion = self.cost_of_second * self.roundings[value].seconds
+            yield any_int8, _FLOAT, conversion + price * self.roundings[value].error
+            yield from ((numbers[member], any_int8, inf) for member in members)
+            if not has_float_neighbour:
+                yield _INT8, all_int8, conversion
+                yield from ((all_int8, numbers[member], inf) for member in members)
+
+    def _neighbours(self) -> dict[Value, tuple[list[Layer | Node], bool]]:
+        """Returns the members that make or read each tensor, and whether a node that is always float does so too."""
+        members: dict[Value, list[Layer | Node]] = {}
+        for step in self.steps:
+            for value in step.tensors:
+                members.setdefault(value, []).append(_member(step))
+        nodes, results = {step.node for step in self.steps}, {step.result for step in self.steps}
+        return {v: (found, v not in results or not nodes.issuperset(v.readers)) for v, found in members.items()}
+
+
+def is_chained(layer: Layer, option: Option) -> bool:
+    """Checks whether the option makes the layer read and write int8."""
+    return layer.is_conv and option.choice is not None and option.choice.form.kernel == "static"
+
+
+def _member(step: Step) -> Layer | Node:
+    """Convolutions that share a weight are one member of the cut, since they must have one form."""
+    return step.layer or step.node

@@ -1,0 +1,174 @@
+"""Measures a float model, and lists what each form of each layer would gain and cost."""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from math import inf, prod
+
+from graphmill.engine.compress.calibration import Calibration, calibrate, observed_values
+from graphmill.engine.compress.chains import Step, find_steps
+from graphmill.engine.compress.estimating import LayerErrors, run_experiments
+from graphmill.engine.compress.forms import Choice, Form
+from graphmill.engine.compress.inputs import Inputs
+from graphmill.engine.compress.layers import Layer
+from graphmill.engine.compress.probes import Probe, input_shape, signature, time_forms
+from graphmill.engine.compress.selection import Menu, Option, Rounding, is_chained
+from graphmill.engine.compress.switchboard import Switchboard, can_observe
+from graphmill.engine.cost.testbed import Testbed
+from graphmill.engine.ir import Model, Value
+from graphmill.engine.report.warnings import JobWarning
+from graphmill.engine.spec.target import TargetSpec
+
+_SIZE_BESIDE_SPEED = 0.02
+"""With the goal `speed`, saving all bytes counts as much as saving this share of the time."""
+_EVENING_MUST_LEAVE = 0.7
+"""Evening adds a Mul, so it is offered only if it leaves at most this share of the error."""
+_NODE_BYTES, _NODE_SECONDS = 150, 1e-6
+"""About what one more node adds to the file, and to the run time."""
+
+
+@dataclass
+class Survey:
+    model: Model
+    layers: Sequence[Layer]
+    forms: Sequence[Form]
+    target: TargetSpec | None
+    """None stands for ONNX Runtime, which takes every form."""
+    for_speed: bool
+    testbed: Testbed
+    inputs: Inputs
+    progress: Callable[[str, float], None]
+
+    def __post_init__(self) -> None:
+        self.calibration = Calibration()
+        self.unreached: list[Layer] = []
+        """The layers in branches that no input took."""
+        self._probes: dict[Hashable, Probe] = {}
+        self._fits: dict[tuple[Probe, Form], bool] = {}
+        dtypes = None if self.target is None else self.target.dtypes
+        self._is_signed = dtypes is not None and "uint8" not in dtypes
+
+    def menu(self) -> Menu:
+        static = [layer for layer in self.layers if self._may_be_static(layer)]
+        steps = find_steps(self.model, [layer for layer in static if layer.is_conv])
+        local, measured = self._measure_errors(static, steps)
+        self.unreached = [layer for layer in self.layers if layer.weight not in measured]
+        forms = {layer: self._forms_of(layer, steps, measured) for layer in self.layers}
+        seconds, per_element = self._measure_times(forms) if self.for_speed else ({}, 0.0)
+        options = {
+            layer: self._options(
+                local[layer], forms[layer], measured.get(layer.weight), seconds.get(layer, {}), per_element
+            )
+            for layer in self.layers
+        }
+        steps = [
+            step
+            for step in steps
+            if all(value in measured for value in step.tensors)
+            and (step.layer is None or any(is_chained(step.layer, option) for option in options[step.layer]))
+        ]
+        shapes = self.calibration.shapes
+        roundings = {v: Rounding(measured[v], per_element * prod(shapes[v])) for step in steps for v in step.tensors}
+        total_seconds = sum(found[0].seconds for found in options.values())
+        per_byte = (_SIZE_BESIDE_SPEED if self.for_speed else 1) / sum(layer.tensor.nbytes for layer in self.layers)
+        return Menu(options, steps, roundings, 1 / total_seconds if total_seconds else 0, per_byte)
+
+    def warnings(self) -> list[JobWarning]:
+        names = ", ".join(repr(layer.node.name) for layer in self.unreached[:5])
+        message = (
+            f"No input reached {len(self.unreached)} of the layers, such as {names}, so their accuracy was not judged. "
+            "Upload samples that take every branch."
+        )
+        return [JobWarning(code="layers_not_reached", message=message)] if self.unreached else []
+
+    def _may_be_static(self, layer: Layer) -> bool:
+        """ONNX Runtime multiplies matrices as fast with a dynamic range, which is safer than a calibrated one."""
+        is_offered = any(form.kernel == "static" and form.suits(layer) for form in self.forms)
+        return is_offered and (layer.is_conv or self.target is not None or len(layer.layout.shape) > 2)
+
+    def _measure_errors(
+        self, static: Sequence[Layer], steps: Sequence[Step]
+    ) -> tuple[dict[Layer, LayerErrors], dict[Value, float]]:
+        chained = [value for value in dict.fromkeys(v for step in steps for v in step.tensors) if can_observe(value)]
+        ranged = [*chained, *(use.node.inputs[0] for layer in static for use in layer.products)]
+        observed, feeds = observed_values(self.layers, ranged), self.inputs.search
+        board = Switchboard(self.model, [layer.weight for layer in self.layers], observed, chained, self.testbed)
+        report = partial(self.progress, "calibrating")
+        self.calibration = found = calibrate(
+            board, feeds, self.layers, ranged, steps, is_signed=self._is_signed, progress=report
+        )
+        found.shapes |= {value: array.shape for value, array in board.observe(self.inputs.timed[0], observed).items()}
+        local = {layer: LayerErrors(layer, found, corrects_bias=self.inputs.can_calibrate) for layer in self.layers}
+        ranges = {value: found.ranges[value] for value in chained if value in found.ranges}
+        return local, run_experiments(
+            board, feeds, list(local.values()), ranges, partial(self.progress, "measuring layers")
+        )
+
+    def _forms_of(self, layer: Layer, steps: Sequence[Step], measured: Mapping[Value, float]) -> list[Form]:
+        """Returns the forms that suit the layer and the target, and that the measurements can vouch for."""
+        rounded = [value for step in steps if step.layer is layer for value in step.tensors]
+        has_ranges = all(use.node.inputs[0] in self.calibration.ranges for use in layer.products)
+        can_be_static = self._may_be_static(layer) and has_ranges and all(value in measured for value in rounded)
+        found: dict[str, Form] = {}
+        for form in self.forms:
+            if form.name in found or not form.suits(layer) or (form.kernel == "static" and not can_be_static):
+                continue
+            if layer.weight not in measured and (form.type == "int4" or not form.only_stores):
+                continue
+            if self._target_takes(layer, form):
+                found[form.name] = form
+        return list(found.values())
+
+    def _target_takes(self, layer: Layer, form: Form) -> bool:
+        if self.target is None:
+            return True
+        probe = self._probe(layer)
+        if (probe, form) not in self._fits:
+            self._fits[probe, form] = probe.fits(form, self.target)
+        return self._fits[probe, form]
+
+    def _probe(self, layer: Layer) -> Probe:
+        key = signature(layer, self.calibration.shapes)
+        if key not in self._probes:
+            self._probes[key] = Probe(self.model, layer, self.calibration.shapes, is_signed=self._is_signed)
+        return self._probes[key]
+
+    def _measure_times(
+        self, forms: Mapping[Layer, Sequence[Form]]
+    ) -> tuple[dict[Layer, dict[Form | None, float]], float]:
+        """A form that is not timed takes as long as float, since ONNX Runtime turns it into float when it loads it."""
+        self.progress("timing layers", 0)
+        timed = {layer: [None, *(form for form in found if form.kernel != "cast")] for layer, found in forms.items()}
+        probes = {layer: self._probe(layer) for layer, found in timed.items() if layer.products or len(found) > 1}
+        wanted = list(dict.fromkeys((probe, form) for layer, probe in probes.items() for form in timed[layer]))
+        seconds, per_element = time_forms(self.testbed, self.model, wanted)
+        self._probes.clear()
+        return {
+            layer: {form: seconds[probe, form] * max(len(layer.products), 1) for form in timed[layer]}
+            for layer, probe in probes.items()
+        }, per_element
+
+    def _options(
+        self,
+        local: LayerErrors,
+        forms: Sequence[Form],
+        measured: float | None,
+        seconds: Mapping[Form | None, float],
+        per_element: float,
+    ) -> list[Option]:
+        layer, as_float = local.layer, seconds.get(None, 0)
+        can_even = self.inputs.can_calibrate and layer in self.calibration.factors
+        choices = [Choice(form) for form in forms]
+        if can_even:
+            plain = [form for form in forms if not (form.kernel == "static" and layer.is_conv)]
+            choices += [Choice(form, evened=True) for form in plain]
+        errors, options = local.estimates(choices, measured), [Option(None, 0, as_float, layer.tensor.nbytes)]
+        for choice, error in errors.items():
+            form = choice.form
+            spent, nbytes = seconds.get(form, as_float), form.stored_bytes(layer) + _NODE_BYTES * 3 * len(layer.uses)
+            if choice.evened:
+                spent += _NODE_SECONDS + per_element * prod(input_shape(layer, self.calibration.shapes))
+                nbytes += _NODE_BYTES + self.calibration.factors[layer].nbytes
+            if not choice.evened or error < _EVENING_MUST_LEAVE * errors.get(Choice(form), inf):
+                options.append(Option(choice, error, spent, nbytes))
+        return options

@@ -1,0 +1,25 @@
+"""The `benchmark` section."""
+
+from typing import Literal
+
+from graphmill.engine.report.base import ReportModel
+
+
+class BenchmarkReport(ReportModel):
+    """The CPU time of the original and of the result in ONNX Runtime, on one thread and with its optimizations on."""
+
+    before_ms: float
+    after_ms: float
+    time_ratio: float
+    """The result's time divided by the original's: the median over the rounds."""
+    noise: float
+    """The half-width of a 95% interval around `time_ratio`."""
+    change: Literal["faster", "slower", "none"]
+    """A ratio that is within its noise of 1 counts as no change."""
+    rounds: int
+    """How often each model was timed."""
+    cpu: str
+    runtime: str
+    """The version of ONNX Runtime."""
+    input_shapes: list[dict[str, list[int]]]
+    """The distinct shapes of the inputs that the rounds used in turn."""

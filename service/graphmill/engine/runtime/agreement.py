@@ -1,0 +1,73 @@
+"""Measures how closely a model's outputs follow recorded ones, by their cosine and their argmax.
+
+These functions run in the subprocess, and the recorded outputs stay in files, since they can be very large.
+"""
+
+import pickle
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from graphmill.engine.runtime.sessions import Session, Values
+
+
+class Agreement(NamedTuple):
+    """The agreement on one sample."""
+
+    cosines: dict[str, float]
+    """The cosine of each float output. An output that has no finite element on this sample is left out."""
+    equal_argmaxes: int
+    """The number of positions in the first output whose argmax over the last axis is unchanged."""
+    positions: int
+
+
+def record_outputs(session: Session, feed: Values, outputs: Sequence[str], path: Path) -> None:
+    with path.open("wb") as file:
+        pickle.dump(session.run(feed, outputs), file, protocol=5)
+
+
+def measure_agreement(session: Session, feed: Values, recorded: Path) -> Agreement:
+    with recorded.open("rb") as file:
+        expected: Values = pickle.load(file)
+    actual = session.run(feed, list(expected))
+    pairs = {name: (_as_array(value), _as_array(actual[name])) for name, value in expected.items()}
+    cosines = {name: cosine(*pair) for name, pair in pairs.items() if "float" in pair[0].dtype.name}
+    measured = {name: value for name, value in cosines.items() if value is not None}
+    return Agreement(measured, *_equal_argmaxes(*next(iter(pairs.values()))))
+
+
+def cosine(expected: Any, actual: Any) -> float | None:
+    """Returns 0 if the shapes differ or if NaNs and infinities have moved, and None if no element is finite."""
+    if expected.shape != actual.shape:
+        return 0
+    wanted, got = expected.astype("float64").ravel(), actual.astype("float64").ravel()
+    finite = np.isfinite(wanted)
+    if not (finite.all() and np.isfinite(got).all()):
+        if not np.isfinite(got[finite]).all() or not np.array_equal(wanted[~finite], got[~finite], equal_nan=True):
+            return 0
+        wanted, got = wanted[finite], got[finite]
+    if not wanted.size:
+        return None
+    if np.array_equal(wanted, got):
+        return 1
+    # A BLAS call would start threads that spin while the next model is timed.
+    product, *squares = (np.einsum("i,i", *pair) for pair in ((wanted, got), (wanted, wanted), (got, got)))
+    return min(float(product / np.sqrt(squares).prod()), 1) if all(squares) else 0
+
+
+def _equal_argmaxes(expected: Any, actual: Any) -> tuple[int, int]:
+    """An output that is not a float holds labels already, so its elements are compared as they are."""
+    if "float" in expected.dtype.name and expected.ndim and expected.size and actual.size:
+        expected, actual = expected.argmax(-1), actual.argmax(-1)
+    return int(np.sum(expected == actual)) if expected.shape == actual.shape else 0, expected.size
+
+
+def _as_array(value: Any) -> Any:
+    """Returns a tensor as it is, and the content of a sequence, a map or an optional as one flat array."""
+    if isinstance(value, dict):
+        return np.array([value[key] for key in sorted(value)])
+    if isinstance(value, list) and value:
+        return np.concatenate([_as_array(item).ravel() for item in value])
+    return np.asarray([] if value is None else value)

@@ -1,0 +1,96 @@
+"""Compares the speed of models in ONNX Runtime, with its optimizations on.
+
+The models run in turns on one thread and are timed by CPU time, so other work on the machine disturbs them little.
+"""
+
+import platform
+import re
+import sys
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from math import ceil, exp, log, sqrt
+from pathlib import Path
+from statistics import median
+from typing import NamedTuple
+
+from graphmill.engine.runtime.runner import Runner
+from graphmill.engine.runtime.sessions import Session, SessionSettings, Values
+
+AS_DEPLOYED = SessionSettings(optimized=True, threads=1)
+
+_clock = time.perf_counter if sys.platform == "win32" else time.thread_time  # Windows counts CPU time in 16 ms steps
+_MIN_ROUNDS, _MAX_ROUNDS = 7, 41
+_SHORTEST_READING = 1e-3
+_FITS_IN_CACHE_SECONDS = 0.02
+"""A model that runs faster than this gains from a warm CPU cache, so an untimed run comes before each reading."""
+_SESSION_NOISE = 0.02
+"""Two sessions of one file differ by about this much, because their tensors lie at other addresses."""
+_MEDIAN_INTERVAL = 3.64
+"""Turns the median absolute deviation of n readings into a 95% interval of their median, once divided by sqrt(n)."""
+
+
+class SpeedComparison(NamedTuple):
+    before_ms: float
+    after_ms: float
+    ratio: float
+    """The median over the rounds of the second model's time divided by the first's."""
+    noise: float
+    """The half-width of a 95% interval around the ratio."""
+    rounds: int
+
+    @property
+    def is_faster(self) -> bool:
+        return self.ratio + self.noise < 1
+
+    @property
+    def is_slower(self) -> bool:
+        return self.ratio - self.noise > 1
+
+
+def compare_speed(before: Runner, after: Runner, feeds: Sequence[Values], seconds: float = 2) -> SpeedComparison:
+    """Times two sessions that were opened `AS_DEPLOYED`, for about `seconds`. Each round uses the next feed."""
+    for feed in feeds:  # the first run at a size plans its memory
+        once = [runner.apply(cpu_seconds, feed) for runner in (before, after)]
+    repeats = ceil(_SHORTEST_READING / max(*once, 1e-6)) if max(once) < _FITS_IN_CACHE_SECONDS else 0
+    rounds = min(max(int(seconds / max(sum(once) * (1 + repeats), 1e-6)), _MIN_ROUNDS), _MAX_ROUNDS)
+    readings: tuple[list[float], list[float]] = [], []
+    for turn in range(rounds):
+        for side in (1, 0) if turn % 2 else (0, 1):
+            readings[side].append((before, after)[side].apply(cpu_seconds, feeds[turn % len(feeds)], repeats))
+    logs = [log(second / first) for first, second in zip(*readings, strict=True)]
+    centre = median(logs)
+    spread = _MEDIAN_INTERVAL * median(abs(value - centre) for value in logs) / sqrt(rounds)
+    before_ms, ratio = 1000 * median(readings[0]), exp(centre)
+    return SpeedComparison(before_ms, before_ms * ratio, ratio, ratio * max(spread, _SESSION_NOISE), rounds)
+
+
+def time_in_turns(runs: Sequence[tuple[Runner, Values]], seconds: float) -> list[float]:
+    """Returns the seconds of each run: the lower quartile, as disturbances only add time.
+
+    Like the layers of one model, the runs share the CPU's cache.
+    """
+    whole_round = sum(runner.apply(cpu_seconds, feed) for runner, feed in runs)
+    rounds = min(max(int(seconds / max(whole_round, 1e-6)), _MIN_ROUNDS), _MAX_ROUNDS)
+    readings = [[runner.apply(cpu_seconds, feed) for runner, feed in runs] for _ in range(rounds)]
+    return [sorted(of_one_run)[rounds // 4] for of_one_run in zip(*readings, strict=True)]
+
+
+def cpu_seconds(session: Session, feed: Values, repeats: int = 0) -> float:
+    """Returns the time of one run. With `repeats`, it returns the mean time of that many runs after the first."""
+    if repeats:
+        session.run(feed)
+    started = _clock()
+    for _ in range(repeats or 1):
+        session.run(feed)
+    return max(_clock() - started, 1e-9) / (repeats or 1)
+
+
+def cpu_name() -> str:
+    """Returns the CPU's model and, on Linux, those of its features that decide the speed of int8."""
+    with suppress(OSError):
+        info = Path("/proc/cpuinfo").read_text()
+        model = re.search(r"^model name\s*: (.+)", info, re.MULTILINE)
+        features = sorted(set(re.findall(r"\b(?:avx2|avx512f|avx512_vnni|avx_vnni|amx_int8|asimddp|i8mm)\b", info)))
+        return (model[1] if model else platform.machine()) + (f" ({', '.join(features)})" if features else "")
+    return platform.processor() or platform.machine()

@@ -1,0 +1,187 @@
+"""Replaces the lossless result with a compressed one, if one gains and keeps the budget on held-out samples."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+from statistics import fmean
+from tempfile import mkdtemp
+
+from graphmill.engine.compress.explaining import explain_layers
+from graphmill.engine.compress.inputs import choose_inputs
+from graphmill.engine.compress.judging import Judge, Score
+from graphmill.engine.compress.preparing import NothingToGainError, prepare
+from graphmill.engine.compress.search import Search
+from graphmill.engine.compress.survey import Survey
+from graphmill.engine.cost.testbed import Testbed, benchmark
+from graphmill.engine.errors import InvalidSpecError, VerificationError
+from graphmill.engine.formats.onnx import external_files
+from graphmill.engine.ir import ONNX, Model
+from graphmill.engine.job import Job
+from graphmill.engine.report.compress import CompressReport
+from graphmill.engine.report.warnings import JobWarning
+from graphmill.engine.runtime.runner import RunError
+from graphmill.engine.runtime.seeding import is_random
+from graphmill.engine.shapes.inference import end_inference
+from graphmill.engine.stages import optimize, order, save, target
+from graphmill.engine.stages.base import Results
+
+_MAX_JUDGED = 3
+_TIGHTENING = 0.8
+"""After a miss on the held-out samples, the next candidate aims this far below what would just have passed."""
+
+
+def run(job: Job, earlier: Results) -> Results:
+    if earlier.model.dialect != ONNX:
+        raise InvalidSpecError(
+            f"compress: only ONNX models can be compressed, and this is a {earlier.model.dialect} graph"
+        )
+    try:
+        results = _Compression(job, earlier).run()
+    except RunError as error:
+        results = _reported(job, earlier, reason=f"ONNX Runtime could not run what had to be measured: {error}")
+    report = results.report.compress
+    assert report is not None
+    if report.status == "unchanged":
+        return results.warning(
+            JobWarning(code="not_compressed", message=f"The model was not compressed: {report.reason}.")
+        )
+    for path in earlier.saved:
+        path.unlink()
+    return replace(results, saved=[path.replace(job.artifacts / path.name) for path in results.saved])
+
+
+class _Compression:
+    def __init__(self, job: Job, lossless: Results) -> None:
+        assert job.spec.compress is not None
+        self._job, self._spec, self._testbed = job, job.spec.compress, Testbed(job)
+        original = self._testbed.open_original()
+        self._inputs = inputs = choose_inputs(self._testbed, original)
+        self._search_judge, self._final_judge = (
+            Judge(self._testbed, original, f) for f in (inputs.search, inputs.held_out)
+        )
+        self._lossless = lossless.warning(*inputs.warnings)
+        self._judged, self._last_progress = 0, ""
+
+    def run(self) -> Results:
+        try:
+            return self._compressed()
+        except NothingToGainError as error:
+            reason = str(error)
+        score = self._judge(self._lossless)
+        if score.load(self._spec) > 1 and not is_random(self._testbed.original):
+            raise VerificationError(
+                f"compress: nothing meets the budget; even without compression the cosine is {score.cosine} and top-1 "
+                f"{score.top1}. Loosen the budget, or do not let the target approximate"
+            )
+        return self._measured(self._lossless, score, reason=reason)
+
+    def _compressed(self) -> Results:
+        spec, inputs = self._spec, self._inputs
+        prepared = prepare(self._lossless.model, self._job.spec, self._optimized, has_samples=inputs.can_calibrate)
+        self._require_judgeable()
+        survey = Survey(*prepared, spec.goal == "speed", self._testbed, inputs, self._show_progress)
+        search, limit = Search(survey, spec, self._search_judge, self._show_progress), 1.0
+        while self._judged < _MAX_JUDGED and (plan := search.best_plan(limit)):
+            results = self._saved(search.build(plan, self._new_folder()))
+            self._require_gain(results)
+            self._judged += 1
+            score = self._judge(results)
+            if (load := score.load(spec)) <= 1:
+                corrected = {layer for layer in survey.calibration.inputs if layer.bias and search.corrects_biases}
+                layers = explain_layers(search.menu, plan, survey.unreached, corrected, 1 - (score.cosine or 1))
+                return self._measured(results.warning(*survey.warnings()), score, layers=layers)
+            limit = search.load_of(plan) / load * _TIGHTENING
+        raise NothingToGainError(search.why_none())
+
+    def _optimized(self, model: Model) -> Model:
+        """Applies the rules again, without those that verification found faulty."""
+        spec = self._job.spec
+        if spec.optimize is None:
+            return model
+        skip = [*spec.optimize.skip, *(faulty.rule for faulty in self._lossless.report.verification.rolled_back)]
+        spec = spec.model_copy(update={"optimize": spec.optimize.model_copy(update={"skip": skip})})
+        model = optimize.optimize(model, spec, self._job.scratch).model
+        end_inference(model)
+        return model
+
+    def _require_judgeable(self) -> None:
+        is_drawn = is_random(self._testbed.original)
+        score = self._search_judge.score(
+            self._testbed.open(self._lossless.saved[0], "the result"), most=4 if is_drawn else 1
+        )
+        if is_drawn and score.load(self._spec) > 1:
+            raise NothingToGainError(
+                "its outputs are random, and two runs without compression differ by more than the budget"
+            )
+        if not score.cosines and self._spec.min_top1 is None:
+            raise NothingToGainError("it has no finite float output whose cosine could be judged, so give `min_top1`")
+
+    def _require_gain(self, candidate: Results) -> None:
+        if self._spec.goal == "size":
+            if _size(candidate.saved) >= _size(self._lossless.saved):
+                raise NothingToGainError("no candidate within the budget is smaller than the float model")
+            return
+        self._show_progress("timing the candidate")
+        before, after = (self._testbed.open(results.saved[0], "a candidate") for results in (self._lossless, candidate))
+        timing = benchmark(before, after, self._inputs.timed)
+        if timing.change != "faster":
+            raise NothingToGainError(
+                f"nothing within the budget is faster: the best candidate takes {timing.time_ratio:.2f} "
+                f'(± {timing.noise:.2f}) of the float model\'s time on this CPU. The goal "size" may still shrink it'
+            )
+
+    def _saved(self, model: Model) -> Results:
+        """Does for a candidate what the earlier stages did for the lossless model, so that the final file is judged."""
+        job, results = replace(self._job, artifacts=self._new_folder()), replace(self._lossless, model=model)
+        if job.spec.target:
+            results = target.run(job, results)
+        return save.run(job, order.run(job, results) if job.spec.order else results)
+
+    def _judge(self, results: Results) -> Score:
+        self._show_progress("judging")
+        return self._final_judge.score(self._testbed.open(results.saved[0], "the result"))
+
+    def _measured(self, results: Results, score: Score, **details: object) -> Results:
+        testbed, inputs = self._testbed, self._inputs
+        timing = benchmark(testbed.open_original(), testbed.open(results.saved[0], "the result"), inputs.timed)
+        means = {name: fmean(found) for name, found in score.cosines.items()}
+        return _reported(
+            self._job,
+            results,
+            budget_shown=bool(testbed.samples) and score.load(self._spec) <= 1 and bool(means or self._spec.min_top1),
+            cosine=score.cosine,
+            worst_cosine=min(map(min, score.cosines.values()), default=None),
+            output_cosines=means,
+            top1=score.top1,
+            time_ratio=timing.time_ratio,
+            timing=timing,
+            search_samples=len(inputs.search),
+            judged_samples=len(inputs.held_out),
+            candidates_judged=self._judged,
+            **details,
+        )
+
+    def _new_folder(self) -> Path:
+        return Path(mkdtemp(dir=self._job.scratch))
+
+    def _show_progress(self, doing: str, share: float = 0) -> None:
+        text = f"compress: {doing}" + (f" {int(share * 10) * 10}%" if share >= 0.1 else "")
+        if text != self._last_progress and self._job.progress is not None:
+            self._job.progress(text)
+        self._last_progress = text
+
+
+def _reported(job: Job, results: Results, **details: object) -> Results:
+    assert job.spec.compress is not None
+    data = external_files(job.files.model) if job.files.data is None else job.files.data
+    fixed = {
+        "status": "unchanged" if "reason" in details else "compressed",
+        "goal": job.spec.compress.goal,
+        "size_ratio": round(_size(results.saved) / _size({job.files.model, *data.values()}), 4),
+        "opset": results.model.opset,
+    }
+    return results.reporting(compress=CompressReport.model_validate(fixed | details))
+
+
+def _size(files: Iterable[Path]) -> int:
+    return sum(path.stat().st_size for path in files)
