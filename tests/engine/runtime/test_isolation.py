@@ -60,6 +60,11 @@ def test_a_stop_is_recorded_and_open_sessions_go_on(function, argument, error, s
     np.testing.assert_array_equal(runner.run({"x": X})["y"], -X)
 
 
+def test_a_missing_input_is_an_error():
+    with pytest.raises(RunError, match="Missing Input: x"):
+        Runner(NEGATE).run({})
+
+
 def test_each_thread_has_a_subprocess_that_ends_with_it():
     with ThreadPoolExecutor(1) as pool:
         other = pool.submit(subprocess_id).result()

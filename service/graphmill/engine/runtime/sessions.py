@@ -65,6 +65,8 @@ class Session:
 
     def __init__(self, model: Path | bytes, settings: SessionSettings) -> None:
         self.inner = open_session(model, settings)
+        # This check in Python is quadratic in the number of inputs, and the runtime itself reports a missing one too.
+        self.inner._validate_input = lambda names: None
         inputs, outputs = (
             [*self.inner.get_inputs(), *self.inner.get_overridable_initializers()],
             self.inner.get_outputs(),

@@ -35,9 +35,12 @@ class DefaultLevel:
     def __init__(self, reference: Reference, sensitivity: Sensitivity) -> None:
         self._reference, self._sensitivity = reference, sensitivity
 
-    def start(self, result: Model, path: Path | None) -> Callable[[], Outcome] | None:
-        """Begins to run a large result on another core. Returns a function that waits for the outcome."""
-        return in_background(lambda: self.run(result, path)) if self._reference.is_large else None
+    def start(self, result: Model) -> Callable[[], Outcome] | None:
+        """Begins to run a large result on another core. Returns a function that waits for the outcome.
+
+        It runs a copy that links to the weights, which loads faster than the result's file and shares their memory.
+        """
+        return in_background(lambda: self.run(result)) if self._reference.is_large else None
 
     def run(self, model: Model, path: Path | None = None, name: str = "the result") -> Outcome:
         reference = self._reference

@@ -60,7 +60,7 @@ class Checker:
         Raises `UnverifiableError` if there is too little memory to run the result.
         """
         self.warnings = list(self._reference.warnings)
-        wait = self._default_level.start(result, path) if both_levels else None
+        wait = self._default_level.start(result) if both_levels else None
         try:
             runs = self._run(result, path)
             try:
