@@ -28,15 +28,12 @@ def serve(pipe: Connection) -> None:
     usual_limits = resource.getrlimit(resource.RLIMIT_DATA)
     while True:
         task = pipe.recv()
-        runtime = current_process().start()
         if task.memory_mb:
             # This limit only stops one huge allocation. The worker itself watches the memory in use.
             with suppress(ValueError, OSError):
                 resource.setrlimit(resource.RLIMIT_DATA, ((2 * task.memory_mb + 4096) * 2**20, usual_limits[1]))
         outcome = _outcome(task, pipe)
         resource.setrlimit(resource.RLIMIT_DATA, usual_limits)
-        if task.memory_mb and not runtime.is_alive:  # the subprocess that replaced it has inherited this job's limit
-            current_process().stop()
         pipe.send(outcome)
 
 

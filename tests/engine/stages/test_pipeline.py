@@ -27,8 +27,8 @@ def checked(monkeypatch):
     contents = []
     for kind in (Checker, StatefulChecker):
 
-        def check(self, model, path=None, real=kind.check):
-            verdict = real(self, model, path)
+        def check(self, model, path=None, real=kind.check, **options):
+            verdict = real(self, model, path, **options)
             contents.append(path.read_bytes())
             return verdict
 

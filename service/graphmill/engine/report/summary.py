@@ -57,9 +57,6 @@ def _before_and_after(optimize: OptimizeReport) -> Iterator[tuple[str, ...]]:
 def _notes(report: Mapping[str, Any], out: Path | None) -> Iterator[tuple[str, str]]:
     if optimize := report.get("optimize"):
         yield "Rules", _counts(optimize["rules"]) or "none fired"
-        yield from (("Rule failed", f"{name}: {error}") for name, error in optimize["failed_rules"].items())
-        if optimize["looping_rules"]:
-            yield "Rules looped", ", ".join(optimize["looping_rules"])
     if target := report.get("target"):
         yield from target_notes(target)
     if partition := report.get("partition"):
@@ -71,7 +68,7 @@ def _notes(report: Mapping[str, Any], out: Path | None) -> Iterator[tuple[str, s
         yield "Streams", f"{len(used)} streams, {len(streams['events'])} events; simulated {times.format_map(streams)}"
     if memory := report.get("memory"):
         yield "Memory", "arena {arena_bytes:,} bytes; lower bound {lower_bound_bytes:,} bytes".format_map(memory)
-    yield from (("Warning", warning["message"]) for warning in report["warnings"])
+    yield from (("Warning", "{message} [{code}]".format_map(warning)) for warning in report["warnings"])
     if seconds := report["seconds"]:
         yield "Time", ", ".join(f"{stage} {spent:.2f} s" for stage, spent in seconds.items())
     if out:

@@ -74,9 +74,13 @@ def varies(values: Sequence[Any]) -> bool:
     by_shape: dict[tuple[tuple[int, ...], ...], Any] = {}
     for value in values:
         first = by_shape.setdefault(tuple(array.shape for array in _arrays(value)), value)
-        if first is not value and _compare_values("", first, value, VerifySpec()) != Difference():
+        if first is not value and not all(map(_same_elements, _all_blocks(first), _all_blocks(value))):
             return True
     return len({_distinct_elements(value) for value in by_shape.values() if is_informative(value) or value is None}) > 1
+
+
+def _same_elements(first: Array, second: Array) -> bool:
+    return bool(((first == second) | ((first != first) & (second != second))).all())  # NaN differs from itself
 
 
 def _distinct_elements(value: Any) -> frozenset[Any]:

@@ -36,6 +36,7 @@ def send(stream: IO[bytes], message: object) -> None:
 def main(parent: int) -> None:
     end_with_parent(parent)
     end_first_without_memory()
+    _lift_data_limit()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what Ctrl-C does
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # ONNX Runtime prints some errors to standard output
@@ -48,6 +49,15 @@ def main(parent: int) -> None:
         while True:
             _serve_one(sys.stdin.buffer, replies, kept)
     os._exit(0)
+
+
+def _lift_data_limit() -> None:
+    """Drops a soft limit that a worker has set for one job, since this process will also serve later jobs."""
+    if sys.platform != "win32":
+        import resource
+
+        with suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_DATA, (resource.getrlimit(resource.RLIMIT_DATA)[1],) * 2)
 
 
 def _serve_one(requests: IO[bytes], replies: IO[bytes], kept: dict[int, Any]) -> None:
