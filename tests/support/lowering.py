@@ -87,6 +87,8 @@ def lower_case(case, target=None):
 
 def _agree(expected, actual, case, bound):
     """Compares within the case's own tolerance, or within two units of rounding for a 16-bit float."""
+    if expected.dtype.name.startswith("float8"):
+        return np.array_equal(expected.astype(float), actual.astype(float), equal_nan=True)
     if expected.dtype.name not in FLOATS:
         return np.array_equal(expected, actual)
     rtol = max(case.rtol, 2 * float(ml_dtypes.finfo(expected.dtype).eps))
