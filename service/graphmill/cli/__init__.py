@@ -1,5 +1,6 @@
 """The `graphmill` command. Each command imports what it needs when it runs, so that all start quickly."""
 
+import io
 import sys
 
 import typer
@@ -41,6 +42,8 @@ def _options(version: bool = typer.Option(False, "--version", help="Print the ve
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a tensor's name may not exist in the output's encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="graphmill")
     except (GraphmillError, OSError) as error:

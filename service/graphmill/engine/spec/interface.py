@@ -2,7 +2,14 @@
 
 from typing import Annotated, Any
 
-from pydantic import Field, ValidationInfo, ValidatorFunctionWrapHandler, WrapValidator, field_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    ValidationInfo,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+    field_validator,
+)
 from pydantic_core import PydanticCustomError, ValidationError
 
 from graphmill.engine.spec.base import SpecModel
@@ -20,11 +27,18 @@ def _expecting(what: str) -> WrapValidator:
     return WrapValidator(validate)
 
 
+def _not_bool(value: object) -> object:
+    """Keeps `true` from being read as the number 1."""
+    return None if isinstance(value, bool) else value
+
+
 Size = Annotated[int, Field(ge=0, lt=2**63)]
 Name = Annotated[str, Field(min_length=1)]
 DimName = Annotated[str, Field(pattern=r"[^\s\d.+-]")]
 DimChoice = Annotated[Size | DimName | None, _expecting("a whole number from 0, a name, or null to keep the dim")]
-Batch = Annotated[Annotated[int, Field(ge=1, lt=2**31, strict=True)] | DimName, _expecting("a name or a number from 1")]
+Batch = Annotated[
+    Annotated[int, Field(ge=1, lt=2**31)] | DimName, BeforeValidator(_not_bool), _expecting("a name or a number from 1")
+]
 
 
 class InterfaceSpec(SpecModel):

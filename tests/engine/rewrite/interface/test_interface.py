@@ -88,7 +88,8 @@ def test_verification_does_not_trust_the_renaming(monkeypatch):
         ({"io_types": {"ids": "int33"}}, "'int33' is not one of"),
         ({"inputs": ["feature"]}, "did you mean 'features'"),
         ({"inputs": ["features", "scaled"]}, "no output needs 'features'"),
-        ({"rebatch": 2}, "the first dim of input 'ids' is not a static size"),
+        ({"rebatch": True}, "Input should be a name or a number from 1"),
+        ({"rebatch": 2.0}, "the first dim of input 'ids' is not a static size"),
     ],
 )
 def test_an_interface_that_does_not_fit_names_the_cause(spec, cause):

@@ -79,6 +79,8 @@ class _Lister:
             steps = list(self._steps(node))
         except UnknownError:
             raise refusal(node, "has shapes or operands that cannot be inferred; pin the other dims too") from None
+        if not steps and node.op == "Reshape" and fact_of(node.inputs[0]).static_shape is None:
+            raise refusal(node, "has dynamic dims among which the batch cannot be followed; pin the other dims too")
         if not steps:
             raise refusal(node, "combines or picks rows of the batch, so they are not independent")
         outputs = [value for value in node.outputs if value.is_output]
