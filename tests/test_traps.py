@@ -9,6 +9,13 @@ from tests.support.rewriting import optimized, run_spec
 
 TRAPS = sorted(Path(__file__).with_name("traps").glob("*.onnxtxt"))
 WITH_AN_EMPTY_OUTPUT = {"reshape_allowzero_literal"}
+WITH_AN_UNVARIED_OUTPUT = {
+    "crossed_clamps",
+    "dropout_mask_used",
+    "loop_value_grows",
+    "one_hot_index_outside_classes",
+    "random_function_called_twice",
+}
 each_trap = pytest.mark.parametrize("path", TRAPS, ids=lambda path: path.stem)
 
 
@@ -26,4 +33,5 @@ def test_no_rule_falls_for_it(path, options):
 def test_verification_raises_no_false_alarm(path):
     verification = run_spec(judge.load(path), {}).report.verification
     assert verification.rolled_back == []
-    assert verification.status == ("inconclusive" if path.stem in WITH_AN_EMPTY_OUTPUT else "passed")
+    cannot_show_a_fault = path.stem in WITH_AN_EMPTY_OUTPUT | WITH_AN_UNVARIED_OUTPUT
+    assert verification.status == ("inconclusive" if cannot_show_a_fault else "passed")

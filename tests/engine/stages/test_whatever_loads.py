@@ -31,7 +31,7 @@ MODELS = {
         '"ai.onnx" : 14, "local" : 1',
         functions='<domain: "local", opset_import: ["ai.onnx" : 14]> F (p) => (q) { q = ai.onnx.Cos(p) }',
     ),
-    "ml_not_imported": model("n = ai.onnx.ml.Scaler<offset=[1.0], scale=[2.0]>(a)  y = Relu(n)"),
+    "ml_not_imported": model("n = ai.onnx.ml.Scaler<offset=[0.25], scale=[2.0]>(a)  y = Relu(n)"),
     "empty_input": model('n = Clip(a, "", one)  y = Relu(n)'),
     "empty_last_inputs": model('n = Clip(a, "", "")  y = Relu(n)'),
     "empty_output": model('n, "" = Dropout(a)  u, "", v = LayerNormalization(n, g)  y = Mul(u, v)', '"" : 17'),
