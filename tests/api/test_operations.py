@@ -45,6 +45,16 @@ def test_every_rule_is_listed_with_a_description(api):
 
 
 @sqlite_only
+def test_a_listed_target_can_be_named_in_a_job(api):
+    targets = {target["name"]: target for target in api.get("/v1/targets").json()["items"]}
+    assert (targets["coreml"]["tested"], "Conv" in targets["coreml"]["conditions"]["ops"]) == (False, True)
+    job = api.run(api.get("/v1/example").content, spec={"target": {"extends": "qnn", "exclude_ops": ["Conv"]}})
+    report = api.get(f"/v1/jobs/{job['id']}/report").json()["target"]
+    assert (report["name"], report["fits"]) == ("qnn", False)
+    assert "qnn does not run Conv" in [row["reason"].partition(";")[0] for row in report["unsupported"]]
+
+
+@sqlite_only
 def test_every_route_has_a_command_to_copy(api):
     paths = api.get("/openapi.json").json()["paths"]
     commands = {

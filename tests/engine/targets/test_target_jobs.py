@@ -1,5 +1,7 @@
 """Jobs with a target: what the rules may make, what the report says, and how a partition uses the target."""
 
+from pathlib import Path
+
 import pytest
 
 from graphmill.engine.errors import InvalidSpecError
@@ -146,3 +148,20 @@ def test_lowering_does_not_cut_a_part_of_the_fallback_engine_in_two(last, parts)
     with register(neg_by_subtraction):
         result = run(text, target={"name": "npu", "ops": ["Sub", "Relu"]}, partition={"engines": [{"name": "cpu"}]})
     assert [(part.kind, len(part.nodes)) for part in result.report.partition.clusters] == parts
+
+
+def test_a_form_that_the_opset_lacks_is_named():
+    text = "g (float[2,3] x, int64[1] axes) => (float[a,b] y) { y = ReduceMax(x, axes) }"
+    (op, reason, _), whole = reasons(run(text, 18, target={"opset": 13}))
+    assert (op, "axes" in reason, whole[0]) == ("ReduceMax", True, "")
+
+
+def test_the_lowering_in_the_docs_works():
+    page = (Path(__file__).parents[3] / "docs" / "targets.md").read_text("utf-8")
+    names = {}
+    exec(page.partition("```python")[2].partition("```")[0], names)
+    with register(names["cosh_from_exp"]):
+        result = run(
+            "g (float[8] x) => (float[8] y) { y = Cosh(x) }", target={"ops": ["Exp", "Sub", "Add"]}, verify=True
+        )
+    assert (result.report.target.fits, result.report.verification.status) == (True, "passed")

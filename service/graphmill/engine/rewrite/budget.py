@@ -1,6 +1,10 @@
 """Keeps count of how much rewrites have grown a model."""
 
+from typing import Self
+
 from graphmill.engine.ir import Node, Value
+from graphmill.engine.spec import JobSpec
+from graphmill.engine.spec.optimize import OptimizeSpec
 
 _RECORD_BYTES = 16
 """About what a node or a constant takes in a file, besides its names and data."""
@@ -10,13 +14,20 @@ class SizeBudget:
     def __init__(self, limit: int) -> None:
         self._limit = limit
         self._spent = 0
+        self.has_refused = False
         self.pending = 0
         """The growth in bytes of the rewrite that is under way."""
+
+    @classmethod
+    def of(cls, spec: JobSpec) -> Self:
+        return cls((spec.optimize or OptimizeSpec()).size_budget)
 
     def allows(self, nbytes: int, freeing: tuple[Value, ...] = ()) -> bool:
         """Tells whether the model may grow by `nbytes` more, if the constants in `freeing` each lose one reader."""
         freed = sum(value.const.nbytes for value in set(freeing) if value.const is not None and has_one_reader(value))
-        return self._spent + self.pending + nbytes - freed <= self._limit
+        fits = self._spent + self.pending + nbytes - freed <= self._limit
+        self.has_refused |= not fits
+        return fits
 
     def settle(self) -> None:
         """Counts the pending growth as spent. What a rewrite saves beyond the spent bytes cannot be spent later."""

@@ -12,6 +12,7 @@ from graphmill.engine.ir.counting import count_nodes
 from graphmill.engine.ir.sorting import sort_graphs, stable
 from graphmill.engine.ops.versions import is_too_new
 from graphmill.engine.report.target import Approximation
+from graphmill.engine.rewrite.budget import SizeBudget
 from graphmill.engine.rewrite.freezing import freeze, thaw
 from graphmill.engine.rewrite.guards import Veto
 from graphmill.engine.rewrite.outline import Outline, OutlineFields, outline_fields
@@ -39,6 +40,8 @@ _LOCAL_FUNCTION = "<function>"
 class RuleLog:
     """What the rules did."""
 
+    budget: SizeBudget
+    """How much they have grown the model."""
     history: list[str] = field(default_factory=list)
     """The rule of each rewrite, in order."""
     counts: Counter[str] = field(default_factory=Counter)
@@ -61,17 +64,18 @@ def apply_rules(
     veto: Veto | None = None,
     target: Target | None = None,
     log: RuleLog | None = None,
+    first_phase: Phase = Phase.SIMPLIFY,
 ) -> RuleLog:
     """Rewrites a model in place, and leaves the proved facts on its values.
 
     `stop_after` ends the work at that point of the history, which serves to find a faulty rewrite. `inferred` says
     that the caller has already run `infer_model`. The rules of the last phase run only with a `target`. `log` is the
-    log of an earlier run, which this one continues.
+    log of an earlier run, which this one continues. The phases before `first_phase` get no round of their own.
     """
     sort_graphs(model.graph)
     if model.dialect == ONNX and not inferred:
         infer_model(model)
-    log = log or RuleLog()
+    log = log or RuleLog(SizeBudget.of(spec))
     stopped = {*log.failed, *log.looping}
     rules = [rule for rule in rules if rule.name not in stopped and (target or phase_of(rule) is not Phase.LOWER)]
     driver = _Driver(model, rules, Rewriter(model, spec, spill, veto, target), stop_after, log)
@@ -80,7 +84,7 @@ def apply_rules(
     freeze(too_new, model.graph)
     model.graph.journal = driver.rewrite.journal
     try:
-        driver.run()
+        driver.run(first_phase)
     finally:
         model.graph.journal = None
         thaw(model.graph)
@@ -98,7 +102,7 @@ class _Driver:
         """The rules of this phase and the earlier ones, in the order in which they are tried."""
         self.by_op: dict[tuple[str, str], list[Rule]] = {}
         self.by_outline: dict[OutlineFields, list[Rule]] = {}
-        self.log = log
+        self.log, rewrite.budget = log, log.budget
         self.lowerings: dict[str, list[Rule]] = {}
         """The active lowerings of each op."""
         self.search = LoweringSearch(rewrite, self.ways_to_lower, self.fail)
@@ -110,8 +114,8 @@ class _Driver:
         self.allowance = _REWRITES_ANYWAY + _REWRITES_PER_NODE * count_nodes(model)
         self.loop_check_at = len(log.history) + self.allowance
 
-    def run(self) -> None:
-        for phase in Phase:
+    def run(self, first_phase: Phase) -> None:
+        for phase in list(Phase)[first_phase:]:
             active = [rule for rule in self.rules if (phase_of(rule) or Phase.SIMPLIFY) <= phase]
             if len(active) > len(self.active):
                 self.activate(active)

@@ -26,7 +26,6 @@ from graphmill.engine.rewrite.spill import Spill
 from graphmill.engine.shapes import dtype_of, fact_of, infer_node
 from graphmill.engine.shapes.inference import merge_facts
 from graphmill.engine.spec import JobSpec
-from graphmill.engine.spec.optimize import OptimizeSpec
 from graphmill.engine.targets import Target
 
 _NAME_STEM = 80
@@ -63,7 +62,7 @@ class Rewriter:
         self.opset = model.opset
         self.graph = model.graph
         self.journal = Journal()
-        self.budget = SizeBudget((spec.optimize or OptimizeSpec()).size_budget)
+        self.budget = SizeBudget.of(spec)
         self.notes: dict[Any, Any] = {}
         """What rules want to remember from one call to the next, each under a key of its own."""
         self.rule_name = ""

@@ -11,7 +11,8 @@ from graphmill.engine.ops.effects import is_task
 from graphmill.engine.rewrite.rank_regions import rank_region, tensors_above_rank
 from graphmill.engine.rewrite.rewriter import Rewriter, Savepoint
 from graphmill.engine.rewrite.rule import Rule
-from graphmill.engine.shapes import fact_of, shape_of
+from graphmill.engine.shapes import shape_of
+from graphmill.engine.shapes.node_kinds import kind_of
 from graphmill.engine.targets import Cause
 
 _MAX_DEPTH = 12
@@ -20,7 +21,6 @@ _MAX_TRIES = 2000
 _LAUNCH_COST = 1000
 """What starting a node costs, as a number of elements."""
 _GUESSED_DIM = 16
-_FEW_ELEMENTS = 8
 
 
 class Cost(NamedTuple):
@@ -90,15 +90,13 @@ class LoweringSearch:
     def _is_inside_fallback(self, node: Node) -> bool:
         """Checks whether lowering a node would only cut a part of the fallback engine in two.
 
-        Lowering so works inward from the borders of those parts. An op that the target's opset lacks is lowered
-        wherever it is, since it would keep the whole model at a newer opset.
+        Lowering therefore works inward from the borders of those parts.
         """
         partition, target = self._rewrite.spec.partition, self._target
         if partition is None or partition.by != "engine" or not target.lacks_only_the_op(node):
             return False
         before, after = [other for other in node.predecessors() if is_task(other)], node.successors()
-        is_enclosed = bool(before and after) and all(map(target.lacks_only_the_op, (*before, *after)))
-        return is_enclosed and not target.is_too_new(node.op)
+        return bool(before and after) and all(map(target.lacks_only_the_op, (*before, *after)))
 
     def _may_adapt(self, node: Node) -> bool:
         """Checks whether a node's lowering may leave Reshapes above the target's rank, for later merging."""
@@ -125,9 +123,10 @@ class LoweringSearch:
 
     def _search(self, node: Node, ancestors: tuple[Hashable, ...]) -> Cost | None:
         """Applies the cheapest lowering of a node that fits, and returns its cost. Without one it changes nothing."""
-        rewrite, kind = self._rewrite, _kind_of(node)
+        rewrite, own_kind = self._rewrite, kind_of(node)
+        kind = own_kind, tuple(value.producer and value.producer.op for value in node.inputs)
         # Meeting a node of the same kind on the same tensors of the graph again means that the lowerings form a cycle.
-        identity = (kind[0], *(None if rewrite.has_made(value) else value for value in node.inputs))
+        identity = (own_kind, *(None if rewrite.has_made(value) else value for value in node.inputs))
         if identity in ancestors or len(ancestors) == _MAX_DEPTH:
             return None
         ancestors = (*ancestors, identity)
@@ -212,16 +211,6 @@ class LoweringSearch:
             return False
         too_high = [value for value in (node.inputs[0], node.output) if any(self._target.value_obstacles(value))]
         return all(value.name in self._border for value in too_high)
-
-
-def _kind_of(node: Node) -> tuple[Hashable, Hashable]:
-    """Returns what lowerings usually look at: the node itself, and the ops that feed it."""
-    operands = tuple(
-        (*fact_of(value)[:2], value.const and (value.const.size > _FEW_ELEMENTS or value.const.numpy().tobytes()))
-        for value in node.inputs
-    )
-    feeding = tuple(value.producer and value.producer.op for value in node.inputs)
-    return (node.domain, node.op, repr(node.attrs), len(node.outputs), operands), feeding
 
 
 def _work(node: Node) -> int:

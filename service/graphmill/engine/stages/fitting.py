@@ -5,8 +5,10 @@ from functools import partial
 from typing import NamedTuple
 
 from graphmill.engine.errors import InvalidSpecError
+from graphmill.engine.formats.onnx.binding import bind_names
 from graphmill.engine.ir import Model
 from graphmill.engine.ir.copying import copy_model
+from graphmill.engine.rewrite.budget import SizeBudget
 from graphmill.engine.rewrite.driver import RuleLog, apply_rules
 from graphmill.engine.rewrite.phases import Phase
 from graphmill.engine.rewrite.registry import phase_of
@@ -15,6 +17,7 @@ from graphmill.engine.rewrite.spill import Spill
 from graphmill.engine.rewrite.target_guard import target_veto
 from graphmill.engine.rules.opsets.older_runtime import inline_newer_functions, lower_opset
 from graphmill.engine.rules.opsets.raising import raise_opset
+from graphmill.engine.rules.opsets.stepping import opset_check
 from graphmill.engine.shapes import infer_model
 from graphmill.engine.spec import JobSpec
 from graphmill.engine.targets import Target
@@ -49,7 +52,7 @@ def fit(
     model: Model, rules: list[Rule], spec: JobSpec, spill: Spill, stop_after: int | None, *, inferred: bool
 ) -> Fitted:
     """Rewrites a model in place. For a target it optimizes, lowers, converts the opset, and optimizes again."""
-    log, target = RuleLog(), _target_of(model, spec)
+    log, target = RuleLog(SizeBudget.of(spec)), _target_of(model, spec)
     run = partial(_rule_runner(model, spec, spill, target), stop_after=stop_after, log=log)
     if target is None:
         run(rules, inferred=inferred)
@@ -68,11 +71,20 @@ def fit(
     run(rules, inferred=inferred)
     opset = model.opset
     for node, reason in lower_opset(model, target).items():
-        if target.takes(node):
-            target.explanations[node.name] = Explanation(reason, is_obstacle=True)
-    if model.opset != opset:
-        run(rules)
+        if not target.is_too_new(node.op):  # the report finds that by itself
+            earlier = target.explanations.get(node.name)
+            target.explanations[node.name] = Explanation(reason, earlier and earlier.help, is_obstacle=True)
+    if model.opset != opset or log.budget.has_refused:  # merging the lowered constants may have made room again
+        run(rules, first_phase=Phase.LOWER)
     return Fitted(log, target.explanations)
+
+
+def convert_versions(part: Model, spec: JobSpec) -> None:
+    """Brings a part down to the target's opset and IR version. Other parts may have kept the model above them."""
+    if (target := _target_of(part, spec)) is not None:
+        inline_newer_functions(part, target)
+        lower_opset(part, target)
+        bind_names(part)
 
 
 def count_misfits(model: Model, spec: JobSpec) -> int:
@@ -82,7 +94,12 @@ def count_misfits(model: Model, spec: JobSpec) -> int:
 
 
 def _target_of(model: Model, spec: JobSpec) -> Target | None:
-    return None if spec.target is None else Target(resolve_target(spec.target), model)
+    if spec.target is None:
+        return None
+    target = Target(resolve_target(spec.target), model)
+    if target.opset is not None:
+        target.why_not_at_opset = opset_check(model, target.opset)
+    return target
 
 
 def _rule_runner(model: Model, spec: JobSpec, spill: Spill, target: Target | None) -> Callable[..., RuleLog]:

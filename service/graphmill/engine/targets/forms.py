@@ -40,22 +40,15 @@ def broken_limit(node: Node, limits: OpLimits, model: Model, type_of: TypeOf) ->
     return None
 
 
-def lacking_in_opset(node: Node, model: Model, opset: int) -> str | None:
-    """Returns what a standard node uses that its op did not have yet at an older opset, where the op existed."""
+def uses_newer_form(node: Node, model: Model, opset: int) -> bool:
+    """Checks whether a standard node has an attribute or a computed input that its op lacked at an older opset."""
     attributes, input_count = _form_at(node.op, opset)
-    operands = [operand for operand in op_info(node.op).operands if opset < operand.since]
-    for operand in operands:
-        if _is_computed(node.input(operand.port)):
-            return f"a computed `{operand.name}`"
-    known = {operand.name for operand in op_info(node.op).operands}
-    for name, content in node.attrs.items():
-        if name not in attributes and name not in known and not _is_neutral(node, name, content, model):
-            return f"the attribute `{name}`"
-    ports = {operand.port for operand in operands}
-    for port in range(input_count, len(node.inputs)):
-        if port not in ports and _is_computed(node.inputs[port]):
-            return f"input {port}"
-    return None
+    operands = op_info(node.op).operands
+    ports = [*range(input_count, len(node.inputs)), *(operand.port for operand in operands if opset < operand.since)]
+    return any(_is_computed(node.input(port)) for port in ports) or any(
+        name not in attributes and not np.array_equal(_plain(content), default_of(node.op, model.opset, "", name))
+        for name, content in node.attrs.items()
+    )
 
 
 def exists_at(op: str, opset: int) -> bool:
@@ -69,13 +62,6 @@ def _form_at(op: str, opset: int) -> tuple[frozenset[str], int]:
     schema = schema_at(op, opset)
     assert schema is not None
     return frozenset(schema.attributes), schema.max_input
-
-
-def _is_neutral(node: Node, name: str, content: Any, model: Model) -> bool:
-    """Checks whether leaving an attribute out would mean the same."""
-    if name == "dilations":
-        return all(step == 1 for step in content)
-    return bool(np.array_equal(_plain(content), default_of(node.op, model.opset, "", name)))
 
 
 def _is_computed(value: Value) -> bool:

@@ -1,7 +1,7 @@
 """Decides whether a device or a runtime takes a node, and says why if it does not."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from fnmatch import translate
 from typing import NamedTuple
 
@@ -16,7 +16,7 @@ from graphmill.engine.ops.effects import is_task
 from graphmill.engine.shapes.facts import fact_of
 from graphmill.engine.shapes.planning import type_of
 from graphmill.engine.spec.target import EngineSpec, TargetSpec
-from graphmill.engine.targets.forms import TypeOf, broken_limit, exists_at, lacking_in_opset
+from graphmill.engine.targets.forms import TypeOf, broken_limit, exists_at, uses_newer_form
 from graphmill.engine.targets.obstacle import Cause, Obstacle
 
 FIRST_IR_WITH_FUNCTIONS = 8
@@ -47,6 +47,8 @@ class Target:
         self.opset, self.ir_version, self.approximate = whole.opset, whole.ir_version, whole.approximate
         self.explanations: dict[str, Explanation] = {}
         """What `explain` was told about each node, by the node's name. The empty name is the whole model."""
+        self.why_not_at_opset: Callable[[Node], str | None] | None = None
+        """Tries to convert a node to the target's opset. Without it, only an op that the opset lacks is an obstacle."""
         self._model, self.type_of = model, types
         self._ops, self._excluded = None if spec.ops is None else set(spec.ops), set(spec.exclude_ops)
         self._wanted = None if spec.nodes is None else _matcher(spec.nodes)
@@ -54,6 +56,8 @@ class Target:
         self._checks_types = spec.dtypes is not None or spec.max_rank is not None or spec.static_shapes
         self._checks_names = spec.nodes is not None or bool(spec.exclude_nodes)
         self._by_op: dict[tuple[str, str, str, int], tuple[Obstacle, ...]] = {}
+        self._fitting: set[object] = set()
+        """The facts that were found to fit. The rules ask about the same few again and again."""
 
     def takes(self, node: Node) -> bool:
         return not is_task(node) or not self.obstacles(node)
@@ -146,10 +150,11 @@ class Target:
         limits = self.spec.limits.get(name)
         if limits is not None and (limit := broken_limit(node, limits, self._model, self.type_of)):
             return Obstacle(Cause.FORM, f"{self.name} runs {name} only {limit}", name)
-        is_older = opset is not None and opset < self._model.opset and not node.domain
-        if opset and is_older and exists_at(name, opset) and (part := lacking_in_opset(node, self._model, opset)):
-            return Obstacle(Cause.FORM, f"at opset {opset}, {name} cannot have {part}", name)
-        return None
+        if self.why_not_at_opset is None or opset is None or opset >= self._model.opset or node.domain:
+            return None
+        is_doubtful = exists_at(name, opset) and uses_newer_form(node, self._model, opset)
+        reason = self.why_not_at_opset(node) if is_doubtful else None
+        return None if reason is None else Obstacle(Cause.FORM, reason, name)
 
     def _name_obstacle(self, name: str) -> str | None:
         if self._unwanted.match(name):
@@ -163,14 +168,24 @@ class Target:
             yield Obstacle(Cause.PLACEMENT, "it is marked as dynamic")
         seen = set[Cause]()
         for value in (*node.reads(), *node.outputs):
-            if value.name or value.uses or node.domain:  # else it is an omitted optional output
-                for obstacle in self.value_obstacles(value):
-                    if obstacle.cause not in seen:
-                        seen.add(obstacle.cause)
-                        yield obstacle
+            is_omitted = not (value.name or value.uses or node.domain)
+            for obstacle in () if is_omitted else self.value_obstacles(value):
+                if obstacle.cause not in seen:
+                    seen.add(obstacle.cause)
+                    yield obstacle
 
-    def value_obstacles(self, value: Value) -> Iterator[Obstacle]:
-        """Yields the reasons why no node of the target can read or write a tensor."""
+    def value_obstacles(self, value: Value) -> tuple[Obstacle, ...]:
+        """Returns the reasons why no node of the target can read or write a tensor."""
+        fact = value.fact if self.type_of is proved_type else None
+        key = fact and (fact.dtype, fact.shape, value.const is None)
+        if key in self._fitting:
+            return ()
+        found = tuple(self._value_obstacles(value))
+        if key and not found:
+            self._fitting.add(key)
+        return found
+
+    def _value_obstacles(self, value: Value) -> Iterator[Obstacle]:
         spec, type = self.spec, self.type_of(value)
         dtype, shape = type.dtype, type.shape
         if not self.has_dtype(dtype) and not (value.const is not None and dtype == "int64"):

@@ -10,9 +10,9 @@ from graphmill.engine.rules.opsets.stepping import (
     RULE_NAME,
     has_changed,
     needs_conversion,
+    opset_check,
     step_down,
     versions_at,
-    why_not_at_opset,
 )
 from graphmill.engine.shapes import infer_model
 from graphmill.engine.targets import Target
@@ -90,10 +90,11 @@ def _opset_misfits(model: Model, target: Target) -> dict[Node, str]:
     if target.opset is None or not _newer_domains(model, target):
         return {}
     newer, misfits = _newer_functions(model, target), {}
+    why_not = opset_check(model, target.opset)
     for node in model.graph.all_nodes():
         if (node.domain, node.op, node.overload) in newer:
             misfits[node] = "it calls a local function that has to change, but cannot be inlined"
-        elif reason := why_not_at_opset(node, model, target.opset):
+        elif reason := why_not(node):
             misfits[node] = reason
     return misfits
 

@@ -1,6 +1,6 @@
 """Takes one node down to an older opset, through each version of its op in turn."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache
@@ -19,6 +19,7 @@ from graphmill.engine.rules.opsets.editing import editing, unlimited_rewriter
 from graphmill.engine.rules.opsets.older_dtypes import fit_dtypes
 from graphmill.engine.shapes import fact_of
 from graphmill.engine.shapes.attributes import default_of
+from graphmill.engine.shapes.node_kinds import has_large_constant, kind_of
 
 ML = "ai.onnx.ml"
 RULE_NAME = "lower_opset"
@@ -39,6 +40,20 @@ def has_changed(op: str, domain: str, old: int, opset: int) -> bool:
 
 def needs_conversion(node: Node, model: Model, opset: int) -> bool:
     return has_changed(node.op, node.domain, model.opsets.get(node.domain, 0), opset) and not model.function_of(node)
+
+
+def opset_check(model: Model, opset: int) -> Callable[[Node], str | None]:
+    """Returns `why_not_at_opset` for one model. It tries the conversion only once for nodes that are alike."""
+    reasons: dict[Hashable, str | None] = {}
+
+    def check(node: Node) -> str | None:
+        if node.subgraphs or has_large_constant(node) or not needs_conversion(node, model, opset):
+            return why_not_at_opset(node, model, opset)
+        if (kind := (model.opset, kind_of(node))) not in reasons:
+            reasons[kind] = why_not_at_opset(node, model, opset)
+        return reasons[kind]
+
+    return check
 
 
 def why_not_at_opset(node: Node, model: Model, opset: int) -> str | None:
