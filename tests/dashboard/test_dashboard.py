@@ -171,6 +171,18 @@ def test_a_failure_tells_its_cause_and_can_be_run_again_with_other_settings(page
     )
 
 
+def test_the_form_changes_the_interface(page, api):
+    page.goto("/#/new")
+    choose(page, {"model.onnx": api.get("/v1/example").content})
+    page.get_by_label("Input shapes of x").fill("1, ?, 32, 32")
+    page.get_by_text("More options").first.click()
+    page.get_by_label("Rebatch").fill("rows")
+    page.get_by_label("Rename").fill("x = image")
+    job = run(page, api)
+    assert job["spec"] == {"input_shapes": {"x": [1, None, 32, 32]}, "rebatch": "rows", "rename": {"x": "image"}}
+    assert job["verdict"] == "passed"
+
+
 def test_an_unreadable_model_and_a_wrong_spec_are_explained(page, visit):
     visit.expect_refusal(422)
     page.goto("/#/new")

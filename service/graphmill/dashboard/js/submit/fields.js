@@ -68,7 +68,7 @@ function control(key, schema, value, set, form, id) {
   }
   if (["integer", "string"].includes(schema.additionalProperties?.type)) return pairsInput(schema, value, set, identity);
   if (schema.type === "object") return shapeInputs(form.model?.inputs ?? [], value, set, words(key), key === "input_shapes");
-  return h("input", { ...identity, value, required: schema.minLength > 0, oninput: ({ target }) => set(target.value || undefined) });
+  return h("input", { ...identity, value, required: schema.minLength > 0 && !("default" in schema), oninput: ({ target }) => set(target.value || undefined) });
 }
 
 /** The engines of a partition. A new one goes before the last, which is the fallback. */
