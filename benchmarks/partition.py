@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 from random import Random
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, gettempdir
 from time import process_time
 
 from benchmarks import corpus
@@ -23,6 +23,7 @@ from graphmill.engine.pipeline import rare_collections
 from graphmill.engine.plan.partition.boundaries import find_types, sample_types
 from graphmill.engine.plan.partition.partition_plan import plan_engines, plan_stages
 from graphmill.engine.plan.partition.units import find_units
+from graphmill.engine.plan.sizes import find_sizes
 from graphmill.engine.report.partition import PartitionReport
 from graphmill.engine.spec import JobSpec
 from graphmill.engine.spec.partition import PartitionSpec
@@ -50,20 +51,21 @@ def sample_shapes(name: str) -> dict[str, list[int]]:
 
 
 def job_with(shapes: dict[str, list[int]]) -> Job:
-    """Planning reads and writes no file."""
-    return Job(JobFiles(Path()), "", JobSpec(sample_shapes=shapes), Limits(), Path(), Path())
+    """Planning writes only temporary files."""
+    return Job(JobFiles(Path()), "", JobSpec(sample_shapes=shapes), Limits(), Path(), Path(gettempdir()))
 
 
 def corpus_reports(check: bool) -> Iterator[tuple[str, str, PartitionReport]]:
     """Of the models as they came, unoptimized."""
     for name in corpus.MODELS:
         model = load_model(JobFiles(corpus.fetch(name)))
-        types = find_types(model)
+        job = job_with(sample_shapes(name))
+        types, sizes = find_types(model), find_sizes(job, model)
         for mode, options in MODES.items():
             if "count" in options:  # silero_vad is one If and its condition
                 options = options | {"count": min(options["count"], sum(map(is_task, model.graph.nodes)))}
             spec = PartitionSpec.model_validate(options)
-            yield name, mode, plan_partition(job_with(sample_shapes(name)), model, spec, types)[1]
+            yield name, mode, plan_partition(job, model, spec, types, sizes)[1]
             if check and mode != "3 engines":
                 check_parts(name, mode, options)
 
@@ -100,14 +102,15 @@ def planning_seconds(model: Model, spec: PartitionSpec) -> tuple[float, float, P
     with rare_collections():
         started = process_time()
         types = find_types(model)
-        sizes, _ = sample_types(model, types, {})
+        sizes, _ = sample_types(types, types.known)
         units = find_units(model, types, sizes)
         if spec.by == "stages":
             plan_stages(spec, units, node_costs(model, sizes).micros)
         else:
             plan_engines(model, spec, units, types)
         planned = process_time()
-        report = plan_partition(job_with({}), model, spec, find_types(model))[1]
+        job = job_with({})
+        report = plan_partition(job, model, spec, find_types(model), find_sizes(job, model))[1]
         return planned - started, process_time() - planned, report
 
 

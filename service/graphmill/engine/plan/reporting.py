@@ -7,6 +7,7 @@ from graphmill.engine.ir import Graph, Model, Value
 from graphmill.engine.ir.naming import tensor_name
 from graphmill.engine.ops.effects import is_task
 from graphmill.engine.plan.memory.memory_plan import MemoryPlan
+from graphmill.engine.plan.sizes import PlanSizes
 from graphmill.engine.plan.streams.schedule import critical_path
 from graphmill.engine.plan.streams.stream_plan import GraphPlan, StreamPlan
 from graphmill.engine.report.schedule import (
@@ -17,7 +18,9 @@ from graphmill.engine.report.schedule import (
     StreamsReport,
     StreamSummary,
     UnplacedTensor,
+    WeightTensor,
 )
+from graphmill.engine.shapes.sample_sizes import size_assumptions
 from graphmill.engine.spec.schedule import StreamsSpec
 
 
@@ -59,7 +62,9 @@ def streams_report(model: Model, plan: StreamPlan, prices: Prices, spec: Streams
     )
 
 
-def memory_report(model: Model, plan: MemoryPlan, alignment: int, streams: StreamPlan | None) -> MemoryReport:
+def memory_report(
+    model: Model, plan: MemoryPlan, sizes: PlanSizes, alignment: int, streams: StreamPlan | None
+) -> MemoryReport:
     paths, last_step = graph_paths(model.graph), sum(map(is_task, model.graph.nodes)) - 1
     root = None if streams is None else streams.graphs[model.graph]
 
@@ -83,15 +88,24 @@ def memory_report(model: Model, plan: MemoryPlan, alignment: int, streams: Strea
                 start_us=start,
                 end_us=end,
                 reuses=None if placed.reuses is None else tensor_name(placed.reuses),
+                observed=placed.value in sizes.observed,
                 **identity(placed.value),
             )
         )
+    weights = [
+        WeightTensor(bytes=sizes.types[value].nbytes or 0, observed=value in sizes.observed, **identity(value))
+        for value in plan.from_weights
+    ]
     return MemoryReport(
         arena_bytes=plan.size,
         lower_bound_bytes=plan.lower_bound,
         total_bytes=sum(buffer.bytes + -buffer.bytes % alignment for buffer in buffers),
         alignment=alignment,
+        input_shapes=sizes.input_shapes,
+        notes=size_assumptions(model, sizes.given),
         buffers=buffers,
+        from_weights=weights,
+        from_weights_bytes=sum(row.bytes for row in weights),
         unknown_size=[UnplacedTensor(**identity(value)) for value in plan.unknown_size],
         in_variables=[UnplacedTensor(**identity(value), variable=name) for value, name in plan.in_variables.items()],
     )

@@ -105,6 +105,18 @@ class Buffer(ReportModel):
     """With a stream plan, the simulated times at which its producer starts and its last reader ends."""
     reuses: str | None = None
     """The input that its producer overwrites in place."""
+    observed: bool = False
+    """Whether the size was seen in one run and is not proved, so that other data may need more."""
+    graph: str = ""
+
+
+class WeightTensor(ReportModel):
+    """A computed tensor that depends only on weights, such as a dequantized weight. It lives outside the arena."""
+
+    tensor: str
+    producer: str
+    bytes: int
+    observed: bool = False
     graph: str = ""
 
 
@@ -131,6 +143,10 @@ class MemoryReport(ReportModel):
     """The input shapes for which the plan is valid."""
     notes: list[str] = []
     buffers: list[Buffer]
+    from_weights: list[WeightTensor] = []
+    """Tensors that a runtime can compute once, when it loads the model."""
+    from_weights_bytes: int = 0
+    """Their total size, which is not part of `arena_bytes`."""
     unknown_size: list[UnplacedTensor] = []
     """Tensors that the runtime must allocate itself."""
     in_variables: list[UnplacedTensor] = []

@@ -8,6 +8,7 @@ from typing import Any, Self
 
 from graphmill.engine.ir import Graph, Model, Node
 from graphmill.engine.job import Job, Progress
+from graphmill.engine.plan.sizes import PlanSizes
 from graphmill.engine.plan.streams.stream_plan import StreamPlan
 from graphmill.engine.report import Report
 from graphmill.engine.report.optimize import GraphStats
@@ -46,6 +47,8 @@ class Results:
     engines: Mapping[Node, str] = field(default_factory=dict)
     """The engine that a partition by engines gave to each node."""
     stream_plan: StreamPlan | None = None
+    sizes: PlanSizes | None = None
+    """The tensor sizes that the plans share, once a stage has asked for them."""
 
     def reporting(self, **sections: Any) -> Self:
         """Returns a copy in whose report these fields are set."""

@@ -2,11 +2,9 @@
 
 from collections.abc import Iterator
 
-from graphmill.engine.ir import ONNX
 from graphmill.engine.job import Job
 from graphmill.engine.report import Report
 from graphmill.engine.report.warnings import JobWarning, listed
-from graphmill.engine.shapes.sample_sizes import result_sizes, sample_sizes
 from graphmill.engine.stages.base import Results
 
 
@@ -17,8 +15,6 @@ def caveats(job: Job, results: Results) -> Iterator[JobWarning]:
         yield JobWarning(code="untaken_branch", message=f"no input reached {listed(branches)}, which is unchecked")
     if job.spec.verify:
         yield from (JobWarning(code="step_skipped", message=message) for message in _skipped_steps(report))
-    if results.model.dialect == ONNX:
-        yield from _guessed_sizes(job, results)
 
 
 def _about_rules(report: Report) -> Iterator[JobWarning]:
@@ -43,24 +39,3 @@ def _skipped_steps(report: Report) -> Iterator[str]:
             yield f"ort_streams.json has one stream only: {trial.reason}"
         elif trial.status == "skipped" and len({assignment.stream for assignment in streams.assignments}) > 1:
             yield f"ort_streams.json was not tried: {trial.reason}"
-
-
-def _guessed_sizes(job: Job, results: Results) -> Iterator[JobWarning]:
-    """Yields a warning if a plan needed the size of a dynamic input, and nothing that the user gave fixes it."""
-    model, report = results.model, results.report
-    given = result_sizes(model, job.spec.sample_shapes)
-    ran_a_sample = job.spec.streams and job.spec.streams.measure and job.files.samples and not given
-    plans = [plan.input_shapes for plan in (None if ran_a_sample else report.streams, report.memory) if plan]
-    plans += [sample_sizes(model, given)] if report.partition else []
-    bound = {dim for value in model.graph.inputs if value.name in given for dim in value.type.shape or () if dim}
-    for shapes in plans:
-        guesses = [
-            f"{value.name} {shapes[value.name]}"
-            for value in model.graph.inputs
-            if value.name in shapes
-            and value.name not in given
-            and not all(isinstance(dim, int) or dim in bound for dim in value.type.shape or ())
-        ]
-        if guesses:
-            message = f"a plan assumes the input sizes {listed(guesses)}: give the real ones in sample_shapes"
-            yield JobWarning(code="size_guessed", message=message)

@@ -17,13 +17,14 @@ from graphmill.engine.plan.partition.onnx_export import calling_model, standalon
 from graphmill.engine.plan.partition.partition_plan import plan_engines, plan_stages
 from graphmill.engine.plan.partition.parts import Part, list_parts
 from graphmill.engine.plan.partition.units import find_units
+from graphmill.engine.plan.sizes import PlanSizes
 from graphmill.engine.report.partition import PartitionReport
 from graphmill.engine.report.verification import VerificationReport
 from graphmill.engine.report.warnings import JobWarning
-from graphmill.engine.shapes.sample_sizes import result_sizes
 from graphmill.engine.spec.partition import PartitionSpec
 from graphmill.engine.stages.base import NOT_VERIFIED, Results
 from graphmill.engine.stages.dumps import dump
+from graphmill.engine.stages.sizes import unsized_warnings, with_sizes
 from graphmill.engine.targets.catalog import engines_of
 from graphmill.engine.targets.reporting import unknown_ops
 from graphmill.engine.verify.plans.partition import check_partition
@@ -35,7 +36,10 @@ def run(job: Job, earlier: Results) -> Results:
     misspelt = [found for engine in spec.engines for found in unknown_ops(engine, model)]
     spec = spec.model_copy(update={"engines": engines_of(job.spec)})
     types = find_types(model)
-    parts, report = plan_partition(job, model, spec, types)
+    earlier, sizes = with_sizes(job, earlier)
+    parts, report = plan_partition(job, model, spec, types, sizes)
+    if report.unsized_tensors or (report.stages and report.stages.costs and "roofline" in report.stages.costs.sources):
+        earlier = earlier.warning(*unsized_warnings(model, sizes, "the partition guesses or leaves out"))
     check_partition(model, spec, report, types.known)
     refused = _refused_calls(job, model, parts, types)
     _save(job, model, parts, report, types, set(range(len(parts))) - refused.keys())
@@ -53,9 +57,9 @@ def run(job: Job, earlier: Results) -> Results:
 
 
 def plan_partition(
-    job: Job, model: Model, spec: PartitionSpec, types: BoundaryTypes
+    job: Job, model: Model, spec: PartitionSpec, types: BoundaryTypes, found: PlanSizes
 ) -> tuple[list[Part], PartitionReport]:
-    sizes, unsized = sample_types(model, types, result_sizes(model, job.spec.sample_shapes))
+    sizes, unsized = sample_types(types, found.types)
     units = find_units(model, types, sizes)
     prices = price(job, model, sizes, spec.device) if spec.by == "stages" else None
     plan = plan_stages(spec, units, prices.costs.micros) if prices else plan_engines(model, spec, units, types)

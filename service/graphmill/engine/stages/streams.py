@@ -11,9 +11,9 @@ from graphmill.engine.plan.reporting import streams_report
 from graphmill.engine.plan.streams.stream_file import write_stream_file
 from graphmill.engine.plan.streams.stream_plan import plan_streams
 from graphmill.engine.plan.streams.trace import write_trace
-from graphmill.engine.shapes.planning import planning_types
-from graphmill.engine.shapes.sample_sizes import input_shapes, result_sizes, size_assumptions
+from graphmill.engine.shapes.sample_sizes import result_sizes, size_assumptions
 from graphmill.engine.stages.base import Results
+from graphmill.engine.stages.sizes import unsized_warnings, with_sizes
 from graphmill.engine.verify.plans.streams import check_stream_plan
 
 
@@ -23,13 +23,16 @@ def run(job: Job, earlier: Results) -> Results:
     if spec.measure and model.dialect != ONNX:
         raise InvalidSpecError("streams.measure needs an ONNX model: upload a profile, or give the nodes a cost_us")
     given = result_sizes(model, job.spec.sample_shapes)
-    measured, sizes = measure(job, model, given) if spec.measure else ({}, given)
-    types = planning_types(model, sizes)
+    measured, shapes = measure(job, model, given) if spec.measure else ({}, None)
+    earlier, sizes = with_sizes(job, earlier, shapes)
+    types = sizes.with_hints()
     prices = price(job, model, types, spec.device, measured)
     plan = plan_streams(model, prices.costs, spec, earlier.engines)
     report = streams_report(model, plan, prices, spec)
-    report.input_shapes = input_shapes(model, sizes, types)
-    report.notes += size_assumptions(model, sizes)
+    report.input_shapes = sizes.input_shapes
+    report.notes += size_assumptions(model, shapes or sizes.given)
+    if "roofline" in prices.report.sources:
+        earlier = earlier.warning(*unsized_warnings(model, sizes, "the estimated times guess or leave out"))
     check_stream_plan(model, report, earlier.engines)
     write_trace(model.graph, plan, job.artifacts / "trace.json")
     if model.dialect == ONNX:

@@ -1,6 +1,6 @@
 """Plans the memory of a whole model. The tensors of a subgraph lie in a block that is live while its parent runs."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from dataclasses import dataclass, field
 
 from graphmill.engine.ir import Graph, Model, TensorType, Value
@@ -8,6 +8,7 @@ from graphmill.engine.ops import Trait, has_trait
 from graphmill.engine.ops.aliases import variable_homes
 from graphmill.engine.plan.memory.arena import Block, plan_arena
 from graphmill.engine.plan.memory.lifetimes import Lifetimes
+from graphmill.engine.plan.memory.weight_tensors import computed_from_weights
 from graphmill.engine.plan.streams.happens_before import HappensBefore, Uses
 from graphmill.engine.plan.streams.stream_plan import StreamPlan
 from graphmill.engine.plan.tasks import FrozenGraph, freeze
@@ -35,14 +36,15 @@ class MemoryPlan:
     placements: list[Placement] = field(default_factory=list)
     unknown_size: list[Value] = field(default_factory=list)
     in_variables: dict[Value, str] = field(default_factory=dict)
+    from_weights: list[Value] = field(default_factory=list)
 
 
 def plan_memory(model: Model, types: Types, alignment: int, streams: StreamPlan | None = None) -> MemoryPlan:
     """Returns a memory plan. Without `streams`, it assumes that the nodes run one at a time in their stored order."""
     plans: dict[Graph, MemoryPlan] = {}
-    variables = variable_homes(model.graph)
+    variables, weights = variable_homes(model.graph), computed_from_weights(model)
     for graph in reversed(list(model.graph.graphs())):
-        plans[graph] = _GraphAllocator(freeze(graph, types), alignment, streams, graph).plan(plans, variables)
+        plans[graph] = _GraphAllocator(freeze(graph, types), alignment, streams, graph).plan(plans, variables, weights)
     return plans[model.graph]
 
 
@@ -67,7 +69,9 @@ class _GraphAllocator:
         self._open: dict[Value, int] = {}
         """The block of each tensor that nothing has overwritten yet."""
 
-    def plan(self, bodies: Mapping[Graph, MemoryPlan], variables: Mapping[Value, str]) -> MemoryPlan:
+    def plan(
+        self, bodies: Mapping[Graph, MemoryPlan], variables: Mapping[Value, str], weights: Set[Value]
+    ) -> MemoryPlan:
         for value, tensor in zip(self._frozen.values, self._frozen.dag.tensors, strict=True):
             if tensor.producer is None:
                 continue
@@ -75,6 +79,8 @@ class _GraphAllocator:
                 self._plan.in_variables[value] = variables[value]
             elif tensor.bytes is None:
                 self._plan.unknown_size.append(value)
+            elif value in weights:
+                self._plan.from_weights.append(value)
             else:
                 self._add_tensor(value, tensor.bytes, self._steps[tensor.producer])
         for node, step in zip(self._frozen.nodes, self._steps, strict=True):
@@ -129,6 +135,7 @@ class _GraphAllocator:
                 placement.first, placement.uses = step, uses
             self._contents[index] += body.placements
             self._plan.unknown_size += body.unknown_size
+            self._plan.from_weights += body.from_weights
             self._plan.in_variables |= body.in_variables
             base += 0 if is_choice else body.size
 

@@ -22,10 +22,9 @@ from graphmill.engine.runtime.isolation.process import isolated
 from graphmill.engine.runtime.runner import RunError, Runner
 from graphmill.engine.runtime.sessions import Session
 from graphmill.engine.shapes.planning import planning_types
-from graphmill.engine.shapes.sample_sizes import Sizes
 
 GUESSED_DIM = 64
-"""The size assumed for a dim that depends on data. With 0, the largest tensors would look the best to cut."""
+"""The size assumed for a dim that is neither proved nor observed. With 0, the largest tensors would look the best to cut."""
 _RUNTIME_DTYPES = {"float": "float32", "double": "float64"}
 
 
@@ -66,15 +65,12 @@ def find_types(model: Model) -> BoundaryTypes:
     return BoundaryTypes(known, records)
 
 
-def sample_types(
-    model: Model, types: BoundaryTypes, sample_shapes: Sizes
-) -> tuple[dict[Value, TensorType], set[Value]]:
-    """Returns types with a size for every tensor of known dtype and rank.
+def sample_types(types: BoundaryTypes, sized: dict[Value, TensorType]) -> tuple[dict[Value, TensorType], set[Value]]:
+    """Returns the `sized` types with a guess for every other tensor of known dtype and rank.
 
     It also returns the values whose size is guessed or missing.
     """
-    static = all(value.type.is_static for value in model.graph.inputs) and not sample_shapes
-    sampled = dict(types.known) if static else planning_types(model, sample_shapes, hints=False)
+    sampled = dict(sized)
     unsized = {value for value, type in sampled.items() if type.nbytes is None}
     for value in unsized:
         type = _completed(sampled[value], types.known[value])

@@ -1,5 +1,7 @@
 """Finds the events that a schedule needs: the dependencies between streams that nothing else implies."""
 
+from operator import itemgetter
+
 from graphmill.engine.dag.frozen import Dag
 from graphmill.engine.dag.reduction import transitive_reduction
 from graphmill.engine.plan.streams.schedule import Schedule
@@ -11,11 +13,11 @@ def needed_events(dag: Dag, schedule: Schedule) -> list[tuple[int, int]]:
     """Returns each event as the task that it is recorded after and the task that waits for it, in launch order."""
     order, steps = schedule.order, schedule.steps()
     streams = [schedule.streams[task] for task in order]
-    predecessors = [sorted(steps[predecessor] for predecessor in dag.predecessors[task]) for task in order]
+    predecessors = [sorted(map(steps.__getitem__, dag.predecessors[task])) for task in order]
     find = _by_clocks if max(streams, default=0) < _WIDEST_CLOCK else _by_reduction
     return [
         (order[predecessor], order[step])
-        for predecessor, step in sorted(find(predecessors, streams), key=lambda pair: pair[::-1])
+        for predecessor, step in sorted(find(predecessors, streams), key=itemgetter(1, 0))
     ]
 
 
@@ -34,7 +36,7 @@ def _by_clocks(predecessors: list[list[int]], streams: list[int]) -> list[tuple[
             source = streams[predecessor]
             if source != stream and clock[source] < predecessor:
                 events.append((predecessor, step))
-                clock = list(map(max, clock, clocks[predecessor]))
+                clock = [own if own > other else other for own, other in zip(clock, clocks[predecessor], strict=True)]
                 clock[source] = predecessor
         latest[stream] = clock
         clocks.append(clock)

@@ -74,6 +74,8 @@ def list_schedule(
         )
         for stream in tried:
             ready = ready_beside if stream == last_stream else ready_elsewhere
+            if ready >= best_score and stream != preferred:
+                continue
             start, gap = free[stream], -1
             if start <= ready:
                 start = ready

@@ -65,9 +65,10 @@ def _groups(root: Graph, engines: Mapping[Node, str]) -> Iterator[tuple[Node, Gr
     while pending:
         graph, outer = pending.pop()
         for node in graph.nodes:
-            marks = node.marks
-            group = Group(engines.get(node) or marks.engine or outer.engine, marks.stream_label or outer.label)
-            pending.extend((body, group) for body in node.subgraphs.values())
+            engine, label = engines.get(node) or node.marks.engine, node.marks.stream_label
+            group = Group(engine or outer.engine, label or outer.label) if engine or label else outer
+            if node.subgraphs:
+                pending.extend((body, group) for body in node.subgraphs.values())
             if is_task(node):
                 yield node, group
 

@@ -1,10 +1,11 @@
 """Writes a stream plan in the Trace Event format, which Perfetto opens."""
 
-import json
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 from typing import Any
+
+from pydantic_core import to_json
 
 from graphmill.engine.ir import Graph, Node
 from graphmill.engine.plan.reporting import graph_paths
@@ -18,13 +19,13 @@ def write_trace(root: Graph, plan: StreamPlan, path: Path) -> None:
 
     Each subgraph appears as a process that starts when its parent node does.
     """
-    events, separator = _events(root, plan), ""
-    with path.open("w", encoding="utf-8") as file:
-        file.write('{"otherData":{"timing":"simulated"},"traceEvents":[')
+    events, separator = _events(root, plan), b""
+    with path.open("wb") as file:
+        file.write(b'{"otherData":{"timing":"simulated"},"traceEvents":[')
         while batch := list(islice(events, _EVENTS_AT_ONCE)):
-            file.write(separator + json.dumps(batch, separators=(",", ":"))[1:-1])
-            separator = ",\n"
-        file.write("]}\n")
+            file.write(separator + to_json(batch)[1:-1])
+            separator = b",\n"
+        file.write(b"]}\n")
 
 
 def _events(root: Graph, plan: StreamPlan) -> Iterator[dict[str, Any]]:
@@ -37,13 +38,14 @@ def _events(root: Graph, plan: StreamPlan) -> Iterator[dict[str, Any]]:
         for stream in sorted(set(streams)):
             name = " ".join([f"stream {stream}", *filter(None, plan.groups[stream])])
             yield {"ph": "M", "name": "thread_name", "pid": process, "tid": stream + 1, "args": {"name": name}}
+        nodes, costs = graph_plan.frozen.nodes, graph_plan.costs
         for task in graph_plan.schedule.order:
-            node, where = graph_plan.frozen.nodes[task], {"pid": process, "tid": streams[task] + 1, "ts": starts[task]}
-            yield {"ph": "X", "name": node.name, "cat": node.op, **where, "dur": graph_plan.costs[task]}
+            node, track, start, cost = nodes[task], streams[task] + 1, starts[task], costs[task]
+            yield {"ph": "X", "name": node.name, "cat": node.op, "pid": process, "tid": track, "ts": start, "dur": cost}
             if node.subgraphs:
-                parent_starts[node] = starts[task]
-        for event in graph_plan.events:
-            for phase, task in zip("sf", event, strict=True):  # an arrow attaches to the slice around its end
-                where = {"pid": process, "tid": streams[task] + 1, "ts": starts[task] + graph_plan.costs[task] / 2}
-                yield {"ph": phase, "name": "wait", "cat": "event", "id": event_id, "bp": "e", **where}
+                parent_starts[node] = start
+        arrow = {"name": "wait", "cat": "event", "bp": "e", "pid": process}
+        for recorded, waiter in graph_plan.events:
+            for phase, task in (("s", recorded), ("f", waiter)):  # an arrow attaches to the slice around its end
+                yield dict(arrow, ph=phase, id=event_id, tid=streams[task] + 1, ts=starts[task] + costs[task] / 2)
             event_id += 1

@@ -9,7 +9,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from graphmill.engine.ir import Graph, Model, Node, TensorType, Value
-from graphmill.engine.ops import DIALECTS, Trait, has_trait
+from graphmill.engine.ops import DIALECTS, Effect, Trait, has_trait
+from graphmill.engine.ops.effects import effect_of
 from graphmill.engine.ops.stateful import is_reference, written_ports
 from graphmill.engine.report.schedule import Buffer, MemoryReport, StreamsReport
 from graphmill.engine.verify.plans.replay import Demand, PlanFault, Replay, replays
@@ -38,6 +39,8 @@ def check_memory_plan(
         raise PlanFault("a tensor has two buffers")
     unsized = {(row.graph, row.producer, row.tensor) for row in plan.unknown_size}
     in_variables = {(row.graph, row.producer, row.tensor) for row in plan.in_variables}
+    from_weights = {(row.graph, row.producer, row.tensor) for row in plan.from_weights}
+    apart: set[Value] = set()
     extents: dict[Graph, tuple[int, int]] = {}
     held = _held_in_variables(model.graph) if in_variables else set()
     for path, graph, replay in reversed(list(replays(model.graph, streams))):
@@ -53,6 +56,8 @@ def check_memory_plan(
                 elif key in in_variables:
                     if value not in held:
                         raise PlanFault(f"nothing puts tensor {key[2]!r} into a variable")
+                elif key in from_weights:
+                    apart.add(value)
                 elif key not in unsized and (value.name or value.uses):
                     raise PlanFault(f"tensor {key[2]!r} has no buffer")
         writes = sorted((write for write in writes if write.start < write.end), key=lambda write: write.step)
@@ -61,6 +66,19 @@ def check_memory_plan(
             extents[graph] = min(write.start for write in writes), max(write.end for write in writes)
     for row in buffers.values():
         raise PlanFault(f"no task computes tensor {row.tensor!r}")
+    _check_depend_on_weights(model, apart)
+
+
+def _check_depend_on_weights(model: Model, values: set[Value]) -> None:
+    """Raises unless every path back from these values passes only pure nodes, and ends at a constant."""
+    pending, seen = sorted(values, key=_name), set(values)
+    for value in pending:
+        node = value.producer
+        if node is None or effect_of(node, model) is not Effect.PURE or not node.reads():
+            raise PlanFault(f"a tensor that is listed as computed from weights depends on {_name(value)!r}")
+        sources = [source for source in node.reads() if source.const is None and source not in seen]
+        seen.update(sources)
+        pending += sources
 
 
 def _held_in_variables(root: Graph) -> set[Value]:

@@ -1,0 +1,113 @@
+"""Finds the size of every tensor, for partitions, streams and memory alike.
+
+A size is proved by inference where it can be. The others are observed in one run of the model.
+"""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from math import prod
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from graphmill.engine.errors import InvalidSpecError, LimitExceededError
+from graphmill.engine.formats import load_input
+from graphmill.engine.ir import ONNX, Model, TensorType, Value
+from graphmill.engine.job import Job
+from graphmill.engine.runtime.inputs.feeds import ONES, POSITIVE, STANDARD, ZEROS, FeedMaker, feed_shapes
+from graphmill.engine.runtime.inputs.samples import read_samples
+from graphmill.engine.runtime.observed_types import observe_types
+from graphmill.engine.runtime.runner import RunError, Values
+from graphmill.engine.shapes.planning import planning_type, planning_types
+from graphmill.engine.shapes.sample_sizes import Sizes, input_shapes, result_sizes, sample_sizes
+from graphmill.engine.spec.verify import VerifySpec
+
+_BYTES_PER_ELEMENT = 4
+
+
+@dataclass(frozen=True)
+class PlanSizes:
+    """The types of a model's values at one set of input shapes."""
+
+    given: Sizes
+    """The input shapes that the user chose, in `sample_shapes` or through a sample."""
+    input_shapes: dict[str, list[int]]
+    """The shapes of all inputs, including those that were assumed."""
+    types: dict[Value, TensorType]
+    """The proved or observed types. No declared ONNX type is among them, since it may be outdated."""
+    unsized: list[Value]
+    """The computed values that have no size."""
+    observed: dict[Value, None] = field(default_factory=dict)
+    """The values whose size was seen in a run, and is not proved."""
+    ran_sample: bool = False
+    """Whether that run was on an uploaded sample, and not on generated inputs."""
+    run_error: str | None = None
+    """Why the model could not be run to observe its sizes."""
+
+    def with_hints(self) -> dict[Value, TensorType]:
+        """Returns the types with their gaps filled from declared types, which is good enough for estimating costs."""
+        return self.types | {value: planning_type(self.types[value], value.type) for value in self.unsized}
+
+
+def find_sizes(job: Job, model: Model, shapes: Sizes | None = None) -> PlanSizes:
+    """Returns the sizes at the input shapes that the user chose, or at `shapes`."""
+    given = result_sizes(model, job.spec.sample_shapes)
+    samples = _uploaded_samples(job, model)
+    if samples and not given:
+        given = feed_shapes(samples[0])
+    shapes = given if shapes is None else shapes
+    types = planning_types(model, shapes, hints=False)
+    sizes = PlanSizes(given, input_shapes(model, shapes, types), types, _unsized(model, types))
+    return _with_observed(job, model, sizes, samples) if model.dialect == ONNX else sizes
+
+
+def _unsized(model: Model, types: dict[Value, TensorType]) -> list[Value]:
+    computed = (value for node in model.graph.all_nodes() for value in node.outputs if value.name or value.uses)
+    return [value for value in computed if value.const is None and types[value].nbytes is None]
+
+
+def _uploaded_samples(job: Job, model: Model) -> list[Values]:
+    """Returns the job's samples. They are of no use to a plan if they do not fit the result's inputs."""
+    if job.files.samples is not None and model.dialect == ONNX:
+        dropped = {value.name for value in load_input(job).graph.inputs} - {value.name for value in model.graph.inputs}
+        with suppress(InvalidSpecError, LimitExceededError):
+            samples = read_samples(job.files.samples, model, job.limits, frozenset(dropped), job.spec.rename)
+            sample_sizes(model, feed_shapes(samples[0]) if samples else {})
+            return samples
+    return []
+
+
+def _with_observed(job: Job, model: Model, sizes: PlanSizes, samples: list[Values]) -> PlanSizes:
+    """Adds the sizes of one run. The run does not depend on verification, so the plan does not either."""
+    types, shapes = sizes.types, sizes.input_shapes
+    wanted = {
+        value.name: value for value in sizes.unsized if value.graph is model.graph and types[value].dtype != "string"
+    }
+    if not wanted:
+        return sizes
+    fitting = [
+        sample for sample in samples if all(shapes.get(name) == dims for name, dims in feed_shapes(sample).items())
+    ]
+    try:
+        feeds = fitting or _generated_feeds(job, model, shapes)
+        with TemporaryDirectory(dir=job.scratch, ignore_cleanup_errors=True) as folder:
+            dtypes = {name: types[value].dtype for name, value in wanted.items()}
+            seen = observe_types(model, dtypes, feeds, Path(folder), job.spec.verify or VerifySpec())
+    except RunError as error:
+        return replace(sizes, run_error=str(error))
+    observed = {wanted[name]: type for name, type in seen.items() if type.nbytes is not None}
+    unsized = [value for value in sizes.unsized if value not in observed]
+    return replace(
+        sizes, types=types | observed, unsized=unsized, observed=dict.fromkeys(observed), ran_sample=bool(fitting)
+    )
+
+
+def _generated_feeds(job: Job, model: Model, shapes: Sizes) -> Iterator[Values]:
+    """Returns feeds of these shapes. Positive values come first, since they make masks full and lengths real."""
+    for value in model.graph.inputs:
+        if value.name not in shapes:
+            raise RunError(f"input {value.name!r} has no shape")
+    if (elements := sum(map(prod, shapes.values()))) > job.limits.sample_bytes // _BYTES_PER_ELEMENT:
+        raise RunError(f"inputs of {elements:,} elements are past the limit for samples")
+    maker, lists = FeedMaker(model), {name: list(dims) for name, dims in shapes.items()}
+    return (maker.make(lists, values, turn) for turn, values in enumerate((POSITIVE, STANDARD, ONES, ZEROS)))

@@ -1,0 +1,71 @@
+"""Finds the types that tensors have in one run of a model."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from graphmill.engine.ir import Model, Node, TensorType, Value
+from graphmill.engine.ir.copying import copy_model
+from graphmill.engine.ir.naming import Names
+from graphmill.engine.runtime.errors import RunError, StoppedError
+from graphmill.engine.runtime.linked_file import save_linked
+from graphmill.engine.runtime.runner import Runner, Values
+from graphmill.engine.runtime.seeding import seed_random_ops
+from graphmill.engine.spec.verify import VerifySpec
+
+
+def observe_types(
+    model: Model, dtypes: dict[str, str | None], feeds: Iterable[Values], folder: Path, limits: VerifySpec
+) -> dict[str, TensorType]:
+    """Returns the types of the main graph's values that `dtypes` names, on the first feed that the model accepts.
+
+    Random ops are seeded, so the answer repeats. Raises `RunError` if no feed runs. `folder` must be empty.
+    """
+    probe = copy_model(model)
+    seed_random_ops(probe)
+    outputs = _expose(probe, dtypes)
+    name = "the result to observe its sizes"
+    runner = Runner(save_linked(probe, folder), limits.run_seconds, memory_mb=limits.run_memory_mb, name=name)
+    results = _first_run(runner, feeds, list(outputs.values()))
+    return {
+        name: _type_of(results[output]) if output == name else TensorType(dtypes[name], tuple(results[output].tolist()))
+        for name, output in outputs.items()
+    }
+
+
+def _expose(model: Model, dtypes: dict[str, str | None]) -> dict[str, str]:
+    """Adds an output for each value, and returns the output's name.
+
+    For a value of known dtype the output is only its shape, so that the runtime can free the value as usual.
+    """
+    graph, names = model.graph, Names.of(model.graph)
+    outputs = {value.name: value for value in graph.values() if value.name in dtypes}
+    for name, value in outputs.items():
+        if dtypes[name] is not None and model.opset:
+            shape = Value(names.fresh("observed"), TensorType("int64", (None,)))
+            outputs[name] = graph.add(Node(shape.name, "Shape", [value], [shape])).output
+    graph.set_outputs(list(dict.fromkeys([*graph.outputs, *outputs.values()])))
+    return {name: output.name for name, output in outputs.items()}
+
+
+def _first_run(runner: Runner, feeds: Iterable[Values], outputs: Sequence[str]) -> Values:
+    errors = []
+    for feed in feeds:
+        try:
+            return runner.run(feed, outputs)
+        except StoppedError:
+            raise
+        except RunError as error:
+            errors.append(error)
+    raise errors[0]
+
+
+def _type_of(result: Any) -> TensorType:
+    """Returns the type of a tensor. A sequence of tensors counts as one vector of all their elements."""
+    if isinstance(result, np.ndarray):
+        return TensorType("string" if result.dtype == object else result.dtype.name, result.shape)
+    if isinstance(result, list) and all(isinstance(item, np.ndarray) for item in result):
+        return TensorType(_type_of(result[0]).dtype if result else "uint8", (sum(item.size for item in result),))
+    return TensorType()
