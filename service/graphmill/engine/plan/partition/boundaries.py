@@ -24,7 +24,7 @@ from graphmill.engine.runtime.sessions import Session
 from graphmill.engine.shapes.planning import planning_types
 
 GUESSED_DIM = 64
-"""The size assumed for a dim that is neither proved nor observed. With 0, the largest tensors would look the best to cut."""
+"""The size assumed for a dim that no run has shown. With 0, the largest tensors would look the best to cut."""
 _RUNTIME_DTYPES = {"float": "float32", "double": "float64"}
 
 
