@@ -16,6 +16,7 @@ from graphmill.engine.ir import ONNX, Model, TensorType, Value
 from graphmill.engine.job import Job
 from graphmill.engine.runtime.inputs.feeds import ONES, POSITIVE, STANDARD, ZEROS, FeedMaker, feed_shapes
 from graphmill.engine.runtime.inputs.samples import read_samples
+from graphmill.engine.runtime.isolation.process import current_process
 from graphmill.engine.runtime.observed_types import observe_types
 from graphmill.engine.runtime.runner import RunError, Values
 from graphmill.engine.shapes.planning import planning_type, planning_types
@@ -85,6 +86,8 @@ def _with_observed(job: Job, model: Model, sizes: PlanSizes, samples: list[Value
     }
     if not wanted:
         return sizes
+    if stops := current_process().stops:  # another try would only take the job to the same limit again
+        return replace(sizes, run_error=str(stops[-1]))
     fitting = [
         sample for sample in samples if all(shapes.get(name) == dims for name, dims in feed_shapes(sample).items())
     ]
@@ -109,5 +112,5 @@ def _generated_feeds(job: Job, model: Model, shapes: Sizes) -> Iterator[Values]:
             raise RunError(f"input {value.name!r} has no shape")
     if (elements := sum(map(prod, shapes.values()))) > job.limits.sample_bytes // _BYTES_PER_ELEMENT:
         raise RunError(f"inputs of {elements:,} elements are past the limit for samples")
-    maker, lists = FeedMaker(model), {name: list(dims) for name, dims in shapes.items()}
-    return (maker.make(lists, values, turn) for turn, values in enumerate((POSITIVE, STANDARD, ONES, ZEROS)))
+    maker, tuples = FeedMaker(model), {name: tuple(dims) for name, dims in shapes.items()}
+    return (maker.make(tuples, values, turn) for turn, values in enumerate((POSITIVE, STANDARD, ONES, ZEROS)))
