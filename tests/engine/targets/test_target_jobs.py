@@ -165,3 +165,36 @@ def test_the_lowering_in_the_docs_works():
             "g (float[8] x) => (float[8] y) { y = Cosh(x) }", target={"ops": ["Exp", "Sub", "Add"]}, verify=True
         )
     assert (result.report.target.fits, result.report.verification.status) == (True, "passed")
+
+
+def test_a_region_above_the_rank_is_lowered_only_if_fewer_nodes_are_left():
+    target = {"max_rank": 4}
+    enclosed = "g (float[1,1,2,2,2] x) => (float[1,1,2,2,2] y) { a = Conv(x, x)  b = Relu(a)  y = Conv(x, b) }"
+    assert run(enclosed, target=target).ops == ["Conv", "Relu", "Conv"]
+    whole = """g (float[4,6] x) => (float[6,4] y) <int64[5] high = {2, 2, 1, 2, 3}, int64[2] low = {6, 4}> {
+        r = Reshape(x, high)  a = Softmax(r)  b = Relu(a)  y = Reshape(b, low)
+    }"""
+    result = run(whole, target=target, verify=True)
+    assert (result.report.target.fits, result.report.verification.status) == (True, "passed")
+
+
+def test_a_lowered_weight_stays_within_the_size_budget():
+    text = "g (float[2,64] x) => (float[2,64] y) <int64 axis = {1}> { y = CumSum(x, axis) }"
+    target = {"ops": ["MatMul"], "approximate": True}
+    assert run(text, target=target).ops == ["MatMul"]
+    ((op, _, help),) = reasons(run(text, target=target, optimize={"size_budget": 1000}))
+    assert (op, help) == ("CumSum", "raise `optimize.size_budget`")
+
+
+def test_nodes_in_subgraphs_are_lowered_and_reported():
+    text = """g (bool c, float[2] x) => (float[2] y) { y = If(c) <
+        then_branch = a () => (float[2] p) { p = Neg(x) }, else_branch = b () => (float[2] q) { q = Tan(x) }
+    > }"""
+    assert [op for op, *_ in reasons(run(text, target={"ops": ["If", "Mul"]}))] == ["Tan"]
+
+
+def test_equal_outputs_do_not_keep_other_equal_nodes_from_merging():
+    text = """g (float[2] x) => (float[2] y, float[2] z) {
+        a = Exp(x)  b = Exp(x)  s = Sub(a, x)  t = Sub(b, x)  y = Mul(s, t)  z = Mul(s, t)
+    }"""
+    assert run(text, target={"ops": ["Exp", "Sub", "Mul"]}).ops == ["Exp", "Sub", "Mul", "Mul"]

@@ -14,7 +14,8 @@ class SizeBudget:
     def __init__(self, limit: int) -> None:
         self._limit = limit
         self._spent = 0
-        self.has_refused = False
+        self.refusals = 0
+        """How often `allows` has said no."""
         self.pending = 0
         """The growth in bytes of the rewrite that is under way."""
 
@@ -26,7 +27,7 @@ class SizeBudget:
         """Tells whether the model may grow by `nbytes` more, if the constants in `freeing` each lose one reader."""
         freed = sum(value.const.nbytes for value in set(freeing) if value.const is not None and has_one_reader(value))
         fits = self._spent + self.pending + nbytes - freed <= self._limit
-        self.has_refused |= not fits
+        self.refusals += not fits
         return fits
 
     def settle(self) -> None:

@@ -66,8 +66,10 @@ class LoweringSearch:
         if not self._could_fit(node) or self._is_inside_fallback(node):
             return []
         may_adapt = self._may_adapt(node)
-        start = rewrite.savepoint()
+        start, refusals = rewrite.savepoint(), rewrite.budget.refusals
         cost = self._start(node, may_adapt=may_adapt)
+        if cost is None and rewrite.budget.refusals > refusals:
+            target.explain(node, "one of its lowerings would pass the size budget", "raise `optimize.size_budget`")
         if cost is not None and cost.approximations and not target.approximate:
             description = rewrite.approximations[0].description
             rewrite.roll_back(start)
@@ -162,7 +164,6 @@ class LoweringSearch:
         if not self._lower_all(rewrite.made_since(start), ancestors):
             return None
         if rewrite.budget.pending > 0 and not rewrite.can_afford(0):
-            self._target.explain(node, "its lowering would pass the size budget", "raise `optimize.size_budget`")
             return None
         made_nodes, approximations = rewrite.made_since(start), rewrite.approximations[start.approximations :]
         return Cost(

@@ -74,7 +74,7 @@ def fit(
         if not target.is_too_new(node.op):  # the report finds that by itself
             earlier = target.explanations.get(node.name)
             target.explanations[node.name] = Explanation(reason, earlier and earlier.help, is_obstacle=True)
-    if model.opset != opset or log.budget.has_refused:  # merging the lowered constants may have made room again
+    if model.opset != opset or log.budget.refusals:  # merging the lowered constants may have made room again
         run(rules, first_phase=Phase.LOWER)
     return Fitted(log, target.explanations)
 

@@ -185,10 +185,12 @@ def _running_axis(x: Term, axis: Term) -> int:
 
 @formula("CumSum")
 def lower_cumsum_to_matmul(site: Site, x: Term, axis: Term) -> Term:
-    """Replaces a CumSum of finite numbers with a product with a triangle of ones."""
+    """Replaces CumSum with a product with a triangle of ones, which is exact for finite numbers."""
     place, last = _running_axis(x, axis), x.rank - 1
     size = fixed(x.shape[place])
-    require(size > 0 and x.range.is_finite and site.rewrite.can_afford(8 * size * size))
+    require(size > 0 and site.rewrite.can_afford(8 * size * size))
+    if not x.range.is_finite:
+        site.assume("the input of a CumSum is finite")
     triangle = np.triu(np.ones((size, size)), site["exclusive"])
     swap = [{place: last, last: place}.get(other, other) for other in range(x.rank)]
     return (x.transpose(swap) @ (triangle.T if site["reverse"] else triangle)).transpose(swap)
