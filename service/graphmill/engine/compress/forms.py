@@ -8,6 +8,13 @@ from graphmill.engine.spec.compress import CompressSpec, NumberType
 
 _NEVER_SATURATES = 63
 """AVX2 adds two products of uint8 and int8 in 16 bits, and twice 255 times 63 still fits."""
+_OPS_BY_KERNEL = {
+    "static": ("QuantizeLinear", "DequantizeLinear"),
+    "dynamic": ("DynamicQuantizeLinear", "MatMulInteger", "Cast", "Mul"),
+    "blocks": ("com.microsoft.MatMulNBits",),
+    "dequantize": ("DequantizeLinear",),
+    "cast": ("Cast", "Mul"),
+}
 
 
 @dataclass(frozen=True)
@@ -32,6 +39,11 @@ class Form:
     def has_half_scales(self) -> bool:
         """Whether scales are stored as float16. Engines look for DequantizeLinear's scales without a Cast between."""
         return self.block is not None and self.kernel != "dequantize"
+
+    @property
+    def ops(self) -> tuple[str, ...]:
+        """The ops that the form needs for any layer. A layer's shape may call for Reshape, Transpose or Slice too."""
+        return ("Cast",) if self.type == "float16" else _OPS_BY_KERNEL[self.kernel]
 
     def stored_bytes(self, layer: Layer) -> int:
         channels, width = layer.layout.channels, layer.layout.width

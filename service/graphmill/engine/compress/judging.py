@@ -16,7 +16,6 @@ from graphmill.engine.spec.compress import CompressSpec
 
 ROUNDING = 1e-9
 """Two float models that compute the same can lose this much cosine to rounding, so no budget is tighter."""
-_STANDARD_ERRORS = 1.5
 
 
 @dataclass(frozen=True)
@@ -42,9 +41,9 @@ class Score:
     def load(self, spec: CompressSpec, unseen: int = 0) -> float:
         """Returns the share of the budget that is used. It grows about as the squared error does.
 
-        With `unseen`, it includes a margin by which that many other samples could score worse.
+        With `unseen`, it adds the standard error by which that many other samples could score worse.
         """
-        margin = _STANDARD_ERRORS * sqrt(1 / len(self.samples) + 1 / unseen) if unseen else 0
+        margin = sqrt(1 / len(self.samples) + 1 / unseen) if unseen else 0
         allowed = max(1 - spec.min_cosine, ROUNDING)
         loads = [(1 - fmean(found) + margin * pstdev(found)) / allowed for found in self.cosines.values()]
         if spec.min_top1 is not None and (top1 := self.top1) is not None:

@@ -48,6 +48,7 @@ def prepare(lossless: Model, spec: JobSpec, optimize: Callable[[Model], Model], 
     for_onnxruntime = conditions is None or target.lists("com.microsoft.MatMulNBits")
     forms = allowed_forms(spec.compress, for_onnxruntime=for_onnxruntime, has_samples=has_samples)
     forms = [form for form in forms if target.has_dtype(form.type) or form.kernel == "blocks"]
+    forms = [form for form in forms if all(map(target.has_op, form.ops))]
     needs = {need for layer in layers for need in _opsets_needed(layer, forms)}
     model = _raised(lossless, [need for need in needs if _may_have(need, spec, target)]) or copy_model(lossless)
     if for_onnxruntime and spec.compress.goal == "speed" and _may_have(_OPSET_WITH_FUSIONS, spec, target):
@@ -73,8 +74,12 @@ def _raised(model: Model, opsets: list[int]) -> Model | None:
 
 
 def _opsets_needed(layer: Layer, forms: list[Form]) -> list[int]:
-    """Returns the opset of each form that the layer would be offered. Of forms with one name, that is the first."""
-    return list({form.name: form.opset for form in reversed(forms) if form.suits(layer)}.values())
+    """Returns the opset of each form that the layer would be offered. Of forms with one name, that is the first.
+
+    Int8 in blocks gains too little over int8 by channel to be worth a higher opset.
+    """
+    offered = {form.name: form for form in reversed(forms) if form.suits(layer)}
+    return [form.opset for form in offered.values() if not (form.block and form.type == "int8")]
 
 
 def _may_have(opset: int, spec: JobSpec, target: Target) -> bool:

@@ -18,6 +18,7 @@ from graphmill.engine.cost.testbed import Testbed
 from graphmill.engine.ir import Model, Value
 from graphmill.engine.report.warnings import JobWarning
 from graphmill.engine.spec.target import TargetSpec
+from graphmill.engine.targets import Target
 
 _SIZE_BESIDE_SPEED = 0.02
 """With the goal `speed`, saving all bytes counts as much as saving this share of the time."""
@@ -158,6 +159,7 @@ class Survey:
     ) -> list[Option]:
         layer, as_float = local.layer, seconds.get(None, 0)
         can_even = self.inputs.can_calibrate and layer in self.calibration.factors
+        can_even &= Target(self.target, self.model).has_op("Mul")
         choices = [Choice(form) for form in forms]
         if can_even:
             plain = [form for form in forms if not (form.kernel == "static" and layer.is_conv)]
@@ -165,7 +167,7 @@ class Survey:
         errors, options = local.estimates(choices, measured), [Option(None, 0, as_float, layer.tensor.nbytes)]
         for choice, error in errors.items():
             form = choice.form
-            spent, nbytes = seconds.get(form, as_float), form.stored_bytes(layer) + _NODE_BYTES * 3 * len(layer.uses)
+            spent, nbytes = seconds.get(form, as_float), form.stored_bytes(layer) + _NODE_BYTES * (6 if form.block else 3) * len(layer.uses)
             if choice.evened:
                 spent += _NODE_SECONDS + per_element * prod(input_shape(layer, self.calibration.shapes))
                 nbytes += _NODE_BYTES + self.calibration.factors[layer].nbytes

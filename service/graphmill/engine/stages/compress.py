@@ -25,6 +25,7 @@ from graphmill.engine.shapes.inference import end_inference
 from graphmill.engine.stages import optimize, order, save, target
 from graphmill.engine.stages.base import Results
 
+_RERUNS = 2
 _MAX_JUDGED = 3
 _TIGHTENING = 0.8
 """After a miss on the held-out samples, the next candidate aims this far below what would just have passed."""
@@ -59,6 +60,7 @@ class _Compression:
         self._search_judge, self._final_judge = (
             Judge(self._testbed, original, f) for f in (inputs.search, inputs.held_out)
         )
+        self._rerun = self._search_judge.score(original, most=_RERUNS)
         self._lossless = lossless.warning(*inputs.warnings)
         self._judged, self._last_progress = 0, ""
 
@@ -105,15 +107,9 @@ class _Compression:
         return model
 
     def _require_judgeable(self) -> None:
-        is_drawn = is_random(self._testbed.original)
-        score = self._search_judge.score(
-            self._testbed.open(self._lossless.saved[0], "the result"), most=4 if is_drawn else 1
-        )
-        if is_drawn and score.load(self._spec) > 1:
-            raise NothingToGainError(
-                "its outputs are random, and two runs without compression differ by more than the budget"
-            )
-        if not score.cosines and self._spec.min_top1 is None:
+        if self._rerun.load(self._spec) > 1:
+            raise NothingToGainError("its outputs are random, and two runs of the original differ by more than the budget")
+        if not self._rerun.cosines and self._spec.min_top1 is None:
             raise NothingToGainError("it has no finite float output whose cosine could be judged, so give `min_top1`")
 
     def _require_gain(self, candidate: Results) -> None:

@@ -1,0 +1,148 @@
+"""Every form of every kind of layer, built without a search."""
+
+import numpy as np
+import onnx
+import pytest
+
+from graphmill.engine.compress.building import Recipe, build
+from graphmill.engine.compress.calibration import Calibration, InputSummary
+from graphmill.engine.compress.chains import find_steps
+from graphmill.engine.compress.forms import STATIC, Choice, allowed_forms
+from graphmill.engine.compress.layers import find_layers
+from graphmill.engine.compress.ranges import Histogram, Range
+from graphmill.engine.formats import load_model
+from graphmill.engine.formats.onnx.files import to_bytes
+from graphmill.engine.ir import Value
+from graphmill.engine.job import JobFiles
+from graphmill.engine.spec.compress import CompressSpec
+from tests.support import compress_traps
+from tests.support.compressing import deployed
+
+FORMS = list(
+    dict.fromkeys(
+        form
+        for goal in ("speed", "size")
+        for for_onnxruntime in (True, False)
+        for form in allowed_forms(CompressSpec(goal=goal), for_onnxruntime=for_onnxruntime, has_samples=True)
+    )
+)
+LAYERS = {
+    "matmul": ((3, 70), "y = MatMul(x, w)", {"w": (70, 9)}),
+    "weight_on_the_left": ((70, 3), "y = MatMul(w, x)", {"w": (9, 70)}),
+    "stacked": ((2, 3, 70), "y = MatMul(x, w)", {"w": (2, 70, 9)}),
+    "gemm": ((3, 70), "y = Gemm<transB = 1, alpha = 0.5, beta = 2.0>(x, w, b)", {"w": (9, 70), "b": (9,)}),
+    "grouped_conv": ((1, 8, 5, 5), "y = Conv<group = 2>(x, w, b)", {"w": (6, 4, 3, 3), "b": (6,)}),
+    "conv_transpose": ((1, 8, 3, 3), "y = ConvTranspose(x, w)", {"w": (8, 3, 3, 3)}),
+    "grouped_conv_transpose": ((1, 8, 3, 3), "y = ConvTranspose<group = 2>(x, w)", {"w": (8, 3, 3, 3)}),
+    "lstm": ((2, 1, 9), "y = LSTM<hidden_size = 6>(x, w, r)", {"w": (1, 24, 9), "r": (1, 24, 6)}),
+    "table": ((3, 5), "i = ArgMax<axis = 1>(x) y = Gather(w, i)", {"w": (5, 70)}),
+    "tied": ((3, 5), "i = ArgMax<axis = 1>(x) e = Gather(w, i) t = Transpose(w) y = MatMul(e, t)", {"w": (5, 70)}),
+    "also_added": ((9, 70), "t = Transpose(w) a = Add(x, t) y = MatMul(a, w)", {"w": (70, 9)}),
+}
+CHAIN = """a = Conv<pads = [1, 1, 1, 1]>(x, w1) b = Relu(a) c = Conv<pads = [1, 1, 1, 1]>(b, w2) d = Add(c, b)
+    e = MaxPool<kernel_shape = [2, 2]>(d) y = Conv(e, w3)"""
+
+
+def loaded(tmp_path, shape, body, weights):
+    rng = np.random.default_rng(0)
+    arrays = {name: compress_traps.normal(rng, *dims, fan_in=70) for name, dims in weights.items()}
+    proto = compress_traps.build(
+        f"g (float{list(shape)} x) => (float[] y) {{ {body} }}", opset=21, ir_version=10, **arrays
+    )
+    onnx.save(proto, tmp_path / "in.onnx")
+    return proto, load_model(JobFiles(tmp_path / "in.onnx")), {"x": compress_traps.normal(rng, *shape)}
+
+
+def built(model, choices, calibration=None, **options):
+    """Builds with one wide range for every activation."""
+    calibration = calibration or Calibration()
+    calibration.ranges = dict.fromkeys(model.graph.values(), Range(-4, 4))
+    chained = [layer for layer, choice in choices.items() if layer.is_conv and choice.form.kernel == "static"]
+    recipe = Recipe(choices, find_steps(model, chained), calibration, **options)
+    return onnx.load_from_string(to_bytes(build(model, recipe)))
+
+
+def relative_error(original, result, feed):
+    wanted, got = (deployed(model).run(None, feed)[0] for model in (original, result))
+    return np.linalg.norm(got - wanted) / np.linalg.norm(wanted)
+
+
+def ops_as_run(model, tmp_path):
+    deployed(model, tmp_path / "as_run.onnx")
+    return [node.op_type for node in onnx.load(tmp_path / "as_run.onnx").graph.node]
+
+
+@pytest.mark.parametrize("kind", LAYERS)
+def test_each_form_computes_the_layer_from_one_small_copy(tmp_path, kind):
+    proto, model, feed = loaded(tmp_path, *LAYERS[kind])
+    layers = find_layers(model)
+    for form in (form for form in FORMS if form.suits(layers[0])):
+        result = built(model, dict.fromkeys(layers, Choice(form)))
+        tolerance = {"int4": 0.2, "int8": 0.05, "float16": 1e-3}[form.type]
+        assert 0 < relative_error(proto, result, feed) < tolerance, form
+        large = [tensor for tensor in result.graph.initializer if np.prod(tensor.dims) >= 128]
+        assert len(large) == len(layers), form
+        assert all(tensor.data_type != onnx.TensorProto.FLOAT for tensor in large), form
+
+
+@pytest.mark.parametrize("kind", ["matmul", "grouped_conv"])
+def test_signed_weights_of_integer_kernels_cannot_saturate(tmp_path, kind):
+    _, model, _ = loaded(tmp_path, *LAYERS[kind])
+    (layer,) = find_layers(model)
+    for form in (form for form in FORMS if form.kernel in ("static", "dynamic") and not form.is_unsigned):
+        if form.suits(layer):
+            stored = next(t for t in built(model, {layer: Choice(form)}).graph.initializer if t.name == "w_int8")
+            assert 2 * 255 * int(abs(onnx.numpy_helper.to_array(stored)).max()) < 2**15
+
+
+def test_the_runtime_fuses_a_dynamic_product(tmp_path):
+    _, model, _ = loaded(tmp_path, *LAYERS["matmul"])
+    for form in (form for form in FORMS if form.kernel == "dynamic"):
+        assert ops_as_run(built(model, {find_layers(model)[0]: Choice(form)}), tmp_path) == ["DynamicQuantizeMatMul"]
+
+
+def test_a_chain_of_convolutions_stays_in_int8(tmp_path):
+    proto, model, feed = loaded(tmp_path, (1, 8, 6, 6), CHAIN, dict.fromkeys(["w1", "w2", "w3"], (8, 8, 3, 3)))
+    result = built(model, dict.fromkeys(find_layers(model), Choice(STATIC)))
+    ops = ops_as_run(result, tmp_path)
+    assert (ops.count("QLinearAdd"), "Conv" in ops, "Add" in ops) == (1, False, False)
+    assert relative_error(proto, result, feed) < 0.15
+
+
+def test_the_runtime_does_not_quantize_a_float_layer_between_int8_ones(tmp_path):
+    body = "a = Conv(x, w1) b = Conv(a, w2) y = Conv(b, w3)"
+    _, model, _ = loaded(tmp_path, (1, 16, 4, 4), body, dict.fromkeys(["w1", "w2", "w3"], (16, 16, 1, 1)))
+    result = built(model, dict.fromkeys(find_layers(model)[::2], Choice(STATIC)))
+    assert ops_as_run(result, tmp_path).count("QLinearConv") == 2
+
+
+def test_a_dead_channel_keeps_its_bias_in_a_static_layer(tmp_path):
+    case = compress_traps.dead_channels()
+    onnx.save(case.model, tmp_path / "in.onnx")
+    model = load_model(JobFiles(tmp_path / "in.onnx"))
+    result = built(model, {find_layers(model)[0]: Choice(STATIC)})
+    assert relative_error(case.model, result, {"x": np.zeros((1, 64, 12, 12), "float32")}) < 0.02
+
+
+@pytest.mark.parametrize("kind", ["gemm", "grouped_conv"])
+def test_a_corrected_bias_cancels_the_error_on_the_mean_input(tmp_path, kind):
+    proto, model, feed = loaded(tmp_path, *LAYERS[kind])
+    (layer,), channels = find_layers(model), feed["x"].shape[1]
+    mean = np.linspace(1, 2, channels, dtype="float32")
+    summary = InputSummary(channels)
+    summary.add(mean[None, :, None])
+    feed = {"x": np.broadcast_to(mean.reshape(-1, *[1] * (feed["x"].ndim - 2)), feed["x"].shape).copy()}
+    choice = Choice(next(form for form in FORMS if form.type == "int4" and form.only_stores), evened=True)
+    calibration = Calibration({layer: summary}, factors={layer: mean})
+    plain, corrected = (built(model, {layer: choice}, calibration, corrects_biases=flag) for flag in (False, True))
+    assert relative_error(proto, corrected, feed) < 1e-5 < 1e-2 < relative_error(proto, plain, feed) < 0.3
+
+
+def test_a_range_ignores_a_lone_extreme_but_not_frequent_large_values():
+    values, highs = np.random.default_rng(0).standard_normal(4_000_000).astype("float32"), []
+    for extremes in (1, 1000):
+        values[:extremes] = 40
+        histogram = Histogram()
+        histogram.add(values)
+        highs.append(histogram.best_range(Value(), is_signed=False).high)
+    assert highs[0] < highs[1] == 40

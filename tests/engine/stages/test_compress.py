@@ -1,0 +1,205 @@
+import numpy as np
+import pytest
+
+from graphmill.cli.exits import StrictError, require_strict
+from graphmill.engine.compress import search
+from graphmill.engine.compress.judging import Score
+from graphmill.engine.cost import testbed
+from graphmill.engine.errors import InvalidSpecError
+from graphmill.engine.runtime.speed import SpeedComparison
+from tests.support.compress_traps import CASES, build, dense, noise, normal
+from tests.support.compressing import compressed, draw, mean_cosine, warning_codes
+
+FEED = noise(4, 128)
+SAMPLES = draw(FEED, 32)
+
+
+def two_layers(opset=17):
+    rng = np.random.default_rng(0)
+    text = "g (float[n, 128] x) => (float[n, 128] y) { a = MatMul(x, w1) b = Relu(a) y = MatMul(b, w2) }"
+    return build(text, opset=opset, w1=dense(rng, 128, 128), w2=dense(rng, 128, 128))
+
+
+def forms(result):
+    return [layer.form for layer in result.report.compress.layers]
+
+
+def ops(result):
+    return {f"{node.domain}.{node.op_type}".lstrip(".") for node in result.model.graph.node}
+
+
+def pretend_time_ratio(monkeypatch, ratio):
+    monkeypatch.setattr(testbed, "compare_speed", lambda *_: SpeedComparison(1, ratio, ratio, 0.02, 7))
+
+
+@pytest.fixture(autouse=True)
+def _skip_timing(monkeypatch):
+    pretend_time_ratio(monkeypatch, 0.5)
+
+
+@pytest.fixture
+def _only_integer_kernels_gain(monkeypatch):
+    def time_forms(_testbed, _model, wanted):
+        return {(probe, form): 0.5 if form and form.kernel in ("static", "dynamic") else 1 for probe, form in wanted}, 0
+
+    monkeypatch.setattr("graphmill.engine.compress.survey.time_forms", time_forms)
+
+
+def test_the_report_describes_the_returned_file_and_later_stages_use_it():
+    spec = {"verify": True, "order": "dfs", "partition": {"by": "stages", "count": 2}, "streams": True, "memory": True}
+    model, shown = two_layers(), []
+    result = compressed(model, SAMPLES, spec, shown.append, types=["int8"])
+    report, names = result.report.compress, [node.name for node in result.model.graph.node]
+    assert (report.status, report.search_samples, report.judged_samples) == ("compressed", 20, 12)
+    assert report.size_ratio == pytest.approx(result.model.ByteSize() / model.ByteSize(), abs=1e-3)
+    assert 1 - report.cosine == pytest.approx(1 - mean_cosine(model, result.model, SAMPLES), rel=0.2)
+    assert sum(layer.error for layer in report.layers) == pytest.approx(1 - report.cosine, rel=0.01)
+    assert result.report.order.nodes == names
+    assert {node for part in result.report.partition.clusters for node in part.nodes} == set(names)
+    assert "compress: judging" in shown
+    require_strict(result.report)
+
+
+def test_the_budget_is_spent_on_the_layer_that_matters_least():
+    rng = np.random.default_rng(0)
+    text = """g (float[n, 128] x) => (float[n, 128] y) {
+        a = MatMul(x, loud) b = MatMul(x, quiet) c = Tanh(b) y = Add(a, c) }"""
+    model = build(text, loud=10 * dense(rng, 128, 128), quiet=dense(rng, 128, 128))
+    result = compressed(model, SAMPLES, min_cosine=0.999)
+    layers = {layer.weight: layer for layer in result.report.compress.layers}
+    assert (layers["loud"].form, layers["quiet"].form) == ("int8_weights", "int4_blocks")
+    assert "int4_blocks is" in layers["loud"].reason
+
+
+def test_top1_is_a_budget_too():
+    assert forms(compressed(two_layers(), SAMPLES, min_cosine=0.9)) == ["int4_blocks"] * 2
+    strict = compressed(two_layers(), SAMPLES, min_cosine=0.9, min_top1=0.95)
+    assert strict.report.compress.top1 >= 0.95
+    assert forms(strict) != ["int4_blocks"] * 2
+
+
+def test_a_candidate_that_misses_on_the_held_out_samples_is_not_returned(monkeypatch):
+    measure = search.Search._measure
+    monkeypatch.setattr(search.Search, "_measure", lambda *args: measure(*args) / 3)
+    result = compressed(two_layers(), SAMPLES, min_cosine=0.995)
+    assert result.report.compress.candidates_judged > 1
+    assert mean_cosine(two_layers(), result.model, SAMPLES) >= 0.995
+
+
+def test_the_search_never_sees_the_held_out_samples(monkeypatch):
+    scored, load = [], Score.load
+    monkeypatch.setattr(Score, "load", lambda score, *args: scored.append(len(score.samples)) or load(score, *args))
+    report = compressed(two_layers(), SAMPLES[:8] * 3, types=["int8"]).report.compress
+    assert (report.search_samples, report.judged_samples) == (5, 3)
+    assert (scored[0], scored[-1]) == (5, 3)
+
+
+@pytest.mark.usefixtures("_only_integer_kernels_gain")
+def test_speed_takes_integer_kernels_and_raises_the_opset_for_them():
+    rng = np.random.default_rng(0)
+    text = """g (float[1, 16, 8, 8] x) => (float[1, 16] y) {
+        a = Conv(x, w1) b = Relu(a) c = Conv(b, w2) d = Flatten(c) y = MatMul(d, w3) }"""
+    model = build(text, opset=11, w1=normal(rng, 16, 16, 3, 3), w2=normal(rng, 16, 16, 3, 3), w3=dense(rng, 256, 16))
+    result = compressed(model, draw(noise(1, 16, 8, 8), 16), goal="speed")
+    assert forms(result) == ["int8_static", "int8_static", "uint8_dynamic"]
+    assert result.model.opset_import[0].version == 13
+    assert mean_cosine(model, result.model, draw(noise(1, 16, 8, 8), 16, seed=1)) >= 0.99
+    assert forms(compressed(model, [], goal="speed")) == ["int8_weights", "int8_weights", "uint8_dynamic"]
+
+
+@pytest.mark.usefixtures("_only_integer_kernels_gain")
+def test_the_float_model_is_returned_if_nothing_is_faster(monkeypatch):
+    pretend_time_ratio(monkeypatch, 0.99)
+    result = compressed(two_layers(), SAMPLES, goal="speed")
+    assert "nothing within the budget is faster" in result.report.compress.reason
+    assert (ops(result), warning_codes(result)) == ({"MatMul", "Relu"}, ["not_compressed"])
+
+
+@pytest.mark.parametrize(
+    ("target", "opset", "added"),
+    [
+        ("onnxruntime", 11, {"com.microsoft.MatMulNBits", "Cast"}),
+        ({"name": "any"}, 21, {"DequantizeLinear"}),
+        ({"opset": 17}, 13, {"DequantizeLinear"}),
+        ({"opset": 11}, 11, {"Cast", "Mul"}),
+        ({"ops": ["MatMul", "Relu", "Cast"]}, 11, {"Cast"}),
+        ({"dtypes": ["float32"]}, 11, set()),
+    ],
+)
+def test_the_target_decides_the_forms_and_the_opset(target, opset, added):
+    result = compressed(two_layers(opset=11), SAMPLES[:8], {"target": target}, min_cosine=0.95)
+    assert ops(result) - {"MatMul", "Relu"} == added
+    assert (result.model.opset_import[0].version, result.report.target.fits) == (opset, True)
+
+
+def test_without_samples_the_budget_is_not_shown():
+    result = compressed(two_layers(), [], {"verify": True}, types=["int8"])
+    assert result.report.compress.status == "compressed"
+    assert "compressed_without_samples" in warning_codes(result)
+    with pytest.raises(StrictError, match="budget"):
+        require_strict(result.report)
+
+
+@pytest.mark.parametrize(("rows", "judged"), [(1, 1), (16, 6)])
+def test_one_batch_is_split_into_few_samples(rows, judged):
+    result = compressed(two_layers(), draw(noise(rows, 128), 1), types=["int8"])
+    assert (result.report.compress.judged_samples, warning_codes(result)) == (judged, ["few_samples"])
+
+
+def test_a_branch_that_no_sample_takes_is_treated_with_care():
+    case = CASES["weights_read_in_branches"]()
+    result = compressed(case.model, [feed | {"refine": np.array(False)} for feed in draw(case.feed, 8)], min_cosine=0.9)
+    assert {layer.weight: layer.form for layer in result.report.compress.layers} == {
+        "extra": "int8_weights",
+        "shared": "int4_blocks",
+    }
+    assert "layers_not_reached" in warning_codes(result)
+
+
+@pytest.mark.usefixtures("_only_integer_kernels_gain")
+def test_a_weight_in_a_loop_is_compressed():
+    text = """g (float[n, 128] x) => (float[n, 128] y) <int64 turns = {3}, bool go = {1}> {
+        y = Loop(turns, go, x) <body = b (int64 i, bool c, float[n, 128] h) => (bool c2, float[n, 128] h2) {
+            c2 = Identity(c) a = MatMul(h, w) h2 = Tanh(a) }> }"""
+    model = build(text, w=dense(np.random.default_rng(0), 128, 128))
+    result = compressed(model, SAMPLES, goal="speed")
+    assert forms(result) == ["uint8_dynamic"]
+    assert mean_cosine(model, result.model, draw(FEED, 8, seed=1)) >= 0.99
+
+
+def test_a_decoder_is_timed_on_its_next_token():
+    text = """g (int64[1, n] ids, int64[1, total] mask, float[1, old, 64] past) => (float[1, total, 64] present) {
+        new = Gather(table, ids) present = Concat<axis = 1>(past, new) }"""
+    model = build(text, table=normal(np.random.default_rng(0), 99, 64))
+    fixed = {"mask": np.ones((1, 5), "int64"), "past": np.zeros((1, 0, 64), "float32")}
+    result = compressed(model, draw(lambda rng: {"ids": rng.integers(99, size=(1, 5))} | fixed, 4))
+    assert result.report.compress.timing.input_shapes == [{"ids": [1, 1], "mask": [1, 6], "past": [1, 5, 64]}]
+
+
+def test_a_weight_beyond_float16_stays_float32():
+    model = build(
+        "g (int64[1] i) => (float[1, 64] y) { y = Gather(table, i) }", table=np.arange(6400).reshape(100, 64) * 11
+    )
+    result = compressed(model, [{"i": np.array([row])} for row in range(4)], types=["float16"])
+    assert "no form" in result.report.compress.reason
+
+
+@pytest.mark.parametrize(
+    ("body", "options", "reason"),
+    [
+        ("y = Relu(x)", {}, "no float32 weights"),
+        ("q, s, z = DynamicQuantizeLinear(x) d = DequantizeLinear(q, s, z) y = MatMul(d, w)", {}, "already quantized"),
+        ("r = RandomNormalLike(x) y = MatMul(r, w)", {}, "random"),
+        ("y = MatMul(x, w)", {"min_cosine": 1}, "keeps the budget"),
+    ],
+)
+def test_a_model_comes_back_unharmed_with_the_reason(body, options, reason):
+    model = build(f"g (float[n, 128] x) => (float[n, 128] y) {{ {body} }}", w=dense(np.random.default_rng(0), 128, 128))
+    result = compressed(model, SAMPLES[:4], **options)
+    assert reason in result.report.compress.reason
+    assert [node.op_type for node in result.model.graph.node] == [node.op_type for node in model.graph.node]
+
+
+def test_a_sample_with_nan_is_named():
+    with pytest.raises(InvalidSpecError, match="input 'x' of sample 2 holds NaN"):
+        compressed(two_layers(), [SAMPLES[0], {"x": np.full((1, 128), np.nan, "float32")}])
