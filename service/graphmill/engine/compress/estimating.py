@@ -23,7 +23,7 @@ _EXPERIMENT_SECONDS, _MAX_SAMPLES = 20, 8
 """Each experiment is repeated on as many samples as fit in this time, but on at least one."""
 _NOISE_STEPS = 63
 """The noise is like that of rounding each channel to this many steps on either side of zero."""
-_MAX_CHANNELS = 128
+_LOUD_CHANNELS, _OTHER_CHANNELS = 32, 96
 _ASSUMED_INPUT_ERROR = 3e-4
 """The squared error of an int8 input that cannot be observed, as a share of its energy."""
 _LEAST_SENSITIVITY = 1e-4
@@ -72,7 +72,7 @@ class LayerErrors:
         self.layer, self._calibration = layer, calibration
         self._summary = summary = calibration.inputs.get(layer)
         self._corrects = corrects_bias and layer.bias is not None and summary is not None
-        self._channels = np.random.default_rng(0).permutation(layer.layout.channels)[:_MAX_CHANNELS]
+        self._channels, self._shares = _some_channels(layer.matrix())
         importance = summary.importance(without_mean=self._corrects) if summary else np.ones(1, "float32")
         self._importance = self._columns(importance)
         self._balance = np.sqrt(importance)
@@ -96,9 +96,11 @@ class LayerErrors:
         """
         whole = self.layer.matrix()
         matrix = whole[self._channels]
-        relative = 0.5 / (_energy(matrix, self._importance) + 1e-60)
+        relative = 0.5 / (self._energy(matrix, self._importance) + 1e-60)
         noise = (
-            _energy(np.broadcast_to(_noise_steps(matrix, self._columns(self._balance)), matrix.shape), self._importance)
+            self._energy(
+                np.broadcast_to(_noise_steps(matrix, self._columns(self._balance)), matrix.shape), self._importance
+            )
             / 12
         )
         sensitivity = (
@@ -121,13 +123,13 @@ class LayerErrors:
         factors = self._calibration.factors[self.layer] if choice.evened else None
         if factors is not None:
             matrix, importance = matrix * self._columns(factors), importance / self._columns(factors) ** 2
-        error = _energy(encode(matrix, form, importance).decoded() - matrix, importance)
+        error = self._energy(encode(matrix, form, importance).decoded() - matrix, importance)
         if form.only_stores or self.layer.is_conv or not self.layer.products:  # a Conv's input has its own experiment
             return error
         if summary is None:
-            return error + _ASSUMED_INPUT_ERROR * _energy(matrix, importance)
+            return error + _ASSUMED_INPUT_ERROR * self._energy(matrix, importance)
         rows = summary.rows if factors is None else summary.rows / factors
-        return error + _energy(matrix, summary.energy(self._rounded_input(rows, summary, form, factors) - rows))
+        return error + self._energy(matrix, summary.energy(self._rounded_input(rows, summary, form, factors) - rows))
 
     def _rounded_input(self, rows: Array, summary: InputSummary, form: Form, factors: Array | None) -> Array:
         if form.kernel == "dynamic":
@@ -138,6 +140,10 @@ class LayerErrors:
         found = self._calibration.ranges[self.layer.node.inputs[0]]
         return (found if factors is None else summary.evened_range(factors, is_signed=found.is_signed)).rounded(rows)
 
+    def _energy(self, matrix: Array, importance: Array) -> float:
+        """Returns the weighted sum of squares of the whole matrix, given the channels that stand for it."""
+        return float(((np.square(matrix, dtype="float64") * importance).sum(axis=1) * self._shares).sum())
+
     def _columns(self, per_input_channel: Array) -> Array:
         spread = self.layer.by_column(per_input_channel)
         return spread if len(spread) == 1 else spread[self._channels]
@@ -145,9 +151,12 @@ class LayerErrors:
 
 def _noise_steps(matrix: Array, balance: Array) -> Array:
     """Returns the noise's width for each element: one width for each channel, as if the matrix were balanced."""
-    balanced = abs(matrix * balance)
-    return np.asarray(balanced.max(axis=1, keepdims=True) / _NOISE_STEPS / balance)
+    return np.asarray(abs(matrix * balance).max(axis=1, keepdims=True) / _NOISE_STEPS / balance)
 
 
-def _energy(matrix: Array, importance: Array) -> float:
-    return float((np.square(matrix, dtype="float64") * importance).sum())
+def _some_channels(matrix: Array) -> tuple[Array, Array]:
+    """Returns the channels with the largest weights and some random others, and how many channels each stands for."""
+    by_peak = np.argsort(-np.maximum(matrix.max(axis=1), -matrix.min(axis=1)))
+    loud, rest = by_peak[:_LOUD_CHANNELS], by_peak[_LOUD_CHANNELS:]
+    others = np.random.default_rng(0).permutation(rest)[:_OTHER_CHANNELS]
+    return np.concatenate([loud, others]), np.repeat([1, len(rest) / max(len(others), 1)], [len(loud), len(others)])

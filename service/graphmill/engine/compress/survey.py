@@ -137,9 +137,9 @@ class Survey:
     def _measure_times(
         self, forms: Mapping[Layer, Sequence[Form]]
     ) -> tuple[dict[Layer, dict[Form | None, float]], float]:
-        """A form that is not timed takes as long as float, since ONNX Runtime turns it into float when it loads it."""
+        """Returns the seconds of each layer as float and in the forms that differ, and those of one conversion."""
         self.progress("timing layers", 0)
-        timed = {layer: [None, *(form for form in found if form.kernel != "cast")] for layer, found in forms.items()}
+        timed = {layer: [None, *(form for form in found if _takes_time(layer, form))] for layer, found in forms.items()}
         probes = {layer: self._probe(layer) for layer, found in timed.items() if layer.products or len(found) > 1}
         wanted = list(dict.fromkeys((probe, form) for layer, probe in probes.items() for form in timed[layer]))
         seconds, per_element = time_forms(self.testbed, self.model, wanted)
@@ -167,10 +167,19 @@ class Survey:
         errors, options = local.estimates(choices, measured), [Option(None, 0, as_float, layer.tensor.nbytes)]
         for choice, error in errors.items():
             form = choice.form
-            spent, nbytes = seconds.get(form, as_float), form.stored_bytes(layer) + _NODE_BYTES * (6 if form.block else 3) * len(layer.uses)
+            spent, nbytes = (
+                seconds.get(form, as_float),
+                form.stored_bytes(layer) + _NODE_BYTES * (6 if form.block else 3) * len(layer.uses),
+            )
             if choice.evened:
                 spent += _NODE_SECONDS + per_element * prod(input_shape(layer, self.calibration.shapes))
                 nbytes += _NODE_BYTES + self.calibration.factors[layer].nbytes
             if not choice.evened or error < _EVENING_MUST_LEAVE * errors.get(Choice(form), inf):
                 options.append(Option(choice, error, spent, nbytes))
         return options
+
+
+def _takes_time(layer: Layer, form: Form) -> bool:
+    """ONNX Runtime computes a Cast once, when it loads the model, and a lookup converts only the rows that it reads."""
+    reads_few_rows = all(use.role == "lookup" for use in layer.uses) and (form.kernel == "blocks" or not form.block)
+    return form.kernel != "cast" and not reads_few_rows

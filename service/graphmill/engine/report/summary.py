@@ -59,6 +59,8 @@ def _notes(report: Mapping[str, Any], out: Path | None) -> Iterator[tuple[str, s
         yield "Rules", _counts(optimize["rules"]) or "none fired"
     if target := report.get("target"):
         yield from target_notes(target)
+    if compress := report.get("compress"):
+        yield from _compress_notes(compress)
     if partition := report.get("partition"):
         kinds = Counter(cluster["kind"] for cluster in partition["clusters"])
         yield "Partition", f"{kinds.total()} parts ({_counts(kinds)}); lower bound {partition['lower_bound']}"
@@ -68,11 +70,32 @@ def _notes(report: Mapping[str, Any], out: Path | None) -> Iterator[tuple[str, s
         yield "Streams", f"{len(used)} streams, {len(streams['events'])} events; simulated {times.format_map(streams)}"
     if memory := report.get("memory"):
         yield "Memory", "arena {arena_bytes:,} bytes; lower bound {lower_bound_bytes:,} bytes".format_map(memory)
+    if benchmark := report.get("benchmark"):
+        yield "Benchmark", _timing(benchmark)
     yield from (("Warning", "{message} [{code}]".format_map(warning)) for warning in report["warnings"])
     if seconds := report["seconds"]:
         yield "Time", ", ".join(f"{stage} {spent:.2f} s" for stage, spent in seconds.items())
     if out:
         yield "Wrote", f"{out}: {_some(report['artifacts'])}"
+
+
+def _compress_notes(compress: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    """Yields nothing for a model that is unchanged, since a warning says why."""
+    if compress["status"] != "compressed":
+        return
+    forms = Counter(layer["form"] for layer in compress["layers"])
+    yield "Compressed", f"to {compress['size_ratio']:.2f} of the original's size; layers: {_counts(forms)}"
+    labels = {"cosine": "cosine", "worst_cosine": "worst cosine", "top1": "top-1"}
+    figures = ", ".join(f"{label} {compress[key]:.4f}" for key, label in labels.items() if compress[key] is not None)
+    inputs = "held-out samples" if compress["budget_shown"] else "generated inputs"
+    yield "Accuracy", f"{figures}, on {compress['judged_samples']} {inputs}"
+    yield "Speed", _timing(compress["timing"])
+
+
+def _timing(timing: Mapping[str, Any]) -> str:
+    change = "no change" if timing["change"] == "none" else timing["change"]
+    figures = "{before_ms:.4g} ms to {after_ms:.4g} ms, a ratio of {time_ratio:.2f} +/- {noise:.2f}, on {cpu}"
+    return f"{change}: {figures.format_map(timing)}"
 
 
 def _counts(counts: Mapping[str, int]) -> str:

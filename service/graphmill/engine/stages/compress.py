@@ -108,7 +108,9 @@ class _Compression:
 
     def _require_judgeable(self) -> None:
         if self._rerun.load(self._spec) > 1:
-            raise NothingToGainError("its outputs are random, and two runs of the original differ by more than the budget")
+            raise NothingToGainError(
+                "its outputs are random, and two runs of the original differ by more than the budget"
+            )
         if not self._rerun.cosines and self._spec.min_top1 is None:
             raise NothingToGainError("it has no finite float output whose cosine could be judged, so give `min_top1`")
 
