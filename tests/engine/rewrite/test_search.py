@@ -3,6 +3,7 @@
 import pytest
 
 from graphmill.engine.passes import lowering, register
+from graphmill.engine.rewrite import search
 from graphmill.engine.rewrite.phases import Phase
 from graphmill.engine.rewrite.registry import all_rules, phase_of
 from tests.support.rewriting import parse, run_spec
@@ -76,6 +77,12 @@ def test_a_node_stays_if_no_lowering_fits_wholly():
     assert (result.ops, len(result.model.graph.initializer)) == (["Abs"], 0)
     (row,) = result.report.target.unsupported
     assert (row.node, row.op, row.reason) == ("magnitude", "Abs", "target does not run Abs")
+
+
+def test_a_search_that_runs_out_of_tries_keeps_the_best_so_far(monkeypatch):
+    monkeypatch.setattr(search, "_MAX_TRIES", 3)
+    result = lowered("Mul Relu Add", abs_by_relus, abs_by_max, neg_by_product, by_the_opposite)
+    assert result.rules == {"abs_by_relus": 1, "neg_by_product": 1}
 
 
 def test_an_exact_lowering_wins_over_a_cheaper_approximation():

@@ -2,8 +2,10 @@
 
 from pathlib import Path
 
+import onnx
 import pytest
 
+import graphmill
 from graphmill.engine.errors import InvalidSpecError
 from graphmill.engine.passes import lowering, register, rule
 from graphmill.engine.spec import parse_spec
@@ -148,6 +150,16 @@ def test_lowering_does_not_cut_a_part_of_the_fallback_engine_in_two(last, parts)
     with register(neg_by_subtraction):
         result = run(text, target={"name": "npu", "ops": ["Sub", "Relu"]}, partition={"engines": [{"name": "cpu"}]})
     assert [(part.kind, len(part.nodes)) for part in result.report.partition.clusters] == parts
+
+
+def test_a_part_gets_the_targets_opset_although_a_fallback_node_needs_a_newer_one(tmp_path):
+    text = """g (float[1,4] x, float[1,2,2,2] at) => (float[1,1,2,2] y) <int64[4] shape = {1, 1, 2, 2}> {
+        image = Reshape<allowzero=1>(x, shape)  y = GridSample(image, at)
+    }"""
+    onnx.save(parse(text, 16), tmp_path / "in.onnx")
+    report = graphmill.run(tmp_path / "in.onnx", {"target": {"opset": 13}, "partition": {}}, tmp_path)
+    parts = [(c.kind, onnx.load(tmp_path / c.file).opset_import[0].version) for c in report.partition.clusters]
+    assert (parts, report.partition.verification.status) == ([("target", 13), ("cpu", 16)], "passed")
 
 
 def test_a_form_that_the_opset_lacks_is_named():

@@ -17,7 +17,7 @@ from graphmill.engine.targets import Cause
 
 _MAX_DEPTH = 12
 _MAX_TRIES = 2000
-"""The number of lowerings that the search may try for one node of the graph."""
+"""After this many lowerings for one node of the graph, the search takes the best that it has found."""
 _LAUNCH_COST = 1000
 """What starting a node costs, as a number of elements."""
 _GUESSED_DIM = 16
@@ -133,22 +133,26 @@ class LoweringSearch:
             return None
         ancestors = (*ancestors, identity)
         start, step_count = rewrite.savepoint(), len(self._steps)
+        last_tried = None
 
         def attempt(rule: Rule) -> Cost | None:
+            nonlocal last_tried
+            last_tried = rule
             rewrite.roll_back(start)
             del self._steps[step_count:]
             return self._try(rule, node, start, ancestors)
 
         rules = self._rules_for(node)
         known, known_cost = self._best.get(kind, (None, None))
-        # Whether an exact lowering applies may depend on more of the graph than the node's kind describes.
-        if known in rules and known_cost and not known_cost.approximations and attempt(known) == known_cost:
+        # An exact lowering may apply here although it did not for another node of this kind, so look for one.
+        is_settled = known_cost is not None and (not known_cost.approximations or self._tries >= _MAX_TRIES)
+        if is_settled and known in rules and attempt(known) == known_cost:
             return known_cost
-        costs = {rule: cost for rule in rules if (cost := attempt(rule)) is not None}
+        costs = {rule: cost for rule in rules if self._tries < _MAX_TRIES and (cost := attempt(rule)) is not None}
         if costs:
             best = min(costs, key=costs.__getitem__)
             self._best[kind] = best, costs[best]
-            if (cost := costs[best] if best is rules[-1] else attempt(best)) is not None:
+            if (cost := costs[best] if best is last_tried else attempt(best)) is not None:
                 return cost
         rewrite.roll_back(start)
         del self._steps[step_count:]
@@ -158,7 +162,7 @@ class LoweringSearch:
         """Applies one lowering, and lowers what it made. Returns None if the result does not fit."""
         rewrite = self._rewrite
         self._tries += 1
-        if self._tries > _MAX_TRIES or not self._apply(rule, node, start):
+        if not self._apply(rule, node, start):
             return None
         self._steps.append(Step(rule, rewrite.savepoint()))
         if not self._lower_all(rewrite.made_since(start), ancestors):

@@ -24,6 +24,7 @@ from graphmill.engine.report.warnings import JobWarning
 from graphmill.engine.spec.partition import PartitionSpec
 from graphmill.engine.stages.base import NOT_VERIFIED, Results
 from graphmill.engine.stages.dumps import dump
+from graphmill.engine.stages.fitting import convert_versions
 from graphmill.engine.stages.sizes import unsized_warnings, with_sizes
 from graphmill.engine.targets.catalog import engines_of
 from graphmill.engine.targets.reporting import unknown_ops
@@ -95,4 +96,6 @@ def _save(
         if model.dialect == ONNX:
             cluster.file = f"parts/{cluster.id:0{digits}}.onnx"
             (job.artifacts / cluster.file).parent.mkdir(exist_ok=True)
-            onnx.save(standalone_model(model, part, cluster.id, types), job.artifacts / cluster.file)
+            standalone = standalone_model(model, part, cluster.id, types)
+            convert_versions(standalone, job.spec)
+            onnx.save(standalone, job.artifacts / cluster.file)
