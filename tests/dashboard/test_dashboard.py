@@ -14,6 +14,7 @@ from playwright.sync_api import expect
 
 from graphmill.demo import example_model
 from tests.support.deployment import environment, tiny_model
+from tests.support.verifying import with_weights
 
 MARKUP = '<img src=x onerror="alert(1)">'
 UNCHANGED = {"optimize": False, "verify": False}
@@ -354,3 +355,10 @@ def test_the_api_page_renders_from_the_service_alone(page):
     page.get_by_role("link", name="API").click()
     page.locator(".opblock-post", has_text="Submit Job").click()
     expect(page.get_by_text("Request body")).to_be_visible()
+
+
+def test_a_compressed_result_shows_its_accuracy_and_each_layers_form(page, api):
+    model = with_weights("g (float[4, 64] x) => (float[4, 64] y) { y = MatMul(x, w) }", w=(64, 64))
+    open_job(page, api.run(model.SerializeToString(), {"compress": {"goal": "size", "types": ["int8"]}}))
+    expect(page.get_by_role("cell", name="int8_weights")).to_be_visible()
+    expect(page.locator(".figure", has_text="Cosine")).to_contain_text("generated inputs")

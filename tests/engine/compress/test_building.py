@@ -31,6 +31,7 @@ LAYERS = {
     "weight_on_the_left": ((70, 3), "y = MatMul(w, x)", {"w": (9, 70)}),
     "stacked": ((2, 3, 70), "y = MatMul(x, w)", {"w": (2, 70, 9)}),
     "gemm": ((3, 70), "y = Gemm<transB = 1, alpha = 0.5, beta = 2.0>(x, w, b)", {"w": (9, 70), "b": (9,)}),
+    "plain_gemm": ((3, 70), "y = Gemm(x, w, b)", {"w": (70, 9), "b": (9,)}),
     "grouped_conv": ((1, 8, 5, 5), "y = Conv<group = 2>(x, w, b)", {"w": (6, 4, 3, 3), "b": (6,)}),
     "conv_transpose": ((1, 8, 3, 3), "y = ConvTranspose(x, w)", {"w": (8, 3, 3, 3)}),
     "grouped_conv_transpose": ((1, 8, 3, 3), "y = ConvTranspose<group = 2>(x, w)", {"w": (8, 3, 3, 3)}),

@@ -32,6 +32,8 @@ class Recipe:
     """The convolutions and light ops that read and write int8."""
     calibration: Calibration = field(default_factory=Calibration)
     corrects_biases: bool = False
+    may_add_sum: bool = True
+    """Whether the target runs Sum, which shields float layers."""
 
 
 def build(model: Model, recipe: Recipe, folder: Path | None = None) -> Model:
@@ -40,7 +42,8 @@ def build(model: Model, recipe: Recipe, folder: Path | None = None) -> Model:
     builder.connect_steps()
     for layer, choice in recipe.choices.items():
         builder.compress(layer, choice)
-    builder.shield_float_layers()
+    if recipe.may_add_sum:
+        builder.shield_float_layers()
     bind_names(builder.draft.model)
     return builder.draft.model
 
@@ -91,7 +94,10 @@ class _Builder:
                 self._make_static(node, ranges[use], stored.channel_scales)
 
     def shield_float_layers(self) -> None:
-        """Keeps ONNX Runtime from quantizing a float layer between two int8 ones, with one scale for all channels."""
+        """Keeps ONNX Runtime from quantizing a float layer between two int8 ones, with one scale for all channels.
+
+        It does so if the layer's input comes straight from DequantizeLinear. A Sum of one input hides that.
+        """
         for node in list(self.draft.model.graph.all_nodes()):
             if not node.is_op("Conv", "ConvTranspose", "Gemm") or node.inputs[1].produced_by("DequantizeLinear"):
                 continue

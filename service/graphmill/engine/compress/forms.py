@@ -57,8 +57,9 @@ class Form:
         is_matrix = len(layer.layout.shape) == 2 and not layer.is_conv
         match self.kernel:
             case "static":
-                has_biases = all(has_constant_bias(use.node) for use in layer.products)
-                return bool(layer.products) and has_biases and layer.layout.axis is not None
+                nodes = [use.node for use in layer.products]
+                has_plain_biases = all(has_constant_bias(node) and node.attrs.get("alpha", 1) == 1 for node in nodes)
+                return bool(nodes) and has_plain_biases and layer.layout.axis is not None
             case "dynamic":
                 return is_matrix and (layer.products == layer.uses if self.is_unsigned else bool(layer.products))
             case "blocks":

@@ -192,9 +192,14 @@ def _uses(weight: Value, rank: int) -> Iterator[Use]:
 
 def _use(node: Node, port: int, rank: int, *, is_transposed: bool) -> Use:
     if port == 1 and node.is_op("Conv", "MatMul", "Gemm") and not node.attrs.get("transA"):
-        return Use(node, port, is_transposed, "product" if node.inputs[0].const is None else "other")
+        return Use(node, port, is_transposed, "other" if _is_constant(node.inputs[0]) else "product")
     is_lookup = port == 0 and node.is_op("Gather") and rank == 2 and node.attrs.get("axis", 0) in (0, -2)
     return Use(node, port, is_transposed, "lookup" if is_lookup else "other")
+
+
+def _is_constant(value: Value) -> bool:
+    transpose = value.produced_by("Transpose")
+    return (transpose.inputs[0] if transpose else value).const is not None
 
 
 def _layout(use: Use, shape: tuple[int, ...]) -> Layout | None:

@@ -66,7 +66,8 @@ class Search:
         choices = {layer: option.choice for layer, option in pairs if option.choice}
         calibration = survey.calibration if survey.inputs.can_calibrate else Calibration()
         steps = [self.menu.steps[place] for place in plan.steps]
-        return build(survey.model, Recipe(choices, steps, calibration, self.corrects_biases), folder)
+        recipe = Recipe(choices, steps, calibration, self.corrects_biases, survey.target_has("Sum"))
+        return build(survey.model, recipe, folder)
 
     def _corrected(self, tried: Plan, limit: float) -> float:
         """Returns the allowance that would fill the limit if all estimates were off by the factor of this plan's."""

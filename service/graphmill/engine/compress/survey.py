@@ -82,6 +82,9 @@ class Survey:
         )
         return [JobWarning(code="layers_not_reached", message=message)] if self.unreached else []
 
+    def target_has(self, op: str) -> bool:
+        return Target(self.target, self.model).has_op(op)
+
     def _may_be_static(self, layer: Layer) -> bool:
         """ONNX Runtime multiplies matrices as fast with a dynamic range, which is safer than a calibrated one."""
         is_offered = any(form.kernel == "static" and form.suits(layer) for form in self.forms)
@@ -158,10 +161,8 @@ class Survey:
         per_element: float,
     ) -> list[Option]:
         layer, as_float = local.layer, seconds.get(None, 0)
-        can_even = self.inputs.can_calibrate and layer in self.calibration.factors
-        can_even &= Target(self.target, self.model).has_op("Mul")
         choices = [Choice(form) for form in forms]
-        if can_even:
+        if self.inputs.can_calibrate and layer in self.calibration.factors and self.target_has("Mul"):
             plain = [form for form in forms if not (form.kernel == "static" and layer.is_conv)]
             choices += [Choice(form, evened=True) for form in plain]
         errors, options = local.estimates(choices, measured), [Option(None, 0, as_float, layer.tensor.nbytes)]

@@ -11,7 +11,7 @@ class LayerReport(ReportModel):
 
     weight: str
     nodes: list[str]
-    """The nodes that read the weight in the uncompressed result."""
+    """The nodes that read the weight before it is compressed."""
     op: str
     form: str
     """`float32`, or one of the forms in the docs, such as `int8_static`."""

@@ -57,9 +57,8 @@ class _Compression:
         self._job, self._spec, self._testbed = job, job.spec.compress, Testbed(job)
         original = self._testbed.open_original()
         self._inputs = inputs = choose_inputs(self._testbed, original)
-        self._search_judge, self._final_judge = (
-            Judge(self._testbed, original, f) for f in (inputs.search, inputs.held_out)
-        )
+        self._search_judge = Judge(self._testbed, original, inputs.search)
+        self._final_judge = Judge(self._testbed, original, inputs.held_out)
         self._rerun = self._search_judge.score(original, most=_RERUNS)
         self._lossless = lossless.warning(*inputs.warnings)
         self._judged, self._last_progress = 0, ""
@@ -85,6 +84,7 @@ class _Compression:
         search, limit = Search(survey, spec, self._search_judge, self._show_progress), 1.0
         while self._judged < _MAX_JUDGED and (plan := search.best_plan(limit)):
             results = self._saved(search.build(plan, self._new_folder()))
+            self._require_fit(results)
             self._require_gain(results)
             self._judged += 1
             score = self._judge(results)
@@ -114,6 +114,11 @@ class _Compression:
         if not self._rerun.cosines and self._spec.min_top1 is None:
             raise NothingToGainError("it has no finite float output whose cosine could be judged, so give `min_top1`")
 
+    def _require_fit(self, candidate: Results) -> None:
+        before, after = self._lossless.report.target, candidate.report.target
+        if before and after and before.fits and not after.fits:
+            raise NothingToGainError(f"it would no longer fit {after.name}: {after.unsupported[0].reason}")
+
     def _require_gain(self, candidate: Results) -> None:
         if self._spec.goal == "size":
             if _size(candidate.saved) >= _size(self._lossless.saved):
@@ -125,7 +130,7 @@ class _Compression:
         if timing.change != "faster":
             raise NothingToGainError(
                 f"nothing within the budget is faster: the best candidate takes {timing.time_ratio:.2f} "
-                f'(± {timing.noise:.2f}) of the float model\'s time on this CPU. The goal "size" may still shrink it'
+                f'(+/- {timing.noise:.2f}) of the float model\'s time on this CPU. The goal "size" may still shrink it'
             )
 
     def _saved(self, model: Model) -> Results:

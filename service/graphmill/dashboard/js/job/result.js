@@ -3,6 +3,7 @@ import { h } from "../dom.js";
 import { bytes, change, count, inputSizes, large, plural, seconds, sentence } from "../format.js";
 import { href } from "../router.js";
 import { bar, card, figure, notice, table } from "../widgets.js";
+import { measuredCards } from "./measured.js";
 import { jobFacts } from "./unfinished.js";
 
 const VERDICTS = {
@@ -29,6 +30,7 @@ export function resultTab({ job, report }, signal) {
     verdict(verification),
     partition?.verification && partition.verification.status !== verification.status && verdict(partition.verification, " for the parts"),
     troubles(report),
+    measuredCards(report),
     optimize && sizes(optimize),
     h(
       ".columns",

@@ -10,6 +10,7 @@ const DTYPES = ["float32", "float16", "bfloat16", "float64", "int8", "uint8", "i
 function offered(key, { model, rules }) {
   if (key === "skip" || key === "only") return rules.map((rule) => [rule.name, rule.description]);
   if (key.endsWith("ops")) return Object.entries(model?.ops ?? {}).map(([op, nodes]) => [op, plural(nodes, "node")]);
+  if (key === "types") return ["int8", "int4", "float16"].map((type) => [type, ""]);
   if (key === "outputs") return (model?.outputs ?? []).map(({ name }) => [name, ""]);
   if (key === "inputs") return (model?.inputs ?? []).map(({ name, producer }) => [producer ?? name, ""]);
   return key === "dtypes" ? DTYPES.map((dtype) => [dtype, ""]) : [];

@@ -15,6 +15,7 @@ const partitionBy = (by) => ({ by, ...structuredClone(PARTITION_FIELDS[by].start
 
 const STAGES = {
   optimize: { usual: true, note: "Rewrite the graph into a smaller one that computes the same.", main: ["opset", "skip"] },
+  compress: { note: "Make it faster or smaller with fewer bits, within a budget of accuracy. Add samples.", main: ["goal", "min_cosine"] },
   partition: { note: "Cut it into parts, by engine, by shape or into pipeline stages.", start: () => partitionBy("engine") },
   order: { note: "List the nodes in another runnable order.", main: ["by"], start: () => ({ by: "stable" }) },
   streams: { note: "Assign nodes to streams, and place the waits between them.", main: ["count", "strategy"] },
