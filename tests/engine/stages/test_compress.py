@@ -176,6 +176,12 @@ def test_a_decoder_is_timed_on_its_next_token():
     assert result.report.compress.timing.input_shapes == [{"ids": [1, 1], "mask": [1, 6], "past": [1, 5, 64]}]
 
 
+@pytest.mark.parametrize(("loudness", "expected"), [(1, "float16"), (1e4, "float16_weights")])
+def test_a_layer_computes_in_float16_only_well_within_its_range(loudness, expected):
+    samples = [{"x": loudness * feed["x"]} for feed in SAMPLES[:4]]
+    assert forms(compressed(two_layers(), samples, {"target": "tensorrt"}, types=["float16"])) == [expected] * 2
+
+
 def test_a_weight_beyond_float16_stays_float32():
     model = build(
         "g (int64[1] i) => (float[1, 64] y) { y = Gather(table, i) }", table=np.arange(6400).reshape(100, 64) * 11

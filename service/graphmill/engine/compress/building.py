@@ -1,10 +1,11 @@
 """Builds the compressed model for a choice of forms, one layer at a time."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
+from onnx import TensorProto
 
 from graphmill.engine.compress.calibration import Calibration
 from graphmill.engine.compress.chains import Step
@@ -92,6 +93,8 @@ class _Builder:
                 self.draft.set_input(node, use.port, weight)
             if use in ranges:
                 self._make_static(node, ranges[use], stored.channel_scales)
+            elif form.kernel == "half":
+                self._compute_in_float16(node)
 
     def shield_float_layers(self) -> None:
         """Keeps ONNX Runtime from quantizing a float layer between two int8 ones, with one scale for all channels.
@@ -149,6 +152,14 @@ class _Builder:
             scales = range.scale * weight_scales
             levels = np.rint(bias / scales).clip(-1.5 * _LARGEST_BIAS, 1.5 * _LARGEST_BIAS).astype("int32")
             self.draft.set_input(node, 2, self.draft.op(node, "DequantizeLinear", levels, scales, axis=0))
+
+    def _compute_in_float16(self, node: Node) -> None:
+        draft, output, readers = self.draft, node.output, list(node.output.uses)
+        draft.set_input(node, 0, draft.op(node, "Cast", node.inputs[0], to=TensorProto.FLOAT16))
+        if (bias := node.input(2).array()) is not None:
+            draft.set_input(node, 2, draft.constant(f"{node.name}_bias", bias.astype("float16")))
+        draft.reroute(readers, draft.op(node, "Cast", output, to=TensorProto.FLOAT))
+        output.type = replace(output.type, dtype="float16")
 
     def _replace_product(self, node: Node, product: Value) -> None:
         """Replaces a MatMul or a Gemm, given the product of its first two inputs."""

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from graphmill.engine.compress.chains import KEEPS_RANGE, Step
+from graphmill.engine.compress.encoding import peak
 from graphmill.engine.compress.layers import Layer
 from graphmill.engine.compress.ranges import Histogram, Range
 from graphmill.engine.compress.switchboard import Switchboard, can_observe
@@ -95,13 +96,15 @@ class Calibration:
     inputs: dict[Layer, InputSummary] = field(default_factory=dict)
     ranges: dict[Value, Range] = field(default_factory=dict)
     shapes: dict[Value, tuple[int, ...]] = field(default_factory=dict)
+    peaks: dict[Value, float] = field(default_factory=dict)
+    """The largest magnitude of each `bounded` value, which is infinite if the value was ever not finite."""
     factors: dict[Layer, Array] = field(default_factory=dict)
     """The evening factors of the layers that have one reader."""
 
 
-def observed_values(layers: Sequence[Layer], ranged: Sequence[Value]) -> list[Value]:
+def observed_values(layers: Sequence[Layer], others: Sequence[Value]) -> list[Value]:
     inputs = [use.node.inputs[0] for layer in layers for use in layer.products]
-    return list(filter(can_observe, dict.fromkeys([*inputs, *ranged])))
+    return list(filter(can_observe, dict.fromkeys([*inputs, *others])))
 
 
 def calibrate(
@@ -109,13 +112,14 @@ def calibrate(
     feeds: Sequence[Values],
     layers: Sequence[Layer],
     ranged: Sequence[Value],
+    bounded: Sequence[Value],
     steps: Sequence[Step],
     *,
     is_signed: bool,
     progress: Callable[[float], None],
 ) -> Calibration:
-    """Summarizes the inputs of the layers, and chooses a range for each of the `ranged` values."""
-    found, observed = Calibration(), observed_values(layers, ranged)
+    """Summarizes the inputs of the layers, chooses ranges for the `ranged` values, and bounds the `bounded` ones."""
+    found, observed = Calibration(), observed_values(layers, [*ranged, *bounded])
     histograms = {value: Histogram() for value in ranged}
     keys = {layer: (layer.node.inputs[0], layer.is_conv) for layer in layers if layer.products}
     summaries: dict[tuple[Value, bool], InputSummary] = {}
@@ -125,6 +129,8 @@ def calibrate(
         found.shapes |= {value: array.shape for value, array in arrays.items()}
         for value in histograms.keys() & arrays.keys():
             histograms[value].add(arrays[value])
+        for value in filter(arrays.__contains__, bounded):
+            found.peaks[value] = max(found.peaks.get(value, 0), np.nan_to_num(peak(arrays[value]), nan=np.inf))
         for value, is_conv in dict.fromkeys(keys.values()):
             if (array := arrays.get(value)) is not None:
                 array = array.reshape(*array.shape[:2], -1) if is_conv else array.reshape(-1, array.shape[-1], 1)

@@ -134,6 +134,8 @@ class LayerErrors:
     def _rounded_input(self, rows: Array, summary: InputSummary, form: Form, factors: Array | None) -> Array:
         if form.kernel == "dynamic":
             return np.stack([Range(sample.min(), sample.max()).rounded(sample) for sample in rows])
+        if form.kernel == "half":
+            return rows.astype("float16").astype("float32")
         if form.kernel == "blocks":
             as_int8 = Form(form.name, "int8", "dequantize", form.opset, block=form.block)
             return encode(rows.reshape(-1, rows.shape[-1]), as_int8).decoded().reshape(rows.shape)

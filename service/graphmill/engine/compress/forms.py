@@ -21,7 +21,7 @@ _OPS_BY_KERNEL = {
 class Form:
     name: str
     type: NumberType
-    kernel: Literal["static", "dynamic", "blocks", "dequantize", "cast"]
+    kernel: Literal["static", "dynamic", "blocks", "half", "dequantize", "cast"]
     """How the layer runs. The last two only store the weight, and turn it back into float32 with that op."""
     opset: int
     """The lowest opset that has the form's ops."""
@@ -62,6 +62,8 @@ class Form:
                 return bool(nodes) and has_plain_biases and layer.layout.axis is not None
             case "dynamic":
                 return is_matrix and (layer.products == layer.uses if self.is_unsigned else bool(layer.products))
+            case "half":
+                return layer.products == layer.uses and all(has_constant_bias(use.node) for use in layer.uses)
             case "blocks":
                 return is_matrix and all(use.role != "other" for use in layer.uses)
         return True
@@ -78,10 +80,11 @@ class Choice(NamedTuple):
 STATIC = Form("int8_static", "int8", "static", 13, _NEVER_SATURATES)
 _DYNAMIC = Form("int8_dynamic", "int8", "dynamic", 11, _NEVER_SATURATES)
 _DYNAMIC_UNSIGNED = Form("uint8_dynamic", "int8", "dynamic", 11, is_unsigned=True)
-INT8_WEIGHTS = Form("int8_weights", "int8", "cast", 7)
+_INT8_WEIGHTS = Form("int8_weights", "int8", "cast", 7)
 _INT8_BLOCKS = Form("int8_blocks", "int8", "cast", 10, block=64)
 _INT4_BLOCKS = Form("int4_blocks", "int4", "cast", 21, limit=7, block=32)
-_FLOAT16 = Form("float16", "float16", "cast", 7)
+FLOAT16_WEIGHTS = Form("float16_weights", "float16", "cast", 7)
+FLOAT16 = Form("float16", "float16", "half", 7)
 
 
 def allowed_forms(spec: CompressSpec, *, for_onnxruntime: bool, has_samples: bool) -> list[Form]:
@@ -91,11 +94,11 @@ def allowed_forms(spec: CompressSpec, *, for_onnxruntime: bool, has_samples: boo
         preferred = [replace(form, kernel="blocks", opset=10) for form in blocks]
     else:
         preferred = [
-            replace(form, kernel="dequantize", opset=21 if form.block else 13) for form in [INT8_WEIGHTS, *blocks]
+            replace(form, kernel="dequantize", opset=21 if form.block else 13) for form in [_INT8_WEIGHTS, *blocks]
         ]
-    forms = [*preferred, INT8_WEIGHTS, _FLOAT16]
-    if spec.goal == "size":
-        forms += blocks
+    forms = [*preferred, _INT8_WEIGHTS, FLOAT16_WEIGHTS]
+    if spec.goal == "size":  # ONNX Runtime's CPU provider computes float16 in float32, so only other engines gain
+        forms += [*blocks, FLOAT16] if has_samples and not for_onnxruntime else blocks
     else:
         signed = [STATIC, _DYNAMIC] if has_samples else [_DYNAMIC]
         forms += [replace(form, limit=127) for form in signed] if spec.full_range else [*signed, _DYNAMIC_UNSIGNED]

@@ -36,7 +36,9 @@ class StoredWeight:
         return self._encoded.scales.ravel()
 
     def as_float(self, at: Node) -> Value:
-        """Returns the whole weight as float32."""
+        """Returns the whole weight, in the float type that the layer computes in."""
+        if self._form.kernel == "half":
+            return self._levels
         op, layout = self._draft.op, self._layout
         weight = self._dequantized(at) if self._dequantizes else self._scaled(at, self._levels, self._scales)
         if self._keeps_layout:

@@ -7,8 +7,9 @@ from math import inf, prod
 
 from graphmill.engine.compress.calibration import Calibration, calibrate, observed_values
 from graphmill.engine.compress.chains import Step, find_steps
+from graphmill.engine.compress.encoding import FLOAT16_MAX, peak
 from graphmill.engine.compress.estimating import LayerErrors, run_experiments
-from graphmill.engine.compress.forms import Choice, Form
+from graphmill.engine.compress.forms import FLOAT16, FLOAT16_WEIGHTS, Choice, Form
 from graphmill.engine.compress.inputs import Inputs
 from graphmill.engine.compress.layers import Layer
 from graphmill.engine.compress.probes import Probe, input_shape, signature, time_forms
@@ -24,6 +25,8 @@ _SIZE_BESIDE_SPEED = 0.02
 """With the goal `speed`, saving all bytes counts as much as saving this share of the time."""
 _EVENING_MUST_LEAVE = 0.7
 """Evening adds a Mul, so it is offered only if it leaves at most this share of the error."""
+_FLOAT16_PEAKS = 1e-2, FLOAT16_MAX / 8
+"""A tensor that peaks lower loses precision. The upper bound leaves room for louder inputs, and for partial sums."""
 _NODE_BYTES, _NODE_SECONDS = 150, 1e-6
 """About what one more node adds to the file, and to the run time."""
 
@@ -95,11 +98,13 @@ class Survey:
     ) -> tuple[dict[Layer, LayerErrors], dict[Value, float]]:
         chained = [value for value in dict.fromkeys(v for step in steps for v in step.tensors) if can_observe(value)]
         ranged = [*chained, *(use.node.inputs[0] for layer in static for use in layer.products)]
-        observed, feeds = observed_values(self.layers, ranged), self.inputs.search
+        halved = [layer for layer in self.layers if FLOAT16 in self.forms and FLOAT16.suits(layer)]
+        bounded = [value for layer in halved for value in _activations(layer)]
+        observed, feeds = observed_values(self.layers, [*ranged, *bounded]), self.inputs.search
         board = Switchboard(self.model, [layer.weight for layer in self.layers], observed, chained, self.testbed)
         report = partial(self.progress, "calibrating")
         self.calibration = found = calibrate(
-            board, feeds, self.layers, ranged, steps, is_signed=self._is_signed, progress=report
+            board, feeds, self.layers, ranged, bounded, steps, is_signed=self._is_signed, progress=report
         )
         found.shapes |= {value: array.shape for value, array in board.observe(self.inputs.timed[0], observed).items()}
         local = {layer: LayerErrors(layer, found, corrects_bias=self.inputs.can_calibrate) for layer in self.layers}
@@ -119,9 +124,16 @@ class Survey:
                 continue
             if layer.weight not in measured and (form.type == "int4" or not form.only_stores):
                 continue
-            if self._target_takes(layer, form):
+            if (form != FLOAT16 or self._fits_float16(layer)) and self._target_takes(layer, form):
                 found[form.name] = form
-        return list(found.values())
+        return [form for form in found.values() if form != FLOAT16_WEIGHTS or FLOAT16.name not in found]
+
+    def _fits_float16(self, layer: Layer) -> bool:
+        """Checks the ranges here, since ONNX Runtime's CPU provider would compute in float32 and hide an overflow."""
+        low, high = _FLOAT16_PEAKS
+        biases = (bias for use in layer.uses if (bias := use.node.input(2).array()) is not None)
+        peaks = (self.calibration.peaks.get(value, inf) for value in _activations(layer))
+        return all(low < found < high for found in peaks) and all(peak(bias) < high for bias in biases)
 
     def _target_takes(self, layer: Layer, form: Form) -> bool:
         if self.target is None:
@@ -163,7 +175,7 @@ class Survey:
         layer, as_float = local.layer, seconds.get(None, 0)
         choices = [Choice(form) for form in forms]
         if self.inputs.can_calibrate and layer in self.calibration.factors and self.target_has("Mul"):
-            plain = [form for form in forms if not (form.kernel == "static" and layer.is_conv)]
+            plain = [form for form in forms if form != FLOAT16 and not (form.kernel == "static" and layer.is_conv)]
             choices += [Choice(form, evened=True) for form in plain]
         errors, options = local.estimates(choices, measured), [Option(None, 0, as_float, layer.tensor.nbytes)]
         for choice, error in errors.items():
@@ -178,6 +190,10 @@ class Survey:
             if not choice.evened or error < _EVENING_MUST_LEAVE * errors.get(Choice(form), inf):
                 options.append(Option(choice, error, spent, nbytes))
         return options
+
+
+def _activations(layer: Layer) -> list[Value]:
+    return [value for use in layer.products for value in (use.node.inputs[0], use.node.output)]
 
 
 def _takes_time(layer: Layer, form: Form) -> bool:
