@@ -39,9 +39,13 @@ def main() -> None:
         sys.exit("\n".join(failures))
 
 
+def recipes_for(name: str) -> dict[str, Recipe]:
+    return RECIPES | ({"int8": after_int8_recipe} if name == "minilm" else {})
+
+
 def _rows(names: list[str], verify: bool, failures: list[str]) -> Iterator[list[object]]:
     for name in names:
-        for label, recipe in (RECIPES | ({"int8": after_int8_recipe} if name == "minilm" else {})).items():
+        for label, recipe in recipes_for(name).items():
             try:
                 yield [name, label, *_run(corpus.fetch(name), recipe, verify)]
             except GraphmillError as error:

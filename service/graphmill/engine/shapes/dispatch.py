@@ -1,4 +1,4 @@
-"""The table of shape functions, by op."""
+"""The table of shape functions, by domain and op."""
 
 from collections.abc import Callable, Sequence
 
@@ -8,14 +8,15 @@ from graphmill.engine.shapes.facts import Fact
 ShapeFunction = Callable[[Node, Model], Fact | Sequence[Fact] | None]
 """A shape function returns the facts of a node's first outputs, or None to leave the node to ONNX's inference."""
 
-SHAPE_FUNCTIONS: dict[str, ShapeFunction] = {}
+SHAPE_FUNCTIONS: dict[tuple[str, str], ShapeFunction] = {}
+MICROSOFT = "com.microsoft"
 
 
-def infers(*ops: str) -> Callable[[ShapeFunction], ShapeFunction]:
-    """Returns a decorator that registers a shape function for these standard ops."""
+def infers(*ops: str, domain: str = "") -> Callable[[ShapeFunction], ShapeFunction]:
+    """Returns a decorator that registers a shape function for these ops. The default domain is standard ONNX."""
 
     def register(function: ShapeFunction) -> ShapeFunction:
-        SHAPE_FUNCTIONS.update(dict.fromkeys(ops, function))
+        SHAPE_FUNCTIONS.update({(domain, op): function for op in ops})
         return function
 
     return register

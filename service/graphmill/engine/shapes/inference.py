@@ -103,7 +103,7 @@ def _facts_of(node: Node, model: Model) -> Sequence[Fact]:
         return [] if is_unknown_opset(node.domain, model.opsets[node.domain]) else infer_standard(node, model)
     if node.subgraphs:
         return _control_flow_facts(node, model)
-    function = SHAPE_FUNCTIONS.get(node.op) if node.domain == "" else None
+    function = SHAPE_FUNCTIONS.get((node.domain, node.op))
     facts = None if function is None else function(node, model)
     return infer_standard(node, model) if facts is None else [facts] if isinstance(facts, Fact) else facts
 

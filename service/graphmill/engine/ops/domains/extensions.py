@@ -17,6 +17,10 @@ MICROSOFT_OPS = by_op(
         "BiasGelu FastGelu Gelu QuickGelu": entry(),
         "DequantizeLinear DynamicQuantizeMatMul MatMulIntegerToFloat MatMulNBits QuantizeLinear": entry(),
         "FusedConv FusedGemm FusedMatMul": entry(),
+        "CDist GatherBlockQuantized Inverse MatMulBnb4 NhwcMaxPool TransposeMatMul Trilu": entry(),
+        "DynamicQuantizeLSTM QAttention QEmbedLayerNormalization QGemm QLinearConv": entry(),
+        "QLinearAdd QLinearConcat QLinearLeakyRelu QLinearMul QLinearSigmoid QLinearSoftmax QLinearWhere": entry(),
+        "QLinearAveragePool QLinearGlobalAveragePool": entry(),
         "SkipLayerNormalization SkipSimplifiedLayerNormalization": entry(),
     }
 )

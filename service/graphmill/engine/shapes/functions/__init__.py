@@ -5,10 +5,16 @@ from graphmill.engine.shapes.functions import (
     convolutions,
     elementwise,
     indexing,
+    machine_learning,
     matrices,
     reductions,
     resizing,
+    runtime_attention,
+    runtime_ops,
     views,
 )
 
-__all__ = ["construction", "convolutions", "elementwise", "indexing", "matrices", "reductions", "resizing", "views"]
+__all__ = [
+    *("construction", "convolutions", "elementwise", "indexing", "machine_learning", "matrices", "reductions"),
+    *("resizing", "runtime_attention", "runtime_ops", "views"),
+]

@@ -4,25 +4,26 @@ from collections.abc import Sequence
 
 from graphmill.engine.ir import Model, Node
 from graphmill.engine.shapes.dims import Dim, at_least, floor_divide, symbol
-from graphmill.engine.shapes.dispatch import infers
+from graphmill.engine.shapes.dispatch import MICROSOFT, infers
 from graphmill.engine.shapes.facts import Fact, Shape, dtype_of, own_dim, own_shape, shape_of
 from graphmill.engine.shapes.functions.matrices import product_dtype
 
 
 @infers("Conv", "ConvInteger")
+@infers("FusedConv", domain=MICROSOFT)
 def _conv(node: Node, model: Model) -> Fact:
     data, weight = shape_of(node.inputs[0]), shape_of(node.inputs[1])
     if weight is None:
         return Fact(product_dtype(node), None if data is None else own_shape(node.output, len(data)))
     data = data or own_shape(node.inputs[0], len(weight))
-    return Fact(product_dtype(node), (data[0], weight[0], *_spatial_dims(node, data[2:], weight[2:])))
+    return Fact(product_dtype(node), (data[0], weight[0], *spatial_dims(node, data[2:], weight[2:])))
 
 
 @infers("MaxPool", "AveragePool", "LpPool")
 def _pool(node: Node, model: Model) -> list[Fact]:
     kernel = node.attrs["kernel_shape"]
     data = shape_of(node.inputs[0]) or own_shape(node.inputs[0], len(kernel) + 2)
-    shape = (*data[:2], *_spatial_dims(node, data[2:], kernel))
+    shape = (*data[:2], *spatial_dims(node, data[2:], kernel))
     return [Fact(dtype_of(node.inputs[0]), shape), Fact("int64", shape)]
 
 
@@ -34,7 +35,7 @@ def _global_pool(node: Node, model: Model) -> Fact | None:
     return Fact(dtype_of(node.inputs[0]), shape[:2] + (1,) * (len(shape) - 2))
 
 
-def _spatial_dims(node: Node, sizes: Shape, kernel: Sequence[Dim]) -> list[Dim]:
+def spatial_dims(node: Node, sizes: Shape, kernel: Sequence[Dim]) -> list[Dim]:
     """Returns the spatial output dims of a convolution or a pool. A dim that is not certain gets a symbol."""
     dims = []
     for axis, size in enumerate(sizes):
@@ -66,7 +67,7 @@ def _count_positions(node: Node, axis: int, size: Dim, kernel: Dim) -> Dim | Non
         steps = floor_divide(room + stride - 1, stride)
         return steps + 1 if at_least(room, 0) and at_least(size + before - 1, steps * stride) else None
     # A pool that is wider than its input still runs in ONNX Runtime, which rounds towards zero.
-    fits = node.op.startswith("Conv") or at_least(room, 0)
+    fits = "Conv" in node.op or at_least(room, 0)
     return floor_divide(room, stride) + 1 if fits else None
 
 

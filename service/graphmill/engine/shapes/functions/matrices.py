@@ -3,7 +3,7 @@
 from graphmill.engine.ir import Model, Node
 from graphmill.engine.ir.node import ABSENT
 from graphmill.engine.shapes.dims import Dim, broadcast, floor_divide
-from graphmill.engine.shapes.dispatch import infers
+from graphmill.engine.shapes.dispatch import MICROSOFT, infers
 from graphmill.engine.shapes.einsum import einsum_labels
 from graphmill.engine.shapes.facts import Fact, Shape, broadcast_shapes, dtype_of, shape_of
 
@@ -15,20 +15,29 @@ def product_dtype(node: Node) -> str | None:
 
 @infers("MatMul", "MatMulInteger")
 def _matmul(node: Node, model: Model) -> Fact:
-    left, right = shape_of(node.inputs[0]), shape_of(node.inputs[1])
+    return Fact(product_dtype(node), matmul_shape(shape_of(node.inputs[0]), shape_of(node.inputs[1])))
+
+
+def matmul_shape(left: Shape | None, right: Shape | None) -> Shape | None:
+    """Returns the shape of a batched matrix product, or None if a rank is unknown."""
     if not left or not right:
-        return Fact(product_dtype(node))
+        return None
     batch = broadcast_shapes([left[:-2], right[:-2]]) or ()
-    return Fact(product_dtype(node), batch + left[-2:-1] + (right[-1:] if len(right) > 1 else ()))
+    return batch + left[-2:-1] + (right[-1:] if len(right) > 1 else ())
 
 
 @infers("Gemm")
+@infers("FusedGemm", domain=MICROSOFT)
 def _gemm(node: Node, model: Model) -> Fact | None:
-    left, right = shape_of(node.inputs[0]), shape_of(node.inputs[1])
+    shape = gemm_shape(node, shape_of(node.inputs[0]), shape_of(node.inputs[1]))
+    return None if shape is None else Fact(product_dtype(node), shape)
+
+
+def gemm_shape(node: Node, left: Shape | None, right: Shape | None) -> Shape | None:
+    """Returns the shape of a product of two matrices that the node's attributes may transpose, if it is known."""
     if left is None or right is None or not len(left) == len(right) == 2:
         return None
-    rows, columns = left[1 if node.attrs.get("transA") else 0], right[0 if node.attrs.get("transB") else 1]
-    return Fact(product_dtype(node), (rows, columns))
+    return left[1 if node.attrs.get("transA") else 0], right[0 if node.attrs.get("transB") else 1]
 
 
 @infers("Einsum")
