@@ -9,6 +9,7 @@ from itertools import accumulate
 
 from graphmill.engine.plan.memory.best_fit import allocate_best_fit
 from graphmill.engine.plan.memory.lowest_first import heaviest_clique, pack
+from graphmill.engine.plan.memory.tightening import MAX_BUFFERS, tighten
 from graphmill.engine.plan.streams.happens_before import HappensBefore, Uses
 
 _MAX_SEARCHED_BLOCKS = 8192
@@ -45,7 +46,10 @@ def plan_arena(blocks: Sequence[Block], happens_before: HappensBefore) -> Arena:
         conflicts = ~(conflicts | conflicts.T)
         if not happens_before.is_serial:
             bound = max(bound, heaviest_clique(conflicts, [block.size - block.slack for block in filled]))
-        offsets = pack(conflicts, sizes, bound, is_tight=happens_before.is_serial)
+        is_searchable = happens_before.is_serial and len(filled) <= MAX_BUFFERS
+        offsets = pack(conflicts, sizes, bound, at_length=happens_before.is_serial and not is_searchable)
+        if is_searchable:
+            offsets = tighten([(b.first, _end(b, happens_before.never), b.size) for b in filled], offsets, bound)
     else:
         offsets = _offsets_by_stream(filled, happens_before)
     size = max((offset + size for offset, size in zip(offsets, sizes, strict=True)), default=0)
@@ -58,8 +62,13 @@ def _peak_live(blocks: Sequence[Block], steps: int) -> int:
     changes = [0] * (steps + 1)
     for block in blocks:
         changes[block.first] += block.size - block.slack
-        changes[steps if block.uses is None else max(block.uses.values()) + 1] -= block.size - block.slack
+        changes[_end(block, steps)] -= block.size - block.slack
     return max(accumulate(changes))
+
+
+def _end(block: Block, steps: int) -> int:
+    """Returns the step after the block's last use, in a graph with this many steps."""
+    return steps if block.uses is None else max(block.uses.values()) + 1
 
 
 def _offsets_by_stream(blocks: Sequence[Block], happens_before: HappensBefore) -> list[int]:

@@ -13,18 +13,18 @@ Integers = NDArray[np.int64]
 
 _LEAST_STEPS = 15_000
 _MOST_STEPS = 400_000
-_LOOSE_STEPS = 30_000
+_BRIEF_STEPS = 30_000
 _STEPS_PER_EXCESS = 10_000_000
 _BUFFERS_PER_STEP = 1000
 _PLACED = 2**62
 _CLIQUE_STEPS = 3000
 
 
-def pack(conflicts: Conflicts, sizes: Sequence[int], bound: int, *, is_tight: bool = True) -> list[int]:
+def pack(conflicts: Conflicts, sizes: Sequence[int], bound: int, *, at_length: bool = True) -> list[int]:
     """Returns offsets at which no two conflicting buffers overlap. Each offset is a sum of sizes.
 
-    The further the best result is above a tight `bound`, the more steps the search gets. Most models meet the bound on
-    the first try.
+    The further the best result is above `bound`, the more steps the search gets, but few unless `at_length`. Most
+    models meet the bound on the first try.
     """
     count, rows, size_array = len(sizes), list(conflicts), np.array(sizes, np.int64)
     random = np.random.default_rng(0)
@@ -37,7 +37,7 @@ def pack(conflicts: Conflicts, sizes: Sequence[int], bound: int, *, is_tight: bo
             best, lowest = offsets, int(tops.max())
         steps += count + count * count // _BUFFERS_PER_STEP
         allowed = _LEAST_STEPS + _STEPS_PER_EXCESS * (lowest / max(bound, 1) - 1)
-        if lowest <= bound or steps >= min(allowed, _MOST_STEPS if is_tight else _LOOSE_STEPS, 1000 * count):
+        if lowest <= bound or steps >= min(allowed, _MOST_STEPS if at_length else _BRIEF_STEPS, 1000 * count):
             return [int(offset) for offset in best]
         priority += (tops > bound + (lowest - bound) // 3) * random.random(count) / 3
 
