@@ -11,7 +11,7 @@ from graphmill.engine.plan.memory.skyline_search import SkylineSearch
 from graphmill.engine.plan.memory.tightening import tighten
 from tests.support.planning import plan
 
-NEEDS_A_GAP = [(0, 1, 3), (0, 2, 1), (1, 3, 1), (1, 4, 1), (1, 2, 1), (2, 4, 1), (2, 5, 1), (4, 5, 3)]
+NEEDS_A_GAP = [(0, 1, 2), (0, 2, 2), (1, 3, 1), (1, 4, 1), (2, 4, 1), (3, 5, 2), (4, 5, 2)]
 
 
 def meet(first, second):

@@ -117,7 +117,7 @@ class SkylineSearch:
 
         def score(buffer: int) -> float:
             start, stop, size = self._spans[buffer]
-            touches = (start == left) * (1 + (floor + size == left_wall))
+            touches: int = (start == left) * (1 + (floor + size == left_wall))
             touches += (stop == right) * (1 + (floor + size == right_wall))
             return priority[buffer] + _FLUSH_BONUS * touches
 

@@ -15,6 +15,15 @@ from graphmill.engine.shapes.functions import (
 )
 
 __all__ = [
-    *("construction", "convolutions", "elementwise", "indexing", "machine_learning", "matrices", "reductions"),
-    *("resizing", "runtime_attention", "runtime_ops", "views"),
+    "construction",
+    "convolutions",
+    "elementwise",
+    "indexing",
+    "machine_learning",
+    "matrices",
+    "reductions",
+    "resizing",
+    "runtime_attention",
+    "runtime_ops",
+    "views",
 ]
