@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from onnx.numpy_helper import to_array
 
 from graphmill.cli.exits import StrictError, require_strict
 from graphmill.engine.compress import search
@@ -71,6 +72,12 @@ def test_the_budget_is_spent_on_the_layer_that_matters_least():
     assert "int4_blocks is" in layers["loud"].reason
 
 
+def test_an_output_of_one_number_is_judged_across_the_samples():
+    weights = dense(np.random.default_rng(0), 2048, 1)
+    model = build("g (float[1, 2048] x) => (float[1, 1] y) { a = MatMul(x, w) y = Abs(a) }", w=weights)
+    assert forms(compressed(model, draw(noise(1, 2048), 16), min_cosine=0.9995))[0].startswith("int8")
+
+
 def test_top1_is_a_budget_too():
     assert forms(compressed(two_layers(), SAMPLES, min_cosine=0.9)) == ["int4_blocks"] * 2
     strict = compressed(two_layers(), SAMPLES, min_cosine=0.9, min_top1=0.95)
@@ -105,6 +112,17 @@ def test_speed_takes_integer_kernels_and_raises_the_opset_for_them():
     assert result.model.opset_import[0].version == 13
     assert mean_cosine(model, result.model, draw(noise(1, 16, 8, 8), 16, seed=1)) >= 0.99
     assert forms(compressed(model, [], goal="speed")) == ["int8_weights", "int8_weights", "uint8_dynamic"]
+
+
+@pytest.mark.usefixtures("_only_integer_kernels_gain")
+@pytest.mark.parametrize(("target", "zero_points"), [("tensorrt", {"int8"}), ("qnn", {"int8", "uint8"})])
+def test_an_accelerator_gets_static_layers_with_the_activations_that_it_takes(target, zero_points):
+    case = CASES["dead_channels"]()
+    result = compressed(case.model, draw(case.feed, 4), {"target": target}, goal="speed")
+    stored = {tensor.name: to_array(tensor) for tensor in result.model.graph.initializer}
+    nodes = [node for node in result.model.graph.node if node.op_type == "DequantizeLinear" and len(node.input) == 3]
+    assert {stored[node.input[2]].dtype.name for node in nodes} == zero_points
+    assert (forms(result), result.report.target.fits) == (["int8_static"] * 2, True)
 
 
 @pytest.mark.usefixtures("_only_integer_kernels_gain")

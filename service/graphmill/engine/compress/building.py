@@ -148,7 +148,8 @@ class _Builder:
     def _make_static(self, node: Node, range: Range, weight_scales: Array) -> None:
         if node.op != "Conv":  # a Conv is a step, and already connected
             self.draft.set_input(node, 0, self._round(node, node.inputs[0], range))
-        if (bias := _channel_bias(node, len(weight_scales))) is not None:
+        # Engines with symmetric activations dequantize no int32, and round a float bias themselves.
+        if not range.is_signed and (bias := _channel_bias(node, len(weight_scales))) is not None:
             scales = range.scale * weight_scales
             levels = np.rint(bias / scales).clip(-1.5 * _LARGEST_BIAS, 1.5 * _LARGEST_BIAS).astype("int32")
             self.draft.set_input(node, 2, self.draft.op(node, "DequantizeLinear", levels, scales, axis=0))

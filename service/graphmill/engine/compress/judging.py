@@ -1,15 +1,17 @@
 """Compares a candidate's outputs with the original's, and says how much of the budget it uses."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from math import sqrt
 from pathlib import Path
 from statistics import fmean, pstdev
 from tempfile import mkdtemp
 
+import numpy as np
+
 from graphmill.engine.cost.testbed import Testbed
 from graphmill.engine.errors import InvalidSpecError
-from graphmill.engine.runtime.agreement import Agreement, measure_agreement, record_outputs
+from graphmill.engine.runtime.agreement import Agreement, cosine, measure_agreement, record_outputs
 from graphmill.engine.runtime.errors import RunError, StoppedError
 from graphmill.engine.runtime.runner import Runner, Values
 from graphmill.engine.spec.compress import CompressSpec
@@ -46,10 +48,18 @@ class Score:
         margin = sqrt(1 / len(self.samples) + 1 / unseen) if unseen else 0
         allowed = max(1 - spec.min_cosine, ROUNDING)
         loads = [(1 - fmean(found) + margin * pstdev(found)) / allowed for found in self.cosines.values()]
+        loads += [(1 - found) / allowed for found in self._cosines_across_samples()]
         if spec.min_top1 is not None and (top1 := self.top1) is not None:
             spread = pstdev(sample.equal_argmaxes / sample.positions for sample in self.samples if sample.positions)
             loads.append(((1 - top1 + margin * spread) / (1 - spec.min_top1 + ROUNDING)) ** 2)
         return max(loads, default=0)
+
+    def _cosines_across_samples(self) -> Iterator[float]:
+        """Yields a cosine for each output that is a single number, with all samples as one vector."""
+        for name in dict.fromkeys(name for sample in self.samples for name in sample.numbers):
+            yield (
+                cosine(*np.transpose([sample.numbers[name] for sample in self.samples if name in sample.numbers])) or 0
+            )
 
 
 class Judge:

@@ -49,8 +49,7 @@ class Survey:
         """The layers in branches that no input took."""
         self._probes: dict[Hashable, Probe] = {}
         self._fits: dict[tuple[Probe, Form], bool] = {}
-        dtypes = None if self.target is None else self.target.dtypes
-        self._is_signed = dtypes is not None and "uint8" not in dtypes
+        self._is_signed = self.target is not None and not _dequantizes_uint8(self.target)
 
     def menu(self) -> Menu:
         static = [layer for layer in self.layers if self._may_be_static(layer)]
@@ -190,6 +189,11 @@ class Survey:
             if not choice.evened or error < _EVENING_MUST_LEAVE * errors.get(Choice(form), inf):
                 options.append(Option(choice, error, spent, nbytes))
         return options
+
+
+def _dequantizes_uint8(target: TargetSpec) -> bool:
+    limits = target.limits.get("DequantizeLinear")
+    return all(dtypes is None or "uint8" in dtypes for dtypes in (target.dtypes, limits.dtypes if limits else None))
 
 
 def _activations(layer: Layer) -> list[Value]:

@@ -63,8 +63,7 @@ class Switchboard:
     def error_with(self, changes: Mapping[Value, Array]) -> float:
         """Returns the cosine that the worst output loses. An array replaces a weight, or is added to an activation."""
         feed = self._feed | {self._switches[value]: array for value, array in changes.items()}
-        found = self._runner.apply(measure_agreement, feed, self._baseline)
-        return 1 - min(found.cosines.values(), default=found.equal_argmaxes / max(found.positions, 1))
+        return self._runner.apply(measure_agreement, feed, self._baseline).error
 
     def _measured_output(self, port: int) -> str:
         """Returns an output's name or, if it holds probabilities, the name of a new output with their logits.

@@ -21,6 +21,15 @@ class Agreement(NamedTuple):
     equal_argmaxes: int
     """The number of positions in the first output whose argmax over the last axis is unchanged."""
     positions: int
+    numbers: dict[str, tuple[float, float]]
+    """The expected and the actual value of each float output that is a single number, of which a cosine says little."""
+
+    @property
+    def error(self) -> float:
+        """The cosine that the worst output loses, or the like for a single number or for labels."""
+        errors = [1 - found for found in self.cosines.values()]
+        errors += [(a - b) ** 2 / (a * a + b * b) for a, b in self.numbers.values() if a != b]
+        return max(errors, default=1 - self.equal_argmaxes / self.positions if self.positions else 0)
 
 
 def record_outputs(session: Session, feed: Values, outputs: Sequence[str], path: Path) -> None:
@@ -35,7 +44,9 @@ def measure_agreement(session: Session, feed: Values, recorded: Path) -> Agreeme
     pairs = {name: (_as_array(value), _as_array(actual[name])) for name, value in expected.items()}
     cosines = {name: cosine(*pair) for name, pair in pairs.items() if "float" in pair[0].dtype.name}
     measured = {name: value for name, value in cosines.items() if value is not None}
-    return Agreement(measured, *_equal_argmaxes(*next(iter(pairs.values()))))
+    single = [name for name in measured if pairs[name][0].size == 1 and measured[name]]
+    numbers = {name: (float(pairs[name][0].item()), float(pairs[name][1].item())) for name in single}
+    return Agreement(measured, *_equal_argmaxes(*next(iter(pairs.values()))), numbers)
 
 
 def cosine(expected: Any, actual: Any) -> float | None:
