@@ -66,11 +66,11 @@ def test_the_opset_is_raised_where_only_the_fused_op_fits(limit, opset, fits):
 
 
 @pytest.mark.parametrize(("body", "fused"), [("s = Softplus(x)  g = Tanh(s)", "Mish"), ("g = Sigmoid(x)", "Swish")])
-def test_an_activation_is_fused_only_for_a_target_that_lacks_its_parts(body, fused):
+def test_an_activation_is_fused_for_a_target_that_lacks_its_parts(body, fused):
     text = f"g (float[8] x) => (float[8] y) {{ {body}  y = Mul(x, g) }}"
     result = run(text, 13, target={"ops": [fused, "Mul"]}, verify=True)
     assert (result.ops, result.report.verification.status) == ([fused], "passed")
-    assert fused not in run(text, 24, target={}).ops
+    assert fused not in run(text, 24, target="onnxruntime").ops
 
 
 def test_the_opset_is_kept_where_the_parts_fit():

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.rewriting import declines
+from tests.support.rewriting import declines, run_spec
 from tests.support.sketch import is_declined, ops_after_firing, sketch
 
 X, GATE = "float[N,8] x", "a = Add(x, 3.0); c = Clip(a, 0.0, 6.0)"
@@ -83,3 +83,18 @@ def test_doubles_keep_the_ops_that_have_kernels():
 def test_a_constant_that_adds_dims_inside_the_erf_stops_gelu():
     body = "k = Reshape(1.4142135, [1,1,1]); " + ERF.format("k") + "; m = Mul(x, a); y = Mul(m, 0.5)"
     declines("fuse_gelu", sketch(X, body, 20))
+
+
+@pytest.mark.parametrize("gate", ["g = Sigmoid(x)", "a = Mul(x, 1.702); g = Sigmoid(a)"])
+def test_swish(gate):
+    assert ops_after_firing("fuse_swish", "float[N,4] x", f"{gate}; y = Mul(x, g)", 24) == "Swish"
+
+
+@pytest.mark.parametrize(("gated", "opset"), [("x", 23), ("w", 24)])
+def test_no_swish(gated, opset):
+    assert is_declined("fuse_swish", "float[N,4] x, float[N,4] w", f"g = Sigmoid(x); y = Mul({gated}, g)", opset)
+
+
+def test_no_swish_for_onnxruntime_which_has_a_kernel_for_its_parts():
+    model = sketch("float[N,4] x", "g = Sigmoid(x); y = Mul(x, g)", 24)
+    assert run_spec(model, {"verify": False, "target": "onnxruntime"}).ops == ["Sigmoid", "Mul"]

@@ -1,6 +1,8 @@
+import numpy as np
 import pytest
 
-from tests.support.sketch import is_declined, ops_after_firing
+from tests.support.rewriting import declines, fires
+from tests.support.sketch import is_declined, ops_after_firing, sketch
 
 HEADS = "float[N,2,S,4] q, float[N,2,T,4] k, float[N,2,T,3] v"
 SCORES = "t = Transpose<perm=[0,1,3,2]>(k); p = MatMul(q, t); s = Div(p, 2.0)"
@@ -67,3 +69,44 @@ def test_fires(rules, inputs, body, opset, ops):
 )
 def test_declines(rules, inputs, body, opset):
     assert is_declined(rules, inputs, body, opset)
+
+
+CACHE_INPUTS = "float[N,S,8] x, float[N,S,4] c, float[N,2,P,2] pk, float[N,2,P,2] pv"
+CACHED = """
+a = Reshape(x, [0,0,4,2]); q = Transpose<perm=[0,2,1,3]>(a);
+b = Reshape(c, [0,0,2,2]); h = Transpose<perm=[0,2,1,3]>(b);
+y0 = Concat<axis=2>(pk, h); y1 = Concat<axis=2>(pv, h);
+o = Attention(q, y0, y1); j = Transpose<perm=[0,2,1,3]>(o); y = Reshape(j, [0,0,8])
+"""
+
+
+@pytest.mark.parametrize("past", [0, 3])
+def test_attention_takes_over_its_cache(past):
+    model, rng = sketch(CACHE_INPUTS, CACHED, 23), np.random.default_rng(0)
+    shapes = {"x": (2, 2, 8), "c": (2, 2, 4), "pk": (2, 2, past, 2), "pv": (2, 2, past, 2)}
+    feed = {name: rng.normal(size=shape).astype("float32") for name, shape in shapes.items()}
+    assert fires("fuse_attention_cache fuse_attention_heads", model, feeds=[feed]).ops == ["Attention"]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        CACHED.replace("Attention(", "Attention<is_causal=1>("),
+        CACHED.replace("(q, y0, y1)", "(q, y0, y0)"),
+        CACHED.replace("(pv, h)", "(h, pv)"),
+        CACHED + "; z = Relu(y0)",
+    ],
+)
+def test_the_cache_stays_outside(body):
+    declines("fuse_attention_cache", sketch(CACHE_INPUTS, body, 23))
+
+
+@pytest.mark.parametrize(("target", "ops"), [("[0,0,8]", "Attention"), ("[-1,8]", "Attention Reshape")])
+def test_one_key_head_and_other_joins(target, ops):
+    body = f"""a = Reshape(x, [0,0,4,2]); q = Transpose<perm=[0,2,1,3]>(a); k = Unsqueeze(c, [1]);
+    o = Attention(q, k, k); j = Transpose<perm=[0,2,1,3]>(o); y = Reshape(j, {target})"""
+    assert ops_after_firing("fuse_attention_heads", "float[N,S,8] x, float[N,T,2] c", body, 23) == ops
+
+
+def test_a_join_that_copies_the_head_count_stays():
+    declines("fuse_attention_heads", sketch(CACHE_INPUTS, CACHED.replace("[0,0,8]", "[0,-1,0]"), 23))

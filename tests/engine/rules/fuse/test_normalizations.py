@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.rewriting import fires
+from tests.support.rewriting import declines, fires
 from tests.support.sketch import is_declined, ops_after_firing, sketch
 
 X, SIGNAL, FILTERED = "float[N,3,8] x", "float[N,3,T] u", "x = Conv(u, W[3,3,1])"
@@ -84,3 +84,26 @@ def test_half_precision_is_not_fused():
 def test_one_rule_alone_takes_gamma_and_beta():
     model = sketch(X, f"{LAST}; n = Div(d, s); g = Mul(n, W[8]); y = Add(g, W[8])")
     assert fires("fuse_layer_norm", model, options={"only": ["fuse_layer_norm"]}).ops == ["LayerNormalization"]
+
+
+FLAX = """
+m = ReduceMean(x, [-1]); q = Mul(x, x); n = ReduceMean(q, [-1]); p = Mul(m, m); d = Sub(n, p); v = Max(0.0, d);
+e = Add(v, 1e-2); r = Sqrt(e); i = Reciprocal(r); f = Mul(i, P[8]); c = Sub(x, m); s = Mul(c, f); y = Add(s, W[8])"""
+FLAX_FROM_SUMS = FLAX.replace(
+    "m = ReduceMean(x, [-1])", "a = ReduceSum<keepdims=0>(x, [-1]); b = Div(a, 8.0); m = Unsqueeze(b, [-1])"
+)
+FLAX_WITHOUT_KEPT_DIMS = """m = ReduceMean<keepdims=0>(x, [-1]); q = Mul(x, x); n = ReduceMean<keepdims=0>(q, [-1]);
+p = Mul(m, m); d = Sub(n, p); v = Max(0.0, d); vu = Unsqueeze(v, [-1]); mu = Unsqueeze(m, [-1]); e = Add(vu, 1e-2);
+r = Sqrt(e); i = Reciprocal(r); f = Mul(i, P[8]); c = Sub(x, mu); s = Mul(c, f); y = Add(s, W[8])"""
+
+
+@pytest.mark.parametrize("body", [FLAX, FLAX_FROM_SUMS, FLAX_WITHOUT_KEPT_DIMS])
+def test_flax_layer_norm(body):
+    assert ops_after_firing("fuse_layer_norm", "float[N,3,8] x", body) == "LayerNormalization"
+
+
+@pytest.mark.parametrize(
+    ("old", "new"), [("Max(0.0", "Max(0.5"), ("Sub(n, p)", "Sub(p, n)"), ("(q, [-1])", "(q, [1, 2])")]
+)
+def test_other_variances_are_not_flax_layer_norm(old, new):
+    declines("fuse_layer_norm", sketch("float[N,3,8] x", FLAX.replace(old, new)))

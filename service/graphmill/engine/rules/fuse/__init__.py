@@ -1,4 +1,4 @@
 """Rules that replace several nodes with one larger op."""
 
-ORDER = ("normalizations", "activations", "lookups", "weights", "products", "padding", "scaling", "attention")
+ORDER = ("normalizations", "activations", "rotary", "lookups", "weights", "products", "padding", "scaling", "attention")
 """The order in which the modules' rules are tried on a node: whole patterns come before the rules that move factors."""

@@ -75,6 +75,14 @@ def fuse_hard_swish(rewrite: Rewriter, x: Value) -> Value:
     return rewrite.op("HardSwish", x)
 
 
+@rule(x * op.Sigmoid(maybe_scaled(x)), min_opset=24, dtypes=_TOLERANCE)
+def fuse_swish(rewrite: Rewriter, x: Value, factor: float = 1.0) -> Value | None:
+    """Replaces `x * sigmoid(alpha * x)` with Swish."""
+    if rewrite.target.lists("com.microsoft.QuickGelu") and rewrite.target.has_op("Sigmoid"):
+        return None  # ONNX Runtime fuses the parts into that kernel, and has none for Swish
+    return rewrite.op("Swish", x, alpha=float(factor))
+
+
 @rule(maybe_scaled(_gelu_gate * x) | _gelu_gate * scaled(x).shared(), min_opset=20, dtypes=_TOLERANCE)
 def fuse_gelu(
     rewrite: Rewriter, x: Value, argument: Value, curve: Node, scale: float = 1, shift: float = 0, factor: float = 1

@@ -18,10 +18,12 @@ from graphmill.engine.shapes.dims import at_least
 
 _VIEWS = sorted_ops_with(Trait.VIEW)
 _LOWEST = np.finfo("float32").min
-_HEADS_FIRST = [0, 2, 1, 3]
+HEADS_FIRST = [0, 2, 1, 3]
+_PLAIN_ATTRIBUTES = {"is_causal", "scale", "softcap", "softmax_precision"}
+"""The attributes whose meaning does not depend on how many of the keys are past ones."""
 _MAX_DEPTH, _MAX_MASK_BYTES = 12, 2**24
 
-query, keys, values, axis = variables("query keys values axis")
+query, keys, values, past_keys, past_values, axis = variables("query keys values past_keys past_values axis")
 mask = Var("mask", optional=True)
 _scores = maybe_scaled(op.MatMul(maybe_scaled(query), maybe_scaled(keys)).named("scores"))
 _weights = op.Softmax(_scores | _scores + mask, axis=axis).named("weights")
@@ -33,11 +35,15 @@ def _repeated(heads: Pattern) -> Pattern:
     return op.Reshape(op.Expand(op(*_VIEWS)(heads, ...), ...), ...).shared()
 
 
-def _split_into_heads(flat: Pattern) -> Pattern:
-    return op.Transpose(op.Reshape(flat, ...), perm=_HEADS_FIRST).shared()
+def split_into_heads(flat: Pattern) -> Pattern:
+    """Matches the nodes that give `[batch, heads, sequence, features]`. Check their shapes with `holds_heads_of`."""
+    several = op.Transpose(op.Reshape(flat, ...), perm=HEADS_FIRST)
+    return several.shared() | op.Unsqueeze(flat, axes=[1]).shared()
 
 
-_by_heads = op.Attention(*map(_split_into_heads, (query, keys, values)), mask).node("attention")
+_by_heads = op.Attention(*map(split_into_heads, (query, keys, values)), ...).node("attention")
+_all_keys = op.Concat(past_keys, keys, axis=2).shared()
+_all_values = op.Concat(past_values, values, axis=2).shared()
 
 
 @rule(op.MatMul(_weights | _nan_to_zero, values), min_opset=23, dtypes=("float32",))
@@ -73,16 +79,60 @@ def fuse_attention_groups(rewrite: Rewriter, node: Node, query: Value, keys: Val
     return rewrite.like(node, query, keys, values, node.input(3)) if _heads(keys) == _heads(values) else None
 
 
-@rule(op.Reshape(op.Transpose(_by_heads, perm=_HEADS_FIRST), ...), min_opset=23)
+@rule(op.Attention(query, _all_keys, _all_values, mask, is_causal=0), min_opset=23)
+def fuse_attention_cache(
+    rewrite: Rewriter, node: Node, query: Value, keys: Value, values: Value, past_keys: Value, past_values: Value
+) -> Value | None:
+    """Removes the Concats that join the past keys and values to the new ones, since Attention does that by itself."""
+    present = node.inputs[1:3]
+    if len(node.outputs) > 1 or rank_of(query) != 4 or node.attrs.keys() - _PLAIN_ATTRIBUTES:
+        return None
+    lengths = [(shape_of(value) or ())[2:3] for value in (keys, values)]
+    if not lengths[0] or lengths[0] != lengths[1] or not at_least(lengths[0][0], 1, usually=True):
+        return None
+    if not all(_is_only_returned(value, node) for value in present):
+        return None
+    inputs = (query, keys, values, node.input(3), past_keys, past_values)
+    return _take_over_outputs(rewrite, rewrite.node("Attention", inputs, dict(node.attrs), outputs=3), present)
+
+
+@rule(op.Reshape(op.Transpose(_by_heads.shared().named("mixed"), perm=HEADS_FIRST), ...), min_opset=23)
 def fuse_attention_heads(
-    rewrite: Rewriter, node: Node, attention: Node, query: Value, keys: Value, values: Value, mask: Value
+    rewrite: Rewriter, node: Node, attention: Node, mixed: Value, query: Value, keys: Value, values: Value
 ) -> Value | None:
     """Removes the nodes that split the operands of an Attention into heads and join the heads of its result."""
-    pairs = [_shapes_back(value, 3)[1:] for value in attention.inputs[:3]] + [_shapes_back(node.output, 2)[::-1]]
-    if len(attention.outputs) > 1 or not all(_joins_heads(split, joined) for split, joined in pairs):
+    if mixed is not attention.outputs[0] or mixed.sole_reader is None:
         return None
+    if not all(map(holds_heads_of, attention.inputs, (query, keys, values))):
+        return None
+    is_joined, target = holds_heads_of(mixed, node.output), node.inputs[1].array()
+    if not is_joined and (target is None or 0 in target[2:]):
+        return None  # a 0 there would copy another dim than before
     query_heads, key_heads = map(_heads, attention.inputs[:2])
-    return rewrite.like(attention, query, keys, values, mask, q_num_heads=query_heads, kv_num_heads=key_heads)
+    heads = {"q_num_heads": query_heads, "kv_num_heads": key_heads}
+    fused = rewrite.for_opset(
+        attention, query, keys, values, *attention.inputs[3:], outputs=len(attention.outputs), **heads
+    )
+    result = _take_over_outputs(rewrite, fused, attention.outputs[1:])
+    return result if is_joined else rewrite.like(node, result, node.inputs[1])
+
+
+def _is_only_returned(present: Value, attention: Node) -> bool:
+    """Tells whether only the Attention and the graph's outputs read a value.
+
+    Another reader may compute the mask, which would close a cycle.
+    """
+    graph = None if present.producer is None else present.producer.graph
+    if graph is None or graph is not attention.graph:
+        return False
+    return sum(reader is not graph.sink for reader, _ in present.uses) == 1
+
+
+def _take_over_outputs(rewrite: Rewriter, attention: Node, present: list[Value]) -> Value:
+    """Puts the later outputs of a new Attention in the place of these values, and returns its first output."""
+    for old, new in zip(present, attention.outputs[1:], strict=True):
+        rewrite.replace_value(old, new)
+    return attention.outputs[0]
 
 
 def _are_aligned(shapes: list[Shape], rank: int) -> bool:
@@ -154,8 +204,10 @@ def _repeats_heads(value: Value) -> bool:
     return merged == (few[0], few[1] * many[2], *few[2:])
 
 
-def _joins_heads(split: Shape, joined: Shape) -> bool:
-    return len(split) == 4 and isinstance(split[2], int) and joined == (*split[:2], split[2] * split[3])
+def holds_heads_of(heads: Value, flat: Value) -> bool:
+    """Tells whether `flat` has the shape of `heads` with the features of all heads on its last axis."""
+    dims = shape_of(heads) or ()
+    return len(dims) == 4 and isinstance(dims[1], int) and shape_of(flat) == (dims[0], dims[2], dims[1] * dims[3])
 
 
 def _heads(value: Value) -> int:

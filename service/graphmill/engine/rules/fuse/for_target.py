@@ -17,9 +17,3 @@ def _lacks(rewrite: Rewriter, *parts: str) -> bool:
 def fuse_mish_for_target(rewrite: Rewriter, x: Value) -> Value | None:
     """Replaces `x * tanh(softplus(x))` with Mish, for a target that lacks one of those ops."""
     return rewrite.op("Mish", x) if _lacks(rewrite, "Softplus", "Tanh", "Mul") else None
-
-
-@rule(x * op.Sigmoid(x), min_opset=24, dtypes=_FLOATS)
-def fuse_swish_for_target(rewrite: Rewriter, x: Value) -> Value | None:
-    """Replaces `x * sigmoid(x)` with Swish, for a target that lacks one of those ops."""
-    return rewrite.op("Swish", x) if _lacks(rewrite, "Sigmoid", "Mul") else None

@@ -7,7 +7,7 @@ import numpy as np
 
 from graphmill.engine.ir import Model, Node, Value
 from graphmill.engine.ir.node import ABSENT
-from graphmill.engine.rewrite.patterns import Bindings, OpPattern, Pattern, Scalar, op, variables
+from graphmill.engine.rewrite.patterns import Bindings, OpPattern, Pattern, Scalar, Var, op, variables
 from graphmill.engine.rewrite.rewriter import Rewriter
 from graphmill.engine.rewrite.rule import rule
 from graphmill.engine.rules.fuse.affine import WIDE_FLOATS
@@ -22,7 +22,7 @@ from graphmill.engine.shapes.dims import at_least, product
 _DTYPES = ("float32",)
 """In half precision the variance can overflow, while that of the fused op cannot."""
 
-x, axes, keepdims, first_axis, base, gamma, beta = variables("x axes keepdims axis base gamma beta")
+x, axes, keepdims, first_axis, gamma, beta = variables("x axes keepdims axis gamma beta")
 
 
 class _TrailingMean(OpPattern):
@@ -45,9 +45,12 @@ def _centred() -> Pattern:
     return (x - _mean(x)).shared()
 
 
-def _normalized(data: Pattern, squared: Pattern) -> tuple[Pattern, Pattern]:
-    """Returns the patterns for `data / sqrt(mean(squared ** 2) + epsilon)`, perhaps times gamma, and for its factor."""
-    variance = _mean(squared**2 | squared.named("base") * base)
+def _square(data: Pattern, name: str = "base") -> Pattern:
+    return data**2 | data.named(name) * Var(name)
+
+
+def _normalized(data: Pattern, variance: Pattern) -> tuple[Pattern, Pattern]:
+    """Returns the patterns for `data / sqrt(variance + epsilon)`, perhaps times gamma, and for its factor."""
     guarded = (variance + Scalar("epsilon", lambda epsilon: 0 < epsilon < 1)).shared()
     root = op.Sqrt(guarded)
     inverse = op.Reciprocal(root) | 1 / root | guarded**-0.5
@@ -55,7 +58,10 @@ def _normalized(data: Pattern, squared: Pattern) -> tuple[Pattern, Pattern]:
     return data / root | inverse * data | factor * data, factor
 
 
-_standardized, _factor = _normalized(_centred(), _centred())
+_excess = _mean(_square(x)) - _square(_mean(x), "mean")
+_flax_variance = op.Max(_excess, 0) | op.Max(0, _excess) | op.Relu(_excess) | op.Clip(_excess, 0)
+"""Flax subtracts the squared mean from the mean square. Rounding can make that negative, so it is clamped."""
+_standardized, _factor = _normalized(_centred(), _mean(_square(_centred())) | _flax_variance)
 _standardized |= _factor * x + (beta - _factor * _mean(x))
 
 
@@ -87,7 +93,7 @@ def fuse_layer_norm(
     return _fuse(rewrite, last, "LayerNormalization", x, parameters, size, axis=-len(size), epsilon=epsilon)
 
 
-@rule(_normalized(x, x)[0], min_opset=23, dtypes=_DTYPES)
+@rule(_normalized(x, _mean(_square(x)))[0], min_opset=23, dtypes=_DTYPES)
 def fuse_rms_norm(rewrite: Rewriter, node: Node, x: Value, axis: int, epsilon: float, gamma: Value = ABSENT) -> bool:
     """Replaces a division of the trailing axes by their root mean square with RMSNormalization."""
     if (size := _fixed_size(x, axis)) is None:
