@@ -32,7 +32,9 @@ def variable_homes(root: Graph) -> dict[Value, str]:
             found[node.output] = node.name
         elif node.outputs and node.input(0) in found and (has_trait(node, Trait.VIEW) or ops.written_ports(node)):
             found[node.output] = found[node.inputs[0]]
-        found.update((value, name) for value in node.outputs if (name := value.marks.assign_var_name))
+        for value in node.outputs:
+            if value.marks.assign_var_name:
+                found[value] = value.marks.assign_var_name
     return found
 
 

@@ -1,5 +1,6 @@
 """Finds what running a node does besides computing its outputs."""
 
+from functools import lru_cache
 from typing import Any
 
 from graphmill.engine.ir.model import ONNX, Model, body_records
@@ -12,7 +13,12 @@ from graphmill.engine.ops.table import has_trait, op_info
 
 def is_task(node: Node) -> bool:
     """Checks whether a node launches work. Inputs, outputs, constants and variables do not."""
-    return not has_trait(node, Trait.TASKLESS)
+    return _launches_work(node.op, node.domain)
+
+
+@lru_cache(maxsize=4096)
+def _launches_work(op: str, domain: str) -> bool:
+    return Trait.TASKLESS not in op_info(op, domain).traits
 
 
 def effect_of(node: Node, model: Model) -> Effect:

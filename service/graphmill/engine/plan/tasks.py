@@ -3,8 +3,8 @@
 A task is a node that launches work. Inputs, outputs, constants and variables are taskless nodes.
 """
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from graphmill.engine.dag.frozen import Dag, DagTensor, TensorKind
 from graphmill.engine.errors import InvalidGraphError, LimitExceededError
@@ -27,6 +27,8 @@ class FrozenGraph:
     """The node of each task."""
     values: tuple[Value, ...]
     """The value of each of the DAG's tensors."""
+    order: tuple[Node, ...]
+    """All nodes, including those that launch no task, in topological order."""
 
 
 def freeze(graph: Graph, types: Mapping[Value, TensorType] | None = None) -> FrozenGraph:
@@ -36,9 +38,14 @@ def freeze(graph: Graph, types: Mapping[Value, TensorType] | None = None) -> Fro
         tasks, predecessors = _task_predecessors(order)
     except KeyError:  # rarely, a node is stored before one that it needs
         tasks, predecessors = _task_predecessors(order := stable(graph))
-    tensors = {} if types is None else _tensors(graph, order, tasks, types)
-    dag = Dag.of(predecessors, [node.name for node in tasks], list(tensors.values()))
-    return FrozenGraph(dag, tuple(tasks), tuple(tensors))
+    frozen = FrozenGraph(Dag.of(predecessors, [node.name for node in tasks]), tuple(tasks), (), tuple(order))
+    return frozen if types is None else with_tensors(graph, frozen, types)
+
+
+def with_tensors(graph: Graph, frozen: FrozenGraph, types: Mapping[Value, TensorType]) -> FrozenGraph:
+    """Returns the frozen graph with its tensors listed."""
+    tensors = _tensors(graph, frozen.order, {node: task for task, node in enumerate(frozen.nodes)}, types)
+    return replace(frozen, dag=replace(frozen.dag, tensors=tuple(tensors.values())), values=tuple(tensors))
 
 
 def _task_predecessors(order: list[Node]) -> tuple[dict[Node, int], list[set[int]]]:
@@ -68,7 +75,7 @@ def _task_predecessors(order: list[Node]) -> tuple[dict[Node, int], list[set[int
 
 
 def _tensors(
-    graph: Graph, order: list[Node], tasks: dict[Node, int], types: Mapping[Value, TensorType]
+    graph: Graph, order: Sequence[Node], tasks: dict[Node, int], types: Mapping[Value, TensorType]
 ) -> dict[Value, DagTensor]:
     readers: dict[Value, list[int]] = {value: [] for value in (*graph.inputs, *graph.constants)}
     outputs = set(graph.outputs)

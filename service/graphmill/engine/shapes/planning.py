@@ -54,6 +54,6 @@ def planning_type(proved: TensorType, declared: TensorType) -> TensorType:
 
 def _declared_type(value: Value, sample_shapes: Sizes) -> TensorType:
     """The formats other than ONNX declare their types, and nothing is inferred for their ops."""
-    if (sizes := given_shape(value, sample_shapes)) is not None:
+    if sample_shapes and (sizes := given_shape(value, sample_shapes)) is not None:
         return TensorType(value.type.dtype, tuple(sizes))
     return value.type if value.const is None else value.const.type

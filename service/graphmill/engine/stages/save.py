@@ -10,6 +10,8 @@ from graphmill.engine.stages.base import Results
 
 def run(job: Job, earlier: Results) -> Results:
     model = earlier.model
+    if model.dialect != ONNX and job.spec.streams and not job.spec.verify:
+        return earlier  # nothing reads the file until `stream_ids` writes it with the streams
     if model.dialect != ONNX:
         return replace(earlier, saved=save_model(model, job.artifacts))
     saved = onnx.save(model, job.artifacts / "model.onnx", external=job.spec.external_data, data_name=job.data_name)

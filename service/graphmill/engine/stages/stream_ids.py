@@ -1,9 +1,10 @@
 """Adds each node's `stream_id` to a result in graph JSON. ONNX has no such field, so its file is not touched.
 
 Streams are planned after the result was verified. The new file therefore replaces the verified one only after a
-comparison has shown that the two differ in nothing but `stream_id`.
+comparison has shown that the two differ in nothing but `stream_id`. Without verification, this is the first save.
 """
 
+from dataclasses import replace
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any
@@ -22,7 +23,9 @@ from graphmill.engine.stages.dumps import dump
 def run(job: Job, earlier: Results) -> Results:
     assert earlier.stream_plan is not None
     apply_streams(earlier.stream_plan)
-    if earlier.model.dialect != ONNX:
+    if not earlier.saved:
+        earlier = replace(earlier, saved=save_model(earlier.model, job.artifacts))
+    elif earlier.model.dialect != ONNX:
         (verified,), (marked,) = earlier.saved, save_model(earlier.model, job.scratch)
         _require_same_but_for_stream_ids(verified, marked)
         marked.replace(verified)

@@ -17,7 +17,7 @@ from graphmill.engine.ops import stateful as ops
 
 _UNDECLARED_PORTS = 1024
 _NAMES_COMPARED = 20_000
-_MARKS = ("engine", "stream_label", "stream_id", "stage", "cost_us", "force_dynamic")
+_MARKS = frozenset(NodeMarks.__slots__)
 _Scope = ChainMap[str, Node]
 
 
@@ -76,13 +76,13 @@ class _RecordLoader:
         self.pending.append((graph, record, scope))
         self.count(len(record["nodes"]))
         for entry in record["nodes"]:
-            name, nested = entry["name"], entry.get("subgraphs") or {}
+            name, nested = entry["name"], entry.get("subgraphs")
             if graph.node(name) is not None:
                 raise InvalidGraphError(f"two nodes are named {name!r}")
             if nested and depth >= self.limits.nesting:
                 raise LimitExceededError(f"node {name!r}: subgraphs are nested more than {self.limits.nesting} deep")
-            subgraphs = {key: self.create(body, scope, depth + 1) for key, body in nested.items()}
-            scope[name] = graph.add(self.node(entry, subgraphs))
+            subgraphs = {key: self.create(body, scope, depth + 1) for key, body in nested.items()} if nested else {}
+            scope.maps[0][name] = graph.add(self.node(entry, subgraphs))
         return graph
 
     def count(self, nodes: int) -> None:
@@ -98,7 +98,7 @@ class _RecordLoader:
         node = Node(name, op, (), outputs, entry.get("attrs"), self.dialect, subgraphs)
         if not declared and not (ports and Trait.SINGLE_OUTPUT in traits):
             self.open_ended.add(node)
-        if marks := {key: mark for key in _MARKS if (mark := entry.get(key)) not in (None, "")}:
+        if marks := {key: mark for key, mark in entry.items() if key in _MARKS and mark not in (None, "")}:
             node.marks = NodeMarks(**marks)  # type: ignore[arg-type]
         if entry.get("value") is not None:
             self.set_value(node, entry["value"])
@@ -151,7 +151,7 @@ class _RecordLoader:
     def value(self, text: str, scope: _Scope) -> Value:
         node, port = _resolve_reference(text, scope)
         port = port or 0
-        if node in self.open_ended and len(node.outputs) <= port < _UNDECLARED_PORTS:
+        if len(node.outputs) <= port < _UNDECLARED_PORTS and node in self.open_ended:
             self.count(port - len(node.outputs))
             for added in range(len(node.outputs), port + 1):
                 node.outputs.append(value := Value(f"{node.name}:{added}"))
@@ -165,7 +165,8 @@ def _value(name: str, record: OutputRecord) -> Value:
     if not record:
         return Value(name)
     value = Value(name, read_type(record.get("dtype"), record.get("shape")))
-    value.marks = ValueMarks(record.get("assign_var_name") or None, record.get("inplace_input"))
+    if "assign_var_name" in record or "inplace_input" in record:
+        value.marks = ValueMarks(record.get("assign_var_name") or None, record.get("inplace_input"))
     value.source = record.get("attrs")
     return value
 
@@ -175,6 +176,8 @@ def _resolve_reference(text: str, scope: _Scope) -> tuple[Node, int | None]:
 
     A name may itself contain colons, so the port is what follows the last one.
     """
+    if ":" not in text and (node := scope.maps[0].get(text)) is not None:
+        return node, None
     name, _, port = text.rpartition(":")
     is_port = port.isascii() and port.isdigit() and len(port) < 10
     for names in scope.maps:

@@ -1,5 +1,6 @@
 """Writes graph JSON with one node on each line, so that results can be compared and searched as text."""
 
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from graphmill.engine.ir import Graph, Model, Node, NodeMarks, Value
 from graphmill.engine.ops import Trait, has_trait
 
 Record = dict[str, Any]
-_NO_MARKS = NodeMarks()
+_MARKS_OF = attrgetter(*NodeMarks.__slots__)
 
 
 def save(model: Model, path: Path) -> list[Path]:
@@ -43,17 +44,17 @@ def _graph_record(graph: Graph) -> Record:
 def _node_record(node: Node) -> Record:
     record: Record = {"name": node.name, "op": node.op}
     if node.inputs:
-        record["inputs"] = [_reference(value) for value in node.inputs]
+        record["inputs"] = list(map(_reference, node.inputs))
     if node.control_predecessors:
         record["after"] = [_node_reference(predecessor) for predecessor in node.control_predecessors]
-    outputs = [_output_record(value) for value in node.outputs]
-    if outputs != ([] if has_trait(node, Trait.NO_OUTPUTS) else [{}]):
+    outputs = list(map(_output_record, node.outputs))
+    if any(outputs) or len(outputs) != (0 if has_trait(node, Trait.NO_OUTPUTS) else 1):
         record["outputs"] = outputs
     if node.outputs and node.output.const is not None:
         record["value"] = tensor_record(node.output.const)
-    if node.marks != _NO_MARKS:
-        marks = ((key, getattr(node.marks, key)) for key in NodeMarks.__slots__)
-        record |= {key: mark for key, mark in marks if mark is not None and mark is not False}
+    for key, mark in zip(NodeMarks.__slots__, _MARKS_OF(node.marks), strict=False):
+        if mark is not None and mark is not False:
+            record[key] = mark
     if node.attrs:
         record["attrs"] = node.attrs
     if node.subgraphs:
@@ -63,14 +64,18 @@ def _node_record(node: Node) -> Record:
 
 def _output_record(value: Value) -> Record:
     type = value.type if value.const is None else value.const.type
-    record = {
-        "dtype": type.dtype,
-        "shape": None if type.shape is None else [-1 if dim is None else dim for dim in type.shape],
-        "assign_var_name": value.marks.assign_var_name,
-        "inplace_input": value.marks.inplace_input,
-        "attrs": value.source or None,
-    }
-    return {key: item for key, item in record.items() if item is not None}
+    record: Record = {}
+    if type.dtype is not None:
+        record["dtype"] = type.dtype
+    if type.shape is not None:
+        record["shape"] = [-1 if dim is None else dim for dim in type.shape] if None in type.shape else list(type.shape)
+    if value.marks.assign_var_name is not None:
+        record["assign_var_name"] = value.marks.assign_var_name
+    if value.marks.inplace_input is not None:
+        record["inplace_input"] = value.marks.inplace_input
+    if value.source:
+        record["attrs"] = value.source
+    return record
 
 
 def _reference(value: Value) -> str:

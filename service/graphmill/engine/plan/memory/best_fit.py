@@ -9,14 +9,15 @@ def allocate_best_fit(spans: Sequence[tuple[int, int, int]]) -> tuple[list[int],
 
     Each span holds a buffer's first step, the first step at which it is free again, and its size.
     """
-    frees = sorted(range(len(spans)), key=lambda index: spans[index][1], reverse=True)
+    firsts, ends, sizes = zip(*spans, strict=True)
+    frees = sorted(range(len(spans)), key=ends.__getitem__, reverse=True)
+    largest_first = sorted(range(len(spans)), key=sizes.__getitem__, reverse=True)
     free_list, offsets = _FreeList(), [0] * len(spans)
-    for index in sorted(range(len(spans)), key=lambda index: (spans[index][0], -spans[index][2])):
-        first, _, size = spans[index]
-        while spans[frees[-1]][1] <= first:
+    for index in sorted(largest_first, key=firsts.__getitem__):
+        while ends[frees[-1]] <= firsts[index]:
             done = frees.pop()
-            free_list.release(offsets[done], offsets[done] + spans[done][2])
-        offsets[index] = free_list.allocate(size)
+            free_list.release(offsets[done], offsets[done] + sizes[done])
+        offsets[index] = free_list.allocate(sizes[index])
     return offsets, free_list.height
 
 

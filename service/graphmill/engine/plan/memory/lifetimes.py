@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from graphmill.engine.ir import Value
-from graphmill.engine.ops import DIALECTS, Trait, has_trait
+from graphmill.engine.ops import DIALECTS, Trait, op_info
 from graphmill.engine.ops.stateful import is_reference, written_ports
 from graphmill.engine.plan.streams.happens_before import Uses
 from graphmill.engine.plan.tasks import FrozenGraph
@@ -21,8 +21,10 @@ class Lifetimes:
         self._aliases: dict[Value, list[Value]] = {}
         for value, tensor in zip(frozen.values, frozen.dag.tensors, strict=True):
             if tensor.producer is not None:
-                touching = sorted(steps[task] for task in (tensor.producer, *tensor.readers))
-                self._direct[value] = None if tensor.is_output else {streams[step]: step for step in touching}
+                uses = {streams[steps[tensor.producer]]: steps[tensor.producer]}
+                for step in sorted(map(steps.__getitem__, tensor.readers)):
+                    uses[streams[step]] = step
+                self._direct[value] = None if tensor.is_output else uses
                 for source in _aliased_inputs(value):
                     self._aliases.setdefault(source, []).append(value)
         self.uses = dict(self._direct)
@@ -45,9 +47,10 @@ def _aliased_inputs(value: Value) -> list[Value]:
     node = value.producer
     if node is None or node.domain not in DIALECTS:
         return []
-    if has_trait(node, Trait.FORWARDS) or is_reference(value):
+    traits = op_info(node.op, node.domain).traits
+    if Trait.FORWARDS in traits or is_reference(value):
         return node.inputs
-    return node.inputs[:1] if value.port == 0 and (has_trait(node, Trait.VIEW) or written_ports(node)) else []
+    return node.inputs[:1] if value.port == 0 and (Trait.VIEW in traits or written_ports(node)) else []
 
 
 def _joined(parts: Iterable[Uses | None]) -> Uses | None:

@@ -11,7 +11,7 @@ from graphmill.engine.plan.memory.lifetimes import Lifetimes
 from graphmill.engine.plan.memory.weight_tensors import computed_from_weights
 from graphmill.engine.plan.streams.happens_before import HappensBefore, Uses
 from graphmill.engine.plan.streams.stream_plan import StreamPlan
-from graphmill.engine.plan.tasks import FrozenGraph, freeze
+from graphmill.engine.plan.tasks import FrozenGraph, freeze, with_tensors
 
 Types = Mapping[Value, TensorType]
 
@@ -44,7 +44,8 @@ def plan_memory(model: Model, types: Types, alignment: int, streams: StreamPlan 
     plans: dict[Graph, MemoryPlan] = {}
     variables, weights = variable_homes(model.graph), computed_from_weights(model)
     for graph in reversed(list(model.graph.graphs())):
-        plans[graph] = _GraphAllocator(freeze(graph, types), alignment, streams, graph).plan(plans, variables, weights)
+        frozen = with_tensors(graph, freeze(graph) if streams is None else streams.graphs[graph].frozen, types)
+        plans[graph] = _GraphAllocator(frozen, alignment, streams, graph).plan(plans, variables, weights)
     return plans[model.graph]
 
 

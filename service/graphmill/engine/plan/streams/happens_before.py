@@ -36,9 +36,12 @@ class HappensBefore:
 
     def first_after(self, uses: Uses, stream: int) -> int:
         """Returns the step from which all tasks on `stream` are sure to follow all of the uses."""
-        column = self._columns.get(stream, -1)
-        after = (step + 1 if user == stream else self._clocks.item(step, column) for user, step in uses.items())
-        return max(after, default=0)
+        column, first = self._columns.get(stream, -1), 0
+        for user, step in uses.items():
+            after = step + 1 if user == stream else self._clocks.item(step, column)
+            if after > first:
+                first = after
+        return first
 
     def follows(self, uses: Sequence[Uses | None], steps: Sequence[int]) -> NDArray[np.bool_]:
         """Returns a table that says whether each step (a column) follows all of each set of uses (a row).
@@ -60,12 +63,17 @@ class HappensBefore:
         waiting: dict[int, list[int]] = {}
         for recorded, waiter in events:
             waiting.setdefault(recorded, []).append(waiter)
+        clocks, streams = self._clocks, self.streams
+        columns = [self._columns.get(stream, -1) for stream in streams]
         next_on: dict[int, int] = {}
         for step in reversed(range(self.never)):
-            stream, clock = self.streams[step], self._clocks[step]
-            for successor in [*waiting.get(step, ()), *([next_on[stream]] if stream in next_on else [])]:
-                np.minimum(clock, self._clocks[successor], out=clock)
-                column = self._columns.get(self.streams[successor])
-                if column is not None and successor < clock[column]:
+            if (successor := next_on.get(streams[step])) is not None:
+                clocks[step] = clocks[successor]
+                if columns[step] >= 0:
+                    clocks[step, columns[step]] = successor
+            for successor in waiting.get(step, ()):
+                clock, column = clocks[step], columns[successor]
+                np.minimum(clock, clocks[successor], out=clock)
+                if column >= 0 and successor < clock.item(column):
                     clock[column] = successor
-            next_on[stream] = step
+            next_on[streams[step]] = step

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from graphmill.engine.ir import Graph, Model, Node, TensorType, Value
-from graphmill.engine.ops import DIALECTS, Effect, Trait, has_trait
+from graphmill.engine.ops import DIALECTS, Effect, Trait, has_trait, op_info
 from graphmill.engine.ops.effects import effect_of
 from graphmill.engine.ops.stateful import is_reference, written_ports
 from graphmill.engine.report.schedule import Buffer, MemoryReport, StreamsReport
@@ -19,7 +19,7 @@ _Steps = tuple[int, ...] | None
 """The last use of a tensor on each stream. None means that the tensor stays in use."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(slots=True, eq=False)
 class _Write:
     name: str
     step: int
@@ -106,7 +106,7 @@ def _check_buffer(row: Buffer, value: Value, type: TensorType, plan: MemoryRepor
 def _writes_of_bodies(replay: Replay, extents: Mapping[Graph, tuple[int, int]]) -> Iterator[_Write]:
     """Yields the arena ranges of subgraphs, as writes of their parent nodes."""
     for step, node in enumerate(replay.nodes):
-        spans = [extents[body] for body in node.subgraphs.values() if body in extents]
+        spans = [extents[body] for body in node.subgraphs.values() if body in extents] if node.subgraphs else []
         if spans and has_trait(node, Trait.BRANCH):
             spans = [(min(start for start, _ in spans), max(end for _, end in spans))]
         for start, end in spans:
@@ -119,6 +119,7 @@ class _TensorUsers:
     def __init__(self, replay: Replay) -> None:
         self._replay = replay
         self.of: dict[Value, _Steps] = {}
+        self._viewers = {node for node in replay.nodes if _may_make_views(node)}
         for node in reversed(replay.nodes):
             for value in node.outputs:
                 self.of[value] = self.excluding(value, None)
@@ -126,20 +127,26 @@ class _TensorUsers:
     def excluding(self, value: Value, successor: Value | None) -> _Steps:
         """Returns the uses of a value, without the read that computes `successor`."""
         assert value.producer is not None
-        replay, graph = self._replay, value.producer.graph
-        steps = [replay.steps[value.producer]]
+        step_of, streams, graph = self._replay.steps, self._replay.streams, value.producer.graph
+        steps = [step_of[value.producer]]
         for nested, port in value.uses:
-            reader = nested.within(graph)
-            if reader is None or reader.is_sink or reader not in replay.steps:
+            reader = nested if nested.graph is graph else nested.within(graph)
+            if reader is None or (step := step_of.get(reader)) is None:
                 return None  # it is an output, or a taskless node reads it at a time that no plan fixes
             if successor is None or reader is not successor.producer:
-                steps.append(replay.steps[reader])
-            for view in _views(reader, port) if reader is nested else ():
+                steps.append(step)
+            for view in _views(reader, port) if reader is nested and reader in self._viewers else ():
                 if view is not successor:
                     if (through := self.of[view]) is None:
                         return None
                     steps += through
-        return tuple({replay.streams[step]: step for step in sorted(steps)}.values())
+        steps.sort()
+        return tuple(dict(zip(map(streams.__getitem__, steps), steps, strict=False)).values())
+
+
+def _may_make_views(node: Node) -> bool:
+    """A quick test that spares most nodes the search for their views."""
+    return bool(op_info(node.op, node.domain).traits or written_ports(node) or any(map(is_reference, node.outputs)))
 
 
 def _views(reader: Node, port: int) -> list[Value]:
@@ -158,7 +165,9 @@ def _check_overwrites(writes: list[_Write], replay: Replay, uses: _TensorUsers) 
     pairs = list(_overwrites(writes))
     demands: list[Demand] = []
     for old, new in pairs:
-        steps = uses.excluding(old.value, new.value) if old.value and _is_in_place(old, new) else old.uses
+        steps = (
+            uses.excluding(old.value, new.value) if new.reuses and old.value and _is_in_place(old, new) else old.uses
+        )
         if steps is None:
             raise PlanFault(f"{new.name!r} overwrites {old.name!r}, which is an output")
         demands.append((steps, new.step))
@@ -182,7 +191,10 @@ def _overwrites(writes: list[_Write]) -> Iterator[tuple[_Write, _Write]]:
     occupants: list[_Write | None] = [None]
     for write in writes:
         first, stop = bisect_right(edges, write.start) - 1, bisect_left(edges, write.end)
-        yield from ((old, write) for old in dict.fromkeys(occupants[first:stop]) if old is not None)
-        low, high = bisect_left(edges, write.start), bisect_right(edges, write.end)
+        for old in occupants[first:stop]:
+            if old is not None:
+                yield old, write
+        low = first if edges[first] == write.start else first + 1
+        high = stop + 1 if stop < len(edges) and edges[stop] == write.end else stop
         occupants[low:high] = [write, occupants[high - 1]]
         edges[low:high] = [write.start, write.end]

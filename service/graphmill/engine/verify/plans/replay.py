@@ -3,8 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
-from itertools import pairwise
-from operator import and_
+from operator import and_, attrgetter
 from typing import TypeVar
 
 from graphmill.engine.errors import VerificationError
@@ -43,18 +42,25 @@ class Replay:
         return next(self._unmet_by_clocks(demands) if few_streams else self._unmet_by_bit_sets(demands), None)
 
     def _unmet_by_clocks(self, demands: Sequence[Demand]) -> Iterator[tuple[int, int]]:
-        """Checks with vector clocks, which hold the last step of each stream that finishes before a task."""
-        lanes = {stream: lane for lane, stream in enumerate(dict.fromkeys(self.streams))}
-        nothing = [-1] * len(lanes)
+        """Checks with vector clocks, which hold the last step of each other stream that finishes before a task."""
+        numbers = {stream: lane for lane, stream in enumerate(dict.fromkeys(self.streams))}
+        lanes, nothing = [numbers[stream] for stream in self.streams], [-1] * len(numbers)
         clocks = [nothing] * len(self.nodes)
         for step, successors in enumerate(self.successors):
-            clock = clocks[step].copy()
-            clock[lanes[self.streams[step]]] = step
+            clock, lane = clocks[step], lanes[step]
             for successor in successors:
-                clocks[successor] = clock if clocks[successor] is nothing else list(map(max, clocks[successor], clock))
+                known = clocks[successor]
+                if known is nothing:
+                    merged = clock if lanes[successor] == lane else clock.copy()
+                else:
+                    merged = [own if own > other else other for own, other in zip(known, clock, strict=False)]
+                if lanes[successor] != lane and merged[lane] < step:
+                    merged[lane] = step
+                clocks[successor] = merged
         for index, (sources, target) in enumerate(demands):
+            clock, lane = clocks[target], lanes[target]
             for source in sources:
-                if clocks[target][lanes[self.streams[source]]] < source:
+                if source >= target or (lanes[source] != lane and clock[lanes[source]] < source):
                     yield index, source
 
     def _unmet_by_bit_sets(self, demands: Sequence[Demand]) -> Iterator[tuple[int, int]]:
@@ -129,20 +135,23 @@ def _planned(graph: Graph, assignments: list[Assignment], events: list[Event]) -
     nodes = _covered(graph, assignments)
     steps = {node.name: step for step, node in enumerate(nodes)}
     successors: list[list[int]] = [[] for _ in nodes]
-    queues: dict[int, list[Assignment]] = {}
-    for row in sorted(assignments, key=lambda row: row.position):
-        queues.setdefault(row.stream, []).append(row)
-        if row.position != len(queues[row.stream]) - 1:
+    queues: dict[int, list[int]] = {row.stream: [] for row in assignments}
+    for row in sorted(assignments, key=attrgetter("position")):
+        queue, step = queues[row.stream], steps[row.node]
+        if row.position != len(queue):
             raise PlanFault(f"positions on stream {row.stream} repeat or skip, at node {row.node!r}")
-    for queue in queues.values():
-        for row, next_row in pairwise(queue):
-            successors[steps[row.node]].append(steps[next_row.node])
+        if queue:
+            successors[queue[-1]].append(step)
+        queue.append(step)
     for event in events:
         if event.record_after not in steps or event.wait_before not in steps:
             raise PlanFault(f"event {event.id} names a node that is on no stream")
         successors[steps[event.record_after]].append(steps[event.wait_before])
-    _check_progress(nodes, successors)
-    return Replay(nodes, {node: steps[node.name] for node in nodes}, [row.stream for row in assignments], successors)
+    if any(successor <= step for step, later in enumerate(successors) for successor in later):
+        _check_progress(nodes, successors)
+    return Replay(
+        nodes, {node: step for step, node in enumerate(nodes)}, [row.stream for row in assignments], successors
+    )
 
 
 def _covered(graph: Graph, assignments: list[Assignment]) -> list[Node]:
