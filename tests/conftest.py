@@ -2,7 +2,7 @@ import pytest
 
 pytest.register_assert_rewrite("tests.support")
 
-pytest_plugins = ["tests.support.service_fixtures"]
+pytest_plugins = ["tests.support.service_fixtures", "tests.support.older_libraries"]
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from tempfile import TemporaryDirectory, mkdtemp
+from tempfile import mkdtemp
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,7 @@ from graphmill.engine.job import JobFiles, Limits, Progress
 from graphmill.engine.pipeline import run_to_file
 from graphmill.engine.report import Report
 from graphmill.engine.report.comparison import Comparison
+from graphmill.engine.runtime.isolation.held_files import work_folder
 from graphmill.engine.spec import JobSpec, parse_spec
 from graphmill.engine.verify.comparing import compare_models
 
@@ -62,8 +63,8 @@ def optimize(
 ) -> Optimized:
     """Optimizes and verifies an ONNX model, which is left unchanged. Raises `GraphmillError` for faulty input."""
     options = parse_spec(spec)
-    with TemporaryDirectory(prefix="graphmill-") as scratch:
-        files = _job_files(model, Path(scratch, "model.onnx"), samples)
+    with work_folder("graphmill-") as scratch:
+        files = _job_files(model, scratch / "model.onnx", samples)
         if READERS[options.format or detect_format(files.model)][0] != "onnx":
             raise InvalidGraphError("`optimize` takes only ONNX models: use `graphmill.run` for other formats")
         result = Path(mkdtemp(prefix="graphmill-"), "model.onnx")
@@ -85,10 +86,8 @@ def compare(
 ) -> Comparison:
     """Runs two models on the same inputs. Without a tolerance, they agree if they differ only by rounding."""
     spec = parse_spec({"sample_shapes": sample_shapes or {}, "verify": {"rtol": rtol, "atol": atol}})
-    with TemporaryDirectory(prefix="graphmill-") as scratch:
-        return compare_models(
-            _job_files(a, Path(scratch, "a.onnx"), samples), _job_files(b, Path(scratch, "b.onnx")), spec
-        )
+    with work_folder("graphmill-") as scratch:
+        return compare_models(_job_files(a, scratch / "a.onnx", samples), _job_files(b, scratch / "b.onnx"), spec)
 
 
 def _job_files(model: ModelSource, spare: Path, samples: Samples | None = None) -> JobFiles:

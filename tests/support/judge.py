@@ -16,12 +16,12 @@ def load(path: Path) -> onnx.ModelProto:
     return onnx.load(path)
 
 
-def _nodes(nodes) -> Iterator[onnx.NodeProto]:
+def all_nodes(nodes) -> Iterator[onnx.NodeProto]:
     for node in nodes:
         yield node
         for attribute in node.attribute:
             for graph in [attribute.g, *attribute.graphs]:
-                yield from _nodes(graph.node)
+                yield from all_nodes(graph.node)
 
 
 def count_nodes(model: onnx.ModelProto) -> int:
@@ -31,7 +31,7 @@ def count_nodes(model: onnx.ModelProto) -> int:
     def count(nodes) -> int:
         return sum(
             count(bodies[n.domain, n.op_type]) if (n.domain, n.op_type) in bodies else n.op_type != "Constant"
-            for n in _nodes(nodes)
+            for n in all_nodes(nodes)
         )
 
     return count(model.graph.node)
@@ -106,7 +106,7 @@ def _metadata(model: onnx.ModelProto) -> set[tuple]:
 
 
 def _count(model: onnx.ModelProto, op_type: str) -> int:
-    return sum(node.op_type == op_type for node in _nodes(model.graph.node))
+    return sum(node.op_type == op_type for node in all_nodes(model.graph.node))
 
 
 def fault(original: onnx.ModelProto, result: onnx.ModelProto, feeds: list[Feed], tolerance: float | None) -> str | None:

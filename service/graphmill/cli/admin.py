@@ -8,13 +8,18 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from graphmill.cli.services import DataDir
+from graphmill.cli.services import DataDir, require_linux
 
 if TYPE_CHECKING:
     from graphmill.store import Store
 
 token = typer.Typer(help="Make, list and revoke API tokens.", no_args_is_help=True)
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+
+
+@token.callback()
+def _before_token_command() -> None:
+    require_linux()
 
 
 def _open(data_dir: Path | None) -> "Store":
@@ -38,6 +43,7 @@ def gc(
     data_dir: DataDir = None,
 ) -> None:
     """Delete old jobs, and the graphs and blobs that nothing uses. Safe while the service runs."""
+    require_linux()
     from graphmill.store.gc import collect
 
     ages = _duration(older_than), _duration(grace)

@@ -1,5 +1,6 @@
 """The commands that keep running."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -11,6 +12,16 @@ DataDir = Annotated[
         metavar="DIR", show_default="graphmill-data", help="For scratch files, and by default SQLite and blobs."
     ),
 ]
+
+
+def require_linux() -> None:
+    """Refuses to start the service elsewhere, since it depends on Linux's signals, file locks and memory limits."""
+    if sys.platform != "linux":
+        from graphmill.settings import SettingsError
+
+        raise SettingsError(
+            "the service runs only on Linux: use Docker or WSL for it. `run`, `submit` and the library work here"
+        )
 
 
 def serve(
@@ -27,6 +38,7 @@ def serve(
     ] = False,
 ) -> None:
     """Run the API, the dashboard and a worker."""
+    require_linux()
     from graphmill.api import server
     from graphmill.logs import log_as_json
     from graphmill.settings import load_settings
@@ -44,6 +56,7 @@ def worker(
     parent: Annotated[int | None, typer.Option(hidden=True)] = None,
 ) -> None:
     """Run a worker alone, on GRAPHMILL_DATABASE_URL and GRAPHMILL_BLOB_URL."""
+    require_linux()
     from graphmill.engine.runtime.isolation.lifetime import end_with_parent
     from graphmill.logs import log_as_json
     from graphmill.settings import SettingsError, load_settings

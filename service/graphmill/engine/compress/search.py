@@ -7,7 +7,6 @@ allowance of error. The search builds and runs a few of these plans, and correct
 from collections.abc import Callable
 from math import inf, sqrt
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from graphmill.engine.compress.building import Recipe, build
 from graphmill.engine.compress.calibration import Calibration
@@ -15,6 +14,7 @@ from graphmill.engine.compress.judging import ROUNDING, Judge
 from graphmill.engine.compress.selection import Plan
 from graphmill.engine.compress.survey import Survey
 from graphmill.engine.ir import Model
+from graphmill.engine.runtime.isolation.held_files import scratch_folder
 from graphmill.engine.spec.compress import CompressSpec
 
 _MAX_TRIALS = 6
@@ -106,6 +106,6 @@ class Search:
 
     def _measure(self, plan: Plan) -> float:
         testbed = self._survey.testbed
-        with TemporaryDirectory(dir=testbed.scratch) as folder:
+        with scratch_folder(testbed.scratch) as folder:
             runner = testbed.open(self.build(plan, Path(folder)), "a compressed candidate")
         return self._judge.score(runner).load(self._spec, len(self._survey.inputs.held_out))

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from importlib.metadata import version
 from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -16,9 +15,12 @@ from graphmill.engine.runtime.errors import RunError, StoppedError
 from graphmill.engine.runtime.inputs.cases import CaseFinder
 from graphmill.engine.runtime.inputs.feeds import feed_shapes
 from graphmill.engine.runtime.inputs.samples import read_samples
+from graphmill.engine.runtime.isolation.held_files import scratch_folder
+from graphmill.engine.runtime.isolation.process import isolated
 from graphmill.engine.runtime.linked_file import save_linked
 from graphmill.engine.runtime.runner import Runner, Values
 from graphmill.engine.runtime.speed import AS_DEPLOYED, compare_speed, cpu_name
+from graphmill.engine.runtime.version import runtime_version
 from graphmill.engine.spec.verify import VerifySpec
 
 TIMED_SAMPLES = 4
@@ -39,13 +41,13 @@ class Testbed:
         """Opens a session on one thread, with the runtime's optimizations on. `name` is used in messages."""
         if isinstance(model, Path):
             return self._runner(model, name)
-        folder = TemporaryDirectory(dir=self.scratch)
+        folder = scratch_folder(self.scratch)
         try:
             return self._runner(save_linked(model, Path(folder.name)), name, folder)
         except StoppedError:
             raise
         except RunError:  # the runtime does not take external data everywhere
-            folder = TemporaryDirectory(dir=self.scratch)
+            folder = scratch_folder(self.scratch)
             return self._runner(save_model(model, Path(folder.name))[0], name, folder)
 
     def open_original(self) -> Runner:
@@ -79,6 +81,6 @@ def benchmark(before: Runner, after: Runner, feeds: Sequence[Values]) -> Benchma
         change="faster" if found.is_faster else "slower" if found.is_slower else "none",
         rounds=found.rounds,
         cpu=cpu_name(),
-        runtime=version("onnxruntime"),
+        runtime=isolated(runtime_version, doing="starting ONNX Runtime"),
         input_shapes=[shape for place, shape in enumerate(shapes) if shape not in shapes[:place]],
     )

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import ml_dtypes  # noqa: F401 (it teaches numpy the names of the narrow types)
 import numpy as np
 
 BITS = {
@@ -19,6 +20,8 @@ FLOATS = frozenset({"float16", "bfloat16", "float32", "float64"})
 INTEGERS = frozenset({"int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"})
 NATIVE = INTEGERS | {"bool", "float16", "float32", "float64"}
 """The types, other than complex ones, that numpy supports without an extension."""
+NARROW = frozenset(BITS) - NATIVE - {"complex64", "complex128"}
+"""The types that come from ml_dtypes."""
 
 _NAMES = {np.dtype(name): name for name in NATIVE}  # numpy builds `dtype.name` again on each access
 _ALIASES = {
@@ -29,6 +32,10 @@ _ALIASES = {
 
 def dtype_name(dtype: np.dtype[Any]) -> str:
     return _NAMES.get(dtype) or ("string" if dtype.kind in "OSU" else dtype.name)
+
+
+def numpy_dtype(name: str) -> np.dtype[Any]:
+    return np.dtype(object if name == "string" else name)
 
 
 def dtype_named(text: str | None) -> str | None:

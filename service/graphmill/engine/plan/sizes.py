@@ -8,7 +8,6 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from math import prod
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from graphmill.engine.errors import InvalidSpecError, LimitExceededError
 from graphmill.engine.formats import load_input
@@ -16,6 +15,7 @@ from graphmill.engine.ir import ONNX, Model, TensorType, Value
 from graphmill.engine.job import Job
 from graphmill.engine.runtime.inputs.feeds import ONES, POSITIVE, STANDARD, ZEROS, FeedMaker, feed_shapes
 from graphmill.engine.runtime.inputs.samples import read_samples
+from graphmill.engine.runtime.isolation.held_files import scratch_folder
 from graphmill.engine.runtime.isolation.process import current_process
 from graphmill.engine.runtime.observed_types import observe_types
 from graphmill.engine.runtime.runner import RunError, Values
@@ -93,7 +93,7 @@ def _with_observed(job: Job, model: Model, sizes: PlanSizes, samples: list[Value
     ]
     try:
         feeds = fitting or _generated_feeds(job, model, shapes)
-        with TemporaryDirectory(dir=job.scratch, ignore_cleanup_errors=True) as folder:
+        with scratch_folder(job.scratch) as folder:
             dtypes = {name: types[value].dtype for name, value in wanted.items()}
             seen = observe_types(model, dtypes, feeds, Path(folder), job.spec.verify or VerifySpec())
     except RunError as error:

@@ -6,9 +6,9 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-from onnx import TensorProto, defs
+from onnx import defs
 
-from graphmill.engine.formats.onnx.types import DTYPE_CODES
+from graphmill.engine.formats.onnx.types import SCHEMA_NAMES
 from graphmill.engine.ir import Model, Node, Tensor, Value
 from graphmill.engine.ir.node import ABSENT
 from graphmill.engine.ops.schemas import required_of, schema_at
@@ -152,4 +152,4 @@ def _port(formal: defs.OpSchema.FormalParameter) -> Port:
 
 @cache
 def _dtypes_by_schema_name() -> dict[str, str]:
-    return {f"tensor({TensorProto.DataType.Name(code).lower()})": dtype for dtype, code in DTYPE_CODES.items()}
+    return {name: dtype for dtype, name in SCHEMA_NAMES.items()}

@@ -3,8 +3,9 @@
 from typing import Any
 
 import numpy as np
-from onnx import helper, numpy_helper
+from onnx import helper
 
+from graphmill.engine.formats.onnx.arrays import from_array
 from graphmill.engine.formats.onnx.files import to_bytes
 from graphmill.engine.formats.onnx.tensors import ProtoTensor
 from graphmill.engine.ir import Array, Graph, Model, Node, Tensor, Value
@@ -94,4 +95,4 @@ def _in_runtime(node: Node, model: Model) -> list[Array | Tensor | None] | None:
 
 def _storable(result: Array) -> Array | Tensor:
     is_plain = dtype_name(result.dtype) in NATIVE or dtype_name(result.dtype) == "string"
-    return result if is_plain else ProtoTensor(numpy_helper.from_array(result), None)
+    return result if is_plain else ProtoTensor(from_array(result), None)

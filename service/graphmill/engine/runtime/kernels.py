@@ -3,11 +3,11 @@
 from functools import cache
 from typing import Any
 
-from onnx import TensorProto, helper
+from onnx import helper
 
 from graphmill.engine.errors import InvalidSpecError
 from graphmill.engine.formats.onnx.files import to_bytes
-from graphmill.engine.formats.onnx.types import DTYPE_CODES
+from graphmill.engine.formats.onnx.types import SCHEMA_NAMES
 from graphmill.engine.ir import Graph, Model, Node, TensorType, Value
 from graphmill.engine.ir.copying import copy_nodes
 from graphmill.engine.ir.model import body_records
@@ -59,7 +59,7 @@ def refuse_unrunnable(model: Model, at_risk: list[Node], old: int) -> None:
 def has_kernel_for(op: str, dtype: str, opset: int) -> bool:
     """Checks whether the runtime's kernels for an op take a dtype. It runs an op with no kernel by its definition."""
     types = _kernel_types(op, opset)
-    return not types or f"tensor({TensorProto.DataType.Name(DTYPE_CODES[dtype]).lower()})" in types
+    return not types or SCHEMA_NAMES[dtype] in types
 
 
 def _refusal(description: str, old: int, target: int) -> InvalidSpecError:

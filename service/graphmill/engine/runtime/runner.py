@@ -1,5 +1,6 @@
 """Runs a model in ONNX Runtime, in a subprocess that is stopped if it takes too much time or memory."""
 
+import os
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -76,4 +77,4 @@ class Runner:
         except RunError as error:
             if isinstance(error, StoppedError) or isinstance(model, bytes):
                 raise
-            raise RunError(str(error).replace(f"{model.parent}/", "")) from None  # no paths of this machine
+            raise RunError(str(error).replace(f"{model.parent}{os.sep}", "")) from None  # no paths of this machine

@@ -19,6 +19,7 @@ from graphmill.engine.ir import ONNX, Model
 from graphmill.engine.job import Job
 from graphmill.engine.report.compress import CompressReport
 from graphmill.engine.report.warnings import JobWarning
+from graphmill.engine.runtime.isolation.held_files import delete, move
 from graphmill.engine.runtime.runner import RunError
 from graphmill.engine.runtime.seeding import is_random
 from graphmill.engine.shapes.inference import end_inference
@@ -47,8 +48,8 @@ def run(job: Job, earlier: Results) -> Results:
             JobWarning(code="not_compressed", message=f"The model was not compressed: {report.reason}.")
         )
     for path in earlier.saved:
-        path.unlink()
-    return replace(results, saved=[path.replace(job.artifacts / path.name) for path in results.saved])
+        delete(path)
+    return replace(results, saved=[move(path, job.artifacts / path.name) for path in results.saved])
 
 
 class _Compression:

@@ -3,6 +3,7 @@
 from graphmill.engine.formats import save_model
 from graphmill.engine.ir import Model
 from graphmill.engine.job import Job
+from graphmill.engine.runtime.isolation.held_files import delete
 
 _NUMBERING = ("optimize", "partition", "order", "streams")
 """The spec sections whose stages write a dump. Those that a spec has are numbered in this order, after `load`."""
@@ -15,5 +16,5 @@ def dump(job: Job, name: str, model: Model) -> None:
     folder, stem = job.artifacts / "dump", f"{names.index(name)}_{name}"
     folder.mkdir(exist_ok=True)
     for outdated in folder.glob(f"{stem}.*"):  # written before verification rolled a rule back
-        outdated.unlink()
+        delete(outdated)
     save_model(model, folder, stem)

@@ -7,7 +7,6 @@ import sys
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from graphmill.engine.errors import VerificationError
@@ -17,6 +16,7 @@ from graphmill.engine.job import Job, JobFiles
 from graphmill.engine.report.verification import RolledBack, VerificationReport
 from graphmill.engine.report.warnings import JobWarning
 from graphmill.engine.runtime.errors import OutOfMemoryError
+from graphmill.engine.runtime.isolation.held_files import delete, scratch_folder
 from graphmill.engine.spec import JobSpec
 from graphmill.engine.stages.base import Results, run_stages
 from graphmill.engine.verify.onnx.default_level import DefaultLevelError
@@ -45,7 +45,7 @@ def run(job: Job, earlier: Results) -> Results:
         rolled_back.append(_find_faulty_rule(job, checker, results, mismatch, both_levels))
         job = replace(job, spec=_without_rule(job.spec, rolled_back[-1].rule))
         for path in results.saved:
-            path.unlink()
+            delete(path)
         allowed, results = results.approximations, run_stages(earlier.stages, job)
         if results.approximations != allowed:
             checker, feeds, interface = _make_checker(job, results)
@@ -88,7 +88,7 @@ def _find_faulty_rule(
     spec = job.spec.model_copy(update={"order": None, "dump": False})
 
     def mismatch_after(rewrites: int) -> str | None:
-        with TemporaryDirectory(dir=job.scratch) as folder:
+        with scratch_folder(job.scratch) as folder:
             trial = replace(job, spec=spec, artifacts=Path(folder), max_rewrites=rewrites)
             try:
                 _check(trial, checker, run_stages(wrong.stages, trial), both_levels)

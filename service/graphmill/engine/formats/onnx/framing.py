@@ -6,6 +6,7 @@ The model without these tensors is called the skeleton, and is all that the prot
 
 import mmap
 import os
+import sys
 from collections.abc import Callable
 from pathlib import Path
 
@@ -128,7 +129,8 @@ class _Cutter:
         ((number, head, body, stop),) = data_fields
         if stop - body < LARGE_BYTES or (number != RAW_DATA and data_type not in _PACKED_LIKE_RAW[number]):
             return self.data[start:end]
-        if stop - self.released_at > _RELEASE_PAGES_EVERY:  # the kernel maps many pages around each byte that is read
+        # The kernel maps many pages around each byte that is read. Windows has no call that releases them.
+        if sys.platform != "win32" and stop - self.released_at > _RELEASE_PAGES_EVERY:
             self.data.madvise(mmap.MADV_DONTNEED)
             self.released_at = stop
         token = make_token(self.payloads, FileSpan(self.path, body, stop - body))

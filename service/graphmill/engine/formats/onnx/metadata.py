@@ -4,11 +4,17 @@
 name means. A spec therefore follows its port when tensors are renamed.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 from onnx import NodeProto, TensorProto, ValueInfoProto
 
 from graphmill.engine.ir import Node
+
+
+def device_configurations(record: NodeProto) -> Sequence[Any]:
+    """Returns a node's device configurations. onnx knows the field only since 1.18."""
+    return getattr(record, "device_configurations", ())
 
 
 def inherit_metadata(node: Node, donors: Iterable[Node]) -> None:
@@ -29,7 +35,8 @@ def inherit_metadata(node: Node, donors: Iterable[Node]) -> None:
 
 def write_metadata(node: Node, proto: NodeProto) -> None:
     """Adds a node's metadata to its record, whose ports and attributes are already written."""
-    proto.ClearField("device_configurations")
+    if device_configurations(proto):
+        proto.ClearField("device_configurations")
     merge_notes(node.metadata, proto)
     _merge_device_configurations(node.metadata, proto, _current_names(node))
     documented = {given.name: given.doc_string for given in reversed(node.metadata.attribute) if given.doc_string}
@@ -51,7 +58,7 @@ def _has_metadata(record: NodeProto | None) -> bool:
     return record is not None and bool(
         record.metadata_props
         or record.doc_string
-        or record.device_configurations
+        or device_configurations(record)
         or any(attribute.doc_string for attribute in record.attribute[:])
     )
 
@@ -59,7 +66,7 @@ def _has_metadata(record: NodeProto | None) -> bool:
 def _current_names(node: Node) -> dict[str, str]:
     """Returns, for each tensor name in a node's sharding specs, the name of the value that is now at that port."""
     record = node.metadata
-    if not record.device_configurations:
+    if not device_configurations(record):
         return {}
     ports = (*zip(record.input, node.inputs, strict=False), *zip(record.output, node.outputs, strict=False))
     return {name: value.name for name, value in ports}
@@ -67,7 +74,7 @@ def _current_names(node: Node) -> dict[str, str]:
 
 def _new_weights(old: Node, new: Node) -> dict[str, str]:
     """Returns the new names of the weights that a rebuilt node has replaced with others of the same shape."""
-    if old.op != new.op or not old.metadata.device_configurations:
+    if old.op != new.op or not device_configurations(old.metadata):
         return {}
     return {
         name: after.name
@@ -78,7 +85,7 @@ def _new_weights(old: Node, new: Node) -> dict[str, str]:
 
 def _merge_device_configurations(source: NodeProto, target: NodeProto, names: Mapping[str, str]) -> None:
     """Copies configurations, with their tensors renamed. A spec is dropped if the target lacks its tensor."""
-    for given in source.device_configurations[:]:
+    for given in device_configurations(source)[:]:
         present = {configuration.configuration_id: configuration for configuration in target.device_configurations}
         merged = present.get(given.configuration_id)
         if merged is None:

@@ -1,6 +1,7 @@
 """Writes the pieces of a serialized model: bytes, arrays, and spans of other files."""
 
 import os
+import sys
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from io import BytesIO, FileIO
@@ -27,8 +28,9 @@ def write_pieces(pieces: Sequence[Piece], path: Path) -> None:
     """
     block, filled = memoryview(bytearray(CHUNK_BYTES)), 0
     with path.open("wb") as target, _PieceReader() as reader:
-        with suppress(AttributeError, OSError):  # not every system can reserve space, and writing works without it
-            os.posix_fallocate(target.fileno(), 0, sum(map(piece_length, pieces)))
+        if sys.platform == "linux":
+            with suppress(OSError):  # not every file system can reserve space, and writing works without it
+                os.posix_fallocate(target.fileno(), 0, sum(map(piece_length, pieces)))
         for piece in pieces:
             source, remaining = reader.open(piece), piece_length(piece)
             while remaining:

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from math import prod
 
 import numpy as np
-from onnx import SparseTensorProto, TensorProto, helper, numpy_helper
+from onnx import SparseTensorProto, TensorProto
 
 from graphmill.engine.errors import InvalidGraphError, LimitExceededError
+from graphmill.engine.formats.onnx.arrays import data_field, from_array, from_raw, to_array
 from graphmill.engine.formats.onnx.framing import LARGE_BYTES, Payload, make_token, token_index
 from graphmill.engine.formats.onnx.types import DTYPE_CODES, DTYPE_NAMES
 from graphmill.engine.ir import Array, Tensor
@@ -35,7 +36,7 @@ class ProtoTensor(Tensor):
             elif self.dtype == "int64":  # models have many of these, and ONNX's general conversion is slow
                 self._array = np.array(self.proto.int64_data[:], np.int64).reshape(self.shape)
             else:
-                self._array = numpy_helper.to_array(self.proto)
+                self._array = to_array(self.proto)
         return self._array
 
     def chunks(self, size: int = CHUNK_BYTES) -> Iterator[bytes]:
@@ -50,7 +51,7 @@ class ProtoTensor(Tensor):
     def _decode(self, raw: bytes) -> Array:
         if self.dtype in NATIVE:
             return np.ndarray(self.shape, self.dtype, raw)
-        return numpy_helper.to_array(TensorProto(dims=self.shape, data_type=self.proto.data_type, raw_data=raw))
+        return from_raw(raw, self.dtype, self.shape)
 
 
 class SparseTensor(Tensor):
@@ -98,7 +99,7 @@ def read_tensor(proto: TensorProto, label: str, payloads: list[Payload], max_byt
     if raw:
         found, unit = len(raw) if payload is None else payload.length, "bytes"
     else:
-        found, unit = len(getattr(proto, helper.tensor_dtype_to_field(proto.data_type))), "elements"
+        found, unit = len(getattr(proto, data_field(dtype))), "elements"
         packed = BITS.get(tensor.dtype, 8) in (2, 4)
         expected = expected if packed else tensor.size * (2 if tensor.dtype.startswith("complex") else 1)
     if found != expected:
@@ -120,4 +121,4 @@ def write_tensor(tensor: Tensor, proto: TensorProto, payloads: list[Payload]) ->
         else:
             proto.raw_data = make_token(payloads, tensor.span if isinstance(tensor, FileTensor) else tensor.numpy())
     else:
-        proto.CopyFrom(numpy_helper.from_array(tensor.numpy()))
+        proto.CopyFrom(from_array(tensor.numpy()))

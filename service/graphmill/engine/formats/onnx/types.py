@@ -2,14 +2,22 @@
 
 from functools import lru_cache
 
-from onnx import TensorProto, TensorShapeProto, TypeProto, helper
+from onnx import TensorShapeProto, TypeProto, helper
 
 from graphmill.engine.ir import TensorType
-from graphmill.engine.ir.dtypes import dtype_name
 
-DTYPE_NAMES = {
-    code: dtype_name(helper.tensor_dtype_to_np_dtype(code)) for code in TensorProto.DataType.values() if code
+_DATA_TYPES = """float uint8 int8 uint16 int16 int32 int64 string bool float16 double uint32 uint64 complex64 complex128
+    bfloat16 float8e4m3fn float8e4m3fnuz float8e5m2 float8e5m2fnuz uint4 int4 float4e2m1 float8e8m0 uint2 int2
+    float6e2m3 float6e3m2"""
+"""The members of `TensorProto.DataType` from 1 on. An older onnx lists fewer."""
+_NAMES_IN_NUMPY = {
+    **{"float": "float32", "double": "float64", "float4e2m1": "float4_e2m1fn", "float8e8m0": "float8_e8m0fnu"},
+    **{f"float6{bits}": f"float6_{bits}fn" for bits in ("e2m3", "e3m2")},
+    **{f"float8{bits}": f"float8_{bits}" for bits in ("e4m3fn", "e4m3fnuz", "e5m2", "e5m2fnuz")},
 }
+SCHEMA_NAMES = {_NAMES_IN_NUMPY.get(name, name): f"tensor({name})" for name in _DATA_TYPES.split()}
+"""How op schemas and ONNX Runtime write a tensor of each dtype."""
+DTYPE_NAMES = dict(enumerate(SCHEMA_NAMES, 1))
 DTYPE_CODES = {name: code for code, name in DTYPE_NAMES.items()}
 
 _ANONYMOUS_DIMS = {"", "?", "*", "-1", "none", "null", "unk", "unknown", "dyn", "dynamic"}

@@ -8,7 +8,7 @@ from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProt
 
 from graphmill.engine.formats.onnx.binding import bind_names
 from graphmill.engine.formats.onnx.framing import Payload
-from graphmill.engine.formats.onnx.metadata import merge_notes, write_metadata
+from graphmill.engine.formats.onnx.metadata import device_configurations, merge_notes, write_metadata
 from graphmill.engine.formats.onnx.quantization import write_annotations
 from graphmill.engine.formats.onnx.reader import bodies
 from graphmill.engine.formats.onnx.tensors import SparseTensor, write_tensor
@@ -92,7 +92,7 @@ def write_node(node: Node, proto: NodeProto, ir_version: int, payloads: list[Pay
     proto.name = node.name
     proto.input.extend([value.name for value in node.inputs])
     proto.output.extend([value.name for value in node.outputs])
-    if node.metadata is not None and (node.metadata is not node.source or proto.device_configurations):
+    if node.metadata is not None and (node.metadata is not node.source or device_configurations(proto)):
         write_metadata(node, proto)
     if node.subgraphs:
         for label, body in [entry for attribute in proto.attribute for entry in bodies(attribute)]:

@@ -6,10 +6,11 @@ from math import prod
 from typing import Any
 
 import numpy as np
-from onnx import TypeProto, helper
+from onnx import TypeProto
 
-from graphmill.engine.formats.onnx.types import DTYPE_CODES, DTYPE_NAMES
+from graphmill.engine.formats.onnx.types import DTYPE_NAMES
 from graphmill.engine.ir import Array, Model, Node, Value
+from graphmill.engine.ir.dtypes import numpy_dtype
 from graphmill.engine.runtime.inputs.tree_splits import Splits
 from graphmill.engine.runtime.inputs.trial_shapes import Shapes, element_type
 from graphmill.engine.runtime.inputs.usage import InputUsage, input_usages
@@ -124,7 +125,7 @@ class _Generator:
             data = self.integers(shape, dtype)
         else:
             data = self.floats(shape, is_setting)
-        return np.asarray(data).astype(helper.tensor_dtype_to_np_dtype(DTYPE_CODES[dtype]))
+        return np.asarray(data).astype(numpy_dtype(dtype))
 
     def splits(self) -> Splits | None:
         usage = self.usage
@@ -183,7 +184,7 @@ def as_dtype(value: Any, dtype: str | None) -> Any:
     if dtype is None or not isinstance(value, np.ndarray):
         return value
     with np.errstate(all="ignore"):
-        return value.astype(helper.tensor_dtype_to_np_dtype(DTYPE_CODES[dtype]), copy=False)
+        return value.astype(numpy_dtype(dtype), copy=False)
 
 
 def feed_shapes(feed: Mapping[str, Any]) -> dict[str, list[int]]:

@@ -11,11 +11,10 @@ from typing import IO
 
 import numpy as np
 from numpy.lib import format as npy
-from onnx import helper
 
 from graphmill.engine.errors import InvalidSpecError, LimitExceededError
-from graphmill.engine.formats.onnx.types import DTYPE_CODES
 from graphmill.engine.ir import Array, Model, Value
+from graphmill.engine.ir.dtypes import numpy_dtype
 from graphmill.engine.job import Limits
 from graphmill.engine.runtime.inputs.trial_shapes import element_type
 from graphmill.engine.runtime.runner import Values
@@ -143,7 +142,7 @@ def _converted(array: Array, value: Value, where: str) -> Array:
         return (np.char.decode(array, "utf-8", "replace") if array.dtype.kind == "S" else array).astype(object)
     if dtype not in (None, "string") and array.dtype.kind in "biuf":
         with np.errstate(all="ignore"):
-            converted = array.astype(helper.tensor_dtype_to_np_dtype(DTYPE_CODES[dtype or ""]), order="C")
+            converted = array.astype(numpy_dtype(dtype or ""), order="C")
         fits = np.isfinite(converted) == np.isfinite(array) if "float" in (dtype or "") else converted == array
         if np.all(fits):
             return converted

@@ -14,11 +14,13 @@ from typing import IO, Any, cast
 
 from graphmill.engine.runtime.errors import CrashError, OutOfMemoryError, StoppedError, TooSlowError
 from graphmill.engine.runtime.isolation import serving
+from graphmill.engine.runtime.isolation.lifetime import wait_for_process
 from graphmill.engine.runtime.isolation.memory import machine_mb, used_mb
 
 _WATCH_SECONDS = 0.02
 _SHARE_OF_MACHINE = 0.75
 _PIPE_BYTES = 2**20
+_LAUNCHED_EXIT_SECONDS = 5
 
 
 @dataclass
@@ -82,6 +84,8 @@ class Child:
         with suppress(OSError), self._process:  # closes the pipes, and waits
             pass
         self._process.wait()
+        if self.pid and self.pid != self._process.pid:  # a launcher's child ends later, and holds files until then
+            wait_for_process(self.pid, _LAUNCHED_EXIT_SECONDS)
         self._wake.set()
 
     def _has_ended(self) -> bool:

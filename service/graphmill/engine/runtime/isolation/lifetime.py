@@ -27,9 +27,14 @@ def end_first_without_memory() -> None:
         Path("/proc/self/oom_score_adj").write_text("1000")
 
 
-def _exit_after(parent: int) -> None:
+def wait_for_process(pid: int, seconds: float | None = None) -> None:
+    """Waits until any process has ended, or until the time is up."""
     import psutil
 
-    with suppress(psutil.NoSuchProcess):
-        psutil.Process(parent).wait()
+    with suppress(psutil.NoSuchProcess, psutil.TimeoutExpired):
+        psutil.Process(pid).wait(seconds)
+
+
+def _exit_after(parent: int) -> None:
+    wait_for_process(parent)
     os._exit(1)

@@ -15,7 +15,9 @@ from graphmill.engine.runtime.isolation.memory import release_freed_memory
 
 READY = b"graphmill is ready in process "
 _NO_MEMORY = re.compile(r"bad.alloc|Failed to allocate memory|Cannot allocate memory")
-_SOURCE_LOCATION = re.compile(r"\[ONNXRuntimeError\] : \d+ : \w+ : |Load model from .*? failed:|\S*/\S+\.(?:cc|h):\d+ ")
+_SOURCE_LOCATION = re.compile(
+    r"\[ONNXRuntimeError\] : \d+ : \w+ : |Load model from .*? failed:|\S*[/\\]\S+\.(?:cc|h):\d+ "
+)
 
 
 class Call(NamedTuple):

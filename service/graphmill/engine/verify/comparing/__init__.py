@@ -1,8 +1,6 @@
 """Compares any two models. Unlike a job's verification, it assumes nothing about how the second one was made."""
 
 from dataclasses import replace
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from graphmill.engine.errors import InvalidSpecError
 from graphmill.engine.formats import load_input
@@ -10,6 +8,7 @@ from graphmill.engine.formats.detect import detect_format
 from graphmill.engine.ir import ONNX, Model
 from graphmill.engine.job import Job, JobFiles, Limits
 from graphmill.engine.report.comparison import Comparison
+from graphmill.engine.runtime.isolation.held_files import work_folder
 from graphmill.engine.spec import JobSpec
 from graphmill.engine.verify.comparing.onnx import compare_onnx
 from graphmill.engine.verify.onnx.mismatch import MismatchError
@@ -19,8 +18,8 @@ from graphmill.engine.verify.stateful.checker import StatefulChecker
 
 def compare_models(first: JobFiles, second: JobFiles, spec: JobSpec) -> Comparison:
     """Runs both models on the first one's samples and on generated inputs. `spec` gives sizes and tolerances."""
-    with TemporaryDirectory(prefix="graphmill-") as folder:
-        job = Job(first, detect_format(first.model), spec, Limits(), Path(folder), Path(folder))
+    with work_folder("graphmill-") as folder:
+        job = Job(first, detect_format(first.model), spec, Limits(), folder, folder)
         other_job = replace(job, files=second, format=detect_format(second.model))
         model, other = load_input(job), load_input(other_job)
         if (model.dialect == ONNX) != (other.dialect == ONNX):

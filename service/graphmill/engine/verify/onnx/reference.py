@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
-from tempfile import TemporaryDirectory, mkdtemp
+from tempfile import mkdtemp
 from typing import Any
 
 from graphmill.engine.formats import load_input, save_model
@@ -19,6 +19,7 @@ from graphmill.engine.runtime.errors import StoppedError
 from graphmill.engine.runtime.inputs.cases import Case, CaseFinder
 from graphmill.engine.runtime.inputs.samples import read_samples
 from graphmill.engine.runtime.isolation.background import in_background
+from graphmill.engine.runtime.isolation.held_files import scratch_folder
 from graphmill.engine.runtime.isolation.process import current_process
 from graphmill.engine.runtime.linked_file import AlignedCopies, save_linked
 from graphmill.engine.runtime.runner import RunError, Runner, SessionSettings, Values
@@ -103,13 +104,13 @@ class Reference:
         seed_random_ops(copy, {node.name for node in self.model.graph.nodes})
         for edit in edits:
             edit(copy)
-        folder = TemporaryDirectory(dir=self.scratch)
+        folder = scratch_folder(self.scratch)
         try:
             return open_file(save_linked(copy, Path(folder.name), self._weights), keep=folder)
         except StoppedError:
             raise
         except RunError:  # the runtime does not take external data everywhere
-            folder = TemporaryDirectory(dir=self.scratch)
+            folder = scratch_folder(self.scratch)
         return open_file(save_model(copy, Path(folder.name))[0], keep=folder)
 
     def confirm_copy(self, index: int, outputs: Values) -> bool:

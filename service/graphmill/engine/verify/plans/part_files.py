@@ -6,7 +6,6 @@ from dataclasses import replace
 from functools import partial
 from math import isfinite
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from graphmill.engine.errors import VerificationError
 from graphmill.engine.formats import load_model, save_model
@@ -19,6 +18,7 @@ from graphmill.engine.runtime.compare import Difference, differences
 from graphmill.engine.runtime.errors import StoppedError
 from graphmill.engine.runtime.inputs.cases import Case, uninformative_outputs
 from graphmill.engine.runtime.inputs.feeds import feed_shapes
+from graphmill.engine.runtime.isolation.held_files import scratch_folder
 from graphmill.engine.runtime.runner import RunError, Runner, Values
 from graphmill.engine.runtime.seeding import is_random, seed_random_ops
 from graphmill.engine.spec.verify import VerifySpec
@@ -128,7 +128,7 @@ class _ArtifactRunner:
         if self._random and seed_random_ops(
             model := load_model(JobFiles(path), _unlimited(self._job.limits)), named_seeds=()
         ):
-            folder = TemporaryDirectory(dir=self._job.scratch)
+            folder = scratch_folder(self._job.scratch)
             return open_runner(save_model(model, Path(folder.name))[0], keep=folder)
         return open_runner(path)
 
