@@ -1,9 +1,17 @@
 """Measures the costs of a model's nodes by running it in ONNX Runtime."""
 
+from dataclasses import dataclass
+from math import fsum
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import onnx
+
+from graphmill.engine.cost.fused_kernels import Kernel, anchored_kernels
 from graphmill.engine.cost.profile_reader import KERNEL_SUFFIX, read_profile
 from graphmill.engine.errors import InvalidSpecError
 from graphmill.engine.formats import load_input
-from graphmill.engine.ir import Model, Node
+from graphmill.engine.ir import ONNX, Model, Node
 from graphmill.engine.job import Job
 from graphmill.engine.runtime.errors import StoppedError
 from graphmill.engine.runtime.inputs.cases import CaseFinder
@@ -11,36 +19,74 @@ from graphmill.engine.runtime.inputs.feeds import feed_shapes
 from graphmill.engine.runtime.inputs.samples import read_samples
 from graphmill.engine.runtime.runner import RunError, Runner, Values
 from graphmill.engine.runtime.sessions import Session, SessionSettings
-from graphmill.engine.shapes.sample_sizes import Sizes
+from graphmill.engine.runtime.speed import cpu_seconds
+from graphmill.engine.shapes.sample_sizes import result_sizes
 from graphmill.engine.spec.verify import VerifySpec
 
-_RUNS = 6
+_PROFILED_SECONDS = 1.0
+_FEWEST_RUNS, _MOST_RUNS = 4, 20
+_PLAIN_RUNS = 3
 
 
-def measure(job: Job, model: Model, sizes: Sizes) -> tuple[dict[Node, float], dict[str, list[int]]]:
-    """Returns the median microseconds of each node on one CPU thread, and the input shapes that were used.
+@dataclass(frozen=True)
+class Measurement:
+    """The times of one run of the result on one CPU thread."""
 
-    If the runs are stopped, no node has a time, so that the job goes on with estimates.
+    kernels: list[Kernel]
+    """The kernels of the main graph, in the order in which the runtime runs them."""
+    nested: dict[Node, float]
+    """The microseconds of the nodes in subgraphs."""
+    feed: Values
+    runner: Runner
+
+    @property
+    def input_shapes(self) -> dict[str, list[int]]:
+        return feed_shapes(self.feed)
+
+
+def measure(job: Job, model: Model, section: str, *, fused: bool) -> Measurement | None:
+    """Times the result for a section of the spec, with the runtime's optimizations on if `fused`.
+
+    Returns None if the runs are stopped, so that the job goes on with estimates.
     """
-    limits = job.spec.verify or VerifySpec()
-    settings = SessionSettings(threads=1, profile_prefix=job.scratch.absolute() / "profile")
+    if model.dialect != ONNX:
+        raise InvalidSpecError(f"{section}.measure needs an ONNX model: upload a profile, or give the nodes a cost_us")
+    limits, folder = job.spec.verify or VerifySpec(), TemporaryDirectory(dir=job.scratch, ignore_cleanup_errors=True)
+    as_run = Path(folder.name, "as_run.onnx").absolute()
+    settings = SessionSettings(optimized=fused, threads=1, profile_prefix=as_run.with_name("profile"), saved_as=as_run)
     try:
-        path, name = job.artifacts / "model.onnx", "the result for streams.measure"
-        runner = Runner(path, limits.run_seconds, settings, memory_mb=limits.run_memory_mb, name=name)
-        feed = _choose_feed(job, model, runner, sizes)
-        runner.time(feed, _RUNS)
-        profile = runner.apply(Session.end_profiling)
+        path, name = job.artifacts / "model.onnx", f"the result for {section}.measure"
+        runner = Runner(path, limits.run_seconds, settings, memory_mb=limits.run_memory_mb, name=name, keep=folder)
+        feed = _choose_feed(job, model, runner)
+        durations = _profile(runner, feed)
+        whole_us = 1e6 * min(runner.apply(cpu_seconds, feed) for _ in range(_PLAIN_RUNS))
     except StoppedError:
-        return {}, {name: list(shape) for name, shape in sizes.items()}
+        return None
     except RunError as error:
-        raise InvalidSpecError(f"streams.measure: ONNX Runtime cannot run the model: {error}") from None
-    durations = read_profile(profile) if KERNEL_SUFFIX.encode() in profile.read_bytes() else {}
-    timed = {node: durations[node.name] for node in model.graph.all_nodes() if node.name in durations}
-    return timed, feed_shapes(feed)
+        raise InvalidSpecError(f"{section}.measure: ONNX Runtime cannot run the model: {error}") from None
+    kernels = anchored_kernels(model.graph, onnx.load(as_run, load_external_data=False).graph.node, durations)
+    # The profiler adds time of its own, and its clock goes on while other programs have the core.
+    scale = whole_us / (fsum(kernel.micros for kernel in kernels) or whole_us)
+    inner = (node for parent in model.graph.nodes for node in parent.nested_nodes() if node.name in durations)
+    return Measurement(
+        [kernel._replace(micros=kernel.micros * scale) for kernel in kernels],
+        {node: durations[node.name] * scale for node in inner},
+        feed,
+        runner,
+    )
 
 
-def _choose_feed(job: Job, model: Model, runner: Runner, sizes: Sizes) -> Values:
+def _profile(runner: Runner, feed: Values) -> dict[str, float]:
+    """Returns the shortest time of each kernel over several runs, since a disturbance only adds time."""
+    runs = int(_PROFILED_SECONDS / runner.apply(cpu_seconds, feed))
+    runner.time(feed, min(max(runs, _FEWEST_RUNS), _MOST_RUNS))
+    profile = runner.apply(Session.end_profiling)
+    return read_profile(profile, min) if KERNEL_SUFFIX.encode() in profile.read_bytes() else {}
+
+
+def _choose_feed(job: Job, model: Model, runner: Runner) -> Values:
     """Returns the first uploaded sample if the spec gives no sizes, and otherwise generated inputs that run."""
+    sizes = result_sizes(model, job.spec.sample_shapes)
     finder = CaseFinder(model, runner, sizes, job.limits)
     if job.files.samples is not None and not sizes:
         dropped = {value.name for value in load_input(job).graph.inputs} - {value.name for value in model.graph.inputs}

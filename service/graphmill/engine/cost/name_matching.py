@@ -4,9 +4,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
+from graphmill.engine.cost.fused_kernels import Anchors, Kernel, share_kernels
 from graphmill.engine.errors import InvalidProfileError
 from graphmill.engine.formats import load_input
-from graphmill.engine.ir import ONNX, Model, Node
+from graphmill.engine.ir import ONNX, Model, Node, TensorType, Value
 from graphmill.engine.job import Job
 from graphmill.engine.ops.effects import is_task
 
@@ -20,9 +21,11 @@ class MatchedDurations:
 
     micros: dict[Node, float]
     unused: list[str]
+    names: dict[Node, str]
+    """The name of each node in the profile."""
 
 
-def match_profile(job: Job, model: Model, durations: dict[str, float], tasks: list[Node]) -> MatchedDurations:
+def match_profile(job: Job, model: Model, types: Mapping[Value, TensorType], durations: dict[str, float], tasks: list[Node]) -> MatchedDurations:
     """Returns the durations of the tasks that a profile names. Raises if it names none of them."""
     match = _match_names(durations, tasks)
     if match.unused and model.dialect == ONNX and (aliases := _runtime_names(load_input(job))):
@@ -31,12 +34,26 @@ def match_profile(job: Job, model: Model, durations: dict[str, float], tasks: li
         if sum(name in aliases for name in durations) > sum(name in generated for name in durations):
             kept = (name for name in durations if name in aliases or name not in generated)
             match = _match_names({aliases.get(name, name): durations[name] for name in kept}, tasks)
+    if match.unused and model.dialect == ONNX:
+        match = _with_runtime_kernels(match, model, types, durations)
     if not match.micros:
         raise InvalidProfileError(
             f"the profile matches no node: it names {_first_names(durations)}, "
             f"while the result graph has {_first_names(node.name for node in tasks)}"
         )
     return match
+
+
+def _with_runtime_kernels(
+    match: MatchedDurations, model: Model, types: Mapping[Value, TensorType], durations: Mapping[str, float]
+) -> MatchedDurations:
+    """Adds the kernels that ONNX Runtime's optimizations named after a node or a tensor, such as `relu_1_nchwc`."""
+    anchors = Anchors(model.graph)
+    found = {name: nodes for name in match.unused if name in durations and (nodes := anchors.find(name))}
+    kernels = [Kernel(durations[name], nodes) for name, nodes in found.items()]
+    shared = share_kernels(model.graph, kernels, types, match.micros)
+    micros = match.micros | {node: time + match.micros.get(node, 0.0) for node, time in shared.items()}
+    return MatchedDurations(micros, [name for name in match.unused if name not in found], match.names)
 
 
 def _runtime_names(original: Model) -> dict[str, str]:
@@ -56,7 +73,8 @@ def _first_names(names: Iterable[str]) -> str:
 def _match_names(durations: Mapping[str, float], nodes: Sequence[Node]) -> MatchedDurations:
     """Matches names exactly, then ignoring letter case, then as fused ops, whose members share the time equally."""
     micros = {node: durations[node.name] for node in nodes if node.name in durations}
-    known = {node.name for node in micros}
+    names = {node: node.name for node in micros}
+    known = set(names.values())
     rest: dict[str, list[Node]] = {}
     for node in nodes:
         if node not in micros:
@@ -67,10 +85,11 @@ def _match_names(durations: Mapping[str, float], nodes: Sequence[Node]) -> Match
     for name in sorted(others, key=lambda name: name.casefold() not in rest):
         members = _fused_members(name.casefold(), rest, lengths)
         for member in members:
+            names.update(dict.fromkeys(rest[member], name))
             micros.update(dict.fromkeys(rest.pop(member), durations[name] / len(members)))
         if not members:
             unused.append(name)
-    return MatchedDurations(micros, unused)
+    return MatchedDurations(micros, unused, names)
 
 
 def _fused_members(fused: str, nodes: Mapping[str, list[Node]], lengths: list[int]) -> list[str]:

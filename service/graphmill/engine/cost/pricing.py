@@ -5,8 +5,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from math import fsum
 
+from graphmill.engine.cost.fused_kernels import share_kernels
+from graphmill.engine.cost.measuring import Measurement
 from graphmill.engine.cost.name_matching import match_profile
-from graphmill.engine.cost.profile_reader import read_profile
+from graphmill.engine.cost.profile_reader import read_profile, read_shares
 from graphmill.engine.cost.roofline import roofline
 from graphmill.engine.errors import LimitExceededError
 from graphmill.engine.ir import Model, Node, TensorType, Value
@@ -14,6 +16,7 @@ from graphmill.engine.job import Job
 from graphmill.engine.ops import Trait, has_trait
 from graphmill.engine.ops.effects import is_task
 from graphmill.engine.report.schedule import CostReport, ProfileMatch
+from graphmill.engine.runtime.speed import cpu_name
 from graphmill.engine.spec.schedule import DeviceSpec
 
 MAX_COST_US = 1e18
@@ -26,6 +29,8 @@ class Costs:
     micros: dict[Node, float] = field(default_factory=dict)
     sources: dict[Node, str] = field(default_factory=dict)
     """Where each cost came from: `profile`, `cost_us`, `measured` or `roofline`."""
+    profiled_shares: dict[Node, float] = field(default_factory=dict)
+    """The share of the device that a task fills, where the profile gives it."""
 
 
 @dataclass(frozen=True)
@@ -41,11 +46,13 @@ def price(
     model: Model,
     types: Mapping[Value, TensorType],
     device: DeviceSpec | None = None,
-    measured: Mapping[Node, float] | None = None,
+    measurement: Measurement | None = None,
 ) -> Prices:
     """Returns the costs of the model's tasks, using the job's profile if it has one."""
     tasks = list(filter(is_task, model.graph.all_nodes()))
-    match = None if job.files.profile is None else match_profile(job, model, read_profile(job.files.profile), tasks)
+    profile = job.files.profile
+    match = None if profile is None else match_profile(job, model, types, read_profile(profile), tasks)
+    measured = _measured_costs(model, types, measurement) if measurement else None
     costs = node_costs(model, types, device, match.micros if match else None, measured)
     estimated = (node for node in tasks if costs.sources[node] == "roofline" and not node.subgraphs)
     report = CostReport(
@@ -53,11 +60,20 @@ def price(
         unsized_nodes=sum(
             any(types[value].nbytes is None for value in node.outputs if value.uses) for node in estimated
         ),
+        cpu=cpu_name() if measurement else None,
     )
-    if match is not None:
+    if profile is not None and match is not None:
+        shares = read_shares(profile, device.cores if device else None)
+        costs.profiled_shares = {node: shares[name] for node, name in match.names.items() if name in shares}
         count = len(match.micros)
         report.profile = ProfileMatch(matched_nodes=count, share=count / len(tasks), unused_names=len(match.unused))
     return Prices(costs, report)
+
+
+def _measured_costs(model: Model, types: Mapping[Value, TensorType], measurement: Measurement) -> dict[Node, float]:
+    """Returns the microseconds of each node. One that the runtime removed, or computed on loading, costs nothing."""
+    shared = share_kernels(model.graph, measurement.kernels, types)
+    return dict.fromkeys(model.graph.nodes, 0.0) | shared | measurement.nested
 
 
 def node_costs(

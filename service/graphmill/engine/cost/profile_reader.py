@@ -3,7 +3,7 @@
 import csv
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from io import StringIO
 from itertools import islice
 from pathlib import Path
@@ -27,6 +27,8 @@ _NUMBERS = {
     for point, group in (".,", ",.")
 }
 _PLAIN_NUMBER = re.compile(r"\d+(?:\.\d*)?", re.ASCII)
+_SHARE = re.compile(r"((?:\d+[.,]?\d*|[.,]\d+)(?:[eE]-\d{1,2})?)\s*(%?)")
+_TRACE_START = re.compile(r'\s*(\[\s*[{\]]|\{\s*")')
 KERNEL_SUFFIX = "_kernel_time"
 
 
@@ -44,22 +46,49 @@ class _Row(NamedTuple):
     duration: str
 
 
-def read_profile(path: Path) -> dict[str, float]:
-    """Returns the median duration of each name in the profile, in microseconds."""
-    try:
-        text = path.read_text("utf-8-sig")
-    except OSError as error:
-        raise InvalidProfileError(f"cannot read {path.name}: {error.strerror}") from None
-    except UnicodeDecodeError as error:
-        raise InvalidProfileError(f"the profile is not UTF-8 text (see byte {error.start}): save it as UTF-8") from None
+def read_profile(path: Path, typical: Callable[[list[float]], float] = median) -> dict[str, float]:
+    """Returns the `typical` duration of each name in the profile, in microseconds."""
+    text = _read_text(path)
     repeats: dict[str, list[float]] = {}
-    for name, micros in _trace_durations(text) if re.match(r'\s*(\[\s*[{\]]|\{\s*")', text) else _table_durations(text):
+    for name, micros in _trace_durations(text) if _TRACE_START.match(text) else _table_durations(text):
         repeats.setdefault(name, []).append(micros)
     if not repeats:
         raise InvalidProfileError(
             f"the profile has no durations: no row with a number, or no event ending in {KERNEL_SUFFIX}"
         )
-    return {name: median(durations) for name, durations in repeats.items()}
+    return {name: typical(durations) for name, durations in repeats.items()}
+
+
+def read_shares(path: Path, cores: int | None) -> dict[str, float]:
+    """Returns the share of the device that each name fills, if the profile is a table that says so.
+
+    It comes from the column `device_share`, or else from the cores in `Block Dim` if the device's `cores` are known.
+    """
+    if _TRACE_START.match(text := _read_text(path)):
+        return {}
+    header = _find_header(text)
+    keys = list(map(_column_key, header.cells))
+    key, whole = ("deviceshare", 1) if "deviceshare" in keys else ("blockdim", cores)
+    if key not in keys or whole is None:
+        return {}
+    repeats: dict[str, list[float]] = {}
+    for line, name, cell in _rows(text, header._replace(duration=keys.index(key))):
+        number = _SHARE.fullmatch(cell)
+        share = float(number[1].replace(",", ".")) / (100 if number[2] else whole) if number else None
+        if share is None or (share > 1 and key == "deviceshare"):
+            wanted = "a share from 0 to 1, or a percentage with its sign" if key == "deviceshare" else "a Block Dim"
+            raise InvalidProfileError(f"profile line {line}: {cell[:60]!r} is not {wanted}")
+        repeats.setdefault(name, []).append(min(share, 1.0))
+    return {name: median(shares) for name, shares in repeats.items()}
+
+
+def _read_text(path: Path) -> str:
+    try:
+        return path.read_text("utf-8-sig")
+    except OSError as error:
+        raise InvalidProfileError(f"cannot read {path.name}: {error.strerror}") from None
+    except UnicodeDecodeError as error:
+        raise InvalidProfileError(f"the profile is not UTF-8 text (see byte {error.start}): save it as UTF-8") from None
 
 
 def _trace_durations(text: str) -> Iterator[tuple[str, float]]:

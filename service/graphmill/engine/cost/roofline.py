@@ -8,6 +8,8 @@ from graphmill.engine.ops import Trait, has_trait, ops_with
 from graphmill.engine.spec.schedule import DeviceSpec
 
 _TOUCH_NO_ELEMENTS = ops_with(Trait.VIEW, Trait.IDENTITY, Trait.READS_SHAPE_ONLY)
+_WORK_THAT_FILLS = 0.8
+"""A task fills the device if at least this part of its time is work, which is four times its launch."""
 
 
 def roofline(node: Node, types: Mapping[Value, TensorType], device: DeviceSpec) -> float:
@@ -15,8 +17,21 @@ def roofline(node: Node, types: Mapping[Value, TensorType], device: DeviceSpec) 
 
     A tensor of unknown size counts as empty.
     """
+    return device.launch_us + _work_us(node, types, device)
+
+
+def device_share(node: Node, types: Mapping[Value, TensorType], device: DeviceSpec) -> float:
+    """Estimates the share of the device that a node fills while it runs, from 0 to 1.
+
+    Only a launch leaves the device to other tasks, so the share grows with the part of the time that is work.
+    """
+    work = _work_us(node, types, device)
+    return min(work / (work + device.launch_us) / _WORK_THAT_FILLS, 1.0) if work else 0.0
+
+
+def _work_us(node: Node, types: Mapping[Value, TensorType], device: DeviceSpec) -> float:
     flops, moved = (min(count or 0, 10**100) for count in (node_flops(node, types), _bytes_moved(node, types)))
-    return device.launch_us + max(flops / device.flops, moved / device.bandwidth) * 1e6
+    return max(flops / device.flops, moved / device.bandwidth) * 1e6
 
 
 def _bytes_moved(node: Node, types: Mapping[Value, TensorType]) -> int:

@@ -28,6 +28,10 @@ class Cluster(ReportModel):
     """For a stage, the simulated time of its nodes."""
     transfer_us: float | None = None
     """For a stage, the simulated time to receive from and send to other stages."""
+    measured_us: float | None = None
+    """With `measure`, the time of the part's own file in ONNX Runtime on one thread. It has no transfers."""
+    forced_by_cap: str | None = None
+    """Set if `max_weight_bytes` forced the cut before this part. It says how."""
 
 
 class ClusterEdge(ReportModel):
@@ -62,14 +66,39 @@ class OpSaving(ReportModel):
     """How many fewer parts there would be, which can be negative. Null if the graph is too large to try every op."""
 
 
+class Bottleneck(ReportModel):
+    """A node that is too slow for the stages to be even, since no cut can go through it."""
+
+    node: str
+    op: str
+    cluster: int
+    share: float
+    """Its share of the time of all nodes, from 0 to 1."""
+
+
+class MeasuredStages(ReportModel):
+    """The times of the parts in ONNX Runtime, on one thread of the CPU that `costs.cpu` names."""
+
+    slowest_us: float
+    even_share_us: float
+    """The mean time of a stage."""
+    whole_us: float
+    """The time of the model without cuts."""
+    plans_timed: int
+    """The number of different sets of cuts that were timed. The report has the best of them."""
+    input_shapes: dict[str, list[int]]
+
+
 class StageBalance(ReportModel):
-    """Simulated times of a pipeline."""
+    """The times of a pipeline. All but `measured` are simulated."""
 
     slowest_us: float
     """The time of the slowest stage, including its transfers."""
     lower_bound_us: float
     """An even share of the total time, or the time of the slowest node if that is longer."""
     costs: CostReport | None = None
+    bottleneck: Bottleneck | None = None
+    measured: MeasuredStages | None = None
 
 
 class PartitionReport(ReportModel):

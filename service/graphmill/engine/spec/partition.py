@@ -27,6 +27,8 @@ class PartitionSpec(SpecModel):
     """The speed of transfers between stages, in bytes per second."""
     device: DeviceSpec = DeviceSpec()
     """The device that a stage runs on. It is used to estimate the nodes that have no other cost."""
+    measure: bool = False
+    """Times the nodes and then the stages in ONNX Runtime on the worker's CPU, instead of estimating them."""
 
     @model_validator(mode="after")
     def _fields_suit_the_mode(self) -> Self:
@@ -48,4 +50,5 @@ _MODES_OF = {
     "max_weight_bytes": ("engine", "stages"),
     "link_bandwidth": ("stages",),
     "device": ("stages",),
+    "measure": ("stages",),
 }

@@ -18,6 +18,8 @@ class DeviceSpec(SpecModel):
     """The memory bandwidth, in bytes per second."""
     launch_us: float = Field(default=3.0, ge=0, le=1e12)
     """The fixed time to launch a task, in microseconds."""
+    cores: int | None = Field(default=None, ge=1)
+    """The number of cores. With it, a profile's `Block Dim` says what share of the device a task fills."""
 
 
 class StreamsSpec(SpecModel):
@@ -31,7 +33,7 @@ class StreamsSpec(SpecModel):
     max_tasks: int | None = Field(default=None, ge=1)
     """The limit on the tasks of a stream. A longer stream continues in a new one, which does not count in `count`."""
     measure: bool = False
-    """Times the nodes in ONNX Runtime on the worker's CPU, instead of estimating them."""
+    """Times the nodes and the waits in ONNX Runtime on the worker's CPU, instead of estimating them."""
     device: DeviceSpec = DeviceSpec()
     seed: int = Field(default=0, ge=0)
     """Seeds the search. The same seed gives the same plan."""

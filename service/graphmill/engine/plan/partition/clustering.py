@@ -50,7 +50,9 @@ def fewest_clusters(problem: PartitionProblem, labels: Labels, steps: int = SEAR
     runs = bounds.runs_by_kind(problem, labels.kinds)
     if (by_kind := bounds.parts_by_kind(problem, labels, runs)) > longest:
         why = "each kind needs a part for every time that a path comes to it"
-        best = replace(best, lower_bound=by_kind, why=why + ", and room for its weights" * bool(labels.caps))
+        if labels.caps and by_kind > bounds.parts_by_kind(problem, Labels(labels.kinds), runs):
+            why += ", and enough parts to hold its weights under `max_weight_bytes`"
+        best = replace(best, lower_bound=by_kind, why=why)
     if best.count == best.lower_bound:
         return best
     if labels.caps:

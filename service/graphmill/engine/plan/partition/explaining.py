@@ -7,18 +7,21 @@ from math import fsum
 from graphmill.engine.ir import Value
 from graphmill.engine.ir.naming import tensor_name
 from graphmill.engine.plan.partition import bounds
+from graphmill.engine.plan.partition.cap_reasons import explain_caps
 from graphmill.engine.plan.partition.clustering import SEARCH_STEPS, without_islands
 from graphmill.engine.plan.partition.labelling import Labeller
 from graphmill.engine.plan.partition.partition_plan import PartitionPlan
 from graphmill.engine.plan.partition.parts import Part, task_clusters
-from graphmill.engine.plan.partition.pipeline_stages import microseconds_per_byte
+from graphmill.engine.plan.partition.pipeline_stages import transfer_times
 from graphmill.engine.plan.partition.problem import Labels
-from graphmill.engine.report.partition import Cluster, ClusterEdge, OpSaving, PartitionReport, PathStep, StageBalance
+from graphmill.engine.report.partition import Bottleneck, Cluster, ClusterEdge, OpSaving, PartitionReport, PathStep, StageBalance
 from graphmill.engine.spec.partition import PartitionSpec
 
 _RANKING_STEPS = 1_000_000
 _FEWEST_OPS_TRIED = 3
 _STEPS_FOR_ONE_SEARCH = 2
+_UNEVEN = 1.05
+"""A stage is uneven if its nodes take this many times an even share."""
 
 
 def explain(plan: PartitionPlan, parts: Sequence[Part], spec: PartitionSpec, unsized: Set[Value]) -> PartitionReport:
@@ -41,10 +44,13 @@ def explain(plan: PartitionPlan, parts: Sequence[Part], spec: PartitionSpec, uns
         ),
     )
     if plan.labeller is None:
-        report.stages = _time_stages(report, plan, parts, microseconds_per_byte(spec))
+        report.stages = _time_stages(report, plan, parts, spec)
     else:
         report.reasons = plan.labeller.reasons(found.labels)
         report.unsupported_ops = _savings(plan, plan.labeller, [step for path in paths for step in path])
+    explain_caps(report, plan, spec)
+    if report.stages and spec.count:
+        report.stages.bottleneck = _bottleneck(report, plan, parts)
     return report
 
 
@@ -143,21 +149,29 @@ def _count_parts(plan: PartitionPlan, labeller: Labeller, labels: Labels, steps:
     return longest + len({kind for kind, tail in zip(labels.kinds, tails, strict=True) if tail == longest}) - 1
 
 
-def _time_stages(
-    report: PartitionReport, plan: PartitionPlan, parts: Sequence[Part], us_per_byte: float
-) -> StageBalance:
-    """Writes each stage's times into the report, and returns their balance.
+def _bottleneck(report: PartitionReport, plan: PartitionPlan, parts: Sequence[Part]) -> Bottleneck | None:
+    """Returns the slowest node of an uneven stage, if it takes longer than the stage's excess over an even share.
 
-    A tensor is sent once, and is received once by each stage that reads it.
+    It must also take a third of an even share, or the balance is not held back by one node.
     """
-    stages, moved = plan.unrefined.labels.kinds, [0] * len(parts)
-    for size, endpoints in plan.units.problem.flows:
-        touched = {stages[unit]: plan.clusters[unit] for unit in reversed(endpoints)}
-        for number in touched.values() if len(touched) > 1 else ():
-            moved[number] += size
+    slowest = max(report.clusters, key=lambda cluster: cluster.compute_us or 0.0)
+    total, time = fsum(plan.costs), slowest.compute_us or 0.0
+    even, node = total / len(plan.kinds), max(parts[slowest.id].nodes, key=plan.node_costs.__getitem__)
+    cost = plan.node_costs[node]
+    is_capped = any(cluster.forced_by_cap for cluster in report.clusters) and cost <= even
+    if time <= _UNEVEN * even or cost < max(min(time - even, even), even / 3) or is_capped:
+        return None
+    return Bottleneck(node=node.name, op=node.op, cluster=slowest.id, share=cost / total)
+
+
+def _time_stages(
+    report: PartitionReport, plan: PartitionPlan, parts: Sequence[Part], spec: PartitionSpec
+) -> StageBalance:
+    """Writes each stage's simulated times into the report, and returns their balance."""
+    transfers = transfer_times(plan.units.problem, plan.unrefined.labels.kinds, plan.clusters, spec)
     totals: dict[str, float] = defaultdict(float)
-    for cluster, part, size in zip(report.clusters, parts, moved, strict=True):
-        cluster.compute_us, cluster.transfer_us = fsum(plan.costs[unit] for unit in part.units), size * us_per_byte
+    for cluster, part, transfer in zip(report.clusters, parts, transfers, strict=True):
+        cluster.compute_us, cluster.transfer_us = fsum(plan.costs[unit] for unit in part.units), transfer
         totals[cluster.kind] += cluster.compute_us + cluster.transfer_us
     return StageBalance(
         slowest_us=max(totals.values()), lower_bound_us=max(fsum(plan.costs) / len(totals), *plan.costs)

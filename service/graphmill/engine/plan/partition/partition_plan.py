@@ -29,6 +29,8 @@ class PartitionPlan:
     """Set only in a partition by engine or by shape."""
     costs: Sequence[float] = field(default_factory=list)
     """The microseconds of each unit. Set only in a partition by stages."""
+    node_costs: Mapping[Node, float] = field(default_factory=dict)
+    """The microseconds of each task, which add up to `costs`."""
 
 
 def plan_engines(model: Model, spec: PartitionSpec, units: Units, types: BoundaryTypes) -> PartitionPlan:
@@ -46,7 +48,7 @@ def plan_stages(spec: PartitionSpec, units: Units, micros: Mapping[Node, float])
     stages = assign_stages(units, spec, costs)
     kinds = [Kind(f"stage{stage}") for stage in sorted(set(stages))]
     found = _stage_clusters(problem, Labels(renumbered(stages)), len(kinds))
-    return PartitionPlan(units, kinds, found, found.clusters, costs=costs)
+    return PartitionPlan(units, kinds, found, found.clusters, costs=costs, node_costs=micros)
 
 
 def _stage_clusters(problem: PartitionProblem, labels: Labels, count: int) -> Clustering:

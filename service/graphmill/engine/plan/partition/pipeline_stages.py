@@ -6,13 +6,28 @@ from graphmill.engine.errors import InvalidSpecError
 from graphmill.engine.ir import Node
 from graphmill.engine.plan.partition.balancing import Pipeline, balance
 from graphmill.engine.plan.partition.labelling import cap_error
-from graphmill.engine.plan.partition.problem import grouped, renumbered
+from graphmill.engine.plan.partition.problem import PartitionProblem, grouped, renumbered
 from graphmill.engine.plan.partition.units import Units
 from graphmill.engine.spec.partition import PartitionSpec
 
 
 def microseconds_per_byte(spec: PartitionSpec) -> float:
     return 1e6 / spec.link_bandwidth
+
+
+def transfer_times(
+    problem: PartitionProblem, stages: Sequence[int], clusters: Sequence[int], spec: PartitionSpec
+) -> list[float]:
+    """Returns the microseconds that each part spends on transfers.
+
+    A tensor is sent once, and is received once by each stage that reads it.
+    """
+    moved = [0] * (max(clusters) + 1)
+    for size, endpoints in problem.flows:
+        touched = {stages[unit]: clusters[unit] for unit in reversed(endpoints)}
+        for number in touched.values() if len(touched) > 1 else ():
+            moved[number] += size
+    return [size * microseconds_per_byte(spec) for size in moved]
 
 
 def assign_stages(units: Units, spec: PartitionSpec, costs: Sequence[float]) -> list[int]:
