@@ -98,6 +98,7 @@ def build_spec(
     order: Annotated[str | None, _flag(help="Node order: stable, bfs, dfs, rdfs or memory.")] = None,
     streams: Annotated[int | None, _flag(help="Plan for this many streams.")] = None,
     memory: Annotated[bool, _flag("--memory", help="Plan the memory arena.")] = False,
+    measure: Annotated[bool, _flag("--measure", help="Plan stages and streams with times measured here.")] = False,
     no_optimize: Annotated[bool, _flag("--no-optimize", help="Run no rules.")] = False,
     no_verify: Annotated[bool, _flag("--no-verify", help="Do not compare the result with the original.")] = False,
     settings: Annotated[_Texts, _flag("--set", metavar="a.b=VALUE", help="Set any spec field to JSON or text.")] = None,
@@ -142,7 +143,18 @@ def build_spec(
             spec.assign(flag, path.split("."), value)
     for text in settings or []:
         spec.assign("--set", *flag_values.setting(text))
+    if measure:
+        _measure_plans(spec)
     return spec
+
+
+def _measure_plans(spec: Spec) -> None:
+    by_stages = isinstance(partition := spec.get("partition"), dict) and partition.get("by") == "stages"
+    has_streams = spec.get("streams") not in (None, False)
+    if not by_stages and not has_streams:
+        raise InvalidSpecError("--measure needs --stages or --streams")
+    for section in ["partition"] * by_stages + ["streams"] * has_streams:
+        spec.assign("--measure", [section, "measure"], True)
 
 
 def _pairs(flag: str, texts: _Texts, example: str) -> list[tuple[str, Any]]:

@@ -57,7 +57,7 @@ def measure(job: Job, model: Model, section: str, *, fused: bool) -> Measurement
     try:
         path, name = job.artifacts / "model.onnx", f"the result for {section}.measure"
         runner = Runner(path, limits.run_seconds, settings, memory_mb=limits.run_memory_mb, name=name, keep=folder)
-        feed = _choose_feed(job, model, runner)
+        feed = choose_feed(job, model, runner)
         durations = _profile(runner, feed)
         whole_us = 1e6 * min(runner.apply(cpu_seconds, feed) for _ in range(_PLAIN_RUNS))
     except StoppedError:
@@ -84,13 +84,13 @@ def _profile(runner: Runner, feed: Values) -> dict[str, float]:
     return read_profile(profile, min) if KERNEL_SUFFIX.encode() in profile.read_bytes() else {}
 
 
-def _choose_feed(job: Job, model: Model, runner: Runner) -> Values:
+def choose_feed(job: Job, model: Model, runner: Runner) -> Values:
     """Returns the first uploaded sample if the spec gives no sizes, and otherwise generated inputs that run."""
     sizes = result_sizes(model, job.spec.sample_shapes)
     finder = CaseFinder(model, runner, sizes, job.limits)
     if job.files.samples is not None and not sizes:
         dropped = {value.name for value in load_input(job).graph.inputs} - {value.name for value in model.graph.inputs}
-        finder.add_samples(read_samples(job.files.samples, model, job.limits, frozenset(dropped))[:1])
+        finder.add_samples(read_samples(job.files.samples, model, job.limits, frozenset(dropped), job.spec.rename)[:1])
     if not finder.cases and not finder.add_first():
         raise finder.stop or RunError(finder.error)
     return finder.cases[0].feed

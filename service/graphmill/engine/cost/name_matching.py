@@ -25,7 +25,9 @@ class MatchedDurations:
     """The name of each node in the profile."""
 
 
-def match_profile(job: Job, model: Model, types: Mapping[Value, TensorType], durations: dict[str, float], tasks: list[Node]) -> MatchedDurations:
+def match_profile(
+    job: Job, model: Model, types: Mapping[Value, TensorType], durations: dict[str, float], tasks: list[Node]
+) -> MatchedDurations:
     """Returns the durations of the tasks that a profile names. Raises if it names none of them."""
     match = _match_names(durations, tasks)
     if match.unused and model.dialect == ONNX and (aliases := _runtime_names(load_input(job))):

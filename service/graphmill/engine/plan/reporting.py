@@ -13,6 +13,7 @@ from graphmill.engine.plan.streams.stream_plan import GraphPlan, StreamPlan
 from graphmill.engine.report.schedule import (
     Assignment,
     Buffer,
+    DeviceShare,
     Event,
     MemoryReport,
     StreamsReport,
@@ -55,6 +56,7 @@ def streams_report(model: Model, plan: StreamPlan, prices: Prices, spec: Streams
         notes=_stream_notes(plan, spec),
         streams=[StreamSummary(id=id, tasks=tasks[id], **group._asdict()) for id, group in enumerate(plan.groups)],
         assignments=assignments,
+        shares=[row for graph, graph_plan in plan.graphs.items() for row in _shares(graph_plan, paths[graph])],
         events=[
             Event(id=id, record_after=recorded, wait_before=waiter, graph=path)
             for id, (recorded, waiter, path) in enumerate(waits)
@@ -122,6 +124,13 @@ def _assignments(graph_plan: GraphPlan, path: str) -> list[Assignment]:
         )
         positions[stream] += 1
     return rows
+
+
+def _shares(graph_plan: GraphPlan, path: str) -> list[DeviceShare]:
+    if graph_plan.sharing is None:
+        return []
+    rows = zip(graph_plan.frozen.dag.names, graph_plan.sharing.shares, graph_plan.costs, strict=True)
+    return [DeviceShare(node=name, share=share, alone_us=cost, graph=path) for name, share, cost in rows if share]
 
 
 def _stream_notes(plan: StreamPlan, spec: StreamsSpec) -> list[str]:

@@ -41,8 +41,10 @@ class Report(ReportModel):
 
     @property
     def depends_on_machine(self) -> bool:
-        """Whether a limit, a timeout or a crash shaped this outcome. Such an outcome must not be cached."""
-        return any(warning.code in MACHINE_CODES for warning in self.warnings)
+        """Whether a limit, a timeout, a crash or a measured plan shaped this outcome, so it must not be cached."""
+        plans = [self.streams, self.partition.stages if self.partition else None]
+        is_measured = any(plan and plan.costs and plan.costs.cpu for plan in plans)
+        return is_measured or any(warning.code in MACHINE_CODES for warning in self.warnings)
 
     def to_json(self) -> str:
         return self.model_dump_json(exclude={name for name, section in self if section is None})

@@ -30,6 +30,16 @@ class Event(ReportModel):
     graph: str = ""
 
 
+class DeviceShare(ReportModel):
+    """The share of its engine's device that a task fills while it runs, above 0 and up to 1."""
+
+    node: str
+    share: float
+    alone_us: float
+    """The task's time when no other task slows it."""
+    graph: str = ""
+
+
 class StreamSummary(ReportModel):
     """One stream. Its tasks include the nodes of subgraphs."""
 
@@ -57,6 +67,8 @@ class CostReport(ReportModel):
     unsized_nodes: int = 0
     """The number of nodes whose estimated cost is too low, because an output has an unknown size."""
     profile: ProfileMatch | None = None
+    cpu: str | None = None
+    """The CPU on which the nodes were measured. The plan may not suit another one."""
 
 
 class StreamFile(ReportModel):
@@ -67,17 +79,31 @@ class StreamFile(ReportModel):
     reason: str | None = None
 
 
+class StreamsBenchmark(ReportModel):
+    """Median wall-clock times of the result in ONNX Runtime."""
+
+    planned_ms: float
+    """With `ort_streams.json`, one thread for each stream, and the runtime's optimizations off."""
+    one_stream_ms: float
+    """The same without the file."""
+    time_ratio: float
+    """`planned_ms` divided by `one_stream_ms`."""
+    default_ms: float
+    """Without the file, but with the runtime's optimizations on and all cores in each op."""
+    cpu: str
+
+
 class StreamsReport(ReportModel):
     """A stream plan that the checker has replayed. Assignments are listed in an order in which they can be launched."""
 
     strategy: str
     sync_us: float
     timing: Literal["simulated"] = "simulated"
-    """No time here was measured on a device under this plan."""
+    """No time here was measured on a device under this plan, except those in `benchmark`."""
     makespan_us: float
     serial_us: float
     lower_bound_us: float
-    """The time of the critical path, or the total time divided by the number of streams if that is longer."""
+    """The time of the critical path, of an even share for each stream, or of a full device, whichever is longest."""
     critical_path: list[str] = []
     """The slowest chain of dependent nodes in the root graph."""
     costs: CostReport
@@ -85,9 +111,12 @@ class StreamsReport(ReportModel):
     """The input shapes at which the costs were found."""
     notes: list[str] = []
     ort_streams: StreamFile | None = None
+    benchmark: StreamsBenchmark | None = None
     streams: list[StreamSummary] = []
     assignments: list[Assignment]
     events: list[Event]
+    shares: list[DeviceShare] = []
+    """The tasks that can slow each other. It is empty for a graph whose tasks all have a plain `cost_us`."""
 
 
 class Buffer(ReportModel):

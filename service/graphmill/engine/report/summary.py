@@ -64,10 +64,18 @@ def _notes(report: Mapping[str, Any], out: Path | None) -> Iterator[tuple[str, s
     if partition := report.get("partition"):
         kinds = Counter(cluster["kind"] for cluster in partition["clusters"])
         yield "Partition", f"{kinds.total()} parts ({_counts(kinds)}); lower bound {partition['lower_bound']}"
+        yield from _stage_notes(partition)
     if streams := report.get("streams"):
         used = {assignment["stream"] for assignment in streams["assignments"]}
         times = "{makespan_us:,.1f} us; serial {serial_us:,.1f} us; lower bound {lower_bound_us:,.1f} us"
         yield "Streams", f"{len(used)} streams, {len(streams['events'])} events; simulated {times.format_map(streams)}"
+        if cpu := streams["costs"]["cpu"]:
+            yield "Costs", f"measured on {cpu}"
+        if timed := streams["benchmark"]:
+            times = (
+                "{planned_ms:.4g} ms as planned, {one_stream_ms:.4g} ms on one stream, {default_ms:.4g} ms by default"
+            )
+            yield "Streams timed", times.format_map(timed)
     if memory := report.get("memory"):
         yield "Memory", "arena {arena_bytes:,} bytes; lower bound {lower_bound_bytes:,} bytes".format_map(memory)
     if benchmark := report.get("benchmark"):
@@ -77,6 +85,22 @@ def _notes(report: Mapping[str, Any], out: Path | None) -> Iterator[tuple[str, s
         yield "Time", ", ".join(f"{stage} {spent:.2f} s" for stage, spent in seconds.items())
     if out:
         yield "Wrote", f"{out}: {_some(report['artifacts'])}"
+
+
+def _stage_notes(partition: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    clusters, stages = partition["clusters"], partition["stages"]
+    if capped := [str(cluster["id"]) for cluster in clusters if cluster["forced_by_cap"]]:
+        yield "Weight cap", f"forced the cut before part{'s' * (len(capped) > 1)} {_some(capped)}"
+    if not stages:
+        return
+    simulated = _some([f"{cluster['compute_us']:,.0f}" for cluster in clusters])
+    yield "Stages", f"simulated {simulated} us"
+    if measured := stages["measured"]:
+        times = _some([f"{cluster['measured_us']:,.0f}" for cluster in clusters])
+        ratio = measured["slowest_us"] / measured["even_share_us"]
+        yield "Stages timed", f"{times} us; the slowest takes {ratio:.2f} of an even share, on {stages['costs']['cpu']}"
+    if node := stages["bottleneck"]:
+        yield "Bottleneck", "{node} ({op}) in part {cluster} takes {share:.0%} of all the time".format_map(node)
 
 
 def _compress_notes(compress: Mapping[str, Any]) -> Iterator[tuple[str, str]]:

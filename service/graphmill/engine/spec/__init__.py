@@ -65,6 +65,11 @@ class JobSpec(InterfaceSpec):
     dump: bool = False
     """Saves the graph after each stage, under `dump/`."""
 
+    @property
+    def asks_for_times(self) -> bool:
+        """Whether the job asks for a new measurement, so that no earlier result can answer it."""
+        return self.benchmark or any(section and section.measure for section in (self.partition, self.streams))
+
     @model_validator(mode="before")
     @classmethod
     def _fallback_engine(cls, given: Any) -> Any:

@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from graphmill.engine.cost.measuring import Measurement, measure
 from graphmill.engine.cost.pricing import price
 from graphmill.engine.formats import onnx, save_model
 from graphmill.engine.ir import ONNX, Model
@@ -16,11 +17,13 @@ from graphmill.engine.plan.partition.loadable_calls import has_nonstandard_ops, 
 from graphmill.engine.plan.partition.onnx_export import calling_model, standalone_model
 from graphmill.engine.plan.partition.partition_plan import plan_engines, plan_stages
 from graphmill.engine.plan.partition.parts import Part, list_parts
+from graphmill.engine.plan.partition.timed_stages import time_stages
 from graphmill.engine.plan.partition.units import find_units
 from graphmill.engine.plan.sizes import PlanSizes
 from graphmill.engine.report.partition import PartitionReport
 from graphmill.engine.report.verification import VerificationReport
 from graphmill.engine.report.warnings import JobWarning
+from graphmill.engine.runtime.errors import RunError
 from graphmill.engine.spec.partition import PartitionSpec
 from graphmill.engine.stages.base import NOT_VERIFIED, Results
 from graphmill.engine.stages.dumps import dump
@@ -37,8 +40,13 @@ def run(job: Job, earlier: Results) -> Results:
     misspelt = [found for engine in spec.engines for found in unknown_ops(engine, model)]
     spec = spec.model_copy(update={"engines": engines_of(job.spec)})
     types = find_types(model)
-    earlier, sizes = with_sizes(job, earlier)
-    parts, report = plan_partition(job, model, spec, types, sizes)
+    measurement = measure(job, model, "partition", fused=True) if spec.measure else None
+    earlier, sizes = with_sizes(job, earlier, measurement.input_shapes if measurement else None)
+    try:
+        parts, report = plan_partition(job, model, spec, types, sizes, measurement)
+    except RunError as error:
+        earlier = earlier.warning(JobWarning(code="not_timed", message=f"The stages could not be timed: {error}"))
+        parts, report = plan_partition(job, model, spec, types, sizes, measurement, time_parts=False)
     if report.unsized_tensors or (report.stages and report.stages.costs and "roofline" in report.stages.costs.sources):
         earlier = earlier.warning(*unsized_warnings(model, sizes, "the partition guesses or leaves out"))
     check_partition(model, spec, report, types.known)
@@ -58,16 +66,29 @@ def run(job: Job, earlier: Results) -> Results:
 
 
 def plan_partition(
-    job: Job, model: Model, spec: PartitionSpec, types: BoundaryTypes, found: PlanSizes
+    job: Job,
+    model: Model,
+    spec: PartitionSpec,
+    types: BoundaryTypes,
+    found: PlanSizes,
+    measurement: Measurement | None = None,
+    *,
+    time_parts: bool = True,
 ) -> tuple[list[Part], PartitionReport]:
     sizes, unsized = sample_types(types, found.types)
     units = find_units(model, types, sizes)
-    prices = price(job, model, sizes, spec.device) if spec.by == "stages" else None
+    prices = price(job, model, sizes, spec.device, measurement) if spec.by == "stages" else None
     plan = plan_stages(spec, units, prices.costs.micros) if prices else plan_engines(model, spec, units, types)
+    timed = time_stages(job, model, types, spec, plan, measurement.feed) if measurement and time_parts else None
+    plan = timed.plan if timed else plan
     parts = list_parts(model, plan, Kind(spec.engines[0].name if spec.engines else "static"))
     report = explain(plan, parts, spec, unsized)
     if prices and report.stages:
         report.stages.costs = prices.report
+        if timed:
+            report.stages.measured = timed.summary
+            for cluster, micros in zip(report.clusters, timed.micros, strict=True):
+                cluster.measured_us = micros
     return parts, report
 
 

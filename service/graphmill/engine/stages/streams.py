@@ -4,33 +4,40 @@ from dataclasses import replace
 
 from graphmill.engine.cost.measuring import measure
 from graphmill.engine.cost.pricing import price
-from graphmill.engine.errors import InvalidSpecError
+from graphmill.engine.cost.shares import find_overlap
 from graphmill.engine.ir import ONNX
 from graphmill.engine.job import Job
 from graphmill.engine.plan.reporting import streams_report
 from graphmill.engine.plan.streams.stream_file import write_stream_file
 from graphmill.engine.plan.streams.stream_plan import plan_streams
 from graphmill.engine.plan.streams.trace import write_trace
-from graphmill.engine.shapes.sample_sizes import result_sizes, size_assumptions
+from graphmill.engine.runtime.stream_speed import stream_cores
+from graphmill.engine.shapes.sample_sizes import size_assumptions
 from graphmill.engine.stages.base import Results
 from graphmill.engine.stages.sizes import unsized_warnings, with_sizes
 from graphmill.engine.verify.plans.streams import check_stream_plan
+
+_NO_CORE_TO_SPARE = (
+    "on this CPU no two nodes can run at once, because ONNX Runtime keeps one core busy while it waits for its streams"
+)
 
 
 def run(job: Job, earlier: Results) -> Results:
     model, spec = earlier.model, job.spec.streams
     assert spec is not None
-    if spec.measure and model.dialect != ONNX:
-        raise InvalidSpecError("streams.measure needs an ONNX model: upload a profile, or give the nodes a cost_us")
-    given = result_sizes(model, job.spec.sample_shapes)
-    measured, shapes = measure(job, model, given) if spec.measure else ({}, None)
+    measurement = measure(job, model, "streams", fused=False) if spec.measure else None  # the file needs every node
+    shapes = measurement.input_shapes if measurement else None
     earlier, sizes = with_sizes(job, earlier, shapes)
     types = sizes.with_hints()
-    prices = price(job, model, types, spec.device, measured)
-    plan = plan_streams(model, prices.costs, spec, earlier.engines)
+    prices = price(job, model, types, spec.device, measurement)
+    overlap = find_overlap(job, model, types, prices.costs, measurement)
+    spec = spec.model_copy(update={"sync_us": overlap.sync_us})
+    plan = plan_streams(model, prices.costs, overlap, spec, earlier.engines)
     report = streams_report(model, plan, prices, spec)
     report.input_shapes = sizes.input_shapes
     report.notes += size_assumptions(model, shapes or sizes.given)
+    if measurement and spec.count > 1 and stream_cores() == 1:
+        report.notes.append(_NO_CORE_TO_SPARE)
     if "roofline" in prices.report.sources:
         earlier = earlier.warning(*unsized_warnings(model, sizes, "the estimated times guess or leave out"))
     check_stream_plan(model, report, earlier.engines)

@@ -14,7 +14,15 @@ from graphmill.engine.plan.partition.partition_plan import PartitionPlan
 from graphmill.engine.plan.partition.parts import Part, task_clusters
 from graphmill.engine.plan.partition.pipeline_stages import transfer_times
 from graphmill.engine.plan.partition.problem import Labels
-from graphmill.engine.report.partition import Bottleneck, Cluster, ClusterEdge, OpSaving, PartitionReport, PathStep, StageBalance
+from graphmill.engine.report.partition import (
+    Bottleneck,
+    Cluster,
+    ClusterEdge,
+    OpSaving,
+    PartitionReport,
+    PathStep,
+    StageBalance,
+)
 from graphmill.engine.spec.partition import PartitionSpec
 
 _RANKING_STEPS = 1_000_000

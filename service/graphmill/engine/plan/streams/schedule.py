@@ -1,6 +1,6 @@
 """Defines the input and the result of the stream schedulers, and simulates how long a schedule takes."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from math import fsum
 
@@ -14,7 +14,7 @@ class SchedulingProblem:
     dag: Dag
     costs: Sequence[float]
     choices: Sequence[range]
-    """The streams that each task may run on. Any two of these ranges are either equal or disjoint."""
+    """The streams that each task may run on."""
     sync: float
 
     @property
@@ -65,8 +65,12 @@ def simulate(
                 start = ends[predecessor] + sync
         starts[task] = start
         ends[task] = free[stream] = start + costs[task]
-    joins = (end if parent_stream is None or parent_stream == stream else end + sync for stream, end in free.items())
-    return Timing(starts, ends, max(joins, default=0.0))
+    return Timing(starts, ends, last_end(free, sync, parent_stream))
+
+
+def last_end(ends: Mapping[int, float], sync: float, parent_stream: int | None) -> float:
+    """Returns the time at which a graph is done, given the end of each stream."""
+    return max((end if parent_stream in (None, stream) else end + sync for stream, end in ends.items()), default=0.0)
 
 
 def remaining_times(successors: Edges, costs: Sequence[float], sync: float = 0.0) -> list[float]:

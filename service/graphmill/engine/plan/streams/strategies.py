@@ -1,15 +1,20 @@
 """Schedules one DAG with the strategy that the spec names."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate
 
 from graphmill.engine.dag.frozen import Dag
 from graphmill.engine.plan.streams.concurrency import concurrent_schedule
 from graphmill.engine.plan.streams.forward_backward import shortest_schedule
-from graphmill.engine.plan.streams.schedule import Schedule, SchedulingProblem, critical_path, is_shorter, simulate
+from graphmill.engine.plan.streams.list_scheduling import list_schedule
+from graphmill.engine.plan.streams.schedule import Schedule, SchedulingProblem, critical_path, is_shorter
+from graphmill.engine.plan.streams.sharing import Sharing, simulate_sharing
 from graphmill.engine.spec.schedule import StreamsSpec
+
+_LEAST_SHARED_GAIN = 0.02
+"""Shares are rough, so on a shared device a schedule with more overlap must gain this much to be worth its events."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,22 +31,35 @@ class Pools:
     """In a subgraph, the pool that contains the stream of the parent node."""
 
 
-def plan_schedule(dag: Dag, costs: Sequence[float], pools: Pools, spec: StreamsSpec, passes: int) -> Schedule:
+@dataclass(frozen=True, slots=True)
+class Conditions:
+    """What the device and the runtime impose on a schedule."""
+
+    sharing: Sharing | None = None
+    order: Sequence[int] | None = None
+    """A topological order that every stream must follow."""
+
+
+def plan_schedule(
+    dag: Dag, costs: Sequence[float], pools: Pools, spec: StreamsSpec, passes: int, conditions: Conditions | None = None
+) -> Schedule:
     """Returns a schedule with streams numbered from 0 without gaps, and tasks in the order of their start times."""
+    conditions = conditions or Conditions()
     if spec.strategy == "concurrency":
         candidates = [concurrent_schedule(dag, costs, pools.of_task, [size == 1 for size in pools.sizes])]
     else:
-        candidates = _bounded_schedules(problem_of(dag, costs, pools, spec.sync_us), spec, passes)
+        candidates = _bounded_schedules(problem_of(dag, costs, pools, spec.sync_us), spec, passes, conditions)
     first = critical_path(dag, costs)[:1] if spec.strategy == "main_stream" else []
-    best, shortest = None, 0.0
+    best, to_beat = None, 0.0
     for candidate in candidates:
-        schedule = _renumbered(_split(candidate, spec.max_tasks), first)
-        timing = simulate(dag, costs, schedule, spec.sync_us, parent_stream(schedule, pools))
-        if best is None or is_shorter(timing.makespan, shortest):
-            best, shortest = (
-                replace(schedule, order=sorted(schedule.order, key=timing.starts.__getitem__)),
-                timing.makespan,
-            )
+        ordered = replace(candidate, order=conditions.order or candidate.order)
+        schedule = _renumbered(_split(ordered, spec.max_tasks), first)
+        timing = simulate_sharing(
+            dag, costs, schedule, spec.sync_us, parent_stream(schedule, pools), conditions.sharing
+        )
+        if best is None or is_shorter(timing.makespan, to_beat):
+            best = replace(schedule, order=sorted(schedule.order, key=timing.starts.__getitem__))
+            to_beat = timing.makespan * (1 - _LEAST_SHARED_GAIN if conditions.sharing else 1)
     assert best is not None
     return best
 
@@ -63,14 +81,37 @@ def parent_stream(schedule: Schedule, pools: Pools) -> int | None:
     )
 
 
-def _bounded_schedules(problem: SchedulingProblem, spec: StreamsSpec, passes: int) -> list[Schedule]:
+def _bounded_schedules(
+    problem: SchedulingProblem, spec: StreamsSpec, passes: int, conditions: Conditions
+) -> list[Schedule]:
     """Returns the candidate schedules for a limited number of streams, with the simplest first."""
+
+    def search(problem: SchedulingProblem) -> Schedule:
+        if conditions.order is None:
+            return shortest_schedule(problem, passes, spec.seed)
+        return Schedule(list_schedule(problem, conditions.order, insert=False).streams, conditions.order)
+
     serial = Schedule([streams.start for streams in problem.choices], range(len(problem.dag)))
     if spec.strategy == "single" or problem.width <= 1:
         return [serial]
     if spec.strategy == "main_stream":
-        return [shortest_schedule(_around_critical_path(problem), passes, spec.seed)]
-    return [serial, shortest_schedule(problem, passes, spec.seed)]
+        return [search(_around_critical_path(problem))]
+    return [serial, *map(search, _large_tasks_in_line(problem, conditions.sharing))]
+
+
+def _large_tasks_in_line(problem: SchedulingProblem, sharing: Sharing | None) -> Iterator[SchedulingProblem]:
+    """Yields the problem with the tasks that gain little by overlap on the first stream of their pool.
+
+    At first these are the tasks of which two do not fit on the device, and then only those that fill it.
+    """
+    if sharing is None:
+        yield problem
+        return
+    shares = sharing.shares
+    for are_large in dict.fromkeys([tuple(share > 0.5 for share in shares), tuple(share >= 1 for share in shares)]):
+        if not all(are_large):
+            pairs = zip(problem.choices, are_large, strict=True)
+            yield replace(problem, choices=[streams[:1] if is_large else streams for streams, is_large in pairs])
 
 
 def _around_critical_path(problem: SchedulingProblem) -> SchedulingProblem:

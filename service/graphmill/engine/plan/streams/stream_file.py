@@ -1,6 +1,5 @@
 """Writes `ort_streams.json`, the file from which ONNX Runtime reads a stream plan."""
 
-import json
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -14,10 +13,11 @@ from graphmill.engine.report.schedule import StreamFile
 from graphmill.engine.runtime.loaded_graph import loaded_nodes, may_be_replaced
 from graphmill.engine.runtime.runner import Values
 from graphmill.engine.runtime.seeding import is_random
+from graphmill.engine.runtime.stream_speed import write_streams
 from graphmill.engine.runtime.stream_trial import UntriedError, find_stream_fault
 
 _RESULT = "model.onnx"
-_MOST_STREAMS_TRIED = 64
+MOST_STREAMS_TRIED = 64
 
 
 def write_stream_file(
@@ -38,27 +38,22 @@ def write_stream_file(
     lists: dict[int, list[str]] = {stream: [] for stream in sorted(streams.values())}
     for name, stream in streams.items():
         lists[stream].append(name)
-    _write(path := job.artifacts / "ort_streams.json", list(lists.values()))
+    write_streams(path := job.artifacts / "ort_streams.json", list(lists.values()))
     try:
         fault = _run_trial(job, model, path, len(lists), feeds)
     except UntriedError as error:
         return StreamFile(status="skipped", reason=str(error))
     if fault is None:
         return StreamFile(status="passed")
-    _write(path, [list(streams)])
+    write_streams(path, [list(streams)])
     return StreamFile(status="one_stream", reason=f"ONNX Runtime fails with the plan's streams: {fault}")
-
-
-def _write(path: Path, streams: list[list[str]]) -> None:
-    document = {"type": "DeviceBasedPartitioner", "streams": streams, "devices": ["0"] * len(streams)}
-    path.write_text(json.dumps(document), "utf-8")
 
 
 def _run_trial(job: Job, model: Model, path: Path, streams: int, feeds: Sequence[Values]) -> str | None:
     if streams < 2:
         raise UntriedError("the main graph has no second stream")
-    if streams > _MOST_STREAMS_TRIED:
-        raise UntriedError(f"it has more than {_MOST_STREAMS_TRIED} streams, and each needs a thread")
+    if streams > MOST_STREAMS_TRIED:
+        raise UntriedError(f"it has more than {MOST_STREAMS_TRIED} streams, and each needs a thread")
     if job.spec.verify is None or not feeds:
         raise UntriedError("the result was not run for verification")
     if is_random(model):

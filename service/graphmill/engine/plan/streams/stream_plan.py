@@ -5,12 +5,15 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from graphmill.engine.cost.pricing import Costs, time_in_bodies
+from graphmill.engine.cost.shares import Overlap
+from graphmill.engine.dag.orders import post_order
 from graphmill.engine.ir import Graph, Model, Node
 from graphmill.engine.ops.effects import is_task
 from graphmill.engine.plan.streams.events import needed_events
 from graphmill.engine.plan.streams.forward_backward import passes_for
-from graphmill.engine.plan.streams.schedule import Schedule, Timing, lower_bound, simulate
-from graphmill.engine.plan.streams.strategies import Pools, plan_schedule, problem_of
+from graphmill.engine.plan.streams.schedule import Schedule, Timing, lower_bound
+from graphmill.engine.plan.streams.sharing import Sharing, simulate_sharing
+from graphmill.engine.plan.streams.strategies import Conditions, Pools, plan_schedule, problem_of
 from graphmill.engine.plan.streams.stream_table import BodyStreams, Group, StreamTable
 from graphmill.engine.plan.tasks import FrozenGraph, freeze
 from graphmill.engine.spec.schedule import StreamsSpec
@@ -28,6 +31,14 @@ class GraphPlan:
     """The cost of each task. A task with subgraphs includes their planned time."""
     timing: Timing
     lower_bound: float
+    sharing: Sharing | None
+    """None if the tasks cannot slow each other."""
+
+    @property
+    def durations(self) -> list[float]:
+        """The time of each task, which is longer than its cost if other tasks slow it."""
+        spans = zip(self.timing.starts, self.timing.ends, strict=True)
+        return [end - start for start, end in spans] if self.sharing else self.costs
 
 
 @dataclass(frozen=True)
@@ -39,13 +50,13 @@ class StreamPlan:
 
 
 def plan_streams(
-    model: Model, costs: Costs, spec: StreamsSpec, engines: Mapping[Node, str] | None = None
+    model: Model, costs: Costs, overlap: Overlap, spec: StreamsSpec, engines: Mapping[Node, str] | None = None
 ) -> StreamPlan:
     """Returns a stream plan, without changing the model.
 
     `engines` come from a partition, and take priority over the nodes' own marks.
     """
-    planner = _ModelScheduler(model.graph, costs, spec, dict(_groups(model.graph, engines or {})))
+    planner = _ModelScheduler(model.graph, costs, overlap, spec, dict(_groups(model.graph, engines or {})))
     planner.plan(model.graph, {})
     graphs = {graph: planner.plans[graph] for graph in planner.frozen}
     return StreamPlan(graphs, planner.table.groups)
@@ -74,11 +85,13 @@ def _groups(root: Graph, engines: Mapping[Node, str]) -> Iterator[tuple[Node, Gr
 
 
 class _ModelScheduler:
-    def __init__(self, root: Graph, costs: Costs, spec: StreamsSpec, groups: dict[Node, Group]) -> None:
+    def __init__(
+        self, root: Graph, costs: Costs, overlap: Overlap, spec: StreamsSpec, groups: dict[Node, Group]
+    ) -> None:
         self.frozen = {graph: freeze(graph) for graph in root.graphs()}
         self.table = StreamTable(spec, set(groups.values()))
         self.plans: dict[Graph, GraphPlan] = {}
-        self._costs, self._spec, self._groups = costs, spec, groups
+        self._costs, self._overlap, self._spec, self._groups = costs, overlap, spec, groups
         self._passes = passes_for(sum(1 + len(edges) for f in self.frozen.values() for edges in f.dag.predecessors))
 
     def plan(self, graph: Graph, body_streams: BodyStreams, parent_stream: int | None = None) -> GraphPlan:
@@ -90,19 +103,37 @@ class _ModelScheduler:
         parent_pool = None if parent_stream is None else numbers.get(self.table.groups[parent_stream], -1)
         pools = Pools([numbers[group] for group in groups], sizes, parent_pool)
         costs = [self._costs.micros[node] for node in frozen.nodes]
-        local = plan_schedule(frozen.dag, costs, pools, self._spec, self._passes)
+        sharing = self._sharing(frozen, groups)
+        conditions = Conditions(sharing, self._runtime_order(frozen) if parent_stream is None else None)
+        local = plan_schedule(frozen.dag, costs, pools, self._spec, self._passes, conditions)
         schedule = replace(local, streams=self._stream_ids(local, groups, body_streams))
         costs, least = self._plan_bodies(frozen, schedule, costs)
         numbered = dict(zip(schedule.streams, local.streams, strict=True))
-        timing = simulate(
-            frozen.dag, costs, local, sync, None if parent_stream is None else numbered.get(parent_stream, -1)
-        )
+        local_parent = None if parent_stream is None else numbered.get(parent_stream, -1)
+        timing = simulate_sharing(frozen.dag, costs, local, sync, local_parent, sharing)
         used = Counter(pool for _, pool in set(zip(local.streams, pools.of_task, strict=True)))
         allowed = replace(pools, sizes=[size and max(size, used[pool]) for pool, size in enumerate(sizes)])
+        bound = max(
+            lower_bound(problem_of(frozen.dag, least, allowed, sync)), sharing.lower_bound(least) if sharing else 0
+        )
         # Sums taken in another order can put the bound a rounding error above a plan that reaches it.
-        bound = min(lower_bound(problem_of(frozen.dag, least, allowed, sync)), timing.makespan)
-        self.plans[graph] = GraphPlan(frozen, schedule, needed_events(frozen.dag, local), costs, timing, bound)
+        bound = min(bound, timing.makespan)
+        self.plans[graph] = GraphPlan(frozen, schedule, needed_events(frozen.dag, local), costs, timing, bound, sharing)
         return self.plans[graph]
+
+    def _sharing(self, frozen: FrozenGraph, groups: list[Group]) -> Sharing | None:
+        """Returns the shares of a graph's tasks, or None if all of them together would fit on one device."""
+        known = self._overlap.shares
+        shares = [known.get(node, 0.0) for node in frozen.nodes] if known else []
+        return Sharing(shares, [group.engine for group in groups]) if sum(shares) > 1 else None
+
+    def _runtime_order(self, frozen: FrozenGraph) -> list[int] | None:
+        """Returns the runtime's order of the tasks, if it is known. A task without a kernel goes before its reader."""
+        if not self._overlap.runtime_order:
+            return None
+        tasks = {node: task for task, node in enumerate(frozen.nodes)}
+        in_order = [*map(tasks.__getitem__, self._overlap.runtime_order), *tasks.values()]
+        return post_order(frozen.dag.predecessors.__getitem__, in_order)
 
     def _stream_ids(self, local: Schedule, groups: list[Group], body_streams: BodyStreams) -> list[int]:
         taken: Counter[Group] = Counter()

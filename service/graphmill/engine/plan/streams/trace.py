@@ -38,7 +38,7 @@ def _events(root: Graph, plan: StreamPlan) -> Iterator[dict[str, Any]]:
         for stream in sorted(set(streams)):
             name = " ".join([f"stream {stream}", *filter(None, plan.groups[stream])])
             yield {"ph": "M", "name": "thread_name", "pid": process, "tid": stream + 1, "args": {"name": name}}
-        nodes, costs = graph_plan.frozen.nodes, graph_plan.costs
+        nodes, costs = graph_plan.frozen.nodes, graph_plan.durations
         for task in graph_plan.schedule.order:
             node, track, start, cost = nodes[task], streams[task] + 1, starts[task], costs[task]
             yield {"ph": "X", "name": node.name, "cat": node.op, "pid": process, "tid": track, "ts": start, "dur": cost}

@@ -6,6 +6,7 @@ from graphlib import TopologicalSorter
 from graphmill.engine.ir import Graph, Model, Node
 from graphmill.engine.report.schedule import StreamsReport
 from graphmill.engine.verify.plans.replay import PlanFault, Replay, replays
+from graphmill.engine.verify.plans.shared_device import check_shared_devices
 
 _Place = tuple[str | None, str | None]
 """The engine and the stream label of a task."""
@@ -14,7 +15,7 @@ _Place = tuple[str | None, str | None]
 def check_stream_plan(model: Model, plan: StreamsReport, engines: Mapping[Node, str] | None = None) -> None:
     """Raises unless each task runs once and after its dependencies, and the plan has no deadlock.
 
-    Tasks that share a stream must also have the same engine and label.
+    Tasks that share a stream must also have the same engine and label, and no device may be overfilled.
     """
     places: dict[Node, _Place] = {}
     first_on_stream: dict[int, Node] = {}
@@ -28,6 +29,7 @@ def check_stream_plan(model: Model, plan: StreamsReport, engines: Mapping[Node, 
                 raise PlanFault(
                     f"{first.name!r} and {node.name!r} share stream {stream}, but not their engine and label"
                 )
+    check_shared_devices(plan)
 
 
 def check_dependencies(graph: Graph, replay: Replay) -> None:

@@ -1,0 +1,57 @@
+"""Times the stream plan in ONNX Runtime against one stream, and warns if the plan is slower."""
+
+from graphmill.engine.cost.measuring import choose_feed
+from graphmill.engine.job import Job
+from graphmill.engine.plan.streams.stream_file import MOST_STREAMS_TRIED
+from graphmill.engine.report.schedule import StreamsBenchmark
+from graphmill.engine.report.warnings import JobWarning
+from graphmill.engine.runtime.runner import RunError, Runner, SessionSettings
+from graphmill.engine.runtime.speed import cpu_name
+from graphmill.engine.runtime.stream_speed import wall_seconds
+from graphmill.engine.spec.verify import VerifySpec
+from graphmill.engine.stages.base import Results
+
+_SLOWER = 1.03
+"""A smaller ratio is within the difference between two sessions of one file."""
+
+
+def run(job: Job, earlier: Results) -> Results:
+    report, plan = earlier.report.streams, earlier.stream_plan
+    assert report is not None
+    assert plan is not None
+    streams = len(set(plan.graphs[earlier.model.graph].schedule.streams))
+    if not streams:
+        return earlier
+    try:
+        if streams > MOST_STREAMS_TRIED:
+            raise RunError(f"it has more than {MOST_STREAMS_TRIED} streams, and each needs a thread")
+        if report.ort_streams and report.ort_streams.status == "one_stream":
+            raise RunError(report.ort_streams.reason)
+        timed = _time_plan(job, earlier)
+    except RunError as error:
+        return earlier.warning(JobWarning(code="not_timed", message=f"The stream plan could not be timed: {error}"))
+    results = earlier.reporting(streams=report.model_copy(update={"benchmark": timed}))
+    if streams == 1 or timed.time_ratio < _SLOWER:
+        return results
+    message = (
+        f"In ONNX Runtime on {timed.cpu}, the plan's {streams} streams take {timed.time_ratio:.2f} times as long as "
+        "one stream. On such a CPU, run the model without ort_streams.json."
+    )
+    return results.warning(JobWarning(code="streams_slower", message=message))
+
+
+def _time_plan(job: Job, earlier: Results) -> StreamsBenchmark:
+    limits, file = job.spec.verify or VerifySpec(), job.artifacts.absolute() / "ort_streams.json"
+    sessions = {
+        "the result on one stream": SessionSettings(threads=1),
+        "the result on its planned streams": SessionSettings(threads=1, stream_file=file),
+        "the result on all cores": SessionSettings(optimized=True),
+    }
+    runners = [
+        Runner(earlier.saved[0], limits.run_seconds, settings, memory_mb=limits.run_memory_mb, name=name)
+        for name, settings in sessions.items()
+    ]
+    one, planned, default = (1e3 * time for time in wall_seconds(runners, choose_feed(job, earlier.model, runners[0])))
+    return StreamsBenchmark(
+        planned_ms=planned, one_stream_ms=one, time_ratio=planned / one, default_ms=default, cpu=cpu_name()
+    )
