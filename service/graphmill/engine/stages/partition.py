@@ -79,16 +79,13 @@ def plan_partition(
     units = find_units(model, types, sizes)
     prices = price(job, model, sizes, spec.device, measurement) if spec.by == "stages" else None
     plan = plan_stages(spec, units, prices.costs.micros) if prices else plan_engines(model, spec, units, types)
-    timed = time_stages(job, model, types, spec, plan, measurement.feed) if measurement and time_parts else None
-    plan = timed.plan if timed else plan
+    measured = None
+    if measurement and time_parts:
+        plan, measured = time_stages(job, model, types, spec, plan, measurement.feed)
     parts = list_parts(model, plan, Kind(spec.engines[0].name if spec.engines else "static"))
     report = explain(plan, parts, spec, unsized)
     if prices and report.stages:
-        report.stages.costs = prices.report
-        if timed:
-            report.stages.measured = timed.summary
-            for cluster, micros in zip(report.clusters, timed.micros, strict=True):
-                cluster.measured_us = micros
+        report.stages.costs, report.stages.measured = prices.report, measured
     return parts, report
 
 

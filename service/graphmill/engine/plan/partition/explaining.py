@@ -56,6 +56,8 @@ def explain(plan: PartitionPlan, parts: Sequence[Part], spec: PartitionSpec, uns
     else:
         report.reasons = plan.labeller.reasons(found.labels)
         report.unsupported_ops = _savings(plan, plan.labeller, [step for path in paths for step in path])
+    for cluster, micros in zip(report.clusters, plan.measured_us, strict=False):
+        cluster.measured_us = micros
     explain_caps(report, plan, spec)
     if report.stages and spec.count:
         report.stages.bottleneck = _bottleneck(report, plan, parts)
@@ -158,18 +160,20 @@ def _count_parts(plan: PartitionPlan, labeller: Labeller, labels: Labels, steps:
 
 
 def _bottleneck(report: PartitionReport, plan: PartitionPlan, parts: Sequence[Part]) -> Bottleneck | None:
-    """Returns the slowest node of an uneven stage, if it takes longer than the stage's excess over an even share.
+    """Returns the slowest node of the slowest stage, if the stages are uneven and that node is large enough to be why.
 
-    It must also take a third of an even share, or the balance is not held back by one node.
+    It must take half of an even share, or a whole one if a cap on weights moved the cuts.
     """
-    slowest = max(report.clusters, key=lambda cluster: cluster.compute_us or 0.0)
-    total, time = fsum(plan.costs), slowest.compute_us or 0.0
-    even, node = total / len(plan.kinds), max(parts[slowest.id].nodes, key=plan.node_costs.__getitem__)
-    cost = plan.node_costs[node]
-    is_capped = any(cluster.forced_by_cap for cluster in report.clusters) and cost <= even
-    if time <= _UNEVEN * even or cost < max(min(time - even, even), even / 3) or is_capped:
+    times = [cluster.measured_us or cluster.compute_us or 0.0 for cluster in report.clusters]
+    slowest = times.index(max(times))
+    node = max(parts[slowest].nodes, key=plan.node_costs.__getitem__)
+    if times[slowest] <= _UNEVEN * fsum(times) / len(plan.kinds) or not plan.node_costs[node]:
         return None
-    return Bottleneck(node=node.name, op=node.op, cluster=slowest.id, share=cost / total)
+    share = plan.node_costs[node] / fsum(plan.costs)
+    even_shares = 1 if any(cluster.forced_by_cap for cluster in report.clusters) else 0.5
+    if share * len(plan.kinds) < even_shares:
+        return None
+    return Bottleneck(node=node.name, op=node.op, cluster=slowest, share=share)
 
 
 def _time_stages(

@@ -31,6 +31,8 @@ class PartitionPlan:
     """The microseconds of each unit. Set only in a partition by stages."""
     node_costs: Mapping[Node, float] = field(default_factory=dict)
     """The microseconds of each task, which add up to `costs`."""
+    measured_us: Sequence[float] = ()
+    """The measured time of each cluster, if the stages were timed."""
 
 
 def plan_engines(model: Model, spec: PartitionSpec, units: Units, types: BoundaryTypes) -> PartitionPlan:

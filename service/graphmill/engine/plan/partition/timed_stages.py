@@ -32,15 +32,6 @@ _LEAST_GAIN = 0.02
 
 
 @dataclass(frozen=True)
-class TimedStages:
-    plan: PartitionPlan
-    """The plan with the best cuts. Its costs are still the times of the nodes."""
-    micros: list[float]
-    """The measured time of each part."""
-    summary: MeasuredStages
-
-
-@dataclass(frozen=True)
 class _Trial:
     plan: PartitionPlan
     micros: list[float]
@@ -56,8 +47,11 @@ class _Trial:
 
 def time_stages(
     job: Job, model: Model, types: BoundaryTypes, spec: PartitionSpec, first: PartitionPlan, feed: Values
-) -> TimedStages:
-    """Returns the best of the plans that were timed. Cuts that come from marks or from a profile are not moved."""
+) -> tuple[PartitionPlan, MeasuredStages]:
+    """Returns the best of the plans that were timed, with the costs of `first`.
+
+    Cuts that come from marks or from a profile are not moved.
+    """
     testbed = Testbed(job)
     whole = testbed.open(job.artifacts / "model.onnx", "the result for partition.measure")
 
@@ -85,7 +79,7 @@ def time_stages(
         plans_timed=len(trials),
         input_shapes=feed_shapes(feed),
     )
-    return TimedStages(replace(best.plan, costs=first.costs, node_costs=first.node_costs), best.micros, summary)
+    return replace(best.plan, costs=first.costs, node_costs=first.node_costs, measured_us=best.micros), summary
 
 
 def _open_parts(
