@@ -41,7 +41,7 @@ def main(arguments: Sequence[str] = ()) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--minimalloc", type=Path)
     parser.add_argument("--dagbench", type=Path)
-    parser.add_argument("--only", nargs="+", choices=["large", "random", "dagbench", "corpus", "packing", "runtime"])
+    parser.add_argument("--only", nargs="+", choices=["large", "random", "dagbench", "corpus", "packing"])
     options = parser.parse_args(arguments)
     tables = {  # the large graphs go first, since a child's peak memory starts from its parent's
         "large": ("Streams and memory for 100,000 nodes, the whole job", large_graphs()),
@@ -49,7 +49,6 @@ def main(arguments: Sequence[str] = ()) -> None:
         "dagbench": ("Simulated makespan on dagbench, 4 streams", dagbench(options.dagbench)),
         "corpus": ("The optimized corpus at its first feed's sizes, with simulated times", corpus_models()),
         "packing": (f"Buffer sets that fit into {CAPACITY:,} bytes", packing(options.minimalloc)),
-        "runtime": ("inception_v2 in ONNX Runtime on the CPU, measured", runtime()),
     }
     for name, (title, rows) in tables.items():
         if name in (options.only or tables) and (header := next(rows, None)):
@@ -221,33 +220,6 @@ def _large(shape: str, strategy: str) -> tuple:
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // (2**20 if sys.platform == "darwin" else 2**10)
     ratios = streams.makespan_us / streams.lower_bound_us, memory.arena_bytes / memory.lower_bound_bytes
     return len(streams.streams), *ratios, f"{seconds:.1f}", peak
-
-
-def runtime() -> Iterator[tuple]:
-    yield "Run", "Median ms", "Over one stream", "Simulated", "Same outputs"
-    with TemporaryDirectory() as folder:
-        spec = {"verify": False, "streams": {"count": 2, "measure": True, "sync_us": 50}}
-        streams = graphmill.run(corpus.fetch("inception_v2"), spec, folder).streams
-        model = Path(folder, "model.onnx")
-        sessions = {
-            "One stream, one thread": (open_session(model, SessionSettings(threads=1)), 1.0),
-            "Two planned streams, one thread each": (
-                open_session(model, SessionSettings(threads=1, stream_file=Path(folder, "ort_streams.json"))),
-                streams.makespan_us / streams.serial_us,
-            ),
-            "One stream, two threads in each op": (open_session(model, SessionSettings(threads=2)), ""),
-        }
-    random = np.random.default_rng(0)
-    feed = {name: random.standard_normal(shape, "float32") for name, shape in streams.input_shapes.items()}
-    times, outputs = {name: [] for name in sessions}, {}
-    for _, (name, (session, _)) in product(range(25), sessions.items()):
-        started = perf_counter()
-        outputs[name] = session.run(None, feed)[0]
-        times[name].append(perf_counter() - started)
-    first = next(iter(sessions))
-    for name, (_, simulated) in sessions.items():
-        same = "yes" if np.array_equal(outputs[name], outputs[first]) else "no"
-        yield name, f"{median(times[name]) * 1e3:.1f}", median(times[name]) / median(times[first]), simulated, same
 
 
 if __name__ == "__main__":

@@ -29,12 +29,15 @@ class Overlap:
 def find_overlap(
     job: Job, model: Model, types: Mapping[Value, TensorType], costs: Costs, measurement: Measurement | None
 ) -> Overlap:
-    """Returns the shares from the profile, from the measurement or from an estimate, in that order."""
+    """Returns the shares from the profile, from the measurement or from an estimate, in that order.
+
+    A node with a `cost_us` has a share only if the profile gives one, since its shapes may say nothing of its work.
+    """
     spec = job.spec.streams or StreamsSpec()
     core_share, sync_us = _measure_streams(job, spec, measurement) if measurement else (0.0, spec.sync_us)
     shares = dict(costs.profiled_shares)
     for node, source in costs.sources.items():  # these list the tasks of a subgraph before its parent
-        if source == "cost_us" or node in shares:
+        if node.marks.cost_us is not None or node in shares:
             continue
         if source == "measured":
             shares[node] = core_share

@@ -18,8 +18,11 @@ export function cutExplanation({ report }, colouring) {
     ["Kind", (cluster) => kind(cluster.kind)],
     ["Nodes", (cluster) => count(cluster.nodes.length), ".number"],
     plan.stages ? ["Time", (stage) => micros(stage.compute_us + stage.transfer_us), ".number"] : ["Weights", (cluster) => bytes(cluster.weight_bytes), ".number"],
+    ...(plan.stages?.measured ? [["Measured", (stage) => micros(stage.measured_us), ".number"]] : []),
   ];
+  const slow = plan.stages?.bottleneck;
   return [
+    slow && section("What holds the balance back", h("p", nodeLink(slow.node), ` (${slow.op}) takes ${Math.round(100 * slow.share)}% of all the time.`)),
     plan.unsupported_ops.length > 0 && savings(plan.unsupported_ops),
     section(
       "Why this many",
@@ -53,6 +56,7 @@ export function clusterDetails({ job, report, reasons }, cluster, node, open) {
       ["Nodes", count(cluster.nodes.length)],
       ["Weights", bytes(cluster.weight_bytes)],
       cluster.compute_us !== null && ["Simulated", `${micros(cluster.compute_us)}, and ${micros(cluster.transfer_us)} in transfers`],
+      cluster.measured_us && ["Measured", `${micros(cluster.measured_us)} on ${plan.stages.costs.cpu}`],
       cluster.file && ["File", h("a.mono", { href: artifactPath(job.id, cluster.file), download: "" }, cluster.file)],
       cluster.nodes.includes(node) && ["Selected node", h("code", node)],
     ]),
@@ -71,6 +75,8 @@ export function clusterDetails({ job, report, reasons }, cluster, node, open) {
 
 function whyCut(plan, cluster, reasons) {
   if (plan.clusters.length === 1) return h("p", "It is not cut: this is the only cluster.");
+  const capped = [cluster, plan.by === "stages" && plan.clusters[cluster.id + 1]].find((part) => part?.forced_by_cap);
+  if (capped) return h("p", `The cap on weights forced the cut before cluster ${capped.id}. ${sentence(capped.forced_by_cap)}`);
   if (plan.by === "stages") return h("p", "It is one stage of the pipeline. Unless the graph marks its own stages, the cuts keep the slowest one short.");
   const list = (names) => {
     const groups = [...Map.groupBy(names.filter((name) => reasons.has(name)), (name) => reasons.get(name))];

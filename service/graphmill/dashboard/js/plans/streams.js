@@ -49,6 +49,7 @@ function costs({ costs, notes }) {
   const sources = Object.entries(costs.sources).filter(([, nodes]) => nodes);
   const text = [
     `Costs: ${sources.map(([source, nodes]) => `${plural(nodes, "node")} ${SOURCES[source] ?? source}`).join(", ")}.`,
+    costs.cpu && `Measured on ${costs.cpu}.`,
     costs.unsized_nodes > 0 && `The estimate is too low for ${plural(costs.unsized_nodes, "node")} of unknown size.`,
   ].filter(Boolean).join(" ");
   if (!notes.length) return h("span.muted", text);
