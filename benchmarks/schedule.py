@@ -19,7 +19,7 @@ from pathlib import Path
 from random import Random
 from statistics import mean, median
 from tempfile import TemporaryDirectory
-from time import perf_counter, process_time
+from time import process_time
 
 import numpy as np
 
@@ -27,7 +27,6 @@ import graphmill
 from benchmarks import corpus
 from benchmarks.tables import print_table
 from graphmill.engine.dag.frozen import Dag
-from graphmill.engine.runtime.sessions import SessionSettings, open_session
 from tests.support.task_graphs import SHAPES, TYPICAL_US, list_makespan, optimal_makespan, random_costs, random_dag
 
 SYNC_US = TYPICAL_US / 5

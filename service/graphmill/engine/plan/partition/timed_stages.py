@@ -97,7 +97,7 @@ def _open_parts(
 
 def _scaled_costs(trial: _Trial) -> dict[Node, float]:
     """Returns the costs of the nodes, scaled so that those of each part add up to its measured time."""
-    plan, scaled = trial.plan, {}
+    plan, scaled = trial.plan, dict[Node, float]()
     for units, micros in zip(grouped(plan.clusters), trial.micros, strict=True):
         costs = {node: plan.node_costs[node] for unit in units for node in plan.units.nodes(unit)}
         total = fsum(costs.values())
