@@ -31,7 +31,6 @@ from graphmill.engine.stages import (
     state,
     stream_ids,
     streams,
-    streams_benchmark,
     target,
     verify,
 )
@@ -57,7 +56,6 @@ STAGES = [
     Stage("memory", memory.run, when=lambda spec: spec.memory),
     Stage("save", stream_ids.run, when=lambda spec: spec.streams),
     Stage("benchmark", benchmark.run, when=lambda spec: spec.benchmark),
-    Stage("benchmark", streams_benchmark.run, when=lambda spec: spec.benchmark and spec.streams),
 ]
 
 

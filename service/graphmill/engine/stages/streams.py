@@ -15,6 +15,7 @@ from graphmill.engine.runtime.stream_speed import stream_cores
 from graphmill.engine.shapes.sample_sizes import size_assumptions
 from graphmill.engine.stages.base import Results
 from graphmill.engine.stages.sizes import unsized_warnings, with_sizes
+from graphmill.engine.stages.streams_benchmark import benchmark_streams
 from graphmill.engine.verify.plans.streams import check_stream_plan
 
 _NO_CORE_TO_SPARE = (
@@ -46,4 +47,5 @@ def run(job: Job, earlier: Results) -> Results:
         report.ort_streams = write_stream_file(job, model, plan, types, earlier.feeds)
         if report.ort_streams.status == "one_stream":
             report.notes.append(f"ort_streams.json has one stream only, because {report.ort_streams.reason}")
-    return replace(earlier, stream_plan=plan).reporting(streams=report)
+    results = replace(earlier, stream_plan=plan).reporting(streams=report)
+    return benchmark_streams(job, results) if job.spec.benchmark and model.dialect == ONNX else results

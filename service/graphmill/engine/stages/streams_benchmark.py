@@ -15,7 +15,7 @@ _SLOWER = 1.03
 """A smaller ratio is within the difference between two sessions of one file."""
 
 
-def run(job: Job, earlier: Results) -> Results:
+def benchmark_streams(job: Job, earlier: Results) -> Results:
     report, plan = earlier.report.streams, earlier.stream_plan
     assert report is not None
     assert plan is not None
