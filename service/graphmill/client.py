@@ -7,7 +7,7 @@ import os
 import random
 import time
 import uuid
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from os import PathLike
 from pathlib import Path
@@ -138,9 +138,14 @@ class Client:
 
         def follow() -> Job | None:
             with self._http.stream("GET", f"{_job_path(id)}/events", timeout=60) as response:
-                _raise_for_status(response)
+                if response.status_code == 503:  # the server may only be out of event streams
+                    time.sleep(1)
+                    updates: Iterable[Job] = [Job.model_validate(_json(self._http.get(_job_path(id))))]
+                else:
+                    _raise_for_status(response)
+                    updates = _events(response)
                 try:
-                    for job in _events(response):
+                    for job in updates:
                         if progress:
                             progress(job)
                         if job.ended:

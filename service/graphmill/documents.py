@@ -47,7 +47,7 @@ class JobRequest(Document):
     labels: list[Label] = Field(default=[], max_length=32)
     """Text to find the job by, such as `branch=main`."""
     priority: int = Field(default=0, ge=-MAX_PRIORITY, le=MAX_PRIORITY)
-    """Higher runs sooner."""
+    """Higher runs sooner than the project's other jobs."""
     timeout_s: float | None = Field(default=None, gt=0, le=1e7)
     """Seconds for each try. The worker's own limit also holds."""
     memory_mb: int | None = Field(default=None, gt=0, le=2**30)
@@ -69,7 +69,7 @@ class Job(Document):
     id: str
     status: Status
     stage: str | None
-    """What a running job is doing."""
+    """What a running job is doing, or what a queued job is waiting for besides a slot."""
     error: JobError | None
     artifacts: list[str]
     """Names of the result files."""

@@ -34,17 +34,21 @@ class Settings(BaseSettings):
     port: int = Field(default=8000, ge=0, le=65535)
     allow_anonymous: bool = False
     allowed_hosts: Annotated[list[str], NoDecode, BeforeValidator(_comma_separated)] = []
+    operator_project: str | None = None
     log_level: Annotated[Literal["debug", "info", "warning", "error"], BeforeValidator(str.lower)] = "info"
 
     workers: int = Field(default=min(os.cpu_count() or 1, 4), ge=0)
     poll_s: PositiveFloat = 1
     worker_timeout_s: PositiveFloat = 15
     drain_s: int = Field(default=60, ge=0)
+    storage_retry_s: PositiveFloat = 300
 
     job_timeout_s: PositiveFloat = 3600
     job_memory_mb: PositiveInt | None = None
+    worker_memory_mb: PositiveInt | None = None
     max_upload_bytes: ByteSize = ByteSize(16 * 2**30)
     max_queued_jobs: PositiveInt = 10_000
+    max_waiting_requests: PositiveInt | None = None
     max_nodes: PositiveInt = Limits.nodes
     max_nesting: PositiveInt = Limits.nesting
     max_tensor_bytes: ByteSize = ByteSize(Limits.tensor_bytes)
@@ -58,6 +62,14 @@ class Settings(BaseSettings):
             tensor_bytes=int(self.max_tensor_bytes),
             sample_bytes=int(self.max_sample_bytes),
         )
+
+    def result_version(self, engine_version: str) -> str:
+        """Returns the version under which results are cached.
+
+        The other limits can only fail a job. The limit on samples can change a verdict, so it is part of the version.
+        """
+        is_default = self.max_sample_bytes == Limits.sample_bytes
+        return engine_version if is_default else f"{engine_version}+samples{int(self.max_sample_bytes)}"
 
 
 def load_settings(**flags: Any) -> Settings:

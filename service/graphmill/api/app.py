@@ -22,6 +22,7 @@ from graphmill.api import (
     queries,
     submissions,
 )
+from graphmill.api.caching import NoStoreByDefault
 from graphmill.api.context import Service
 from graphmill.api.examples import add_commands
 from graphmill.api.requestlog import RequestLog
@@ -71,6 +72,7 @@ def create_app(service: Service) -> FastAPI:
     app.state.service = service
     problems.install(app)
     app.add_middleware(access.TokenlessGuard, service=service)
+    app.add_middleware(NoStoreByDefault)
     app.add_middleware(RequestLog)
     # Swagger UI would otherwise send the document to its maker's validator.
     patch_fastapi(app, redirect_from_root_to_docs=False, swagger_ui_parameters={"validatorUrl": None})

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from fastapi import Depends, Path, Query, Request
 
+from graphmill.api.checked_files import CheckedFiles
 from graphmill.api.watcher import Watcher
 from graphmill.store import Store, tokens
 from graphmill.store.scratch import Scratch
@@ -16,6 +17,7 @@ class Service:
         self.scratch = Scratch(store.settings, "api")
         self.scratch.sweep()
         self.watcher = Watcher(store)
+        self.derived_files = CheckedFiles(store, self.scratch.root)
         self.draining = False
         self._has_tokens = False
 
@@ -23,7 +25,7 @@ class Service:
     def engine_version(self) -> str:
         from graphmill.engine.pipeline import engine_version
 
-        return engine_version()
+        return self.store.settings.result_version(engine_version())
 
     def requires_tokens(self) -> bool:
         """Returns whether a token has ever been created. Once this is true, it stays true."""

@@ -5,6 +5,8 @@ A route takes one of `StoredGraph`, `InputGraph` and `ResultGraph`, and declares
 
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -17,14 +19,18 @@ from graphmill.api.context import Context, GraphId, JobId, Service
 from graphmill.api.problems import Refusal
 from graphmill.documents import Job
 from graphmill.store import graphs, jobs, results, workers
-from graphmill.store.errors import NotFoundError, UnavailableError
+from graphmill.store.errors import DamagedBlobError, NotFoundError, UnavailableError
 from graphmill.store.submit import Derivation, submit_derivation
 
 _WAIT_S = 120
 _WAIT_FOR_A_WORKER_S = 10
-_KEPT_DOWNLOADS = 64
 # A job that fails with one of these codes may succeed next time, so its failure is not kept.
-_TEMPORARY_ERRORS = ("timeout", "out_of_memory", "crashed", "worker_lost", "internal_error", "limit_exceeded")
+_TEMPORARY_ERRORS = (
+    *("timeout", "out_of_memory", "limit_exceeded"),
+    *("crashed", "worker_lost", "internal_error", "unavailable", "damaged_blob"),
+)
+_FAILURE_KEPT = timedelta(minutes=1)
+"""How long such a failure is kept for a caller who stopped waiting, and then asks again."""
 
 
 @dataclass(frozen=True)
@@ -37,9 +43,15 @@ class GraphSource:
     async def derive(self, kind: Derivation, **options: JsonValue) -> Path:
         """Returns the file in which a worker has written this kind of data about the graph.
 
-        The file's name is the SHA-256 of its content, so what is read from it can be cached by path. If the worker
-        cannot read the graph, its error is raised here and gives a 4xx response.
+        The file's name starts with the SHA-256 of its content, so what is read from it can be cached by path. If the
+        worker cannot read the graph, its error is raised here and gives a 4xx response.
         """
+        try:
+            return await self._derive(kind, options)
+        except DamagedBlobError:  # the derived file, which a worker can write again
+            return await self._derive(kind, options)
+
+    async def _derive(self, kind: Derivation, options: JsonValue) -> Path:
         job = await run_in_threadpool(self._submit, kind, options)
         job = await self.service.watcher.wait(self.project, job, _WAIT_FOR_A_WORKER_S)
         if not job.ended and len(await run_in_threadpool(workers.live, self.service.store)) > 0:
@@ -48,26 +60,34 @@ class GraphSource:
 
     def _submit(self, kind: Derivation, options: JsonValue) -> Job:
         store, version = self.service.store, self.service.engine_version
-        return submit_derivation(store, self.project, self.graph, self.result, kind, options, version)
+        submit = partial(submit_derivation, store, self.project, self.graph, self.result, kind, options, version)
+        job = submit()
+        if _failed_temporarily(job) and job.finished_at and job.finished_at < datetime.now(UTC) - _FAILURE_KEPT:
+            self._forget(job)
+            return submit()
+        return job
 
     def _output(self, job: Job) -> Path:
-        store = self.service.store
         if not job.ended:
             raise UnavailableError("no worker has finished reading this graph yet")
+        if _failed_temporarily(job):
+            self._forget(job)
         if job.error:
-            if job.error.code in _TEMPORARY_ERRORS:
-                with suppress(NotFoundError):
-                    jobs.delete(store, self.project, job.id)
             raise Refusal(job.error.code, job.error.message)
-        digest, _ = results.artifact(store, self.project, job.id, "output")
-        self._drop_old_downloads()
-        return store.blobs.fetch(digest, self.service.scratch.root)
+        digest, _ = results.artifact(self.service.store, self.project, job.id, "output")
+        try:
+            return self.service.derived_files.path(digest)
+        except DamagedBlobError:
+            self._forget(job)
+            raise
 
-    def _drop_old_downloads(self) -> None:
-        with suppress(FileNotFoundError):
-            files = [path for path in self.service.scratch.root.iterdir() if path.is_file()]
-            for path in sorted(files, key=lambda path: path.stat().st_mtime)[:-_KEPT_DOWNLOADS]:
-                path.unlink()
+    def _forget(self, job: Job) -> None:
+        with suppress(NotFoundError):
+            jobs.delete(self.service.store, self.project, job.id)
+
+
+def _failed_temporarily(job: Job) -> bool:
+    return job.error is not None and job.error.code in _TEMPORARY_ERRORS
 
 
 def _stored_graph(service: Context, caller: Reader, graph_id: GraphId) -> GraphSource:

@@ -7,7 +7,7 @@ from fastapi import Response
 from fastapi.responses import FileResponse, StreamingResponse
 
 from graphmill.store import Store
-from graphmill.store.objects import CHUNK_BYTES, Folder, reaching_storage
+from graphmill.store.objects import CHUNK_BYTES, Folder
 
 
 class _FileResponse(FileResponse):
@@ -21,8 +21,8 @@ def download(store: Store, digest: str, size: int, name: str, *, attachment: boo
     if attachment:
         headers["Content-Disposition"] = f'attachment; filename="{quote(PurePosixPath(name).name)}"'
     objects = store.blobs.objects
-    with reaching_storage():
+    with store.blobs.reading(digest) as object_name:
         if isinstance(objects, Folder):
-            path = objects.path(digest)
+            path = objects.path(object_name)
             return _FileResponse(path, headers=headers, media_type=media_type, stat_result=path.stat())
-        return StreamingResponse(objects.stream(digest), headers=headers, media_type=media_type)
+        return StreamingResponse(objects.stream(object_name), headers=headers, media_type=media_type)

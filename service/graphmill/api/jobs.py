@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 from contextlib import aclosing, suppress
 from typing import Annotated
 
-from fastapi import APIRouter, Path, Query, Response
+from fastapi import APIRouter, Depends, Path, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.sse import EventSourceResponse
 
@@ -37,10 +37,10 @@ def list_jobs(
 
 
 @router.get("/{job_id}")
-async def get_job(service: Context, caller: Reader, job_id: JobId, wait: Wait = 0) -> Job:
+async def get_job(request: Request, service: Context, caller: Reader, job_id: JobId, wait: Wait = 0) -> Job:
     """Returns the job. With `wait`, returns it as soon as it has ended or the time is up."""
     job = await run_in_threadpool(jobs.get, service.store, caller.project, job_id)
-    return await service.watcher.wait(caller.project, job, wait)
+    return await service.watcher.wait(caller.project, job, wait, request)
 
 
 @router.post("/{job_id}/cancel", responses=problems.responses(409))
@@ -55,7 +55,17 @@ def delete_job(service: Context, caller: Submitter, job_id: JobId) -> None:
     jobs.delete(service.store, caller.project, job_id)
 
 
-@router.get("/{job_id}/events", response_class=Response, responses={200: {"content": {"text/event-stream": {}}}})
+async def _hold_a_seat(service: Context, caller: Reader) -> AsyncIterator[None]:
+    with service.watcher.waiting_room.seat(caller.project):
+        yield
+
+
+@router.get(
+    "/{job_id}/events",
+    response_class=Response,
+    responses={200: {"content": {"text/event-stream": {}}}},
+    dependencies=[Depends(_hold_a_seat)],
+)
 async def follow_job(service: Context, caller: Reader, job_id: JobId) -> Response:
     """Server-sent events. Each is the job, sent when its status or stage changes; the last is the ended job."""
     job = await run_in_threadpool(jobs.get, service.store, caller.project, job_id)
@@ -68,7 +78,7 @@ async def follow_job(service: Context, caller: Reader, job_id: JobId) -> Respons
                     yield ": waiting\n\n" if update == sent else f"data: {update.model_dump_json()}\n\n"
                     sent = update
 
-    return EventSourceResponse(events(), headers={"Cache-Control": "no-cache", "X-Accel-Buffering": "no"})
+    return EventSourceResponse(events(), headers={"Cache-Control": "no-store", "X-Accel-Buffering": "no"})
 
 
 @router.get("/{job_id}/report", response_model=Report, responses=problems.responses(409))

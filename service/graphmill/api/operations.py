@@ -4,7 +4,7 @@ import os
 from typing import Literal, get_args
 
 from fastapi import APIRouter, Response
-from prometheus_client import CONTENT_TYPE_LATEST, Gauge, generate_latest
+from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Gauge, generate_latest
 
 from graphmill.api.access import Reader
 from graphmill.api.context import Context
@@ -14,11 +14,6 @@ from graphmill.store.errors import UnavailableError
 from graphmill.store.objects import reaching_storage
 
 router = APIRouter(tags=["operations"])
-
-_JOBS = Gauge("graphmill_jobs", "Stored jobs, over all projects.", ["status"])
-_OLDEST = Gauge("graphmill_oldest_queued_job_seconds", "How long the oldest queued job has waited.")
-_WORKERS = Gauge("graphmill_workers", "Live workers.")
-_SLOTS = Gauge("graphmill_worker_slots", "Job slots of the live workers.")
 
 
 class Health(Document):
@@ -62,13 +57,20 @@ def list_workers(service: Context, caller: Reader) -> Farm:
 
 
 @router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
-def metrics(service: Context, _: Reader) -> Response:
-    """Prometheus metrics: the farm's state, and this process's requests."""
-    counts, oldest = jobs.census(service.store)
-    for status in get_args(Status):
-        _JOBS.labels(status).set(counts.get(status, 0))
-    _OLDEST.set(oldest)
+def metrics(service: Context, caller: Reader) -> Response:
+    """Prometheus metrics: the project's jobs, the workers and this process's requests. The operator sees all jobs."""
+    sees_all = not caller.tokens_required or caller.project == service.store.settings.operator_project
+    counts, oldest = jobs.census(service.store, None if sees_all else caller.project)
     live = workers.live(service.store)
-    _WORKERS.set(len(live))
-    _SLOTS.set(sum(worker.slots for worker in live))
-    return Response(generate_latest(), media_type=CONTENT_TYPE_LATEST)
+    # These differ from caller to caller, so they are not in the process's registry.
+    registry = CollectorRegistry()
+    by_status = Gauge("graphmill_jobs", "Stored jobs.", ["status"], registry=registry)
+    for status in get_args(Status):
+        by_status.labels(status).set(counts.get(status, 0))
+    for name, meaning, value in (
+        ("graphmill_oldest_queued_job_seconds", "How long the oldest queued job has waited.", oldest),
+        ("graphmill_workers", "Live workers.", len(live)),
+        ("graphmill_worker_slots", "Job slots of the live workers.", sum(worker.slots for worker in live)),
+    ):
+        Gauge(name, meaning, registry=registry).set(value)
+    return Response(generate_latest(registry) + generate_latest(), media_type=CONTENT_TYPE_LATEST)

@@ -23,6 +23,7 @@ _STATUS_BY_CODE = {
     "forbidden": 403,
     "not_found": 404,
     "conflict": 409,
+    "damaged_blob": 410,
     "too_large": 413,
     "unsupported_media_type": 415,
     "queue_full": 429,
@@ -32,7 +33,7 @@ _HEADERS_BY_STATUS = {
     401: {"WWW-Authenticate": "Bearer"},
     413: {"Connection": "close"},
     429: {"Retry-After": "5"},
-    503: {"Retry-After": "2"},
+    503: {"Retry-After": "2", "Connection": "close"},
 }
 
 

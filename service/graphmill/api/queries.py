@@ -1,6 +1,6 @@
 """Questions about a stored graph, or about a job's input or result, answered from an index that a worker built."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Hashable, Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Any, Generic, TypeVar
@@ -51,7 +51,7 @@ def _ordering(
     reverse: Annotated[bool, Query(description="With `bfs` or `dfs`: visits successors in reverse order.")] = False,
     input: Annotated[list[str] | None, Query(description="Inputs in the order wanted. May be repeated.")] = None,
 ) -> dict[str, Any]:
-    return {"by": by, "reverse": reverse, "inputs": input or ()}
+    return {"by": by, "reverse": reverse, "inputs": tuple(input or ())}
 
 
 _Page = Annotated[_Window, Depends()]
@@ -66,6 +66,12 @@ async def view_of(source: GraphSource, format: str | None = None) -> GraphView:
 @lru_cache(maxsize=4)
 def _cached_view(path: Path) -> GraphView:
     return GraphView(load_index(path))
+
+
+@lru_cache(maxsize=8)
+def _whole_answer(query: Callable[..., Sequence[Any]], *arguments: Hashable, **options: Hashable) -> Sequence[Any]:
+    """Calls a method of a graph's view. The answer is kept, so that each further page costs only its own items."""
+    return query(*arguments, **options)
 
 
 async def _stored(source: StoredGraph, format: _Format = None) -> GraphView:
@@ -103,32 +109,32 @@ def _add_routes(prefix: str, subject: str, source: Callable[..., Awaitable[Graph
         page: _Page, op: _Pattern = None, name: _Pattern = None, graph: GraphView = the_graph
     ) -> Found[NodeBrief]:
         """Finds nodes by op and name, including those in subgraphs."""
-        return page.of(graph.find(op, name))
+        return page.of(_whole_answer(graph.find, op, name))
 
     @route("starts")
     def starts(page: _Page, graph: GraphView = the_graph) -> Found[NodeBrief]:
         """Lists the nodes of the main graph that have no predecessors."""
-        return page.of(graph.starts())
+        return page.of(_whole_answer(graph.starts))
 
     @route("ancestors")
     def ancestors(node: _Nodes, page: _Page, graph: GraphView = the_graph) -> Found[NodeBrief]:
         """Lists the nodes that must finish before any of the given nodes can run."""
-        return page.of(graph.ancestors(*node))
+        return page.of(_whole_answer(graph.ancestors, *node))
 
     @route("descendants")
     def descendants(node: _Nodes, page: _Page, graph: GraphView = the_graph) -> Found[NodeBrief]:
         """Lists the nodes that must wait for any of the given nodes."""
-        return page.of(graph.descendants(*node))
+        return page.of(_whole_answer(graph.descendants, *node))
 
     @route("order")
     def order(ordering: _Ordering, page: _Page, graph: GraphView = the_graph) -> Found[NodeBrief]:
         """Lists all nodes in topological order. The nodes of a subgraph come right after the node that owns it."""
-        return page.of(graph.order(**ordering))
+        return page.of(_whole_answer(graph.order, **ordering))
 
     @route("edges")
     def edges(ordering: _Ordering, page: _Page, graph: GraphView = the_graph) -> Found[Edge]:
         """Lists all edges, sorted by target node. A node's data edges come first, then its control edges."""
-        return page.of(graph.edges(**ordering))
+        return page.of(_whole_answer(graph.edges, **ordering))
 
     @route("dot", response_class=Response, responses={200: {"content": {_DOT: {"schema": {"type": "string"}}}}})
     def dot(graph: GraphView = the_graph) -> Response:

@@ -3,7 +3,7 @@
 import json
 import logging
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from typing import Annotated, Any
 
@@ -18,6 +18,7 @@ from graphmill.api.context import Context, Service
 from graphmill.api.graphs import GRAPH_FORM
 from graphmill.api.jobs import Wait
 from graphmill.api.problems import Refusal
+from graphmill.api.waiting import TooManyWaitingError
 from graphmill.documents import Job, JobRequest
 from graphmill.store.errors import InvalidRequestError
 from graphmill.store.submit import Submission, submit
@@ -75,7 +76,8 @@ async def submit_job(
         keyed = replace(submission, idempotency_key=idempotency_key or None)
         job = await run_in_threadpool(lambda: submit(service.store, caller.project, keyed, service.engine_version))
     log.info("job accepted", extra={"job_id": job.id, "project": caller.project, "cached": job.cached})
-    job = await service.watcher.wait(caller.project, job, wait)
+    with suppress(TooManyWaitingError):  # the job is accepted, so the answer must not be an error
+        job = await service.watcher.wait(caller.project, job, wait, request)
     response.headers["Location"] = f"/v1/jobs/{job.id}"
     response.status_code = 200 if wait and job.ended else 202
     return job

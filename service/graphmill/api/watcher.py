@@ -8,8 +8,10 @@ from contextlib import aclosing, suppress
 from dataclasses import dataclass
 from functools import partial
 
+from fastapi import Request
 from fastapi.concurrency import run_in_threadpool
 
+from graphmill.api.waiting import WaitingRoom
 from graphmill.documents import UNFINISHED, Job
 from graphmill.store import Store, jobs
 from graphmill.store.changes import watch_commits
@@ -34,6 +36,7 @@ class _Waiter:
 class Watcher:
     def __init__(self, store: Store) -> None:
         self._store = store
+        self.waiting_room = WaitingRoom(store.settings)
         self._waiters: set[_Waiter] = set()
         self._closed = threading.Event()
         watch_commits(store.db, self._look, store.settings.poll_s, self._closed)
@@ -73,10 +76,14 @@ class Watcher:
         finally:
             self._waiters.remove(waiter)
 
-    async def wait(self, project: str, job: Job, seconds: float) -> Job:
-        """Returns the job as soon as it has ended, or after `seconds` at the latest."""
-        if seconds:
+    async def wait(self, project: str, job: Job, seconds: float, request: Request | None = None) -> Job:
+        """Returns the job as soon as it has ended, or after `seconds`, or soon after the request's client has left."""
+        if not seconds or job.ended:
+            return job
+        with self.waiting_room.seat(project):
             async with aclosing(self.follow(project, job, seconds, every_change=False)) as updates:
                 async for update in updates:
                     job = update
+                    if request and await request.is_disconnected():
+                        break
         return job

@@ -15,8 +15,9 @@ MAX_ATTEMPTS = 3
 # Every job runs these, and building a statement costs more than running it.
 _IS_UNFINISHED = sa.and_(jobs.c.id == sa.bindparam("job_id"), sa.or_(*(jobs.c.status == s for s in UNFINISHED)))
 _UPDATE_UNFINISHED = jobs.update().where(_IS_UNFINISHED)
+_UPDATE_OWN = _UPDATE_UNFINISHED.where(sa.func.coalesce(jobs.c.workflow, jobs.c.id) == sa.bindparam("workflow_id"))
 _START = (
-    _UPDATE_UNFINISHED.where(jobs.c.attempts < MAX_ATTEMPTS)
+    _UPDATE_OWN.where(jobs.c.attempts < MAX_ATTEMPTS)
     .values(status="running", stage=None, attempts=jobs.c.attempts + 1, started_at=Now())
     .returning(jobs)
 )
@@ -54,14 +55,15 @@ class Attempt:
         )
 
 
-def begin(store: Store, job_id: str, worker: str) -> Attempt | None:
-    """Marks the job as running and returns the attempt. Returns None if the job has already ended."""
+def begin(store: Store, job_id: str, worker: str, workflow: str = "") -> Attempt | None:
+    """Marks the job as running and returns the attempt. Returns None if it has ended or has another workflow now."""
+    own = {"job_id": job_id, "workflow_id": workflow or job_id}
 
     def claim(connection: sa.Connection) -> Attempt | None:
-        if job := connection.execute(_START, {"job_id": job_id, "worker": worker}).first():
+        if job := connection.execute(_START, {**own, "worker": worker}).first():
             return Attempt(job, *_graph_files(connection, job))
         message = f"the job was tried {MAX_ATTEMPTS} times, and its worker was lost during the last try"
-        connection.execute(_UPDATE_UNFINISHED.values(_failure("worker_lost", message)), {"job_id": job_id})
+        connection.execute(_UPDATE_OWN.values(_failure("worker_lost", message)), own)
         return None
 
     return store.db.write(claim)
@@ -120,8 +122,7 @@ def succeed(store: Store, attempt: Attempt, result: results.Result) -> bool:
         connection.execute(_SUCCEED, {"job_id": job.id, "result": seq})
         return True
 
-    store.blobs.add(result.artifacts.values())
-    return store.db.write(finish)
+    return store.blobs.add(result.artifacts.values(), finish)
 
 
 def fail(store: Store, attempt: Attempt, code: str, message: str) -> bool:

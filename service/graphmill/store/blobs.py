@@ -1,14 +1,31 @@
-"""Files stored once, under their SHA-256."""
+"""Files stored once, under their SHA-256. No call to the blob store is made inside a transaction."""
 
 import hashlib
-from collections.abc import Iterable
+import uuid
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Self, TypeVar
 
-from graphmill.store import tables
+import sqlalchemy as sa
+
 from graphmill.store.database import Database
+from graphmill.store.errors import DamagedBlobError, UnavailableError
 from graphmill.store.objects import Bucket, Folder, reaching_storage
+from graphmill.store.tables import Now, artifacts, blobs, discarded_objects, results
+
+T = TypeVar("T")
+
+OBJECT_NAME = sa.func.coalesce(blobs.c.alias, blobs.c.digest)
+_LOOK_UP = sa.select(
+    blobs.c.digest,
+    OBJECT_NAME.label("name"),
+    blobs.c.damaged,
+    sa.exists().where(discarded_objects.c.name == OBJECT_NAME).label("discarded"),
+).where(blobs.c.digest.in_(sa.bindparam("digests", expanding=True)))
+_HOLD = _LOOK_UP.with_for_update(read=True, key_share=True, of=blobs)
+_TRIES = 3
 
 
 @dataclass(frozen=True)
@@ -25,29 +42,87 @@ class HashedFile:
             return cls(path, hashlib.file_digest(file, "sha256").hexdigest(), path.stat().st_size)
 
 
+class _Collected(Exception):
+    """`gc` took a blob before any row referred to it."""
+
+
 class Blobs:
     def __init__(self, db: Database, objects: Folder | Bucket) -> None:
         self._db = db
-        self._touch = db.upsert(tables.blobs, "used_at").values(used_at=tables.Now())
+        self._touch = db.upsert(blobs, "used_at").values(used_at=Now())
         self.objects = objects
 
-    def add(self, files: Iterable[HashedFile]) -> None:
-        """Stores the files durably. Rows may then refer to their digests.
-
-        Each blob's row is written before its bytes. Writing the row waits for any `gc` that is deleting the same blob,
-        and the row's new timestamp protects the blob from `gc` until the caller has referred to it.
-        """
+    def add(self, files: Iterable[HashedFile], refer: Callable[[sa.Connection], T]) -> T:
+        """Stores or repairs the files durably, then runs `refer`, the transaction that makes rows refer to them."""
         distinct = sorted({file.digest: file for file in files}.values(), key=lambda file: file.digest)
         if not distinct:
-            return
-        rows = [{"digest": file.digest, "bytes": file.bytes} for file in distinct]
-        self._db.write(lambda connection: connection.execute(self._touch, rows), announce=False)
+            return self._db.write(refer)
+        for _ in range(_TRIES):
+            try:
+                return self._add(distinct, refer)
+            except _Collected:
+                continue
+        raise UnavailableError("gc removed the files before they were used; give it a longer --grace")
+
+    def _add(self, files: list[HashedFile], refer: Callable[[sa.Connection], T]) -> T:
+        names, damaged = self._db.write(lambda connection: self._reserve(connection, files), announce=False)
         with reaching_storage():
-            for file in distinct:
-                if not self.objects.has(file.digest):
-                    self.objects.put(file.digest, file.path)
+            for file in files:
+                if file.digest in damaged or not self.objects.holds(names[file.digest], file.path):
+                    self.objects.put(names[file.digest], file.path)
+
+        def commit(connection: sa.Connection) -> T:
+            if {row.digest: row.name for row in connection.execute(_HOLD, {"digests": list(names)})} != names:
+                raise _Collected
+            if damaged:
+                connection.execute(blobs.update().where(blobs.c.digest.in_(damaged)).values(damaged=False))
+            return refer(connection)
+
+        return self._db.write(commit)
+
+    def _reserve(self, connection: sa.Connection, files: list[HashedFile]) -> tuple[dict[str, str], set[str]]:
+        """Writes the blobs' rows. Returns the object name for each digest, and the digests that need repair.
+
+        A name that `gc` has discarded is not used again, so a late deletion cannot hit the new bytes.
+        """
+        connection.execute(self._touch, [{"digest": file.digest, "bytes": file.bytes} for file in files])
+        rows = connection.execute(_LOOK_UP, {"digests": [file.digest for file in files]}).all()
+        names = {row.digest: row.name for row in rows}
+        for digest in (row.digest for row in rows if row.discarded):
+            names[digest] = f"{digest}-{uuid.uuid4().hex}"
+            connection.execute(blobs.update().where(blobs.c.digest == digest).values(alias=names[digest]))
+        return names, {row.digest for row in rows if row.damaged}
+
+    @contextmanager
+    def reading(self, digest: str) -> Iterator[str]:
+        """Yields the name of the blob's object. If the block cannot find it, the blob is marked as damaged."""
+        with self._db.read() as connection:
+            row = connection.execute(_LOOK_UP, {"digests": [digest]}).first()
+        with reaching_storage():
+            try:
+                yield row.name if row else digest
+            except FileNotFoundError:
+                # A lost mount or bucket is an outage, and says nothing about this blob.
+                self.objects.check()
+                raise self._damaged(digest, "is missing from the blob store") from None
 
     def fetch(self, digest: str, folder: Path) -> Path:
-        """Returns the path of a blob for reading. A remote blob is first downloaded into `folder`."""
-        with reaching_storage():
-            return self.objects.fetch(digest, folder)
+        """Returns the path of a blob whose content has been checked. A remote blob is downloaded into `folder`."""
+        with self.reading(digest) as name:
+            path = self.objects.fetch(name, folder)
+            if HashedFile.of(path).digest != digest:
+                if path.parent == folder:
+                    path.unlink()
+                raise self._damaged(digest, "is corrupt, since its content has another SHA-256")
+        return path
+
+    def _damaged(self, digest: str, fault: str) -> DamagedBlobError:
+        """Makes the next upload replace the blob, and takes the results that contain it out of the cache."""
+
+        def mark(connection: sa.Connection) -> None:
+            connection.execute(blobs.update().where(blobs.c.digest == digest).values(damaged=True))
+            containing = sa.select(artifacts.c.result).where(artifacts.c.blob == digest)
+            connection.execute(results.update().where(results.c.seq.in_(containing)).values(reusable=False))
+
+        self._db.write(mark, announce=False)
+        return DamagedBlobError(f"the blob {digest} {fault}. Upload the same files and run the job again to repair it")

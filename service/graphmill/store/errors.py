@@ -27,6 +27,12 @@ class QueueFullError(GraphmillError):
     code = "queue_full"
 
 
+class DamagedBlobError(GraphmillError):
+    """A stored file is missing, or its content is not what was stored."""
+
+    code = "damaged_blob"
+
+
 class UnavailableError(GraphmillError):
     """The database, the blob store or the disk cannot be used just now. Trying again later is safe."""
 

@@ -11,12 +11,17 @@ from graphmill.documents import Graph, graph_id
 from graphmill.store import Store
 from graphmill.store.blobs import HashedFile
 from graphmill.store.errors import ConflictError, NotFoundError
-from graphmill.store.tables import Now, graph_data, graphs, jobs
+from graphmill.store.tables import Now, blobs, graph_data, graphs, jobs
 
 # Every job runs these, and building a statement costs more than running it.
 _BY_ID = sa.select(graphs).where(graphs.c.project == sa.bindparam("project"), graphs.c.id == sa.bindparam("id"))
 _INSERT = graphs.insert().values(created_at=Now(), used_at=Now()).returning(graphs)
 _DATA = sa.select(graph_data.c.name, graph_data.c.blob).where(graph_data.c.graph == sa.bindparam("graph"))
+_IS_DAMAGED = sa.or_(
+    sa.exists().where(blobs.c.digest == graphs.c.model, blobs.c.damaged),
+    sa.exists().where(graph_data.c.graph == graphs.c.seq, blobs.c.digest == graph_data.c.blob, blobs.c.damaged),
+)
+_WHOLE_BY_ID = _BY_ID.where(~_IS_DAMAGED)
 
 
 @dataclass(frozen=True)
@@ -36,6 +41,11 @@ class GraphUpload:
 
 def find(connection: sa.Connection, project: str, id: str) -> sa.Row[Any] | None:
     return connection.execute(_BY_ID, {"project": project, "id": id}).first()
+
+
+def is_whole(connection: sa.Connection, project: str, id: str) -> bool:
+    """Returns whether the graph exists, and none of its files is known to be damaged."""
+    return connection.execute(_WHOLE_BY_ID, {"project": project, "id": id}).first() is not None
 
 
 def require(connection: sa.Connection, project: str, id: str) -> sa.Row[Any]:
@@ -67,13 +77,16 @@ def add(store: Store, project: str, upload: GraphUpload) -> Graph:
         connection.execute(graphs.update().where(graphs.c.seq == row.seq).values(used_at=Now()))
         return _document(connection, row)
 
-    store.blobs.add(upload.files)
-    return store.db.write(insert)
+    return store.blobs.add(upload.files, insert)
 
 
 def get(store: Store, project: str, id: str) -> Graph:
+    """Returns the graph. A damaged one counts as absent, so that clients upload it again."""
     with store.db.read() as connection:
-        return _document(connection, require(connection, project, id))
+        row = require(connection, project, id)
+        if not is_whole(connection, project, id):
+            raise NotFoundError(f"a file of the graph {id!r} is damaged; upload the graph again")
+        return _document(connection, row)
 
 
 def delete(store: Store, project: str, id: str) -> None:

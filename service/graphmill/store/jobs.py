@@ -29,9 +29,11 @@ _STATES = sa.select(jobs.c.id, jobs.c.status, jobs.c.stage).where(jobs.c.id.in_(
 _COUNT = sa.select(sa.func.count()).where(
     jobs.c.status == sa.bindparam("status"), jobs.c.project == sa.bindparam("project"), VISIBLE
 )
+_ANY = sa.exists().where(jobs.c.status == "queued")
 _ANY_QUEUED = sa.select(
-    sa.exists().where(jobs.c.status == "queued", VISIBLE).label(queue.JOBS),
-    sa.exists().where(jobs.c.status == "queued", ~VISIBLE).label(queue.DERIVATIONS),
+    _ANY.where(VISIBLE, jobs.c.postponed_until.is_(None)),
+    _ANY.where(~VISIBLE),
+    _ANY.where(jobs.c.postponed_until.is_not(None)),
 )
 
 
@@ -104,16 +106,18 @@ def count(connection: sa.Connection, project: str, status: Status) -> int:
     return connection.execute(_COUNT, {"status": status, "project": project}).scalar_one()
 
 
-def waiting_queues(store: Store) -> list[str]:
-    """The queues in which a job waits."""
+def waiting_queues(store: Store) -> tuple[list[str], bool]:
+    """Returns the queues in which a job may be waiting, and whether any job is postponed."""
     with store.db.read() as connection:
-        return [name for name, waits in connection.execute(_ANY_QUEUED).one()._asdict().items() if waits]
+        visible, hidden, postponed = connection.execute(_ANY_QUEUED).one()
+    return [*([queue.JOBS] if visible else []), *([queue.DERIVATIONS, queue.LAYOUTS] if hidden else [])], postponed
 
 
-def census(store: Store) -> tuple[dict[str, int], float]:
-    """Returns the number of jobs in each status, and the oldest queued job's wait in seconds, over all projects."""
-    counts = sa.select(jobs.c.status, sa.func.count()).where(VISIBLE).group_by(jobs.c.status)
-    waited = sa.select(Now() - sa.func.min(jobs.c.created_at)).where(jobs.c.status == "queued")
+def census(store: Store, project: str | None) -> tuple[dict[str, int], float]:
+    """Returns the job counts by status, and the oldest queued job's wait in seconds. None means all projects."""
+    wanted = [] if project is None else [jobs.c.project == project]
+    counts = sa.select(jobs.c.status, sa.func.count()).where(VISIBLE, *wanted).group_by(jobs.c.status)
+    waited = sa.select(Now() - sa.func.min(jobs.c.created_at)).where(jobs.c.status == "queued", *wanted)
     with store.db.read() as connection:
         return dict(connection.execute(counts).all()), connection.scalar(waited) or 0
 

@@ -9,8 +9,9 @@ from alembic.util import CommandError
 from dbos import DBOS
 
 from graphmill.settings import SettingsError
+from graphmill.store import queue
 from graphmill.store.database import Database, reaching_database
-from graphmill.store.tables import metadata
+from graphmill.store.tables import jobs, metadata
 
 _ADVISORY_LOCK = int.from_bytes(b"graphmil")
 
@@ -37,6 +38,23 @@ def migrate(db: Database) -> None:
     db.write(upgrade)
     with reaching_database():
         DBOS.migrate(db.url)
+    _partition_old_workflows(db)
+
+
+def _partition_old_workflows(db: Database) -> None:
+    """Puts the jobs that the first release queued into their projects' partitions, where workers look for them.
+
+    This is not a revision, since a process of that release may go on queuing jobs until it is restarted too.
+    """
+    columns = map(sa.column, ("workflow_uuid", "status", "queue_name", "queue_partition_key"))
+    workflows = sa.table("workflow_status", *columns, schema=None if db.is_sqlite else "dbos")
+    project = sa.select(jobs.c.project).where(jobs.c.id == workflows.c.workflow_uuid).scalar_subquery()
+    unpartitioned = workflows.update().where(
+        workflows.c.queue_name.in_([queue.JOBS, queue.DERIVATIONS]),
+        workflows.c.status.in_(["ENQUEUED", "PENDING"]),
+        workflows.c.queue_partition_key.is_(None),
+    )
+    db.execute(unpartitioned.values(queue_partition_key=sa.func.coalesce(project, "default")))
 
 
 def _scripts() -> Path:

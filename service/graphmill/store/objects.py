@@ -39,14 +39,22 @@ class Folder:
         with reaching_storage():
             self._incoming.mkdir(parents=True, exist_ok=True)
 
-    def path(self, digest: str) -> Path:
-        return self._root / digest[:2] / digest
+    def path(self, name: str) -> Path:
+        return self._root / name[:2] / name
 
-    def has(self, digest: str) -> bool:
-        return self.path(digest).is_file()
+    def holds(self, name: str, file: Path) -> bool:
+        """Returns whether the object exists and has the file's content."""
+        try:
+            with self.path(name).open("rb") as stored, file.open("rb") as given:
+                while chunk := given.read(CHUNK_BYTES):
+                    if stored.read(CHUNK_BYTES) != chunk:
+                        return False
+                return not stored.read(1)
+        except FileNotFoundError:
+            return False
 
-    def put(self, digest: str, file: Path) -> None:
-        target = self.path(digest)
+    def put(self, name: str, file: Path) -> None:
+        target = self.path(name)
         if not target.parent.is_dir():
             target.parent.mkdir(exist_ok=True)
             _sync(self._root)
@@ -59,13 +67,13 @@ class Folder:
             staged.unlink(missing_ok=True)
         _sync(target.parent)
 
-    def fetch(self, digest: str, folder: Path) -> Path:
-        self.path(digest).stat()
-        return self.path(digest)
+    def fetch(self, name: str, folder: Path) -> Path:
+        self.path(name).stat()
+        return self.path(name)
 
-    def delete(self, digests: list[str]) -> None:
-        for digest in digests:
-            self.path(digest).unlink(missing_ok=True)
+    def delete(self, names: list[str]) -> None:
+        for name in names:
+            self.path(name).unlink(missing_ok=True)
 
     def check(self) -> None:
         self._incoming.stat()
@@ -95,32 +103,32 @@ class Bucket:
         except ObjectStoreError as error:
             raise SettingsError(f"GRAPHMILL_BLOB_URL: {str(error).splitlines()[0]}") from None
 
-    def has(self, digest: str) -> bool:
+    def holds(self, name: str, file: Path) -> bool:
+        """Returns whether the object exists and has the file's size. Comparing the content would need a download."""
         try:
-            self._store.head(digest)
+            return self._store.head(name)["size"] == file.stat().st_size
         except FileNotFoundError:
             return False
-        return True
 
-    def put(self, digest: str, file: Path) -> None:
+    def put(self, name: str, file: Path) -> None:
         # S3 takes 10,000 parts at most.
         part_bytes = max(8 * 2**20, file.stat().st_size // 9_000)
-        self._store.put(digest, file, chunk_size=part_bytes, max_concurrency=4)
+        self._store.put(name, file, chunk_size=part_bytes, max_concurrency=4)
 
-    def stream(self, digest: str) -> Iterator[memoryview]:
-        return map(memoryview, self._store.get(digest).stream(min_chunk_size=CHUNK_BYTES))
+    def stream(self, name: str) -> Iterator[memoryview]:
+        return map(memoryview, self._store.get(name).stream(min_chunk_size=CHUNK_BYTES))
 
-    def fetch(self, digest: str, folder: Path) -> Path:
-        target = folder / digest
+    def fetch(self, name: str, folder: Path) -> Path:
+        target = folder / name
         if not target.exists():
             partial = folder / uuid.uuid4().hex
             with partial.open("wb") as file:
-                file.writelines(self.stream(digest))
+                file.writelines(self.stream(name))
             partial.rename(target)
         return target
 
-    def delete(self, digests: list[str]) -> None:
-        self._store.delete(digests)
+    def delete(self, names: list[str]) -> None:
+        self._store.delete(names)
 
     def check(self) -> None:
         self._store.list_with_delimiter("none")

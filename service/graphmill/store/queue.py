@@ -13,8 +13,14 @@ APPLICATION = "graphmill"
 APPLICATION_VERSION = "1"
 WORKFLOW = "run_job"
 JOBS = "jobs"
-# Hidden jobs have their own queue, so that a query need not wait for a long job to end.
+# Hidden jobs have their own queues, so that a query waits neither for a long job nor for a large layout.
 DERIVATIONS = "derivations"
+LAYOUTS = "layouts"
+
+
+def name_for(derivation: str | None) -> str:
+    """Returns the queue for a hidden job of this kind, or for a user's job."""
+    return {None: JOBS, "layout": LAYOUTS}.get(derivation, DERIVATIONS)
 
 
 class Queue:
@@ -23,14 +29,17 @@ class Queue:
             system_database_engine=db.engine, application_name=APPLICATION, retry_connection_errors=False, lazy=True
         )
 
-    def add(self, connection: sa.Connection, queue: str, job_id: str, priority: int) -> None:
-        """Takes effect when the caller's transaction commits."""
+    def add(
+        self, connection: sa.Connection, queue: str, project: str, job_id: str, priority: int, workflow: str = ""
+    ) -> None:
+        """Adds a job to the project's partition of the queue. Takes effect when the caller's transaction commits."""
         self._client.enqueue_in_transaction(
             connection,
             {
                 "workflow_name": WORKFLOW,
                 "queue_name": queue,
-                "workflow_id": job_id,
+                "queue_partition_key": project,
+                "workflow_id": workflow or job_id,
                 "app_version": APPLICATION_VERSION,
                 "priority": MAX_PRIORITY + 1 - priority,
             },
@@ -39,7 +48,7 @@ class Queue:
         )
 
     def holders(self) -> dict[str, str]:
-        """The worker that holds each job that has left the queue and not finished."""
+        """The worker that holds each workflow that has left the queue and not finished."""
         with reaching_database():
             held = self._client.list_workflows(status="PENDING", load_input=False, load_output=False)
         return {workflow.workflow_id: workflow.executor_id or "" for workflow in held}

@@ -21,7 +21,7 @@ from graphmill.store.tables import (
 
 _ROWS_PER_INSERT = 5_000
 _LATEST = sa.select(sa.func.max(results.c.seq)).where(
-    *(results.c[name] == sa.bindparam(name) for name in ("input_key", "project", "engine_version"))
+    results.c.reusable, *(results.c[name] == sa.bindparam(name) for name in ("input_key", "project", "engine_version"))
 )
 
 
@@ -31,6 +31,8 @@ class Result:
     artifacts: Mapping[str, HashedFile]
     report: Mapping[str, Any]
     """Empty for derived data."""
+    reusable: bool = True
+    """False if a limit, a timeout or the machine's state shaped the result."""
 
 
 def find(connection: sa.Connection, project: str, input_key: str, engine_version: str) -> int | None:
@@ -46,6 +48,7 @@ def record(connection: sa.Connection, project: str, input_key: str, result: Resu
         "project": project,
         "input_key": input_key,
         "engine_version": result.engine_version,
+        "reusable": result.reusable,
         "artifacts": list(result.artifacts),
         "verdict": report.get("verification", {}).get("status"),
         "warnings": len(report.get("warnings", ())),

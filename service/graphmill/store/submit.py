@@ -12,7 +12,7 @@ from graphmill.documents import Job, JobRequest
 from graphmill.engine.spec import parse_spec
 from graphmill.store import Store, graphs, jobs, queue, results, tables
 from graphmill.store.blobs import HashedFile
-from graphmill.store.errors import InvalidRequestError, QueueFullError
+from graphmill.store.errors import InvalidRequestError, NotFoundError, QueueFullError
 from graphmill.store.graphs import GraphUpload
 
 Derivation = Literal["index", "layout", "description"]
@@ -36,21 +36,31 @@ def submit(store: Store, project: str, submission: Submission, engine_version: s
     new_files = [file for file in (submission.profile, submission.samples) if file]
     with store.db.read() as connection:
         values, graph_id = _resolve(connection, project, submission)
-        if upload and not graphs.find(connection, project, graph_id):
-            new_files += upload.files
+        runs = not _known_result(connection, values, engine_version)
+        # Storing the files again repairs them. A cache hit reads none of them, so it can skip this.
+        store_graph = upload if upload and (runs or not graphs.is_whole(connection, project, graph_id)) else None
+        new_files += store_graph.files if store_graph else []
         # Refuse before storing what may be gigabytes.
-        if new_files and not _earlier_try(connection, values) and not _known_result(connection, values, engine_version):
+        if new_files and runs and not _earlier_try(connection, values):
             _require_room(store, connection, project)
-    store.blobs.add(new_files)
 
     def accept(connection: sa.Connection) -> Job:
         if earlier := _earlier_try(connection, values):
             return jobs.document(earlier)
-        graph = graphs.record(connection, project, upload) if upload else graphs.require(connection, project, graph_id)
+        if store_graph:
+            graph = graphs.record(connection, project, store_graph)
+        else:
+            graph = graphs.require(connection, project, graph_id)
         row = {**values, "graph": graph.seq, "name": values["name"] or graph.name}
         return _insert(store, connection, row, engine_version)
 
-    return store.db.write(accept)
+    try:
+        return store.blobs.add(new_files, accept)
+    except NotFoundError:
+        if upload is None:
+            raise
+        # `gc` has just removed the graph, so this time its files are stored.
+        return submit(store, project, submission, engine_version)
 
 
 def submit_derivation(
@@ -148,11 +158,10 @@ def _insert(store: Store, connection: sa.Connection, values: dict[str, Any], eng
     state: dict[str, Any] = {"status": "queued"}
     if result := _known_result(connection, values, engine_version):
         state = {"status": "succeeded", "result": result, "cached": True, "finished_at": now}
-    elif "function" in values:
-        store.queue.add(connection, queue.DERIVATIONS, id, values["priority"])
     else:
-        _require_room(store, connection, project)
-        store.queue.add(connection, queue.JOBS, id, values["priority"])
+        if "function" not in values:
+            _require_room(store, connection, project)
+        store.queue.add(connection, queue.name_for(values.get("function")), project, id, values["priority"])
     connection.execute(tables.jobs.insert(), {**values, **state, "id": id, "created_at": now})
     row = jobs.require(connection, project, id)
     if row.labels:

@@ -71,6 +71,17 @@ blobs = sa.Table(
     _column("digest", Text, primary_key=True),
     _column("bytes", sa.BigInteger),
     _column("used_at", sa.Double),
+    # The name of the object in the blob store, if it is not the digest.
+    _column("alias", Text, nullable=True),
+    _column("damaged", sa.Boolean, server_default=sa.false()),
+)
+
+# Objects whose blobs `gc` has removed. `deleted_at` is null until the blob store has confirmed the deletion.
+discarded_objects = sa.Table(
+    "discarded_objects",
+    metadata,
+    _column("name", Text, primary_key=True),
+    _column("deleted_at", sa.Double, nullable=True),
 )
 
 graphs = sa.Table(
@@ -105,6 +116,8 @@ results = sa.Table(
     _column("nodes_before", sa.BigInteger, nullable=True),
     _column("nodes_after", sa.BigInteger, nullable=True),
     _column("warnings", sa.BigInteger, nullable=True),
+    # Whether the result may be a cache hit.
+    _column("reusable", sa.Boolean, server_default=sa.true()),
     sqlite_autoincrement=True,
 )
 
@@ -125,7 +138,10 @@ cluster_members = sa.Table(
     _column("node", Text),
 )
 
-_IS_DERIVATION = sa.text("function IS NOT NULL")
+
+def _partial_index(condition: str, *columns: str) -> sa.Index:
+    return sa.Index(None, *columns, sqlite_where=sa.text(condition), postgresql_where=sa.text(condition))
+
 
 jobs = sa.Table(
     "jobs",
@@ -160,10 +176,18 @@ jobs = sa.Table(
     _column("created_at", sa.Double),
     _column("started_at", sa.Double, nullable=True),
     _column("finished_at", sa.Double, nullable=True),
+    # The only workflow that may start the job, if its id is not the job's.
+    _column("workflow", Text, nullable=True),
+    # Set while a queued job is not in the queue, because it cannot run yet.
+    _column("postponed_until", sa.Double, nullable=True),
+    # The seconds that the job has lost to failures of storage.
+    _column("stalled_s", sa.Double, server_default="0"),
     sa.UniqueConstraint("idempotency_key", "project"),
     sa.Index(None, "project", "seq"),
     sa.Index(None, "status", "project", "seq"),
-    sa.Index(None, "status", "function", sqlite_where=_IS_DERIVATION, postgresql_where=_IS_DERIVATION),
+    _partial_index("function IS NOT NULL", "status", "function"),
+    _partial_index("function IS NULL", "project", "started_at"),
+    _partial_index("postponed_until IS NOT NULL", "status", "postponed_until"),
     sqlite_autoincrement=True,
 )
 

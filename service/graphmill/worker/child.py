@@ -60,15 +60,15 @@ class Child:
             self.restart()
 
     def restart(self) -> None:
-        self.kill()
-        self._pipe.close()
+        self.close()
         self._start()
 
-    def kill(self) -> None:
+    def close(self) -> None:
         """Kills the child and every process that it started."""
         with suppress(ProcessLookupError):
             os.killpg(self._process.pid, signal.SIGKILL)
         self._process.wait()
+        self._pipe.close()
 
 
 def _children(pid: int) -> list[int]:

@@ -28,10 +28,9 @@ def serve(pipe: Connection) -> None:
     usual_limits = resource.getrlimit(resource.RLIMIT_DATA)
     while True:
         task = pipe.recv()
-        if task.memory_mb:
-            # This limit only stops one huge allocation. The worker itself watches the memory in use.
-            with suppress(ValueError, OSError):
-                resource.setrlimit(resource.RLIMIT_DATA, ((2 * task.memory_mb + 4096) * 2**20, usual_limits[1]))
+        # This limit only stops one huge allocation. The worker itself watches the memory in use.
+        with suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_DATA, ((2 * task.memory_mb + 4096) * 2**20, usual_limits[1]))
         outcome = _outcome(task, pipe)
         resource.setrlimit(resource.RLIMIT_DATA, usual_limits)
         pipe.send(outcome)
@@ -39,7 +38,7 @@ def serve(pipe: Connection) -> None:
 
 def _outcome(task: Task, pipe: Connection) -> Message:
     try:
-        return Done(_run(task, pipe))
+        return _run(task, pipe)
     except GraphmillError as error:
         return Failed(error.code, str(error))
     except MemoryError:
@@ -50,7 +49,7 @@ def _outcome(task: Task, pipe: Connection) -> Message:
         return Failed("internal_error", f"a fault in graphmill: {error!r}", traceback.format_exc())
 
 
-def _run(task: Task, pipe: Connection) -> list[str]:
+def _run(task: Task, pipe: Connection) -> Done:
     from graphmill.engine.pipeline import rare_collections, run_job
     from graphmill.engine.spec import parse_spec
 
@@ -58,13 +57,13 @@ def _run(task: Task, pipe: Connection) -> list[str]:
         from graphmill.worker.derivations import run_derivation
 
         with rare_collections():
-            return run_derivation(task)
+            return Done(run_derivation(task))
     spec = parse_spec(task.spec)
     report = run_job(task.files, spec, task.out_dir, lambda stage: pipe.send(Stage(stage)), task.limits)
     lacked_memory = any(warning.code == OutOfMemoryError.code for warning in report.warnings)
-    if task.memory_mb and lacked_memory and spec.verify and report.verification.status != "passed":
+    if lacked_memory and spec.verify and report.verification.status != "passed":
         raise MemoryError  # a job's memory limit never weakens its verdict
-    return report.artifacts
+    return Done(report.artifacts, reusable=not report.depends_on_machine)
 
 
 if __name__ == "__main__":

@@ -13,6 +13,8 @@ from graphmill.worker.child import Child
 from graphmill.worker.messages import Crashed
 
 log = logging.getLogger(__name__)
+_HIDDEN_SLOTS = 3
+"""How many projects a worker builds indexes for at once, and how many it draws layouts for."""
 _SETTLING_S = 5
 """The child for queries starts this much later, so that jobs which were waiting get the cores first."""
 
@@ -26,6 +28,7 @@ def run_worker(settings: Settings) -> NoReturn:
     from graphmill.store import Store, attempts, queue, workers
     from graphmill.store.errors import UnavailableError
     from graphmill.store.scratch import Scratch
+    from graphmill.worker.children import ChildPool, MemoryBudget
     from graphmill.worker.dispatch import start_dispatch
     from graphmill.worker.heartbeat import Heartbeat
     from graphmill.worker.slots import Slots
@@ -34,9 +37,11 @@ def run_worker(settings: Settings) -> NoReturn:
     if isinstance(crash := children[-1].receive(None), Crashed):
         raise SettingsError(f"the engine does not load: its process {crash.cause}")
     scratch = Scratch(settings, "worker")
+    memory, for_hidden_jobs = MemoryBudget(settings), ChildPool([], most_idle=2)
     slots = {
-        queue.JOBS: Slots(store, scratch, len(children), children),
-        queue.DERIVATIONS: Slots(store, scratch, 1, []),
+        queue.JOBS: Slots(store, scratch, len(children), ChildPool(children, most_idle=len(children)), memory),
+        queue.DERIVATIONS: Slots(store, scratch, _HIDDEN_SLOTS, for_hidden_jobs, memory),
+        queue.LAYOUTS: Slots(store, scratch, _HIDDEN_SLOTS, for_hidden_jobs, memory),
     }
     heartbeat = Heartbeat(store, scratch, len(children), str(children[-1].engine_version))
     stop, leave = threading.Event(), threading.Event()

@@ -16,7 +16,7 @@ class Task:
     """The kind of data that a hidden job derives from the graph. None for a user's job."""
     out_dir: Path
     limits: Limits
-    memory_mb: int | None
+    memory_mb: int
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,7 @@ class Stage:
 @dataclass(frozen=True)
 class Done:
     artifacts: list[str]
+    reusable: bool = True
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,10 @@
-"""A fixed number of child processes, and the loop that runs a job to its end in one of them."""
+"""A fixed number of slots, and the loop that runs a job in one of them."""
 
 import logging
 import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from queue import Empty, LifoQueue
 from typing import TypeVar
 from weakref import WeakValueDictionary
 
@@ -13,6 +12,7 @@ from graphmill.store import Store, attempts
 from graphmill.store.errors import UnavailableError
 from graphmill.store.scratch import Scratch
 from graphmill.worker.child import Child
+from graphmill.worker.children import ChildPool, MemoryBudget
 from graphmill.worker.trial import Trial
 
 log = logging.getLogger(__name__)
@@ -20,15 +20,11 @@ T = TypeVar("T")
 
 
 class Slots:
-    def __init__(self, store: Store, scratch: Scratch, count: int, warm: list[Child]) -> None:
-        """Children beyond those in `warm` are started when they are first needed."""
+    def __init__(self, store: Store, scratch: Scratch, count: int, children: ChildPool, memory: MemoryBudget) -> None:
         self.count = count
-        self._store, self._scratch = store, scratch
+        self._store, self._scratch, self._children, self._memory = store, scratch, children, memory
         # Children die with the thread that started them, and these threads last.
         self._threads = ThreadPoolExecutor(count, thread_name_prefix="slot")
-        self._idle: LifoQueue[Child] = LifoQueue()
-        for child in warm:
-            self._idle.put(child)
         self._turns: WeakValueDictionary[str, threading.Semaphore] = WeakValueDictionary()
         self._turns_lock = threading.Lock()
         self._open = threading.Event()
@@ -36,7 +32,12 @@ class Slots:
 
     def warm(self) -> None:
         """Starts a child if none is idle, so that the next job need not wait for the engine to load."""
-        self._threads.submit(lambda: self._idle.put(self._take_child()))
+
+        def start() -> None:
+            with self._children.borrow():
+                pass
+
+        self._threads.submit(start)
 
     def close(self) -> None:
         """Prevents new attempts. The jobs stay with the queue, for another worker."""
@@ -50,40 +51,31 @@ class Slots:
     def has_room(self) -> bool:
         return len(self._turns) < self.count
 
-    def run(self, job_id: str) -> None:
-        """Returns only when the job has ended or the queue has given it to another worker, so that none is lost."""
+    def run(self, job_id: str, workflow: str) -> None:
+        """Returns only when the job has ended, is postponed or belongs to another worker, so that none is lost."""
         # A worker that was taken for dead can be handed a job that it is still running.
         with self._turns_lock:
-            turn = self._turns.setdefault(job_id, threading.Semaphore())
+            turn = self._turns.setdefault(workflow, threading.Semaphore())
         with turn:
             try:
-                self._threads.submit(self._run_in_child, job_id).result()
+                self._threads.submit(self._run_in_child, job_id, workflow).result()
             except Exception as error:
                 log.exception("job failed", extra={"job_id": job_id})
                 message = f"a fault in graphmill's worker: {error!r}"
                 _persist(lambda: attempts.abandon(self._store, job_id, message))
 
-    def _take_child(self) -> Child:
-        try:
-            return self._idle.get_nowait()
-        except Empty:
-            return Child()
-
-    def _run_in_child(self, job_id: str) -> None:
-        child = self._take_child()
-        try:
-            self._try_until_ended(job_id, child)
+    def _run_in_child(self, job_id: str, workflow: str) -> None:
+        with self._children.borrow() as child:
+            self._try_until_settled(job_id, workflow, child)
             child.refresh()
-        finally:
-            self._idle.put(child)
 
-    def _try_until_ended(self, job_id: str, child: Child) -> None:
+    def _try_until_settled(self, job_id: str, workflow: str, child: Child) -> None:
         store, worker = self._store, self._scratch.id
-        while self._open.wait() and (attempt := _persist(lambda: attempts.begin(store, job_id, worker))):
+        while self._open.wait() and (attempt := _persist(lambda: attempts.begin(store, job_id, worker, workflow))):
             log.info("job started", extra={"job_id": job_id, "attempt": attempt.job.attempts})
-            if Trial(store, self._scratch, child, attempt).run():
+            if Trial(store, self._scratch, child, self._memory, attempt).run():
                 return
-            if _persist(store.queue.holders).get(job_id) != worker:
+            if _persist(store.queue.holders).get(workflow) != worker:
                 return
 
 

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import math
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -9,14 +10,15 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from graphmill.engine.job import JobFiles
-from graphmill.store import Store, attempts
+from graphmill.store import Store, attempts, postponed
 from graphmill.store.attempts import Attempt
 from graphmill.store.blobs import HashedFile
-from graphmill.store.errors import UnavailableError
+from graphmill.store.errors import DamagedBlobError, UnavailableError
 from graphmill.store.objects import reaching_storage
 from graphmill.store.results import Result
 from graphmill.store.scratch import Scratch
 from graphmill.worker.child import Child
+from graphmill.worker.children import MemoryBudget
 from graphmill.worker.messages import Crashed, DiskFull, Done, Failed, Stage, Task
 
 log = logging.getLogger(__name__)
@@ -24,7 +26,10 @@ T = TypeVar("T")
 
 _WATCH_S = 0.05
 _CHECK_S = 0.2
-_LONGEST_PAUSE_S = 10
+_SHORTEST_PAUSE_S, _LONGEST_PAUSE_S = 0.5, 10
+_DAMAGE_RETRY_S = 5
+"""A blob that seems missing or corrupt rarely returns, but a store or a shared folder may lag for a moment."""
+_LONGEST_SAVE_S = 30
 
 
 class _Overtaken(Exception):
@@ -32,39 +37,40 @@ class _Overtaken(Exception):
 
 
 class Trial:
-    def __init__(self, store: Store, scratch: Scratch, child: Child, attempt: Attempt) -> None:
+    def __init__(self, store: Store, scratch: Scratch, child: Child, memory: MemoryBudget, attempt: Attempt) -> None:
         self._store, self._scratch, self._child, self._attempt = store, scratch, child, attempt
         self._job = attempt.job
         self._timeout_s = min(filter(None, (self._job.timeout_s, store.settings.job_timeout_s)))
-        self._memory_mb = min(filter(None, (self._job.memory_mb, store.settings.job_memory_mb)), default=None)
+        self._memory, self._memory_mb = memory, min(self._job.memory_mb or memory.job_mb, memory.job_mb)
         self._stage: str | None = None
         self._stored_stage: str | None = None
-        self._next_check = time.monotonic() + _WATCH_S
+        self._started = time.monotonic()
+        self._next_check = self._next_measurement = self._started + _WATCH_S
 
     def run(self) -> bool:
-        """Returns whether this try ended the job. While storage is unavailable it waits, and the job is not lost."""
-        pause = 0.5
+        """Returns whether this try ended or postponed the job."""
         with suppress(_Overtaken):
-            while True:
-                try:
-                    with self._scratch.folder() as folder:
-                        return self._run_in(folder)
-                except UnavailableError as error:
-                    self._wait_for_storage(error, pause)
-                    pause = min(2 * pause, _LONGEST_PAUSE_S)
+            try:
+                with self._scratch.folder() as folder:
+                    return self._run_in(folder)
+            except (UnavailableError, DamagedBlobError) as error:
+                return self._retry_later(error)
         return False
 
     def _run_in(self, folder: Path) -> bool:
         if crash := self._await_child():
             return self._crashed(crash)
-        engine_version = str(self._child.engine_version)
-        if self._job.use_cache and self._shares_result(engine_version):
+        engine_version = self._store.settings.result_version(str(self._child.engine_version))
+        if self._job.use_cache and attempts.identical_job_is_running(self._store, self._attempt):
+            self._log("job waits for an identical job")
+            return postponed.until_identical_job_ends(self._store, self._attempt)
+        if self._job.use_cache and attempts.succeed_from_cache(self._store, self._attempt, engine_version):
             self._log("job succeeded", cached=True)
             return True
         task = self._task(folder)
         match self._execute(task):
-            case Done(artifacts):
-                return self._succeed(task, artifacts, engine_version)
+            case Done() as done:
+                return self._succeed(task, done, engine_version)
             case Crashed() as crash:
                 return self._crashed(crash)
             case DiskFull(reason):
@@ -79,11 +85,6 @@ class Trial:
                 return message
             self._check_in()
         return None
-
-    def _shares_result(self, engine_version: str) -> bool:
-        while attempts.identical_job_is_running(self._store, self._attempt):
-            self._pause("waiting for an identical job", _WATCH_S)
-        return attempts.succeed_from_cache(self._store, self._attempt, engine_version)
 
     def _task(self, folder: Path) -> Task:
         def fetch(digest: str) -> Path:
@@ -117,13 +118,21 @@ class Trial:
         except BaseException:
             self._child.restart()
             raise
+        finally:
+            self._memory.release(self._child)
 
     def _past_limit(self, deadline: float) -> Failed | None:
         where = f" in the {self._stage} stage" if self._stage else ""
         if time.monotonic() > deadline:
             return Failed("timeout", f"the job passed its time limit of {self._timeout_s:g} s{where}")
-        if self._memory_mb and self._child.memory_mb() > self._memory_mb:
+        if time.monotonic() < self._next_measurement:
+            return None
+        self._next_measurement, used_mb = time.monotonic() + _WATCH_S / 2, self._child.memory_mb()
+        if used_mb > self._memory_mb:
             return Failed("out_of_memory", f"the job passed its memory limit of {self._memory_mb} MiB{where}")
+        if self._memory.must_stop(self._child, used_mb):
+            cause = f"the worker's jobs together passed {self._memory.total_mb} MiB, and this one was the largest"
+            return Failed("out_of_memory", f"{cause}, with {used_mb:.0f} MiB{where}")
         return None
 
     def _check_in(self) -> None:
@@ -142,29 +151,48 @@ class Trial:
                 self._stored_stage = self._stage
         self._next_check = time.monotonic() + _CHECK_S
 
-    def _pause(self, stage: str, seconds: float) -> None:
-        self._stage, until = stage, time.monotonic() + seconds
-        while time.monotonic() < until:
-            time.sleep(_WATCH_S)
-            self._check_in()
-
-    def _wait_for_storage(self, error: UnavailableError, seconds: float) -> None:
+    def _retry_later(self, error: UnavailableError | DamagedBlobError) -> bool:
+        """Postpones a job that storage has failed, or fails it if that has gone on for too long."""
         self._log(f"job waits: {error}", logging.WARNING)
-        self._pause("waiting for storage", seconds)
+        patience = self._store.settings.storage_retry_s
+        if isinstance(error, DamagedBlobError):
+            patience = min(patience, _DAMAGE_RETRY_S)
+        if (stalled := self._job.stalled_s) >= patience:
+            return self._fail(Failed(error.code, f"{error} (tried for {stalled:.0f} s)"))
+        pause = min(max(stalled / 2, _SHORTEST_PAUSE_S), _LONGEST_PAUSE_S)
+        # The lost try counts too, but only so far that a long job still gets a few more.
+        stalled += pause + min(time.monotonic() - self._started, patience / 3)
+        return self._persist(lambda: postponed.for_storage(self._store, self._attempt, pause, stalled))
 
-    def _persist(self, operation: Callable[[], T]) -> T:
-        """Retries a write until the store is available, so that finished work is not lost."""
+    def _persist(self, operation: Callable[[], T], seconds: float = math.inf) -> T:
+        """Retries an operation for `seconds`, and for longer while the database is down, as no job can start then."""
+        deadline = time.monotonic() + seconds
         while True:
+            patient = time.monotonic() < deadline
             try:
                 return operation()
             except UnavailableError as error:
-                self._wait_for_storage(error, 1)
+                if not patient and self._database_answers():
+                    raise
+                self._log(f"job waits: {error}", logging.WARNING)
+            self._stage = "waiting for storage"
+            time.sleep(_SHORTEST_PAUSE_S)
+            self._check_in()
 
-    def _succeed(self, task: Task, names: list[str], engine_version: str) -> bool:
-        artifacts = {name: HashedFile.of(task.out_dir / name) for name in names}
-        report = {} if task.derivation else json.loads((task.out_dir / "report.json").read_bytes())
-        result = Result(engine_version, artifacts, report)
-        if self._persist(lambda: attempts.succeed(self._store, self._attempt, result)):
+    def _database_answers(self) -> bool:
+        with suppress(UnavailableError):
+            attempts.is_current(self._store, self._attempt)
+            return True
+        return False
+
+    def _succeed(self, task: Task, done: Done, engine_version: str) -> bool:
+        with reaching_storage():
+            artifacts = {name: HashedFile.of(task.out_dir / name) for name in done.artifacts}
+            report = {} if task.derivation else json.loads((task.out_dir / "report.json").read_bytes())
+        result = Result(engine_version, artifacts, report, done.reusable)
+        # Holding the slot for longer than the work took would cost more than doing the work again.
+        worth_s = min(time.monotonic() - self._started, _LONGEST_SAVE_S)
+        if self._persist(lambda: attempts.succeed(self._store, self._attempt, result), worth_s):
             self._log("job succeeded", cached=False)
         return True
 
