@@ -5,6 +5,7 @@ import uuid
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from datetime import datetime
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -17,9 +18,11 @@ from benchmarks.tables import print_table
 from graphmill.store import Store, tables
 from tests.support.backends import Postgres
 from tests.support.deployment import Api, Deployment, tiny_model
+from tests.support.stored import queue_copies
 
 REPEATS, BURST, SUBMITTERS = 100, 400, 8
 FEW_JOBS, MANY_JOBS = 1_000, 100_000
+BACKLOG, ARRIVALS = 1_000, 20
 UPLOAD_BYTES = 3 * 10**9
 LISTINGS = {"newest": {}, "by status": {"status": "failed"}, "by label": {"label": "rare"}}
 Figures = Iterator[tuple[str, str, str]]
@@ -47,6 +50,7 @@ def measure(**settings: str) -> list[tuple[str, str, str]]:
                 *throughput(api),
                 *listing(api, service.store),
                 *upload(api, server.popen.pid),
+                *fairness(service, server.url),
             ]
 
 
@@ -78,6 +82,22 @@ def throughput(api: Api) -> Figures:
     seconds = perf_counter() - started
     assert {(job["status"], job["cached"]) for job in jobs} == {("succeeded", False)}
     yield f"Distinct tiny jobs a second, from {SUBMITTERS} clients", "20 or more", f"{BURST / seconds:.0f}"
+
+
+def fairness(service: Deployment, url: str) -> Figures:
+    """Makes tokens, so it must come after everything that is measured without one."""
+
+    def waiting_ms(api: Api) -> str:
+        jobs = [api.run() for _ in range(ARRIVALS)]
+        waits = [datetime.fromisoformat(job["started_at"]) - datetime.fromisoformat(job["created_at"]) for job in jobs]
+        return f"{1000 * median(wait.total_seconds() for wait in waits):.0f}, {1000 * max(waits).total_seconds():.0f}"
+
+    with Api(url, service.token("a")) as a, Api(url, service.token("b")) as b:
+        yield "Project B's tiny job waits on an idle service: median and longest ms", "", waiting_ms(b)
+        queue_copies(service.store, a.start(priority=100, cache=False)["id"], BACKLOG + 10 * ARRIVALS)
+        busy = waiting_ms(b)
+        assert a.get("/v1/workers").json()["queued"] >= BACKLOG
+    yield f"The same while project A has {BACKLOG:,} tiny jobs queued at top priority", "one job's time more", busy
 
 
 def listing(api: Api, store: Store) -> Figures:

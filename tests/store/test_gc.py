@@ -1,4 +1,6 @@
 from datetime import timedelta
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pytest
 import sqlalchemy as sa
@@ -18,7 +20,8 @@ def let_days_pass(store):
 
 def is_stored(store, name):
     try:
-        return bool(store.blobs.objects.fetch(name, store.settings.data_dir))
+        with TemporaryDirectory() as folder:
+            return store.blobs.objects.fetch(name, Path(folder)).exists()
     except FileNotFoundError:
         return False
 

@@ -79,15 +79,14 @@ class Seaweed:
         ports = dict(zip(ports, free_ports(len(ports)), strict=True))
         identity = {"name": "test", "credentials": [{"accessKey": "test", "secretKey": "secret"}], "actions": ["Admin"]}
         (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
-        command = [
+        self._folder = folder
+        self._command = [
             *("weed", "server", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false", f"-dir={folder}"),
             *("-s3", f"-s3.config={folder}/s3.json", "-s3.port.iceberg=0", "-master.raftHashicorp"),
             *("-master.volumeSizeLimitMB=1024", "-volume.max=32", "-volume.minFreeSpace=0"),
             *(f"-{part}.localSocket={folder}/{part}.sock" for part in ("filer", "s3")),
             *(f"{flag}={port}" for flag, port in ports.items()),
         ]
-        with (folder / "log").open("w") as log:
-            self._process = subprocess.Popen(command, stdout=log, stderr=log, cwd=folder)
         self._filer, endpoint = (f"http://127.0.0.1:{ports[flag]}" for flag in ("-filer.port", "-s3.port"))
         self.environment = {
             "AWS_ACCESS_KEY_ID": "test",
@@ -95,8 +94,14 @@ class Seaweed:
             "AWS_REGION": "us-east-1",
             "AWS_ENDPOINT_URL": endpoint,
         }
+        self.start()
+
+    def start(self):
+        """Starts the server. After `close`, it returns with the same ports and data."""
+        with (self._folder / "log").open("a") as log:
+            self._process = subprocess.Popen(self._command, stdout=log, stderr=log, cwd=self._folder)
         try:
-            until(lambda: _answers(self._filer) and _answers(endpoint), 90, "SeaweedFS")
+            until(lambda: _answers(self._filer) and _answers(self.environment["AWS_ENDPOINT_URL"]), 90, "SeaweedFS")
         except BaseException:
             self.close()
             raise

@@ -3,8 +3,10 @@
 import json
 import uuid
 
+from dbos import DBOSClient
+
 from graphmill.documents import JobRequest
-from graphmill.store import attempts
+from graphmill.store import attempts, queue, tables
 from graphmill.store.blobs import HashedFile
 from graphmill.store.graphs import GraphUpload
 from graphmill.store.results import Result
@@ -30,3 +32,26 @@ def finished_job(store, model=b"model", report=None):
     if not job.ended:
         attempts.succeed(store, attempts.begin(store, job.id, "worker"), result(store, report or {"of": model.hex()}))
     return job
+
+
+def queue_copies(store, job_id, count):
+    """Queues copies of a job in one transaction, which is quicker than submitting each. Returns their ids."""
+    ids = [uuid.uuid4().hex for _ in range(count)]
+
+    def insert(connection):
+        job = connection.execute(tables.jobs.select().where(tables.jobs.c.id == job_id)).one()
+        values = job._asdict() | {"status": "queued", "attempts": 0, "started_at": None, "finished_at": None}
+        del values["seq"], values["result"]
+        connection.execute(tables.jobs.insert(), [values | {"id": id, "input_key": id} for id in ids])
+        for id in ids:
+            store.queue.add(connection, queue.JOBS, job.project, id, job.priority)
+
+    store.db.write(insert)
+    return ids
+
+
+def drop_queued(store, ids):
+    """Removes jobs together with their workflows, so that no worker has to work through them."""
+    waiting = tables.jobs.delete().where(tables.jobs.c.id.in_(ids), tables.jobs.c.status == "queued")
+    dropped = store.db.write(lambda connection: connection.scalars(waiting.returning(tables.jobs.c.id)).all())
+    DBOSClient(system_database_engine=store.db.engine, application_name=queue.APPLICATION).delete_workflows(dropped)

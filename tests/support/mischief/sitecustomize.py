@@ -32,13 +32,30 @@ def misbehave(progress, hold=None, crash=None, eat_mb=None, sleep=None, fault=No
 
 
 def run_job(files, spec, out_dir, progress, limits):
+    mischief = {}
     if files.profile and (text := files.profile.read_bytes()).startswith(b'{"mischief"'):
-        misbehave(progress, **json.loads(text)["mischief"])
-        files = dataclasses.replace(files, profile=None)
-    return well_behaved(files, spec, out_dir, progress, limits)
+        mischief, files = json.loads(text)["mischief"], dataclasses.replace(files, profile=None)
+    warning = mischief.pop("warn", None)
+    if mischief:
+        misbehave(progress, **mischief)
+    report = well_behaved(files, spec, out_dir, progress, limits)
+    if warning:
+        report.warnings.append(JobWarning(code=warning, message="mischief"))
+    return report
+
+
+def run_derivation(task):
+    """A hidden job has no profile, so it misbehaves if its graph file reads `hold PATH`."""
+    with task.files.model.open("rb") as file:
+        if file.read(5) == b"hold ":
+            misbehave(lambda _: None, hold=file.read().decode())
+    return well_derived(task)
 
 
 if "graphmill.worker.child_main" in sys.orig_argv:
     from graphmill.engine import pipeline
+    from graphmill.engine.report.warnings import JobWarning
+    from graphmill.worker import derivations
 
     well_behaved, pipeline.run_job = pipeline.run_job, run_job
+    well_derived, derivations.run_derivation = derivations.run_derivation, run_derivation
