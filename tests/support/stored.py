@@ -42,7 +42,7 @@ def queue_copies(store, job_id, count):
         job = connection.execute(tables.jobs.select().where(tables.jobs.c.id == job_id)).one()
         values = job._asdict() | {"status": "queued", "attempts": 0, "started_at": None, "finished_at": None}
         del values["seq"], values["result"]
-        connection.execute(tables.jobs.insert(), [values | {"id": id, "input_key": id} for id in ids])
+        connection.execute(tables.jobs.insert(), [values | {"id": id, "input_key": id, "workflow": id} for id in ids])
         for id in ids:
             store.queue.add(connection, queue.JOBS, job.project, id, job.priority)
 

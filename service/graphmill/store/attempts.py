@@ -15,7 +15,10 @@ MAX_ATTEMPTS = 3
 # Every job runs these, and building a statement costs more than running it.
 _IS_UNFINISHED = sa.and_(jobs.c.id == sa.bindparam("job_id"), sa.or_(*(jobs.c.status == s for s in UNFINISHED)))
 _UPDATE_UNFINISHED = jobs.update().where(_IS_UNFINISHED)
-_UPDATE_OWN = _UPDATE_UNFINISHED.where(sa.func.coalesce(jobs.c.workflow, jobs.c.id) == sa.bindparam("workflow_id"))
+_WORKFLOW = sa.func.coalesce(jobs.c.workflow, jobs.c.id)
+_UPDATE_OWN = _UPDATE_UNFINISHED.where(
+    sa.func.coalesce(sa.bindparam("workflow_id", type_=sa.Text), _WORKFLOW) == _WORKFLOW
+)
 _START = (
     _UPDATE_OWN.where(jobs.c.attempts < MAX_ATTEMPTS)
     .values(status="running", stage=None, attempts=jobs.c.attempts + 1, started_at=Now())
@@ -55,9 +58,9 @@ class Attempt:
         )
 
 
-def begin(store: Store, job_id: str, worker: str, workflow: str = "") -> Attempt | None:
-    """Marks the job as running and returns the attempt. Returns None if it has ended or has another workflow now."""
-    own = {"job_id": job_id, "workflow_id": workflow or job_id}
+def begin(store: Store, job_id: str, worker: str, workflow: str | None = None) -> Attempt | None:
+    """Marks the job as running and returns the attempt. Returns None if it has ended, or has left `workflow`."""
+    own = {"job_id": job_id, "workflow_id": workflow}
 
     def claim(connection: sa.Connection) -> Attempt | None:
         if job := connection.execute(_START, {**own, "worker": worker}).first():

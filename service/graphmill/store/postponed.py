@@ -1,7 +1,5 @@
 """Jobs that cannot run yet. Each leaves its slot and the queue, and returns as a new workflow when it can run."""
 
-import uuid
-
 import sqlalchemy as sa
 
 from graphmill.documents import MAX_PRIORITY
@@ -35,7 +33,7 @@ def _postpone(store: Store, attempt: Attempt, **values: object) -> bool:
 
     The job gets a new workflow id, so the old workflow cannot start it again even if it is recovered.
     """
-    workflow = f"{attempt.job.id}-{uuid.uuid4().hex}"
+    workflow = queue.new_workflow(attempt.job.id)
     update = jobs.update().where(attempt.is_current).values(status="queued", attempts=jobs.c.attempts - 1)
     return store.db.execute(update.values(workflow=workflow, **values)) > 0
 
@@ -48,7 +46,7 @@ def resume_due(store: Store) -> None:
     def resume(connection: sa.Connection) -> None:
         update = jobs.update().where(jobs.c.seq.in_(due), _IS_POSTPONED).values(postponed_until=None)
         for job in connection.execute(update.returning(jobs)).all():
-            store.queue.add(connection, queue.name_for(job.function), job.project, job.id, MAX_PRIORITY, job.workflow)
+            store.queue.add(connection, queue.name_for(job.function), job.project, job.workflow, MAX_PRIORITY)
 
     if due:
         store.db.write(resume)

@@ -1,5 +1,6 @@
 """Puts jobs on DBOS's queues. A workflow carries only the job's id, and all state is in the job's row."""
 
+import time
 from datetime import UTC, datetime, timedelta
 
 import sqlalchemy as sa
@@ -23,15 +24,26 @@ def name_for(derivation: str | None) -> str:
     return {None: JOBS, "layout": LAYOUTS}.get(derivation, DERIVATIONS)
 
 
+def new_workflow(job_id: str) -> str:
+    """Returns an id for a workflow that runs the job.
+
+    It starts with the time, because DBOS orders the workflows of one second by their ids on SQLite.
+    """
+    return f"{time.time_ns()}-{job_id}"
+
+
+def job_of(workflow: str) -> str:
+    """Returns the id of a workflow's job. In the first release, the two ids were the same."""
+    return workflow.rpartition("-")[2]
+
+
 class Queue:
     def __init__(self, db: Database) -> None:
         self._client = DBOSClient(
             system_database_engine=db.engine, application_name=APPLICATION, retry_connection_errors=False, lazy=True
         )
 
-    def add(
-        self, connection: sa.Connection, queue: str, project: str, job_id: str, priority: int, workflow: str = ""
-    ) -> None:
+    def add(self, connection: sa.Connection, queue: str, project: str, workflow: str, priority: int) -> None:
         """Adds a job to the project's partition of the queue. Takes effect when the caller's transaction commits."""
         self._client.enqueue_in_transaction(
             connection,
@@ -39,11 +51,11 @@ class Queue:
                 "workflow_name": WORKFLOW,
                 "queue_name": queue,
                 "queue_partition_key": project,
-                "workflow_id": workflow or job_id,
+                "workflow_id": workflow,
                 "app_version": APPLICATION_VERSION,
                 "priority": MAX_PRIORITY + 1 - priority,
             },
-            job_id,
+            job_of(workflow),
             queue,
         )
 

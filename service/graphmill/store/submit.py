@@ -155,13 +155,15 @@ def _require_room(store: Store, connection: sa.Connection, project: str) -> None
 
 def _insert(store: Store, connection: sa.Connection, values: dict[str, Any], engine_version: str) -> Job:
     id, project, now = uuid.uuid4().hex, values["project"], connection.scalar(sa.select(tables.Now()))
-    state: dict[str, Any] = {"status": "queued"}
+    state: dict[str, Any] = {"status": "queued", "workflow": queue.new_workflow(id)}
     if result := _known_result(connection, values, engine_version):
         state = {"status": "succeeded", "result": result, "cached": True, "finished_at": now}
     else:
         if "function" not in values:
             _require_room(store, connection, project)
-        store.queue.add(connection, queue.name_for(values.get("function")), project, id, values["priority"])
+        store.queue.add(
+            connection, queue.name_for(values.get("function")), project, state["workflow"], values["priority"]
+        )
     connection.execute(tables.jobs.insert(), {**values, **state, "id": id, "created_at": now})
     row = jobs.require(connection, project, id)
     if row.labels:

@@ -176,7 +176,7 @@ jobs = sa.Table(
     _column("created_at", sa.Double),
     _column("started_at", sa.Double, nullable=True),
     _column("finished_at", sa.Double, nullable=True),
-    # The only workflow that may start the job, if its id is not the job's.
+    # The only workflow that may start the job. Null in jobs from the first release, where it has the job's id.
     _column("workflow", Text, nullable=True),
     # Set while a queued job is not in the queue, because it cannot run yet.
     _column("postponed_until", sa.Double, nullable=True),

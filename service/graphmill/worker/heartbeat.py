@@ -6,7 +6,7 @@ import time
 
 from dbos import DBOS
 
-from graphmill.store import Store, attempts, workers
+from graphmill.store import Store, attempts, queue, workers
 from graphmill.store.errors import UnavailableError
 from graphmill.store.scratch import Scratch
 
@@ -62,5 +62,5 @@ class Heartbeat:
         workers.remove(store, silent)
         for dead in sorted(holders - (silence.keys() - silent) - {self._scratch.id}):
             for workflow in DBOS.recover_workflows([dead]):
-                log.warning("job taken over", extra={"job_id": workflow.workflow_id, "from_worker": dead})
+                log.warning("job taken over", extra={"job_id": queue.job_of(workflow.workflow_id), "from_worker": dead})
             attempts.requeue(store, dead, count_attempt=True)
