@@ -44,7 +44,7 @@ def resume_due(store: Store) -> None:
         due = connection.scalars(_DUE).all()
 
     def resume(connection: sa.Connection) -> None:
-        update = jobs.update().where(jobs.c.seq.in_(due), _IS_POSTPONED).values(postponed_until=None)
+        update = jobs.update().where(jobs.c.seq.in_(due), _IS_POSTPONED).values(postponed_until=None, stage=None)
         for job in connection.execute(update.returning(jobs)).all():
             store.queue.add(connection, queue.name_for(job.function), job.project, job.workflow, MAX_PRIORITY)
 

@@ -12,6 +12,8 @@ const FAILURES = {
   out_of_memory: ["The job ran out of memory", "Run it again with smaller sample shapes or without verification, or on a worker with more memory."],
   crashed: ["The job's process crashed", "Run it again without verification, to tell whether ONNX Runtime is the cause. The worker's log has more."],
   worker_lost: ["The job lost its worker", "Run it again."],
+  unavailable: ["The service's storage failed", "Run it again when the operator has restored the blob store or freed disk space."],
+  damaged_blob: ["A stored file is damaged", "Start a new job and upload the same files, which repairs them."],
 };
 const OTHER = ["The job failed", "Look for this job's id in the worker's log. Skipping a rule or a stage may avoid the fault."];
 
@@ -20,7 +22,7 @@ export function unfinished(job) {
 }
 
 function state(job) {
-  if (job.status === "queued") return notice("idle", "Queued", "It starts when a worker has a free slot.", h("progress"));
+  if (job.status === "queued") return notice("idle", "Queued", job.stage ? `It is ${job.stage}.` : "It starts when a worker has a free slot.", h("progress"));
   if (job.status === "running") return notice("busy", "Running", job.stage && `Stage: ${job.stage}`, h("progress"));
   if (!job.error || job.status === "cancelled") return notice("idle", "Cancelled", "It was stopped before it had a result.");
   const [title, advice] = FAILURES[job.error.code] ?? OTHER;
