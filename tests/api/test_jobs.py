@@ -84,6 +84,8 @@ def test_the_cache_answers_at_once_for_the_same_inputs_and_an_equivalent_spec(ap
     assert not api.run(model, mischief={"sleep": 0.001})["cached"]
     assert not api.run(model, cache=False)["cached"]
     assert [api.run(model, {"benchmark": True})["cached"] for _ in range(2)] == [False, False]
+    measured = {"partition": {"by": "stages", "count": 1, "measure": True}}
+    assert [api.run(model, measured)["cached"] for _ in range(2)] == [False, False]
 
 
 def test_identical_jobs_in_flight_do_the_work_once(api, tmp_path):

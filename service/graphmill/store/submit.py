@@ -106,7 +106,7 @@ def _resolve(connection: sa.Connection, project: str, submission: Submission) ->
     parsed = parse_spec(spec)
     values = {
         **_options(request),
-        "use_cache": request.cache and not parsed.benchmark,  # a benchmark asks for a new measurement
+        "use_cache": request.cache and not parsed.asks_for_times,
         "project": project,
         "name": request.name or (upload.name if upload else base.get("name")),
         "spec": spec,

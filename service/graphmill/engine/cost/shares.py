@@ -39,7 +39,7 @@ def find_overlap(
     for node, source in costs.sources.items():  # these list the tasks of a subgraph before its parent
         if node.marks.cost_us is not None or node in shares:
             continue
-        if source == "measured":
+        if measurement and source != "profile":  # a branch that was not taken would run on the same CPU
             shares[node] = core_share
         elif node.subgraphs:
             shares[node] = _mean_share(node, costs, shares)

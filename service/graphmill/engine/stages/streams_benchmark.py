@@ -31,11 +31,11 @@ def benchmark_streams(job: Job, earlier: Results) -> Results:
     except RunError as error:
         return earlier.warning(JobWarning(code="not_timed", message=f"The stream plan could not be timed: {error}"))
     results = earlier.reporting(streams=report.model_copy(update={"benchmark": timed}))
-    if streams == 1 or timed.time_ratio < _SLOWER:
+    if timed.time_ratio < _SLOWER:
         return results
     message = (
-        f"In ONNX Runtime on {timed.cpu}, the plan's {streams} streams take {timed.time_ratio:.2f} times as long as "
-        "one stream. On such a CPU, run the model without ort_streams.json."
+        f"In ONNX Runtime on {timed.cpu}, a run with ort_streams.json takes {timed.time_ratio:.2f} times as long as a "
+        "plain run on one stream. On such a CPU, run the model without that file."
     )
     return results.warning(JobWarning(code="streams_slower", message=message))
 
