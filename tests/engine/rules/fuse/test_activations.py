@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.rewriting import declines, run_spec
+from tests.support.rewriting import declines, fires, run_spec
 from tests.support.sketch import is_declined, ops_after_firing, sketch
 
 X, GATE = "float[N,8] x", "a = Add(x, 3.0); c = Clip(a, 0.0, 6.0)"
@@ -98,3 +98,8 @@ def test_no_swish(gated, opset):
 def test_no_swish_for_onnxruntime_which_has_a_kernel_for_its_parts():
     model = sketch("float[N,4] x", "g = Sigmoid(x); y = Mul(x, g)", 24)
     assert run_spec(model, {"verify": False, "target": "onnxruntime"}).ops == ["Sigmoid", "Mul"]
+
+
+def test_swish_in_half_precision():
+    model = sketch("float16[N,4] x", "g = Sigmoid(x); y = Mul(x, g)", 24, "float16")
+    assert fires("fuse_swish", model, tolerance=1e-3).ops == ["Swish"]
