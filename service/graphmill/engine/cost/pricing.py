@@ -63,7 +63,7 @@ def price(
         cpu=cpu_name() if measurement else None,
     )
     if profile is not None and match is not None:
-        shares = read_shares(profile, device.cores if device else None)
+        shares = read_shares(profile, set(match.names.values()), device.cores if device else None)
         costs.profiled_shares = {node: shares[name] for node, name in match.names.items() if name in shares}
         count = len(match.micros)
         report.profile = ProfileMatch(matched_nodes=count, share=count / len(tasks), unused_names=len(match.unused))

@@ -3,7 +3,7 @@
 import csv
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from io import StringIO
 from itertools import islice
 from pathlib import Path
@@ -59,8 +59,8 @@ def read_profile(path: Path, typical: Callable[[list[float]], float] = median) -
     return {name: typical(durations) for name, durations in repeats.items()}
 
 
-def read_shares(path: Path, cores: int | None) -> dict[str, float]:
-    """Returns the share of the device that each name fills, if the profile is a table that says so.
+def read_shares(path: Path, names: Container[str], cores: int | None) -> dict[str, float]:
+    """Returns the share of the device that each of the names fills, if the profile is a table that says so.
 
     It comes from the column `device_share`, or else from the cores in `Block Dim` if the device's `cores` are known.
     """
@@ -73,6 +73,8 @@ def read_shares(path: Path, cores: int | None) -> dict[str, float]:
         return {}
     repeats: dict[str, list[float]] = {}
     for line, name, cell in _rows(text, header._replace(duration=keys.index(key))):
+        if name not in names:  # such as a row of totals
+            continue
         number = _SHARE.fullmatch(cell)
         share = float(number[1].replace(",", ".")) / (100 if number[2] else whole) if number else None
         if share is None or (share > 1 and key == "deviceshare"):

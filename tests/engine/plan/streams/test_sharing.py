@@ -79,7 +79,7 @@ def test_large_kernels_get_no_events_and_small_ones_overlap(tmp_path):
     [
         ("name,duration_us,device_share\na,100,0.5\nb,100,0.5", {}, 100),
         ("Name;Duration(us);Device Share\na;100;0,75\nb;100;75 %", {}, 150),
-        ("name,duration_us,device_share\na,100,1\nb,100,1", {}, 200),
+        ("name,duration_us,device_share\na,100,1\nb,100,1\nTotal,200,2", {}, 200),
         ("Op Name,Task Duration(us),Block Dim\na,100,48\nb,100,12", {"cores": 24}, 150),
         ("Op Name,Task Duration(us),Block Dim\na,100,48\nb,100,N/A", {"cores": 24}, 100),
         ("Op Name,Task Duration(us),Block Dim\na,100,48\nb,100,48", {}, 100),
