@@ -6,7 +6,8 @@ from math import sqrt
 from statistics import median
 
 from graphmill.engine.inspect.drawing.elements import Item, View
-from graphmill.engine.inspect.drawing.sugiyama import Component, Pair, assign_layers
+from graphmill.engine.inspect.drawing.ranking import Pair
+from graphmill.engine.inspect.drawing.sugiyama import Component, assign_layers
 
 _ROW = 62
 _ROW_WITH_GROUPS = 76
@@ -64,7 +65,7 @@ def _size(item: Item) -> Pair:
 def _x_positions(component: Component, widths: Mapping[int, int]) -> dict[int, float]:
     """Returns the x of each vertex, starting at 0, so that no boxes overlap.
 
-    Vertices that the library aligned vertically move together as one block.
+    Vertices that are in the same column move together as one block.
     """
     columns, block = component.columns, {vertex: vertex for vertex in component.layers}
     segments = sorted(component.segments, key=lambda segment: component.layers[segment[0]])

@@ -1,15 +1,17 @@
-"""Assigns vertices to layers and orders each layer, using the fast-sugiyama library.
+"""Assigns vertices to layers and orders each layer, by Sugiyama's method.
 
-The library is slow on large inputs, so it gets a limited number of edges and bends.
+The time grows faster than the graph, so only a limited number of edges and bends take part.
 """
 
 import heapq
 from collections.abc import Iterable
 from dataclasses import dataclass
+from graphlib import TopologicalSorter
+from itertools import pairwise
 
-from fast_sugiyama import from_edges
+from graphmill.engine.inspect.drawing.crossings import Neighbours, order_layers
+from graphmill.engine.inspect.drawing.ranking import Pair, shortest_ranks, simple_ranks
 
-Pair = tuple[int, int]
 _MAX_EDGES = 1500
 _MAX_BENDS = 4000
 
@@ -37,31 +39,64 @@ def assign_layers(count: int, edges: Iterable[Pair], lanes: int) -> list[Compone
     position = {vertex: at for at, vertex in enumerate(_nearly_topological(count, pairs))}
     forward = dict.fromkeys((a, b) if position[a] < position[b] else (b, a) for a, b in pairs)
     chosen = _shortest_edges(count, sorted(forward, key=lambda pair: position[pair[0]]), lanes)
-    components = _lay_out(count, chosen) if chosen else []
+    components = [_lay_out(count, part) for part in _connected(chosen)]
     linked = {vertex for pair in chosen for vertex in pair}
     components += [Component({vertex: 0}, {vertex: 0}, []) for vertex in range(count) if vertex not in linked]
     return sorted(components, key=lambda component: (-len(component.layers), min(component.layers)))
 
 
-def _lay_out(count: int, pairs: list[Pair]) -> list[Component]:
-    def vertex(id: int | str) -> int:
-        return linked[int(id)] if int(id) < len(linked) else count + int(id)
+def _connected(pairs: list[Pair]) -> list[list[Pair]]:
+    """Splits the edges by connected component, and keeps their order."""
+    members = {vertex: [vertex] for pair in pairs for vertex in pair}
+    for a, b in pairs:
+        smaller, larger = sorted((members[a], members[b]), key=len)
+        if smaller is not larger:
+            larger += smaller
+            members |= dict.fromkeys(smaller, larger)
+    components: dict[int, list[Pair]] = {}
+    for a, b in pairs:
+        components.setdefault(members[a][0], []).append((a, b))
+    return list(components.values())
 
-    # The library numbers bends from the count of the vertices that it was given, so those must have no gaps.
-    linked = list(dict.fromkeys(end for pair in pairs for end in pair))
-    ids = {end: id for id, end in enumerate(linked)}
-    layouts = from_edges([(ids[a], ids[b]) for a, b in pairs], vertex_spacing=1000, dummy_vertices=True)
-    components = []
-    for points, _, height, segments in layouts:
-        ordered = sorted((vertex(id), x, round((height - y) / 1000)) for id, (x, y) in points)
-        components.append(
-            Component(
-                {id: row for id, _, row in ordered},
-                {id: round(x / 10) for id, x, _ in ordered},
-                sorted((vertex(a), vertex(b)) for a, b in segments or ()),
-            )
-        )
-    return components
+
+def _lay_out(count: int, pairs: list[Pair]) -> Component:
+    layers, segments = shortest_ranks(pairs), list[Pair]()
+    for a, b in pairs:
+        first = count + len(layers)
+        bends = {first + step: layer for step, layer in enumerate(range(layers[a] + 1, layers[b]))}
+        layers |= bends
+        segments += pairwise((a, *bends, b))
+    above: dict[int, list[int]] = {vertex: [] for vertex in layers}
+    below: dict[int, list[int]] = {vertex: [] for vertex in layers}
+    for a, b in segments:
+        below[a].append(b)
+        above[b].append(a)
+    rows = order_layers(layers, above, below)
+    return Component(layers, _columns(rows, above, below), segments)
+
+
+def _columns(rows: list[list[int]], above: Neighbours, below: Neighbours) -> dict[int, float]:
+    """Returns a column for each vertex, such that each layer keeps its order.
+
+    A chain of vertices stays in one column, except where it crosses another chain. Lining up the forks and joins as
+    well would make a long graph drift sideways.
+    """
+    top: dict[int, int] = {}
+    lefts: dict[int, list[int]] = {}
+    place: dict[int, int] = {}
+    for row in rows:
+        last_continued = -1
+        for at, vertex in enumerate(row):
+            place[vertex], ends = at, above[vertex]
+            if len(ends) == 1 and len(below[ends[0]]) == 1 and place[ends[0]] > last_continued:
+                top[vertex], last_continued = top[ends[0]], place[ends[0]]
+            else:
+                top[vertex], lefts[vertex] = vertex, []
+            if at:
+                lefts[top[vertex]].append(top[row[at - 1]])
+    chains = TopologicalSorter({chain: dict.fromkeys(others) for chain, others in lefts.items()}).static_order()
+    numbers = {chain: number for number, chain in enumerate(chains)}
+    return {vertex: numbers[chain] for vertex, chain in top.items()}
 
 
 def _nearly_topological(count: int, pairs: list[Pair]) -> list[int]:
@@ -87,16 +122,11 @@ def _nearly_topological(count: int, pairs: list[Pair]) -> list[int]:
 def _shortest_edges(count: int, pairs: list[Pair], lanes: int) -> list[Pair]:
     """Returns as many of the shortest edges as the limits on edges, bends and lanes allow.
 
-    `pairs` must be in topological order of their sources. Bends are counted on a simple layering, and the library's
+    `pairs` must be in topological order of their sources. Bends are counted on a simple layering, and the final
     layering never needs more.
     """
-    rank = [0] * count
-    for a, b in pairs:
-        rank[b] = max(rank[b], rank[a] + 1)
-    latest: dict[int, int] = {}
-    for a, b in reversed(pairs):
-        latest[a] = min(latest.get(a, count), latest.get(b, rank[b]) - 1)
-    passed = {(a, b): range(latest[a] + 1, latest.get(b, rank[b])) for a, b in pairs}
+    rank = simple_ranks(pairs)
+    passed = {(a, b): range(rank[a] + 1, rank[b]) for a, b in pairs}
     kept, spare, used = set(), _MAX_BENDS, [0] * count
     for pair in sorted(pairs, key=lambda pair: len(passed[pair]))[:_MAX_EDGES]:
         if len(passed[pair]) <= spare and all(used[row] < lanes for row in passed[pair]):
