@@ -115,7 +115,8 @@ def lowered(text, target, opset=18, feeds=None, rule=None, atol=1e-6):
     for feed in feeds or judge.generated_feeds(model):
         for expected, actual in zip(original.run(None, feed), candidate.run(None, feed), strict=True):
             if expected.dtype.kind == "f":
-                np.testing.assert_allclose(actual, expected, rtol=2e-5, atol=atol + bound, strict=True)
+                assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
+                np.testing.assert_allclose(actual, expected, rtol=2e-5, atol=atol + bound)
             else:
                 np.testing.assert_array_equal(actual, expected, strict=True)
     return result

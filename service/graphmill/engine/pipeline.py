@@ -6,7 +6,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
-from tempfile import TemporaryDirectory
+
+import numpy as np
+import onnx
 
 from graphmill.engine.errors import InvalidSpecError
 from graphmill.engine.formats.detect import detect_format
@@ -15,7 +17,9 @@ from graphmill.engine.job import Job, JobFiles, Limits, Progress
 from graphmill.engine.report import Report
 from graphmill.engine.report.warnings import JobWarning
 from graphmill.engine.rewrite.registry import all_rules
+from graphmill.engine.runtime.isolation.held_files import move, work_folder
 from graphmill.engine.runtime.isolation.process import current_process, recording_stops
+from graphmill.engine.runtime.version import runtime_version
 from graphmill.engine.spec import JobSpec
 from graphmill.engine.stages import (
     benchmark,
@@ -80,7 +84,7 @@ def run_to_file(files: JobFiles, spec: JobSpec, path: Path, progress: Progress |
         targets = {file: path.with_name(file.name) for file in data} | {model: path}
         _refuse_to_overwrite_inputs(files, list(targets.values()))
         for file, destination in targets.items():
-            file.replace(destination)
+            move(file, destination)
     return results.reporting(artifacts=sorted(file.name for file in targets.values())).report
 
 
@@ -100,8 +104,8 @@ def _new_job(
     """Yields a job that works in a temporary folder inside `out_dir`, so that its files can be moved and not copied."""
     format = spec.format or detect_format(files.model)
     out_dir.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(prefix=".graphmill-", dir=out_dir) as folder, rare_collections():
-        artifacts, scratch = Path(folder, "out"), Path(folder, "scratch")
+    with work_folder(".graphmill-", out_dir) as folder, rare_collections():
+        artifacts, scratch = folder / "out", folder / "scratch"
         artifacts.mkdir()
         scratch.mkdir()
         yield Job(files, format, spec, limits or Limits(), artifacts, scratch, data_name=data_name)
@@ -109,7 +113,7 @@ def _new_job(
 
 def engine_version() -> str:
     """Returns a text that changes with the engine, its libraries or a rule, since any of them can change a result."""
-    digest = hashlib.sha256(repr([version(name) for name in ("onnx", "onnxruntime", "numpy")]).encode())
+    digest = hashlib.sha256(repr([onnx.__version__, runtime_version(), np.__version__]).encode())
     rules = all_rules()
     sources = {
         *Path(__file__).parent.rglob("*.py"),
@@ -130,7 +134,7 @@ def _publish(job: Job, report: Report, out_dir: Path) -> None:
     _refuse_to_overwrite_inputs(job.files, [out_dir / name for name in report.artifacts])
     for name in report.artifacts:
         (out_dir / name).parent.mkdir(exist_ok=True)
-        (job.artifacts / name).replace(out_dir / name)
+        move(job.artifacts / name, out_dir / name)
 
 
 def _refuse_to_overwrite_inputs(files: JobFiles, outputs: list[Path]) -> None:

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from math import fsum
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import onnx
 
@@ -17,6 +16,7 @@ from graphmill.engine.runtime.errors import StoppedError
 from graphmill.engine.runtime.inputs.cases import CaseFinder
 from graphmill.engine.runtime.inputs.feeds import feed_shapes
 from graphmill.engine.runtime.inputs.samples import read_samples
+from graphmill.engine.runtime.isolation.held_files import scratch_folder
 from graphmill.engine.runtime.runner import RunError, Runner, Values
 from graphmill.engine.runtime.sessions import Session, SessionSettings
 from graphmill.engine.runtime.speed import cpu_seconds
@@ -51,7 +51,7 @@ def measure(job: Job, model: Model, section: str, *, fused: bool) -> Measurement
     """
     if model.dialect != ONNX:
         raise InvalidSpecError(f"{section}.measure needs an ONNX model: upload a profile, or give the nodes a cost_us")
-    limits, folder = job.spec.verify or VerifySpec(), TemporaryDirectory(dir=job.scratch, ignore_cleanup_errors=True)
+    limits, folder = job.spec.verify or VerifySpec(), scratch_folder(job.scratch)
     as_run = Path(folder.name, "as_run.onnx").absolute()
     settings = SessionSettings(optimized=fused, threads=1, profile_prefix=as_run.with_name("profile"), saved_as=as_run)
     try:

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from graphmill.engine.cost.measuring import Measurement, measure
 from graphmill.engine.cost.pricing import price
@@ -24,6 +23,7 @@ from graphmill.engine.report.partition import PartitionReport
 from graphmill.engine.report.verification import VerificationReport
 from graphmill.engine.report.warnings import JobWarning
 from graphmill.engine.runtime.errors import RunError
+from graphmill.engine.runtime.isolation.held_files import scratch_folder
 from graphmill.engine.spec.partition import PartitionSpec
 from graphmill.engine.stages.base import NOT_VERIFIED, Results
 from graphmill.engine.stages.dumps import dump
@@ -93,7 +93,7 @@ def _refused_calls(job: Job, model: Model, parts: list[Part], types: BoundaryTyp
     """Asks ONNX Runtime which parts cannot be functions. A job with only standard ops and no verification does not."""
     if model.dialect != ONNX or not (job.spec.verify or has_nonstandard_ops(model)):
         return {}
-    with TemporaryDirectory(dir=job.scratch) as folder:
+    with scratch_folder(job.scratch) as folder:
         return refused_calls(
             len(parts),
             lambda called: save_model(calling_model(model, parts, types, called), Path(folder), "partitioned")[0],

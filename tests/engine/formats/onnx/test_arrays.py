@@ -6,8 +6,6 @@ from graphmill.engine.formats.onnx.arrays import from_array, to_array
 from graphmill.engine.formats.onnx.types import DTYPE_CODES, DTYPE_NAMES, SCHEMA_NAMES
 from graphmill.engine.ir.dtypes import BITS, NARROW, dtype_name
 
-newest_onnx = pytest.mark.needs("onnx", "1.24", reason="its helpers, which are the reference, lack some dtypes before")
-
 
 def every_value(dtype, count):
     return (np.arange(count) * 7 % 2 ** BITS[dtype]).astype("u2" if BITS[dtype] == 16 else "u1").view(dtype)
@@ -18,7 +16,6 @@ def test_the_table_has_every_data_type_of_the_installed_onnx():
         assert SCHEMA_NAMES[DTYPE_NAMES[code]] == f"tensor({name.lower()})"
 
 
-@newest_onnx
 def test_dtypes_are_named_as_onnx_names_them():
     assert {code: dtype_name(helper.tensor_dtype_to_np_dtype(code)) for code in DTYPE_NAMES} == DTYPE_NAMES
 
@@ -29,7 +26,6 @@ def test_small_elements_are_packed_with_the_low_bits_first():
     assert to_array(stored).tolist() == [1, -2, 7]
 
 
-@newest_onnx
 @pytest.mark.parametrize("dtype", sorted(NARROW))
 def test_narrow_dtypes_are_stored_as_onnx_stores_them(dtype):
     for shape in [(), (0, 2), (1,), (2,), (3,), (5, 1), (37, 7)]:

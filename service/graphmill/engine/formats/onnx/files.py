@@ -144,6 +144,7 @@ def _parse_text(path: Path) -> ModelProto:
 
 def _parse_textproto(path: Path) -> ModelProto:
     try:
-        return text_format.Parse(read_text(path), ModelProto(), max_recursion_depth=100)
-    except (text_format.ParseError, ValueError) as error:
+        # Reading it back applies the binary form's limit on nesting, which the text parser of protobuf 4 lacks.
+        return ModelProto.FromString(text_format.Parse(read_text(path), ModelProto()).SerializeToString())
+    except (text_format.ParseError, DecodeError, EncodeError, RecursionError, ValueError) as error:
         raise InvalidGraphError(f"the ONNX protobuf text does not parse: {str(error)[:500]}") from None
