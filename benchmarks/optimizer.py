@@ -312,7 +312,7 @@ def _ratio(measure: str, value: float) -> Summary:
     return measure, f"{value:.3f}"
 
 
-def _source_folder(text: str) -> Path:
+def source_folder(text: str) -> Path:
     """Without this check, a wrong folder would silently time the installed graphmill against itself."""
     if not Path(text, "graphmill", "__init__.py").is_file():
         raise argparse.ArgumentTypeError(f"{text} has no graphmill package; name the service/ folder")
@@ -324,7 +324,7 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
     parser.add_argument("--models", nargs="+", choices=list(corpus.ALL), default=[*corpus.MODELS, *corpus.exported()])
     parser.add_argument("--peers", nargs="*", choices=peer.PEERS, default=list(peer.PEERS))
     parser.add_argument("--tables", nargs="+", choices=TABLES, default=TABLES)
-    parser.add_argument("--against", type=_source_folder, help="another checkout's service/ folder, to time as well")
+    parser.add_argument("--against", type=source_folder, help="another checkout's service/ folder, to time as well")
     parser.add_argument("--repeats", type=int, default=3, help="how often each timing is taken; the fastest counts")
     parser.add_argument("--peer-python", default=sys.executable, help="an interpreter that has the peers installed")
     parser.add_argument("--nodes", type=int, default=100_000, help="size of the larger generated graph")

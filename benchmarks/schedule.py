@@ -3,18 +3,15 @@
     python -m benchmarks.schedule [--minimalloc FOLDER] [--dagbench FOLDER] [--only TABLE...]
 
 The folders hold google/minimalloc's `benchmarks/challenging` and ANRGUSC/dagbench's graphs. Without them, generated
-buffer sets stand in and the dagbench table is left out.
+buffer sets stand in and the dagbench table is left out. For `make bench`, the variable MINIMALLOC_DIR names the first.
 """
 
 import argparse
 import csv
 import json
-import resource
+import os
 import sys
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
-from itertools import product
-from multiprocessing import get_context
 from pathlib import Path
 from random import Random
 from statistics import mean, median
@@ -31,19 +28,17 @@ from tests.support.task_graphs import SHAPES, TYPICAL_US, list_makespan, optimal
 
 SYNC_US = TYPICAL_US / 5
 CAPACITY = 2**20
-LARGE = 100_000
 Buffers = list[tuple[int, int, int]]
 """First step, first step at which it is free, and bytes."""
 
 
 def main(arguments: Sequence[str] = ()) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--minimalloc", type=Path)
+    parser.add_argument("--minimalloc", type=Path, default=os.environ.get("MINIMALLOC_DIR"))
     parser.add_argument("--dagbench", type=Path)
-    parser.add_argument("--only", nargs="+", choices=["large", "random", "dagbench", "corpus", "packing"])
+    parser.add_argument("--only", nargs="+", choices=["random", "dagbench", "corpus", "packing"])
     options = parser.parse_args(arguments)
-    tables = {  # the large graphs go first, since a child's peak memory starts from its parent's
-        "large": ("Streams and memory for 100,000 nodes, the whole job", large_graphs()),
+    tables = {
         "random": (f"Simulated makespan on random task graphs, sync_us {SYNC_US:g}", random_graphs()),
         "dagbench": ("Simulated makespan on dagbench, 4 streams", dagbench(options.dagbench)),
         "corpus": ("The optimized corpus at its first feed's sizes, with simulated times", corpus_models()),
@@ -190,35 +185,6 @@ def buffer_nodes(buffers: Buffers) -> list[dict]:
             nodes[end - 1]["inputs"].append(f"t{start}:{len(nodes[start]['outputs'])}")
         nodes[start]["outputs"].append({"dtype": "uint8", "shape": [size]})
     return list(nodes.values())
-
-
-def large_graphs() -> Iterator[tuple]:
-    yield "Edges", "Strategy", "Streams", "Makespan over its bound", "Arena over its bound", "CPU s", "Peak MiB"
-    for shape, strategy in product(("local", "any"), ("makespan", "concurrency")):
-        with ProcessPoolExecutor(1, get_context("spawn")) as child:
-            yield (
-                "short" if shape == "local" else "of any length",
-                strategy,
-                *child.submit(_large, shape, strategy).result(),
-            )
-
-
-def _large(shape: str, strategy: str) -> tuple:
-    random = Random(0)
-    sizes = [64 * random.randint(1, 1000) for _ in range(LARGE)]
-    with TemporaryDirectory() as folder:
-        path = Path(folder, "in.json")
-        path.write_text(
-            json.dumps({"nodes": task_nodes(random_dag(random, LARGE, shape), random_costs(random, LARGE), sizes)})
-        )
-        spec = {"optimize": False, "verify": False, "streams": {"count": 8, "strategy": strategy}, "memory": {}}
-        started = process_time()
-        report = graphmill.run(path, spec, folder)
-        seconds = process_time() - started
-    streams, memory = report.streams, report.memory
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // (2**20 if sys.platform == "darwin" else 2**10)
-    ratios = streams.makespan_us / streams.lower_bound_us, memory.arena_bytes / memory.lower_bound_bytes
-    return len(streams.streams), *ratios, f"{seconds:.1f}", peak
 
 
 if __name__ == "__main__":

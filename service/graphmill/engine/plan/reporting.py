@@ -1,12 +1,15 @@
 """Converts stream plans and memory plans into their reports."""
 
 from collections import Counter
+from operator import attrgetter
+
+from pydantic import TypeAdapter
 
 from graphmill.engine.cost.pricing import Prices
 from graphmill.engine.ir import Graph, Model, Value
 from graphmill.engine.ir.naming import tensor_name
 from graphmill.engine.ops.effects import is_task
-from graphmill.engine.plan.memory.memory_plan import MemoryPlan
+from graphmill.engine.plan.memory.memory_plan import MemoryPlan, Placement
 from graphmill.engine.plan.sizes import PlanSizes
 from graphmill.engine.plan.streams.schedule import critical_path
 from graphmill.engine.plan.streams.stream_plan import GraphPlan, StreamPlan
@@ -23,6 +26,9 @@ from graphmill.engine.report.schedule import (
 )
 from graphmill.engine.shapes.sample_sizes import size_assumptions
 from graphmill.engine.spec.schedule import StreamsSpec
+
+_BUFFERS = TypeAdapter(list[Buffer])
+"""One call builds very many rows faster than a constructor call for each."""
 
 
 def graph_paths(root: Graph) -> dict[Graph | None, str]:
@@ -69,31 +75,33 @@ def memory_report(
 ) -> MemoryReport:
     paths, last_step = graph_paths(model.graph), sum(map(is_task, model.graph.nodes)) - 1
     root = None if streams is None else streams.graphs[model.graph]
+    starts = [root.timing.starts[task] for task in root.schedule.order] if root else []
+    ends = [root.timing.ends[task] for task in root.schedule.order] if root else []
 
     def identity(value: Value) -> dict[str, str]:
         assert value.producer is not None
         return {"tensor": tensor_name(value), "producer": value.producer.name, "graph": paths[value.graph]}
 
-    buffers = []
-    for placed in sorted(plan.placements, key=lambda placed: placed.first):
-        start = end = None
+    def row(placed: Placement) -> dict[str, object]:
+        uses, start, end = placed.uses, None, None
         if root is not None:
-            timing, order = root.timing, root.schedule.order
-            start = timing.starts[order[placed.first]]
-            end = timing.makespan if placed.uses is None else max(timing.ends[order[s]] for s in placed.uses.values())
-        buffers.append(
-            Buffer(
-                offset=placed.offset,
-                bytes=placed.bytes,
-                first_step=placed.first,
-                last_step=last_step if placed.uses is None else max(placed.uses.values()),
-                start_us=start,
-                end_us=end,
-                reuses=None if placed.reuses is None else tensor_name(placed.reuses),
-                observed=placed.value in sizes.observed,
-                **identity(placed.value),
+            start, end = (
+                starts[placed.first],
+                root.timing.makespan if uses is None else max(map(ends.__getitem__, uses.values())),
             )
-        )
+        return {
+            **identity(placed.value),
+            "offset": placed.offset,
+            "bytes": placed.bytes,
+            "first_step": placed.first,
+            "last_step": last_step if uses is None else max(uses.values()),
+            "start_us": start,
+            "end_us": end,
+            "reuses": None if placed.reuses is None else tensor_name(placed.reuses),
+            "observed": placed.value in sizes.observed,
+        }
+
+    buffers = _BUFFERS.validate_python(map(row, sorted(plan.placements, key=attrgetter("first"))))
     weights = [
         WeightTensor(bytes=sizes.types[value].nbytes or 0, observed=value in sizes.observed, **identity(value))
         for value in plan.from_weights

@@ -17,6 +17,7 @@ from graphmill.engine.report.verification import VerificationReport
 from graphmill.engine.report.warnings import JobWarning
 from graphmill.engine.spec import JobSpec
 from graphmill.engine.targets.target import Explanation
+from graphmill.engine.verify.plans.replay import Replays
 
 NOT_VERIFIED = "the spec turns it off"
 
@@ -47,6 +48,8 @@ class Results:
     engines: Mapping[Node, str] = field(default_factory=dict)
     """The engine that a partition by engines gave to each node."""
     stream_plan: StreamPlan | None = None
+    replays: Replays | None = None
+    """The order of tasks that the checker rebuilt from the report of `stream_plan`."""
     sizes: PlanSizes | None = None
     """The tensor sizes that the plans share, once a stage has asked for them."""
 

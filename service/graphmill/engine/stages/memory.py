@@ -14,6 +14,6 @@ def run(job: Job, earlier: Results) -> Results:
     earlier, sizes = with_sizes(job, earlier)
     plan = plan_memory(model, sizes.types, spec.alignment, streams)
     report = memory_report(model, plan, sizes, spec.alignment, streams)
-    check_memory_plan(model, report, sizes.types, earlier.report.streams)  # it replays both plans as the user gets them
+    check_memory_plan(model, report, sizes.types, earlier.replays)  # it replays both plans as the user gets them
     warnings = unsized_warnings(model, sizes, "the arena leaves out") if plan.unknown_size else ()
     return earlier.reporting(memory=report).warning(*warnings)

@@ -41,11 +41,11 @@ def run(job: Job, earlier: Results) -> Results:
         report.notes.append(_NO_CORE_TO_SPARE)
     if "roofline" in prices.report.sources:
         earlier = earlier.warning(*unsized_warnings(model, sizes, "the estimated times guess or leave out"))
-    check_stream_plan(model, report, earlier.engines)
+    replays = check_stream_plan(model, report, earlier.engines)
     write_trace(model.graph, plan, job.artifacts / "trace.json")
     if model.dialect == ONNX:
         report.ort_streams = write_stream_file(job, model, plan, types, earlier.feeds)
         if report.ort_streams.status == "one_stream":
             report.notes.append(f"ort_streams.json has one stream only, because {report.ort_streams.reason}")
-    results = replace(earlier, stream_plan=plan).reporting(streams=report)
+    results = replace(earlier, stream_plan=plan, replays=replays).reporting(streams=report)
     return benchmark_streams(job, results) if job.spec.benchmark and model.dialect == ONNX else results

@@ -72,23 +72,24 @@ def list_schedule(
             if len(candidates) <= _STREAMS_TRIED
             else _promising_streams(candidates, free, last_stream, preferred)
         )
-        for stream in tried:
+        for stream in (preferred, *tried) if preferred in candidates else tried:
             ready = ready_beside if stream == last_stream else ready_elsewhere
-            if ready >= best_score and stream != preferred:
+            if ready >= best_score:
                 continue
             start, gap = free[stream], -1
             if start <= ready:
                 start = ready
             elif (closes := gap_ends[stream]) and closes[-1] >= ready + cost:
-                opens, first = gap_starts[stream], bisect_left(closes, ready + cost)
-                for index in range(first, min(first + _GAPS_TRIED, len(closes))):
+                opens, index = gap_starts[stream], bisect_left(closes, ready + cost)
+                last = index + _GAPS_TRIED if index + _GAPS_TRIED < len(closes) else len(closes)
+                while index < last and opens[index] < best_score:
                     if opens[index] + cost <= closes[index]:
                         start, gap = opens[index] if opens[index] > ready else ready, index
                         break
-            if stream == preferred and start - margin <= best_score:
-                best_score, best_start, best_stream, best_gap = start - margin, start, stream, gap
-            elif start < best_score:
-                best_score, best_start, best_stream, best_gap = start, start, stream, gap
+                    index += 1
+            if start < best_score:
+                best_score = start - margin if stream == preferred else start
+                best_start, best_stream, best_gap = start, stream, gap
 
         streams[task], starts[task] = best_stream, best_start
         ends[task] = end = best_start + cost
@@ -110,6 +111,11 @@ def _promising_streams(candidates: range, free: list[float], *named: int) -> lis
 
 def _fill_gap(opens: list[float], closes: list[float], gap: int, start: float, end: float) -> None:
     """Removes the time from `start` to `end` from a stream's idle gap."""
-    rest = [(left, right) for left, right in ((opens[gap], start), (end, closes[gap])) if left < right]
-    opens[gap : gap + 1] = [left for left, _ in rest]
-    closes[gap : gap + 1] = [right for _, right in rest]
+    if opens[gap] < start:
+        opens.insert(gap, opens[gap])
+        closes.insert(gap, start)
+        gap += 1
+    if end < closes[gap]:
+        opens[gap] = end
+    else:
+        del opens[gap], closes[gap]

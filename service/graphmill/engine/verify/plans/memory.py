@@ -13,7 +13,7 @@ from graphmill.engine.ops import DIALECTS, Effect, Trait, has_trait, op_info
 from graphmill.engine.ops.effects import effect_of
 from graphmill.engine.ops.stateful import is_reference, written_ports
 from graphmill.engine.report.schedule import Buffer, MemoryReport, StreamsReport
-from graphmill.engine.verify.plans.replay import Demand, PlanFault, Replay, replays
+from graphmill.engine.verify.plans.replay import Demand, PlanFault, Replay, Replays, replays
 
 _Steps = tuple[int, ...] | None
 """The last use of a tensor on each stream. None means that the tensor stays in use."""
@@ -31,9 +31,12 @@ class _Write:
 
 
 def check_memory_plan(
-    model: Model, plan: MemoryReport, types: Mapping[Value, TensorType], streams: StreamsReport | None = None
+    model: Model, plan: MemoryReport, types: Mapping[Value, TensorType], streams: StreamsReport | Replays | None = None
 ) -> None:
-    """Raises unless the plan lists every computed tensor, and no two that may be live at once overlap."""
+    """Raises unless the plan lists every computed tensor, and no two that may be live at once overlap.
+
+    `streams` is the stream plan, or the replay of it that its checker made.
+    """
     buffers = {(row.graph, row.producer, row.tensor): row for row in plan.buffers}
     if len(buffers) != len(plan.buffers):
         raise PlanFault("a tensor has two buffers")
@@ -43,7 +46,7 @@ def check_memory_plan(
     apart: set[Value] = set()
     extents: dict[Graph, tuple[int, int]] = {}
     held = _held_in_variables(model.graph) if in_variables else set()
-    for path, graph, replay in reversed(list(replays(model.graph, streams))):
+    for path, graph, replay in reversed(streams if isinstance(streams, list) else replays(model.graph, streams)):
         uses, writes = _TensorUsers(replay), list(_writes_of_bodies(replay, extents))
         for step, node in enumerate(replay.nodes):
             for value in node.outputs:

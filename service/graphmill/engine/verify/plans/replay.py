@@ -99,6 +99,10 @@ class Replay:
         return below
 
 
+Replays = list[tuple[str, Graph, Replay]]
+"""Each graph of a model with its path and its replay, outer graphs first."""
+
+
 def graphs_by_path(root: Graph) -> dict[str, Graph]:
     found = [("", root)]
     for path, graph in found:
@@ -107,13 +111,15 @@ def graphs_by_path(root: Graph) -> dict[str, Graph]:
     return dict(found)
 
 
-def replays(root: Graph, plan: StreamsReport | None) -> Iterator[tuple[str, Graph, Replay]]:
-    """Yields each graph with its path and its replay. Without a plan, the tasks run on one stream in stored order."""
+def replays(root: Graph, plan: StreamsReport | None) -> Replays:
+    """Returns the replay of each graph. Without a plan, the tasks run on one stream in stored order."""
     graphs = graphs_by_path(root)
     assignments = _by_graph(plan.assignments if plan else [], graphs)
     events = _by_graph(plan.events if plan else [], graphs)
-    for path, graph in graphs.items():
-        yield path, graph, _planned(graph, assignments[path], events[path]) if plan else _serial(graph)
+    return [
+        (path, graph, _planned(graph, assignments[path], events[path]) if plan else _serial(graph))
+        for path, graph in graphs.items()
+    ]
 
 
 def _by_graph(rows: list[_Row], paths: Iterable[str]) -> dict[str, list[_Row]]:

@@ -5,31 +5,34 @@ from graphlib import TopologicalSorter
 
 from graphmill.engine.ir import Graph, Model, Node
 from graphmill.engine.report.schedule import StreamsReport
-from graphmill.engine.verify.plans.replay import PlanFault, Replay, replays
+from graphmill.engine.verify.plans.replay import PlanFault, Replay, Replays, replays
 from graphmill.engine.verify.plans.shared_device import check_shared_devices
 
 _Place = tuple[str | None, str | None]
 """The engine and the stream label of a task."""
 
 
-def check_stream_plan(model: Model, plan: StreamsReport, engines: Mapping[Node, str] | None = None) -> None:
+def check_stream_plan(model: Model, plan: StreamsReport, engines: Mapping[Node, str] | None = None) -> Replays:
     """Raises unless each task runs once and after its dependencies, and the plan has no deadlock.
 
-    Tasks that share a stream must also have the same engine and label, and no device may be overfilled.
+    Tasks that share a stream must also have the same engine and label, and no device may be overfilled. Returns
+    the replay of the plan, for the memory checker.
     """
     places: dict[Node, _Place] = {}
     first_on_stream: dict[int, Node] = {}
-    for _, graph, replay in replays(model.graph, plan):
+    engines, replayed = engines or {}, replays(model.graph, plan)
+    for _, graph, replay in replayed:
         check_dependencies(graph, replay)
         outer = (None, None) if graph.parent is None else places[graph.parent]
         for node, stream in zip(replay.nodes, replay.streams, strict=True):
-            engine = (engines or {}).get(node) or node.marks.engine or outer[0]
-            places[node] = engine, node.marks.stream_label or outer[1]
-            if places[first := first_on_stream.setdefault(stream, node)] != places[node]:
+            engine, label = engines.get(node) or node.marks.engine, node.marks.stream_label
+            place = places[node] = (engine or outer[0], label or outer[1]) if engine or label else outer
+            if places[first := first_on_stream.setdefault(stream, node)] != place:
                 raise PlanFault(
                     f"{first.name!r} and {node.name!r} share stream {stream}, but not their engine and label"
                 )
     check_shared_devices(plan)
+    return replayed
 
 
 def check_dependencies(graph: Graph, replay: Replay) -> None:
@@ -37,15 +40,15 @@ def check_dependencies(graph: Graph, replay: Replay) -> None:
     taskless = {node: node.predecessors() for node in graph.nodes if node not in replay.steps}
     passed_on: dict[Node, set[int]] = {}
 
-    def steps_before(node: Node) -> set[int]:
-        needed: set[int] = set()
+    def steps_before(node: Node) -> list[int]:
+        needed: list[int] = []
         for predecessor in node.predecessors():
-            needed.update(passed_on[predecessor] if predecessor in taskless else (replay.steps[predecessor],))
+            needed += passed_on[predecessor] if predecessor in taskless else (replay.steps[predecessor],)
         return needed
 
     for node in TopologicalSorter(taskless).static_order():
         if node in taskless:
-            passed_on[node] = steps_before(node)
+            passed_on[node] = set(steps_before(node))
     demands = [(tuple(steps_before(node)), replay.steps[node]) for node in graph.nodes if node not in taskless]
     if (unmet := replay.first_unmet(demands)) is not None:
         successor, predecessor = replay.nodes[demands[unmet[0]][1]], replay.nodes[unmet[1]]
