@@ -94,3 +94,10 @@ def test_the_checker_refuses_a_tensor_that_does_not_come_from_weights(tmp_path, 
     memory.from_weights.append(WeightTensor(tensor=name, producer=row.producer, bytes=row.bytes))
     with pytest.raises(PlanFault, match="computed from weights"):
         check_memory_plan(model, memory, planning_types(model, {}))
+
+
+def test_a_fused_product_is_estimated_like_the_standard_one(tmp_path):
+    text = "g (float[900,800] x, float[900,700] w) => (float[800,700] y) {{ y = {}<transA=1>(x, w) }}"
+    spec = {"streams": {"device": {"flops": 1e9}}}
+    fused, standard = (run(tmp_path, text.format(op), **spec) for op in ("com.microsoft.FusedMatMul", "Gemm"))
+    assert fused.streams.serial_us == standard.streams.serial_us

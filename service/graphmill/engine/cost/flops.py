@@ -13,6 +13,11 @@ from graphmill.engine.shapes.planning import planning_types
 from graphmill.engine.shapes.sample_sizes import Sizes
 from graphmill.engine.shapes.substitution import substituted_types
 
+_STANDARD_OP = {"FusedConv": "Conv", "QLinearConv": "QLinearConv", "FusedGemm": "Gemm", "QGemm": "Gemm"}
+_STANDARD_OP |= dict.fromkeys(("DynamicQuantizeMatMul", "MatMulBnb4", "MatMulIntegerToFloat", "MatMulNBits"), "MatMul")
+_STANDARD_OP |= {"FusedMatMul": "MatMul"}
+"""ONNX Runtime's own ops that do as much arithmetic as a standard one."""
+
 
 def graph_stats(model: Model, sample_shapes: Sizes, *, inferred: bool = False) -> GraphStats:
     """Returns a model's statistics. With `inferred`, its values hold facts, which are used and left as they are."""
@@ -31,7 +36,8 @@ def graph_stats(model: Model, sample_shapes: Sizes, *, inferred: bool = False) -
 
 def node_flops(node: Node, types: Mapping[Value, TensorType]) -> int | None:
     """Estimates a node's FLOPs without its subgraphs, or returns None if a size is unknown. A multiply-add is two."""
-    per_element = op_info(node.op).flops if node.domain == "" else int(is_task(node))
+    op = node.op if node.domain == "" else _STANDARD_OP.get(node.op) if node.domain == "com.microsoft" else None
+    per_element = int(is_task(node)) if op is None else op_info(op).flops
     if per_element == 0 or not node.outputs:
         return 0
     output = node.outputs[0]
@@ -42,7 +48,7 @@ def node_flops(node: Node, types: Mapping[Value, TensorType]) -> int | None:
         return written
     shapes = [[] if value is ABSENT else _sizes(types[value]) for value in node.inputs]
     try:
-        return _onnx_flops(node, written, shapes)
+        return _onnx_flops(op or node.op, node, written, shapes)
     except (IndexError, ZeroDivisionError):  # an input's shape is not known, or is not valid for the op
         return None
 
@@ -51,10 +57,10 @@ def _sizes(type: TensorType) -> list[int]:
     return [dim for dim in type.shape or () if isinstance(dim, int)] if type.is_static else []
 
 
-def _onnx_flops(node: Node, written: int, shapes: list[list[int]]) -> int:
-    match node.op:
+def _onnx_flops(op: str, node: Node, written: int, shapes: list[list[int]]) -> int:
+    match op:
         case "MatMul" | "MatMulInteger" | "QLinearMatMul":
-            return 2 * written * shapes[0][-1]
+            return 2 * written * shapes[0][-2 if node.attrs.get("transA") and len(shapes[0]) > 1 else -1]
         case "Gemm":
             return 2 * written * shapes[0][0 if node.attrs.get("transA") else 1]
         case "Conv" | "ConvInteger" | "QLinearConv":

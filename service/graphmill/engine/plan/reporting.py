@@ -85,10 +85,8 @@ def memory_report(
     def row(placed: Placement) -> dict[str, object]:
         uses, start, end = placed.uses, None, None
         if root is not None:
-            start, end = (
-                starts[placed.first],
-                root.timing.makespan if uses is None else max(map(ends.__getitem__, uses.values())),
-            )
+            start = starts[placed.first]
+            end = root.timing.makespan if uses is None else max(map(ends.__getitem__, uses.values()))
         return {
             **identity(placed.value),
             "offset": placed.offset,
