@@ -46,7 +46,10 @@ class SkylineSearch:
         self.least = 0
         """No packing is lower than this, as far as the search has proved."""
         sections = np.arange(stops.max())[:, None]
-        self._sizes, self._spans = sizes, list(zip(starts.tolist(), stops.tolist(), sizes.tolist(), strict=True))
+        self._sizes = sizes
+        self._spans: list[tuple[int, int, int]] = list(
+            zip(starts.tolist(), stops.tolist(), sizes.tolist(), strict=True)
+        )
         self._live: Mask = (starts <= sections) & (sections < stops)
         self._conflicts: Mask = (starts[:, None] < stops) & (starts < stops[:, None])
         rows, self._cells = np.nonzero(self._live)
@@ -117,7 +120,7 @@ class SkylineSearch:
 
         def score(buffer: int) -> float:
             start, stop, size = self._spans[buffer]
-            touches: int = (start == left) * (1 + (floor + size == left_wall))
+            touches = (start == left) * (1 + (floor + size == left_wall))
             touches += (stop == right) * (1 + (floor + size == right_wall))
             return priority[buffer] + _FLUSH_BONUS * touches
 
