@@ -4,7 +4,8 @@ from onnx.numpy_helper import to_array
 
 from graphmill.cli.exits import StrictError, require_strict
 from graphmill.engine.compress import search
-from graphmill.engine.compress.judging import Score
+from graphmill.engine.compress.judging import Judge
+from graphmill.engine.compress.switchboard import Switchboard
 from graphmill.engine.cost import testbed
 from graphmill.engine.errors import InvalidSpecError
 from graphmill.engine.runtime.speed import SpeedComparison
@@ -85,6 +86,12 @@ def test_top1_is_a_budget_too():
     assert forms(strict) != ["int4_blocks"] * 2
 
 
+def test_estimates_that_are_far_too_high_are_corrected_by_measuring(monkeypatch):
+    error_with = Switchboard.error_with
+    monkeypatch.setattr(Switchboard, "error_with", lambda *args: 20 * error_with(*args))
+    assert forms(compressed(two_layers(), SAMPLES[:8], types=["int4"], min_cosine=0.98)) == ["int4_blocks"] * 2
+
+
 def test_a_candidate_that_misses_on_the_held_out_samples_is_not_returned(monkeypatch):
     measure = search.Search._measure
     monkeypatch.setattr(search.Search, "_measure", lambda *args: measure(*args) / 3)
@@ -94,11 +101,13 @@ def test_a_candidate_that_misses_on_the_held_out_samples_is_not_returned(monkeyp
 
 
 def test_the_search_never_sees_the_held_out_samples(monkeypatch):
-    scored, load = [], Score.load
-    monkeypatch.setattr(Score, "load", lambda score, *args: scored.append(len(score.samples)) or load(score, *args))
-    report = compressed(two_layers(), SAMPLES[:8] * 3, types=["int8"]).report.compress
-    assert (report.search_samples, report.judged_samples) == (5, 3)
-    assert (scored[0], scored[-1]) == (5, 3)
+    judged, calibrated, make_judge, observe = [], [], Judge.__init__, Switchboard.observe
+    monkeypatch.setattr(Judge, "__init__", lambda *args: judged.append(args[-1]) or make_judge(*args))
+    monkeypatch.setattr(Switchboard, "observe", lambda *args: calibrated.append(args[1]) or observe(*args))
+    compressed(two_layers(), SAMPLES[:8] * 3, types=["int8"])
+    tried_on, held_out, calibrated = ({feed["x"].tobytes() for feed in feeds} for feeds in (*judged, calibrated))
+    assert (len(tried_on), len(held_out)) == (5, 3)
+    assert calibrated == tried_on and tried_on.isdisjoint(held_out)
 
 
 @pytest.mark.usefixtures("_only_integer_kernels_gain")

@@ -51,9 +51,8 @@ def run_experiments(
 
     for number, feed in enumerate(feeds):
         # Further samples are for the branches that the first ones did not take.
-        waiting = [
-            layer for layer in layers if len(errors[layer.layer.weight]) < (repeats if number < _MAX_SAMPLES else 1)
-        ]
+        wanted = repeats if number < _MAX_SAMPLES else 1
+        waiting = [layer for layer in layers if len(errors[layer.layer.weight]) < wanted]
         rounded = [value for value in activations if len(errors[value]) < repeats]
         if not waiting and not rounded:
             break
@@ -96,27 +95,23 @@ class LayerErrors:
         """
         whole = self.layer.matrix()
         matrix = whole[self._channels]
-        relative = 0.5 / (self._energy(matrix, self._importance) + 1e-60)
-        noise = (
-            self._energy(
-                np.broadcast_to(_noise_steps(matrix, self._columns(self._balance)), matrix.shape), self._importance
-            )
-            / 12
-        )
-        sensitivity = (
-            relative if measured is None or not noise else max(measured / noise, _LEAST_SENSITIVITY * relative)
-        )
-        return {
-            choice: sensitivity * self._local_error(matrix, choice) for choice in choices if self._fits(whole, choice)
-        }
+        sensitivity = self._sensitivity(matrix, measured)
+        fitting = (choice for choice in choices if not self._overflows(whole, choice))
+        return {choice: sensitivity * self._local_error(matrix, choice) for choice in fitting}
 
-    def _fits(self, matrix: Array, choice: Choice) -> bool:
+    def _sensitivity(self, matrix: Array, measured: float | None) -> float:
+        """Returns the cosine lost for each unit of error. Unmeasured, a relative error is assumed to pass unchanged."""
+        unchanged = 0.5 / (self._energy(matrix, self._importance) + 1e-60)
+        steps = np.broadcast_to(_noise_steps(matrix, self._columns(self._balance)), matrix.shape)
+        noise = self._energy(steps, self._importance) / 12  # the variance of uniform noise
+        return unchanged if measured is None or not noise else max(measured / noise, _LEAST_SENSITIVITY * unchanged)
+
+    def _overflows(self, matrix: Array, choice: Choice) -> bool:
         if choice.form.type != "float16":
-            return True
-        return (
-            peak(matrix * self.layer.by_column(self._calibration.factors[self.layer]) if choice.evened else matrix)
-            <= FLOAT16_MAX
-        )
+            return False
+        if choice.evened:
+            matrix = matrix * self.layer.by_column(self._calibration.factors[self.layer])
+        return peak(matrix) > FLOAT16_MAX
 
     def _local_error(self, matrix: Array, choice: Choice) -> float:
         form, importance, summary = choice.form, self._importance, self._summary

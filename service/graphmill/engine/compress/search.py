@@ -20,7 +20,7 @@ from graphmill.engine.spec.compress import CompressSpec
 _MAX_TRIALS = 6
 _FULL_ENOUGH, _AIM = 0.85, 0.95
 """The search ends when a plan uses the first share of the budget, and aims each trial at the second."""
-_MAX_CORRECTION = 30
+_MAX_CORRECTION, _BOLDER = 30, 4
 _LEAST_GAIN = 0.03
 """Accuracy is spent only at a rate at which the whole budget would gain this share of the goal."""
 _PRICE_RANGE, _PRICE_STEPS = 1e8, 14
@@ -43,7 +43,11 @@ class Search:
             passed, failed = self._passed(limit), self._failed(limit)
             if self._loads and not passed < plan.error < failed:
                 plan = self._plan_within(sqrt(passed * failed) if passed and failed < inf else passed or failed / 2)
-            if plan in self._loads or not any(option.choice for option in plan.options):
+            is_float = not any(option.choice for option in plan.options)
+            if is_float and not self._loads:  # only a measurement can show that the estimates are too high
+                allowance *= _BOLDER
+                continue
+            if is_float or plan in self._loads:
                 break
             if _FULL_ENOUGH <= self._try(plan) / limit <= 1:
                 break

@@ -6,6 +6,7 @@ neighbours, since a tensor between two int8 nodes needs no conversion. That part
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from math import inf
 from typing import NamedTuple
 
@@ -71,7 +72,7 @@ class Menu:
         inside = self._int8_members(gains, price)
         picked = tuple(chained[layer] if layer in inside else alone[layer] for layer in self.options)
         error, cost = sum(option.error for option in picked), sum(map(self._cost, picked))
-        for value, (members, has_float_neighbour) in self._neighbours().items():
+        for value, (members, has_float_neighbour) in self._neighbours.items():
             if inside.intersection(members):
                 error += self.roundings[value].error
                 if has_float_neighbour or not inside.issuperset(members):
@@ -90,7 +91,7 @@ class Menu:
 
     def _tensor_edges(self, numbers: Mapping[Layer | Node, int], price: float) -> Iterator[tuple[int, int, float]]:
         """A tensor's error and conversion are paid if any neighbour is int8. The conversion is refunded if all are."""
-        for place, (value, (members, has_float_neighbour)) in enumerate(self._neighbours().items()):
+        for place, (value, (members, has_float_neighbour)) in enumerate(self._neighbours.items()):
             any_int8, all_int8 = len(numbers) + 2 * place, len(numbers) + 2 * place + 1
             conversion = self.cost_of_second * self.roundings[value].seconds
             yield any_int8, _FLOAT, conversion + price * self.roundings[value].error
@@ -99,8 +100,9 @@ class Menu:
                 yield _INT8, all_int8, conversion
                 yield from ((all_int8, numbers[member], inf) for member in members)
 
+    @cached_property
     def _neighbours(self) -> dict[Value, tuple[list[Layer | Node], bool]]:
-        """Returns the members that make or read each tensor, and whether a node that is always float does so too."""
+        """The members that make or read each tensor, and whether a node that is always float does so too."""
         members: dict[Value, list[Layer | Node]] = {}
         for step in self.steps:
             for value in step.tensors:

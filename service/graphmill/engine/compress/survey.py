@@ -27,12 +27,14 @@ _EVENING_MUST_LEAVE = 0.7
 """Evening adds a Mul, so it is offered only if it leaves at most this share of the error."""
 _FLOAT16_PEAKS = 1e-2, FLOAT16_MAX / 8
 """A tensor that peaks lower loses precision. The upper bound leaves room for louder inputs, and for partial sums."""
-_NODE_BYTES, _NODE_SECONDS = 150, 1e-6
+_NODE_BYTES, _NODE_SECONDS = 150, 2e-6
 """About what one more node adds to the file, and to the run time."""
 
 
 @dataclass
 class Survey:
+    """`menu` takes all the measurements, and leaves the calibration for building candidates."""
+
     model: Model
     layers: Sequence[Layer]
     forms: Sequence[Form]
@@ -158,10 +160,11 @@ class Survey:
         wanted = list(dict.fromkeys((probe, form) for layer, probe in probes.items() for form in timed[layer]))
         seconds, per_element = time_forms(self.testbed, self.model, wanted)
         self._probes.clear()
-        return {
+        by_layer = {
             layer: {form: seconds[probe, form] * max(len(layer.products), 1) for form in timed[layer]}
             for layer, probe in probes.items()
-        }, per_element
+        }
+        return by_layer, per_element
 
     def _options(
         self,
@@ -179,10 +182,8 @@ class Survey:
         errors, options = local.estimates(choices, measured), [Option(None, 0, as_float, layer.tensor.nbytes)]
         for choice, error in errors.items():
             form = choice.form
-            spent, nbytes = (
-                seconds.get(form, as_float),
-                form.stored_bytes(layer) + _NODE_BYTES * (6 if form.block else 3) * len(layer.uses),
-            )
+            nodes = (6 if form.block else 3) * len(layer.uses)
+            spent, nbytes = seconds.get(form, as_float), form.stored_bytes(layer) + nodes * _NODE_BYTES
             if choice.evened:
                 spent += _NODE_SECONDS + per_element * prod(input_shape(layer, self.calibration.shapes))
                 nbytes += _NODE_BYTES + self.calibration.factors[layer].nbytes
