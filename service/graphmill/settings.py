@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, ByteSize, Field, PositiveFloat, PositiveInt, ValidationError
+from pydantic import BeforeValidator, ByteSize, Field, IPvAnyNetwork, PositiveFloat, PositiveInt, ValidationError
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from graphmill.engine.errors import GraphmillError
@@ -35,12 +35,14 @@ class Settings(BaseSettings):
     allow_anonymous: bool = False
     allowed_hosts: Annotated[list[str], NoDecode, BeforeValidator(_comma_separated)] = []
     operator_project: str | None = None
+    trusted_proxies: Annotated[list[IPvAnyNetwork], NoDecode, BeforeValidator(_comma_separated)] = []
     log_level: Annotated[Literal["debug", "info", "warning", "error"], BeforeValidator(str.lower)] = "info"
 
     workers: int = Field(default=min(os.cpu_count() or 1, 4), ge=0)
     poll_s: PositiveFloat = 1
     worker_timeout_s: PositiveFloat = 15
     drain_s: int = Field(default=60, ge=0)
+    s3_retry_s: float = Field(default=60, ge=0)
     storage_retry_s: PositiveFloat = 300
 
     job_timeout_s: PositiveFloat = 3600

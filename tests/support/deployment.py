@@ -86,9 +86,9 @@ class Process:
 class Api(httpx.Client):
     """Plain HTTP, as curl would speak it."""
 
-    def __init__(self, url, token=None):
+    def __init__(self, url, token=None, **options):
         headers = {"Authorization": f"Bearer {token}"} if token else {}
-        super().__init__(base_url=url, headers=headers, timeout=120, trust_env=False)
+        super().__init__(base_url=url, headers=headers, timeout=120, trust_env=False, **options)
         self.token = token
 
     def post_job(self, model=None, spec=None, *, wait=0, mischief=None, headers=None, files=(), **fields):

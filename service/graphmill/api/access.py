@@ -14,6 +14,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from graphmill.api import problems
 from graphmill.api.context import Context, Service
 from graphmill.api.problems import Refusal
+from graphmill.api.proxies import named_hosts
 from graphmill.engine.errors import GraphmillError
 from graphmill.store import tokens
 
@@ -32,7 +33,9 @@ class Caller:
 def _reader(request: Request, service: Context, bearer: _Bearer) -> Caller:
     if not service.requires_tokens():
         return Caller(tokens.DEFAULT_PROJECT, can_submit=True, tokens_required=False)
-    cookie = request.cookies.get(_COOKIE) if _is_same_origin(request.headers) else None
+    # A browser's own word also holds behind a proxy that changes the `Host` header.
+    from_own_page = request.headers.get("sec-fetch-site") == "same-origin" or _is_same_origin(request.headers)
+    cookie = request.cookies.get(_COOKIE) if from_own_page else None
     if not (secret := bearer.credentials if bearer else cookie):
         raise Refusal("unauthorized", "this service needs a token, in the header `Authorization: Bearer TOKEN`")
     if (token := tokens.find(service.store, secret)) is None:
@@ -62,15 +65,25 @@ async def get_session(caller: Reader) -> Caller:
 async def sign_in(request: Request, response: Response, caller: Reader, bearer: _Bearer) -> Caller:
     """Puts the token in a cookie that scripts cannot read, so that a browser's links and event streams carry it."""
     if bearer and caller.tokens_required:
-        secure = request.url.scheme == "https"
-        response.set_cookie(_COOKIE, bearer.credentials, httponly=True, samesite="strict", secure=secure)
+        # `Origin` shows TLS even behind a proxy that the operator has not named.
+        secure = request.url.scheme == "https" or request.headers.get("origin", "").startswith("https://")
+        response.set_cookie(
+            _COOKIE, bearer.credentials, path=_cookie_path(request), httponly=True, samesite="strict", secure=secure
+        )
     return caller
 
 
 @router.delete("", status_code=204)
-async def sign_out(response: Response) -> None:
+async def sign_out(request: Request, response: Response) -> None:
     """Clears the sign-in cookie."""
-    response.delete_cookie(_COOKIE)
+    # The browser may have signed in before the proxy reported its prefix.
+    for path in dict.fromkeys([_cookie_path(request), "/"]):
+        response.delete_cookie(_COOKIE, path=path)
+
+
+def _cookie_path(request: Request) -> str:
+    """Under a path prefix, other applications on the same host must not receive the token."""
+    return f"{request.scope.get('root_path', '')}/"
 
 
 def is_loopback(host: str) -> bool:
@@ -94,7 +107,7 @@ class TokenlessGuard:
         self._app, self._service = app, service
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] == "http" and (objection := self._objection(Headers(scope=scope))):
+        if scope["type"] == "http" and (objection := self._objection(scope)):
             try:
                 if not await run_in_threadpool(self._service.requires_tokens):
                     raise Refusal("forbidden", objection)
@@ -102,12 +115,14 @@ class TokenlessGuard:
                 return await problems.respond(error)(scope, receive, send)
         return await self._app(scope, receive, send)
 
-    def _objection(self, headers: Headers) -> str | None:
-        settings, authority = self._service.store.settings, headers.get("host", "localhost").lower()
-        host = authority if authority.endswith("]") else authority.rsplit(":", 1)[0]
+    def _objection(self, scope: Scope) -> str | None:
+        settings, headers = self._service.store.settings, Headers(scope=scope)
         any_host = settings.allow_anonymous and not settings.allowed_hosts
-        if not (any_host or is_loopback(host) or host in settings.allowed_hosts):
-            return f"without tokens, the Host {host!r} is refused unless it is in GRAPHMILL_ALLOWED_HOSTS"
+        # A browser on the proxy's machine has the proxy's address, so a forwarded host does not excuse a foreign one.
+        for authority in map(str.lower, named_hosts(scope)):
+            host = authority if authority.endswith("]") else authority.rsplit(":", 1)[0]
+            if not (any_host or is_loopback(host) or host in settings.allowed_hosts):
+                return f"without tokens, the Host {host!r} is refused unless it is in GRAPHMILL_ALLOWED_HOSTS"
         if not _is_same_origin(headers):
             return f"without tokens, requests from the Origin {headers['origin']!r} are refused"
         return None

@@ -16,6 +16,7 @@ import uvicorn
 from graphmill.api.access import is_loopback
 from graphmill.api.app import create_app
 from graphmill.api.context import Service
+from graphmill.api.proxies import ForwardedHeaders
 from graphmill.settings import Settings, SettingsError
 from graphmill.store import Store
 
@@ -27,10 +28,15 @@ class _Server(uvicorn.Server):
     """Drains the worker on a signal before it stops, so that requests that wait for jobs still get answers."""
 
     def __init__(self, service: Service) -> None:
-        grace = service.store.settings.drain_s
+        settings = service.store.settings
         super().__init__(
             uvicorn.Config(
-                create_app(service), log_config=None, access_log=False, lifespan="off", timeout_graceful_shutdown=grace
+                ForwardedHeaders(create_app(service), settings.trusted_proxies),
+                proxy_headers=False,
+                log_config=None,
+                access_log=False,
+                lifespan="off",
+                timeout_graceful_shutdown=settings.drain_s,
             )
         )
         self._service = service

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import sqlalchemy as sa
@@ -14,6 +14,8 @@ from graphmill.store.errors import UnavailableError
 T = TypeVar("T")
 CHANNEL = "graphmill"
 _RACE_RETRIES = 4
+_SQLITE_WAIT_S = 30
+_POOLED = "graphmill.pooled"
 
 
 class Database:
@@ -23,8 +25,7 @@ class Database:
         self.engine = _sqlite_engine(url) if self.is_sqlite else _postgresql_engine(url, settings)
         # Each statement sees its own snapshot anyway, so a transaction around reads would only add round trips.
         self._reader = self.engine if self.is_sqlite else self.engine.execution_options(isolation_level="AUTOCOMMIT")
-        # SQLite's own writers wait by sleeping, which is slower than a lock among this process's threads.
-        self._writing = threading.Lock() if self.is_sqlite else nullcontext()
+        self._sqlite_writer = threading.Lock()
 
     @property
     def url(self) -> str:
@@ -42,13 +43,24 @@ class Database:
         """
         for _ in range(_RACE_RETRIES):
             try:
-                with reaching_database(), self._writing, self.engine.begin() as connection:
+                with reaching_database(), self._turn_to_write(), self.engine.begin() as connection:
                     if self.is_sqlite or announce:
                         connection.exec_driver_sql("BEGIN IMMEDIATE" if self.is_sqlite else f"NOTIFY {CHANNEL}")
                     return change(connection)
             except sa.exc.IntegrityError as error:
                 lost = error
         raise UnavailableError("something that this request needs was removed meanwhile") from lost
+
+    @contextmanager
+    def _turn_to_write(self) -> Iterator[None]:
+        """SQLite's own writers wait by sleeping, which is slower than a lock among this process's threads."""
+        if self.is_sqlite and not self._sqlite_writer.acquire(timeout=_SQLITE_WAIT_S):
+            raise UnavailableError("the database is unavailable: database is locked")
+        try:
+            yield
+        finally:
+            if self.is_sqlite:
+                self._sqlite_writer.release()
 
     def execute(self, statement: sa.UpdateBase) -> int:
         """One statement as a transaction. Returns the number of rows changed."""
@@ -59,6 +71,14 @@ class Database:
         insert = sqlite.insert(table) if self.is_sqlite else postgresql.insert(table)
         changes = {name: insert.excluded[name] for name in refreshed}
         return insert.on_conflict_do_update(index_elements=list(table.primary_key), set_=changes)
+
+
+def is_pooled(connection: sa.Connection | sa.PoolProxiedConnection) -> bool:
+    """Returns whether the connection goes through a pooler such as PgBouncer.
+
+    Each transaction may then get another session, so no setting, prepared statement, lock or `LISTEN` may outlast it.
+    """
+    return bool(connection.info.get(_POOLED))
 
 
 @contextmanager
@@ -88,7 +108,9 @@ def _url(settings: Settings) -> sa.URL:
 
 
 def _sqlite_engine(url: sa.URL) -> sa.Engine:
-    engine = sa.create_engine(url, max_overflow=-1, connect_args={"isolation_level": "IMMEDIATE", "timeout": 30})
+    engine = sa.create_engine(
+        url, max_overflow=-1, connect_args={"isolation_level": "IMMEDIATE", "timeout": _SQLITE_WAIT_S}
+    )
 
     @sa.event.listens_for(engine, "connect")
     def configure(connection: Any, _: object) -> None:
@@ -105,11 +127,24 @@ def _postgresql_engine(url: sa.URL, settings: Settings) -> sa.Engine:
         url.set(query={**defaults, **url.query}), pool_pre_ping=True, pool_size=8, max_overflow=8, pool_timeout=10
     )
 
+    # A process that freezes inside a transaction must not hold its locks for ever.
+    idle_limit = f"idle_in_transaction_session_timeout = {int(max(settings.worker_timeout_s, 10) * 1000)}"
+
     @sa.event.listens_for(engine, "connect")
-    def configure(connection: Any, _: object) -> None:
-        # A process that freezes inside a transaction must not hold its locks for ever.
-        milliseconds = int(max(settings.worker_timeout_s, 10) * 1000)
-        connection.execute(f"SET idle_in_transaction_session_timeout = {milliseconds}")
+    def configure(connection: Any, record: sa.pool.ConnectionPoolEntry) -> None:
+        # A pooler gives its clients process ids of its own.
+        record.info[_POOLED] = connection.execute("SELECT pg_backend_pid()").fetchone() != (
+            connection.info.backend_pid,
+        )
+        if record.info[_POOLED]:
+            connection.prepare_threshold = None
+        else:
+            connection.execute(f"SET {idle_limit}")
         connection.commit()
+
+    @sa.event.listens_for(engine, "begin")
+    def configure_transaction(connection: sa.Connection) -> None:
+        if is_pooled(connection) and connection.get_execution_options().get("isolation_level") != "AUTOCOMMIT":
+            connection.exec_driver_sql(f"SET LOCAL {idle_limit}")
 
     return engine

@@ -10,7 +10,8 @@ from dbos import DBOS
 
 from graphmill.settings import SettingsError
 from graphmill.store import queue
-from graphmill.store.database import Database, reaching_database
+from graphmill.store.database import Database, is_pooled, reaching_database
+from graphmill.store.pooled_migration import migrate_queue_tables
 from graphmill.store.tables import jobs, metadata
 
 _ADVISORY_LOCK = int.from_bytes(b"graphmil")
@@ -36,8 +37,13 @@ def migrate(db: Database) -> None:
             raise SettingsError(f"the database is from a newer release of graphmill: {error}") from None
 
     db.write(upgrade)
+    with db.read() as connection:
+        pooled = is_pooled(connection)
     with reaching_database():
-        DBOS.migrate(db.url)
+        if pooled:
+            migrate_queue_tables(db.engine)
+        else:
+            DBOS.migrate(db.url)
     _partition_old_workflows(db)
 
 

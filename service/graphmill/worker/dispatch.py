@@ -1,4 +1,4 @@
-"""Connects the slots to DBOS's queues. This file holds every use of DBOS's internals, for which it is pinned."""
+"""Connects the slots to DBOS's queues. This uses DBOS's internals, for which it is pinned."""
 
 import threading
 from collections.abc import Mapping
