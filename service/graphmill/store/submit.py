@@ -98,7 +98,7 @@ def _resolve(connection: sa.Connection, project: str, submission: Submission) ->
     request, upload = submission.request, submission.graph
     if sum(source is not None for source in (upload, request.graph_id, request.from_job)) != 1:
         raise InvalidRequestError("give exactly one of model, graph_id and from_job")
-    base = {} if request.from_job is None else dict(jobs.require(connection, project, request.from_job)._mapping)
+    base = _source_job(connection, project, submission)
     graph_id = upload.id if upload else str(base.get("graph_id", request.graph_id))
     spec = base.get("spec", {}) if request.spec is None else request.spec
     profile = submission.profile.digest if submission.profile else base.get("profile")
@@ -114,8 +114,32 @@ def _resolve(connection: sa.Connection, project: str, submission: Submission) ->
         "samples": samples,
         "input_key": _digest(graph_id, profile, samples, parsed.model_dump(mode="json")),
         "idempotency_key": submission.idempotency_key,
+        "lineage_key": _lineage_key(submission),
     }
     return values, graph_id
+
+
+def _source_job(connection: sa.Connection, project: str, submission: Submission) -> dict[str, Any]:
+    """Returns the columns of the job `from_job`, or none if the request names no job.
+
+    If that job has been deleted, the job that an earlier try made stands in for it, since it took the same inputs.
+    """
+    if submission.request.from_job is None:
+        return {}
+    try:
+        return dict(jobs.require(connection, project, submission.request.from_job)._mapping)
+    except NotFoundError:
+        made = _job_with_key(connection, project, submission.idempotency_key)
+        if made is None or made.lineage_key not in (None, _lineage_key(submission)):
+            raise
+        return dict(made._mapping)
+
+
+def _lineage_key(submission: Submission) -> str:
+    request = submission.request
+    return _digest(
+        request.from_job, *(given is None for given in (request.spec, submission.profile, submission.samples))
+    )
 
 
 def _options(request: JobRequest) -> dict[str, Any]:
@@ -132,11 +156,15 @@ def _digest(*parts: object) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
 
 
-def _earlier_try(connection: sa.Connection, values: dict[str, Any]) -> sa.Row[Any] | None:
-    if (key := values["idempotency_key"]) is None:
+def _job_with_key(connection: sa.Connection, project: str, key: str | None) -> sa.Row[Any] | None:
+    if key is None:
         return None
-    same_key = jobs.ROWS.where(tables.jobs.c.idempotency_key == key, tables.jobs.c.project == values["project"])
-    row = connection.execute(same_key).first()
+    same_key = jobs.ROWS.where(tables.jobs.c.idempotency_key == key, tables.jobs.c.project == project)
+    return connection.execute(same_key).first()
+
+
+def _earlier_try(connection: sa.Connection, values: dict[str, Any]) -> sa.Row[Any] | None:
+    row = _job_with_key(connection, values["project"], values["idempotency_key"])
     if row and any(getattr(row, name) != values[name] for name in _IDENTITY):
         raise InvalidRequestError(f"this Idempotency-Key was used for a different request, which made job {row.id}")
     return row

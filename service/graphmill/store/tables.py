@@ -160,6 +160,8 @@ jobs = sa.Table(
     _column("source", Serial, sa.ForeignKey("results.seq", ondelete="CASCADE"), nullable=True, index=True),
     _column("input_key", Text, index=True),
     _column("idempotency_key", Text, nullable=True),
+    # A digest of the request's `from_job` and of what it took from there. Null in the first release's rows.
+    _column("lineage_key", Text, nullable=True),
     _column("labels", sa.JSON),
     _column("priority", sa.Integer),
     _column("timeout_s", sa.Double, nullable=True),
