@@ -7,6 +7,7 @@ import os
 import random
 import time
 import uuid
+import zipfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from os import PathLike
@@ -173,16 +174,22 @@ class Client:
             raise ServerError(f"job {id} has no result, because its status is {job.status}", "conflict")
         return [self._save(id, name, Path(out_dir), progress) for name in job.artifacts]
 
+    def download_archive(self, id: str, path: AnyPath, progress: ByteProgress | None = None) -> Path:
+        """Saves every artifact of a succeeded job as one zip file, which appears only when whole."""
+        return self._download(f"{_job_path(id)}/archive", Path(path), progress, is_archive=True)
+
     def _save(self, id: str, name: str, out_dir: Path, progress: ByteProgress | None) -> Path:
         if Path(name).anchor or ".." in Path(name).parts:
             raise ServerError(f"the server names an artifact outside the output folder: {name!r}", "bad_response")
-        target = out_dir / name
+        return self._download(f"{_job_path(id)}/artifacts/{quote(name)}", out_dir / name, progress, is_archive=False)
+
+    def _download(self, url: str, target: Path, progress: ByteProgress | None, *, is_archive: bool) -> Path:
         target.parent.mkdir(parents=True, exist_ok=True)
         partial = target.with_name(f".{uuid.uuid4().hex}.part")
 
         def fetch() -> None:
             digest = hashlib.sha256()
-            with self._http.stream("GET", f"{_job_path(id)}/artifacts/{quote(name)}") as response:
+            with self._http.stream("GET", url) as response:
                 _raise_for_status(response)
                 with partial.open("wb") as file:
                     for chunk in response.iter_bytes():
@@ -190,9 +197,12 @@ class Client:
                         digest.update(chunk)
                         if progress:
                             progress(file.tell(), int(response.headers.get("content-length", file.tell())))
+            if is_archive:
+                if not zipfile.is_zipfile(partial):
+                    raise ServerError(f"{target.name} arrived damaged: it is not a whole zip file", "bad_response")
             # A proxy may drop or weaken the tag.
-            if "etag" in response.headers and digest.hexdigest() not in response.headers["etag"]:
-                raise ServerError(f"{name} arrived damaged: its digest is not the one stored", "bad_response")
+            elif "etag" in response.headers and digest.hexdigest() not in response.headers["etag"]:
+                raise ServerError(f"{target.name} arrived damaged: its digest is not the one stored", "bad_response")
 
         try:
             self._retry(fetch)

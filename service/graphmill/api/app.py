@@ -10,6 +10,7 @@ from pydantic.json_schema import models_json_schema
 
 from graphmill.api import (
     access,
+    archives,
     catalog,
     dashboard,
     descriptions,
@@ -31,6 +32,7 @@ from graphmill.documents import JobRequest, Problem
 ROUTERS = [
     submissions.router,
     jobs.router,
+    archives.router,
     plans.router,
     graphs.router,
     queries.router,

@@ -1,28 +1,103 @@
-"""Blobs as streamed responses."""
+"""Blobs as streamed responses, the same from a folder and from S3."""
 
+import uuid
+from collections.abc import Callable, Generator, Mapping
+from contextlib import closing
+from itertools import chain
 from pathlib import PurePosixPath
 from urllib.parse import quote
 
-from fastapi import Response
-from fastapi.responses import FileResponse, StreamingResponse
+from fastapi import Request, Response
+from fastapi.responses import StreamingResponse
+from starlette.types import Receive, Scope, Send
 
+from graphmill.api import problems
+from graphmill.api.ranges import requested_ranges
 from graphmill.store import Store
-from graphmill.store.objects import CHUNK_BYTES, Folder
+
+Chunks = Generator[bytes | memoryview]
 
 
-class _FileResponse(FileResponse):
-    chunk_size = CHUNK_BYTES
-
-
-def download(store: Store, digest: str, size: int, name: str, *, attachment: bool) -> Response:
-    """The `ETag` is the content's SHA-256."""
+def download(request: Request, store: Store, digest: str, size: int, name: str, *, attachment: bool) -> Response:
+    """Answers `GET` and `HEAD`, with `If-None-Match`, `Range` and `If-Range`. The `ETag` is the content's SHA-256."""
+    etag = f'"{digest}"'
+    if unchanged := not_modified(request, etag):
+        return unchanged
     media_type = "application/json" if name.endswith(".json") else "application/octet-stream"
-    headers = {"ETag": f'"{digest}"', "Content-Length": str(size), "X-Content-Type-Options": "nosniff"}
+    headers = {"ETag": etag, "Accept-Ranges": "bytes", "Content-Type": media_type}
     if attachment:
-        headers["Content-Disposition"] = f'attachment; filename="{quote(PurePosixPath(name).name)}"'
-    objects = store.blobs.objects
-    with store.blobs.reading(digest) as object_name:
-        if isinstance(objects, Folder):
-            path = objects.path(object_name)
-            return _FileResponse(path, headers=headers, media_type=media_type, stat_result=path.stat())
-        return StreamingResponse(objects.stream(object_name), headers=headers, media_type=media_type)
+        headers["Content-Disposition"] = saved_as(name)
+    is_same_file = request.headers.get("if-range", etag) == etag
+    parts = requested_ranges(request.headers.get("range", ""), size) if is_same_file else None
+    if parts == []:
+        refusal = problems.respond(problems.Refusal("range_not_satisfiable", f"the file has only {size} bytes"))
+        refusal.headers["Content-Range"] = f"bytes */{size}"
+        return refusal
+    store.blobs.require(digest, size)
+
+    def read(part: range) -> Chunks:
+        return store.blobs.stream(digest, size, part)
+
+    match parts:
+        case None:
+            return streamed(request, read(range(size)), {**headers, "Content-Length": str(size)})
+        case [part]:
+            headers |= {"Content-Length": str(len(part)), "Content-Range": _content_range(part, size)}
+            return streamed(request, read(part), headers, 206)
+        case _:
+            chunks, multipart_headers = _multipart(read, parts, size, media_type)
+            return streamed(request, chunks, headers | multipart_headers, 206)
+
+
+def not_modified(request: Request, etag: str) -> Response | None:
+    """Returns a 304 if the caller already has this content. A proxy that compresses may have weakened the tag."""
+    held = {tag.strip().removeprefix("W/") for tag in ",".join(request.headers.getlist("if-none-match")).split(",")}
+    return Response(status_code=304, headers={"ETag": etag}) if held & {"*", etag.removeprefix("W/")} else None
+
+
+def saved_as(name: str) -> str:
+    return f'attachment; filename="{quote(PurePosixPath(name).name)}"'
+
+
+def streamed(request: Request, chunks: Chunks, headers: Mapping[str, str], status: int = 200) -> Response:
+    headers = {**headers, "X-Content-Type-Options": "nosniff", "X-Accel-Buffering": "no"}
+    if request.method == "HEAD":
+        return StreamingResponse((), status, headers)
+    return _Stream(chunks, status, headers)
+
+
+class _Stream(StreamingResponse):
+    """Reads the first chunk while a failure can still become an error response, and closes the source at the end."""
+
+    def __init__(self, chunks: Chunks, status: int, headers: Mapping[str, str]) -> None:
+        super().__init__(chain([next(chunks, b"")], chunks), status, headers)
+        self._chunks = chunks
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        with closing(self._chunks):
+            await super().__call__(scope, receive, send)
+
+
+def _content_range(part: range, size: int) -> str:
+    return f"bytes {part.start}-{part.stop - 1}/{size}"
+
+
+def _multipart(
+    read: Callable[[range], Chunks], parts: list[range], size: int, media_type: str
+) -> tuple[Chunks, dict[str, str]]:
+    boundary = uuid.uuid4().hex
+    heads = [
+        f"--{boundary}\r\nContent-Type: {media_type}\r\nContent-Range: {_content_range(part, size)}\r\n\r\n".encode()
+        for part in parts
+    ]
+    line_end, tail = b"\r\n", f"--{boundary}--\r\n".encode()
+
+    def chunks() -> Chunks:
+        for head, part in zip(heads, parts, strict=True):
+            yield head
+            yield from read(part)
+            yield line_end
+        yield tail
+
+    length = sum(map(len, [*heads, *parts, tail])) + len(line_end) * len(parts)
+    return chunks(), {"Content-Type": f"multipart/byteranges; boundary={boundary}", "Content-Length": str(length)}

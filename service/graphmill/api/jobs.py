@@ -81,21 +81,30 @@ async def follow_job(service: Context, caller: Reader, job_id: JobId) -> Respons
     return EventSourceResponse(events(), headers={"Cache-Control": "no-store", "X-Accel-Buffering": "no"})
 
 
-@router.get("/{job_id}/report", response_model=Report, responses=problems.responses(409))
-def get_report(service: Context, caller: Reader, job_id: JobId) -> Response:
+@router.get("/{job_id}/report", response_model=Report, responses=problems.responses(409, 416))
+@router.head("/{job_id}/report", include_in_schema=False)
+def get_report(request: Request, service: Context, caller: Reader, job_id: JobId) -> Response:
     """Returns the report of a job that succeeded."""
     digest, size = results.artifact(service.store, caller.project, job_id, "report.json")
-    return download(service.store, digest, size, "report.json", attachment=False)
+    return download(request, service.store, digest, size, "report.json", attachment=False)
 
 
 @router.get(
     "/{job_id}/artifacts/{name:path}",
     response_class=Response,
-    responses={200: {"content": {"application/octet-stream": {}, "application/json": {}}}, **problems.responses(409)},
+    responses={
+        200: {"content": {"application/octet-stream": {}, "application/json": {}}},
+        **problems.responses(409, 416),
+    },
 )
+@router.head("/{job_id}/artifacts/{name:path}", include_in_schema=False)
 def get_artifact(
-    service: Context, caller: Reader, job_id: JobId, name: Annotated[str, Path(examples=["model.onnx"])]
+    request: Request,
+    service: Context,
+    caller: Reader,
+    job_id: JobId,
+    name: Annotated[str, Path(examples=["model.onnx"])],
 ) -> Response:
     """One of the files in the job's `artifacts`. The `ETag` is its SHA-256."""
     digest, size = results.artifact(service.store, caller.project, job_id, name)
-    return download(service.store, digest, size, name, attachment=True)
+    return download(request, service.store, digest, size, name, attachment=True)

@@ -26,6 +26,7 @@ _STATUS_BY_CODE = {
     "damaged_blob": 410,
     "too_large": 413,
     "unsupported_media_type": 415,
+    "range_not_satisfiable": 416,
     "queue_full": 429,
     "unavailable": 503,
 }

@@ -6,6 +6,7 @@ import threading
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from queue import SimpleQueue
 from typing import Any
@@ -36,10 +37,18 @@ class _Entry:
 
 class Batch:
     def __init__(
-        self, client: Client, options: Mapping[str, Any], out: Path | None, *, wait: bool, strict: bool, as_json: bool
+        self,
+        client: Client,
+        options: Mapping[str, Any],
+        out: Path | None,
+        *,
+        wait: bool,
+        archive: bool,
+        strict: bool,
+        as_json: bool,
     ) -> None:
         self._client, self._options, self._out, self._wait, self._as_json = client, options, out, wait, as_json
-        self._strict = strict
+        self._archive, self._strict = archive, strict
         self._server_error: ServerError | None = None
         self._bars = Progress(
             TextColumn("{task.description}", markup=False),
@@ -115,7 +124,11 @@ class Batch:
             entry.error = job.error or JobError(code=job.status, message=f"the job was {job.status}")
             return
         if entry.out:
-            self._client.download(job.id, entry.out, lambda *sizes: self._show(entry, "downloading", *sizes))
+            progress = partial(self._show, entry, "downloading")
+            if self._archive:
+                self._client.download_archive(job.id, entry.out / "artifacts.zip", progress)
+            else:
+                self._client.download(job.id, entry.out, progress)
         if self._strict or not self._as_json:
             entry.report = self._client.report(job.id)
             if self._strict:

@@ -31,6 +31,7 @@ def submit(
     cache: Annotated[bool, _Option(help="Reuse the result of an identical earlier job.")] = True,
     wait: Annotated[bool, _Option(help="Wait for the jobs to end.")] = True,
     download: Annotated[bool, _Option(help="Save the artifacts.")] = True,
+    archive: Annotated[bool, _Option("--archive", help="Save the artifacts as one file, artifacts.zip.")] = False,
     retry_s: Annotated[float, _Option(min=0, help="Seconds to retry an unreachable or full server.")] = 120,
     strict: Strict = False,
     as_json: Json = False,
@@ -43,6 +44,8 @@ def submit(
     parse_spec(spec)
     if strict and not wait:
         raise InvalidSpecError("--strict contradicts --no-wait")
+    if archive and not (wait and download):
+        raise InvalidSpecError(f"--archive contradicts {'--no-download' if wait else '--no-wait'}")
     options = {
         "spec": spec,
         "profile": profile,
@@ -54,5 +57,7 @@ def submit(
         "cache": cache,
     }
     with Client(url, retry_s=retry_s) as client:
-        batch = Batch(client, options, out if download else None, wait=wait, strict=strict, as_json=as_json)
+        batch = Batch(
+            client, options, out if download else None, wait=wait, archive=archive, strict=strict, as_json=as_json
+        )
         raise typer.Exit(batch.run(models))

@@ -2,7 +2,7 @@
 
 import hashlib
 import uuid
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -26,6 +26,7 @@ _LOOK_UP = sa.select(
 ).where(blobs.c.digest.in_(sa.bindparam("digests", expanding=True)))
 _HOLD = _LOOK_UP.with_for_update(read=True, key_share=True, of=blobs)
 _TRIES = 3
+_CORRUPT = "is corrupt, since its content has another SHA-256"
 
 
 @dataclass(frozen=True)
@@ -113,8 +114,34 @@ class Blobs:
             if HashedFile.of(path).digest != digest:
                 if path.parent == folder:
                     path.unlink()
-                raise self._damaged(digest, "is corrupt, since its content has another SHA-256")
+                raise self._damaged(digest, _CORRUPT)
         return path
+
+    def require(self, digest: str, size: int) -> None:
+        """Raises unless the blob can be served. One marked as damaged is read, in case it was restored."""
+        with self.reading(digest) as name:
+            if (stored := self.objects.size(name)) != size:
+                raise self._damaged(digest, f"is corrupt, since it has {stored} bytes and not {size}")
+        with self._db.read() as connection:
+            is_suspect = connection.scalar(sa.select(blobs.c.damaged).where(blobs.c.digest == digest))
+        if is_suspect:
+            for _ in self.stream(digest, size, range(size)):
+                pass
+
+    def stream(self, digest: str, size: int, part: range) -> Generator[bytes | memoryview]:
+        """Yields these bytes of the blob. A whole blob is checked before its last chunk is given out."""
+        content = hashlib.sha256() if len(part) == size else None
+        left = len(part)
+        with self.reading(digest) as name:
+            for chunk in self.objects.stream(name, part):
+                left -= len(chunk)
+                if content:
+                    content.update(chunk)
+                    if not left and content.hexdigest() != digest:
+                        raise self._damaged(digest, _CORRUPT)
+                yield chunk
+        if left:
+            raise UnavailableError(f"storage is unavailable: the blob {digest} was cut off")
 
     def _damaged(self, digest: str, fault: str) -> DamagedBlobError:
         """Makes the next upload replace the blob, and takes the results that contain it out of the cache."""

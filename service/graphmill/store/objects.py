@@ -12,10 +12,12 @@ from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from obstore.exceptions import BaseError as ObjectStoreError
+from obstore.exceptions import GenericError
 from obstore.store import S3Store
 
 from graphmill.settings import Settings, SettingsError
 from graphmill.store.errors import UnavailableError
+from graphmill.store.outages import Patience
 
 CHUNK_BYTES = 2**20
 
@@ -67,6 +69,15 @@ class Folder:
             staged.unlink(missing_ok=True)
         _sync(target.parent)
 
+    def size(self, name: str) -> int:
+        return self.path(name).stat().st_size
+
+    def stream(self, name: str, part: range) -> Iterator[bytes]:
+        with self.path(name).open("rb") as file:
+            file.seek(part.start)
+            while chunk := file.read(min(CHUNK_BYTES, part.stop - file.tell())):
+                yield chunk
+
     def fetch(self, name: str, folder: Path) -> Path:
         self.path(name).stat()
         return self.path(name)
@@ -89,7 +100,8 @@ class Folder:
 class Bucket:
     """S3, with credentials, region and endpoint from the usual `AWS_*` variables."""
 
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, retry_s: float) -> None:
+        self._patiently = Patience(retry_s).call
         try:
             self._store = S3Store.from_url(
                 url,
@@ -98,7 +110,7 @@ class Bucket:
                     "read_timeout": timedelta(minutes=1),
                     "allow_http": True,
                 },
-                retry_config={"max_retries": 3},
+                retry_config={"max_retries": 3, "retry_timeout": timedelta(seconds=10)},
             )
         except ObjectStoreError as error:
             raise SettingsError(f"GRAPHMILL_BLOB_URL: {str(error).splitlines()[0]}") from None
@@ -106,31 +118,50 @@ class Bucket:
     def holds(self, name: str, file: Path) -> bool:
         """Returns whether the object exists and has the file's size. Comparing the content would need a download."""
         try:
-            return self._store.head(name)["size"] == file.stat().st_size
+            return self.size(name) == file.stat().st_size
         except FileNotFoundError:
             return False
 
     def put(self, name: str, file: Path) -> None:
         # S3 takes 10,000 parts at most.
         part_bytes = max(8 * 2**20, file.stat().st_size // 9_000)
-        self._store.put(name, file, chunk_size=part_bytes, max_concurrency=4)
+        self._patiently(lambda: self._store.put(name, file, chunk_size=part_bytes, max_concurrency=4))
 
-    def stream(self, name: str) -> Iterator[memoryview]:
-        return map(memoryview, self._store.get(name).stream(min_chunk_size=CHUNK_BYTES))
+    def size(self, name: str) -> int:
+        return self._patiently(lambda: self._store.head(name))["size"]
+
+    def stream(self, name: str, part: range) -> Iterator[memoryview]:
+        """Yields these bytes of the object. After an outage, it goes on where it stopped."""
+        position, chunks = part.start, None
+
+        def read() -> memoryview:
+            nonlocal chunks
+            if chunks is None:
+                chunks = self._store.get(name, options={"range": (position, part.stop)}).stream(CHUNK_BYTES)
+            try:
+                return memoryview(next(chunks, b""))
+            except GenericError:
+                chunks = None
+                raise
+
+        while position < part.stop and (chunk := self._patiently(read)):
+            position += len(chunk)
+            yield chunk
 
     def fetch(self, name: str, folder: Path) -> Path:
         target = folder / name
         if not target.exists():
             partial = folder / uuid.uuid4().hex
             with partial.open("wb") as file:
-                file.writelines(self.stream(name))
+                file.writelines(self.stream(name, range(self.size(name))))
             partial.rename(target)
         return target
 
     def delete(self, names: list[str]) -> None:
-        self._store.delete(names)
+        self._patiently(lambda: self._store.delete(names))
 
     def check(self) -> None:
+        """Does not wait, so that a readiness probe learns of an outage at once."""
         self._store.list_with_delimiter("none")
 
     def sweep(self, age: timedelta) -> None:
@@ -142,7 +173,7 @@ def open_objects(settings: Settings) -> Folder | Bucket:
         return Folder(settings.data_dir.resolve() / "blobs")
     url = urlsplit(settings.blob_url)
     if url.scheme == "s3":
-        return Bucket(settings.blob_url)
+        return Bucket(settings.blob_url, settings.s3_retry_s)
     if url.scheme == "file" and url.netloc in ("", "localhost"):
         return Folder(Path(unquote(url.path)).resolve())
     if not url.scheme:

@@ -94,3 +94,13 @@ def artifact(store: Store, project: str, job_id: str, name: str) -> tuple[str, i
         if (blob := connection.execute(query).first()) is None:
             raise NotFoundError(f"job {job_id} has no artifact {name!r}")
         return blob.digest, blob.bytes
+
+
+def all_artifacts(store: Store, project: str, job_id: str) -> list[tuple[str, str, int]]:
+    """The name, digest and size of each of a job's files, sorted by name."""
+    with store.db.read() as connection:
+        result = jobs.require_succeeded(connection, project, job_id).result
+        query = sa.select(artifacts.c.name, blobs.c.digest, blobs.c.bytes).join_from(artifacts, blobs)
+        return sorted(
+            (row.name, row.digest, row.bytes) for row in connection.execute(query.where(artifacts.c.result == result))
+        )

@@ -1,0 +1,62 @@
+"""Calls to S3 while SeaweedFS is killed and started again."""
+
+import random
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from obstore.exceptions import GenericError
+
+from graphmill.store.errors import UnavailableError
+from graphmill.store.objects import Bucket, reaching_storage
+from graphmill.store.outages import Patience
+from tests.support.backends import Seaweed, until
+
+
+def test_calls_wait_for_a_restart_and_give_up_after_their_time(seaweed, tmp_path, monkeypatch):
+    # More than the sockets can buffer, and enough for a multipart upload.
+    content, file = random.Random(0).randbytes(2**20) * 48, tmp_path / "model"
+    file.write_bytes(content)
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        closing(Seaweed(Path(folder))) as server,
+        ThreadPoolExecutor() as pool,
+    ):
+        for name, value in server.environment.items():
+            monkeypatch.setenv(name, value)
+        url = server.new_bucket()
+        bucket, impatient = Bucket(url, retry_s=90), Bucket(url, retry_s=0.5)
+        for name in ("kept", "dropped"):
+            bucket.put(name, file)
+        download = bucket.stream("kept", range(len(content)))
+        first_chunk = next(download)
+
+        server.close()
+        calls = {
+            "download": pool.submit(lambda: b"".join([first_chunk, *download]) == content),
+            "fetch": pool.submit(lambda: bucket.fetch("kept", tmp_path).read_bytes() == content),
+            "put": pool.submit(lambda: bucket.put("new", file) or bucket.holds("new", file)),
+            "delete": pool.submit(lambda: bucket.delete(["dropped"]) or not bucket.holds("dropped", file)),
+        }
+        for call in (bucket.check, lambda: impatient.size("kept")):
+            with pytest.raises(UnavailableError), reaching_storage():
+                call()
+        assert [name for name, call in calls.items() if call.done()] == []
+        server.start()
+        assert {name: call.result() for name, call in calls.items()} == dict.fromkeys(calls, True)
+
+
+def test_only_some_threads_wait_at_once():
+    patience, is_up = Patience(60), False
+
+    def request():
+        if not is_up:
+            raise GenericError("connection refused")
+
+    with ThreadPoolExecutor(30) as pool:
+        calls = [pool.submit(patience.call, request) for _ in range(30)]
+        until(lambda: sum(call.done() for call in calls) >= 6, what="the surplus calls to fail")
+        is_up = True
+    assert sum(call.exception() is None for call in calls) == 24
