@@ -55,9 +55,13 @@ def test_event_streams_past_the_limit_get_503_and_the_service_keeps_answering(id
         def open_stream():
             stream = streams.enter_context(socket.create_connection((api.base_url.host, api.base_url.port), 60))
             stream.sendall(request.encode())
-            return int(stream.recv(4096).split()[1])
+            return stream
 
-        assert Counter(open_stream() for _ in range(1100)) == {200: 576, 503: 524}
+        statuses = Counter()
+        for _ in range(11):
+            batch = [open_stream() for _ in range(100)]
+            statuses.update(int(stream.recv(4096).split()[1]) for stream in batch)
+        assert statuses == {200: 576, 503: 524}
         assert api.get(f"/v1/jobs/{job['id']}?wait=60").status_code == 503
         assert api.post_job(wait=60).status_code == 202
         assert api.get("/readyz").is_success

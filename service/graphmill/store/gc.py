@@ -16,7 +16,7 @@ from graphmill.store.tables import Now, blobs, discarded_objects, graphs, jobs, 
 _BATCH = 200
 _NAME_RESERVED = timedelta(days=7)
 """How long a deleted object's name stays unused, in case a repeated or stalled request deletes it once more."""
-_Rows = Sequence[sa.Row[Any]]
+_Rows = Sequence[sa.Row[*tuple[Any, ...]]]
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ def _delete(
             in_transaction(connection, rows)
         return rows
 
-    deleted: list[sa.Row[Any]] = []
+    deleted: list[sa.Row[*tuple[Any, ...]]] = []
     while candidates:
         deleted += store.db.write(delete_batch)
         del candidates[:_BATCH]
