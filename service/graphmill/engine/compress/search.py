@@ -42,7 +42,9 @@ class Search:
             plan = self._plan_within(allowance)
             passed, failed = self._passed(limit), self._failed(limit)
             if self._loads and not passed < plan.error < failed:
-                plan = self._plan_within(sqrt(passed * failed) if passed and failed < inf else passed or failed / 2)
+                if failed == inf:  # nothing bolder is expected to fit
+                    break
+                plan = self._plan_within(sqrt(passed * failed) or failed / 2)
             is_float = not any(option.choice for option in plan.options)
             if is_float and not self._loads:  # only a measurement can show that the estimates are too high
                 allowance *= _BOLDER
