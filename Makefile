@@ -5,7 +5,13 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --co
 # pip compiles what it copies, but not an editable install, and Python may be set never to.
 COMPILE := $(BIN)/python -m compileall -q service
 
-.PHONY: run test lint bench constraints
+LOWEST := $(VENV)-lowest
+# The tests that depend most on the releases of onnx and ONNX Runtime.
+LOWEST_TESTS := $(addprefix tests/engine/,formats/onnx ops runtime shapes rewrite rules/simplify rules/fuse rules/opsets \
+	verify/onnx targets stages/test_verify.py) tests/test_library.py
+PORTABLE := $(addprefix service/graphmill/,engine client.py in_memory.py local.py parts.py)
+
+.PHONY: run test test-lowest lint lint-systems bench constraints
 
 run: $(VENV)/installed
 	exec $(BIN)/graphmill serve $(ARGS)
@@ -13,19 +19,30 @@ run: $(VENV)/installed
 test: $(VENV)/installed-dev
 	$(BIN)/python -m pytest $(ARGS)
 
+test-lowest: $(LOWEST)/installed
+	$(LOWEST)/bin/python -m pytest $(LOWEST_TESTS) $(ARGS)
+
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# Checks the types as Windows and macOS have them, and that every dependency has a wheel for each system.
+lint-systems: $(VENV)/installed-dev
+	$(BIN)/mypy --platform win32 --cache-dir .mypy_cache/win32 $(PORTABLE)
+	$(BIN)/mypy --platform darwin --cache-dir .mypy_cache/darwin $(PORTABLE)
+	.ci/check-dependency-wheels
+
 bench: $(VENV)/installed-bench
 	$(BIN)/python -m benchmarks $(ARGS)
 
-# Pins the newest versions that pyproject.toml allows. Needs uv.
-constraints:
-	uv pip compile pyproject.toml --extra dev --universal --python-version 3.11 --upgrade \
+# Pins the newest and the oldest versions that pyproject.toml allows.
+constraints: $(VENV)/installed-dev
+	$(BIN)/uv pip compile pyproject.toml --extra dev --universal --python-version 3.11 --upgrade \
 		--no-header --no-annotate --quiet --output-file constraints.txt
+	$(BIN)/uv pip compile pyproject.toml --resolution lowest-direct --python-version 3.11 --upgrade \
+		--no-header --no-annotate --quiet --output-file constraints-lowest.txt
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
@@ -33,6 +50,12 @@ $(BIN)/python:
 $(VENV)/installed: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) .
 	$(COMPILE)
+	touch $@
+
+$(LOWEST)/installed: pyproject.toml constraints-lowest.txt
+	$(PYTHON) -m venv $(LOWEST)
+	$(LOWEST)/bin/python -m pip install --quiet --disable-pip-version-check --constraint constraints-lowest.txt \
+		--editable . $(shell grep -E '^pytest(-xdist)?==' constraints.txt)
 	touch $@
 
 $(VENV)/installed-%: pyproject.toml constraints.txt | $(BIN)/python

@@ -88,7 +88,7 @@ def _like_input(node: Node, model: Model) -> Fact:
     return source if source.entries is None else Fact(source.dtype, source.shape)
 
 
-@infers("BatchNormalization", "LayerNormalization")
+@infers("BatchNormalization", "GroupNormalization", "LayerNormalization")
 def _normalization(node: Node, model: Model) -> Fact | None:
     return Fact(dtype_of(node.inputs[0]), shape_of(node.inputs[0])) if len(node.outputs) == 1 else None
 
