@@ -22,6 +22,7 @@ _NEWEST_ONLY = {
     "the runtime cannot run the original": (
         r"reduce_no_axes|through_a_scaler|limited_to_other_dtypes|LayerNormalization<axis = 1>\(x, w, w\)"
     ),
+    "the runtime crashes": r"random_chains_at_every_small_size|from_one_small_copy.also_added",
     "the runtime's own result is inexact": r"layer_norm_far_from_zero|same_result_as_the_runtime.(Ceil|Floor|Sqrt)",
 }
 """For each reason, a pattern for the ids of tests."""
