@@ -15,6 +15,8 @@ from graphmill.worker.messages import Crashed
 log = logging.getLogger(__name__)
 _HIDDEN_SLOTS = 3
 """How many projects a worker builds indexes for at once, and how many it draws layouts for."""
+_S3_RETRY_S = 2
+"""A job holds its slot while a call waits for S3. After this long it is postponed instead."""
 _SETTLING_S = 5
 """The child for queries starts this much later, so that jobs which were waiting get the cores first."""
 
@@ -33,7 +35,7 @@ def run_worker(settings: Settings) -> NoReturn:
     from graphmill.worker.heartbeat import Heartbeat
     from graphmill.worker.slots import Slots
 
-    store = Store.open(settings)
+    store = Store.open(settings.model_copy(update={"s3_retry_s": min(settings.s3_retry_s, _S3_RETRY_S)}))
     if isinstance(crash := children[-1].receive(None), Crashed):
         raise SettingsError(f"the engine does not load: its process {crash.cause}")
     scratch = Scratch(settings, "worker")

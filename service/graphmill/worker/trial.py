@@ -29,7 +29,7 @@ _CHECK_S = 0.2
 _SHORTEST_PAUSE_S, _LONGEST_PAUSE_S = 0.5, 10
 _DAMAGE_RETRY_S = 5
 """A blob that seems missing or corrupt rarely returns, but a store or a shared folder may lag for a moment."""
-_LONGEST_SAVE_S = 30
+_LONGEST_SAVE_S = 60
 
 
 class _Overtaken(Exception):
