@@ -22,8 +22,13 @@ _NEWEST_ONLY = {
     "the runtime cannot run the original": (
         r"reduce_no_axes|through_a_scaler|limited_to_other_dtypes|LayerNormalization<axis = 1>\(x, w, w\)"
     ),
-    "the runtime crashes": r"random_chains_at_every_small_size|from_one_small_copy.also_added",
-    "the runtime's own result is inexact": r"layer_norm_far_from_zero|same_result_as_the_runtime.(Ceil|Floor|Sqrt)",
+    "the runtime crashes": "random_chains_at_every_small_size",
+    "the runtime's own result is inexact": (
+        r"layer_norm_far_from_zero|keep_their_spread.LayerNorm|same_result_as_the_runtime.(Ceil|Floor|Sqrt)"
+        r"|awkward_floats.*-(LeakyRelu|PRelu|Erf|Log|Sqrt|Pow)-|needs_consent.Log"
+    ),
+    "the runtime leaves the reduction of an empty tensor uninitialized": "agree_wherever_the_original_runs",
+    "the runtime lacks kernels for blocks": "from_one_small_copy",
 }
 """For each reason, a pattern for the ids of tests."""
 _IS_OLDER = onnx.defs.onnx_opset_version() < REVIEWED_OPSETS[""]

@@ -13,6 +13,7 @@ from graphmill.engine.ir import Model
 from graphmill.engine.ir.copying import copy_model
 from graphmill.engine.ir.counting import count_nodes
 from graphmill.engine.rules.opsets.raising import raise_opset
+from graphmill.engine.runtime.version import is_at_least
 from graphmill.engine.spec import JobSpec
 from graphmill.engine.spec.target import TargetSpec
 from graphmill.engine.targets import Target
@@ -48,6 +49,8 @@ def prepare(lossless: Model, spec: JobSpec, optimize: Callable[[Model], Model], 
     for_onnxruntime = conditions is None or target.lists("com.microsoft.MatMulNBits")
     forms = allowed_forms(spec.compress, for_onnxruntime=for_onnxruntime, has_samples=has_samples)
     forms = [form for form in forms if target.has_dtype(form.type) or form.kernel == "blocks"]
+    if not is_at_least(1, 23):  # before, ONNX Runtime's kernels for blocks lack 8 bits, and its Cast lacks int4
+        forms = [form for form in forms if form.kernel != "blocks" and (form.kernel, form.type) != ("cast", "int4")]
     forms = [form for form in forms if all(map(target.has_op, form.ops))]
     needs = {need for layer in layers for need in _opsets_needed(layer, forms)}
     model = _raised(lossless, [need for need in needs if _may_have(need, spec, target)]) or copy_model(lossless)

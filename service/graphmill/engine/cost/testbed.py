@@ -16,11 +16,10 @@ from graphmill.engine.runtime.inputs.cases import CaseFinder
 from graphmill.engine.runtime.inputs.feeds import feed_shapes
 from graphmill.engine.runtime.inputs.samples import read_samples
 from graphmill.engine.runtime.isolation.held_files import scratch_folder
-from graphmill.engine.runtime.isolation.process import isolated
 from graphmill.engine.runtime.linked_file import save_linked
 from graphmill.engine.runtime.runner import Runner, Values
 from graphmill.engine.runtime.speed import AS_DEPLOYED, compare_speed, cpu_name
-from graphmill.engine.runtime.version import runtime_version
+from graphmill.engine.runtime.version import subprocess_version
 from graphmill.engine.spec.verify import VerifySpec
 
 TIMED_SAMPLES = 4
@@ -81,6 +80,6 @@ def benchmark(before: Runner, after: Runner, feeds: Sequence[Values]) -> Benchma
         change="faster" if found.is_faster else "slower" if found.is_slower else "none",
         rounds=found.rounds,
         cpu=cpu_name(),
-        runtime=isolated(runtime_version, doing="starting ONNX Runtime"),
+        runtime=subprocess_version(),
         input_shapes=[shape for place, shape in enumerate(shapes) if shape not in shapes[:place]],
     )

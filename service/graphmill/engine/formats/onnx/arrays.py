@@ -27,9 +27,10 @@ def to_array(proto: TensorProto) -> Array:
         return from_raw(raw, dtype, shape)
     if dtype not in NARROW:
         return numpy_helper.to_array(proto)
-    entries = np.array(proto.int32_data[:], np.int32).astype(np.uint16 if BITS[dtype] == 16 else np.uint8)
+    entries: Array = np.array(proto.int32_data[:], np.int32).astype(np.uint16 if BITS[dtype] == 16 else np.uint8)
     if BITS[dtype] == 6:  # these have an entry each, while smaller elements share one
-        return (entries & 0x3F).view(dtype).reshape(shape)
+        entries &= 0x3F
+        return entries.view(dtype).reshape(shape)
     return from_raw(entries.tobytes(), dtype, shape)
 
 
