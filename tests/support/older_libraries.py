@@ -21,6 +21,7 @@ _NEWEST_ONLY = {
     "onnx lacks device configurations": "test_metadata.*(fused_node|sharding|inlined_body|unknown_op)",
     "the runtime cannot run the original": (
         r"reduce_no_axes|through_a_scaler|limited_to_other_dtypes|LayerNormalization<axis = 1>\(x, w, w\)"
+        r"|those_of_a_run.(MoE|GatherBlockQuantized|TreeEnsemble)"
     ),
     "the runtime crashes": "random_chains_at_every_small_size",
     "the runtime's own result is inexact": (
@@ -28,7 +29,7 @@ _NEWEST_ONLY = {
         r"|awkward_floats.*-(LeakyRelu|PRelu|Erf|Log|Sqrt|Pow)-|needs_consent.Log"
     ),
     "the runtime leaves the reduction of an empty tensor uninitialized": "agree_wherever_the_original_runs",
-    "the runtime lacks kernels for blocks": "from_one_small_copy",
+    "the runtime lacks kernels for blocks": "from_one_small_copy|misses_on_the_held_out_samples",
 }
 """For each reason, a pattern for the ids of tests."""
 _IS_OLDER = onnx.defs.onnx_opset_version() < REVIEWED_OPSETS[""]

@@ -77,7 +77,7 @@ def _x_positions(component: Component, widths: Mapping[int, int]) -> dict[int, f
     order = sorted(dict.fromkeys(block.values()), key=lambda head: (columns[head], head))
     lefts: dict[int, dict[int, float]] = {head: {} for head in order}
     rights: dict[int, dict[int, float]] = {head: {} for head in order}
-    for a, b in pairwise(sorted(block, key=lambda v: (component.layers[v], columns[v], block[v]))):
+    for a, b in pairwise(sorted(sorted(block, key=columns.__getitem__), key=component.layers.__getitem__)):
         if component.layers[a] == component.layers[b]:
             distance = (widths.get(a, 0) + widths.get(b, 0)) / 2 + (_GAP if a in widths or b in widths else _BEND_GAP)
             left, right = block[a], block[b]

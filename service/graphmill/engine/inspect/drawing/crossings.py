@@ -1,11 +1,11 @@
 """Orders the vertices within each layer so that few edges cross. Every edge joins two adjacent layers."""
 
-from bisect import bisect_right
+from bisect import bisect_left
 from collections.abc import Mapping
 from math import inf
 
 Neighbours = Mapping[int, list[int]]
-_ROUNDS = 4
+_ROUNDS = 2
 
 
 def order_layers(layers: Mapping[int, int], above: Neighbours, below: Neighbours) -> list[list[int]]:
@@ -101,11 +101,14 @@ class _Order:
         self._crossings.pop(layer, None)
 
     def _crossings_below(self, layer: int) -> int:
-        place, count, ends = self._place, 0, list[int]()
-        for vertex in self.rows[layer]:
-            others = self._below[vertex]
-            for other in others if len(others) < 2 else sorted(others, key=place.__getitem__):
-                at = bisect_right(ends, place[other])
-                count += len(ends) - at
-                ends.insert(at, place[other])
+        place = self._place
+        ends = [
+            place[end]
+            for fan in map(self._below.__getitem__, self.rows[layer])
+            for end in (fan if len(fan) < 2 else sorted(fan, key=place.__getitem__))
+        ]
+        ordered, count = sorted(ends), 0
+        for end in ends if ends != ordered else ():  # each edge crosses the later ones that end further left
+            count += (at := bisect_left(ordered, end))
+            del ordered[at]
         return count
