@@ -36,7 +36,7 @@ def test_clusters_need_a_partition(api):
     plain, cut = api.run(), api.run(spec={"partition": {"by": "stages", "count": 2}})
     refusal = api.get(f"/v1/jobs/{plain['id']}/result/layout?group=cluster")
     assert refusal.status_code == 422 and "partitioned" in refusal.json()["detail"]
-    assert drawn(api.get(f"/v1/jobs/{cut['id']}/result/layout?group=cluster")) == ["x", "cluster 0", "cluster 1", "y"]
+    assert drawn(api.get(f"/v1/jobs/{cut['id']}/result/layout?group=cluster")) == ["x", "part 0", "part 1", "y"]
 
 
 def test_the_dashboard_s_files_need_no_token_and_no_other_file_is_served(farm):

@@ -81,9 +81,9 @@ def test_from_the_example_through_each_view_to_a_download(page, api, canvas, pan
     tab(page, "Partitions")
     cuts = page.get_by_role("complementary", name="Cuts")
     cluster = next(cluster for cluster in report["partition"]["clusters"] if "wide" in cluster["nodes"])
-    expect(cuts.get_by_role("heading", name=f"Cluster {cluster['id']}")).to_be_visible()
+    expect(cuts.get_by_role("heading", name=f"Part {cluster['id']}")).to_be_visible()
     canvas.find("64 KiB")
-    canvas.click("cluster 1")
+    canvas.click("part 1")
     expect(cuts).to_contain_text(report["partition"]["reasons"]["gate"])
 
     tab(page, "Streams")
@@ -177,7 +177,7 @@ def test_the_form_changes_the_interface(page, api):
     choose(page, {"model.onnx": api.get("/v1/example").content})
     page.get_by_label("Input shapes of x").fill("1, ?, 32, 32")
     page.get_by_text("More options").first.click()
-    page.get_by_label("Rebatch").fill("rows")
+    page.get_by_label("Change the batch").fill("rows")
     page.get_by_label("Rename").fill("x = image")
     job = run(page, api)
     assert job["spec"] == {"input_shapes": {"x": [1, None, 32, 32]}, "rebatch": "rows", "rename": {"x": "image"}}

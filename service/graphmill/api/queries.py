@@ -14,7 +14,7 @@ from graphmill.api.context import Cursor, Limit
 from graphmill.api.derive import GraphSource, InputGraph, ResultGraph, StoredGraph
 from graphmill.engine.dag.orders import OrderKind
 from graphmill.engine.formats.graph_json.schema import json_schema
-from graphmill.engine.inspect.index.answers import Edge, NodeBrief, NodeDetail, Summary
+from graphmill.engine.inspect.index.answers import Edge, NodeBrief, NodeDetail, Summary, TensorBrief
 from graphmill.engine.inspect.index.queries import GraphView
 from graphmill.engine.inspect.index.records import load_index
 from graphmill.engine.spec import FormatName
@@ -26,6 +26,7 @@ _Item = TypeVar("_Item")
 _Format = Annotated[FormatName | None, Query(description="The file's format. By default it is detected.")]
 _Nodes = Annotated[list[str], Query(description="A node's name. May be repeated.", examples=[["relu"]])]
 _Pattern = Annotated[str | None, Query(max_length=1000, description="Exact, or a pattern with `*`, `?` and `[...]`.")]
+_Text = Annotated[str, Query(max_length=1000, description="A part of the name, in any letter case.")]
 
 
 class Found(BaseModel, Generic[_Item]):
@@ -110,6 +111,11 @@ def _add_routes(prefix: str, subject: str, source: Callable[..., Awaitable[Graph
     ) -> Found[NodeBrief]:
         """Finds nodes by op and name, including those in subgraphs."""
         return page.of(_whole_answer(graph.find, op, name))
+
+    @route("tensors")
+    def tensors(page: _Page, containing: _Text = "", graph: GraphView = the_graph) -> Found[TensorBrief]:
+        """Finds tensors by a part of their name, including those in subgraphs."""
+        return page.of(graph.tensors(containing))
 
     @route("starts")
     def starts(page: _Page, graph: GraphView = the_graph) -> Found[NodeBrief]:

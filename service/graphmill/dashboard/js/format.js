@@ -15,6 +15,7 @@ export const large = (value) => scaled(value, 1000, ["", "k", "M", "G", "T", "P"
 export const micros = (value) => scaled(value, 1000, ["µs", "ms", "s"]);
 export const seconds = (value) =>
   value < 120 ? micros(value * 1e6) : `${Math.floor(value / 60)} min ${Math.floor(value % 60)} s`;
+export const share = (value) => `${rounded.format(100 * value)}%`;
 export const ratio = (value, base) => (base ? `${(value / base).toFixed(2)}×` : "–");
 
 export function change(before, after) {

@@ -1,26 +1,25 @@
-import { unlessAborted } from "./api.js";
-import { fill, h, latestOnly } from "./dom.js";
+/** @import { View } from "./dom.js" */
+import { h } from "./dom.js";
 import { jobPage } from "./job/page.js";
 import { jobsPage } from "./jobs/page.js";
+import { latestOnly, loading } from "./loading.js";
 import { go, href, route } from "./router.js";
+import { redraw, show } from "./screen.js";
 import { openSession } from "./session.js";
 import { startTheme } from "./theme.js";
-import { button, empty } from "./widgets.js";
+import { failure } from "./widgets.js";
 
-const main = document.getElementById("page");
+/**
+ * @typedef {(signal: AbortSignal) => Promise<() => View>} Page Makes its state, and returns its render function.
+ *   It follows changes of the address within itself, until the signal says that it is left.
+ */
 
-const submitPage = async (root, signal) => (await import("./submit/page.js")).submitPage(root, signal);
+/** @type {Page} */
+const submitPage = async (signal) => (await import("./submit/page.js")).submitPage(signal);
 
-function showFailure(error) {
-  const retry = button("Try again", () => location.reload());
-  fill(main, empty(error.status === 404 ? "Not found" : "Something went wrong", h("p", error.message), retry));
-}
-
-/** A page is `(root, signal)`. It follows changes of the address within itself, until the signal says that it is left. */
-const open = latestOnly(new AbortController().signal, async (signal, page) => {
-  const root = h(".page");
-  fill(main, root);
-  await page(root, signal).catch(unlessAborted(showFailure));
+const open = latestOnly(new AbortController().signal, (signal, /** @type {Page} */ page, key) => {
+  const opened = loading(page(signal));
+  show(() => h(".page", { key }, opened.error ? failure(opened.error) : opened.value?.()));
 });
 
 let shown;
@@ -28,15 +27,20 @@ function navigate() {
   const { parts, query } = route();
   const [section, id] = parts;
   if (section !== "jobs" && section !== "new") return go(href("jobs"), { replace: true });
-  for (const link of document.querySelectorAll(".top nav a")) link.ariaCurrent = link.hash === `#/${section}` ? "page" : null;
+  for (const link of document.querySelectorAll(".top nav a")) link.ariaCurrent = link.getAttribute("href") === `#/${section}` ? "page" : null;
   const key = JSON.stringify([section, id, query.from]);
-  if (key === shown) return window.dispatchEvent(new Event("routechange"));
+  if (key === shown) {
+    window.dispatchEvent(new Event("routechange"));
+    return redraw();
+  }
   shown = key;
-  open(section === "new" ? submitPage : id ? jobPage : jobsPage);
+  open(section === "new" ? submitPage : id ? jobPage : jobsPage, key);
+}
+
+function start() {
+  window.addEventListener("hashchange", navigate);
+  navigate();
 }
 
 startTheme(document.getElementById("theme"));
-openSession(main).then(() => {
-  window.addEventListener("hashchange", navigate);
-  navigate();
-}, showFailure);
+openSession().then(start, (error) => show(() => failure(error)));

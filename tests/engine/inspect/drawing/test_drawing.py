@@ -133,8 +133,8 @@ def test_clusters_are_the_first_view():
     layout = lay_out(model_of(predecessors), "cluster", {"a": 0, "b": 0, "c": 1})
     assert [(item.name, item.cluster) for item in layout.views[0].items] == [
         ("const", None),
-        ("cluster 0", 0),
-        ("cluster 1", 1),
+        ("part 0", 0),
+        ("part 1", 1),
     ]
     assert names(layout.views[1], "node") == ["a", "b"]
 

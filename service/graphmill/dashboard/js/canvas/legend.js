@@ -3,11 +3,11 @@ import { swatch } from "../widgets.js";
 
 const SHOWN = 16;
 
-/** `entries` are [series, text], or [element, text] for a sign that is not a colour. */
+/** @param {any[][]} entries Each is [series, text], or [view, text] for a sign that is not a colour. @param {string} [hint] */
 export function legend(entries, hint) {
-  const entry = ([sign, text]) => h("span", sign instanceof Element ? sign : swatch(sign), text);
+  const entry = ([sign, text]) => h("span", typeof sign === "number" ? swatch(sign) : sign, text);
   const more = entries.length > SHOWN && h("span", `${entries.length - SHOWN} more`);
-  return [entries.slice(0, SHOWN).map(entry), more, h("span.hint", hint)];
+  return h(".legend", entries.slice(0, SHOWN).map(entry), more, h("span.hint", hint));
 }
 
 export function edgeSigns({ edges }) {

@@ -1,4 +1,5 @@
-import { h } from "../dom.js";
+/** @import { Views } from "../dom.js" */
+import { create, h } from "../dom.js";
 import { button } from "../widgets.js";
 import { prepare } from "./draw.js";
 
@@ -23,10 +24,27 @@ export class Scene {
   #frame = 0;
   #drag = null;
 
+  /** @param {string} label @param {any} content @param {AbortSignal} signal */
   constructor(label, content, signal) {
     this.content = content;
-    this.canvas = h("canvas.scene", { tabIndex: 0, role: "application", ariaLabel: label });
-    this.tip = h(".overlay.tip", { hidden: true });
+    /** @type {HTMLCanvasElement} */
+    this.canvas = create(h("canvas.scene", { tabIndex: 0, role: "application", ariaLabel: label }));
+    /** @type {HTMLElement} */
+    this.tip = create(h(".overlay.tip", { hidden: true }));
+    this.#listen();
+    const observer = new ResizeObserver(() => this.measure());
+    observer.observe(this.canvas);
+    signal.addEventListener("abort", () => observer.disconnect());
+    window.addEventListener("themechange", () => this.redraw(), { signal });
+  }
+
+  /**
+   * The canvas with its controls.
+   * @param {string} style Classes for the area.
+   * @param {() => void} after Brings the picture up to date, once the canvas has its place and size.
+   * @param {Views} overlays
+   */
+  render(style, after, ...overlays) {
     const control = (text, ariaLabel, act) => button(text, act, ".quiet", { ariaLabel, title: ariaLabel });
     const controls = h(
       ".overlay.zoom",
@@ -34,18 +52,14 @@ export class Scene {
       control("+", "Zoom in", () => this.zoom(ZOOM_STEP)),
       control("Fit", "Fit to the window", () => this.fit()),
     );
-    this.element = h(".stage-area", this.canvas, controls, this.tip);
-    this.#listen();
-    const observer = new ResizeObserver(() => this.measure());
-    observer.observe(this.element);
-    signal.addEventListener("abort", () => observer.disconnect());
-    window.addEventListener("themechange", () => this.redraw(), { signal });
+    return h(`.stage-area${style}`, { after }, this.canvas, controls, this.tip, overlays);
   }
 
   /** Takes up the element's size, and paints at once, since a resized canvas is blank. */
   measure() {
+    if (!this.canvas.isConnected) return;
     const [oldWidth, oldHeight] = [this.width, this.height];
-    ({ clientWidth: this.width, clientHeight: this.height } = this.element);
+    ({ clientWidth: this.width, clientHeight: this.height } = this.canvas);
     if (this.width === oldWidth && this.height === oldHeight) return;
     this.content.resized?.(oldWidth, oldHeight);
     this.#paint();

@@ -1,5 +1,6 @@
+/** @import { View } from "../dom.js" */
 import { Scene, steppingKeys } from "../canvas/scene.js";
-import { fill, h } from "../dom.js";
+import { h } from "../dom.js";
 import { plural } from "../format.js";
 import { hrefWith } from "../router.js";
 import { shortName, trail } from "./layout.js";
@@ -14,9 +15,8 @@ const SMALLEST_FIT = 0.75;
 export class GraphCanvas {
   wheelPans = true;
   view = null;
+  look = null;
   #cameras = new WeakMap();
-  #crumbs = h("nav.overlay.row.wrap.crumbs", { ariaLabel: "Open groups", hidden: true });
-  #cover = h(".empty", { role: "status" });
 
   constructor(label, actions, signal) {
     this.choose = actions.choose;
@@ -29,31 +29,32 @@ export class GraphCanvas {
     };
     this.scene = new Scene(label, this, signal);
     this.minimap = new Minimap(this.scene);
-    this.element = this.scene.element;
-    this.element.append(this.minimap.element, this.#crumbs, this.#cover);
   }
 
-  /** Hides the picture behind a message. */
-  cover(...content) {
-    fill(this.#cover, content).hidden = false;
+  /** The picture of one view of a layout. `look` is as `paintView` describes it. */
+  render(view, look) {
+    const message = !view.items.length && h(".empty", { role: "status" }, "This graph has no nodes to draw.");
+    return this.scene.render("", () => this.#show(view, look), this.minimap.element, trailLinks(view), message);
   }
 
-  show(view, look) {
+  /** A message in place of the picture. @param {...View} content */
+  covered(...content) {
+    return this.scene.render("", null, h(".empty", { role: "status" }, content));
+  }
+
+  #show(view, look) {
     const { scene } = this;
     const [earlierView, earlierSelection] = [this.view, this.look?.selected];
     if (earlierView) this.#cameras.set(earlierView, { left: scene.left, top: scene.top, scaleX: scene.scaleX, scaleY: scene.scaleY });
     // Measuring may paint, so it comes before the view that has no camera yet.
     scene.measure();
     Object.assign(this, { view, look });
-    this.#cover.hidden = true;
     if (view !== earlierView) {
       scene.hovered = null;
       if (this.#cameras.has(view)) Object.assign(scene, this.#cameras.get(view));
       else this.#start();
-      this.#showTrail();
     }
     if (look.selected && look.selected !== earlierSelection) this.#reveal(look.selected);
-    if (!view.items.length) this.cover("This graph has no nodes to draw.");
     scene.redraw();
   }
 
@@ -62,7 +63,7 @@ export class GraphCanvas {
     const look = { ...this.look, hovered: this.scene.hovered };
     paintView(context, this.scene, this.view, look);
     this.minimap.paint(this.view, look);
-    this.element.dataset.view = this.view.id;
+    this.scene.canvas.dataset.view = this.view.id;
   }
 
   fit() {
@@ -125,17 +126,14 @@ export class GraphCanvas {
     const { scene } = this;
     Object.assign(scene, { scaleX: scale, scaleY: scale, left: scene.width / 2 - x * scale, top: scene.height / 2 - y * scale });
   }
+}
 
-  #showTrail() {
-    const views = trail(this.view);
-    const title = (view) => {
-      if (!view.owner) return "Whole graph";
-      return view.owner.kind === "node" ? `${shortName(view.owner.name)}: ${view.title}` : shortName(view.title);
-    };
-    const link = (view) => {
-      const onclick = ({ target }) => (target.href = hrefWith({ view: view.id, item: null }));
-      return [h("a", { href: hrefWith({ view: view.id, item: null }), onclick }, title(view)), h("span.muted", "›")];
-    };
-    fill(this.#crumbs, views.slice(0, -1).map(link), h("strong", title(this.view))).hidden = views.length < 2;
-  }
+function trailLinks(view) {
+  const title = ({ owner, title }) => {
+    if (!owner) return "Whole graph";
+    return owner.kind === "node" ? `${shortName(owner.name)}: ${title}` : shortName(title);
+  };
+  const link = (outer) => [h("a", { href: hrefWith({ view: outer.id, item: null }) }, title(outer)), h("span.muted", "›")];
+  const outer = trail(view).slice(0, -1);
+  return outer.length > 0 && h("nav.overlay.row.wrap.crumbs", { ariaLabel: "Open groups" }, outer.map(link), h("strong", title(view)));
 }

@@ -33,13 +33,13 @@ export function byFate({ rules }, after) {
   return { legend: [[5, "removed or replaced"], [0, "changed"]], of };
 }
 
-export function byPartition({ clusters, job, report }) {
-  const used = new Set(report.partition.clusters.map((cluster) => cluster.kind));
+export function byPartition({ parts, job, report }) {
+  const used = new Set(report.partition.clusters.map((part) => part.kind));
   const preferred = job.spec.partition.engines?.map((engine) => engine.name) ?? ["static"];
   const kinds = [...new Set([...preferred.filter((kind) => used.has(kind)), ...used])];
   function of({ name }) {
-    const cluster = clusters.get(name);
-    return cluster && { series: kinds.indexOf(cluster.kind), text: `Cluster ${cluster.id}, ${cluster.kind}`, mark: `c${cluster.id}` };
+    const part = parts.get(name);
+    return part && { series: kinds.indexOf(part.kind), text: `Part ${part.id}, ${part.kind}`, mark: `p${part.id}` };
   }
   return { legend: kinds.map((kind, at) => [at, kind]), of, seriesOf: (kind) => kinds.indexOf(kind) };
 }

@@ -2,6 +2,8 @@
 export class Layout {
   /** The item of each node, by name. */
   nodes = new Map();
+  /** The items of the inputs and outputs. */
+  ports = [];
 
   constructor({ views }) {
     this.views = views.map((view, id) => ({ width: 0, height: 0, items: [], edges: [], ...view, id }));
@@ -13,6 +15,7 @@ export class Layout {
         item.opens = (item.opens ?? []).map((id) => this.views[id]);
         item.target = itemAt(item.stands_for);
         if (item.kind === "node" && !this.nodes.has(item.name)) this.nodes.set(item.name, item);
+        if (item.kind === "input" || item.kind === "output") this.ports.push(item);
       });
       for (const edge of view.edges) {
         Object.assign(edge, { from: view.items[edge.source], to: view.items[edge.target] });
@@ -27,6 +30,14 @@ export function trail(view) {
   const views = [];
   for (; view; view = view.owner?.view) views.unshift(view);
   return views;
+}
+
+/** The view of `layout` that shows the same branch or group as a view of another layout, or else the nearest around it. */
+export function counterpart(view, layout) {
+  const branchOf = (view) => trail(view).findLast(({ owner }) => owner?.kind === "node");
+  const identity = (view) => JSON.stringify([branchOf(view)?.owner.name, branchOf(view)?.title, view.owner?.kind, view.title]);
+  const views = new Map(layout.views.map((view) => [identity(view), view]));
+  return trail(view).map((outer) => views.get(identity(outer))).findLast(Boolean) ?? layout.views[0];
 }
 
 /** The item of `view` that is this item, or that holds it. */

@@ -1,12 +1,13 @@
 import { prepare } from "../canvas/draw.js";
 import { palette } from "../canvas/palette.js";
-import { h } from "../dom.js";
+import { create, h } from "../dom.js";
 
 const PADDING = 6;
 
 /** The whole view in small, with the part that is on the screen framed. A deep view is squeezed to fit. */
 export class Minimap {
-  element = h("canvas.overlay.minimap", { ariaHidden: true, hidden: true });
+  /** @type {HTMLCanvasElement} */
+  element = create(h("canvas.overlay.minimap", { ariaHidden: true, hidden: true }));
   #picture = document.createElement("canvas");
   #drawnFor = [];
 
@@ -17,7 +18,10 @@ export class Minimap {
       scene.top = scene.height / 2 - ((offsetY - PADDING) / this.scaleY) * scene.scaleY;
       scene.redraw();
     };
-    this.element.onpointerdown = (event) => (this.element.setPointerCapture(event.pointerId), jump(event));
+    this.element.onpointerdown = (event) => {
+      this.element.setPointerCapture(event.pointerId);
+      jump(event);
+    };
     this.element.onpointermove = (event) => event.buttons && jump(event);
   }
 

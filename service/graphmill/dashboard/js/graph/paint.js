@@ -28,10 +28,10 @@ function paintEdges(context, edges, look, scale) {
     Object.assign(context, { strokeStyle: colour, fillStyle: colour });
     context.lineWidth = Math.max(width, (0.6 * width) / scale);
     for (const edge of chosen) {
-      const shape = (edge.shape ??= shapeOf(edge));
+      edge.shape ??= shapeOf(edge);
       context.setLineDash(edge.control ? [5, 4] : []);
-      context.stroke(shape.path);
-      if (scale > 0.3) context.fill(shape.head);
+      context.stroke(edge.shape.path);
+      if (scale > 0.3) context.fill(edge.shape.head);
     }
     context.setLineDash([]);
   }

@@ -1,59 +1,111 @@
-import { fill, h, uniqueId } from "../dom.js";
+/** @import { JobData } from "../job/data.js" */
+/** @import { Layout } from "./layout.js" */
+import { h } from "../dom.js";
 import { count } from "../format.js";
 
-const SHOWN = 50;
+const PAGE = 50;
 
-/** A box that finds nodes by a part of their name or op, in closed groups too. The key `/` goes to it. */
-export function searchBox(nodes, choose, signal) {
-  const list = h("ul.overlay", { id: uniqueId(), role: "listbox", hidden: true });
-  const input = h("input", { type: "search", placeholder: "Find a node or op   /", ariaLabel: "Find a node", role: "combobox", "aria-controls": list.id });
-  let found = [];
-  let active = 0;
+/** @typedef {{name: string, note: string, item: any}} Match `item` is the box that stands for it. */
 
-  function show(open) {
-    list.hidden = !open;
-    input.ariaExpanded = open;
-  }
-  function pick(node) {
-    show(false);
-    choose(node);
-  }
-  function draw() {
-    const option = (node, at) => {
-      const onpointerdown = (event) => (event.preventDefault(), pick(node));
-      const properties = { id: `${list.id}-${at}`, role: "option", ariaSelected: at === active, title: node.name, onpointerdown };
-      return h("li.row", properties, h("span.mono.clip.grow", node.name), h("span.muted", node.op));
-    };
-    const note = found.length > SHOWN ? `${count(found.length - SHOWN)} more` : !found.length && "No node matches";
-    fill(list, found.slice(0, SHOWN).map(option), note && h("li.muted", note));
-    input.setAttribute("aria-activedescendant", `${list.id}-${active}`);
-    list.children[active]?.scrollIntoView({ block: "nearest" });
-  }
-  input.oninput = input.onfocus = () => {
-    const text = input.value.trim().toLowerCase();
-    const rank = ({ name, op }) => [name.toLowerCase() === text, op.toLowerCase() === text, `${name}\n${op}`.toLowerCase().includes(text)].indexOf(true);
-    const ranks = [[], [], []];
-    if (text) for (const node of nodes()) ranks[rank(node)]?.push(node);
-    [found, active] = [ranks.flat(), 0];
-    show(text !== "");
-    draw();
-  };
-  input.onblur = () => show(false);
-  input.onkeydown = (event) => {
-    const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
-    if (event.key === "Enter" && found[active]) pick(found[active]);
-    if (!step) return;
-    event.preventDefault();
-    active = Math.max(0, Math.min(active + step, found.length - 1, SHOWN - 1));
-    show(true);
-    draw();
-  };
+/** Makes the state of a search box. The key `/` goes to the box. @param {AbortSignal} signal */
+export function newSearch(signal) {
   function onShortcut(event) {
-    if (event.key !== "/" || event.target.matches("input, textarea, select")) return;
+    const input = document.getElementById("find");
+    if (event.key !== "/" || !(input instanceof HTMLInputElement) || event.target.matches("input, textarea, select")) return;
     event.preventDefault();
     input.select();
     input.focus();
   }
   document.addEventListener("keydown", onShortcut, { signal });
+  return { text: "", open: false, active: 0, shown: PAGE, entered: false, scroll: false };
+}
+
+/**
+ * Finds nodes, ops, inputs, outputs and tensors by a part of their name, in closed groups too.
+ * @param {ReturnType<typeof newSearch>} state
+ * @param {{data: JobData, side: string, layout?: Layout}} graph
+ * @param {(item: any) => void} choose
+ */
+export function searchBox(state, graph, choose) {
+  const open = state.open && state.text.trim() !== "";
+  const { found, unloaded, waiting } = open ? find(state, graph) : { found: [], unloaded: 0, waiting: false };
+  const left = Math.max(0, found.length - state.shown) + unloaded;
+  const pick = (/** @type {Match} */ match) => {
+    Object.assign(state, { open: false, entered: false });
+    choose(match.item);
+  };
+  const showMore = () => Object.assign(state, { shown: 2 * state.shown });
+  function onkeydown(event) {
+    const step = { ArrowDown: 1, ArrowUp: -1, PageDown: 10, PageUp: -10 }[event.key];
+    if (event.key === "Enter") Object.assign(state, { open: true, entered: true });
+    if (!step) return;
+    event.preventDefault();
+    Object.assign(state, { open: true, active: Math.max(0, Math.min(state.active + step, found.length - 1)), scroll: true });
+    if (state.active >= state.shown - 1) showMore();
+  }
+  const start = ({ target }) => Object.assign(state, { text: target.value, open: true, active: 0, shown: PAGE, entered: false, scroll: true });
+  const input = h("input", {
+    id: "find",
+    type: "search",
+    placeholder: "Find a node, op or tensor   /",
+    autocomplete: "off",
+    role: "combobox",
+    ariaLabel: "Find a node",
+    ariaExpanded: open,
+    "aria-controls": "found",
+    "aria-activedescendant": found.length ? `found-${state.active}` : null,
+    oninput: start,
+    onfocus: start,
+    onblur: () => Object.assign(state, { open: false }),
+    onkeydown,
+  });
+  const option = (/** @type {Match} */ match, at) =>
+    h(
+      "li.row",
+      { id: `found-${at}`, role: "option", ariaSelected: at === state.active, title: match.name, onclick: () => pick(match) },
+      h("span.mono.clip.grow", match.name),
+      h("span.muted", match.note),
+    );
+  function after(list) {
+    // Enter may come before the tensors' names do.
+    if (state.entered && found[state.active]) pick(found[state.active]);
+    else if (state.scroll) list.children[state.active]?.scrollIntoView({ block: "nearest" });
+    state.scroll = false;
+  }
+  const list = h(
+    "ul.overlay",
+    { id: "found", role: "listbox", hidden: !open, tabIndex: -1, onmousedown: (event) => event.preventDefault(), after },
+    found.slice(0, state.shown).map(option),
+    left > 0 && h("li.muted", { onclick: showMore }, `Show more (${count(left)} left)`),
+    !found.length && h("li.muted", waiting ? "Searching…" : "Nothing matches"),
+  );
   return h(".search", input, list);
+}
+
+/** Exact names come first, then exact ops. Tensors are asked for page by page, as far as the list is shown. */
+function find({ text, shown }, { data, side, layout }) {
+  if (!layout) return { found: [], unloaded: 0, waiting: true };
+  const wanted = text.trim().toLowerCase();
+  /** @type {Match[][]} */
+  const ranks = [[], [], []];
+  function add(name, op, note, item) {
+    const [lowerName, lowerOp] = [name.toLowerCase(), op.toLowerCase()];
+    const rank = [lowerName === wanted, lowerOp === wanted, lowerName.includes(wanted) || lowerOp.includes(wanted)].indexOf(true);
+    ranks[rank]?.push({ name, note, item });
+  }
+  for (const port of layout.ports) add(port.name, "", `graph ${port.kind}`, port);
+  for (const node of layout.nodes.values()) add(node.name, node.op, node.op, node);
+
+  const ports = new Set(layout.ports.map((port) => port.name));
+  for (let cursor = null, loaded = 0; ; ) {
+    const { value: page, error } = data.ask(side, "tensors", { containing: wanted, cursor });
+    if (!page) return { found: ranks.flat(), unloaded: 0, waiting: !error };
+    for (const { name, kind, node } of page.items) {
+      const listed = name === node || ports.has(name);
+      if (!listed && layout.nodes.has(node)) add(name, "", kind === "computed" ? "tensor" : kind, layout.nodes.get(node));
+    }
+    [cursor, loaded] = [page.next_cursor, loaded + page.items.length];
+    const found = ranks.flat();
+    if (!cursor || found.length > shown) return { found, unloaded: page.total - loaded, waiting: false };
+  }
 }

@@ -1,28 +1,29 @@
-import { unlessAborted } from "../api.js";
+/** @import { Tab } from "../job/page.js" */
 import { edgeSigns, legend } from "../canvas/legend.js";
-import { fill, h, latestOnly, refill } from "../dom.js";
-import { Inspector } from "../job/inspector.js";
+import { h } from "../dom.js";
+import { itemPanel, nodePanel } from "../job/inspector.js";
 import { change, route } from "../router.js";
 import { button, segments, select } from "../widgets.js";
 import { GraphCanvas } from "./canvas.js";
 import { byFate, byOp, byPartition, byRule, byStream, lookOf } from "./colouring.js";
-import { standingIn } from "./layout.js";
-import { searchBox } from "./search.js";
+import { counterpart, standingIn } from "./layout.js";
+import { newSearch, searchBox } from "./search.js";
 
 const HINT = "Drag or scroll to pan · Ctrl+scroll to zoom · double-click to open";
 const COLOURINGS = { op: byOp, rule: byRule, partition: byPartition, stream: byStream };
 
-/** The query has side, colour and group; `node` is selected in every tab, and `view` and `item` index this layout. */
+/**
+ * The query has side, colour and group; `node` is selected in every tab, and `view` and `item` index this layout.
+ * @type {Tab}
+ */
 export function graphTab(data, signal) {
-  let layout;
   const canvas = new GraphCanvas("Graph", { choose, open, up: (owner) => show(owner, { replace: false }) }, signal);
-  const inspector = new Inspector(data, signal);
-  const [controls, key] = [h(".row.wrap"), h(".legend")];
-  const search = searchBox(() => layout?.nodes.values() ?? [], (node) => (show(node), canvas.scene.canvas.focus()), signal);
+  const search = newSearch(signal);
   const looks = new Map();
 
   function show(item, options = { replace: true }) {
-    const isNode = layout.nodes.get(item.name) === item;
+    const { side, group } = choices(data.report, route().query);
+    const isNode = data.layout(side, group).value?.nodes.get(item.name) === item;
     change({ view: item.view.id, node: isNode ? item.name : null, item: isNode ? null : item.index }, options);
   }
   function choose(item) {
@@ -33,45 +34,68 @@ export function graphTab(data, signal) {
     if (item.target) show(item.target, { replace: false });
     else if (item.opens.length) change({ view: item.opens[0].id, item: null });
   }
+  function chooseAndFocus(item) {
+    choose(item);
+    canvas.scene.canvas.focus();
+  }
 
-  async function draw(signal, query) {
-    const choice = choices(data.report, query);
-    refill(controls, toolbar(data.report, choice));
-    const { side, group, colour } = choice;
-    const needed = [data.layout(side, group), side === "before" && colour === "rule" && data.layout("after", group)];
-    const waiting = setTimeout(() => signal.aborted || canvas.cover("Laying out the graph…", h("progress")), layout ? 120 : 0);
-    const [found, after] = await Promise.all(needed).finally(() => clearTimeout(waiting));
-    signal.throwIfAborted();
-    const switched = layout !== found;
-    layout = found;
+  /** Goes to another side or grouping, and there to the selected node, or else to the branch or group that was open. */
+  async function switchLayout(changes) {
+    const [earlier, selected] = [canvas.view, canvas.look?.selected];
+    change({ ...changes, view: null, item: null });
+    const [address, { side, group }] = [location.hash, choices(data.report, route().query)];
+    const next = data.layout(side, group);
+    await next.done;
+    if (!earlier || !next.value || location.hash !== address) return;
+    const followsNode = selected?.kind === "node" && next.value.nodes.has(selected.name);
+    if (!followsNode) change({ view: counterpart(earlier, next.value).id }, { replace: true });
+  }
+
+  /** `after` is the result's layout, for a colouring that needs it. */
+  function lookFor({ side, colour }, after) {
     const name = `${side} ${colour}`;
     if (!looks.has(name)) {
       const colouring = after ? byFate(data, after) : COLOURINGS[colour](data);
       looks.set(name, { ...lookOf(colouring), legend: colouring.legend });
     }
-    const look = looks.get(name);
-    const node = layout.nodes.get(query.node);
-    const namesake = switched && layout.views.find((view) => view.owner?.name === canvas.view?.owner?.name);
-    const view = layout.views[query.view] ?? node?.view ?? (namesake || layout.views[0]);
-    if (view === namesake && view.owner && !query.view) change({ view: view.id }, { replace: true });
-    const item = view.items[query.item];
-    fill(key, legend([...look.legend, ...edgeSigns(view)], HINT));
-    if (item) inspector.showItem(item, side, open);
-    else inspector.showNode(query.node, side, node);
-    canvas.show(view, { ...look, selected: item ?? standingIn(view, node) });
+    return looks.get(name);
   }
 
-  const failed = (error) => canvas.cover(h("h2", "The graph cannot be drawn"), error.message, button("Try again", () => update(route().query)));
-  const update = latestOnly(signal, (signal, query) => draw(signal, query).catch(unlessAborted(failed)));
-  return { element: h(".workbench", h(".bench", h(".toolbar", controls, search), canvas.element, key), inspector.element), update };
+  /** Returns the picture, its legend and the panel. */
+  function contents(query, choice) {
+    const { side, group, colour } = choice;
+    const needed = [data.layout(side, group), ...(side === "before" && colour === "rule" ? [data.layout("after", group)] : [])];
+    const error = needed.find((layout) => layout.error)?.error;
+    if (error) return [canvas.covered(h("h2", "The graph cannot be drawn"), error.message, button("Try again", () => data.loader.retry()))];
+    if (needed.some((layout) => !layout.value)) return [canvas.covered(h(".late", "Laying out the graph…"), h("progress.late"))];
+    const [layout, after] = needed.map(({ value }) => value);
+    const look = lookFor(choice, after);
+    const node = layout.nodes.get(query.node);
+    const view = layout.views[query.view] ?? node?.view ?? layout.views[0];
+    const item = view.items[query.item];
+    const close = () => chooseAndFocus(null);
+    return [
+      canvas.render(view, { ...look, selected: item ?? standingIn(view, node) }),
+      legend([...look.legend, ...edgeSigns(view)], HINT),
+      item ? itemPanel(data, item, { side, open, close }) : nodePanel(data, query.node, { side, item: node, close }),
+    ];
+  }
+
+  return (query) => {
+    const choice = choices(data.report, query);
+    const graph = { data, side: choice.side, layout: data.layout(choice.side, choice.group).value };
+    const tools = h(".toolbar", toolbar(data.report, choice, switchLayout), searchBox(search, graph, chooseAndFocus));
+    const [picture, key, panel] = contents(query, choice);
+    return h(".workbench", h(".bench", tools, picture, key), panel);
+  };
 }
 
-/** Clusters and streams are the result's, so the graph as it came cannot be coloured or grouped by them. */
+/** Parts and streams are the result's, so the graph as it came cannot be coloured or grouped by them. */
 function options(report, side) {
   const planned = (section) => side === "after" && report[section];
   return {
-    colour: [["op", "Op"], report.optimize && ["rule", "Changed by a rule"], planned("partition") && ["partition", "Partition"], planned("streams") && ["stream", "Stream"]].filter(Boolean),
-    group: [["scope", "Name scope"], planned("partition") && ["cluster", "Cluster"], ["order", "Node order"]].filter(Boolean),
+    colour: [["op", "Op"], report.optimize && ["rule", "Changed by a rule"], planned("partition") && ["partition", "Part"], planned("streams") && ["stream", "Stream"]].filter(Boolean),
+    group: [["scope", "Name scope"], planned("partition") && ["cluster", "Part"], ["order", "Node order"]].filter(Boolean),
   };
 }
 
@@ -84,12 +108,11 @@ function choices(report, query) {
   return { side, colour: pick("colour"), group: pick("group") };
 }
 
-function toolbar(report, { side, colour, group }) {
+function toolbar(report, { side, colour, group }, switchLayout) {
   const offered = options(report, side);
-  const anew = (changes) => change({ ...changes, view: null, item: null });
   return [
-    segments("Graph", [["before", "Before"], ["after", "After"]], side, (side) => anew({ side })),
-    h("label", "Colour", select(offered.colour, colour, (colour) => change({ colour }, { replace: true }), { "data-key": "colour" })),
-    h("label", "Group", select(offered.group, group, (group) => anew({ group }), { "data-key": "group" })),
+    segments("Graph", [["before", "Before"], ["after", "After"]], side, (side) => switchLayout({ side })),
+    h("label", "Colour", select(offered.colour, colour, (colour) => change({ colour }, { replace: true }))),
+    h("label", "Group", select(offered.group, group, (group) => switchLayout({ group }))),
   ];
 }

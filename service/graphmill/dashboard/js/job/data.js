@@ -1,36 +1,44 @@
-import { get, jobPath } from "../api.js";
+/** @import { Loading } from "../loading.js" */
+/** @import { Job, Report } from "../types.js" */
+import { get, jobPath, withQuery } from "../api.js";
 import { Layout } from "../graph/layout.js";
+import { Loader } from "../loading.js";
 
-/** What the views of one succeeded job share. Each thing is fetched once, when first needed. */
+/** What the views of one succeeded job share. Each thing is fetched once, when a view first asks for it. */
 export class JobData {
-  #kept = new Map();
+  loader = new Loader();
 
+  /** @param {Job} job @param {Report} report @param {AbortSignal} signal */
   constructor(job, report, signal) {
-    Object.assign(this, { job, report, signal });
-    /** By node name. */
+    this.job = job;
+    this.report = report;
+    this.signal = signal;
+    // These are by node name.
     this.rules = new Map(Object.entries(report.optimize?.changed_nodes ?? {}));
     this.reasons = new Map(Object.entries(report.partition?.reasons ?? {}));
-    this.clusters = new Map(report.partition?.clusters.flatMap((cluster) => cluster.nodes.map((name) => [name, cluster])));
+    this.parts = new Map(report.partition?.clusters.flatMap((part) => part.nodes.map((name) => [name, part])));
     this.tasks = new Map(report.streams?.assignments.map((task) => [task.node, task]));
     this.critical = new Set(report.streams?.critical_path);
   }
 
-  /** A query on one side of the job: "before" or "after". */
-  ask(side, question, query, signal) {
-    if (side === "after") return get(jobPath(this.job.id, `/result/${question}`), query, signal);
-    return get(jobPath(this.job.id, `/input/${question}`), { ...query, format: this.job.spec.format }, signal);
+  /** Any answer of the API. @param {string} path @returns {Loading<any>} */
+  fetch(path) {
+    return this.loader.once(path, () => get(path, {}, this.signal));
   }
 
+  /** A query on one side of the job. @param {string} side "before" or "after". @param {string} question */
+  ask(side, question, query = {}) {
+    return this.fetch(this.#path(side, question, query));
+  }
+
+  /** @param {string} side @param {string} group @returns {Loading<Layout>} */
   layout(side, group) {
-    return this.#once(`${side} ${group}`, async () => new Layout(await this.ask(side, "layout", { group }, this.signal)));
+    const path = this.#path(side, "layout", { group });
+    return this.loader.once(path, async () => new Layout(await get(path, {}, this.signal)));
   }
 
-  #once(key, load) {
-    const forget = (error) => {
-      this.#kept.delete(key);
-      throw error;
-    };
-    if (!this.#kept.has(key)) this.#kept.set(key, load().catch(forget));
-    return this.#kept.get(key);
+  #path(side, question, query) {
+    if (side === "after") return withQuery(jobPath(this.job.id, `/result/${question}`), query);
+    return withQuery(jobPath(this.job.id, `/input/${question}`), { ...query, format: this.job.spec.format });
   }
 }

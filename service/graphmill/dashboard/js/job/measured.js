@@ -31,7 +31,6 @@ function compression({ cosine, worst_cosine, top1, size_ratio, timing, budget_sh
 
 function timeFigure({ before_ms, after_ms, time_ratio, noise, change, cpu, input_shapes }) {
   const verdict = `${time_ratio.toFixed(2)}× ± ${noise.toFixed(2)}, ${change === "none" ? "no change" : change}`;
-  const element = figure("Run time", `${micros(1000 * before_ms)} → ${micros(1000 * after_ms)}`, verdict);
-  element.title = [cpu, ...input_shapes.map(inputSizes)].join("\n");
-  return element;
+  const title = [cpu, ...input_shapes.map(inputSizes)].join("\n");
+  return figure("Run time", `${micros(1000 * before_ms)} → ${micros(1000 * after_ms)}`, h("span", { title }, verdict));
 }

@@ -1,21 +1,30 @@
+/** @import { View } from "../dom.js" */
+/** @import { Job, Query } from "../types.js" */
 import { get, jobPath, request, unlessAborted } from "../api.js";
-import { fill, h, latestOnly, refill } from "../dom.js";
+import { h } from "../dom.js";
 import { ago } from "../format.js";
 import { graphTab } from "../graph/tab.js";
 import { duration, isLive, jobAction, labelChips, statusBadge } from "../jobs/parts.js";
+import { loading } from "../loading.js";
 import { memoryTab } from "../plans/memory.js";
 import { partitionsTab } from "../plans/partitions.js";
 import { streamsTab } from "../plans/streams.js";
 import { go, href, route } from "../router.js";
+import { redraw } from "../screen.js";
 import { session } from "../session.js";
-import { button, empty, toast } from "../widgets.js";
+import { button, empty, failure, toast } from "../widgets.js";
 import { JobData } from "./data.js";
 import { resultTab } from "./result.js";
 import { unfinished } from "./unfinished.js";
 
 const RETRY_MS = 2000;
 
-/** A tab is `(data, signal)`, and returns its element and an `update(query)`. `needs` is a section of the report. */
+/**
+ * @typedef {(data: JobData, signal: AbortSignal) => (query: Query) => View} Tab
+ *   Makes what lasts, such as a canvas, and returns the tab's render function.
+ */
+
+/** `needs` is a section of the report. */
 const TABS = [
   { path: "", title: "Result", open: resultTab },
   { path: "graph", title: "Graph", open: graphTab },
@@ -24,20 +33,44 @@ const TABS = [
   { path: "memory", title: "Memory", open: memoryTab, needs: "memory" },
 ];
 
-export async function jobPage(root, signal) {
+/** @param {AbortSignal} signal */
+export async function jobPage(signal) {
   const path = jobPath(route().parts[1]);
-  const [head, tabs, body] = [h(".row"), h("nav.tabs", { ariaLabel: "Views" }), h(".tab")];
-  function show(job) {
-    document.title = `${job.name} · graphmill`;
-    refill(head, heading(job, show));
-    if (job.status !== "succeeded") fill(body, unfinished(job));
+  /** `job` is as last heard of, and `tabs` has the render function of each tab that was opened. */
+  const state = { job: /** @type {Job} */ (await get(path, {}, signal)), tabs: new Map() };
+  document.title = `${state.job.name} · graphmill`;
+  function show(/** @type {Job} */ job) {
+    state.job = job;
+    redraw();
   }
-  let job = await get(path, {}, signal);
-  fill(root, h("header.job-head", head, tabs), body);
-  show(job);
-  while (isLive(job)) show((job = await follow(job, show, signal)));
-  if (job.status !== "succeeded") return;
-  showTabs(new JobData(job, await get(`${path}/report`, {}, signal), signal), tabs, body, signal);
+  async function untilEnded() {
+    let { job } = state;
+    while (isLive(job)) {
+      job = await follow(job, show, signal);
+      show(job);
+    }
+    return job.status === "succeeded" ? new JobData(job, await get(`${path}/report`, {}, signal), signal) : null;
+  }
+  const result = loading(untilEnded());
+
+  return () => {
+    if (result.error) return failure(result.error);
+    const { job } = state;
+    const { parts, query } = route();
+    const current = TABS.find((tab) => tab.path === parts[2]) ?? TABS[0];
+    const data = result.value;
+    const offered = data ? TABS.filter((tab) => !tab.needs || data.report[tab.needs]) : [];
+    if (offered.includes(current) && !state.tabs.has(current)) state.tabs.set(current, current.open(data, signal));
+    const link = (tab) => {
+      const target = href(`jobs/${job.id}/${tab.path}`.replace(/\/$/, ""), { node: query.node });
+      return h("a", { href: target, ariaCurrent: tab === current ? "page" : null }, tab.title);
+    };
+    const body = data ? (state.tabs.get(current)?.(query) ?? missing(job, current)) : job.status !== "succeeded" && unfinished(job);
+    return [
+      h("header.job-head", h(".row", heading(job, show)), h("nav.tabs", { ariaLabel: "Views" }, offered.map(link))),
+      h(".tab", { key: data ? current.path : "unfinished" }, body),
+    ];
+  };
 }
 
 /** Resolves with the ended job, or, after a pause, with the job as it is if the stream of events breaks. */
@@ -72,28 +105,6 @@ function heading(job, show) {
     jobAction(job, show),
     session.can_submit && !isLive(job) && button("Delete", remove, ".quiet"),
   ];
-}
-
-function showTabs(data, tabs, body, signal) {
-  const offered = TABS.filter((tab) => !tab.needs || data.report[tab.needs]);
-  let shown, view;
-  const open = latestOnly(signal, (signal, tab) => {
-    view = offered.includes(tab) ? tab.open(data, signal) : { element: missing(data.job, tab) };
-    fill(body, view.element);
-  });
-  function update() {
-    const { parts, query } = route();
-    const current = TABS.find((tab) => tab.path === parts[2]) ?? TABS[0];
-    const link = (tab) => {
-      const target = href(`jobs/${data.job.id}/${tab.path}`.replace(/\/$/, ""), { node: query.node });
-      return h("a", { href: target, ariaCurrent: tab === current ? "page" : null, "data-key": tab.title }, tab.title);
-    };
-    refill(tabs, offered.map(link));
-    if (current !== shown) open((shown = current));
-    view.update?.(query);
-  }
-  window.addEventListener("routechange", update, { signal });
-  update();
 }
 
 const missing = (job, tab) =>

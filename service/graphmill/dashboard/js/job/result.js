@@ -1,4 +1,5 @@
-import { artifactPath, get, unlessAborted } from "../api.js";
+/** @import { Tab } from "./page.js" */
+import { artifactPath } from "../api.js";
 import { h } from "../dom.js";
 import { bytes, change, count, inputSizes, large, plural, seconds, sentence } from "../format.js";
 import { href } from "../router.js";
@@ -22,10 +23,12 @@ const FILES = {
   "ort_streams.json": "The streams, for ONNX Runtime",
 };
 
-export function resultTab({ job, report }, signal) {
+/** @type {Tab} */
+export const resultTab = (data) => () => {
+  const { job, report } = data;
   const { optimize, verification, partition } = report;
   const stages = Object.entries(report.seconds ?? {}).map(([stage, time]) => `${stage} ${seconds(time)}`);
-  const element = h(
+  return h(
     ".sheet.stack",
     verdict(verification),
     partition?.verification && partition.verification.status !== verification.status && verdict(partition.verification, " for the parts"),
@@ -34,22 +37,18 @@ export function resultTab({ job, report }, signal) {
     optimize && sizes(optimize),
     h(
       ".columns",
-      (optimize || report.state?.races.length > 0) && h(".stack", optimize && rules(job, optimize, signal), races(job, report.state)),
+      (optimize || report.state?.races.length > 0) && h(".stack", optimize && rules(data, optimize), races(job, report.state)),
       h(".stack", downloads(job), optimize?.before && ops(optimize), jobFacts(job, [["Format", report.format], ["Stages", stages.join(", ")]])),
     ),
   );
-  return { element };
-}
+};
 
 function verdict({ status, reason, runs = [], max_error }, subject = "") {
   const [tone, title] = VERDICTS[status] ?? ["idle", status];
   const agreed = status === "passed" && "The result's outputs agree with the original's.";
   const difference = max_error == null ? "" : `; the largest difference was ${max_error && max_error.toExponential(1)}`;
-  const box = notice(tone, title + subject, reason ? sentence(reason) : agreed);
-  if (runs.length) {
-    box.append(h("details", h("summary", `Compared in ${plural(runs.length, "run")}${difference}`), runs.map((run) => h("p.mono", inputSizes(run) || "no inputs"))));
-  }
-  return box;
+  const compared = runs.length > 0 && h("details", h("summary", `Compared in ${plural(runs.length, "run")}${difference}`), runs.map((run) => h("p.mono", inputSizes(run) || "no inputs")));
+  return notice(tone, title + subject, reason ? sentence(reason) : agreed, compared);
 }
 
 function troubles({ optimize, verification }) {
@@ -91,18 +90,16 @@ function ops({ before, after }) {
   return card("Ops", `${had.size} kinds before, ${has.size} after`, h(".scroll", { tabIndex: 0 }, table(columns, rows)));
 }
 
-function rules(job, optimize, signal) {
+function rules(data, optimize) {
   const rows = Object.entries(optimize.rules).sort((a, b) => b[1] - a[1]);
   if (!rows.length) return card("Rules", null, h("p.body.muted", "No rule found anything to change."));
-  const descriptions = new Map(rows.map(([rule]) => [rule, h(".muted")]));
-  const describe = ({ items }) => items.forEach((rule) => descriptions.get(rule.name)?.replaceChildren(rule.description));
   // The table is whole without descriptions, so a failure to get them is not shown.
-  get("v1/passes", {}, signal).then(describe, unlessAborted(() => {}));
+  const descriptions = new Map(data.fetch("v1/passes").value?.items.map((rule) => [rule.name, rule.description]));
   const examples = new Map(Object.entries(optimize.changed_nodes ?? {}).map(([node, rule]) => [rule, node]));
   const name = (rule) =>
-    examples.has(rule) ? h("a.mono", { href: href(`jobs/${job.id}/graph`, { colour: "rule", node: examples.get(rule) }) }, rule) : h("code", rule);
+    examples.has(rule) ? h("a.mono", { href: href(`jobs/${data.job.id}/graph`, { colour: "rule", node: examples.get(rule) }) }, rule) : h("code", rule);
   const columns = [
-    ["Rule", ([rule]) => [name(rule), descriptions.get(rule)]],
+    ["Rule", ([rule]) => [name(rule), h(".muted", descriptions.get(rule))]],
     ["Fired", ([, times]) => count(times), ".number"],
   ];
   return card("Rules that fired", null, table(columns, rows));

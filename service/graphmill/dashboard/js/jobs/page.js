@@ -1,7 +1,9 @@
 import { get, unlessAborted } from "../api.js";
-import { fill, h, latestOnly, refill } from "../dom.js";
+import { h } from "../dom.js";
 import { ago, change as percent, count, plural } from "../format.js";
+import { latestOnly } from "../loading.js";
 import { change, href, hrefWith, route } from "../router.js";
+import { redraw } from "../screen.js";
 import { session } from "../session.js";
 import { empty, figure, notice, segments, table } from "../widgets.js";
 import { badge, duration, isLive, jobAction, labelChips, STATUSES, statusBadge } from "./parts.js";
@@ -10,45 +12,48 @@ const PAGE_SIZE = 25;
 const BUSY_POLL_MS = 700;
 const IDLE_POLL_MS = 2500;
 
-export async function jobsPage(root, signal) {
+/** @param {AbortSignal} signal */
+export async function jobsPage(signal) {
   document.title = "Jobs · graphmill";
-  const [farm, statuses, list, trouble] = [h(".stack"), h("div"), h(".stack"), h("div", { hidden: true })];
-  const onchange = () => change({ label: label.value.trim(), cursor: null });
-  const label = h("input", { type: "search", placeholder: "Label, such as branch=main", ariaLabel: "Label", size: 28, onchange });
-  const create = session.can_submit && h("a.button.primary", { href: href("new") }, "New job");
-  fill(root, h(".sheet.stack", h(".row", h("h1.grow", "Jobs"), create), trouble, farm, h(".row.wrap", statuses, label), list));
-
-  let timer, drawn;
+  /** `query` is what `page` answers, and `error` is why the last poll failed. */
+  const state = { query: {}, page: null, workers: null, error: null };
+  let timer;
   const refresh = latestOnly(signal, async (signal) => {
     clearTimeout(timer);
-    let busy = false;
-    try {
-      const { status, label, cursor } = route().query;
-      const query = { status, label, cursor, limit: PAGE_SIZE };
-      const [page, workers] = await Promise.all([get("v1/jobs", query, signal), get("v1/workers", {}, signal)]);
-      busy = page.items.some(isLive);
-      trouble.hidden = true;
-      fill(farm, farmSummary(workers));
-      // Drawing the same rows again would drop the user's text selection.
-      const content = JSON.stringify([query, page, page.items.map((job) => [ago(job.created_at), duration(job)])]);
-      if (content !== drawn) refill(list, jobList(page, query, refresh));
-      drawn = content;
-    } catch (error) {
-      unlessAborted(() => (fill(trouble, notice("warn", "The list is not up to date", error.message)).hidden = false))(error);
-    }
-    if (!signal.aborted) timer = setTimeout(() => document.hidden || refresh(), busy ? BUSY_POLL_MS : IDLE_POLL_MS);
+    const { status, label, cursor } = route().query;
+    const query = { status, label, cursor, limit: PAGE_SIZE };
+    await Promise.all([get("v1/jobs", query, signal), get("v1/workers", {}, signal)]).then(
+      ([page, workers]) => Object.assign(state, { query, page, workers, error: null }),
+      unlessAborted((error) => Object.assign(state, { error })),
+    );
+    if (signal.aborted) return;
+    redraw();
+    const busy = !state.error && state.page.items.some(isLive);
+    timer = setTimeout(() => document.hidden || refresh(), busy ? BUSY_POLL_MS : IDLE_POLL_MS);
   });
-
-  function update() {
-    const { query } = route();
-    const options = [["", "all"], ...STATUSES.map((status) => [status, status])];
-    refill(statuses, segments("Status", options, query.status ?? "", (status) => change({ status, cursor: null })));
-    label.value = query.label ?? "";
-    refresh();
-  }
-  window.addEventListener("routechange", update, { signal });
+  window.addEventListener("routechange", refresh, { signal });
   document.addEventListener("visibilitychange", refresh, { signal });
-  update();
+  refresh();
+
+  return () =>
+    h(
+      ".sheet.stack",
+      h(".row", h("h1.grow", "Jobs"), session.can_submit && h("a.button.primary", { href: href("new") }, "New job")),
+      state.error && notice("warn", "The list is not up to date", state.error.message),
+      state.workers && farmSummary(state.workers),
+      filters(route().query),
+      state.page && jobList(state.page, state.query, refresh),
+    );
+}
+
+function filters({ status = "", label = "" }) {
+  const options = [["", "all"], ...STATUSES.map((status) => [status, status])];
+  const onchange = ({ target }) => change({ label: target.value.trim(), cursor: null });
+  return h(
+    ".row.wrap",
+    segments("Status", options, status, (status) => change({ status, cursor: null })),
+    h("input", { type: "search", placeholder: "Label, such as branch=main", ariaLabel: "Label", size: 28, value: label, onchange }),
+  );
 }
 
 function farmSummary({ items, queued, running }) {
@@ -67,7 +72,7 @@ function farmSummary({ items, queued, running }) {
 
 function jobList({ items, next_cursor }, query, refresh) {
   if (!items.length) return h(".card", query.status || query.label || query.cursor ? noMatch() : welcome());
-  const name = (job) => h("a", { href: href(`jobs/${job.id}`), title: job.name, "data-key": job.id }, job.name);
+  const name = (job) => h("a", { href: href(`jobs/${job.id}`), title: job.name }, job.name);
   const columns = [
     ["Model", name, ".clip"],
     ["Status", (job) => h("span", { title: job.error?.message }, statusBadge(job))],
@@ -79,9 +84,9 @@ function jobList({ items, next_cursor }, query, refresh) {
     ["Submitted", (job) => h("time", { title: new Date(job.created_at).toLocaleString() }, ago(job.created_at)), ".number.muted"],
     ["", (job) => jobAction(job, refresh, ".small"), ".number"],
   ];
-  const pager = (text, cursor) => h("a.button", { href: hrefWith({ cursor }), "data-key": text }, text);
+  const pager = (text, cursor) => h("a.button", { href: hrefWith({ cursor }) }, text);
   return [
-    h(".card.jobs", table(columns, items)),
+    h(".card.jobs", table(columns, items, (job) => job.id)),
     h(".row", query.cursor && pager("Newest", null), next_cursor && pager("Older", next_cursor)),
   ];
 }

@@ -29,7 +29,7 @@ export function badge(state, text = state) {
 export const statusBadge = (job) => badge(job.status, job.status === "running" && job.stage ? `running: ${job.stage}` : job.status);
 
 export const labelChips = (job) =>
-  job.labels.map((label) => h("a.chip", { href: href("jobs", { label }), "data-key": `${job.id} ${label}` }, label));
+  job.labels.map((label) => h("a.chip", { href: href("jobs", { label }) }, label));
 
 export function duration(job) {
   if (job.cached) return "cached";
@@ -40,8 +40,7 @@ export function duration(job) {
 /** Cancel while it is live, and run again afterwards. */
 export function jobAction(job, oncancel, style = "") {
   if (!session.can_submit) return null;
-  const key = { "data-key": `${job.id} action` };
-  if (!isLive(job)) return h(`a.button${style}`, { href: href("new", { from: job.id }), ...key }, "Run again…");
+  if (!isLive(job)) return h(`a.button${style}`, { href: href("new", { from: job.id }) }, "Run again…");
   const cancel = () => post(jobPath(job.id, "/cancel")).then(oncancel, unlessAborted((error) => toast(error.message)));
-  return button("Cancel", cancel, style, key);
+  return button("Cancel", cancel, style);
 }

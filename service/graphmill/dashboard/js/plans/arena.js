@@ -4,7 +4,7 @@ import { bytes, count } from "../format.js";
 import { shortName } from "../graph/layout.js";
 import { Chart, timeTick } from "./chart.js";
 
-export const [OWN, IN_PLACE] = [0, 1];
+export const [OWN, IN_PLACE, PEAK] = [0, 1, 5];
 
 /** Each buffer from its first write to its last read, with offset 0 at the bottom. */
 export class Arena extends Chart {
@@ -22,6 +22,7 @@ export class Arena extends Chart {
       y1: this.ceiling - buffer.offset,
     }));
     this.extent = { x: this.boxes.reduce((end, box) => Math.max(end, box.x1), 0) || 1, y: this.ceiling };
+    this.peak = peakOf(this.boxes);
   }
 
   describe({ buffer }) {
@@ -60,9 +61,35 @@ export class Arena extends Chart {
       if (box.node === this.selected || box === this.scene.hovered) marked.push([x, y, width, height, box.node === this.selected]);
     }
     for (const rectangle of marked) this.outline(context, ...rectangle);
-    const { left, width } = this.plot;
+    const { left, top, width, height } = this.plot;
     const y = this.y(this.ceiling - this.plan.lower_bound_bytes);
     line(context, left, y, left + width, y, colours.text, [5, 4]);
-    tag(context, `lower bound ${bytes(this.plan.lower_bound_bytes)}`, left + width - 70, y - 10, colours.text, colours.surface);
+    const x = this.x(this.peak.at);
+    const boundLabelAt = x < left + width / 2 ? left + width - 70 : left + 70;
+    tag(context, `lower bound ${bytes(this.plan.lower_bound_bytes)}`, boundLabelAt, y - 10, colours.text, colours.surface);
+    if (x < left || x > left + width) return;
+    line(context, x, top, x, top + height, colours.solid(PEAK));
+    const labelAt = Math.max(left + 50, Math.min(left + width - 50, x));
+    tag(context, `peak ${bytes(this.peak.bytes)}`, labelAt, top + 8, colours.solid(PEAK), colours.surface);
   }
+}
+
+/** Where on the time axis the most bytes are live, and how much of the arena they cover there. */
+function peakOf(boxes) {
+  const ends = new Map(boxes.map(({ buffer, x1 }) => [buffer.tensor, x1]));
+  // A buffer that overwrites its input adds nothing until that input ends.
+  const changes = boxes.flatMap(({ buffer, x0, x1 }) => [[Math.max(x0, ends.get(buffer.reuses) ?? 0), buffer.bytes], [x1, -buffer.bytes]]);
+  changes.sort((a, b) => a[0] - b[0] || a[1] - b[1]);
+  let [live, most, at] = [0, 0, 0];
+  for (const [index, [time, change]] of changes.entries()) {
+    live += change;
+    if (live > most) [most, at] = [live, (time + changes[index + 1][0]) / 2];
+  }
+  const buffers = boxes.filter(({ x0, x1 }) => x0 <= at && at <= x1).map(({ buffer }) => buffer);
+  let [covered, reached] = [0, 0];
+  for (const { offset, bytes } of buffers.sort((a, b) => a.offset - b.offset)) {
+    covered += Math.max(0, offset + bytes - Math.max(offset, reached));
+    reached = Math.max(reached, offset + bytes);
+  }
+  return { at, bytes: covered };
 }

@@ -18,8 +18,11 @@ export class Chart {
     const lastOfEachNode = () => [...new Map(this.boxes.map((box) => [box.node, box])).values()];
     this.keys = steppingKeys(lastOfEachNode, first, (box) => this.choose(box));
     this.scene = new Scene(label, this, signal);
-    this.element = this.scene.element;
-    this.element.classList.add("chart");
+  }
+
+  /** @param {string | undefined} node The selected node. */
+  render(node) {
+    return this.scene.render(".chart", () => this.#select(node));
   }
 
   get plot() {
@@ -37,7 +40,7 @@ export class Chart {
   }
 
   /** Brings the node into sight, if it is not. */
-  select(node) {
+  #select(node) {
     const box = node !== this.selected && this.boxes.find((box) => box.node === node);
     this.selected = node;
     this.scene.measure();
@@ -104,7 +107,7 @@ export class Chart {
     context.rect(left, top, width + 2, height + 1);
     context.clip();
     this.paintPlot(context);
-    this.element.dataset.boxes = this.boxes.length;
+    this.scene.canvas.dataset.boxes = String(this.boxes.length);
   }
 
   /** The boxes on the screen, each with its rectangle there, cut to the plot and at least a pixel each way. */

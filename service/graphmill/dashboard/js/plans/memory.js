@@ -1,33 +1,30 @@
+/** @import { Tab } from "../job/page.js" */
 import { legend } from "../canvas/legend.js";
 import { h } from "../dom.js";
-import { bytes, count, inputSizes, ratio } from "../format.js";
-import { Inspector, nodeLink } from "../job/inspector.js";
+import { bytes, count, ratio } from "../format.js";
+import { nodeLink, nodePanel } from "../job/inspector.js";
 import { empty, figure, table } from "../widgets.js";
-import { Arena, IN_PLACE, OWN } from "./arena.js";
+import { Arena, IN_PLACE, OWN, PEAK } from "./arena.js";
+import { assumptions } from "./assumptions.js";
 
+/** @type {Tab} */
 export function memoryTab(data, signal) {
   const plan = data.report.memory;
-  const inspector = new Inspector(data, signal);
-  if (!plan.buffers.length) return withoutBuffers(plan, inspector);
+  if (!plan.buffers.length) return ({ node }) => h(".workbench", withoutBuffers(plan), nodePanel(data, node));
   const arena = new Arena(plan, signal);
+  const inPlace = plan.buffers.some((buffer) => buffer.reuses) && [IN_PLACE, "overwrites its input"];
   const key = legend(
-    [[OWN, "buffer"], plan.buffers.some((buffer) => buffer.reuses) && [IN_PLACE, "overwrites its input"], [h("span.dashes"), "lower bound"]].filter(Boolean),
+    [[OWN, "buffer"], inPlace, [PEAK, "peak"], [h("span.dashes"), "lower bound"]].filter(Boolean),
     `Offset against ${arena.timed ? "simulated time" : "steps"} · scroll to zoom time · Shift+scroll to zoom offsets`,
   );
   const below = h(".below", h("h2", "Buffers, largest first"), buffers(plan), unplaced(plan));
-  const sizes = inputSizes(plan.input_shapes);
-  const note = sizes && h(".toolbar.muted", `The plan holds for these input sizes: ${sizes}.`);
-  function update({ node }) {
-    inspector.showNode(node, "after");
-    arena.select(node);
-  }
-  return { element: h(".workbench", h(".bench", summary(plan), note, arena.element, h(".legend", key), below), inspector.element), update };
+  return ({ node }) =>
+    h(".workbench", h(".bench", summary(plan), assumptions(data.report, plan), arena.render(node), key, below), nodePanel(data, node));
 }
 
-function withoutBuffers(plan, inspector) {
+function withoutBuffers(plan) {
   const advice = plan.unknown_size.length > 0 && "No computed tensor has a known size. Declare dtypes and shapes in the graph, or run it again with sample shapes.";
-  const bench = h(".bench", empty("The arena is empty", advice), h(".below.whole", unplaced(plan)));
-  return { element: h(".workbench", bench, inspector.element), update: ({ node }) => inspector.showNode(node, "after") };
+  return h(".bench", empty("The arena is empty", advice), h(".below.whole", unplaced(plan)));
 }
 
 function summary(plan) {

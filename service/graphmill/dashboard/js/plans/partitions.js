@@ -1,17 +1,18 @@
-import { unlessAborted } from "../api.js";
+/** @import { Tab } from "../job/page.js" */
 import { edgeSigns, legend } from "../canvas/legend.js";
-import { fill, h } from "../dom.js";
+import { h } from "../dom.js";
 import { bytes, count, micros, plural, ratio } from "../format.js";
 import { GraphCanvas } from "../graph/canvas.js";
 import { byPartition, lookOf } from "../graph/colouring.js";
 import { standingIn } from "../graph/layout.js";
 import { change, go, href, route } from "../router.js";
-import { figure } from "../widgets.js";
-import { clusterDetails, cutExplanation } from "./cuts.js";
+import { button, figure } from "../widgets.js";
+import { assumptions } from "./assumptions.js";
+import { partDetails, cutExplanation } from "./cuts.js";
 
-const HINT = "Click a cluster for its reasons · double-click to see its nodes";
+const HINT = "Click a part for its reasons · double-click to see its nodes";
 
-/** The selected cluster is the query's `cluster`, or else the one that holds its `node`. */
+/** The selected part is the query's `cluster`, or else the one that holds its `node`. @type {Tab} */
 export function partitionsTab(data, signal) {
   const plan = data.report.partition;
   const colouring = byPartition(data);
@@ -26,31 +27,33 @@ export function partitionsTab(data, signal) {
     },
     up: (owner) => change({ view: owner.view.id }),
   };
-  const canvas = new GraphCanvas("Graph of the clusters", actions, signal);
-  canvas.cover("Laying out the clusters…", h("progress"));
-  const panel = h("aside.panel.wide.stack", { ariaLabel: "Cuts" });
-  const key = h(".legend");
-  const picture = data.layout("after", "cluster").then((layout) => clusterPicture(layout, plan, colouring));
+  const canvas = new GraphCanvas("Graph of the parts", actions, signal);
+  let picture;
 
-  function update(query) {
-    const cluster = plan.clusters[query.cluster] ?? data.clusters.get(query.node);
-    const open = async () => go(graphOf((await picture).items.get(cluster.id)));
-    fill(panel, cluster ? clusterDetails(data, cluster, query.node, open) : cutExplanation(data, colouring));
-    const draw = ({ layout, items, look }) => {
-      const item = items.get(cluster?.id);
-      const view = layout.views[query.view] ?? item?.view ?? layout.views[0];
-      fill(key, legend([...colouring.legend, ...edgeSigns(view)], HINT));
-      canvas.show(view, { ...look, selected: standingIn(view, item) });
-    };
-    picture.then(draw, unlessAborted((error) => canvas.cover(h("h2", "The clusters cannot be drawn"), error.message)));
+  /** Returns the picture and its legend. */
+  function drawing(query, part) {
+    const { value: layout, error } = data.layout("after", "cluster");
+    if (error) return [canvas.covered(h("h2", "The parts cannot be drawn"), error.message, button("Try again", () => data.loader.retry()))];
+    if (!layout) return [canvas.covered(h(".late", "Laying out the parts…"), h("progress.late"))];
+    picture ??= partPicture(layout, plan, colouring);
+    const item = picture.items.get(part?.id);
+    const view = layout.views[query.view] ?? item?.view ?? layout.views[0];
+    return [canvas.render(view, { ...picture.look, selected: standingIn(view, item) }), legend([...colouring.legend, ...edgeSigns(view)], HINT)];
   }
-  return { element: h(".workbench", h(".bench", summary(plan), canvas.element, key), panel), update };
+
+  return (query) => {
+    const part = plan.clusters[query.cluster] ?? data.parts.get(query.node);
+    const bench = h(".bench", summary(plan), assumptions(data.report, plan, plan.stages?.costs), drawing(query, part));
+    const inGraph = part && picture && graphOf(picture.items.get(part.id));
+    const details = part ? partDetails(data, part, { node: query.node, inGraph, close: () => actions.choose(null) }) : cutExplanation(data, colouring);
+    return h(".workbench", bench, h("aside.panel.wide", { ariaLabel: "Cuts", tabIndex: -1 }, h(".stack", { key: part?.id }, details)));
+  };
 }
 
-/** Over 600 clusters are folded into runs, so an edge's bytes go to the edge between the items that hold its ends. */
-function clusterPicture(layout, plan, colouring) {
-  const clusters = layout.views.flatMap((view) => view.items.filter((item) => item.cluster !== undefined));
-  const items = new Map(clusters.map((item) => [item.cluster, item]));
+/** Over 600 parts are folded into runs, so an edge's bytes go to the edge between the items that hold its ends. */
+function partPicture(layout, plan, colouring) {
+  const parts = layout.views.flatMap((view) => view.items.filter((item) => item.cluster !== undefined));
+  const items = new Map(parts.map((item) => [item.cluster, item]));
   const totals = new Map();
   const key = (from, to) => `${from.view.id} ${from.index} ${to.index}`;
   for (const edge of plan.edges) {
@@ -66,7 +69,7 @@ function clusterPicture(layout, plan, colouring) {
     return size ? bytes(size) : tensors > 0 && plural(tensors, "tensor");
   }
   const kind = (item) => plan.clusters[item.cluster]?.kind;
-  return { layout, items, look: { ...lookOf(colouring), edgeLabel, mark: kind, caption: kind } };
+  return { items, look: { ...lookOf(colouring), edgeLabel, mark: kind, caption: kind } };
 }
 
 function summary(plan) {
@@ -75,7 +78,7 @@ function summary(plan) {
   const refined = plan.crossing_bytes_unrefined > plan.crossing_bytes && `${bytes(plan.crossing_bytes_unrefined)} before refining`;
   return h(
     ".figures",
-    figure("Clusters", count(total), `by ${plan.by}`),
+    figure("Parts", count(total), `by ${plan.by}`),
     figure("Lower bound", count(plan.lower_bound), total === plan.lower_bound ? "the count is optimal" : "there cannot be fewer"),
     figure("Bytes crossing", bytes(plan.crossing_bytes), unsized || refined || `on ${plural(plan.edges.length, "edge")}`),
     plan.stages && figure("Slowest stage, simulated", micros(plan.stages.slowest_us), `${ratio(plan.stages.slowest_us, plan.stages.lower_bound_us)} its lower bound`),

@@ -1,38 +1,36 @@
+/** @import { Tab } from "../job/page.js" */
 import { legend } from "../canvas/legend.js";
-import { fill, h, refill } from "../dom.js";
-import { count, micros, plural, ratio, sentence } from "../format.js";
-import { Inspector, nodeLink } from "../job/inspector.js";
+import { h } from "../dom.js";
+import { count, micros, ratio } from "../format.js";
+import { nodeLink, nodePanel } from "../job/inspector.js";
 import { change } from "../router.js";
 import { figure, select, table } from "../widgets.js";
+import { assumptions } from "./assumptions.js";
 import { CRITICAL, ORDINARY, Timeline } from "./timeline.js";
 
-const SOURCES = { profile: "from the profile", cost_us: "from the graph", measured: "measured", roofline: "estimated" };
-
+/** @type {Tab} */
 export function streamsTab(data, signal) {
   const plan = data.report.streams;
-  const [timeline, inspector] = [new Timeline(data, signal), new Inspector(data, signal)];
+  const timeline = new Timeline(data, signal);
   const graphs = [...new Set(["", ...plan.assignments.map((task) => task.graph)])];
-  const [picker, longest] = [h("div", { hidden: graphs.length < 2 }), h(".below")];
+  const longestFirst = Map.groupBy(plan.assignments.toSorted((a, b) => time(b) - time(a)), (task) => task.graph);
   const key = legend(
     [[CRITICAL, "on the critical path"], [ORDINARY, "other task"], [h("span", "↘"), "wait"], [h("span.dashes"), "lower bound"]],
     "Scroll to zoom · drag to pan",
   );
-  let shown;
 
-  function update(query) {
+  return (query) => {
     const graph = graphs[query.graph] ?? data.tasks.get(query.node)?.graph ?? "";
-    if (graph !== shown) {
-      timeline.setGraph((shown = graph));
-      const options = graphs.map((name, at) => [at, name || "Main graph"]);
-      refill(picker, h("label", "Graph", select(options, graphs.indexOf(graph), (graph) => change({ graph }), { "data-key": "graph" })));
-      fill(longest, h("h2", "Tasks, longest first"), taskTable(data, graph));
-    }
-    inspector.showNode(query.node, "after");
-    timeline.select(query.node);
-  }
-  const bench = h(".bench", summary(plan), h(".toolbar", picker, costs(plan)), timeline.element, h(".legend", key), longest);
-  return { element: h(".workbench", bench, inspector.element), update };
+    timeline.setGraph(graph);
+    const options = graphs.map((name, at) => [at, name || "Main graph"]);
+    const picker = graphs.length > 1 && h(".toolbar", h("label", "Graph", select(options, graphs.indexOf(graph), (graph) => change({ graph }))));
+    const tasks = h(".below", { key: graph }, h("h2", "Tasks, longest first"), taskTable(data, longestFirst.get(graph) ?? []));
+    const bench = h(".bench", summary(plan), assumptions(data.report, plan, plan.costs), picker, timeline.render(query.node), key, tasks);
+    return h(".workbench", bench, nodePanel(data, query.node));
+  };
 }
+
+const time = (task) => task.end_us - task.start_us;
 
 function summary(plan) {
   return h(
@@ -45,19 +43,7 @@ function summary(plan) {
   );
 }
 
-function costs({ costs, notes }) {
-  const sources = Object.entries(costs.sources).filter(([, nodes]) => nodes);
-  const text = [
-    `Costs: ${sources.map(([source, nodes]) => `${plural(nodes, "node")} ${SOURCES[source] ?? source}`).join(", ")}.`,
-    costs.cpu && `Measured on ${costs.cpu}.`,
-    costs.unsized_nodes > 0 && `The estimate is too low for ${plural(costs.unsized_nodes, "node")} of unknown size.`,
-  ].filter(Boolean).join(" ");
-  if (!notes.length) return h("span.muted", text);
-  return h("details", h("summary", `${text} ${plural(notes.length, "note")}.`), notes.map((note) => h("p", sentence(note))));
-}
-
-function taskTable({ report, critical }, graph) {
-  const time = (task) => task.end_us - task.start_us;
+function taskTable({ critical }, tasks) {
   const columns = [
     ["Node", (task) => nodeLink(task.node)],
     ["", (task) => critical.has(task.node) && "critical", ".muted"],
@@ -65,5 +51,5 @@ function taskTable({ report, critical }, graph) {
     ["Start", (task) => micros(task.start_us), ".number"],
     ["Duration", (task) => micros(time(task)), ".number"],
   ];
-  return table(columns, report.streams.assignments.filter((task) => task.graph === graph).sort((a, b) => time(b) - time(a)));
+  return table(columns, tasks);
 }

@@ -1,6 +1,6 @@
 import { arrowhead, fitText, line, tag } from "../canvas/draw.js";
 import { palette } from "../canvas/palette.js";
-import { micros } from "../format.js";
+import { micros, plural } from "../format.js";
 import { shortName } from "../graph/layout.js";
 import { Chart, timeTick } from "./chart.js";
 
@@ -12,6 +12,7 @@ const MOST_WAITS = 120;
 export class Timeline extends Chart {
   lanes = [];
   waits = [];
+  graph = null;
 
   constructor(data, signal) {
     super("Timeline of the streams", signal);
@@ -20,6 +21,8 @@ export class Timeline extends Chart {
 
   /** `graph` is empty for the root graph. */
   setGraph(graph) {
+    if (graph === this.graph) return;
+    this.graph = graph;
     const plan = this.data.report.streams;
     const tasks = plan.assignments.filter((task) => task.graph === graph);
     const used = new Set(tasks.map((task) => task.stream));
@@ -68,13 +71,24 @@ export class Timeline extends Chart {
       context.fillStyle = palette().muted;
       if (note) context.fillText(fitText(context, note, left - 22), 16, middle + 6);
     });
+    this.#paintHiddenLanes(context);
     context.fillStyle = palette().muted;
-    if (this.#waitsInSight().length > MOST_WAITS) context.fillText("Zoom in, or select a node, to see the waits", left + 40, top + height + 19);
+    if (this.#waitsInSight().length > MOST_WAITS) context.fillText("Zoom in, or select a node, to see the waits", left + 40, top + height + 35);
     if (this.bound && this.x(this.bound) >= left && this.x(this.bound) <= left + width) {
       const x = this.x(this.bound);
       line(context, x, top, x, top + height + 10, palette().text, [5, 4]);
       tag(context, `lower bound ${micros(this.bound)}`, Math.min(x, left + width - 48), top + height + 19, palette().text, palette().surface);
     }
+  }
+
+  /** Says how many lanes lie above and below the plot. */
+  #paintHiddenLanes(context) {
+    const { left, top, height } = this.plot;
+    const middles = this.lanes.map((_, lane) => this.y(lane + 0.5));
+    const [above, below] = [middles.filter((y) => y < top).length, middles.filter((y) => y > top + height).length];
+    context.fillStyle = palette().accent;
+    if (above) context.fillText(`↑ ${above} more`, 16, top - 13);
+    if (below) context.fillText(`↓ ${plural(below, "more stream")}: drag up to see`, left + 40, top + height + 19);
   }
 
   paintPlot(context) {

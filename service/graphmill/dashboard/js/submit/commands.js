@@ -1,5 +1,7 @@
 /** The same job as shell commands. */
+import { h } from "../dom.js";
 import { session } from "../session.js";
+import { button, card, toast } from "../widgets.js";
 
 const quote = (text) => (/^[\w@%+=:,./-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`);
 const join = (lines) => lines.filter(Boolean).join(" \\\n  ");
@@ -27,4 +29,21 @@ export function graphmillCommand(model, files, fields) {
     ...flags.map(([field, text]) => `--${field} ${quote(text)}`),
     "-o out",
   ]);
+}
+
+/** @param {Record<string, string>} commands By the name of the program. @param {string | false} note */
+export function commandsCard(commands, note) {
+  function copy(name) {
+    getSelection().selectAllChildren(document.getElementById(`${name}-command`));
+    // Outside HTTPS and localhost there is no clipboard to write to, and the text stays selected.
+    const written = navigator.clipboard?.writeText(commands[name]) ?? Promise.reject();
+    written.then(() => toast("Copied"), () => toast("Press Ctrl+C to copy"));
+  }
+  const command = ([name, text]) =>
+    h(
+      ".stack.tight",
+      h(".row", h("h3.grow", name), button("Copy", () => copy(name), ".quiet.small", { ariaLabel: `Copy the ${name} command` })),
+      h("pre.command", { id: `${name}-command`, ariaLabel: `${name} command` }, text),
+    );
+  return card("From a shell", null, h(".body.stack", Object.entries(commands).map(command), note && h("p.muted", note)));
 }

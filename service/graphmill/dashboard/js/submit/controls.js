@@ -1,76 +1,104 @@
-/** Controls for the kinds of value in a spec. Each calls `set` with the new value, or with undefined for the default. */
-import { fill, h, uniqueId } from "../dom.js";
+/** Controls for the kinds of value in a spec. */
+/** @import { Properties, View } from "../dom.js" */
+import { h } from "../dom.js";
 import { tensorType } from "../format.js";
 import { button } from "../widgets.js";
+import { asObject } from "./draft.js";
 
-export function numberInput(schema, value, set, properties) {
+/** @typedef {{id: string, get(): any, set(value: any): void}} Slot A control's value. Undefined means the default. */
+
+/** @param {Slot} slot @param {any} schema */
+export function numberInput({ id, get, set }, schema) {
   const oninput = ({ target }) => set(target.value === "" ? undefined : target.valueAsNumber);
   const placeholder = schema.default >= 1e9 ? schema.default.toExponential() : schema.default;
   const step = schema.type === "integer" ? 1 : "any";
-  return h("input", { ...properties, type: "number", step, min: schema.minimum, max: schema.maximum, placeholder, value, oninput });
+  return h("input", { id, type: "number", step, min: schema.minimum, max: schema.maximum, placeholder, value: get(), oninput });
 }
 
-/** A list of names, each typed or taken from `offered`, which holds [name, note] pairs. */
-export function namePicker(offered, value, set, properties) {
-  let names = [value ?? []].flat();
-  const [chips, options] = [h("span.row.wrap.picker"), h("datalist", { id: uniqueId() })];
-  const input = h("input", { list: options.id, placeholder: "Add…", autocomplete: "off", ...properties });
-  function update(next) {
-    names = [...new Set(next)];
-    set(names.length ? names : undefined);
-    draw();
-  }
-  function draw() {
-    const remove = (name) => button("✕", () => (update(names.filter((other) => other !== name)), input.focus()), ".quiet", { ariaLabel: `Remove ${name}` });
-    fill(chips, names.map((name) => h("span.chip", name, remove(name)))).hidden = !names.length;
-    fill(options, offered.filter(([name]) => !names.includes(name)).map(([name, note]) => h("option", { value: name }, note)));
-  }
-  function take() {
-    const text = input.value.trim();
-    input.value = "";
+/** @param {Slot} slot @param {(text: string) => any} parse @param {Properties} properties */
+export function textInput({ id, get, set }, parse, properties = {}) {
+  const oninput = ({ target }) => set(target.value.trim() ? parse(target.value.trim()) : undefined);
+  return h("input", { id, value: get(), oninput, ...properties });
+}
+
+/** A list of names, each typed or taken from those offered. @param {Slot} slot @param {string[][]} offered [name, note] */
+export function namePicker({ id, get, set }, offered) {
+  const names = () => [get() ?? []].flat().map(String);
+  const update = (next) => set(next.length ? [...new Set(next)] : undefined);
+  function take({ target }) {
+    const text = target.value.trim();
+    target.value = "";
     const typed = offered.some(([name]) => name === text) ? [text] : text.split(",").map((name) => name.trim());
-    if (text) update([...names, ...typed.filter(Boolean)]);
+    if (text) update([...names(), ...typed.filter(Boolean)]);
   }
-  input.onchange = take;
-  input.onkeydown = (event) => event.key === "Enter" && (event.preventDefault(), take());
-  draw();
-  return h(".row.wrap.picker", chips, input, options);
-}
-
-const numberOrText = (text) => (/^\d+$/.test(text) ? Number(text) : text);
-
-/** A size, or a name. */
-export function sizeOrNameInput(value, set, properties) {
-  return h("input", { ...properties, value, oninput: ({ target }) => set(target.value.trim() ? numberOrText(target.value.trim()) : undefined) });
-}
-
-/** Values by name, typed as `a=1, b=2`. */
-export function pairsInput(schema, value, set, properties) {
-  const parse = schema.additionalProperties.type === "integer" ? numberOrText : String;
-  function oninput({ target }) {
-    const pairs = target.value.split(",").map((pair) => pair.split("=").map((part) => part.trim())).filter(([name, text]) => name && text);
-    set(pairs.length ? Object.fromEntries(pairs.map(([name, text]) => [name, parse(text)])) : undefined);
+  function onkeydown(event) {
+    if (event.key !== "Enter") return;
+    event.preventDefault();
+    take(event);
   }
-  const text = Object.entries(value ?? {}).map((pair) => pair.join("=")).join(", ");
-  return h("input.mono", { ...properties, placeholder: "name=value, …", pattern: "[^=,]+=[^=,]+(,[^=,]+=[^=,]+)*,?\\s*", value: text, oninput });
+  const remove = (name) => button("✕", () => update(names().filter((other) => other !== name)), ".quiet", { ariaLabel: `Remove ${name}` });
+  const taken = new Set(names());
+  return h(
+    ".row.wrap.picker",
+    [...taken].map((name) => h("span.chip", { key: name }, name, remove(name))),
+    h("input", { id, list: `${id} offered`, placeholder: "Add…", autocomplete: "off", onchange: take, onkeydown }),
+    h("datalist", { id: `${id} offered` }, offered.filter(([name]) => !taken.has(name)).map(([name, note]) => h("option", { value: name }, note))),
+  );
 }
 
-/** A row of sizes for each of the model's inputs. With `choices`, a dim may also be a name, or ? to keep it. */
-export function shapeInputs(inputs, value, set, label, choices) {
-  const shapes = new Map(Object.entries(value ?? {}));
-  const types = new Map([...[...shapes.keys()].map((name) => [name, ""]), ...inputs.map((input) => [input.name, tensorType(input)])]);
-  function row([name, placeholder]) {
+/** Any of a few fixed names. @param {Slot} slot @param {string[]} names @param {string[]} usual */
+export function checkboxes({ id, get, set }, names, usual) {
+  const chosen = (name) => [get() ?? usual].flat().includes(name);
+  const toggle = (name) => set(names.filter((other) => chosen(other) !== (other === name)));
+  const box = (name) => h("label.row", h("input", { type: "checkbox", checked: chosen(name), onchange: () => toggle(name) }), name);
+  return h(".row.wrap", { id, role: "group" }, names.map(box));
+}
+
+/** @param {string} text */
+export const numberOrText = (text) => (/^\d+$/.test(text) ? Number(text) : text);
+
+/** Values by name, typed as `a=1, b=2`. @param {Slot} slot @param {(text: string) => any} parse @param {string} [example] */
+export function pairsInput(slot, parse, example = "name=value") {
+  function parsePairs(text) {
+    const pairs = text.split(",").map((pair) => pair.split("=").map((part) => part.trim())).filter(([name, value]) => name && value);
+    return pairs.length ? Object.fromEntries(pairs.map(([name, value]) => [name, parse(value)])) : undefined;
+  }
+  const value = Object.entries(asObject(slot.get())).map((pair) => pair.join("=")).join(", ");
+  const pattern = "[^=,]+=[^=,]+(,[^=,]+=[^=,]+)*,?\\s*";
+  return textInput(slot, parsePairs, { class: "mono", value, placeholder: `${example}, …`, title: `Pairs such as ${example}`, pattern });
+}
+
+const SIZES = { pattern: "[\\d\\s,x\\[\\]]*", title: "Whole numbers, such as 1, 3, 224, 224" };
+const SIZES_OR_NAMES = { pattern: "[\\w\\s,?\\[\\]]*", title: "Sizes, names, or ? to keep a dim, such as 1, 3, ?, width" };
+
+/**
+ * A row of sizes for each of the model's inputs. A row that was typed in stays, even if the model changes.
+ * @param {Slot} slot
+ * @param {{inputs?: any[], label: string, takesNames: boolean}} options `inputs` are known once the model is read.
+ * @returns {View}
+ */
+export const shapeInputs = ({ get, set }, { inputs, label, takesNames }) => (memory) => {
+  memory.typedIn ??= new Set();
+  const shapes = () => new Map(Object.entries(asObject(get())));
+  const types = new Map(inputs?.map((input) => [input.name, tensorType(input)]));
+  function row(name) {
     function oninput({ target }) {
       const dims = target.value.match(/^[\d\s,x[\]]*$/.test(target.value) ? /\d+/g : /\w+|\?/g);
-      if (dims && target.validity.valid) shapes.set(name, dims.map((dim) => (dim === "?" ? null : numberOrText(dim))));
-      else shapes.delete(name);
-      set(shapes.size ? Object.fromEntries(shapes) : undefined);
+      const next = shapes();
+      if (dims && target.validity.valid) next.set(name, dims.map((dim) => (dim === "?" ? null : numberOrText(dim))));
+      else next.delete(name);
+      memory.typedIn.add(name);
+      set(next.size ? Object.fromEntries(next) : undefined);
     }
-    const allowed = choices
-      ? { pattern: "[\\w\\s,?\\[\\]]*", title: "Sizes, names, or ? to keep a dim, such as 1, 3, ?, width" }
-      : { pattern: "[\\d\\s,x\\[\\]]*", title: "Whole numbers, such as 1, 3, 224, 224" };
-    const properties = { placeholder, ...allowed, ariaLabel: `${label} of ${name}`, "data-key": `${label} ${name}` };
-    return h(".field", h("code.clip", { title: name }, name), h("input.mono", { ...properties, value: shapes.get(name)?.map((dim) => dim ?? "?").join(", "), oninput }));
+    const value = [shapes().get(name) ?? []].flat().map((dim) => dim ?? "?").join(", ");
+    return h(
+      ".field",
+      { key: name },
+      h("code.clip", { title: name }, name),
+      h("input.mono", { ...(takesNames ? SIZES_OR_NAMES : SIZES), placeholder: types.get(name), ariaLabel: `${label} of ${name}`, value, oninput }),
+      inputs && value && !types.has(name) && h("small.caution", "This model has no input of this name."),
+    );
   }
-  return types.size ? h(".stack.tight", [...types].map(row)) : h("span.muted", "The model's inputs appear here.");
-}
+  const names = [...new Set([...types.keys(), ...shapes().keys(), ...memory.typedIn])];
+  return names.length ? h(".stack.tight", names.map(row)) : h("span.muted", "The model's inputs appear here.");
+};

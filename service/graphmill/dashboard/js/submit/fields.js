@@ -1,16 +1,31 @@
 /** Fields from the service's own JSON Schema, so that the form has every option that the service has. */
+/** @import { View } from "../dom.js" */
+/** @import { Slot } from "./controls.js" */
+/** @import { Draft, Path } from "./draft.js" */
 import { h } from "../dom.js";
 import { plural, words } from "../format.js";
-import { button, select } from "../widgets.js";
-import { namePicker, numberInput, pairsInput, shapeInputs, sizeOrNameInput } from "./controls.js";
+import { button, cross, select } from "../widgets.js";
+import { checkboxes, namePicker, numberInput, numberOrText, pairsInput, shapeInputs, textInput } from "./controls.js";
+import { asObject } from "./draft.js";
+import { CHOICES, EXAMPLES, FIELDS } from "./wording.js";
+
+/**
+ * @typedef {object} Form What the fields are made from.
+ * @property {Draft} draft
+ * @property {Record<string, any>} schemas
+ * @property {any[]} rules
+ * @property {any[]} targets
+ * @property {any} [model] The model's summary, once it is read.
+ * @property {boolean} hasSamples
+ */
 
 const DTYPES = ["float32", "float16", "bfloat16", "float64", "int8", "uint8", "int16", "int32", "int64", "bool"];
 
-/** Names to offer in a list field, by the field's key. */
-function offered(key, { model, rules }) {
+/** Names to offer in a list field. @param {Path} path @param {Form} form */
+function offered(path, { model, rules }) {
+  const key = String(path.at(-1));
   if (key === "skip" || key === "only") return rules.map((rule) => [rule.name, rule.description]);
   if (key.endsWith("ops")) return Object.entries(model?.ops ?? {}).map(([op, nodes]) => [op, plural(nodes, "node")]);
-  if (key === "types") return ["int8", "int4", "float16"].map((type) => [type, ""]);
   if (key === "outputs") return (model?.outputs ?? []).map(({ name }) => [name, ""]);
   if (key === "inputs") return (model?.inputs ?? []).map(({ name, producer }) => [producer ?? name, ""]);
   return key === "dtypes" ? DTYPES.map((dtype) => [dtype, ""]) : [];
@@ -24,59 +39,76 @@ export function resolve(schema, schemas) {
 }
 
 /** Backticks in the schema's descriptions mark code. */
-export const prose = (text = "") => text.split("`").map((part, at) => (at % 2 ? h("code", part) : part));
+const prose = (/** @type {string} */ text) => text.split("`").map((part, at) => (at % 2 ? h("code", part) : part));
+
+/** @param {Form} form @param {Path} path @returns {Slot} */
+export const slotAt = ({ draft }, path) => ({
+  id: ["spec", ...path].join("."),
+  get: () => draft.get(path),
+  set: (value) => draft.set(path, value),
+});
 
 /**
- * The `main` keys of an object, with the others behind “More options”.
- * `form` has schemas, model, rules and the object's path, and changed() and redraw() to call after an edit.
+ * The `main` keys of the object at a path, with the others behind “More options”.
+ * @param {Form} form
+ * @param {Path} path
+ * @param {any} schema
+ * @param {{main: string[], others?: string[]}} keys
+ * @returns {View}
  */
-export function objectFields(schema, holder, form, main, others = Object.keys(schema.properties)) {
-  const fields = (keys) => keys.map((key) => field(key, resolve(schema.properties[key], form.schemas), holder, form));
+export function objectFields(form, path, schema, { main, others = Object.keys(schema.properties) }) {
+  const known = (key) => key in schema.properties;
+  const fields = (keys) => keys.filter(known).map((key) => field(form, [...path, key], resolve(schema.properties[key], form.schemas)));
   const rest = others.filter((key) => !main.includes(key));
-  const more = rest.length > 0 && h("details", { open: rest.some((key) => key in holder), "data-key": `${form.path} more` }, h("summary", "More options"), h(".fields", fields(rest)));
-  return h(".fields", fields(main.filter((key) => key in schema.properties)), more);
+  const open = rest.some((key) => form.draft.get([...path, key]) !== undefined);
+  return [fields(main), rest.length > 0 && h("details", { open }, h("summary", "More options"), h(".fields", fields(rest)))];
 }
 
-function field(key, schema, holder, form) {
-  function set(value) {
-    if (value === undefined) delete holder[key];
-    else holder[key] = value;
-    form.changed(key);
-  }
-  const id = `${form.path}.${key}`;
-  return h(".field", h("label", { htmlFor: id }, words(key)), control(key, schema, holder[key], set, form, id), schema.description && h("small", prose(schema.description)));
+/** @param {string} id @param {View} label @param {View} control @param {View} [note] */
+export const labelled = (id, label, control, note) =>
+  h(".field", { key: id }, h("label", { for: id }, label), control, note && h("small", note));
+
+/** @param {Form} form @param {Path} path @param {any} schema */
+function field(form, path, schema) {
+  const [label = words(String(path.at(-1))), note = schema.description] = FIELDS[path.join(".")] ?? [];
+  return labelled(slotAt(form, path).id, label, control(form, path, schema, label), note && prose(note));
 }
 
-function control(key, schema, value, set, form, id) {
-  const identity = { id, "data-key": id };
+/** @param {Form} form @param {Path} path @param {any} schema @param {string} label @returns {View} */
+function control(form, path, schema, label) {
+  const [slot, name] = [slotAt(form, path), path.join(".")];
+  const { id, get, set } = slot;
   if (schema.enum) {
-    const unset = schema.default == null ? [["", "default"]] : [];
-    const options = [...unset, ...schema.enum.map((name) => [name, name])];
-    return select(options, value ?? schema.default ?? "", (name) => set(name || undefined), identity);
+    const options = [...(schema.default == null ? [["", "default"]] : []), ...schema.enum.map((value) => [value, CHOICES[name]?.[value] ?? value])];
+    return select(options, get() ?? schema.default ?? "", (value) => set(value || undefined), { id });
   }
   if (schema.type === "boolean") {
     const onchange = ({ target }) => set(target.checked === Boolean(schema.default) ? undefined : target.checked);
-    return h("input", { ...identity, type: "checkbox", checked: value ?? schema.default, onchange });
+    return h("input", { id, type: "checkbox", checked: get() ?? schema.default, onchange });
   }
-  if (key === "rebatch") return sizeOrNameInput(value, set, identity);
-  if (schema.type === "integer" || schema.type === "number") return numberInput(schema, value, set, identity);
-  if (schema.items?.$ref) return entries(resolve(schema.items, form.schemas), Array.isArray(value) ? value : [], set, { ...form, path: id });
-  if (schema.type === "array") return namePicker(offered(key, form), value, set, identity);
-  if (schema.properties) {
-    const inner = { ...value };
-    const changed = () => set(Object.keys(inner).length ? inner : undefined);
-    return objectFields(schema, inner, { ...form, changed, path: id }, Object.keys(schema.properties));
-  }
-  if (["integer", "string"].includes(schema.additionalProperties?.type)) return pairsInput(schema, value, set, identity);
-  if (schema.type === "object") return shapeInputs(form.model?.inputs ?? [], value, set, words(key), key === "input_shapes");
-  return h("input", { ...identity, value, required: schema.minLength > 0 && !("default" in schema), oninput: ({ target }) => set(target.value || undefined) });
+  if (name === "rebatch") return textInput(slot, numberOrText, { placeholder: "batch" });
+  if (schema.type === "integer" || schema.type === "number") return numberInput(slot, schema);
+  if (schema.items?.$ref) return engines(form, path, resolve(schema.items, form.schemas));
+  if (schema.items?.enum) return checkboxes(slot, schema.items.enum, schema.default);
+  if (schema.type === "array") return namePicker(slot, offered(path, form));
+  if (schema.properties) return h(".fields", objectFields(form, path, schema, { main: Object.keys(schema.properties) }));
+  const member = schema.additionalProperties;
+  if (member?.$ref) return h("span.muted", [...Object.keys(asObject(get())), "edit these in the spec's text"].join(", "));
+  if (member?.type === "array") return shapeInputs(slot, { inputs: form.model?.inputs, label, takesNames: name === "input_shapes" });
+  if (member) return pairsInput(slot, member.type === "integer" ? numberOrText : String, EXAMPLES[name]);
+  return textInput(slot, String, { required: schema.minLength > 0 && !("default" in schema) });
 }
 
-/** The engines of a partition. A new one goes before the last, which is the fallback. */
-function entries(schema, list, set, form) {
-  const replace = (next) => () => (set(next), form.redraw());
-  const entry = (holder, at) =>
-    h(".entry.row", h(".grow", objectFields(schema, holder, { ...form, path: `${form.path}.${at}` }, ["name", "ops"])), button("✕", replace(list.toSpliced(at, 1)), ".quiet.small", { ariaLabel: `Remove engine ${at + 1}` }));
-  const add = button("Add an engine", replace(list.toSpliced(-1, 0, { name: `engine${list.length + 1}` })), ".small", { "data-key": "add engine" });
-  return h(".stack.tight", list.map(entry), h("div", add));
+/** The engines of a partition. A new one goes before the last, which is the fallback. @param {Form} form @param {Path} path */
+function engines(form, path, schema) {
+  const { get, set } = slotAt(form, path);
+  const list = () => (Array.isArray(get()) ? get() : []);
+  const entry = (_, at) =>
+    h(
+      ".entry.row",
+      h(".grow.fields", objectFields(form, [...path, at], schema, { main: ["name", "ops"] })),
+      cross(`Remove engine ${at + 1}`, () => set(list().toSpliced(at, 1))),
+    );
+  const add = () => set(list().toSpliced(-1, 0, { name: `engine${list().length + 1}` }));
+  return h(".stack.tight", list().map(entry), h("div", button("Add an engine", add, ".small")));
 }

@@ -1,57 +1,76 @@
 import { get, unlessAborted, upload } from "../api.js";
-import { fill, h, latestOnly } from "../dom.js";
+import { h } from "../dom.js";
 import { plural } from "../format.js";
+import { latestOnly } from "../loading.js";
+import { redraw } from "../screen.js";
 import { notice } from "../widgets.js";
 
 /** Stores the model as soon as it is chosen, so that the form can offer its inputs and ops before the job starts. */
 export class StoredModel {
-  element = h("div", { role: "status", hidden: true });
-  /** A promise of the graph's id, once there are files. */
+  /** The share that is uploaded, while an upload runs. @type {number | null} */
+  uploaded = null;
+  /** @type {string | null} */
   id = null;
-  #files = [];
+  summary = null;
+  /** @type {Error | null} */
+  error = null;
+  /** Resolves with the graph's id. @type {Promise<string> | null} */
+  stored = null;
+  /** @type {File[] | null} */
+  #files = null;
 
-  constructor(signal, onsummary) {
-    this.load = latestOnly(signal, async (signal, store) => {
-      onsummary(null);
-      this.element.hidden = true;
-      if (!store) return;
-      try {
-        const id = await store(signal);
-        this.#show(h("p.muted", "Reading the model…"), h("progress"));
-        const summary = await get(`v1/graphs/${id}/summary`, {}, signal);
-        const parts = [plural(summary.nodes, "node"), `${plural(Object.keys(summary.ops).length, "kind")} of op`, plural(summary.inputs.length, "input")];
-        this.#show(h("p.muted", `Read as ${summary.format}: ${parts.join(", ")}.`));
-        onsummary(summary);
-      } catch (error) {
-        unlessAborted(() => this.#show(notice("bad", "The model was not read", error.message)))(error);
-      }
-    });
+  /** @param {AbortSignal} signal @param {string} [earlierId] The graph to use while there is no model file. */
+  constructor(signal, earlierId) {
+    this.earlierId = earlierId;
+    this.load = latestOnly(signal, (signal, model, data) => this.#load(signal, model, data));
   }
 
-  /** `fallback` is the id of the graph to describe while there is no file. */
-  use(model, data, fallback) {
-    const files = model ? [model, ...data] : [];
-    if (this.id && files.length === this.#files.length && files.every((file, at) => file === this.#files[at])) return;
-    [this.#files, this.id] = [files, null];
-    this.load(model ? (signal) => (this.id = this.#store(model, data, signal)) : fallback && (() => fallback));
+  /** Does nothing if these files are stored already, or are on their way. @param {File | undefined} model @param {File[]} data */
+  use(model, data) {
+    const files = [model, ...data];
+    if (this.#files?.length === files.length && files.every((file, at) => file === this.#files[at])) return;
+    this.#files = files;
+    this.load(model, data);
   }
 
-  async #store(model, data, signal) {
-    const form = new FormData();
-    form.append("model", model);
-    for (const file of data) form.append("data", file);
-    const [text, progress] = [h("p.muted", "Uploading…"), h("progress", { value: 0, ariaLabel: "Upload" })];
-    this.#show(text, progress);
-    const onprogress = (share) => ((progress.value = share), fill(text, `Uploading… ${Math.floor(100 * share)}%`));
+  async #load(signal, model, data) {
+    Object.assign(this, { uploaded: null, id: null, summary: null, error: null, stored: null });
+    if (!model && !this.earlierId) return;
     try {
-      return (await upload("v1/graphs", form, onprogress, signal)).id;
+      this.stored = model || data.length ? this.#store(signal, model, data) : Promise.resolve(this.earlierId);
+      Object.assign(this, { id: await this.stored, uploaded: null });
+      redraw();
+      this.summary = await get(`v1/graphs/${this.id}/summary`, {}, signal);
     } catch (error) {
-      if (!signal.aborted) this.id = null;
-      throw error;
+      if (signal.aborted) return;
+      if (!this.id) this.#files = null; // The next use tries the upload again.
+      unlessAborted(() => Object.assign(this, { error, uploaded: null }))(error);
     }
+    redraw();
   }
 
-  #show(...content) {
-    fill(this.element, content).hidden = false;
+  async #store(signal, model, data) {
+    const form = new FormData();
+    if (model) form.append("model", model);
+    for (const file of data) form.append("data", file);
+    this.uploaded = 0;
+    const onprogress = (share) => {
+      this.uploaded = share;
+      redraw();
+    };
+    return (await upload(model ? "v1/graphs" : `v1/graphs/${this.earlierId}/data`, form, onprogress, signal)).id;
   }
+}
+
+/** @param {StoredModel} model */
+export function modelStatus({ uploaded, id, summary, error }) {
+  const status = (...content) => h("div", { role: "status" }, content);
+  if (error) return status(notice("bad", "The model was not read", error.message));
+  if (uploaded !== null) return status(h("p.muted", `Uploading… ${Math.floor(100 * uploaded)}%`), h("progress", { value: uploaded, ariaLabel: "Upload" }));
+  if (!summary) return id && status(h("p.muted", "Reading the model…"), h("progress"));
+  // The report and the graph view count ONNX's Constant nodes as weights, not as nodes.
+  const ops = Object.entries(summary.ops).filter(([op]) => summary.dialect !== "onnx" || op !== "Constant");
+  const nodes = ops.reduce((sum, [, count]) => sum + count, 0);
+  const parts = [plural(nodes, "node"), `${plural(ops.length, "kind")} of op`, plural(summary.inputs.length, "input")];
+  return status(h("p.muted", `Read as ${summary.format}: ${parts.join(", ")}.`));
 }

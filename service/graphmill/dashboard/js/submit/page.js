@@ -1,13 +1,18 @@
 import { get, jobPath, request, unlessAborted, upload } from "../api.js";
-import { fill, h, refill } from "../dom.js";
+import { h } from "../dom.js";
+import { loading } from "../loading.js";
 import { go, href, route } from "../router.js";
+import { redraw } from "../screen.js";
 import { session } from "../session.js";
 import { button, card, empty, notice, toast } from "../widgets.js";
-import { curlCommand, graphmillCommand } from "./commands.js";
+import { commandsCard, curlCommand, graphmillCommand } from "./commands.js";
 import { namePicker, numberInput } from "./controls.js";
-import { Files } from "./files.js";
-import { StoredModel } from "./model.js";
-import { stageCards } from "./stages.js";
+import { Draft } from "./draft.js";
+import { labelled } from "./fields.js";
+import { dropZone, Files, fileList } from "./files.js";
+import { modelStatus, StoredModel } from "./model.js";
+import { aims, stageCards } from "./stages.js";
+import { isTarget, useTargetFile } from "./target.js";
 
 const EXAMPLE_SPEC = {
   partition: { by: "engine", engines: [{ name: "npu", ops: ["Conv", "Relu", "Mul", "Add", "Gemm"] }, { name: "cpu" }] },
@@ -15,129 +20,178 @@ const EXAMPLE_SPEC = {
   memory: {},
 };
 
-/** `from` in the query is a job to run again, and `example` fills the form with the example model. */
-export async function submitPage(root, signal) {
+/**
+ * @typedef {object} State
+ * @property {{schemas: Record<string, any>, rules: any[], targets: any[]}} catalog What the service offers.
+ * @property {import("../types.js").Job} [earlier] The job that is run again.
+ * @property {Draft} draft
+ * @property {Files} files
+ * @property {StoredModel} model
+ * @property {string[]} [labels]
+ * @property {number} [priority]
+ * @property {boolean} [dragging]
+ * @property {{share: number, outcome?: import("../loading.js").Loading<void>}} [sending]
+ * @property {AbortSignal} signal
+ */
+
+/** `from` in the query is a job to run again, and `example` fills the form with the example model. @param {AbortSignal} signal */
+export async function submitPage(signal) {
   document.title = "New job · graphmill";
-  if (!session.can_submit) return fill(root, empty("This token is read-only", "Sign in with one that can submit jobs."));
+  if (!session.can_submit) return () => empty("This token is read-only", "Sign in with one that can submit jobs.");
   const { from, example } = route().query;
-  const [openapi, rules, earlier] = await Promise.all([get("openapi.json", {}, signal), get("v1/passes", {}, signal), from && get(jobPath(from), {}, signal)]);
-  const page = new SubmitForm(root, { schemas: openapi.components.schemas, rules: rules.items }, earlier, signal);
-  if (example) await page.useExample(structuredClone(EXAMPLE_SPEC));
+  const paths = ["openapi.json", "v1/passes", "v1/targets", from && jobPath(from)];
+  const [openapi, rules, targets, earlier] = await Promise.all(paths.map((path) => path && get(path, {}, signal)));
+  /** @type {State} */
+  const state = {
+    catalog: { schemas: openapi.components.schemas, rules: rules.items, targets: targets.items },
+    earlier,
+    draft: new Draft(example ? EXAMPLE_SPEC : (earlier?.spec ?? {})),
+    files: new Files(earlier),
+    model: new StoredModel(signal, earlier?.graph_id),
+    labels: earlier?.labels,
+    priority: earlier?.priority || undefined,
+    signal,
+  };
+  storeModel(state);
+  if (example) await useExample(state);
+  document.addEventListener("invalid", unfold, { capture: true, signal });
+  return () => render(state);
 }
 
-class SubmitForm {
-  #cards = h(".stack");
-  #fault = h("div", { role: "alert", hidden: true });
-  #progress = h("progress", { hidden: true });
-  #run = h("button.primary", "Run job");
-  #json = h("textarea.mono", { rows: 8, spellcheck: false, ariaLabel: "Spec as JSON", oninput: () => this.#readJson() });
-  #curl = h("pre.command", { ariaLabel: "curl command" });
-  #cli = h("pre.command", { ariaLabel: "graphmill command" });
+/** A field cannot show its fault while it is folded away. */
+function unfold({ target }) {
+  for (let details = target.closest("details"); details; details = details.parentElement.closest("details")) details.open = true;
+}
 
-  constructor(root, catalog, earlier, signal) {
-    Object.assign(this, { catalog, earlier, signal, spec: earlier?.spec ?? {}, labels: earlier?.labels, priority: earlier?.priority || undefined });
-    this.stored = new StoredModel(signal, (summary) => {
-      this.summary = summary;
-      this.#redraw();
-    });
-    const onexample = () => this.useExample(this.spec).catch(unlessAborted((error) => toast(error.message)));
-    this.files = new Files(root, { onchange: () => this.#filesChanged(), onexample, hasStoredModel: Boolean(earlier) });
-    const kept = [earlier?.has_profile && "profile", earlier?.has_samples && "sample inputs"].filter(Boolean);
-    const title = earlier ? `Run ${earlier.name} again` : "New job";
-    const main = h(".stack", this.files.element, kept.length > 0 && h("p.muted", `It keeps its ${kept.join(" and ")}.`), this.stored.element, this.#cards);
-    const onsubmit = (event) => (event.preventDefault(), this.#submit());
-    const form = h("form.submit", { onsubmit }, main, this.#aside());
-    // A field cannot show its fault while it is folded away.
-    form.addEventListener("invalid", ({ target }) => target.closest("details")?.setAttribute("open", ""), true);
-    fill(root, h(".sheet.stack", h("h1.clip", title), form));
-    this.#filesChanged();
-  }
+/** @param {State} state */
+const storeModel = ({ model, files }) => model.use(files.of("model")[0], files.of("data"));
 
-  async useExample(spec) {
-    const model = await (await request("v1/example", { signal: this.signal })).blob();
-    this.spec = spec;
-    this.files.add([new File([model], "example.onnx")]);
-  }
+/** @param {State} state @param {File[]} files */
+async function addFiles(state, files) {
+  const targets = await Promise.all(files.map(isTarget));
+  state.files.add(files.filter((_, at) => !targets[at]));
+  storeModel(state);
+  if (targets.includes(true)) await useTargetFile(state.draft, files[targets.indexOf(true)]);
+  redraw();
+}
 
-  #aside() {
-    const setter = (key) => (value) => ((this[key] = value), this.#changed());
-    const field = (id, text, control) => h(".field", h("label", { htmlFor: id }, text), control);
-    const copy = (source) => () => {
-      getSelection().selectAllChildren(source);
-      // Outside HTTPS and localhost there is no clipboard to write to, and the text stays selected.
-      (navigator.clipboard?.writeText(source.textContent) ?? Promise.reject()).then(() => toast("Copied"), () => toast("Press Ctrl+C to copy"));
-    };
-    const command = (name, source) => h(".stack.tight", h(".row", h("h3.grow", name), button("Copy", copy(source), ".quiet.small", { ariaLabel: `Copy the ${name} command` })), source);
-    const run = h(
-      ".card",
-      h(
-        ".body.fields",
-        this.#run,
-        field("labels", "Labels", namePicker([], this.labels, setter("labels"), { id: "labels" })),
-        field("priority", "Priority", numberInput(this.catalog.schemas.JobRequest.properties.priority, this.priority, setter("priority"), { id: "priority" })),
-        this.#progress,
-        this.#fault,
-      ),
-    );
-    const commands = card("From a shell", null, h(".body.stack", command("graphmill", this.#cli), command("curl", this.#curl)));
-    return h("aside.stack", run, commands, card("Spec", "Edit it here or in the form", h(".body", this.#json)));
-  }
+/** @param {State} state */
+async function useExample(state) {
+  const model = await (await request("v1/example", { signal: state.signal })).blob();
+  await addFiles(state, [new File([model], "example.onnx")]);
+}
 
-  #filesChanged() {
-    this.stored.use(this.files.of("model")[0], this.files.of("data"), this.earlier?.graph_id);
-    this.#changed();
+/** @param {State} state */
+function render(state) {
+  const { catalog, earlier, draft, files, model } = state;
+  const actions = {
+    add: (chosen) => addFiles(state, chosen),
+    useExample: () => useExample(state).catch(unlessAborted((error) => toast(error.message))),
+  };
+  const hasSamples = files.entries.some(({ role }) => role === "samples");
+  const main = h(
+    ".stack",
+    dropZone(files, actions),
+    fileList(files, () => storeModel(state)),
+    modelStatus(model),
+    aims(draft),
+    stageCards({ ...catalog, draft, model: model.summary, hasSamples }),
+  );
+  function onsubmit(event) {
+    event.preventDefault();
+    if (isSending(state)) return;
+    state.sending = { share: 0 };
+    state.sending.outcome = loading(send(state));
   }
+  const form = h("form.submit", { onsubmit }, main, h("aside.stack", runCard(state), specCard(draft), commands(state)));
+  const title = h("h1.clip", earlier ? `Run ${earlier.name} again` : "New job");
+  return h(state.dragging ? ".dragging.drop-anywhere" : ".drop-anywhere", dropping(state), h(".sheet.stack", title, form));
+}
 
-  #redraw(writeJson = true) {
-    const form = { ...this.catalog, model: this.summary, path: "spec", changed: () => this.#changed(), redraw: () => this.#redraw() };
-    refill(this.#cards, stageCards(this.spec, form));
-    this.#changed(writeJson);
-  }
+/** The handlers that let files be dropped anywhere on the page. @param {State} state */
+function dropping(state) {
+  const onFiles = (act) => (event) => {
+    if (!event.dataTransfer.types.includes("Files")) return;
+    event.preventDefault();
+    state.dragging = event.type === "dragover";
+    act?.([...event.dataTransfer.files]);
+  };
+  return { ondragover: onFiles(), ondragleave: onFiles(), ondrop: onFiles((files) => addFiles(state, files)) };
+}
 
-  #readJson() {
-    try {
-      const spec = JSON.parse(this.#json.value);
-      if (spec?.constructor !== Object) throw new Error("it is not an object");
-      this.spec = spec;
-      this.#redraw(false);
-    } catch (error) {
-      this.#json.setCustomValidity(`The spec cannot be read: ${error.message}`);
-    }
-  }
+const isSending = (/** @type {State} */ { sending }) => Boolean(sending && !sending.outcome.error);
 
-  #changed(writeJson = true) {
-    if (writeJson) this.#json.value = JSON.stringify(this.spec, null, 2);
-    this.#json.setCustomValidity("");
-    const [model] = this.files.of("model");
-    this.#run.disabled = !model && !this.earlier;
-    const named = ["data", "profile", "samples"].flatMap((role) => this.files.of(role).map((file) => [role, file.name]));
-    const name = model?.name ?? this.earlier?.name ?? "model.onnx";
-    const again = this.earlier && !model;
-    fill(this.#cli, graphmillCommand(name, named, this.#fields()));
-    fill(this.#curl, again ? curlCommand(named, [["from_job", this.earlier.id], ...this.#fields()]) : curlCommand([["model", name], ...named], this.#fields()));
-  }
+/** @param {State} state */
+function runCard(state) {
+  const slot = (id) => ({ id, get: () => state[id], set: (value) => Object.assign(state, { [id]: value }) });
+  const error = state.sending?.outcome.error;
+  return h(
+    ".card",
+    h(
+      ".body.fields",
+      h("button.primary", { disabled: !state.earlier && !state.files.of("model").length, ariaDisabled: isSending(state) }, "Run job"),
+      labelled("labels", "Labels", namePicker(slot("labels"), [])),
+      labelled("priority", "Priority", numberInput(slot("priority"), state.catalog.schemas.JobRequest.properties.priority)),
+      isSending(state) && h("progress", { value: state.sending.share }),
+      error && h("div", { role: "alert" }, notice("bad", "The job was not accepted", error.message)),
+    ),
+  );
+}
 
-  /** An empty spec is sent for a job that is run again, or else the earlier spec would hold. */
-  #fields() {
-    const spec = this.earlier || Object.keys(this.spec).length ? [["spec", JSON.stringify(this.spec)]] : [];
-    return [...spec, ...(this.labels ?? []).map((label) => ["label", label]), ...(this.priority ? [["priority", String(this.priority)]] : [])];
-  }
+/** @param {Draft} draft */
+function specCard(draft) {
+  const fault = draft.unread ? `The spec cannot be read: ${draft.unread.fault}` : "";
+  const text = h("textarea.mono", {
+    rows: 8,
+    spellcheck: false,
+    ariaLabel: "Spec as JSON",
+    value: draft.text,
+    oninput: ({ target }) => Object.assign(draft, { text: target.value }),
+    after: (element) => element.setCustomValidity(fault),
+  });
+  const advice = draft.unread && [
+    h("p.caution", `${fault}. Your text stays as it is. Once you mend it, it replaces what the form shows.`),
+    h("div", button("Discard the text", () => Object.assign(draft, { unread: null }), ".small")),
+  ];
+  return card("Spec", "Edit it here or in the form", h(".body.stack.tight", text, advice));
+}
 
-  async #submit() {
-    const [model] = this.files.of("model");
-    // Takes up an upload that failed.
-    if (model) this.#filesChanged();
-    [this.#run.disabled, this.#fault.hidden, this.#progress.hidden] = [true, true, false];
-    try {
-      const source = model ? [["graph_id", await this.stored.id], ["name", model.name]] : [["from_job", this.earlier.id]];
-      const files = ["profile", "samples"].flatMap((role) => this.files.of(role).map((file) => [role, file]));
-      const form = new FormData();
-      for (const [field, value] of [...source, ...this.#fields(), ...files]) form.append(field, value);
-      const job = await upload("v1/jobs", form, (share) => (this.#progress.value = share), this.signal);
-      go(href(`jobs/${job.id}`));
-    } catch (error) {
-      unlessAborted(() => (fill(this.#fault, notice("bad", "The job was not accepted", error.message)).hidden = false))(error);
-    }
-    [this.#run.disabled, this.#progress.hidden] = [false, true];
+/** The form fields for the job's settings. @param {State} state @returns {string[][]} */
+function settings({ draft, labels = [], priority }) {
+  const spec = Object.keys(draft.spec).length ? [["spec", JSON.stringify(draft.spec)]] : [];
+  return [...spec, ...labels.map((label) => ["label", label]), ...(priority ? [["priority", String(priority)]] : [])];
+}
+
+/** The form fields that name the earlier job's files that are kept. @param {State} state */
+const keptFiles = ({ files, earlier }) => files.kept.map((role) => [`${role}_from`, earlier.id]);
+
+const modelName = (/** @type {State} */ { files, earlier }) => files.of("model")[0]?.name ?? earlier?.name ?? "model.onnx";
+
+/** @param {State} state */
+function commands(state) {
+  const { files, earlier, model } = state;
+  const named = (...roles) => roles.flatMap((role) => files.of(role).map((file) => [role, file.name]));
+  const [name, extras] = [modelName(state), named("profile", "samples")];
+  const fields = [...keptFiles(state), ...settings(state)];
+  const curl =
+    earlier && !files.of("model").length
+      ? curlCommand(extras, [["graph_id", model.id ?? earlier.graph_id], ["name", name], ...fields])
+      : curlCommand([["model", name], ...named("data"), ...extras], fields);
+  const note = files.kept.length > 0 && `Add ${files.kept.map((role) => `--${role} FILE`).join(" and ")} to the graphmill command.`;
+  return commandsCard({ graphmill: graphmillCommand(name, extras, fields), curl }, note);
+}
+
+/** @param {State} state */
+async function send(state) {
+  storeModel(state); // Takes up an upload that failed.
+  const source = [["graph_id", await state.model.stored], ["name", modelName(state)]];
+  const form = new FormData();
+  for (const [field, value] of [...source, ...keptFiles(state), ...settings(state)]) form.append(field, value);
+  for (const role of ["profile", "samples"]) for (const file of state.files.of(role)) form.append(role, file);
+  function onprogress(share) {
+    state.sending.share = share;
+    redraw();
   }
+  const job = await upload("v1/jobs", form, onprogress, state.signal);
+  go(href(`jobs/${job.id}`));
 }

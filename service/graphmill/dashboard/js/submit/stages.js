@@ -1,56 +1,84 @@
-/** A card for each stage of the spec. */
+/** The usual aims, and a card for each stage of the spec. */
+/** @import { Draft } from "./draft.js" */
+/** @import { Form } from "./fields.js" */
 import { h } from "../dom.js";
 import { words } from "../format.js";
-import { card } from "../widgets.js";
-import { objectFields, resolve } from "./fields.js";
+import { button, card, select } from "../widgets.js";
+import { labelled, objectFields, resolve } from "./fields.js";
+import { targetChoice } from "./target.js";
 
-const ENGINES = [{ name: "npu", ops: ["Conv", "MatMul", "Gemm", "Add", "Relu"] }, { name: "cpu" }];
-/** The service refuses a field that does not suit the mode. */
-const PARTITION_FIELDS = {
-  engine: { start: { engines: ENGINES }, main: ["engines"], others: ["min_nodes", "max_weight_bytes"] },
-  shape: { start: {}, main: ["min_nodes"], others: [] },
-  stages: { start: { count: 2 }, main: ["count"], others: ["max_weight_bytes", "link_bandwidth", "device"] },
+const PARTITION_MODES = {
+  engine: { main: ["engines"], others: ["min_nodes", "max_weight_bytes"] },
+  shape: { main: ["min_nodes"], others: [] },
+  stages: { main: ["count", "measure"], others: ["max_weight_bytes", "link_bandwidth", "device"] },
 };
-const partitionBy = (by) => ({ by, ...structuredClone(PARTITION_FIELDS[by].start) });
 
+/** The stages of the usual aims come first. `first` makes the fields that are not made from the schema. */
 const STAGES = {
-  optimize: { usual: true, note: "Rewrite the graph into a smaller one that computes the same.", main: ["opset", "skip"] },
-  compress: { note: "Make it faster or smaller with fewer bits, within a budget of accuracy. Add samples.", main: ["goal", "min_cosine"] },
-  partition: { note: "Cut it into parts, by engine, by shape or into pipeline stages.", start: () => partitionBy("engine") },
-  order: { note: "List the nodes in another runnable order.", main: ["by"], start: () => ({ by: "stable" }) },
+  target: { note: "Rewrite it into ops that a device or runtime takes.", first: targetChoice, main: ["approximate"], own: "extends" },
+  compress: { note: "Use fewer bits, within a budget of accuracy.", first: samplesAdvice, main: ["goal", "min_cosine", "min_top1"] },
+  benchmark: { note: "Time the original and the result on the worker's CPU." },
+  optimize: { note: "Rewrite the graph into a smaller one that computes the same.", main: ["opset", "skip"] },
+  partition: { note: "Cut it into parts, by engine, by shape or into pipeline stages.", first: partitionMode },
+  order: { note: "List the nodes in another runnable order.", main: ["by"] },
   streams: { note: "Assign nodes to streams, and place the waits between them.", main: ["count", "strategy"] },
   memory: { note: "Give each tensor a place in one arena.", main: ["alignment"] },
-  verify: { usual: true, note: "Run the original and the result, and compare them.", main: [] },
+  verify: { note: "Run the original and the result, and compare them.", main: [] },
 };
+const INTERFACE = ["input_shapes", "sample_shapes"];
 
-export function stageCards(spec, form) {
-  const schema = form.schemas.JobSpec;
-  const general = Object.keys(schema.properties).filter((key) => !(key in STAGES));
-  const stages = Object.keys(STAGES).filter((key) => key in schema.properties);
-  return [
-    card("Inputs and outputs", null, h(".body", objectFields(schema, spec, form, ["input_shapes", "sample_shapes"], general))),
-    stages.map((key) => stageCard(key, resolve(schema.properties[key], form.schemas), spec, form)),
-  ];
+/** Fitting a device and making the model fast can be combined. @param {Draft} draft */
+export function aims(draft) {
+  const fits = draft.runs("target");
+  const fast = draft.runs("compress") && draft.get(["compress", "goal"]) !== "size";
+  function turn(stages, on) {
+    for (const stage of stages) draft.turn(stage, on);
+    draft.turn("optimize", true);
+  }
+  function makeFast() {
+    turn(["compress", "benchmark"], !fast);
+    if (!fast) draft.set(["compress", "goal"], "speed");
+  }
+  const aim = (title, note, pressed, onclick) => button([h("strong", title), h("span.muted", note)], onclick, ".aim", { "aria-pressed": pressed });
+  return h(
+    ".aims",
+    { role: "group", ariaLabel: "Aim" },
+    aim("Just simplify", "A smaller graph with the same outputs", !fits && !draft.runs("compress"), () => turn(["target", "compress", "benchmark"], false)),
+    aim("Fit a device", "Only the ops that your device runs", fits, () => turn(["target"], !fits)),
+    aim("Make it fast", "Fewer bits, for a little accuracy", fast, makeFast),
+  );
 }
 
-function stageCard(key, schema, spec, form) {
-  const { usual, note, start, main } = STAGES[key];
-  const on = usual ? spec[key] !== false : Boolean(spec[key]);
-  const options = spec[key]?.constructor === Object ? spec[key] : typeof spec[key] === "string" ? { by: spec[key] } : {};
-  function toggle() {
-    if (on === Boolean(usual)) spec[key] = usual ? false : (start?.() ?? {});
-    else delete spec[key];
-    form.redraw();
-  }
-  function changed(field) {
-    if (usual && !Object.keys(options).length) delete spec[key];
-    else spec[key] = options;
-    if (key !== "partition" || field !== "by") return form.changed();
-    spec[key] = partitionBy(options.by);
-    form.redraw();
-  }
-  const mode = key === "partition" && (PARTITION_FIELDS[options.by] ?? PARTITION_FIELDS.engine);
-  const fields = on && objectFields(schema, options, { ...form, changed, path: `spec.${key}` }, mode ? ["by", ...mode.main] : main, mode.others);
-  const box = h("input", { type: "checkbox", checked: on, onchange: toggle, "data-key": `stage ${key}` });
-  return h("section.card.stage", h("header", h("label", box, words(key)), h("span.muted", note)), fields && h(".body", fields));
+/** @param {Form} form */
+export function stageCards(form) {
+  const schema = form.schemas.JobSpec;
+  const others = Object.keys(schema.properties).filter((key) => !(key in STAGES));
+  const cards = Object.keys(STAGES).map((key) => stageCard(form, key, resolve(schema.properties[key], form.schemas)));
+  const general = card("Inputs and outputs", null, h(".body.fields", objectFields(form, [], schema, { main: INTERFACE, others })));
+  return cards.toSpliced(Object.keys(STAGES).indexOf("optimize"), 0, general);
+}
+
+/** @param {Form} form @param {string} key @param {any} schema */
+function stageCard(form, key, schema) {
+  const { note, first, main, own } = STAGES[key];
+  const on = form.draft.runs(key);
+  const box = h("input", { type: "checkbox", checked: on, onchange: ({ target }) => form.draft.turn(key, target.checked) });
+  const others = Object.keys(schema.properties ?? {}).filter((other) => other !== own);
+  const keys = key === "partition" ? PARTITION_MODES[modeOf(form)] : { main, others };
+  const body = on && schema.properties && h(".body.fields", first?.(form), objectFields(form, [key], schema, keys));
+  return h("section.card.stage", h("header", h("label", box, words(key)), h("span.muted", note)), body);
+}
+
+const modeOf = (/** @type {Form} */ { draft }) => Object.keys(PARTITION_MODES).find((mode) => mode === draft.get(["partition", "by"])) ?? "engine";
+
+/** @param {Form} form */
+function partitionMode(form) {
+  const [id, options] = ["spec.partition.by", Object.keys(PARTITION_MODES).map((mode) => [mode, mode])];
+  const note = modeOf(form) === "engine" && form.draft.runs("target") && "Without engines, what does not fit the target goes to the CPU.";
+  return labelled(id, "By", select(options, modeOf(form), (mode) => form.draft.partitionBy(mode), { id }), note);
+}
+
+/** @param {Form} form */
+function samplesAdvice({ hasSamples }) {
+  return !hasSamples && h("p.caution", "Drop an .npz file with 32 or more real inputs. Without one, accuracy is judged on generated inputs only.");
 }

@@ -57,8 +57,8 @@ class GroupSplitter:
             if member in self._clusters:
                 members.setdefault(self._clusters[member], []).append(member)
         ungrouped = [member for member in group.members if member not in self._clusters]
-        rest: list[Part] = [Group("in no cluster", ungrouped)] if len(ungrouped) >= _SMALLEST_GROUP else [*ungrouped]
-        return [*rest, *(Group(f"cluster {id}", members[id], cluster=id) for id in sorted(members))]
+        rest: list[Part] = [Group("in no part", ungrouped)] if len(ungrouped) >= _SMALLEST_GROUP else [*ungrouped]
+        return [*rest, *(Group(f"part {id}", members[id], cluster=id) for id in sorted(members))]
 
     def _by_scope(self, group: Group) -> list[Part]:
         paths = {member: self._scopes[member] for member in group.members}
@@ -113,7 +113,7 @@ class GroupSplitter:
 
         cuts = [0, *(narrowest_near(index * length) for index in range(1, count)), len(parts)]
         return [
-            Group(f"part {number} of {count}", sorted(_members(parts[start:end])), group.scope, group.cluster)
+            Group(f"section {number} of {count}", sorted(_members(parts[start:end])), group.scope, group.cluster)
             for number, (start, end) in enumerate(pairwise(cuts), 1)
         ]
 

@@ -27,6 +27,15 @@ class Output(Tensor):
     is_graph_output: bool
 
 
+class TensorBrief(ReportModel):
+    """A tensor's name, and a node at which to find it."""
+
+    name: str
+    kind: ValueKind
+    node: str | None
+    """The node that computes it. For any other tensor, the first node that reads it, if there is one."""
+
+
 class NodeBrief(ReportModel):
     """A node's name and op, and its place in the graph."""
 

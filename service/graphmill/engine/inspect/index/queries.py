@@ -10,7 +10,7 @@ from typing import Any
 
 from graphmill.engine.dag.orders import CycleError, OrderKind, input_order_error, leading_nodes, topological
 from graphmill.engine.errors import GraphmillError
-from graphmill.engine.inspect.index.answers import Edge, NodeBrief, NodeDetail, Output, Summary, Tensor
+from graphmill.engine.inspect.index.answers import Edge, NodeBrief, NodeDetail, Output, Summary, Tensor, TensorBrief
 from graphmill.engine.inspect.index.dot import to_dot
 from graphmill.engine.inspect.index.records import Index
 from graphmill.engine.job import JobFiles
@@ -88,6 +88,15 @@ class GraphView:
             if _matches(node["op"], op) and _matches(node["name"], name)
         )
 
+    def tensors(self, containing: str = "") -> Sequence[TensorBrief]:
+        """Returns the named tensors whose names contain this text, in any letter case."""
+        text = containing.lower()
+        return [
+            TensorBrief(name=value["name"], kind=value["kind"], node=self._node_at(number))
+            for number, value in enumerate(self._values)
+            if value["name"] and text in value["name"].lower()
+        ]
+
     def ancestors(self, *names: str) -> Sequence[NodeBrief]:
         """Returns the nodes that must finish before any of the named nodes can run.
 
@@ -132,6 +141,11 @@ class GraphView:
         if name not in self._numbers:
             raise UnknownNodeError(f"the graph has no node {name!r}")
         return self._numbers[name]
+
+    def _node_at(self, value: int) -> str | None:
+        entry = self._values[value]
+        node = entry["producer"] if entry["kind"] == "computed" else next(iter(self._readers[value]), None)
+        return None if node is None else self._nodes[node]["name"]
 
     def _owner(self, node: int) -> int | None:
         return self._graphs[self._nodes[node]["graph"]]["owner"]

@@ -1,0 +1,51 @@
+/** Work that ends later, in a form that a render function can use. */
+import { unlessAborted } from "./api.js";
+import { redraw } from "./screen.js";
+
+/**
+ * @template T
+ * @typedef {{value?: T, error?: Error, done: Promise<void>}} Loading It has neither a value nor an error until it ends.
+ */
+
+/** Redraws the page when the promise settles. @template T @param {Promise<T>} promise @returns {Loading<T>} */
+export function loading(promise) {
+  const settle = (outcome) => {
+    Object.assign(result, outcome);
+    redraw();
+  };
+  const result = { done: promise.then((value) => settle({ value }), unlessAborted((error) => settle({ error }))) };
+  return result;
+}
+
+/** Loads each thing once, when it is first asked for. */
+export class Loader {
+  /** @type {Map<string, Loading<any>>} */
+  #kept = new Map();
+
+  /** @template T @param {string} key @param {() => Promise<T>} load @returns {Loading<T>} */
+  once(key, load) {
+    if (!this.#kept.has(key)) this.#kept.set(key, loading(load()));
+    return this.#kept.get(key);
+  }
+
+  /** Forgets the failures, so that the next render asks again. */
+  retry() {
+    for (const [key, { error }] of this.#kept) if (error) this.#kept.delete(key);
+  }
+}
+
+/**
+ * Makes a function's earlier calls abortable: each call gets a signal that the next call, or `outer`, aborts.
+ * @template T
+ * @param {AbortSignal} outer
+ * @param {(signal: AbortSignal, ...values: any[]) => T} work
+ * @returns {(...values: any[]) => T}
+ */
+export function latestOnly(outer, work) {
+  let current;
+  return (...values) => {
+    current?.abort();
+    current = new AbortController();
+    return work(AbortSignal.any([outer, current.signal]), ...values);
+  };
+}

@@ -1,0 +1,42 @@
+/** What a plan's figures rest on: the input sizes, and where the nodes' costs came from. */
+/** @import { Report } from "../types.js" */
+import { h } from "../dom.js";
+import { inputSizes, plural, sentence, share } from "../format.js";
+
+const SOURCES = { profile: "from the profile", cost_us: "from the graph", measured: "measured", roofline: "estimated" };
+const GOOD_MATCH = 0.8;
+
+/**
+ * The strip above a plan's picture.
+ * @param {Report} report
+ * @param {{input_shapes?: Record<string, number[]>, notes?: string[]}} plan
+ * @param {any} [costs]
+ */
+export function assumptions(report, plan, costs) {
+  const sizes = inputSizes(plan.input_shapes ?? {});
+  const warnings = (report.warnings ?? []).filter(({ code }) => code.startsWith("size_"));
+  const lines = [
+    sizes && h("p", "The figures hold for these input sizes: ", h("code", sizes)),
+    ...warnings.map(({ code, message }) => h("p.caution", code === "size_guessed" && h("strong", "Guessed: "), sentence(message))),
+    costs && h("p", costSources(costs), costs.cpu && ` Measured on ${costs.cpu}.`),
+    costs?.profile && h(matchesFew(costs.profile) ? "p.caution" : "p", profileMatch(costs.profile)),
+    plan.notes?.length > 0 && h("details", h("summary", plural(plan.notes.length, "note")), plan.notes.map((note) => h("p", sentence(note)))),
+  ];
+  return lines.some(Boolean) && h(".assumptions", lines);
+}
+
+function costSources({ sources, unsized_nodes }) {
+  const used = Object.entries(sources).filter(([, nodes]) => nodes);
+  const unsized = unsized_nodes > 0 ? ` The estimate is too low for ${plural(unsized_nodes, "node")} of unknown size.` : "";
+  return `Costs: ${used.map(([source, nodes]) => `${plural(nodes, "node")} ${SOURCES[source] ?? source}`).join(", ")}.${unsized}`;
+}
+
+/** @param {{share: number}} profile */
+export const matchesFew = (profile) => profile.share < GOOD_MATCH;
+
+/** @param {{share: number, matched_nodes: number, unused_names: number}} profile */
+export function profileMatch(profile) {
+  const unused = profile.unused_names > 0 ? `, and has ${plural(profile.unused_names, "name")} that no node has` : "";
+  const advice = matchesFew(profile) ? " The other costs are estimates. Profile this job's result, whose nodes have the right names." : "";
+  return `The profile matches ${share(profile.share)} of the nodes${unused}.${advice}`;
+}

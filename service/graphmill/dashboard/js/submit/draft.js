@@ -1,0 +1,92 @@
+/** The spec that the form edits. Whatever is switched off is set aside, and comes back when it is switched on again. */
+
+/** @typedef {(string | number)[]} Path The keys that lead from the spec to one of its values. */
+
+/** The stages that run unless the spec says `false`. */
+const USUAL = ["optimize", "verify"];
+/** A name in place of one of these sections stands for the section with only this key. */
+const SHORT_FORMS = { target: "extends", order: "by" };
+const STARTS = { order: { by: "stable" }, benchmark: true };
+const MODE_STARTS = {
+  engine: { engines: [{ name: "npu", ops: ["Conv", "MatMul", "Gemm", "Add", "Relu"] }, { name: "cpu" }] },
+  stages: { count: 2 },
+};
+
+/** The spec can be typed as text, so any value may have the wrong type. @returns {Record<string, any>} */
+export const asObject = (/** @type {any} */ value) => (value?.constructor === Object ? value : {});
+
+const isEmpty = (value) => Object.keys(value).length === 0;
+
+export class Draft {
+  /** The text that was typed for the spec, with its fault, for as long as it cannot be read. */
+  unread = /** @type {{text: string, fault: string} | null} */ (null);
+  #setAside = new Map();
+
+  /** @param {Record<string, any>} spec */
+  constructor(spec) {
+    this.spec = spec;
+  }
+
+  get text() {
+    return this.unread?.text ?? JSON.stringify(this.spec, null, 2);
+  }
+
+  set text(text) {
+    try {
+      const spec = JSON.parse(text.trim() || "{}");
+      if (spec?.constructor !== Object) throw new Error("it is not an object");
+      [this.spec, this.unread] = [spec, null];
+    } catch (error) {
+      this.unread = { text, fault: error.message };
+    }
+  }
+
+  /** @param {Path} path */
+  get([top, ...rest]) {
+    const value = this.spec[top];
+    const expanded = typeof value === "string" && top in SHORT_FORMS ? { [SHORT_FORMS[top]]: value } : value;
+    return rest.reduce((holder, key) => holder?.[key], expanded);
+  }
+
+  /** @param {Path} path @param {any} value Undefined brings back the default. */
+  set([top, ...rest], value) {
+    let next = rest.length ? withValue(this.get([top]), rest, value) : value;
+    if (rest.length && USUAL.includes(String(top)) && isEmpty(next)) next = undefined;
+    if (top === "target" && next?.extends && Object.keys(next).length === 1) next = next.extends;
+    this.spec = withValue(this.spec, [top], next);
+  }
+
+  /** @param {string} stage */
+  runs(stage) {
+    return USUAL.includes(stage) ? this.spec[stage] !== false : Boolean(this.spec[stage]);
+  }
+
+  /** @param {string} stage @param {boolean} on */
+  turn(stage, on) {
+    if (on === this.runs(stage)) return;
+    if (!on) this.#setAside.set(stage, this.spec[stage]);
+    if (USUAL.includes(stage)) this.set([stage], on && this.#setAside.get(stage));
+    else this.set([stage], on ? (this.#setAside.get(stage) ?? this.#start(stage)) : undefined);
+  }
+
+  /** The service refuses a key that does not suit the partition's mode, so each mode keeps its own. @param {string} by */
+  partitionBy(by) {
+    this.#setAside.set(`partition by ${this.get(["partition", "by"]) ?? "engine"}`, this.spec.partition);
+    this.set(["partition"], this.#setAside.get(`partition by ${by}`) ?? this.#start("partition", by));
+  }
+
+  /** With a target, a partition by engines needs no engines: what does not fit goes to the CPU. */
+  #start(stage, by = "engine") {
+    if (stage !== "partition") return STARTS[stage] ?? {};
+    return { by, ...(by === "engine" && this.runs("target") ? {} : MODE_STARTS[by]) };
+  }
+}
+
+/** Returns a copy of the holder with the value at the path. Objects on the way that become empty are left out. */
+function withValue(holder, [key, ...rest], value) {
+  const inner = rest.length ? withValue(holder?.[key], rest, value) : value;
+  if (Array.isArray(holder) && typeof key === "number") return holder.with(key, inner);
+  const copy = { ...asObject(holder), [key]: inner };
+  if (inner === undefined || (rest.length && isEmpty(inner))) delete copy[key];
+  return copy;
+}

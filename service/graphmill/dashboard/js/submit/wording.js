@@ -1,0 +1,26 @@
+/** Plain words for the spec's keys and choices. A key that is not here is shown as the service's schema has it. */
+
+/** By the key, or by `section.key`. Each is a label, and perhaps a note that replaces the schema's description. */
+export const FIELDS = {
+  input_shapes: ["Input shapes", "Fixes these shapes in the result. A number pins a dim, a word names it, and ? keeps it."],
+  dims: ["Pin named dims", "Gives the dims with these names a fixed size, in every input."],
+  rebatch: ["Change the batch", "Turns a fixed first dim into a dynamic one with this name, or into this number."],
+  inputs: ["Start at", "Cuts the model: these tensors become its inputs."],
+  outputs: ["End at", "Cuts the model: these tensors become its outputs."],
+  io_types: ["Change types"],
+  external_data: ["Weights in a second file"],
+  dump: ["Keep each stage's graph"],
+  "order.inputs": ["Inputs"],
+  "target.extends": ["Device or runtime"],
+  "target.approximate": ["Allow approximations", "Replaces an op by a close formula where no exact one fits. The result lists each use."],
+  "compress.goal": ["Make it", "The layers that gain the most for the least error are compressed first."],
+  "compress.min_cosine": ["Keep similarity above", "The cosine of each output with the original's. 1 means the same."],
+  "compress.min_top1": ["Keep top answers above", "For a classifier: the share of top answers that must stay the same, such as 0.98."],
+  "compress.types": ["Number types"],
+};
+
+/** The names of choices, by `section.key`. */
+export const CHOICES = { "compress.goal": { speed: "faster", size: "smaller" } };
+
+/** What to type, by the key. */
+export const EXAMPLES = { dims: "batch=1", rename: "input.1=image", io_types: "input_ids=int32" };
