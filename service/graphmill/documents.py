@@ -39,6 +39,10 @@ class JobRequest(Document):
     """A stored graph."""
     from_job: str | None = None
     """An earlier job, whose graph, profile, samples, name and spec are used unless given here."""
+    profile_from: str | None = None
+    """An earlier job whose profile is used, unless one is uploaded."""
+    samples_from: str | None = None
+    """An earlier job whose samples are used, unless some are uploaded."""
     spec: Annotated[
         dict[str, Any] | None, BeforeValidator(lambda spec: spec, json_schema_input_type=JobSpec | None)
     ] = None

@@ -5,7 +5,6 @@ from typing import Any
 from urllib.parse import urlencode
 
 _SERVER = "localhost:8000"
-_UPLOAD = ["-F", "model=@example.onnx"]
 
 
 def add_commands(document: dict[str, Any]) -> None:
@@ -22,5 +21,5 @@ def _arguments(method: str, path: str, operation: dict[str, Any]) -> list[str]:
             values[parameter["in"]][parameter["name"]] = parameter["schema"]["examples"][0]
     url = f"{_SERVER}{path.format_map(values['path'])}?{urlencode(values['query'], doseq=True)}".removesuffix("?")
     if "requestBody" in operation:
-        return [*_UPLOAD, url]
+        return ["-F", "data=@weights.bin" if path.endswith("/data") else "model=@example.onnx", url]
     return [url] if method == "GET" else ["-X", method, url]

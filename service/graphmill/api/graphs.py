@@ -17,13 +17,26 @@ router = APIRouter(prefix="/v1/graphs", tags=["graphs"], responses=problems.resp
 _FILE = {"type": "string", "format": "binary"}
 GRAPH_FORM = {
     "model": {**_FILE, "description": "The graph, in any format that graphmill reads."},
-    "data": {"type": "array", "items": _FILE, "description": "External data, named as the model refers to it."},
+    "data": {
+        "type": "array",
+        "items": _FILE,
+        "default": [],
+        "description": "External data, named as the model refers to it.",
+    },
 }
 _BODY = {
     "required": True,
     "content": {
         uploads.MULTIPART: {"schema": {"type": "object", "properties": GRAPH_FORM, "required": ["model"]}},
         "application/octet-stream": {"schema": _FILE},
+    },
+}
+_DATA_BODY = {
+    "required": True,
+    "content": {
+        uploads.MULTIPART: {
+            "schema": {"type": "object", "properties": {"data": GRAPH_FORM["data"]}, "required": ["data"]}
+        }
     },
 }
 _Name = Annotated[str, Query(max_length=1000, description="The file name, for a raw body.", examples=["example.onnx"])]
@@ -45,6 +58,18 @@ async def add_graph(
             graph = await run_in_threadpool(graphs.add, service.store, caller.project, upload)
     response.headers["Location"] = f"/v1/graphs/{graph.id}"
     return graph
+
+
+@router.post(
+    "/{graph_id}/data", status_code=201, openapi_extra={"requestBody": _DATA_BODY}, responses=problems.responses(413)
+)
+async def add_graph_data(request: Request, service: Context, caller: Submitter, graph_id: GraphId) -> Graph:
+    """Stores a new graph: this one with more external data. The model need not be uploaded again."""
+    await run_in_threadpool(graphs.get, service.store, caller.project, graph_id)
+    async with uploads.read_form(request, service, ["data"]) as form:
+        if not (data := form.external_data()):
+            raise InvalidRequestError("data: the form has no such file")
+        return await run_in_threadpool(graphs.add_data, service.store, caller.project, graph_id, data)
 
 
 @router.get("/{graph_id}")

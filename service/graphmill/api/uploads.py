@@ -51,13 +51,17 @@ class Form:
     def file(self, name: str) -> HashedFile | None:
         return self.files[name][0][1] if name in self.files else None
 
-    def graph(self) -> GraphUpload | None:
+    def external_data(self) -> dict[str, HashedFile]:
         data: dict[str, HashedFile] = {}
         for name, file in self.files.get("data", []):
             if not name:
                 raise InvalidRequestError("data: each file needs a file name, which must be the name used in the model")
             if data.setdefault(name, file).digest != file.digest:
                 raise InvalidRequestError(f"data: two different files are named {name!r}")
+        return data
+
+    def graph(self) -> GraphUpload | None:
+        data = self.external_data()
         if (model := self.file("model")) is None:
             if data:
                 raise InvalidRequestError("data: external data must be uploaded together with its model")
@@ -164,7 +168,7 @@ async def read_form(
     request: Request, service: Service, files: Collection[str], texts: Collection[str] = ()
 ) -> AsyncIterator[Form]:
     """Yields the parsed form. Its files are deleted when the context ends."""
-    if not (boundary := parse_options_header(request.headers["content-type"])[1].get(b"boundary")):
+    if not (boundary := parse_options_header(request.headers.get("content-type"))[1].get(b"boundary")):
         raise InvalidRequestError("the Content-Type names no multipart boundary")
     async with contextmanager_in_threadpool(service.scratch.folder()) as folder:
         reader = None

@@ -58,11 +58,19 @@ def record(connection: sa.Connection, project: str, upload: GraphUpload) -> sa.R
     """The graph's row, inserted if it is new. Its files must be among the blobs."""
     if row := find(connection, project, upload.id):
         return row
-    values = {"project": project, "id": upload.id, "name": upload.name, "model": upload.model.digest}
-    row = connection.execute(_INSERT, values | {"bytes": sum(file.bytes for file in upload.files)}).one()
-    if upload.data:
-        data = [{"graph": row.seq, "name": name, "blob": file.digest} for name, file in upload.data.items()]
-        connection.execute(graph_data.insert(), data)
+    data = {name: file.digest for name, file in upload.data.items()}
+    size = sum(file.bytes for file in upload.files)
+    return _insert(connection, project, upload.name, upload.model.digest, data, size)
+
+
+def _insert(
+    connection: sa.Connection, project: str, name: str, model: str, data: Mapping[str, str], size: int
+) -> sa.Row[Any]:
+    values = {"project": project, "id": graph_id(model, data), "name": name, "model": model, "bytes": size}
+    row = connection.execute(_INSERT, values).one()
+    if data:
+        rows = [{"graph": row.seq, "name": file, "blob": digest} for file, digest in data.items()]
+        connection.execute(graph_data.insert(), rows)
     return row
 
 
@@ -72,12 +80,28 @@ def data_of(connection: sa.Connection, graph: int) -> dict[str, str]:
 
 
 def add(store: Store, project: str, upload: GraphUpload) -> Graph:
-    def insert(connection: sa.Connection) -> Graph:
-        row = record(connection, project, upload)
-        connection.execute(graphs.update().where(graphs.c.seq == row.seq).values(used_at=Now()))
-        return _document(connection, row)
+    return store.blobs.add(upload.files, lambda connection: _use(connection, record(connection, project, upload)))
 
-    return store.blobs.add(upload.files, insert)
+
+def add_data(store: Store, project: str, id: str, files: Mapping[str, HashedFile]) -> Graph:
+    """Stores the graph `id` together with more external data, which replaces any of the same name."""
+
+    def insert(connection: sa.Connection) -> Graph:
+        base = require(connection, project, id)
+        data = data_of(connection, base.seq) | {name: file.digest for name, file in files.items()}
+        digests = [base.model, *data.values()]
+        found = connection.execute(sa.select(blobs.c.digest, blobs.c.bytes).where(blobs.c.digest.in_(digests)))
+        sizes = {row.digest: row.bytes for row in found}
+        size = sum(sizes[digest] for digest in digests)
+        known = find(connection, project, graph_id(base.model, data))
+        return _use(connection, known or _insert(connection, project, base.name, base.model, data, size))
+
+    return store.blobs.add(files.values(), insert)
+
+
+def _use(connection: sa.Connection, row: sa.Row[Any]) -> Graph:
+    connection.execute(graphs.update().where(graphs.c.seq == row.seq).values(used_at=Now()))
+    return _document(connection, row)
 
 
 def get(store: Store, project: str, id: str) -> Graph:

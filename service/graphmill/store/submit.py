@@ -101,8 +101,14 @@ def _resolve(connection: sa.Connection, project: str, submission: Submission) ->
     base = _source_job(connection, project, submission)
     graph_id = upload.id if upload else str(base.get("graph_id", request.graph_id))
     spec = base.get("spec", {}) if request.spec is None else request.spec
-    profile = submission.profile.digest if submission.profile else base.get("profile")
-    samples = submission.samples.digest if submission.samples else base.get("samples")
+
+    def file_of(role: str, uploaded: HashedFile | None, job: str | None) -> Any:
+        if uploaded:
+            return uploaded.digest
+        return base.get(role) if job is None else getattr(jobs.require(connection, project, job), role)
+
+    profile = file_of("profile", submission.profile, request.profile_from)
+    samples = file_of("samples", submission.samples, request.samples_from)
     parsed = parse_spec(spec)
     values = {
         **_options(request),

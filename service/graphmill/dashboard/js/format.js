@@ -27,7 +27,7 @@ export function change(before, after) {
 }
 
 export function ago(time) {
-  const elapsed = (Date.now() - new Date(time)) / 1000;
+  const elapsed = (Date.now() - Date.parse(time)) / 1000;
   if (elapsed < 60) return "just now";
   if (elapsed < 3600) return `${Math.floor(elapsed / 60)} min ago`;
   if (elapsed < 86400) return `${Math.floor(elapsed / 3600)} h ago`;

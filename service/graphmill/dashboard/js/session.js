@@ -34,7 +34,7 @@ function signInPage(signedIn) {
       { onsubmit },
       h("h1", "Sign in"),
       h("p.muted", "This service needs an API token. Its operator makes one with ", h("code", "graphmill token create"), "."),
-      h("label.stack.tight", "Token", h("input", { ...token, after: (input) => input.focus() })),
+      h("label.stack.tight", "Token", h("input", { ...token, after: (/** @type {any} */ input) => input.focus() })),
       state.attempt?.error && h("p.notice.bad", { role: "alert" }, state.attempt.error.message),
       h("div", h("button.primary", "Sign in")),
     );

@@ -119,6 +119,8 @@ class PartitionReport(ReportModel):
     """The total bytes of all `edges`."""
     crossing_bytes_unrefined: int = 0
     """What `crossing_bytes` was before nodes were moved between parts to reduce it."""
+    input_shapes: dict[str, list[int]] = {}
+    """The input shapes at which the bytes and the times were found."""
     unsized_tensors: int = 0
     """The number of tensors on `edges` whose size was guessed."""
     reasons: dict[str, str] = {}

@@ -47,6 +47,7 @@ def run(job: Job, earlier: Results) -> Results:
     except RunError as error:
         earlier = earlier.warning(JobWarning(code="not_timed", message=f"The stages could not be timed: {error}"))
         parts, report = plan_partition(job, model, spec, types, sizes, measurement, time_parts=False)
+    report.input_shapes = sizes.input_shapes
     if report.unsized_tensors or (report.stages and report.stages.costs and "roofline" in report.stages.costs.sources):
         earlier = earlier.warning(*unsized_warnings(model, sizes, "the partition guesses or leaves out"))
     check_partition(model, spec, report, types.known)

@@ -2,6 +2,7 @@
 import { members } from "./layout.js";
 
 const SERIES = 8;
+/** @type {[number, string, RegExp][]} */
 const FAMILIES = [
   [0, "convolution, product", /Conv|MatMul|Gemm|Einsum|Attention|LSTM|GRU|RNN/],
   [2, "normalize, pool, reduce", /Norm|Pool|Reduce|Softmax|^(Mean|Sum|ArgMax|LRN)$/],

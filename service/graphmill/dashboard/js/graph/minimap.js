@@ -10,6 +10,8 @@ export class Minimap {
   element = create(h("canvas.overlay.minimap", { ariaHidden: true, hidden: true }));
   #picture = document.createElement("canvas");
   #drawnFor = [];
+  scaleX = 1;
+  scaleY = 1;
 
   constructor(scene) {
     this.scene = scene;

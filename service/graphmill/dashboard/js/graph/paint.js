@@ -61,7 +61,7 @@ function shapeOf({ from, to, bends, control }) {
   const passes = via.flatMap(([x, y]) => [[x + aside / 2, y - way * BEND_REACH], [x + aside / 2, y + way * BEND_REACH]]);
   const points = [start, ...passes, [end[0], end[1] - way * 4]];
   const [path, head, labelSpots] = [new Path2D(), new Path2D(), []];
-  path.moveTo(...start);
+  path.moveTo(start[0], start[1]);
   for (let at = 1; at < points.length; at++) {
     const [[x1, y1], [x2, y2]] = [points[at - 1], points[at]];
     if (x1 === x2) path.lineTo(x2, y2);
@@ -69,7 +69,7 @@ function shapeOf({ from, to, bends, control }) {
     if (at < 5) labelSpots.push([(x1 + x2) / 2, (y1 + y2) / 2]);
   }
   if (via.length) labelSpots.push(labelSpots.shift());
-  arrowhead(head, ...end, 0, way, 4.5);
+  arrowhead(head, end[0], end[1], 0, way, 4.5);
   return { path, head, labelSpots };
 }
 

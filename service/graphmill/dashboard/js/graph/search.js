@@ -23,7 +23,7 @@ export function newSearch(signal) {
 /**
  * Finds nodes, ops, inputs, outputs and tensors by a part of their name, in closed groups too.
  * @param {ReturnType<typeof newSearch>} state
- * @param {{data: JobData, side: string, layout?: Layout}} graph
+ * @param {{data: JobData, side: string, layout: Layout | undefined}} graph
  * @param {(item: any) => void} choose
  */
 export function searchBox(state, graph, choose) {

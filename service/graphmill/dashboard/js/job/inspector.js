@@ -53,7 +53,7 @@ export function itemPanel(data, item, { side, open, close }) {
   const opens = item.kind === "group" || item.target;
   const ops = item.kind === "group" && [...Map.groupBy(members(item), (node) => node.op)].sort((a, b) => b[1].length - a[1].length);
   const summary = (item.kind === "input" || item.kind === "output") && !item.view.owner && data.ask(side, "summary");
-  const tensor = summary && summary.value?.[`${item.kind}s`].find(({ name }) => name === item.name);
+  const tensor = summary ? summary.value?.[`${item.kind}s`].find(({ name }) => name === item.name) : null;
   return panel(
     { title, name: item.name, close },
     opens && h("div", button(item.target ? "Go there" : "Open", () => open(item), ".small")),

@@ -46,7 +46,7 @@ export const resultTab = (data) => () => {
 function verdict({ status, reason, runs = [], max_error }, subject = "") {
   const [tone, title] = VERDICTS[status] ?? ["idle", status];
   const agreed = status === "passed" && "The result's outputs agree with the original's.";
-  const difference = max_error == null ? "" : `; the largest difference was ${max_error && max_error.toExponential(1)}`;
+  const difference = max_error == null ? "" : `; the largest difference was ${max_error === 0 ? 0 : max_error.toExponential(1)}`;
   const compared = runs.length > 0 && h("details", h("summary", `Compared in ${plural(runs.length, "run")}${difference}`), runs.map((run) => h("p.mono", inputSizes(run) || "no inputs")));
   return notice(tone, title + subject, reason ? sentence(reason) : agreed, compared);
 }

@@ -34,7 +34,7 @@ export const labelChips = (job) =>
 export function duration(job) {
   if (job.cached) return "cached";
   if (!job.started_at) return "";
-  return seconds(Math.max(0, (job.finished_at ? new Date(job.finished_at) : Date.now()) - new Date(job.started_at)) / 1000);
+  return seconds(Math.max(0, (job.finished_at ? Date.parse(job.finished_at) : Date.now()) - Date.parse(job.started_at)) / 1000);
 }
 
 /** Cancel while it is live, and run again afterwards. */

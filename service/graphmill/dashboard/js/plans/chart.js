@@ -76,7 +76,7 @@ export class Chart {
     this.scene.scale(this.plot.width / (oldWidth - left - right), this.plot.height / (oldHeight - top - bottom), left, top);
   }
 
-  zoom(factor, x, y, { shiftKey }) {
+  zoom(factor, x, y, { shiftKey = false }) {
     const least = this.fittingScale();
     const allowed = (now, least) => Math.max(least, Math.min(least * MOST_ZOOM, now * factor)) / now;
     if (shiftKey) this.scene.scale(1, allowed(this.scene.scaleY, least.y), x, y);
@@ -96,6 +96,12 @@ export class Chart {
       x >= this.x(box.x0) - slack && x <= this.x(box.x1) + slack && y >= this.y(box.y0) - slack && y <= this.y(box.y1) + slack;
     return this.boxes.findLast(within(0)) ?? this.boxes.findLast(within(2)) ?? null;
   }
+
+  /** @abstract @param {CanvasRenderingContext2D} _context */
+  paintAxes(_context) {}
+
+  /** @abstract @param {CanvasRenderingContext2D} _context */
+  paintPlot(_context) {}
 
   paint(context) {
     const { left, top, width, height } = this.plot;

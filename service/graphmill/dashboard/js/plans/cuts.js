@@ -79,7 +79,7 @@ function whyCut(plan, part, reasons) {
   if (plan.by === "stages") return h("p", "It is one stage of the pipeline. Unless the graph marks its own stages, the cuts keep the slowest one short.");
   const list = (names) => {
     const groups = [...Map.groupBy(names.filter((name) => reasons.has(name)), (name) => reasons.get(name))];
-    const entry = ([reason, [first, ...rest]]) =>
+    const entry = (/** @type {any[]} */ [reason, [first, ...rest]]) =>
       h("li", h("p", reason), nodeLink(first, { cluster: null }), rest.length > 0 && h("span.muted", ` and ${count(rest.length)} more`));
     return groups.length > 0 && h("ul.scroll.short", groups.map(entry));
   };

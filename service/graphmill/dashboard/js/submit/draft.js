@@ -83,7 +83,7 @@ export class Draft {
 }
 
 /** Returns a copy of the holder with the value at the path. Objects on the way that become empty are left out. */
-function withValue(holder, [key, ...rest], value) {
+function withValue(holder, /** @type {Path} */ [key, ...rest], value) {
   const inner = rest.length ? withValue(holder?.[key], rest, value) : value;
   if (Array.isArray(holder) && typeof key === "number") return holder.with(key, inner);
   const copy = { ...asObject(holder), [key]: inner };

@@ -147,7 +147,7 @@ function specCard(draft) {
     ariaLabel: "Spec as JSON",
     value: draft.text,
     oninput: ({ target }) => Object.assign(draft, { text: target.value }),
-    after: (element) => element.setCustomValidity(fault),
+    after: (/** @type {any} */ element) => element.setCustomValidity(fault),
   });
   const advice = draft.unread && [
     h("p.caution", `${fault}. Your text stays as it is. Once you mend it, it replaces what the form shows.`),
