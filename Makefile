@@ -8,7 +8,7 @@ COMPILE := $(BIN)/python -m compileall -q service
 LOWEST := $(VENV)-lowest
 # The tests that depend most on the releases of onnx and ONNX Runtime.
 LOWEST_TESTS := $(addprefix tests/engine/,formats/onnx ops runtime shapes rewrite rules/simplify rules/fuse rules/opsets \
-	verify/onnx targets stages/test_verify.py) tests/test_library.py
+	rules/lower verify/onnx targets stages/test_verify.py) tests/test_library.py
 PORTABLE := $(addprefix service/graphmill/,engine client.py in_memory.py local.py parts.py)
 
 .PHONY: run test test-lowest lint lint-systems bench constraints

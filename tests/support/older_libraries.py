@@ -29,7 +29,10 @@ _NEWEST_ONLY = {
         r"|awkward_floats.*-(LeakyRelu|PRelu|Erf|Log|Sqrt|Pow)-|needs_consent.Log"
     ),
     "the runtime leaves the reduction of an empty tensor uninitialized": "agree_wherever_the_original_runs",
-    "the runtime lacks kernels for blocks": "from_one_small_copy|misses_on_the_held_out_samples",
+    "the runtime lacks kernels for int4 and blocks": (
+        r"from_one_small_copy|misses_on_the_held_out_samples|matters_least|top1_is_a_budget|far_too_high|ragged_blocks"
+        r"|forms_and_the_opset.onnxruntime|treated_with_care"
+    ),
 }
 """For each reason, a pattern for the ids of tests."""
 _IS_OLDER = onnx.defs.onnx_opset_version() < REVIEWED_OPSETS[""]
