@@ -21,14 +21,15 @@ _NEWEST_ONLY = {
     "onnx lacks device configurations": "test_metadata.*(fused_node|sharding|inlined_body|unknown_op)",
     "the runtime cannot run the original": (
         r"reduce_no_axes|through_a_scaler|limited_to_other_dtypes|LayerNormalization<axis = 1>\(x, w, w\)"
-        r"|those_of_a_run.(MoE|GatherBlockQuantized|TreeEnsemble)"
+        r"|those_of_a_run.(MoE|GatherBlockQuantized|TreeEnsemble)|abs_of_least_integer|integer_scale_wraps"
     ),
+    "an older pydantic writes another JSON Schema": "published_schema_is_current",
     "the runtime crashes": "random_chains_at_every_small_size",
     "the runtime's own result is inexact": (
         r"layer_norm_far_from_zero|keep_their_spread.LayerNorm|same_result_as_the_runtime.(Ceil|Floor|Sqrt)"
         r"|awkward_floats.*-(LeakyRelu|PRelu|Erf|Log|Sqrt|Pow)-|needs_consent.Log"
     ),
-    "the runtime leaves the reduction of an empty tensor uninitialized": "agree_wherever_the_original_runs",
+    "the runtime reduces an empty tensor wrongly": "agree_wherever_the_original_runs|norms_of_empty_batch",
     "the runtime lacks kernels for int4 and blocks": (
         r"from_one_small_copy|misses_on_the_held_out_samples|matters_least|top1_is_a_budget|far_too_high|ragged_blocks"
         r"|forms_and_the_opset.onnxruntime|treated_with_care"
