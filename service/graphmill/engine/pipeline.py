@@ -94,6 +94,7 @@ def _run_all(job: Job, progress: Progress | None) -> Results:
         current_process().start()  # ONNX Runtime's subprocess gets ready while the model is loaded and optimized
     with recording_stops() as stops:
         results = run_stages(STAGES, job, progress)
+    results = results.reporting(rewrites=results.model.graph.rewrites)
     return results.warning(*(JobWarning(code=stop.code, message=str(stop)) for stop in stops), *caveats(job, results))
 
 

@@ -15,7 +15,7 @@ from graphmill.store.blobs import HashedFile
 from graphmill.store.errors import InvalidRequestError, NotFoundError, QueueFullError
 from graphmill.store.graphs import GraphUpload
 
-Derivation = Literal["index", "layout", "description"]
+Derivation = Literal["index", "layout", "description", "constants"]
 """The kinds of data that a hidden job can derive from a graph. These names are stored in the database."""
 
 # A retry must agree with the first request in these columns.

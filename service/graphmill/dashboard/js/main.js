@@ -17,6 +17,9 @@ import { failure } from "./widgets.js";
 /** @type {Page} */
 const submitPage = async (signal) => (await import("./submit/page.js")).submitPage(signal);
 
+/** @type {Page} */
+const comparePage = async (signal) => (await import("./compare/page.js")).comparePage(signal);
+
 const open = latestOnly(new AbortController().signal, (signal, /** @type {Page} */ page, key) => {
   const opened = loading(page(signal));
   show(() => h(".page", { key }, opened.error ? failure(opened.error) : opened.value?.()));
@@ -26,7 +29,8 @@ let shown;
 function navigate() {
   const { parts, query } = route();
   const [section, id] = parts;
-  if (section !== "jobs" && section !== "new") return go(href("jobs"), { replace: true });
+  const page = new Map([["jobs", id ? jobPage : jobsPage], ["new", submitPage], ["compare", comparePage]]).get(section);
+  if (!page) return go(href("jobs"), { replace: true });
   for (const link of document.querySelectorAll(".top nav a")) link.ariaCurrent = link.getAttribute("href") === `#/${section}` ? "page" : null;
   const key = JSON.stringify([section, id, query.from]);
   if (key === shown) {
@@ -34,7 +38,7 @@ function navigate() {
     return redraw();
   }
   shown = key;
-  open(section === "new" ? submitPage : id ? jobPage : jobsPage, key);
+  open(page, key);
 }
 
 function start() {

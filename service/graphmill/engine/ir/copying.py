@@ -39,7 +39,7 @@ def copy_graph(graph: Graph, mapping: ValueMap | None = None, *, deep: bool = Fa
     """Returns a copy that can be edited on its own. A shallow copy shares node attributes with the original."""
     mapping = {} if mapping is None else mapping
     copy = Graph(graph.name)
-    copy.source = graph.source
+    copy.source, copy.rewrites = graph.source, graph.rewrites[:]
     mapping.update((value, copy.add_input(copy_value(value))) for value in graph.inputs)
     mapping.update((value, copy.add_constant(copy_value(value))) for value in graph.constants)
     originals = graph.nodes

@@ -9,6 +9,7 @@ from typing import Any
 
 from graphmill.engine.ir.journal import Journal
 from graphmill.engine.ir.node import ABSENT, Node, Sink, Value
+from graphmill.engine.report.lineage import Rewrite
 
 _POSITION, _OUTPUTS, _NODES = attrgetter("position"), attrgetter("outputs"), attrgetter("nodes")
 
@@ -22,7 +23,7 @@ class Graph:
 
     __slots__ = (
         *("_next_position", "_nodes", "_nodes_with_subgraphs", "_unsorted", "constants", "inputs", "journal", "name"),
-        *("output_slots", "parent", "sink", "source"),
+        *("output_slots", "parent", "rewrites", "sink", "source"),
     )
 
     def __init__(self, name: str = "") -> None:
@@ -36,6 +37,8 @@ class Graph:
         """For each output, a detached value that holds the output's public name, type and source record."""
         self.parent: Node | None = None
         self.journal: Journal | None = None
+        self.rewrites: list[Rewrite] = []
+        """For a root graph, how its nodes came from those that were loaded."""
         self.source: Any = None
         """The record from the input file, which the writer of that format writes back unchanged."""
         self._nodes: dict[str, Node] = {}
@@ -145,7 +148,8 @@ class Graph:
             for successor in list(node.control_successors):
                 self.remove_control(node, successor)
         if (journal := self._active_journal()) is not None:
-            journal.steps.append((self._restore, (node,)))
+            journal.steps += (self._restore, (node,)), (journal.erased.pop, ())
+            journal.erased.append(node)
             journal.released += node.reads()
         self._detach(node)
 

@@ -9,7 +9,7 @@ from graphmill.engine.ir.node import Node, Value
 class Journal:
     """While a root graph has a journal, the journal records every edit to that graph and its subgraphs."""
 
-    __slots__ = ("changed", "released", "steps")
+    __slots__ = ("changed", "erased", "released", "steps")
 
     def __init__(self) -> None:
         self.steps: list[tuple[Callable[..., object], tuple[Any, ...]]] = []
@@ -18,6 +18,7 @@ class Journal:
         """Nodes that were added, or whose edges or marks changed."""
         self.released: list[Value] = []
         """Values that lost a use."""
+        self.erased: list[Node] = []
 
     def position(self) -> tuple[int, int, int]:
         return len(self.steps), len(self.changed), len(self.released)
@@ -33,3 +34,4 @@ class Journal:
         self.steps.clear()
         self.changed.clear()
         self.released.clear()
+        self.erased.clear()

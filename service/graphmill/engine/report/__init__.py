@@ -3,6 +3,7 @@
 from graphmill.engine.report.base import ReportModel
 from graphmill.engine.report.benchmark import BenchmarkReport
 from graphmill.engine.report.compress import CompressReport
+from graphmill.engine.report.lineage import Lineage, Rewrite
 from graphmill.engine.report.optimize import OptimizeReport
 from graphmill.engine.report.order import OrderReport
 from graphmill.engine.report.partition import PartitionReport
@@ -35,6 +36,8 @@ class Report(ReportModel):
     memory: MemoryReport | None = None
     benchmark: BenchmarkReport | None = None
     verification: VerificationReport
+    rewrites: list[Rewrite] | None = None
+    """Each replacement of nodes, in order. Reports of the first release lack it."""
 
     def __str__(self) -> str:
         return "\n".join(summary_lines(self))
@@ -45,6 +48,10 @@ class Report(ReportModel):
         plans = [self.streams, self.partition.stages if self.partition else None]
         is_measured = any(plan and plan.costs and plan.costs.cpu for plan in plans)
         return is_measured or any(warning.code in MACHINE_CODES for warning in self.warnings)
+
+    def lineage(self) -> Lineage:
+        """Returns an object that tells what became of a node of the input, and where a node of the result came from."""
+        return Lineage(self.rewrites)
 
     def to_json(self) -> str:
         return self.model_dump_json(exclude={name for name, section in self if section is None})

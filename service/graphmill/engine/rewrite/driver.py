@@ -252,6 +252,7 @@ class _Driver:
             self.record(step.rule, 1)
         self.log.approximations += [found.model_copy(update=place) for found in rewrite.approximations]
         self.log.seconds[steps[0].rule.name] += perf_counter() - started
+        rewrite.rule_name = steps[0].rule.name
         rewrite.end(undo=False)
 
     def fail(self, rule: Rule, place: Node | Graph, error: Exception) -> None:

@@ -22,6 +22,7 @@ from graphmill.engine.rewrite.guards import Edit, Guards, Veto
 from graphmill.engine.rewrite.legality import check_new_node, check_replacement, check_rewired_node
 from graphmill.engine.rewrite.patterns import split_op_name
 from graphmill.engine.rewrite.phases import Phase
+from graphmill.engine.rewrite.recording import FinishedEdit, Member, record_edit
 from graphmill.engine.rewrite.spill import Spill
 from graphmill.engine.shapes import dtype_of, fact_of, infer_node
 from graphmill.engine.shapes.inference import merge_facts
@@ -85,10 +86,14 @@ class Rewriter:
         self._names_to_take: dict[Node, str] = {}
         self._donors: dict[Node, list[Node]] = {}
         """Each added node, with the nodes whose metadata it takes."""
+        self._dropped: list[Value] = []
+        self._handovers: list[tuple[Member, Member]] = []
+        self._copies: list[tuple[Node, Node]] = []
         self._is_whole_graph_pass = False
         self._records: tuple[Any, ...] = (
             *(self.revisits, self.better_known, self.approximations, self._new_values, self._new_nodes),
             *(self._removed, self._quantized, self._rewired, self._names_to_take, self._donors),
+            *(self._dropped, self._handovers, self._copies),
         )
 
     def at(self, node: Node) -> None:
@@ -142,6 +147,8 @@ class Rewriter:
 
     def set_input(self, node: Node, port: int, value: Value) -> None:
         """Gives a node another input with which it computes the same outputs."""
+        old, new = node.inputs[port].producer or node.inputs[port], value.producer or value
+        self._handovers.append((old, node if self._is_onnx else new))  # an ONNX node may get a different value
         if self._is_onnx:
             self._rewired.setdefault(node, node.inputs[:])
             self.better_known.append(value)
@@ -184,6 +191,7 @@ class Rewriter:
             if self._is_onnx:
                 check_replacement(old, fact_of(old), fact_of(new))
             self._inherit(node, old, new)
+            self._handovers.append((node, source or new))
             if self._is_onnx:
                 self._note_replacement(old, new)
         self.budget.pending -= node_bytes(node)
@@ -199,6 +207,7 @@ class Rewriter:
         """Gives the readers of one ONNX value an equal one, and leaves its producer in place if that is still read."""
         check_replacement(old, fact_of(old), fact_of(new))
         self._note_replacement(old, new)
+        self._handovers.append((old.producer or old, new.producer or new))
         self.graph.replace_uses(old, new)
 
     def erase(self, node: Node) -> None:
@@ -210,6 +219,7 @@ class Rewriter:
         if value.home is not None and value.const is not None:
             self.budget.pending -= constant_bytes(value)
             value.home.remove_constant(value)
+            self._dropped.append(value)
 
     def inline(self, body: Graph, arguments: Sequence[Value] = ()) -> list[Value]:
         """Copies a graph's nodes to here under fresh names, and returns the copies of its outputs."""
@@ -217,7 +227,9 @@ class Rewriter:
         for value in body.constants:
             mapping[value] = self._add_constant(copy_value(value))
             mapping[value].name = self._names.fresh(value.name)
-        for node in copy_nodes(stable(body), mapping):
+        originals = stable(body)
+        for original, node in zip(originals, copy_nodes(originals, mapping), strict=True):
+            self._copies += zip((original, *original.nested_nodes()), (node, *node.nested_nodes()), strict=True)
             for member in (node, *node.nested_nodes()):
                 name = self._names.fresh(member.name)
                 if member.graph is None:
@@ -317,6 +329,11 @@ class Rewriter:
     def end(self, *, undo: bool) -> None:
         if undo:
             self.journal.undo()
+        else:
+            # Rules may erase nodes from the graph directly. Opsets are converted without a journal.
+            removed = self.journal.erased or self._removed
+            edit = FinishedEdit(removed, self._donors, self._dropped, self._handovers, self._copies)
+            record_edit(self.model.graph, self.rule_name, edit, is_whole_graph_pass=self._is_whole_graph_pass)
         self.journal.clear()
         self.budget.pending = self._swept = 0
         for record in self._records:

@@ -19,6 +19,7 @@ from graphmill.engine.ir import ONNX, Model
 from graphmill.engine.job import Job
 from graphmill.engine.report.compress import CompressReport
 from graphmill.engine.report.warnings import JobWarning
+from graphmill.engine.rewrite.recording import record_differences, roster_of
 from graphmill.engine.runtime.isolation.held_files import delete, move
 from graphmill.engine.runtime.runner import RunError
 from graphmill.engine.runtime.seeding import is_random
@@ -47,6 +48,9 @@ def run(job: Job, earlier: Results) -> Results:
         return results.warning(
             JobWarning(code="not_compressed", message=f"The model was not compressed: {report.reason}.")
         )
+    # Compression mixes rules with edits of its own, so it is recorded as one step.
+    results.model.graph.rewrites = earlier.model.graph.rewrites[:]
+    record_differences(results.model.graph, "compress", roster_of(earlier.model.graph))
     for path in earlier.saved:
         delete(path)
     return replace(results, saved=[move(path, job.artifacts / path.name) for path in results.saved])

@@ -1,4 +1,5 @@
 /** The ways to colour nodes. Each has `legend`, [series, text] pairs, and `of(node)`: its series and text, or nothing. */
+import { count } from "../format.js";
 import { members } from "./layout.js";
 
 const SERIES = 8;
@@ -51,6 +52,29 @@ export function byStream({ tasks, report }) {
     return stream !== undefined && { series: stream, text: `Stream ${stream}`, mark: `s${stream}` };
   }
   return { legend: report.streams.streams.map(({ id }) => [id, `stream ${id}`]), of };
+}
+
+/** @param {{unsupported: any[], approximations: any[]}} target How one side of the job fits the target. */
+export function byTarget({ unsupported, approximations }) {
+  const looks = new Map();
+  for (const { node, description } of approximations) looks.set(node, { series: 1, text: `Approximated: ${description}`, mark: "≈" });
+  for (const { node, reason } of unsupported) looks.set(node, { series: 5, text: `Does not fit: ${reason}`, mark: "✕" });
+  const misfits = new Set(unsupported.map(({ node }) => node).filter(Boolean)).size;
+  const legend = [misfits ? [5, `does not fit (${count(misfits)})`] : [null, "every node fits"], approximations.length > 0 && [1, "approximated"]];
+  return { legend: legend.filter(Boolean), of: ({ name }) => looks.get(name) };
+}
+
+/** Layers are coloured by the form of their weights. @param {{report: any}} data */
+export function byPrecision({ report }) {
+  const { layers } = report.compress;
+  // The report names a layer's nodes as they were before compression.
+  const replaced = (report.rewrites ?? []).filter(({ rule }) => rule === "compress");
+  const heirs = new Map(replaced.map(({ removed, added, kept }) => [removed[0], [...added, ...kept]]));
+  const nodesOf = (layer) => layer.nodes.flatMap((name) => heirs.get(name) ?? [name]);
+  const forms = [...new Set(layers.map(({ form }) => form))].sort();
+  const seriesOf = (form) => (form === "float32" ? SERIES - 1 : forms.filter((other) => other !== "float32").indexOf(form));
+  const looks = new Map(layers.flatMap((layer) => nodesOf(layer).map((name) => [name, { series: seriesOf(layer.form), text: layer.form }])));
+  return { legend: forms.map((form) => [seriesOf(form), form]), of: ({ name }) => looks.get(name), seriesOf, nodesOf };
 }
 
 /** What a canvas needs of a colouring. A group shows its members' colours, each by its share. */

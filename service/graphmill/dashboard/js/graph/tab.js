@@ -5,12 +5,12 @@ import { itemPanel, nodePanel } from "../job/inspector.js";
 import { change, route } from "../router.js";
 import { button, segments, select } from "../widgets.js";
 import { GraphCanvas } from "./canvas.js";
-import { byFate, byOp, byPartition, byRule, byStream, lookOf } from "./colouring.js";
+import { byFate, byOp, byPartition, byPrecision, byRule, byStream, byTarget, lookOf } from "./colouring.js";
 import { counterpart, standingIn } from "./layout.js";
 import { newSearch, searchBox } from "./search.js";
 
 const HINT = "Drag or scroll to pan · Ctrl+scroll to zoom · double-click to open";
-const COLOURINGS = { op: byOp, rule: byRule, partition: byPartition, stream: byStream };
+const COLOURINGS = { op: byOp, rule: byRule, partition: byPartition, stream: byStream, precision: byPrecision };
 
 /**
  * The query has side, colour and group; `node` is selected in every tab, and `view` and `item` index this layout.
@@ -51,11 +51,23 @@ export function graphTab(data, signal) {
     if (!followsNode) change({ view: counterpart(earlier, next.value).id }, { replace: true });
   }
 
-  /** `after` is the result's layout, for a colouring that needs it. */
-  function lookFor({ side, colour }, after) {
+  /** Two colourings of the input need another answer: the result's layout, or how the input fits the target. */
+  function basisFor({ side, colour, group }) {
+    if (side === "after") return [];
+    if (colour === "rule") return [data.layout("after", group)];
+    const { target } = data.job.spec;
+    return colour === "target" ? [data.ask(side, "inspect", { target: typeof target === "string" ? target : JSON.stringify(target) })] : [];
+  }
+
+  function colouringFor(colour, basis) {
+    if (colour === "target") return byTarget((basis ?? data.report).target);
+    return basis ? byFate(data, basis) : COLOURINGS[colour](data);
+  }
+
+  function lookFor({ side, colour }, basis) {
     const name = `${side} ${colour}`;
     if (!looks.has(name)) {
-      const colouring = after ? byFate(data, after) : COLOURINGS[colour](data);
+      const colouring = colouringFor(colour, basis);
       looks.set(name, { ...lookOf(colouring), legend: colouring.legend });
     }
     return looks.get(name);
@@ -63,13 +75,13 @@ export function graphTab(data, signal) {
 
   /** Returns the picture, its legend and the panel. */
   function contents(query, choice) {
-    const { side, group, colour } = choice;
-    const needed = [data.layout(side, group), ...(side === "before" && colour === "rule" ? [data.layout("after", group)] : [])];
+    const { side, group } = choice;
+    const needed = [data.layout(side, group), ...basisFor(choice)];
     const error = needed.find((layout) => layout.error)?.error;
     if (error) return [canvas.covered(h("h2", "The graph cannot be drawn"), error.message, button("Try again", () => data.loader.retry()))];
     if (needed.some((layout) => !layout.value)) return [canvas.covered(h(".late", "Laying out the graph…"), h("progress.late"))];
-    const [layout, after] = needed.map(({ value }) => value);
-    const look = lookFor(choice, after);
+    const [layout, basis] = needed.map(({ value }) => value);
+    const look = lookFor(choice, basis);
     const node = layout.nodes.get(query.node);
     const view = layout.views[query.view] ?? node?.view ?? layout.views[0];
     const item = view.items[query.item];
@@ -90,11 +102,18 @@ export function graphTab(data, signal) {
   };
 }
 
-/** Parts and streams are the result's, so the graph as it came cannot be coloured or grouped by them. */
+/** Precision, parts and streams are the result's, so the graph as it came cannot be coloured or grouped by them. */
 function options(report, side) {
   const planned = (section) => side === "after" && report[section];
   return {
-    colour: [["op", "Op"], report.optimize && ["rule", "Changed by a rule"], planned("partition") && ["partition", "Part"], planned("streams") && ["stream", "Stream"]].filter(Boolean),
+    colour: [
+      ["op", "Op"],
+      report.optimize && ["rule", "Changed by a rule"],
+      report.target && ["target", "Fit to the target"],
+      planned("compress")?.status === "compressed" && ["precision", "Precision"],
+      planned("partition") && ["partition", "Part"],
+      planned("streams") && ["stream", "Stream"],
+    ].filter(Boolean),
     group: [["scope", "Name scope"], planned("partition") && ["cluster", "Part"], ["order", "Node order"]].filter(Boolean),
   };
 }

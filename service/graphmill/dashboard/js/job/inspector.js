@@ -3,8 +3,9 @@
 import { h } from "../dom.js";
 import { bytes, count, micros, plural, tensorType } from "../format.js";
 import { members } from "../graph/layout.js";
-import { change, href, hrefWith } from "../router.js";
+import { change, href, hrefWith, route } from "../router.js";
 import { button, cross, facts, section } from "../widgets.js";
+import { constantView } from "./constant.js";
 
 const MOST_LINKS = 30;
 
@@ -21,13 +22,15 @@ const deselect = () => change({ node: null }, { replace: true });
  */
 export function nodePanel(data, name, { side = "after", item, close = deselect } = {}) {
   if (!name) return null;
-  const { node, message } = lookUp(data, side, name, item);
+  const { node, message, isMissing } = lookUp(data, side, name, item);
   const subgraphs = item?.opens.map((view) => h("a.button.small", { href: hrefWith({ view: view.id }) }, `Open ${view.title}`));
   return panel(
     { title: node?.op ?? item?.op ?? "Node", name, close },
     subgraphs?.length > 0 && h(".row.wrap", subgraphs),
+    !node && isMissing && otherSide(data, side, name),
     side === "after" && plans(data, name),
-    node ? details(node) : message ? h("p.muted", message) : h("progress.late"),
+    node && lineage(data, side, name),
+    node ? details(data, side, node) : message ? h("p.muted", message) : h("progress.late"),
   );
 }
 
@@ -36,7 +39,7 @@ function lookUp(data, side, name, item) {
   if (!item) {
     const { value, error } = data.ask(side, "nodes", { name });
     if (!value) return { message: error?.message };
-    if (!value.items.some((node) => node.name === name)) return { message: `The graph ${side} the job has no node of this name.` };
+    if (!value.items.some((node) => node.name === name)) return { message: `The graph ${side} the job has no node of this name.`, isMissing: true };
   }
   const { value, error } = data.ask(side, "node", { name });
   return { node: value, message: error?.message };
@@ -67,6 +70,44 @@ function panel({ title, name, close }, ...content) {
   return h("aside.panel.stack", { ariaLabel: "Selection", tabIndex: -1 }, heading, h(".stack", { key: name }, content));
 }
 
+const opposite = (/** @type {string} */ side) => (side === "after" ? "before" : "after");
+
+/** Selects a node in the graph, on one side of the job. @param {JobData} data @param {string} side @param {string} name */
+function sideLink({ job }, side, name) {
+  return h("a.mono", { href: href(`jobs/${job.id}/graph`, { side, node: name, colour: route().query.colour }) }, name);
+}
+
+/** For a node that only the other side has: what stands for it on this side. @param {JobData} data @param {string} side @param {string} name */
+function otherSide(data, side, name) {
+  const found = data.ask(opposite(side), "nodes", { name }).value?.items;
+  return found?.some((node) => node.name === name) && lineage(data, opposite(side), name);
+}
+
+/** What became of a node of the input, or where a node of the result came from. @param {JobData} data @param {string} side @param {string} name */
+function lineage(data, side, name) {
+  const isBefore = side === "before";
+  const title = isBefore ? "What became of it" : "Where it came from";
+  if (!data.report.rewrites) return section(title, h("p.muted", "This was not recorded, because the job is from an older release."));
+  const { value: trace, error } = data.ask(side, "lineage", { node: name });
+  if (!trace) return section(title, error ? h("p.muted", error.message) : h("progress.late"));
+  const nodes = links(trace.nodes, "", (other) => sideLink(data, opposite(side), other));
+  if (!trace.rules.length) return section(title, facts([[isBefore ? "It stays as" : "It was", nodes]]));
+  const rows = [
+    [trace.rules.length > 1 ? "Rules" : "Rule", trace.rules.map((rule) => h("div", h("code", rule)))],
+    trace.nodes.length > 0 && [isBefore ? "In its place" : "Stands for", nodes],
+    trace.tensors.length > 0 && ["Now the tensor", links(trace.tensors, "", (tensor) => heirTensor(data, tensor))],
+  ];
+  const isAlone = !trace.nodes.length && !trace.tensors.length;
+  return section(title, facts(rows), isAlone && h("p.muted", isBefore ? "It was removed, and nothing stands in its place." : "It is new."));
+}
+
+/** An input or a constant of the result. Constants are not drawn, so the links lead to their readers. @param {JobData} data @param {string} name */
+function heirTensor(data, name) {
+  const inputs = data.ask("after", "summary").value?.inputs;
+  const constant = inputs?.every((input) => input.name !== name) && data.ask("after", "constant", { name }).value;
+  return h("div", h("code", name), constant && links(constant.readers, "→ ", (reader) => sideLink(data, "after", reader)));
+}
+
 /** What the job did with the node, each with a link to the view that shows it. */
 function plans({ job, report, rules, parts, reasons, tasks, critical }, name) {
   const link = (tab, text) => h("a", { href: href(`jobs/${job.id}/${tab}`, { node: name }) }, text);
@@ -75,6 +116,7 @@ function plans({ job, report, rules, parts, reasons, tasks, critical }, name) {
   const waits = report.streams?.events.filter((event) => event.wait_before === name).map((event) => event.record_after) ?? [];
   const rows = [
     rules.has(name) && ["Changed by", h("code", rules.get(name))],
+    ...(report.target?.unsupported ?? []).map((row) => row.node === name && ["Does not fit", [row.reason, row.help && h("p.muted", row.help)]]),
     part && ["Partition", link("partitions", `part ${part.id}, ${part.kind}`)],
     reasons.has(name) && ["Because", reasons.get(name)],
     task && ["Stream", [link("streams", `stream ${task.stream}`), critical.has(name) && ", on the critical path"]],
@@ -85,25 +127,29 @@ function plans({ job, report, rules, parts, reasons, tasks, critical }, name) {
   return rows.some(Boolean) && facts(rows);
 }
 
-function links(names, sign = "") {
+function links(names, sign = "", link = (/** @type {string} */ name) => nodeLink(name)) {
   const more = names.length > MOST_LINKS && h(".muted", `and ${count(names.length - MOST_LINKS)} more`);
-  return [names.slice(0, MOST_LINKS).map((name) => h(".neighbour", sign && h("span.muted", sign), nodeLink(name))), more];
+  return [names.slice(0, MOST_LINKS).map((name) => h(".neighbour", sign && h("span.muted", sign), link(name))), more];
 }
 
-function details({ attrs, marks, inputs, outputs, after, before, owner }) {
+function details(data, side, { name, attrs, marks, inputs, outputs, after, before, owner }) {
   const port = (tensor, note, neighbours) =>
     h("li", h("div", h("span.mono", tensorType(tensor)), h("span.muted", ` ${[note, ...pairs(tensor.marks).map((pair) => pair.join(" "))].filter(Boolean).join(", ")}`)), neighbours);
   function input(tensor) {
     if (!tensor) return h("li.muted", "not connected");
     const note = tensor.kind !== "computed" && tensor.kind;
-    return port(tensor, note, tensor.producer === null ? h("code.muted", tensor.name) : links([tensor.producer], "← "));
+    const source = tensor.producer === null ? h("code.muted", tensor.name) : links([tensor.producer], "← ");
+    return port(tensor, note, [source, tensor.kind === "constant" && constantView(data, side, tensor, name)]);
   }
-  const output = (tensor) => port(tensor, tensor.is_graph_output && "graph output", [h("code.muted", tensor.name), links(tensor.readers, "→ ")]);
+  function output(tensor) {
+    const values = tensor.kind === "constant" && constantView(data, side, tensor);
+    return port(tensor, tensor.is_graph_output && "graph output", [h("code.muted", tensor.name), values, links(tensor.readers, "→ ")]);
+  }
   const settings = [...pairs(attrs), ...pairs(marks)];
   return [
     owner !== null && section("Inside", links([owner])),
     inputs.length > 0 && section("Inputs", h("ol", inputs.map(input))),
-    outputs.length > 0 && section("Outputs", h("ol", outputs.filter((tensor) => tensor.name).map(output))),
+    outputs.length > 0 && section("Outputs", h("ol", outputs.filter((tensor) => tensor.name || tensor.kind === "constant").map(output))),
     after.length + before.length > 0 && section("Control edges", h("div", links(after, "after "), links(before, "before "))),
     settings.length > 0 && section("Attributes", facts(settings.map(([name, value]) => [name, h("code", value)]))),
   ];

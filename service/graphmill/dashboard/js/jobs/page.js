@@ -38,7 +38,7 @@ export async function jobsPage(signal) {
   return () =>
     h(
       ".sheet.stack",
-      h(".row", h("h1.grow", "Jobs"), session.can_submit && h("a.button.primary", { href: href("new") }, "New job")),
+      h(".row", h("h1.grow", "Jobs"), h("a.button", { href: href("compare") }, "Compare"), session.can_submit && h("a.button.primary", { href: href("new") }, "New job")),
       state.error && notice("warn", "The list is not up to date", state.error.message),
       state.workers && farmSummary(state.workers),
       filters(route().query),

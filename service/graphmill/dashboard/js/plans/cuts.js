@@ -17,7 +17,7 @@ export function cutExplanation({ report }, colouring) {
     ["Part", (part) => partLink(part.id)],
     ["Kind", (part) => kind(part.kind)],
     ["Nodes", (part) => count(part.nodes.length), ".number"],
-    plan.stages ? ["Time", (stage) => micros(stage.compute_us + stage.transfer_us), ".number"] : ["Weights", (part) => bytes(part.weight_bytes), ".number"],
+    plan.stages ? ["Simulated", (stage) => micros(stage.compute_us + stage.transfer_us), ".number"] : ["Weights", (part) => bytes(part.weight_bytes), ".number"],
     ...(plan.stages?.measured ? [["Measured", (stage) => micros(stage.measured_us), ".number"]] : []),
   ];
   const slow = plan.stages?.bottleneck;

@@ -74,6 +74,7 @@ function partPicture(layout, plan, colouring) {
 
 function summary(plan) {
   const total = plan.clusters.length;
+  const measured = plan.stages?.measured;
   const unsized = plan.unsized_tensors > 0 && `and ${plural(plan.unsized_tensors, "tensor")} of unknown size`;
   const refined = plan.crossing_bytes_unrefined > plan.crossing_bytes && `${bytes(plan.crossing_bytes_unrefined)} before refining`;
   return h(
@@ -82,5 +83,6 @@ function summary(plan) {
     figure("Lower bound", count(plan.lower_bound), total === plan.lower_bound ? "the count is optimal" : "there cannot be fewer"),
     figure("Bytes crossing", bytes(plan.crossing_bytes), unsized || refined || `on ${plural(plan.edges.length, "edge")}`),
     plan.stages && figure("Slowest stage, simulated", micros(plan.stages.slowest_us), `${ratio(plan.stages.slowest_us, plan.stages.lower_bound_us)} its lower bound`),
+    measured && figure("Slowest stage, measured", micros(measured.slowest_us), `${ratio(measured.slowest_us, measured.even_share_us)} an even share`),
   );
 }

@@ -1,0 +1,93 @@
+/** Two jobs side by side, at `compare?a=ID&b=ID`. */
+/** @import { View } from "../dom.js" */
+/** @import { Job } from "../types.js" */
+import { get, jobPath } from "../api.js";
+import { h } from "../dom.js";
+import { ago, bytes, count, change as percent, seconds, words } from "../format.js";
+import { badge, labelChips, statusBadge } from "../jobs/parts.js";
+import { Loader } from "../loading.js";
+import { change, href, route } from "../router.js";
+import { button, card, empty, failure, select, table } from "../widgets.js";
+
+/** @typedef {{name: string, a: any, b: any, unit?: string}} Row */
+
+const UNITS = { count, bytes, seconds, ratio: (/** @type {number} */ value) => value.toFixed(4) };
+const FIGURES = {
+  file: "Size of the result",
+  flops: "FLOPs",
+  arena: "Memory arena",
+  misfits: "Nodes that do not fit",
+  measured_run: "Run time, measured",
+  measured_compressed_run: "Run time after compression, measured",
+  simulated_run: "Run time, simulated",
+  simulated_slowest_stage: "Slowest stage, simulated",
+  stages: "Time to do the job",
+};
+
+/** @param {AbortSignal} signal */
+export async function comparePage(signal) {
+  document.title = "Compare · graphmill";
+  const state = { recent: /** @type {Job[]} */ ((await get("v1/jobs", {}, signal)).items), loader: new Loader() };
+
+  return () => {
+    const { a, b } = route().query;
+    const path = a && b && jobPath(a, `/compare/${encodeURIComponent(b)}`);
+    const answer = path ? state.loader.once(path, () => get(path, {}, signal)) : null;
+    const jobs = [...state.recent, ...(answer?.value ? [answer.value.a, answer.value.b] : [])];
+    return h(
+      ".sheet.stack.compare",
+      h("h1", "Compare jobs"),
+      h(".row", picker("a", a, jobs), button("Swap", () => change({ a: b, b: a })), picker("b", b, jobs)),
+      !answer && h(".card", empty("Choose two jobs", "Their specs, ops, rules, sizes, times and verdicts will stand side by side.")),
+      answer?.error && failure(answer.error),
+      answer?.value && differences(answer.value),
+    );
+  };
+}
+
+/** @param {string} side @param {string | undefined} chosen @param {Job[]} jobs */
+function picker(side, chosen, jobs) {
+  const title = (/** @type {Job} */ job) => [job.name, ...job.labels, job.id.slice(0, 8), ago(job.created_at)].join(" · ");
+  const options = new Map([["", "Choose a job"], [chosen ?? "", chosen ?? "Choose a job"]]);
+  for (const job of jobs) options.set(job.id, title(job));
+  const name = side.toUpperCase();
+  return h("label.row.grow", h("strong", name), select([...options], chosen ?? "", (id) => change({ [side]: id }), { ariaLabel: `Job ${name}` }));
+}
+
+/** @param {{a: Job, b: Job, spec: Row[], ops: Row[], rules: Row[], figures: Row[]}} comparison */
+function differences({ a, b, spec, ops, rules, figures }) {
+  const both = (/** @type {string} */ name, /** @type {(job: Job) => View} */ of) => ({ name, a: of(a), b: of(b) });
+  const outcome = [
+    both("Job", (job) => h(".row.wrap", h("a", { href: href(`jobs/${job.id}`) }, job.name), labelChips(job))),
+    both("Status", (job) => [statusBadge(job), job.error && h("p.muted", job.error.message)]),
+    both("Verification", (job) => job.verdict && badge(job.verdict)),
+    both("Warnings", (job) => job.warnings ?? "–"),
+  ];
+  const setting = (/** @type {any} */ value) => (value === null ? h("span.muted", "not set") : h("code", value === true ? "on" : JSON.stringify(value)));
+  const code = (/** @type {string} */ name) => h("code", name);
+  const counted = (/** @type {Row[]} */ rows) => sideBySide(rows, code, count, (row) => `${row.b > row.a ? "+" : "−"}${count(Math.abs(row.b - row.a))}`);
+  const hasOps = figures.some((row) => row.name === "nodes" && row.a !== null && row.b !== null);
+  const succeeded = a.status === "succeeded" && b.status === "succeeded";
+  return [
+    card("Outcome", a.graph_id === b.graph_id ? "The same model" : "Different models", sideBySide(outcome, String, (view) => view)),
+    card("Spec", "With defaults filled in", sideBySide(spec, code, setting)),
+    figures.length > 0 && card("Size and time", null, sideBySide(figures, (name) => FIGURES[name] ?? words(name), figure, figureChange)),
+    hasOps && card("Ops", "In the results", counted(ops)),
+    succeeded && card("Rules", "How often each fired", counted(rules)),
+  ];
+}
+
+const figure = (/** @type {number | null} */ value, /** @type {Row} */ row) => (value === null ? "–" : UNITS[row.unit](value));
+const figureChange = (/** @type {Row} */ row) => row.a !== null && row.b !== null && percent(row.a, row.b);
+
+/** @param {Row[]} rows @param {(name: string) => View} title @param {(value: any, row: Row) => View} cell @param {(row: Row) => View} [difference] */
+function sideBySide(rows, title, cell, difference) {
+  if (!rows.length) return h("p.body.muted", "No differences.");
+  const columns = [
+    ["", (/** @type {Row} */ row) => title(row.name)],
+    ["A", (/** @type {Row} */ row) => cell(row.a, row)],
+    ["B", (/** @type {Row} */ row) => cell(row.b, row)],
+    [difference && "Change", (/** @type {Row} */ row) => difference?.(row), ".number.muted"],
+  ];
+  return table(columns, rows);
+}
