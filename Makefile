@@ -22,11 +22,12 @@ test: $(VENV)/installed-dev
 test-lowest: $(LOWEST)/installed
 	$(LOWEST)/bin/python -m pytest $(LOWEST_TESTS) $(ARGS)
 
-lint: $(VENV)/installed-dev
+lint: $(VENV)/installed-dev node_modules/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	npm run --silent lint
 
 # Checks the types as Windows and macOS have them, and that every dependency has a wheel for each system.
 lint-systems: $(VENV)/installed-dev
@@ -43,6 +44,11 @@ constraints: $(VENV)/installed-dev
 		--no-header --no-annotate --quiet --output-file constraints.txt
 	$(BIN)/uv pip compile pyproject.toml --resolution lowest-direct --python-version 3.11 --upgrade \
 		--no-header --no-annotate --quiet --output-file constraints-lowest.txt
+
+# Only the checks of the dashboard's JavaScript need Node.
+node_modules/installed: package.json package-lock.json
+	npm ci --silent --ignore-scripts --no-audit --no-fund
+	touch $@
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

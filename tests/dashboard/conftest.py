@@ -19,7 +19,7 @@ def browser():
         yield browser
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def service(tmp_path_factory):
     require(find_chromium(), "Chromium")
     with Deployment(tmp_path_factory.mktemp("dashboard")) as deployment:

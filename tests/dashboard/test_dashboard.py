@@ -1,7 +1,6 @@
-"""The dashboard in Chromium, against a real service. One module, so that the tests share a browser."""
+"""The dashboard in Chromium, against a real service."""
 
 import json
-import re
 import shutil
 import subprocess
 import sys
@@ -13,40 +12,11 @@ import pytest
 from playwright.sync_api import expect
 
 from graphmill.demo import example_model
+from tests.dashboard.steps import UNCHANGED, choose, graph_json, open_job, run, tab, task, type_in
 from tests.support.deployment import environment, tiny_model
 from tests.support.verifying import with_weights
 
 MARKUP = '<img src=x onerror="alert(1)">'
-UNCHANGED = {"optimize": False, "verify": False}
-
-
-def graph_json(*nodes):
-    return json.dumps({"nodes": nodes}).encode()
-
-
-def task(name, *inputs, op="Task", **fields):
-    outputs = [{"dtype": "float32", "shape": [4, 8]}]
-    return {"name": name, "op": op, "inputs": inputs, "outputs": outputs, "cost_us": 5, **fields}
-
-
-def open_job(page, job, view=""):
-    assert job["status"] == "succeeded", job
-    page.goto(f"/#/jobs/{job['id']}{view}")
-
-
-def tab(page, name):
-    page.get_by_role("navigation", name="Views").get_by_role("link", name=name).click()
-
-
-def run(page, api):
-    page.get_by_role("button", name="Run job").click()
-    page.wait_for_url(re.compile(r"#/jobs/\w+$"))
-    return api.job({"id": page.url.rpartition("/")[2]}, wait=90)
-
-
-def choose(page, files):
-    uploads = [{"name": name, "mimeType": "application/octet-stream", "buffer": data} for name, data in files.items()]
-    page.locator("input[type=file]").set_input_files(uploads)
 
 
 def test_from_the_example_through_each_view_to_a_download(page, api, canvas, panel):
@@ -120,14 +90,14 @@ def test_dropped_files_and_the_form_make_the_job_and_so_do_the_commands(page, ap
         [[path.name, list(path.read_bytes())] for path in sorted(tmp_path.iterdir())],
     )
     page.locator(".drop").dispatch_event("drop", {"dataTransfer": dropped})
-    page.get_by_label("Sample shapes of x").fill("2, 3, 32, 32")
+    type_in(page.get_by_label("Sample shapes of x"), "2, 3, 32, 32")
     page.get_by_label("Partition", exact=True).check()
     assert page.locator("datalist option[value=Sigmoid]").count() > 0
     page.get_by_label("By", exact=True).select_option("stages")
     page.get_by_label("Streams", exact=True).check()
     page.get_by_label("Strategy").select_option("single")
     for label, text in (("Skip", "fold_constants"), ("Labels", "it's $HOME")):
-        page.get_by_label(label, exact=True).fill(text)
+        type_in(page.get_by_label(label, exact=True), text)
         page.keyboard.press("Enter")
     commands = [page.get_by_label(f"{name} command", exact=True).inner_text() for name in ("graphmill", "curl")]
 
@@ -162,7 +132,7 @@ def test_a_failure_tells_its_cause_and_can_be_run_again_with_other_settings(page
     page.get_by_role("link", name="Run again").click()
     expect(page.get_by_text("Read as onnx")).to_be_visible()
     expect(page.get_by_label("Input shapes of x")).to_have_value("3, 5")
-    page.get_by_label("Input shapes of x").fill("")
+    type_in(page.get_by_label("Input shapes of x"), "")
     job = run(page, api)
     assert (job["status"], job["spec"], job["labels"], job["graph_id"]) == (
         "succeeded",
@@ -175,10 +145,10 @@ def test_a_failure_tells_its_cause_and_can_be_run_again_with_other_settings(page
 def test_the_form_changes_the_interface(page, api):
     page.goto("/#/new")
     choose(page, {"model.onnx": api.get("/v1/example").content})
-    page.get_by_label("Input shapes of x").fill("1, ?, 32, 32")
+    type_in(page.get_by_label("Input shapes of x"), "1, ?, 32, 32")
     page.get_by_text("More options").first.click()
-    page.get_by_label("Change the batch").fill("rows")
-    page.get_by_label("Rename").fill("x = image")
+    type_in(page.get_by_label("Change the batch"), "rows")
+    type_in(page.get_by_label("Rename"), "x = image")
     job = run(page, api)
     assert job["spec"] == {"input_shapes": {"x": [1, None, 32, 32]}, "rebatch": "rows", "rename": {"x": "image"}}
     assert job["verdict"] == "passed"
@@ -191,7 +161,7 @@ def test_an_unreadable_model_and_a_wrong_spec_are_explained(page, visit):
     expect(page.get_by_role("status")).to_contain_text("Git LFS pointer")
     choose(page, {"other.onnx": tiny_model()})
     expect(page.get_by_text("Read as onnx")).to_be_visible()
-    page.get_by_label("Spec as JSON").fill('{"verify": false, "strems": {}}')
+    type_in(page.get_by_label("Spec as JSON"), '{"verify": false, "strems": {}}')
     expect(page.get_by_label("Verify", exact=True)).not_to_be_checked()
     page.get_by_role("button", name="Run job").click()
     expect(page.get_by_role("alert")).to_contain_text("strems: unknown key")
@@ -205,7 +175,7 @@ def test_the_list_is_live_and_filters_pages_and_cancels(page, api, tmp_path):
     expect(rows).to_have_count(25)
     page.get_by_role("link", name="Older").click()
     expect(rows).to_contain_text(["n=0"])
-    page.get_by_label("Label").fill("n=7")
+    type_in(page.get_by_label("Label"), "n=7")
     page.keyboard.press("Enter")
     expect(rows).to_contain_text(["n=7"])
 
@@ -290,8 +260,10 @@ def test_markup_in_names_stays_text(page, api, canvas, panel):
     page.goto("/#/new")
     choose(page, {f"{MARKUP}.json": model})
     expect(page.get_by_text("Read as")).to_be_visible()
-    page.get_by_label("Spec as JSON").fill(json.dumps({"partition": {"engines": engines}, "streams": {}, "memory": {}}))
-    page.get_by_label("Labels").fill(MARKUP)
+    type_in(
+        page.get_by_label("Spec as JSON"), json.dumps({"partition": {"engines": engines}, "streams": {}, "memory": {}})
+    )
+    type_in(page.get_by_label("Labels"), MARKUP)
     job = run(page, api)
     assert job["status"] == "succeeded", job
 
@@ -328,10 +300,10 @@ def test_signing_in_with_a_read_only_token_and_out(visit, service, project, api)
     api.run(spec=UNCHANGED)
     page, token = visit.page, service.token(project, can_submit=False)
     page.goto("/#/jobs?status=succeeded")
-    page.get_by_label("Token").fill("wrong")
+    type_in(page.get_by_label("Token"), "wrong")
     page.keyboard.press("Enter")
     expect(page.get_by_role("alert")).to_contain_text("unknown")
-    page.get_by_label("Token").fill(f" {token} ")
+    type_in(page.get_by_label("Token"), f" {token} ")
     page.keyboard.press("Enter")
     expect(page.get_by_role("link", name="tiny.onnx")).to_be_visible()
     expect(page.get_by_role("link", name="Run again")).to_have_count(0)

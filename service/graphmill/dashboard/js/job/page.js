@@ -102,6 +102,7 @@ function heading(job, show) {
   return [
     h("h1.clip", { title: job.name }, job.name),
     h(".row.wrap.grow", statusBadge(job), labelChips(job), h("span.muted", [!isLive(job) && duration(job), ago(job.created_at)].filter(Boolean).join(" · "))),
+    job.status === "succeeded" && h("a.button.primary", { href: jobPath(job.id, "/archive"), download: "" }, "Download everything"),
     jobAction(job, show),
     session.can_submit && !isLive(job) && button("Delete", remove, ".quiet"),
   ];

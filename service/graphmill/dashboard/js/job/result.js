@@ -2,6 +2,7 @@
 import { artifactPath } from "../api.js";
 import { h } from "../dom.js";
 import { bytes, change, count, inputSizes, large, plural, seconds, sentence } from "../format.js";
+import { matchesFew, profileMatch } from "../plans/assumptions.js";
 import { href } from "../router.js";
 import { bar, card, figure, notice, table } from "../widgets.js";
 import { measuredCards } from "./measured.js";
@@ -30,10 +31,14 @@ export const resultTab = (data) => () => {
   const stages = Object.entries(report.seconds ?? {}).map(([stage, time]) => `${stage} ${seconds(time)}`);
   return h(
     ".sheet.stack",
-    verdict(verification),
-    partition?.verification && partition.verification.status !== verification.status && verdict(partition.verification, " for the parts"),
-    troubles(report),
-    measuredCards(report),
+    h(
+      ".verdicts",
+      verdict(verification),
+      partition?.verification && partition.verification.status !== verification.status && verdict(partition.verification, " for the parts"),
+      warnings(report),
+    ),
+    profileFit(job, report),
+    measuredCards(job, report),
     optimize && sizes(optimize),
     h(
       ".columns",
@@ -51,14 +56,25 @@ function verdict({ status, reason, runs = [], max_error }, subject = "") {
   return notice(tone, title + subject, reason ? sentence(reason) : agreed, compared);
 }
 
-function troubles({ optimize, verification }) {
-  const lines = [
+function warnings(report) {
+  const lines = report.warnings?.map(({ code, message }) => [sentence(message), " ", h("code.muted", code)]) ?? olderWarnings(report);
+  return lines.length > 0 && notice("warn", plural(lines.length, "warning"), ...lines);
+}
+
+function profileFit(job, { streams, partition }) {
+  const match = (streams ?? partition?.stages)?.costs?.profile;
+  if (match) return notice(matchesFew(match) ? "warn" : "idle", "Profile", profileMatch(match));
+  return job.has_profile && notice("warn", "The profile was not used", "Only a stream plan and a partition into stages read a profile.");
+}
+
+/** The first release's reports have no `warnings`. */
+function olderWarnings({ optimize, verification }) {
+  return [
     ...(verification.rolled_back ?? []).map(({ rule, reason }) => `${rule} was rolled back: ${reason}`),
     ...(verification.untaken_branches ?? []).map((branch) => `No input reached the branch ${branch}, so it was not compared.`),
     ...Object.entries(optimize?.failed_rules ?? {}).map(([rule, error]) => `${rule} failed and was left out: ${error}`),
     ...(optimize?.looping_rules ?? []).map((rule) => `${rule} kept firing and was stopped.`),
   ];
-  return lines.length > 0 && notice("warn", "Worth knowing", ...lines);
 }
 
 function sizes({ nodes_before, nodes_after, before, after }) {

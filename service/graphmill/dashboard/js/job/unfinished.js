@@ -4,7 +4,8 @@ import { count } from "../format.js";
 import { card, facts, notice } from "../widgets.js";
 
 const FAILURES = {
-  invalid_graph: ["The model cannot be read", "Mend the file or export it again, and upload it together with any external data."],
+  invalid_graph: ["The model cannot be read", "If external data is missing, choose “Run again” and drop that file. Otherwise export the model again."],
+  invalid_profile: ["The profile cannot be used", "Choose “Run again”, and remove the profile or drop another: a CSV file of node names and times, or a trace from ONNX Runtime."],
   invalid_spec: ["The settings do not fit this model", "Choose “Run again” and change the setting that is named above."],
   limit_exceeded: ["The job is past a limit", "Make the graph or its sample shapes smaller, or ask the service's operator to raise the limit."],
   verification_failed: ["No correct result could be made", "Run it again with fewer rules, or with sample inputs of your own."],

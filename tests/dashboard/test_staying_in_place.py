@@ -1,0 +1,84 @@
+"""The views keep the user's place, and say what they leave out of sight."""
+
+from playwright.sync_api import expect
+
+from tests.dashboard.steps import UNCHANGED, graph_json, open_job, tab, task, type_in
+from tests.support.verifying import with_weights
+
+BRANCHES = """g (float[n, 4] image, bool flag) => (float[n, 4] y) {
+    scaled = Mul(image, gain)
+    y = If(flag) <then_branch = t () => (float[n, 4] a) { a = Sin(scaled) },
+                  else_branch = e () => (float[n, 4] b) { b = Cos(scaled) }>
+}"""
+
+
+def test_search_finds_tensors_and_inputs_and_a_branch_stays_open(page, api, canvas, panel):
+    open_job(page, api.run(with_weights(BRANCHES, gain=(4,)).SerializeToString(), UNCHANGED), "/graph")
+    canvas.find("If")
+    for text, title in (("IMAG", "Graph input"), ("scaled", "Mul"), ("if", "If"), ("gain", "Mul"), ("if", "If")):
+        page.keyboard.type(f"/{text}")
+        page.keyboard.press("Enter")
+        expect(panel.get_by_role("heading", level=2)).to_have_text(title)
+    for branch, op in (("else_branch", "Cos"), ("then_branch", "Sin")):
+        panel.get_by_role("link", name=f"Open {branch}").click()
+        for side in ("Before", "After"):
+            canvas.find(op)
+            page.get_by_role("button", name=side).click()
+            expect(page.get_by_role("button", name=side)).to_have_attribute("aria-pressed", "true")
+            expect(page.get_by_role("navigation", name="Open groups")).to_contain_text(branch)
+
+
+def test_every_match_can_be_reached_and_closing_the_panel_stays_in_the_group(page, api, canvas, panel):
+    names = [f"{scope}/n{at}" for scope in ("encoder", "decoder") for at in range(80)]
+    model = graph_json(*(task(name, *names[at - 1 : at]) for at, name in enumerate(names)))
+    open_job(page, api.run(model, UNCHANGED), "/graph")
+    canvas.find("decoder")
+    type_in(page.get_by_label("Find a node"), "task")
+    for _ in range(16):
+        page.keyboard.press("PageDown")
+    page.keyboard.press("Enter")
+    expect(panel.locator("code").first).to_have_text("decoder/n79")
+    panel.get_by_role("link", name="decoder/n78").click()
+    panel.get_by_label("Close").press("Enter")
+    expect(panel).to_have_count(0)
+    expect(page.get_by_role("navigation", name="Open groups")).to_contain_text("decoder")
+    expect(canvas.element).to_be_focused()
+
+
+def test_the_focus_and_a_slow_click_outlast_the_lists_updates(page, api, tmp_path):
+    job, _, _ = api.start_held(tmp_path)
+    page.goto("/#/jobs")
+    cancel, rows = page.get_by_role("button", name="Cancel", exact=True), page.locator("tbody tr")
+    cancel.focus()
+    api.run(graph_json(task("only")), UNCHANGED)
+    expect(rows).to_have_count(2)
+    expect(cancel).to_be_focused()
+    cancel.hover()
+    page.mouse.down()
+    with page.expect_response("**/v1/workers"):
+        api.run(graph_json(task("only")), UNCHANGED)
+    page.mouse.up()
+    assert api.job(job, wait=30)["status"] == "cancelled"
+
+
+def test_plans_name_their_sizes_and_the_arena_marks_its_peak(page, api, canvas):
+    text = "g (float[n, 256] x) => (float[1, 1] y) { a = Concat<axis=1>(x, x)  b = Concat<axis=1>(a, a)  y = ReduceMax(b) }"
+    spec = UNCHANGED | {"partition": {"by": "stages", "count": 2}, "streams": {}, "memory": {}}
+    job = api.run(with_weights(text).SerializeToString(), spec)
+    plan = api.get(f"/v1/jobs/{job['id']}/report").json()["memory"]
+    open_job(page, job)
+    for view in ("Partitions", "Streams", "Memory"):
+        tab(page, view)
+        expect(page.locator("[aria-current]", has_text=view)).to_be_visible()
+        expect(page.locator(".assumptions")).to_contain_text(f"input sizes: x {plan['input_shapes']['x']}")
+        expect(page.locator(".assumptions")).to_contain_text("Guessed")
+        expect(page.locator("main")).not_to_contain_text("cluster", ignore_case=True)
+    canvas.find(f"peak {plan['lower_bound_bytes'] // 1024} KiB")
+
+
+def test_the_timeline_counts_the_lanes_that_are_out_of_sight(page, api, canvas):
+    model = graph_json(*(task(f"n{at}") for at in range(30)))
+    open_job(page, api.run(model, UNCHANGED | {"streams": {"strategy": "concurrency"}}), "/streams")
+    canvas.find("stream 0")
+    shown = sum(text.startswith("stream ") for text in canvas.texts())
+    canvas.find(f"↓ {30 - shown} more streams: drag up to see")
