@@ -59,8 +59,8 @@ def test_what_was_typed_outlasts_other_changes(page):
 
     type_in(text, '{"dump": tr')
     page.get_by_label("Memory", exact=True).check()
-    choose(page, {"second.json": chain(2), "second.onnx": chain(3)})
-    expect(page.get_by_text("3 nodes")).to_be_visible()
+    choose(page, {"second.onnx": chain(3)})
+    expect(page.get_by_text("Read as json: 3 nodes")).to_be_visible()
     expect(shapes).to_have_value("2, -")
     expect(text).to_have_value('{"dump": tr')
     expect(page.get_by_text("Your text stays as it is")).to_be_visible()

@@ -24,6 +24,9 @@ export const empty = (title, ...content) => h(".empty", title && h("h2", title),
 export const failure = (error) =>
   empty(error.status === 404 ? "Not found" : "Something went wrong", h("p", error.message), button("Try again", () => location.reload()));
 
+/** Backticks in the service's descriptions mark code. */
+export const prose = (text = "") => text.split("`").map((part, at) => (at % 2 ? h("code", part) : part));
+
 /** @param {number} series */
 export const swatch = (series) => h("span.swatch", { "--colour": `var(--series-${series % 8})` });
 

@@ -4,7 +4,7 @@ import { h } from "../dom.js";
 import { bytes, change, count, inputSizes, large, plural, seconds, sentence } from "../format.js";
 import { matchesFew, profileMatch } from "../plans/assumptions.js";
 import { href } from "../router.js";
-import { bar, card, figure, notice, table } from "../widgets.js";
+import { bar, card, figure, notice, prose, table } from "../widgets.js";
 import { measuredCards } from "./measured.js";
 import { jobFacts } from "./unfinished.js";
 
@@ -28,18 +28,19 @@ const FILES = {
 export const resultTab = (data) => () => {
   const { job, report } = data;
   const { optimize, verification, partition } = report;
+  const beforeCompression = report.compress?.status === "compressed" ? ", before compression" : "";
   const stages = Object.entries(report.seconds ?? {}).map(([stage, time]) => `${stage} ${seconds(time)}`);
   return h(
     ".sheet.stack",
     h(
       ".verdicts",
-      verdict(verification),
+      verdict(verification, beforeCompression),
       partition?.verification && partition.verification.status !== verification.status && verdict(partition.verification, " for the parts"),
       warnings(report),
     ),
     profileFit(job, report),
     measuredCards(job, report),
-    optimize && sizes(optimize),
+    optimize && sizes(optimize, beforeCompression),
     h(
       ".columns",
       (optimize || report.state?.races.length > 0) && h(".stack", optimize && rules(data, optimize), races(job, report.state)),
@@ -77,14 +78,14 @@ function olderWarnings({ optimize, verification }) {
   ];
 }
 
-function sizes({ nodes_before, nodes_after, before, after }) {
+function sizes({ nodes_before, nodes_after, before, after }, beforeCompression) {
   const pair = (label, format, from, to, note = "") => figure(label, `${format(from)} → ${format(to)}`, change(from, to) + note);
   return h(
     ".card.figures",
     pair("Nodes", count, nodes_before, nodes_after),
     before && [
       pair("Parameters", large, before.parameters, after.parameters),
-      pair("Weight bytes", bytes, before.bytes, after.bytes),
+      pair("Weight bytes", bytes, before.bytes, after.bytes, beforeCompression),
       before.flops + after.flops > 0 &&
         pair("FLOPs, estimated", large, before.flops, after.flops, after.unsized_nodes ? `, without ${plural(after.unsized_nodes, "unsized node")}` : ""),
     ],
@@ -115,7 +116,7 @@ function rules(data, optimize) {
   const name = (rule) =>
     examples.has(rule) ? h("a.mono", { href: href(`jobs/${data.job.id}/graph`, { colour: "rule", node: examples.get(rule) }) }, rule) : h("code", rule);
   const columns = [
-    ["Rule", ([rule]) => [name(rule), h(".muted", descriptions.get(rule))]],
+    ["Rule", ([rule]) => [name(rule), h(".muted", prose(descriptions.get(rule)))]],
     ["Fired", ([, times]) => count(times), ".number"],
   ];
   return card("Rules that fired", null, table(columns, rows));

@@ -1,4 +1,5 @@
 /** A job with no result: it waits, runs, failed or was cancelled. */
+/** @import { Job } from "../types.js" */
 import { h } from "../dom.js";
 import { count } from "../format.js";
 import { card, facts, notice } from "../widgets.js";
@@ -18,10 +19,12 @@ const FAILURES = {
 };
 const OTHER = ["The job failed", "Look for this job's id in the worker's log. Skipping a rule or a stage may avoid the fault."];
 
+/** @param {Job} job */
 export function unfinished(job) {
   return h(".sheet.stack", h("div", { role: "status" }, state(job)), jobFacts(job));
 }
 
+/** @param {Job} job */
 function state(job) {
   if (job.status === "queued") return notice("idle", "Queued", job.stage ? `It is ${job.stage}.` : "It starts when a worker has a free slot.", h("progress"));
   if (job.status === "running") return notice("busy", "Running", job.stage && `Stage: ${job.stage}`, h("progress"));
@@ -30,6 +33,7 @@ function state(job) {
   return notice("bad", title, h("span.mono", job.error.message), [h("strong", "What to do: "), advice]);
 }
 
+/** @param {Job} job @param {any[]} more */
 export function jobFacts(job, more = []) {
   const rows = [
     ["Job", h("code", job.id)],

@@ -76,7 +76,7 @@ function jobList({ items, next_cursor }, query, refresh) {
   const columns = [
     ["Model", name, ".clip"],
     ["Status", (job) => h("span", { title: job.error?.message }, statusBadge(job))],
-    ["Verification", (job) => job.verdict && badge(job.verdict)],
+    ["Verification", (job) => job.verdict && h(".row.wrap", badge(job.verdict), job.warnings > 0 && h("span.badge.warn", plural(job.warnings, "warning")))],
     ["Labels", (job) => h(".row.wrap", labelChips(job))],
     ["Nodes", (job) => job.nodes_before !== null && `${count(job.nodes_before)} → ${count(job.nodes_after)}`, ".number"],
     ["", (job) => job.nodes_before !== job.nodes_after && percent(job.nodes_before, job.nodes_after), ".number.muted"],

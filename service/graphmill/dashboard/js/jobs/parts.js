@@ -1,4 +1,5 @@
 /** What the list and a job's own page both show. */
+/** @import { Job } from "../types.js" */
 import { jobPath, post, unlessAborted } from "../api.js";
 import { h } from "../dom.js";
 import { seconds } from "../format.js";
@@ -19,25 +20,26 @@ const LOOKS = {
 };
 export const STATUSES = Object.keys(LOOKS).slice(0, 5);
 
-export const isLive = (job) => job.status === "queued" || job.status === "running";
+export const isLive = (/** @type {Job} */ job) => job.status === "queued" || job.status === "running";
 
 export function badge(state, text = state) {
   const [tone, sign] = LOOKS[state] ?? LOOKS.queued;
   return h(`span.badge.${tone}`, h("span", { ariaHidden: true }, sign), text);
 }
 
-export const statusBadge = (job) => badge(job.status, job.status === "running" && job.stage ? `running: ${job.stage}` : job.status);
+export const statusBadge = (/** @type {Job} */ job) => badge(job.status, job.status === "running" && job.stage ? `running: ${job.stage}` : job.status);
 
-export const labelChips = (job) =>
+export const labelChips = (/** @type {Job} */ job) =>
   job.labels.map((label) => h("a.chip", { href: href("jobs", { label }) }, label));
 
+/** @param {Job} job */
 export function duration(job) {
   if (job.cached) return "cached";
   if (!job.started_at) return "";
   return seconds(Math.max(0, (job.finished_at ? Date.parse(job.finished_at) : Date.now()) - Date.parse(job.started_at)) / 1000);
 }
 
-/** Cancel while it is live, and run again afterwards. */
+/** Cancel while it is live, and run again afterwards. @param {Job} job @param {(job: Job) => void} oncancel */
 export function jobAction(job, oncancel, style = "") {
   if (!session.can_submit) return null;
   if (!isLive(job)) return h(`a.button${style}`, { href: href("new", { from: job.id }) }, "Run again…");

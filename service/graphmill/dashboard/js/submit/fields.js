@@ -4,7 +4,7 @@
 /** @import { Draft, Path } from "./draft.js" */
 import { h } from "../dom.js";
 import { plural, words } from "../format.js";
-import { button, cross, select } from "../widgets.js";
+import { button, cross, prose, select } from "../widgets.js";
 import { checkboxes, namePicker, numberInput, numberOrText, pairsInput, shapeInputs, textInput } from "./controls.js";
 import { asObject } from "./draft.js";
 import { CHOICES, EXAMPLES, FIELDS } from "./wording.js";
@@ -37,9 +37,6 @@ export function resolve(schema, schemas) {
   const choice = choices.find(({ $ref }) => $ref) ?? choices.find(({ type }) => type !== "null" && type !== "boolean") ?? choices[0];
   return { ...(choice.$ref ? schemas[choice.$ref.split("/").pop()] : choice), ...schema };
 }
-
-/** Backticks in the schema's descriptions mark code. */
-const prose = (/** @type {string} */ text) => text.split("`").map((part, at) => (at % 2 ? h("code", part) : part));
 
 /** @param {Form} form @param {Path} path @returns {Slot} */
 export const slotAt = ({ draft }, path) => ({
@@ -93,7 +90,7 @@ function control(form, path, schema, label) {
   if (schema.type === "array") return namePicker(slot, offered(path, form));
   if (schema.properties) return h(".fields", objectFields(form, path, schema, { main: Object.keys(schema.properties) }));
   const member = schema.additionalProperties;
-  if (member?.$ref) return h("span.muted", [...Object.keys(asObject(get())), "edit these in the spec's text"].join(", "));
+  if (member?.$ref) return h("span.muted", `${Object.keys(asObject(get())).join(", ") || "None"}. Edit them in the spec's text.`);
   if (member?.type === "array") return shapeInputs(slot, { inputs: form.model?.inputs, label, takesNames: name === "input_shapes" });
   if (member) return pairsInput(slot, member.type === "integer" ? numberOrText : String, EXAMPLES[name]);
   return textInput(slot, String, { required: schema.minLength > 0 && !("default" in schema) });

@@ -61,13 +61,13 @@ export class Files {
 }
 
 /** A button that opens the system's choice of files. @param {string} text @param {(files: File[]) => unknown} use */
-export function fileButton(text, use, style = "") {
+export function fileButton(text, use) {
   function onclick() {
     const input = Object.assign(document.createElement("input"), { type: "file" });
     input.onchange = () => use([...input.files]);
     input.click();
   }
-  return button(text, onclick, style);
+  return button(text, onclick);
 }
 
 /** @param {Files} files @param {{add: (files: File[]) => unknown, useExample: () => unknown}} actions */

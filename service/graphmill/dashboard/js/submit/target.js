@@ -51,7 +51,7 @@ export function targetChoice(form) {
   const control = h(
     ".row.wrap",
     select(options, get() ?? "", (name) => set(name || undefined), { id, required: !hasOwn }),
-    fileButton("Use a target file…", ([file]) => useTargetFile(form.draft, file), ".quiet"),
+    fileButton("Use a target file…", ([file]) => useTargetFile(form.draft, file)),
   );
   return labelled(id, FIELDS["target.extends"][0], control, [note, chosen && hasOwn && " The options below change it."]);
 }
