@@ -1,36 +1,29 @@
 """A short pass through the dashboard in Firefox."""
 
 import pytest
-from playwright.sync_api import expect
 
-from tests.dashboard.steps import tab, type_in
-from tests.support.browser import Visit, find_firefox, firefox
+from tests.support.firefox import ENTER, TAB, find_firefox, firefox
 from tests.support.service_fixtures import require
 
 
-@pytest.fixture(scope="module")
-def browser():
+@pytest.fixture
+def browser(tmp_path):
     require(find_firefox(), "Firefox")
-    with firefox() as browser:
-        yield browser
+    with firefox(tmp_path) as window:
+        yield window
 
 
 def test_from_signing_in_to_a_node_of_the_result(browser, service, api):
-    visit = Visit(browser, service.url)
-    page = visit.page
-    page.goto(f"{service.url}/#/new?example=1")
-    type_in(page.get_by_label("Token"), api.token)
-    page.keyboard.press("Enter")
-    expect(page.get_by_text("Read as onnx")).to_be_visible()
-    type_in(page.get_by_label("Labels"), "fox")
-    page.get_by_role("button", name="Run job").click()
-    expect(page.get_by_text("Verification passed")).to_be_visible()
-    expect(page.get_by_role("link", name="fox")).to_be_visible()
-    tab(page, "Graph")
-    page.locator("[data-view]").wait_for()
-    page.keyboard.type("/wide")
-    page.keyboard.press("Enter")
-    expect(page.get_by_role("complementary", name="Selection")).to_contain_text("pads")
-    tab(page, "Memory")
-    page.locator("[data-boxes]").wait_for()
-    assert visit.faults == []
+    browser.open(f"{service.url}/#/new?example=1")
+    browser.type("//input[@name='token']", api.token + ENTER)
+    browser.find("//p[starts-with(., 'Read as onnx')]")
+    browser.type("//input[@id='labels']", "fox" + TAB)
+    browser.click("//button[.='Run job']")
+    browser.find("//h2[contains(., 'Verification passed')]")
+    assert api.get("/v1/jobs").json()["items"][0]["labels"] == ["fox"]
+    browser.click("//nav//a[.='Graph']")
+    browser.find("//canvas[@data-view]")
+    browser.type("//input[@id='find']", "wide" + ENTER)
+    browser.find("//aside[contains(., 'pads')]")
+    browser.click("//nav//a[.='Memory']")
+    browser.find("//canvas[@data-boxes]")

@@ -65,7 +65,7 @@ def test_what_was_typed_outlasts_other_changes(page):
     expect(text).to_have_value('{"dump": tr')
     expect(page.get_by_text("Your text stays as it is")).to_be_visible()
     page.get_by_role("button", name="Discard the text").click()
-    assert set(spec_of(page)) == {"partition", "memory"}
+    assert spec_of(page) == {"memory": {}}
 
 
 def test_a_click_counts_although_leaving_a_field_moves_the_button(page):

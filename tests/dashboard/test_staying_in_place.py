@@ -62,7 +62,9 @@ def test_the_focus_and_a_slow_click_outlast_the_lists_updates(page, api, tmp_pat
 
 
 def test_plans_name_their_sizes_and_the_arena_marks_its_peak(page, api, canvas):
-    text = "g (float[n, 256] x) => (float[1, 1] y) { a = Concat<axis=1>(x, x)  b = Concat<axis=1>(a, a)  y = ReduceMax(b) }"
+    text = """g (float[n, 256] x) => (float[1, 1] y) {
+        a = Concat<axis=1>(x, x)  b = Concat<axis=1>(a, a)  y = ReduceMax(b)
+    }"""
     spec = UNCHANGED | {"partition": {"by": "stages", "count": 2}, "streams": {}, "memory": {}}
     job = api.run(with_weights(text).SerializeToString(), spec)
     plan = api.get(f"/v1/jobs/{job['id']}/report").json()["memory"]

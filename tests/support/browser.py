@@ -1,4 +1,4 @@
-"""Chromium and Firefox, and a page that notes everything that a dashboard must never do."""
+"""Chromium, and a page that notes everything that a dashboard must never do."""
 
 import shutil
 from contextlib import contextmanager
@@ -11,20 +11,6 @@ _QUIET = [
     "--disable-component-update",
     "--disable-sync",
 ]
-_QUIET_FIREFOX = {
-    "app.normandy.enabled": False,
-    "app.update.disabledForTesting": True,
-    "browser.safebrowsing.malware.enabled": False,
-    "browser.safebrowsing.phishing.enabled": False,
-    "datareporting.healthreport.uploadEnabled": False,
-    "datareporting.policy.dataSubmissionEnabled": False,
-    "extensions.update.enabled": False,
-    "network.captive-portal-service.enabled": False,
-    "network.connectivity-service.enabled": False,
-    "network.dns.disabled": True,
-    "network.proxy.type": 0,
-    "toolkit.telemetry.enabled": False,
-}
 
 
 def find_chromium():
@@ -39,20 +25,6 @@ def chromium():
         sync_playwright() as playwright,
         playwright.chromium.launch(executable_path=find_chromium(), args=_QUIET) as browser,
     ):
-        yield browser
-
-
-def find_firefox():
-    return shutil.which("firefox-esr") or shutil.which("firefox")
-
-
-@contextmanager
-def firefox():
-    """The system's Firefox, which Playwright drives by WebDriver BiDi."""
-    from playwright.sync_api import sync_playwright
-
-    options = {"channel": "moz-firefox", "executable_path": find_firefox(), "firefox_user_prefs": _QUIET_FIREFOX}
-    with sync_playwright() as playwright, playwright.firefox.launch(**options) as browser:
         yield browser
 
 
