@@ -25,7 +25,7 @@
  */
 
 /**
- * @typedef {"state" | "optimize" | "target" | "compress" | "partition" | "order" | "streams" | "memory" | "benchmark"} Section
+ * @typedef {"state" | "optimize" | "rewrites" | "target" | "compress" | "partition" | "order" | "streams" | "memory" | "benchmark"} Section
  * @typedef {{code: string, message: string}} Warning
  * @typedef {{format: string, seconds?: Record<string, number>, warnings?: Warning[], verification: any} & Partial<Record<Section, any>>} Report
  * @typedef {Record<string, string>} Query The query of the page's address.

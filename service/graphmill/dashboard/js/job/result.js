@@ -62,7 +62,7 @@ function warnings(report) {
   return lines.length > 0 && notice("warn", plural(lines.length, "warning"), ...lines);
 }
 
-function profileFit(job, { streams, partition }) {
+function profileFit(job, { streams = null, partition = null }) {
   const match = (streams ?? partition?.stages)?.costs?.profile;
   if (match) return notice(matchesFew(match) ? "warn" : "idle", "Profile", profileMatch(match));
   return job.has_profile && notice("warn", "The profile was not used", "Only a stream plan and a partition into stages read a profile.");
