@@ -23,7 +23,7 @@ def test_every_route_with_data_needs_a_token(farm, api):
 def test_a_project_sees_nothing_of_another(farm, api):
     model, key, other = tiny_model(), {"Idempotency-Key": "same"}, Api(farm.server.url, farm.token())
     job = api.run(model, headers=key)
-    ids = {"job_id": job["id"], "graph_id": job["graph_id"]}
+    ids = {"job_id": job["id"], "other_id": job["id"], "graph_id": job["graph_id"]}
     for path, methods in api.get("/openapi.json").json()["paths"].items():
         for method in methods if "_id}" in path else ():
             url = path.format(**ids, name="report.json", node="add", view="result")
