@@ -103,3 +103,7 @@ def test_no_swish_for_onnxruntime_which_has_a_kernel_for_its_parts():
 def test_swish_in_half_precision():
     model = sketch("float16[N,4] x", "g = Sigmoid(x); y = Mul(x, g)", 24, "float16")
     assert fires("fuse_swish", model, tolerance=1e-3).ops == ["Swish"]
+
+
+def test_swish_is_not_made_at_an_opset_where_the_runtime_cannot_load_it():
+    declines("fuse_swish", "g (float[N,4] x) => (float[N,4] y) { g = Sigmoid(x)  y = Mul(x, g) }", 25)

@@ -80,6 +80,8 @@ def fuse_swish(rewrite: Rewriter, x: Value, factor: float = 1.0) -> Value | None
     """Replaces `x * sigmoid(alpha * x)` with Swish."""
     if rewrite.target.lists("com.microsoft.QuickGelu") and rewrite.target.has_op("Sigmoid"):
         return None  # ONNX Runtime fuses the parts into that kernel, and has none for Swish
+    if rewrite.opset > 24 and not rewrite.target.lists("Swish"):
+        return None  # ONNX Runtime runs Swish through its function body, which it loads only at opset 24
     return rewrite.op("Swish", x, alpha=float(factor))
 
 
