@@ -37,11 +37,14 @@ class JobDifferences(Document):
     spec: list[Difference]
     """The keys that differ once defaults are filled in, with dots between levels. A stage that is on is `true`."""
     ops: list[Difference]
-    """The ops whose counts in the results differ. It is empty unless both jobs ran the optimizer."""
+    """The ops whose counts differ after the optimizer, and before any compression. It is empty unless both ran it."""
     rules: list[Difference]
     """The rules that did not fire equally often. It is empty unless both jobs succeeded."""
     figures: list[Figure]
-    """The sizes and times that either job has, whether or not they differ."""
+    """The sizes and times that either job has, whether or not they differ.
+
+    `nodes`, `parameters`, `flops` and `weights` are counted before any compression, and `file` after it.
+    """
 
 
 class Outcome(NamedTuple):
@@ -98,6 +101,8 @@ def _settings(job: Job) -> dict[str, Any]:
         if isinstance(content, dict) and content:
             pending += [(f"{key}.{inner}", item) for inner, item in content.items()]
             settings[key] = True
+        elif isinstance(content, list) and content and isinstance(content[0], dict):
+            pending += [(f"{key}.{position}", item) for position, item in enumerate(content)]
         elif content is not False and content not in (None, [], {}):
             settings[key] = content
     return settings

@@ -147,8 +147,10 @@ class Rewriter:
 
     def set_input(self, node: Node, port: int, value: Value) -> None:
         """Gives a node another input with which it computes the same outputs."""
-        old, new = node.inputs[port].producer or node.inputs[port], value.producer or value
-        self._handovers.append((old, node if self._is_onnx else new))  # an ONNX node may get a different value
+        old = node.inputs[port].producer or node.inputs[port]
+        # An ONNX node that now reads past its predecessor has taken over that one's work.
+        reads_past = self._is_onnx and isinstance(old, Node) and old.input(0) is value
+        self._handovers.append((old, node if reads_past else value.producer or value))
         if self._is_onnx:
             self._rewired.setdefault(node, node.inputs[:])
             self.better_known.append(value)

@@ -67,12 +67,13 @@ function differences({ a, b, spec, ops, rules, figures }) {
   const code = (/** @type {string} */ name) => h("code", name);
   const counted = (/** @type {Row[]} */ rows) => sideBySide(rows, code, count, (row) => `${row.b > row.a ? "+" : "−"}${count(Math.abs(row.b - row.a))}`);
   const hasOps = figures.some((row) => row.name === "nodes" && row.a !== null && row.b !== null);
+  const isCompressed = Boolean(a.spec.compress || b.spec.compress);
   const succeeded = a.status === "succeeded" && b.status === "succeeded";
   return [
     card("Outcome", a.graph_id === b.graph_id ? "The same model" : "Different models", sideBySide(outcome, String, (view) => view)),
     card("Spec", "With defaults filled in", sideBySide(spec, code, setting)),
-    figures.length > 0 && card("Size and time", null, sideBySide(figures, (name) => FIGURES[name] ?? words(name), figure, figureChange)),
-    hasOps && card("Ops", "In the results", counted(ops)),
+    figures.length > 0 && card("Size and time", isCompressed && "Nodes, parameters, FLOPs and weights are counted before compression", sideBySide(figures, (name) => FIGURES[name] ?? words(name), figure, figureChange)),
+    hasOps && card("Ops", "After the optimizer, before any compression", counted(ops)),
     succeeded && card("Rules", "How often each fired", counted(rules)),
   ];
 }

@@ -29,12 +29,19 @@ export class GraphCanvas {
     };
     this.scene = new Scene(label, this, signal);
     this.minimap = new Minimap(this.scene);
+    this.windowWidth = window.innerWidth;
   }
 
   /** The picture of one view of a layout. `look` is as `paintView` describes it. */
   render(view, look) {
     const message = !view.items.length && h(".empty", { role: "status" }, "This graph has no nodes to draw.");
     return this.scene.render("", () => this.#show(view, look), this.minimap.element, trailLinks(view), message);
+  }
+
+  /** The picture stays centred when the window is resized. When only a panel opens, it stays under the pointer. @param {number} oldWidth */
+  resized(oldWidth) {
+    if (oldWidth && this.windowWidth !== window.innerWidth) this.scene.left += (this.scene.width - oldWidth) / 2;
+    this.windowWidth = window.innerWidth;
   }
 
   /** A message in place of the picture. @param {...View} content */

@@ -6,6 +6,7 @@ import { ago } from "../format.js";
 import { graphTab } from "../graph/tab.js";
 import { duration, isLive, jobAction, labelChips, statusBadge } from "../jobs/parts.js";
 import { loading } from "../loading.js";
+import { layersTab } from "../plans/layers.js";
 import { memoryTab } from "../plans/memory.js";
 import { partitionsTab } from "../plans/partitions.js";
 import { streamsTab } from "../plans/streams.js";
@@ -28,6 +29,7 @@ const RETRY_MS = 2000;
 const TABS = [
   { path: "", title: "Result", open: resultTab },
   { path: "graph", title: "Graph", open: graphTab },
+  { path: "compression", title: "Compression", open: layersTab, needs: "compress" },
   { path: "partitions", title: "Partitions", open: partitionsTab, needs: "partition" },
   { path: "streams", title: "Streams", open: streamsTab, needs: "streams" },
   { path: "memory", title: "Memory", open: memoryTab, needs: "memory" },
@@ -103,6 +105,7 @@ function heading(job, show) {
     h("h1.clip", { title: job.name }, job.name),
     h(".row.wrap.grow", statusBadge(job), labelChips(job), h("span.muted", [!isLive(job) && duration(job), ago(job.created_at)].filter(Boolean).join(" · "))),
     job.status === "succeeded" && h("a.button.primary", { href: jobPath(job.id, "/archive"), download: "" }, "Download everything"),
+    !isLive(job) && h("a.button", { href: href("compare", { a: job.id }) }, "Compare"),
     jobAction(job, show),
     session.can_submit && !isLive(job) && button("Delete", remove, ".quiet"),
   ];

@@ -15,7 +15,7 @@ export function cutExplanation({ report }, colouring) {
     table([["Kind", (step) => kind(step.kind)], ["Enters at", (step) => [step.op, nodeLink(step.first, { cluster: null })], ".name"]], steps);
   const parts = [
     ["Part", (part) => partLink(part.id)],
-    ["Kind", (part) => kind(part.kind)],
+    ...(plan.stages ? [] : [["Kind", (part) => kind(part.kind)]]),
     ["Nodes", (part) => count(part.nodes.length), ".number"],
     plan.stages ? ["Simulated", (stage) => micros(stage.compute_us + stage.transfer_us), ".number"] : ["Weights", (part) => bytes(part.weight_bytes), ".number"],
     ...(plan.stages?.measured ? [["Measured", (stage) => micros(stage.measured_us), ".number"]] : []),

@@ -31,7 +31,7 @@ function summary(plan) {
   return h(
     ".figures",
     figure("Arena", bytes(plan.arena_bytes), `${ratio(plan.arena_bytes, plan.lower_bound_bytes)} the lower bound`),
-    figure("Lower bound", bytes(plan.lower_bound_bytes), "the most that is live at once"),
+    figure("Lower bound", bytes(plan.lower_bound_bytes), "the most that can be live at once"),
     figure("With no sharing", bytes(plan.total_bytes), `${ratio(plan.total_bytes, plan.arena_bytes)} the arena`),
     figure("Buffers", count(plan.buffers.length), `aligned to ${bytes(plan.alignment)}`),
     plan.unknown_size.length > 0 && figure("Of unknown size", count(plan.unknown_size.length), "left out of the arena"),

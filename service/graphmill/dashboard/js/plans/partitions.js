@@ -82,7 +82,7 @@ function summary(plan) {
     figure("Parts", count(total), `by ${plan.by}`),
     figure("Lower bound", count(plan.lower_bound), total === plan.lower_bound ? "the count is optimal" : "there cannot be fewer"),
     figure("Bytes crossing", bytes(plan.crossing_bytes), unsized || refined || `on ${plural(plan.edges.length, "edge")}`),
-    plan.stages && figure("Slowest stage, simulated", micros(plan.stages.slowest_us), `${ratio(plan.stages.slowest_us, plan.stages.lower_bound_us)} its lower bound`),
-    measured && figure("Slowest stage, measured", micros(measured.slowest_us), `${ratio(measured.slowest_us, measured.even_share_us)} an even share`),
+    plan.stages && figure("Slowest, simulated", micros(plan.stages.slowest_us), `${ratio(plan.stages.slowest_us, plan.stages.lower_bound_us)} its lower bound`),
+    measured && figure("Slowest, measured", micros(measured.slowest_us), `${ratio(measured.slowest_us, measured.even_share_us)} an even share`),
   );
 }

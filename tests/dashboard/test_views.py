@@ -1,0 +1,64 @@
+"""The views that say what a job changed: constants, lineage, the target, compression and the comparison of jobs."""
+
+import re
+
+from playwright.sync_api import expect
+
+from graphmill.demo import example_model
+
+MODEL = example_model().SerializeToString()
+
+
+def test_a_node_leads_to_its_heir_and_shows_its_constants(page, api, canvas, panel):
+    job = api.run(MODEL, {"verify": False})
+    fate = api.get(f"/v1/jobs/{job['id']}/input/lineage?node=head_bias").json()
+    page.goto(f"/#/jobs/{job['id']}/graph?side=before&node=head_bias")
+    bias = api.get(f"/v1/jobs/{job['id']}/input/constant?name=head_b").json()
+    expect(panel.locator(".values")).to_have_text(f"[{', '.join(bias['values'])}]")
+    became = panel.locator("section", has_text="What became of it")
+    expect(became).to_contain_text(fate["rules"][0])
+    became.get_by_role("link").click()
+
+    expect(panel.get_by_role("heading", name="Gemm")).to_be_visible()
+    panel.get_by_text("Values").press("Enter")
+    expect(panel.get_by_role("img", name="Histogram")).to_be_visible()
+    expect(panel).to_contain_text("and 96 more")
+    panel.locator("section", has_text="Where it came from").get_by_role("link", name="head", exact=True).click()
+    expect(panel.get_by_role("heading", name="MatMul")).to_be_visible()
+
+    for query in ("input/lineage?node=nobody", "input/constant?name=x"):
+        assert api.get(f"/v1/jobs/{job['id']}/{query}").status_code == 404
+
+
+def test_two_jobs_are_compared_at_one_address(page, api):
+    first = api.run(MODEL, {"verify": False})
+    second = api.run(MODEL, {"verify": False, "optimize": {"only": ["remove_identity"]}})
+    page.goto(f"/#/jobs/{first['id']}")
+    page.get_by_role("link", name="Compare").click()
+    page.get_by_label("Job B").press("ArrowDown")
+    expect(page.get_by_role("row", name="optimize.only")).to_contain_text("remove_identity")
+    assert page.url.endswith(f"compare?a={first['id']}&b={second['id']}")
+    expect(page.get_by_role("row", name="BatchNormalization")).to_contain_text("+2")
+    page.get_by_role("button", name="Swap").click()
+    expect(page.get_by_role("row", name="BatchNormalization")).to_contain_text("\N{MINUS SIGN}2")
+
+
+def test_the_graph_shows_what_does_not_fit(page, api, canvas, panel):
+    target = {"name": "npu", "ops": ["Conv", "Relu", "Add", "Mul", "Gemm", "Flatten", "GlobalAveragePool", "Softmax"]}
+    job = api.run(MODEL, {"verify": False, "target": target})
+    page.goto(f"/#/jobs/{job['id']}/graph?colour=target")
+    canvas.click("gate")
+    expect(panel).to_contain_text("Does not fit")
+    expect(page.locator(".legend")).to_contain_text("does not fit (1)")
+    page.get_by_role("button", name="Before").click()
+    expect(page.locator(".legend")).to_contain_text(re.compile(r"does not fit \(\d\d\)"))
+
+
+def test_a_layer_in_the_chart_leads_to_its_precision_in_the_graph(page, api, panel):
+    job = api.run(MODEL, {"verify": False, "compress": {"goal": "size"}})
+    layers = api.get(f"/v1/jobs/{job['id']}/report").json()["compress"]["layers"]
+    page.goto(f"/#/jobs/{job['id']}/compression")
+    expect(page.locator(".dot")).to_have_count(len(layers))
+    page.locator(".dot").first.press("Enter")
+    expect(page.locator(".legend")).to_contain_text(layers[0]["form"])
+    expect(panel.get_by_role("heading", name=layers[0]["op"])).to_be_visible()
