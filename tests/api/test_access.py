@@ -96,6 +96,7 @@ def test_without_tokens_foreign_hosts_and_origins_are_refused(tokenless, headers
     assert tokenless.get("/v1/jobs", headers=headers).status_code == status
 
 
+@pytest.mark.slow
 def test_tokens_are_made_and_revoked_by_the_command(tmp_path):
     with Deployment(tmp_path) as deployment:
         refusal = deployment.command("serve", "--host", "0.0.0.0", "--port", 0)

@@ -14,6 +14,7 @@ CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance,re
 @pytest.mark.parametrize(
     ("farm", "phases"), [("sqlite", "examples,fuzzing"), ("postgresql+s3", "examples,coverage")], indirect=["farm"]
 )
+@pytest.mark.slow
 def test_no_request_gives_a_500_or_an_undeclared_response(api, phases, tmp_path):
     job = api.run()
     # Real ids take the requests past the first 404. Waits are kept short.

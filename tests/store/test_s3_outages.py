@@ -15,6 +15,7 @@ from graphmill.store.outages import Patience
 from tests.support.backends import Seaweed, until
 
 
+@pytest.mark.slow
 def test_calls_wait_for_a_restart_and_give_up_after_their_time(seaweed, tmp_path, monkeypatch):
     # More than the sockets can buffer, and enough for a multipart upload.
     content, file = random.Random(0).randbytes(2**20) * 48, tmp_path / "model"

@@ -4,6 +4,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
+import pytest
 import sqlalchemy as sa
 
 from graphmill import Client
@@ -38,6 +39,7 @@ def test_after_kill_9_finished_jobs_are_there_and_interrupted_ones_resume_at_onc
         assert len(list(tmp_path.glob("data/scratch/*/*"))) == 2
 
 
+@pytest.mark.slow
 def test_a_job_that_takes_its_worker_down_fails_after_three_tries(tmp_path):
     with Deployment(tmp_path) as deployment:
         api = Api(deployment.serve().url)
@@ -51,6 +53,7 @@ def test_a_job_that_takes_its_worker_down_fails_after_three_tries(tmp_path):
         assert (job["error"]["code"], job["attempts"]) == ("worker_lost", 3)
 
 
+@pytest.mark.slow
 def test_sigterm_lets_the_running_job_finish_and_takes_no_other(tmp_path):
     with Deployment(tmp_path) as deployment:
         server = deployment.serve()
@@ -66,6 +69,7 @@ def test_sigterm_lets_the_running_job_finish_and_takes_no_other(tmp_path):
         assert api.get("/v1/workers").json()["items"] == []
 
 
+@pytest.mark.slow
 def test_a_job_that_outlasts_the_drain_goes_back_to_the_queue_uncounted(tmp_path):
     with Deployment(tmp_path, drain_s=0, worker_timeout_s=3600) as deployment:
         worker, api = deployment.worker(), Api(deployment.serve(workers=0).url)
@@ -79,6 +83,7 @@ def test_a_job_that_outlasts_the_drain_goes_back_to_the_queue_uncounted(tmp_path
         assert (job["status"], job["attempts"]) == ("succeeded", 1)
 
 
+@pytest.mark.slow
 def test_workers_keep_their_own_slot_counts(tmp_path):
     with Deployment(tmp_path) as deployment:
         deployment.worker(slots=2)
@@ -90,6 +95,7 @@ def test_workers_keep_their_own_slot_counts(tmp_path):
         assert sorted((worker["slots"], worker["running"]) for worker in workers) == [(1, 1), (2, 2)]
 
 
+@pytest.mark.slow
 def test_200_jobs_each_end_with_one_result_through_kills_a_freeze_and_a_database_crash(tmp_path, postgres):
     (port,) = free_ports(1)
     with (

@@ -56,6 +56,7 @@ def without_labels(graph, outer=None):
             without_labels(body, scope | {None: f"{scope.get(None)}/{place}"})
 
 
+@pytest.mark.slow
 def test_every_model_of_the_node_suite_survives(tmp_path):
     changed = []
     for case in node_cases():

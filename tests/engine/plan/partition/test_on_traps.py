@@ -16,7 +16,9 @@ FLOAT16_BETWEEN_PARTS = {"half_constants_overflow_when_merged": 2**-10}
 """Within one model ONNX Runtime skips the rounding to float16, which a boundary makes it do."""
 
 
-@pytest.mark.parametrize("mode", ["engine", "shape", "stages", "optimized"])
+@pytest.mark.parametrize(
+    "mode", [*(pytest.param(mode, marks=pytest.mark.slow) for mode in ("engine", "shape", "stages")), "optimized"]
+)
 @pytest.mark.parametrize("trap", TRAPS, ids=lambda path: path.stem)
 def test_parts_are_valid_and_give_the_outputs(trap, mode, tmp_path):
     model = judge.load(trap)
