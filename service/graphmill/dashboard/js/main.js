@@ -1,7 +1,5 @@
 /** @import { View } from "./dom.js" */
 import { h } from "./dom.js";
-import { jobPage } from "./job/page.js";
-import { jobsPage } from "./jobs/page.js";
 import { latestOnly, loading } from "./loading.js";
 import { go, href, route } from "./router.js";
 import { redraw, show } from "./screen.js";
@@ -14,14 +12,23 @@ import { failure } from "./widgets.js";
  *   It follows changes of the address within itself, until the signal says that it is left.
  */
 
-/** @type {Page} */
-const submitPage = async (signal) => (await import("./submit/page.js")).submitPage(signal);
+/** A page's code is loaded when the page is first opened. @returns {Promise<Page> | null} */
+function addressedPage() {
+  const [section, id] = route().parts;
+  if (section === "jobs" && id) return import("./job/page.js").then(({ jobPage }) => jobPage);
+  if (section === "jobs") return import("./jobs/page.js").then(({ jobsPage }) => jobsPage);
+  if (section === "new") return import("./submit/page.js").then(({ submitPage }) => submitPage);
+  if (section === "compare") return import("./compare/page.js").then(({ comparePage }) => comparePage);
+  return null;
+}
 
-/** @type {Page} */
-const comparePage = async (signal) => (await import("./compare/page.js")).comparePage(signal);
-
-const open = latestOnly(new AbortController().signal, (signal, /** @type {Page} */ page, key) => {
-  const opened = loading(page(signal));
+const open = latestOnly(new AbortController().signal, (signal, /** @type {Promise<Page>} */ code, key) => {
+  async function start() {
+    const page = await code;
+    signal.throwIfAborted();
+    return page(signal);
+  }
+  const opened = loading(start());
   show(() => h(".page", { key }, opened.error ? failure(opened.error) : opened.value?.()));
 });
 
@@ -29,7 +36,7 @@ let shown;
 function navigate() {
   const { parts, query } = route();
   const [section, id] = parts;
-  const page = new Map([["jobs", id ? jobPage : jobsPage], ["new", submitPage], ["compare", comparePage]]).get(section);
+  const page = addressedPage();
   if (!page) return go(href("jobs"), { replace: true });
   for (const link of document.querySelectorAll(".top nav a")) link.ariaCurrent = link.getAttribute("href") === `#/${section}` ? "page" : null;
   const key = JSON.stringify([section, id, query.from]);
@@ -41,10 +48,11 @@ function navigate() {
   open(page, key);
 }
 
-function start() {
+function followAddress() {
   window.addEventListener("hashchange", navigate);
   navigate();
 }
 
 startTheme(document.getElementById("theme"));
-openSession().then(start, (error) => show(() => failure(error)));
+// The first page's code loads while the session opens.
+Promise.all([openSession(), addressedPage()]).then(followAddress, (error) => show(() => failure(error)));

@@ -8,11 +8,17 @@ import { Loader } from "../loading.js";
 export class JobData {
   loader = new Loader();
 
-  /** @param {Job} job @param {Report} report @param {AbortSignal} signal */
-  constructor(job, report, signal) {
+  /** @param {Job} job @param {AbortSignal} signal */
+  constructor(job, signal) {
     this.job = job;
-    this.report = report;
     this.signal = signal;
+  }
+
+  /** No view is shown before this has ended. */
+  async loadReport() {
+    /** @type {Report} */
+    const report = await get(jobPath(this.job.id, "/report"), {}, this.signal);
+    this.report = report;
     // These are by node name.
     this.rules = new Map(Object.entries(report.optimize?.changed_nodes ?? {}));
     this.reasons = new Map(Object.entries(report.partition?.reasons ?? {}));

@@ -1,21 +1,15 @@
 /** @import { View } from "../dom.js" */
-/** @import { Job, Query } from "../types.js" */
+/** @import { Job, Query, Section } from "../types.js" */
 import { get, jobPath, request, unlessAborted } from "../api.js";
 import { h } from "../dom.js";
 import { ago } from "../format.js";
-import { graphTab } from "../graph/tab.js";
 import { duration, isLive, jobAction, labelChips, statusBadge } from "../jobs/parts.js";
-import { loading } from "../loading.js";
-import { layersTab } from "../plans/layers.js";
-import { memoryTab } from "../plans/memory.js";
-import { partitionsTab } from "../plans/partitions.js";
-import { streamsTab } from "../plans/streams.js";
+import { Loader, loading } from "../loading.js";
 import { go, href, route } from "../router.js";
 import { redraw } from "../screen.js";
 import { session } from "../session.js";
 import { button, empty, failure, toast } from "../widgets.js";
 import { JobData } from "./data.js";
-import { resultTab } from "./result.js";
 import { unfinished } from "./unfinished.js";
 
 const RETRY_MS = 2000;
@@ -25,21 +19,29 @@ const RETRY_MS = 2000;
  *   Makes what lasts, such as a canvas, and returns the tab's render function.
  */
 
-/** `needs` is a section of the report. */
+/**
+ * A tab's code is loaded when the tab is first opened. `needs` is a section of the report.
+ * @type {{path: string, title: string, load: () => Promise<Tab>, needs?: Section}[]}
+ */
 const TABS = [
-  { path: "", title: "Result", open: resultTab },
-  { path: "graph", title: "Graph", open: graphTab },
-  { path: "compression", title: "Compression", open: layersTab, needs: "compress" },
-  { path: "partitions", title: "Partitions", open: partitionsTab, needs: "partition" },
-  { path: "streams", title: "Streams", open: streamsTab, needs: "streams" },
-  { path: "memory", title: "Memory", open: memoryTab, needs: "memory" },
+  { path: "", title: "Result", load: async () => (await import("./result.js")).resultTab },
+  { path: "graph", title: "Graph", load: async () => (await import("../graph/tab.js")).graphTab },
+  { path: "compression", title: "Compression", load: async () => (await import("../plans/layers.js")).layersTab, needs: "compress" },
+  { path: "partitions", title: "Partitions", load: async () => (await import("../plans/partitions.js")).partitionsTab, needs: "partition" },
+  { path: "streams", title: "Streams", load: async () => (await import("../plans/streams.js")).streamsTab, needs: "streams" },
+  { path: "memory", title: "Memory", load: async () => (await import("../plans/memory.js")).memoryTab, needs: "memory" },
 ];
+
+const addressedTab = () => TABS.find((tab) => tab.path === route().parts[2]) ?? TABS[0];
 
 /** @param {AbortSignal} signal */
 export async function jobPage(signal) {
   const path = jobPath(route().parts[1]);
-  /** `job` is as last heard of, and `tabs` has the render function of each tab that was opened. */
-  const state = { job: /** @type {Job} */ (await get(path, {}, signal)), tabs: new Map() };
+  const [firstAnswer, modules] = [get(path, {}, signal), new Loader()];
+  const codeOf = (/** @type {typeof TABS[0]} */ tab) => modules.once(tab.path, tab.load);
+  codeOf(addressedTab());
+  /** `job` is the latest that is known, and `tabs` has the render function of each tab that was opened. */
+  const state = { job: /** @type {Job} */ (await firstAnswer), tabs: new Map() };
   document.title = `${state.job.name} · graphmill`;
   function show(/** @type {Job} */ job) {
     state.job = job;
@@ -51,28 +53,42 @@ export async function jobPage(signal) {
       job = await follow(job, show, signal);
       show(job);
     }
-    return job.status === "succeeded" ? new JobData(job, await get(`${path}/report`, {}, signal), signal) : null;
+    return job.status === "succeeded" ? loadData(job, signal) : null;
   }
   const result = loading(untilEnded());
+
+  function tabView(/** @type {typeof TABS[0]} */ tab, /** @type {Query} */ query) {
+    const { value: open, error } = codeOf(tab);
+    if (!open) return error && failure(error);
+    if (!state.tabs.has(tab)) state.tabs.set(tab, open(result.value, signal));
+    return state.tabs.get(tab)(query);
+  }
 
   return () => {
     if (result.error) return failure(result.error);
     const { job } = state;
-    const { parts, query } = route();
-    const current = TABS.find((tab) => tab.path === parts[2]) ?? TABS[0];
-    const data = result.value;
+    const [{ query }, current, data] = [route(), addressedTab(), result.value];
     const offered = data ? TABS.filter((tab) => !tab.needs || data.report[tab.needs]) : [];
-    if (offered.includes(current) && !state.tabs.has(current)) state.tabs.set(current, current.open(data, signal));
     const link = (tab) => {
       const target = href(`jobs/${job.id}/${tab.path}`.replace(/\/$/, ""), { node: query.node });
       return h("a", { href: target, ariaCurrent: tab === current ? "page" : null }, tab.title);
     };
-    const body = data ? (state.tabs.get(current)?.(query) ?? missing(job, current)) : job.status !== "succeeded" && unfinished(job);
+    const finished = () => (offered.includes(current) ? tabView(current, query) : missing(job, current));
+    const body = data ? finished() : job.status !== "succeeded" && unfinished(job);
     return [
       h("header.job-head", h(".row", heading(job, show)), h("nav.tabs", { ariaLabel: "Views" }, offered.map(link))),
       h(".tab", { key: data ? current.path : "unfinished" }, body),
     ];
   };
+}
+
+/** A layout may take the worker a while, so the graph's is asked for without waiting for the report. @param {Job} job @param {AbortSignal} signal */
+async function loadData(job, signal) {
+  const data = new JobData(job, signal);
+  const { side, group } = route().query;
+  if (addressedTab().path === "graph" && !group) data.layout(side === "before" ? side : "after", "scope");
+  await data.loadReport();
+  return data;
 }
 
 /** Resolves with the ended job, or, after a pause, with the job as it is if the stream of events breaks. */
