@@ -59,6 +59,14 @@ def test_several_samples_and_nothing_generated():
     assert [run["x"] for run in verification.runs] == [[7, 2], [1, 2]]
 
 
+def test_each_row_is_a_sample_once_the_batch_is_pinned_to_one():
+    spec = {"dims": {"N": 1}, "verify": {"generate": False}}
+    verification = verified(MODEL, samples={"x": X, "n": N}, spec=spec).report.verification
+    assert (verification.samples, verification.runs[0]) == (7, {"x": [1, 2], "n": [1, 1]})
+    with pytest.raises(InvalidSpecError, match="does not fit"):
+        verified(MODEL, samples={"x": X, "n": N[:3]}, spec=spec)
+
+
 def test_nothing_generated_and_no_samples_is_skipped():
     assert verdict(verified(MODEL, spec={"verify": {"generate": False}})) == ("skipped", [])
 

@@ -53,12 +53,26 @@ def read_samples(
         name = name if name in inputs else (renamed or {}).get(name, name)
         if name in inputs:
             groups.setdefault(group, {})[name] = array
+    if list(groups) == [""]:
+        groups = _rows_for_a_batch_of_one(groups[""], inputs) or groups
     if len(groups) > MAX_SAMPLES:
         raise LimitExceededError(f"samples: {len(groups):,} samples are past the limit of {MAX_SAMPLES}")
     return [
         _feed(arrays, model, f"samples: {group!r}" if group else "samples")
         for group, arrays in (groups or {"": {}}).items()
     ]
+
+
+def _rows_for_a_batch_of_one(arrays: dict[str, Array], inputs: Mapping[str, Value]) -> dict[str, dict[str, Array]]:
+    """Returns each row as a sample, if the arrays hold one larger batch and their inputs take a batch of exactly 1."""
+    shapes = [(array.shape, inputs[name].type.shape or ()) for name, array in arrays.items()]
+    if not all(len(given) == len(declared) > 0 and declared[0] == 1 for given, declared in shapes):
+        return {}
+    count, *other_counts = {given[0] for given, _ in shapes}
+    if other_counts or count < 2:
+        return {}
+    rows = range(0, count, -(-count // MAX_SAMPLES))
+    return {f"row {row}": {name: array[row : row + 1] for name, array in arrays.items()} for row in rows}
 
 
 def read_arrays(path: Path, limits: Limits) -> dict[str, Array]:
