@@ -105,14 +105,17 @@ def test_a_profile_is_kept_for_another_model_shows_its_share_and_can_be_removed(
     first = run(page, api)
 
     rerun(page, first)
-    choose(page, {"other.onnx": chain(4)})
+    choose(page, {"other.json": chain(4)})
     second = run(page, api)
-    assert (second["name"], second["has_profile"], second["has_samples"]) == ("other.onnx", True, True)
+    assert (second["name"], second["has_profile"], second["has_samples"]) == ("other.json", True, True)
     expect(page.get_by_text("The profile matches 25% of the nodes")).to_be_visible()
     tab(page, "Streams")
     expect(page.locator(".assumptions")).to_contain_text("The profile matches 25%")
 
     rerun(page, second)
+    choose(page, {"notes.txt": b"taken for a profile"})
+    page.get_by_label("Use notes.txt as").press("ArrowUp")
+    page.get_by_role("button", name="Remove notes.txt").click()
     page.get_by_role("button", name="Remove the earlier job's profile").click()
     third = run(page, api)
     assert (third["graph_id"], third["has_profile"], third["has_samples"]) == (second["graph_id"], False, True)
@@ -158,6 +161,23 @@ def test_the_aims_fit_a_device_and_make_it_fast(page):
     assert spec_of(page) == {}
     page.get_by_role("button", name="Fit a device").click()
     assert spec_of(page) == {"target": "coreml"}
+
+
+def test_a_target_that_needs_fixed_shapes_says_so_before_and_after_the_job(page, api):
+    page.goto("/#/new")
+    choose(page, {"model.onnx": tiny_model()})
+    page.get_by_role("button", name="Fit a device").click()
+    page.get_by_label("Device or runtime").press_sequentially("qnn")
+    advice = page.get_by_text("This target needs fixed shapes")
+    expect(advice).to_be_visible()
+    job = run(page, api)
+    expect(page.locator(".card", has_text="What does not fit").locator("tbody tr")).to_contain_text(["Pin n with dims"])
+    rerun(page, job)
+    expect(advice).to_be_visible()
+    type_in(page.get_by_label("Pin named dims"), "n=1")
+    expect(advice).to_have_count(0)
+    run(page, api)
+    expect(page.get_by_text("It fits qnn")).to_be_visible()
 
 
 def test_a_dropped_target_and_compression_end_in_one_download(page, api):

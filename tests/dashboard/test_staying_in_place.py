@@ -28,6 +28,18 @@ def test_search_finds_tensors_and_inputs_and_a_branch_stays_open(page, api, canv
             expect(page.get_by_role("navigation", name="Open groups")).to_contain_text(branch)
 
 
+def test_selecting_a_constant_that_is_not_drawn_stays_in_the_branch(page, api, canvas, panel):
+    text = BRANCHES.replace("a = Sin(scaled)", "[one] c = Constant<value = float {1}>()  a = Add(scaled, c)")
+    open_job(page, api.run(with_weights(text, gain=(4,)).SerializeToString(), UNCHANGED), "/graph?side=before")
+    type_in(page.get_by_label("Find a node"), "add")
+    page.keyboard.press("Enter")
+    panel.get_by_role("link", name="one", exact=True).press("Enter")
+    expect(panel.get_by_role("heading", level=2)).to_have_text("Constant")
+    panel.get_by_label("Close").click()
+    expect(panel).to_have_count(0)
+    expect(page.get_by_role("navigation", name="Open groups")).to_contain_text("then_branch")
+
+
 def test_every_match_can_be_reached_and_closing_the_panel_stays_in_the_group(page, api, canvas, panel):
     names = [f"{scope}/n{at}" for scope in ("encoder", "decoder") for at in range(80)]
     model = graph_json(*(task(name, *names[at - 1 : at]) for at, name in enumerate(names)))
@@ -75,7 +87,19 @@ def test_plans_name_their_sizes_and_the_arena_marks_its_peak(page, api, canvas):
         expect(page.locator(".assumptions")).to_contain_text(f"input sizes: x {plan['input_shapes']['x']}")
         expect(page.locator(".assumptions")).to_contain_text("Guessed")
         expect(page.locator("main")).not_to_contain_text("cluster", ignore_case=True)
-    canvas.find(f"peak {plan['lower_bound_bytes'] // 1024} KiB")
+    canvas.find(f"simulated peak {plan['lower_bound_bytes'] // 1024} KiB")
+
+
+def test_the_arena_tells_observed_sizes_and_tensors_from_weights(page, api, canvas):
+    text = """g (float[5] x) => (float[?, ?] y) <int8[3] q = {1, 2, 3}, float s = {0.5}> {
+        found = NonZero(x)  cast = Cast<to=1>(found)  w = DequantizeLinear(q, s)  top = ReduceMax(w)  y = Mul(cast, top)
+    }"""
+    job = api.run(with_weights(text).SerializeToString(), UNCHANGED | {"memory": {}})
+    open_job(page, job, "/memory")
+    expect(page.get_by_role("row", name="NonZero")).to_contain_text("observed")
+    expect(page.get_by_role("row", name="DequantizeLinear")).to_contain_text("depends only on weights")
+    plan = api.get(f"/v1/jobs/{job['id']}/report").json()["memory"]
+    canvas.find(f"peak {plan['lower_bound_bytes']} B")
 
 
 def test_the_timeline_counts_the_lanes_that_are_out_of_sight(page, api, canvas):

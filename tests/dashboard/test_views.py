@@ -2,11 +2,18 @@
 
 import re
 
+import pytest
 from playwright.sync_api import expect
 
 from graphmill.demo import example_model
+from tests.dashboard.steps import tab
 
 MODEL = example_model().SerializeToString()
+
+
+def centre(element):
+    box = element.bounding_box()
+    return box["x"] + box["width"] / 2
 
 
 def test_a_node_leads_to_its_heir_and_shows_its_constants(page, api, canvas, panel):
@@ -32,11 +39,14 @@ def test_a_node_leads_to_its_heir_and_shows_its_constants(page, api, canvas, pan
 
 def test_two_jobs_are_compared_at_one_address(page, api):
     first = api.run(MODEL, {"verify": False})
-    second = api.run(MODEL, {"verify": False, "optimize": {"only": ["remove_identity"]}})
+    second = api.run(MODEL, {"verify": False, "optimize": {"only": ["remove_identity"]}, "memory": {}})
     page.goto(f"/#/jobs/{first['id']}")
     page.get_by_role("link", name="Compare").click()
     page.get_by_label("Job B").press("ArrowDown")
     expect(page.get_by_role("row", name="optimize.only")).to_contain_text("remove_identity")
+    expect(page.locator(".card", has_text="keys that differ").locator("td:first-child")).to_have_text(
+        ["memory", "optimize.only"]
+    )
     assert page.url.endswith(f"compare?a={first['id']}&b={second['id']}")
     expect(page.get_by_role("row", name="BatchNormalization")).to_contain_text("+2")
     page.get_by_role("button", name="Swap").click()
@@ -62,3 +72,16 @@ def test_a_layer_in_the_chart_leads_to_its_precision_in_the_graph(page, api, pan
     page.locator(".dot").first.press("Enter")
     expect(page.locator(".legend")).to_contain_text(layers[0]["form"])
     expect(panel.get_by_role("heading", name=layers[0]["op"])).to_be_visible()
+    expect(panel).to_contain_text(layers[0]["reason"])
+
+    # Whether a job for speed compresses anything depends on the CPU, so this report is given times.
+    report = api.get(f"/v1/jobs/{job['id']}/report").json()
+    timed = [layer | {"saved_ms": ms} for layer, ms in zip(layers, (-0.02, 0.1, 0.04), strict=False)]
+    report["compress"] |= {"goal": "speed", "layers": timed}
+    page.route("**/report", lambda route: route.fulfill(json=report))
+    tab(page, "Compression")
+    page.reload()
+    ticks = page.locator(".tick")
+    expect(ticks).to_have_text([f"{time} \N{MICRO SIGN}s" for time in range(-20, 101, 20)])
+    for dot, tick in zip(page.locator(".dot").all(), (0, 6, 3), strict=True):
+        assert centre(dot) == pytest.approx(centre(ticks.nth(tick)), abs=1)

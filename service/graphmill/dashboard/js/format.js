@@ -16,6 +16,8 @@ export const micros = (value) => scaled(value, 1000, ["µs", "ms", "s"]);
 export const seconds = (value) =>
   value < 120 ? micros(value * 1e6) : `${Math.floor(value / 60)} min ${Math.floor(value % 60)} s`;
 export const share = (value) => `${rounded.format(100 * value)}%`;
+/** With enough digits to tell it from 1. */
+export const cosine = (value) => value.toFixed(value >= 1 ? 4 : Math.max(4, Math.min(8, 1 - Math.floor(Math.log10(1 - value)))));
 export const ratio = (value, base) => (base ? `${(value / base).toFixed(2)}×` : "–");
 
 export function change(before, after) {
@@ -34,11 +36,12 @@ export function ago(time) {
   return new Date(time).toLocaleDateString(undefined, { dateStyle: "medium" });
 }
 
-export function tensorType({ dtype, shape }) {
-  return `${dtype ?? "?"}${shape ? `[${shape.map((dim) => (dim === null || dim === -1 ? "?" : dim)).join(", ")}]` : ""}`;
-}
+export const dimsText = (shape) => shape.map((dim) => (dim === null || dim === -1 ? "?" : dim)).join(", ");
 
-export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1).replace(/\.?$/, ".");
+export const tensorType = ({ dtype, shape }) => `${dtype ?? "?"}${shape ? `[${dimsText(shape)}]` : ""}`;
+
+/** A name at the start, such as a rule's, keeps its letter case. */
+export const sentence = (text) => text.replace(/^[a-z](?=[a-z]*[ ,:])/, (first) => first.toUpperCase()).replace(/[.?]?$/, (end) => end || ".");
 
 export const inputSizes = (shapes) => Object.entries(shapes).map(([name, dims]) => `${name} [${dims.join(", ")}]`).join(", ");
 

@@ -3,7 +3,7 @@
 /** @import { Job } from "../types.js" */
 import { get, jobPath } from "../api.js";
 import { h } from "../dom.js";
-import { ago, bytes, count, change as percent, seconds, words } from "../format.js";
+import { ago, bytes, cosine, count, change as percent, seconds, words } from "../format.js";
 import { badge, labelChips, statusBadge } from "../jobs/parts.js";
 import { Loader } from "../loading.js";
 import { change, href, route } from "../router.js";
@@ -11,14 +11,14 @@ import { button, card, empty, failure, select, table } from "../widgets.js";
 
 /** @typedef {{name: string, a: any, b: any, unit?: string}} Row */
 
-const UNITS = { count, bytes, seconds, ratio: (/** @type {number} */ value) => value.toFixed(4) };
+const UNITS = { count, bytes, seconds, ratio: cosine };
 const FIGURES = {
   file: "Size of the result",
   flops: "FLOPs",
   arena: "Memory arena",
   misfits: "Nodes that do not fit",
-  measured_run: "Run time, measured",
-  measured_compressed_run: "Run time after compression, measured",
+  measured_run: "Run time, measured by the benchmark",
+  measured_compressed_run: "Run time, measured during compression",
   simulated_run: "Run time, simulated",
   simulated_slowest_stage: "Slowest stage, simulated",
   stages: "Time to do the job",
@@ -45,11 +45,18 @@ export async function comparePage(signal) {
   };
 }
 
+const shortId = (/** @type {Job} */ job) => job.id.slice(0, 8);
+
+/** Jobs on one model have the same name, so this adds what tells them apart. @param {Job} job */
+function jobTitle(job) {
+  const details = [...job.labels, job.status !== "succeeded" && job.status, ago(job.created_at), shortId(job), Object.keys(job.spec).join(", ")];
+  return [job.name, ...details.filter(Boolean)].join(" · ");
+}
+
 /** @param {string} side @param {string | undefined} chosen @param {Job[]} jobs */
 function picker(side, chosen, jobs) {
-  const title = (/** @type {Job} */ job) => [job.name, ...job.labels, job.id.slice(0, 8), ago(job.created_at)].join(" · ");
   const options = new Map([["", "Choose a job"], [chosen ?? "", chosen ?? "Choose a job"]]);
-  for (const job of jobs) options.set(job.id, title(job));
+  for (const job of jobs) options.set(job.id, jobTitle(job));
   const name = side.toUpperCase();
   return h("label.row.grow", h("strong", name), select([...options], chosen ?? "", (id) => change({ [side]: id }), { ariaLabel: `Job ${name}` }));
 }
@@ -58,7 +65,7 @@ function picker(side, chosen, jobs) {
 function differences({ a, b, spec, ops, rules, figures }) {
   const both = (/** @type {string} */ name, /** @type {(job: Job) => View} */ of) => ({ name, a: of(a), b: of(b) });
   const outcome = [
-    both("Job", (job) => h(".row.wrap", h("a", { href: href(`jobs/${job.id}`) }, job.name), labelChips(job))),
+    both("Job", (job) => h(".row.wrap", h("a", { href: href(`jobs/${job.id}`) }, job.name), h("code.muted", shortId(job)), labelChips(job))),
     both("Status", (job) => [statusBadge(job), job.error && h("p.muted", job.error.message)]),
     both("Verification", (job) => job.verdict && badge(job.verdict)),
     both("Warnings", (job) => job.warnings ?? "–"),
@@ -71,11 +78,22 @@ function differences({ a, b, spec, ops, rules, figures }) {
   const succeeded = a.status === "succeeded" && b.status === "succeeded";
   return [
     card("Outcome", a.graph_id === b.graph_id ? "The same model" : "Different models", sideBySide(outcome, String, (view) => view)),
-    card("Spec", "With defaults filled in", sideBySide(spec, code, setting)),
+    card("Spec", "The keys that differ", sideBySide(withoutLoneDefaults(spec, [a.spec, b.spec]), code, setting)),
     figures.length > 0 && card("Size and time", isCompressed && "Nodes, parameters, FLOPs and weights are counted before compression", sideBySide(figures, (name) => FIGURES[name] ?? words(name), figure, figureChange)),
     hasOps && card("Ops", "After the optimizer, before any compression", counted(ops)),
     succeeded && card("Rules", "How often each fired", counted(rules)),
   ];
+}
+
+/** Of a stage that only one job has, only the keys that its spec gives are worth a row. @param {Row[]} rows @param {object[]} specs */
+function withoutLoneDefaults(rows, specs) {
+  const given = specs.flatMap((spec) => Object.entries(spec));
+  for (const [name, value] of given) {
+    if (value && typeof value === "object") given.push(...Object.entries(value).map(([key, inner]) => /** @type {[string, any]} */ ([`${name}.${key}`, inner])));
+  }
+  const names = new Set(given.map(([name]) => name));
+  const lone = rows.filter((row) => !row.name.includes(".") && (row.a === null || row.b === null));
+  return rows.filter(({ name }) => names.has(name) || !lone.some((stage) => name.startsWith(`${stage.name}.`)));
 }
 
 const figure = (/** @type {number | null} */ value, /** @type {Row} */ row) => (value === null ? "–" : UNITS[row.unit](value));

@@ -64,17 +64,12 @@ export function byTarget({ unsupported, approximations }) {
   return { legend: legend.filter(Boolean), of: ({ name }) => looks.get(name) };
 }
 
-/** Layers are coloured by the form of their weights. @param {{report: any}} data */
-export function byPrecision({ report }) {
-  const { layers } = report.compress;
-  // The report names a layer's nodes as they were before compression.
-  const replaced = (report.rewrites ?? []).filter(({ rule }) => rule === "compress");
-  const heirs = new Map(replaced.map(({ removed, added, kept }) => [removed[0], [...added, ...kept]]));
-  const nodesOf = (layer) => layer.nodes.flatMap((name) => heirs.get(name) ?? [name]);
-  const forms = [...new Set(layers.map(({ form }) => form))].sort();
+/** Layers are coloured by the form of their weights. */
+export function byPrecision({ report, layers }) {
+  const forms = [...new Set(report.compress.layers.map(({ form }) => form))].sort();
   const seriesOf = (form) => (form === "float32" ? SERIES - 1 : forms.filter((other) => other !== "float32").indexOf(form));
-  const looks = new Map(layers.flatMap((layer) => nodesOf(layer).map((name) => [name, { series: seriesOf(layer.form), text: layer.form }])));
-  return { legend: forms.map((form) => [seriesOf(form), form]), of: ({ name }) => looks.get(name), seriesOf, nodesOf };
+  const of = ({ name }) => layers.has(name) && { series: seriesOf(layers.get(name).form), text: layers.get(name).form };
+  return { legend: forms.map((form) => [seriesOf(form), form]), of, seriesOf };
 }
 
 /** What a canvas needs of a colouring. A group shows its members' colours, each by its share. */

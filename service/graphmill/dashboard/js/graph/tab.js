@@ -83,7 +83,9 @@ export function graphTab(data, signal) {
     const [layout, basis] = needed.map(({ value }) => value);
     const look = lookFor(choice, basis);
     const node = layout.nodes.get(query.node);
-    const view = layout.views[query.view] ?? node?.view ?? layout.views[0];
+    // A selected node that is not drawn, such as a Constant, leaves the open view as it is.
+    const kept = query.node && layout.views.includes(canvas.view) ? canvas.view : layout.views[0];
+    const view = layout.views[query.view] ?? node?.view ?? kept;
     const item = view.items[query.item];
     const close = () => chooseAndFocus(null);
     return [

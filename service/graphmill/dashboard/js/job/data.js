@@ -25,6 +25,7 @@ export class JobData {
     this.parts = new Map(report.partition?.clusters.flatMap((part) => part.nodes.map((name) => [name, part])));
     this.tasks = new Map(report.streams?.assignments.map((task) => [task.node, task]));
     this.critical = new Set(report.streams?.critical_path);
+    this.layers = layersByNode(report);
   }
 
   /** Any answer of the API. @param {string} path @returns {Loading<any>} */
@@ -47,4 +48,12 @@ export class JobData {
     if (side === "after") return withQuery(jobPath(this.job.id, `/result/${question}`), query);
     return withQuery(jobPath(this.job.id, `/input/${question}`), { ...query, format: this.job.spec.format });
   }
+}
+
+/** The report names a layer's nodes as they were before compression, which may have replaced them. @param {Report} report */
+function layersByNode({ compress, rewrites }) {
+  if (compress?.status !== "compressed") return new Map();
+  const replaced = (rewrites ?? []).filter(({ rule }) => rule === "compress");
+  const heirs = new Map(replaced.map(({ removed, added, kept }) => [removed[0], [...added, ...kept]]));
+  return new Map(compress.layers.flatMap((layer) => layer.nodes.flatMap((name) => heirs.get(name) ?? [name]).map((name) => [name, layer])));
 }

@@ -1,10 +1,10 @@
 /** The panel that tells all that is known of the selection, in every view. */
 /** @import { JobData } from "./data.js" */
 import { h } from "../dom.js";
-import { bytes, count, micros, plural, tensorType } from "../format.js";
+import { bytes, count, micros, plural, sentence, tensorType } from "../format.js";
 import { members } from "../graph/layout.js";
 import { change, href, hrefWith, route } from "../router.js";
-import { button, cross, facts, section } from "../widgets.js";
+import { button, cross, facts, prose, section } from "../widgets.js";
 import { constantView } from "./constant.js";
 
 const MOST_LINKS = 30;
@@ -87,9 +87,9 @@ function otherSide(data, side, name) {
 function lineage(data, side, name) {
   const isBefore = side === "before";
   const title = isBefore ? "What became of it" : "Where it came from";
-  if (!data.report.rewrites) return section(title, h("p.muted", "This was not recorded, because the job is from an older release."));
   const { value: trace, error } = data.ask(side, "lineage", { node: name });
   if (!trace) return section(title, error ? h("p.muted", error.message) : h("progress.late"));
+  if (!trace.recorded) return section(title, h("p.muted", "This was not recorded, because the job is from an older release."));
   const nodes = links(trace.nodes, "", (other) => sideLink(data, opposite(side), other));
   if (!trace.rules.length) return section(title, facts([[isBefore ? "It stays as" : "It was", nodes]]));
   const rows = [
@@ -109,20 +109,21 @@ function heirTensor(data, name) {
 }
 
 /** What the job did with the node, each with a link to the view that shows it. */
-function plans({ job, report, rules, parts, reasons, tasks, critical }, name) {
+function plans({ job, report, rules, layers, parts, reasons, tasks, critical }, name) {
   const link = (tab, text) => h("a", { href: href(`jobs/${job.id}/${tab}`, { node: name }) }, text);
-  const [part, task] = [parts.get(name), tasks.get(name)];
+  const [layer, part, task] = [layers.get(name), parts.get(name), tasks.get(name)];
   const buffers = report.memory?.buffers.filter((buffer) => buffer.producer === name).slice(0, MOST_LINKS) ?? [];
   const waits = report.streams?.events.filter((event) => event.wait_before === name).map((event) => event.record_after) ?? [];
   const rows = [
     rules.has(name) && ["Changed by", h("code", rules.get(name))],
-    ...(report.target?.unsupported ?? []).map((row) => row.node === name && ["Does not fit", [row.reason, row.help && h("p.muted", row.help)]]),
+    ...(report.target?.unsupported ?? []).map((row) => row.node === name && ["Does not fit", [prose(row.reason), row.help && h("p.muted", prose(sentence(row.help)))]]),
+    layer && ["Precision", [link("compression", layer.form), h("p.muted", layer.reason)]],
     part && ["Partition", link("partitions", `part ${part.id}, ${part.kind}`)],
     reasons.has(name) && ["Because", reasons.get(name)],
     task && ["Stream", [link("streams", `stream ${task.stream}`), critical.has(name) && ", on the critical path"]],
     task && ["Runs", `${micros(task.end_us - task.start_us)}, from ${micros(task.start_us)}`],
     waits.length > 0 && ["Waits for", links(waits)],
-    ...buffers.map((buffer) => ["Memory", link("memory", `${bytes(buffer.bytes)} at ${count(buffer.offset)}`)]),
+    ...buffers.map((buffer) => ["Memory", [link("memory", `${bytes(buffer.bytes)} at ${count(buffer.offset)}`), buffer.observed && ", as seen in one run"]]),
   ];
   return rows.some(Boolean) && facts(rows);
 }

@@ -1,70 +1,83 @@
 /** The cards that tell whether the result fits its target, what compression cost, and how fast it runs. */
 /** @import { Job, Report } from "../types.js" */
 import { h } from "../dom.js";
-import { bytes, count, inputSizes, micros, plural, sentence } from "../format.js";
+import { cosine, count, inputSizes, micros, plural, sentence } from "../format.js";
 import { href } from "../router.js";
-import { card, figure, notice, table } from "../widgets.js";
+import { card, figure, notice, prose, table } from "../widgets.js";
 
-const LAYER_COLUMNS = [
-  ["Layer", ({ nodes, weight }) => nodes[0] || weight],
-  ["Form", ({ form, evened }) => (evened ? `${form}, evened` : form)],
-  ["Cosine lost", ({ error }) => error > 0 && error.toExponential(1), ".number"],
-  ["Saved", ({ saved_bytes }) => saved_bytes > 0 && bytes(saved_bytes), ".number"],
-  ["Why", ({ reason }) => reason],
-];
+const MOST_OPS = 6;
 
 /** @param {Job} job @param {Report} report */
-export function measuredCards(job, { target, compress, benchmark }) {
-  const inGraph = (/** @type {string} */ text, /** @type {object} */ query) => h("a", { href: href(`jobs/${job.id}/graph`, query) }, text);
-  return [target && fit(target, inGraph), compress?.status === "compressed" && compression(compress, inGraph), benchmark && timing(benchmark)];
+export function measuredCards(job, { target, partition, compress, benchmark }) {
+  return [
+    target && fit(job, target, Boolean(partition)),
+    compress?.status === "compressed" && compression(job, compress),
+    benchmark && timing(benchmark),
+  ];
 }
 
-/** Nodes share a row if they have the same op and the same remedy. */
-function fit({ name, fits, unsupported, approximations }, inGraph) {
+/** @param {Job} job @param {string} tab @param {string} text @param {object} [query] */
+const tabLink = (job, tab, text, query) => h("a", { href: href(`jobs/${job.id}/${tab}`, query) }, text);
+
+/** @param {Job} job @param {any} target @param {boolean} isPartitioned */
+function fit(job, { name, fits, unsupported, approximations }, isPartitioned) {
   const approximated = [...Map.groupBy(approximations, (use) => use.description)].map(
-    ([description, uses]) => `Approximated in ${plural(uses.length, "place")}: ${sentence(description)}`,
+    ([description, uses]) => ["Approximated in ", plural(uses.length, "place"), ": ", prose(sentence(description))],
   );
   if (fits) return notice("good", `✓ It fits ${name}`, "The target takes every node of the result.", ...approximated);
-  const groups = [...Map.groupBy(unsupported, ({ node, op, help, reason }) => (node ? `${op} ${help}` : reason)).values()];
-  const columns = [
-    ["Op", ([first]) => (first.node ? inGraph(first.op, { colour: "target", node: first.node }) : "The model")],
-    ["Nodes", (rows) => rows[0].node && count(rows.length), ".number"],
-    ["Why", ([first]) => sentence(first.reason)],
-    ["What helps", ([first]) => first.help && sentence(first.help)],
+  const advice = [
+    unsupported.some((row) => row.help) && "Choose “Run again” and make the changes below. ",
+    isPartitioned ? ["The ", tabLink(job, "partitions", "partition"), " says where each node runs. "] : "With Partition on, what does not fit is left to the CPU. ",
+    tabLink(job, "graph", "Show it in the graph", { colour: "target", node: unsupported[0]?.node }),
   ];
-  const advice = ["Turn on Partition to leave what does not fit to the CPU. ", inGraph("Show it in the graph", { colour: "target" })];
-  return [
-    notice("bad", `✕ It does not fit ${name}`, advice, ...approximated),
-    card("What does not fit", null, h(".scroll.medium", table(columns, groups))),
-  ];
+  return [notice("bad", `✕ It does not fit ${name}`, advice, ...approximated), card("What does not fit", null, h(".scroll", misfits(job, unsupported)))];
 }
 
-function compression({ cosine, worst_cosine, top1, size_ratio, timing, budget_shown, judged_samples, layers }, inGraph) {
+/** Nodes share a row if one change helps them all, or else if they have the same op. @param {Job} job @param {any[]} unsupported */
+function misfits(job, unsupported) {
+  const groups = [...Map.groupBy(unsupported, ({ node, op, help, reason }) => (node ? (help ?? op) : reason)).values()];
+  function ops(/** @type {any[]} */ rows) {
+    const examples = [...Map.groupBy(rows, (row) => row.op).values()].map(([first]) => first);
+    const link = ({ op, node }, at) => [at > 0 && ", ", tabLink(job, "graph", op, { colour: "target", node })];
+    return [examples.slice(0, MOST_OPS).map(link), examples.length > MOST_OPS && ` and ${examples.length - MOST_OPS} more`];
+  }
+  const columns = [
+    ["Op", (rows) => (rows[0].node ? ops(rows) : "The model")],
+    ["Nodes", (rows) => rows[0].node && count(rows.length), ".number"],
+    ["Why", (rows) => [rows.some(({ reason }) => reason !== rows[0].reason) && "For example: ", prose(rows[0].reason)], ".breaks"],
+    ["What helps", ([first]) => first.help && prose(sentence(first.help))],
+  ];
+  return table(columns, groups);
+}
+
+/** @param {Job} job @param {any} compress */
+function compression(job, compress) {
+  const { worst_cosine, top1, size_ratio, timing, budget_shown, judged_samples, layers } = compress;
   const judgedOn = `on ${plural(judged_samples, budget_shown ? "held-out sample" : "generated input")}`;
   const forms = [...Map.groupBy(layers, (layer) => layer.form)].map(([form, found]) => `${count(found.length)} ${form}`);
   return card(
     "Compression",
-    [`Layers: ${forms.join(", ")}. `, inGraph("Show them in the graph", { colour: "precision" })],
+    [`Layers: ${forms.join(", ")}. `, tabLink(job, "compression", "See each layer's form, and why")],
     h(
       ".figures",
-      cosine != null && figure("Cosine", cosine.toFixed(4), `worst ${worst_cosine.toFixed(4)}, ${judgedOn}`),
+      compress.cosine != null && figure("Cosine", cosine(compress.cosine), `worst ${cosine(worst_cosine)}, ${judgedOn}`),
       top1 != null && figure("Same top-1", `${(100 * top1).toFixed(1)}%`, judgedOn),
       figure("File size", `${size_ratio.toFixed(2)}×`, "of the original's"),
       timing && timeFigure(timing),
     ),
-    h(".scroll.medium.ruled", { tabIndex: 0 }, table(LAYER_COLUMNS, layers)),
   );
 }
 
 function timing(benchmark) {
-  const { cpu, runtime, rounds, input_shapes } = benchmark;
-  const sizes = input_shapes.map(inputSizes).filter(Boolean);
-  const method = [`${plural(rounds, "round")} in ONNX Runtime ${runtime}, on one thread of ${cpu}.`, sizes.length > 0 && ` Inputs: ${sizes[0]}`];
-  return card("Benchmark", null, h(".figures", timeFigure(benchmark), h("p.figure.muted", method, sizes.length > 1 && `, and ${sizes.length - 1} more`)));
+  const { cpu, runtime, rounds } = benchmark;
+  const method = `${plural(rounds, "round")} in ONNX Runtime ${runtime}, on one thread of ${cpu}`;
+  return card("Benchmark", method, h(".figures", timeFigure(benchmark)));
 }
 
-function timeFigure({ before_ms, after_ms, time_ratio, noise, change, cpu, input_shapes }) {
+/** Compression and the benchmark may time different input sizes, so each figure names its own. */
+function timeFigure({ before_ms, after_ms, time_ratio, noise, change, input_shapes }) {
   const verdict = `${time_ratio.toFixed(2)}× ± ${noise.toFixed(2)}, ${change === "none" ? "no change" : change}`;
-  const title = [cpu, ...input_shapes.map(inputSizes)].join("\n");
-  return figure("Run time", `${micros(1000 * before_ms)} → ${micros(1000 * after_ms)}`, h("span", { title }, verdict));
+  const sizes = input_shapes.map(inputSizes).filter(Boolean);
+  const where = sizes.length > 0 && h(".clip", { title: sizes.join("\n") }, `on ${sizes[0]}`, sizes.length > 1 && `, and ${plural(sizes.length - 1, "other size")}`);
+  return figure("Run time", `${micros(1000 * before_ms)} → ${micros(1000 * after_ms)}`, [verdict, where]);
 }

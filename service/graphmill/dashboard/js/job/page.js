@@ -76,7 +76,7 @@ export async function jobPage(signal) {
     const finished = () => (offered.includes(current) ? tabView(current, query) : missing(job, current));
     const body = data ? finished() : job.status !== "succeeded" && unfinished(job);
     return [
-      h("header.job-head", h(".row", heading(job, show)), h("nav.tabs", { ariaLabel: "Views" }, offered.map(link))),
+      h("header.job-head", h(".row", heading(job, show)), h(".row", h("nav.tabs", { ariaLabel: "Views" }, offered.map(link)), labelsAndTimes(job))),
       h(".tab", { key: data ? current.path : "unfinished" }, body),
     ];
   };
@@ -119,12 +119,18 @@ function heading(job, show) {
   }
   return [
     h("h1.clip", { title: job.name }, job.name),
-    h(".row.wrap.grow", statusBadge(job), labelChips(job), h("span.muted", [!isLive(job) && duration(job), ago(job.created_at)].filter(Boolean).join(" · "))),
+    statusBadge(job),
+    h(".grow"),
     job.status === "succeeded" && h("a.button.primary", { href: jobPath(job.id, "/archive"), download: "" }, "Download everything"),
     !isLive(job) && h("a.button", { href: href("compare", { a: job.id }) }, "Compare"),
     jobAction(job, show),
     session.can_submit && !isLive(job) && button("Delete", remove, ".quiet"),
   ];
+}
+
+function labelsAndTimes(job) {
+  const times = [!isLive(job) && duration(job), ago(job.created_at)].filter(Boolean);
+  return h(".row.wrap.grow.about", labelChips(job), h("span.muted", times.join(" · ")));
 }
 
 const missing = (job, tab) =>

@@ -54,11 +54,11 @@ function verdict({ status, reason, runs = [], max_error }, subject = "") {
   const agreed = status === "passed" && "The result's outputs agree with the original's.";
   const difference = max_error == null ? "" : `; the largest difference was ${max_error === 0 ? 0 : max_error.toExponential(1)}`;
   const compared = runs.length > 0 && h("details", h("summary", `Compared in ${plural(runs.length, "run")}${difference}`), runs.map((run) => h("p.mono", inputSizes(run) || "no inputs")));
-  return notice(tone, title + subject, reason ? sentence(reason) : agreed, compared);
+  return notice(tone, title + subject, reason ? prose(sentence(reason)) : agreed, compared);
 }
 
 function warnings(report) {
-  const lines = report.warnings?.map(({ code, message }) => [sentence(message), " ", h("code.muted", code)]) ?? olderWarnings(report);
+  const lines = report.warnings?.map(({ code, message }) => [prose(sentence(message)), " ", h("code.muted", code)]) ?? olderWarnings(report);
   return lines.length > 0 && notice("warn", plural(lines.length, "warning"), ...lines);
 }
 
@@ -82,7 +82,7 @@ function sizes({ nodes_before, nodes_after, before, after }, beforeCompression) 
   const pair = (label, format, from, to, note = "") => figure(label, `${format(from)} → ${format(to)}`, change(from, to) + note);
   return h(
     ".card.figures",
-    pair("Nodes", count, nodes_before, nodes_after),
+    pair("Nodes", count, nodes_before, nodes_after, beforeCompression),
     before && [
       pair("Parameters", large, before.parameters, after.parameters),
       pair("Weight bytes", bytes, before.bytes, after.bytes, beforeCompression),

@@ -79,8 +79,8 @@ function jobList({ items, next_cursor }, query, refresh) {
     ["Verification", (job) => job.verdict && h(".row.wrap", badge(job.verdict), job.warnings > 0 && h("span.badge.warn", plural(job.warnings, "warning")))],
     ["Labels", (job) => h(".row.wrap", labelChips(job))],
     ["Nodes", (job) => job.nodes_before !== null && `${count(job.nodes_before)} → ${count(job.nodes_after)}`, ".number"],
-    ["", (job) => job.nodes_before !== job.nodes_after && percent(job.nodes_before, job.nodes_after), ".number.muted"],
-    ["Took", duration, ".number"],
+    ["", (job) => job.nodes_before !== job.nodes_after && percent(job.nodes_before, job.nodes_after), ".number.muted.optional"],
+    ["Took", duration, ".number.optional"],
     ["Submitted", (job) => h("time", { title: new Date(job.created_at).toLocaleString() }, ago(job.created_at)), ".number.muted"],
     ["", (job) => jobAction(job, refresh, ".small"), ".number"],
   ];

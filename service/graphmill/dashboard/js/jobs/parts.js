@@ -30,7 +30,7 @@ export function badge(state, text = state) {
 export const statusBadge = (/** @type {Job} */ job) => badge(job.status, job.status === "running" && job.stage ? `running: ${job.stage}` : job.status);
 
 export const labelChips = (/** @type {Job} */ job) =>
-  job.labels.map((label) => h("a.chip", { href: href("jobs", { label }) }, label));
+  job.labels.map((label) => h("a.chip", { href: href("jobs", { label }), title: label }, label));
 
 /** @param {Job} job */
 export function duration(job) {

@@ -14,7 +14,9 @@ const GOOD_MATCH = 0.8;
  */
 export function assumptions(report, plan, costs) {
   const sizes = inputSizes(plan.input_shapes ?? {});
-  const warnings = (report.warnings ?? []).filter(({ code }) => code.startsWith("size_"));
+  // A measured plan may have guessed other sizes than the rest, and then each guess has its own warning.
+  const namesOwnSize = (message) => Object.entries(plan.input_shapes ?? {}).some(([name, dims]) => message.includes(inputSizes({ [name]: dims })));
+  const warnings = (report.warnings ?? []).filter(({ code, message }) => (code === "size_guessed" ? namesOwnSize(message) : code.startsWith("size_")));
   const lines = [
     sizes && h("p", "The figures hold for these input sizes: ", h("code", sizes)),
     ...warnings.map(({ code, message }) => h("p.caution", code === "size_guessed" && h("strong", "Guessed: "), sentence(message))),
@@ -37,6 +39,6 @@ export const matchesFew = (profile) => profile.share < GOOD_MATCH;
 /** @param {{share: number, matched_nodes: number, unused_names: number}} profile */
 export function profileMatch(profile) {
   const unused = profile.unused_names > 0 ? `, and has ${plural(profile.unused_names, "name")} that no node has` : "";
-  const advice = matchesFew(profile) ? " The other costs are estimates. Profile this job's result, whose nodes have the right names." : "";
+  const advice = matchesFew(profile) ? " Profile this job's result, whose nodes have the right names." : "";
   return `The profile matches ${share(profile.share)} of the nodes${unused}.${advice}`;
 }

@@ -24,7 +24,7 @@ export function cutExplanation({ report }, colouring) {
   return [
     slow && section("What holds the balance back", h("p", nodeLink(slow.node), ` (${slow.op}) takes ${Math.round(100 * slow.share)}% of all the time.`)),
     plan.unsupported_ops.length > 0 && savings(plan.unsupported_ops),
-    section(
+    plan.clusters.length > 1 && section(
       "Why this many",
       plan.lower_bound_reason && h("p", sentence(plan.lower_bound_reason)),
       plan.forcing_path.length > 1 && h(".scroll", path(plan.forcing_path)),

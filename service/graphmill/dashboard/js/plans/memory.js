@@ -4,7 +4,7 @@ import { h } from "../dom.js";
 import { bytes, count, ratio } from "../format.js";
 import { nodeLink, nodePanel } from "../job/inspector.js";
 import { empty, figure, table } from "../widgets.js";
-import { Arena, IN_PLACE, OWN, PEAK } from "./arena.js";
+import { Arena, IN_PLACE, OBSERVED, OWN, PEAK } from "./arena.js";
 import { assumptions } from "./assumptions.js";
 
 /** @type {Tab} */
@@ -13,8 +13,10 @@ export function memoryTab(data, signal) {
   if (!plan.buffers.length) return ({ node }) => h(".workbench", withoutBuffers(plan), nodePanel(data, node));
   const arena = new Arena(plan, signal);
   const inPlace = plan.buffers.some((buffer) => buffer.reuses) && [IN_PLACE, "overwrites its input"];
+  const observed = plan.buffers.some((buffer) => buffer.observed) && [OBSERVED, "size seen in one run"];
+  const bound = arena.peak.bytes < plan.lower_bound_bytes && arena.timed ? "lower bound: another timing has a higher peak" : "lower bound";
   const key = legend(
-    [[OWN, "buffer"], inPlace, [PEAK, "peak"], [h("span.dashes"), "lower bound"]].filter(Boolean),
+    [[OWN, "buffer"], inPlace, observed, [PEAK, "peak"], [h("span.dashes"), bound]].filter(Boolean),
     `Offset against ${arena.timed ? "simulated time" : "steps"} · scroll to zoom time · Shift+scroll to zoom offsets`,
   );
   const below = h(".below", h("h2", "Buffers, largest first"), buffers(plan), unplaced(plan));
@@ -34,6 +36,7 @@ function summary(plan) {
     figure("Lower bound", bytes(plan.lower_bound_bytes), "the most that can be live at once"),
     figure("With no sharing", bytes(plan.total_bytes), `${ratio(plan.total_bytes, plan.arena_bytes)} the arena`),
     figure("Buffers", count(plan.buffers.length), `aligned to ${bytes(plan.alignment)}`),
+    plan.from_weights_bytes > 0 && figure("From weights", bytes(plan.from_weights_bytes), "outside the arena"),
     plan.unknown_size.length > 0 && figure("Of unknown size", count(plan.unknown_size.length), "left out of the arena"),
   );
 }
@@ -43,18 +46,24 @@ const TENSOR = [
   ["Written by", (row) => nodeLink(row.producer)],
 ];
 
+const SIZE = ["Size", (row) => [row.observed && h("span.caution", "observed: "), row.bytes !== undefined && bytes(row.bytes)], ".number"];
+
 function buffers(plan) {
   const columns = [
     ...TENSOR,
-    ["Size", (buffer) => bytes(buffer.bytes), ".number"],
+    SIZE,
     ["Offset", (buffer) => count(buffer.offset), ".number"],
     ["Steps", (buffer) => `${buffer.first_step}–${buffer.last_step}`, ".number"],
   ];
   return table(columns, plan.buffers.toSorted((a, b) => b.bytes - a.bytes));
 }
 
-function unplaced({ unknown_size, in_variables }) {
-  const rows = [...unknown_size, ...in_variables];
-  const why = (row) => (row.variable ? `it lives in the variable ${row.variable}` : "its size is unknown");
-  return rows.length > 0 && [h("h2", "Outside the arena"), table([...TENSOR, ["Why", why]], rows)];
+/** The first release's reports have no `from_weights`. */
+function unplaced({ unknown_size, in_variables, from_weights = [] }) {
+  const rows = [
+    ...unknown_size.map((row) => ({ ...row, why: "its size is unknown" })),
+    ...in_variables.map((row) => ({ ...row, why: `it lives in the variable ${row.variable}` })),
+    ...from_weights.map((row) => ({ ...row, why: "it depends only on weights, so it is computed once" })),
+  ];
+  return rows.length > 0 && [h("h2", "Outside the arena"), table([...TENSOR, SIZE, ["Why", (row) => row.why]], rows)];
 }

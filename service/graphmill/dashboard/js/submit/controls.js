@@ -1,7 +1,7 @@
 /** Controls for the kinds of value in a spec. */
 /** @import { Properties, View } from "../dom.js" */
 import { h } from "../dom.js";
-import { tensorType } from "../format.js";
+import { dimsText } from "../format.js";
 import { button } from "../widgets.js";
 import { asObject } from "./draft.js";
 
@@ -80,7 +80,7 @@ const SIZES_OR_NAMES = { pattern: "[\\w\\s,?\\[\\]]*", title: "Sizes, names, or 
 export const shapeInputs = ({ get, set }, { inputs, label, takesNames }) => (memory) => {
   memory.typedIn ??= new Set();
   const shapes = () => new Map(Object.entries(asObject(get())));
-  const types = new Map(inputs?.map((input) => [input.name, tensorType(input)]));
+  const declared = new Map(inputs?.map(({ name, shape }) => [name, dimsText(shape ?? [])]));
   function row(name) {
     function oninput({ target }) {
       const dims = target.value.match(/^[\d\s,x[\]]*$/.test(target.value) ? /\d+/g : /\w+|\?/g);
@@ -90,15 +90,15 @@ export const shapeInputs = ({ get, set }, { inputs, label, takesNames }) => (mem
       memory.typedIn.add(name);
       set(next.size ? Object.fromEntries(next) : undefined);
     }
-    const value = [shapes().get(name) ?? []].flat().map((dim) => dim ?? "?").join(", ");
+    const value = dimsText([shapes().get(name) ?? []].flat());
     return h(
       ".field",
       { key: name },
       h("code.clip", { title: name }, name),
-      h("input.mono", { ...(takesNames ? SIZES_OR_NAMES : SIZES), placeholder: types.get(name), ariaLabel: `${label} of ${name}`, value, oninput }),
-      inputs && value && !types.has(name) && h("small.caution", "This model has no input of this name."),
+      h("input.mono", { ...(takesNames ? SIZES_OR_NAMES : SIZES), placeholder: declared.get(name), ariaLabel: `${label} of ${name}`, value, oninput }),
+      inputs && value && !declared.has(name) && h("small.caution", "This model has no input of this name."),
     );
   }
-  const names = [...new Set([...types.keys(), ...shapes().keys(), ...memory.typedIn])];
+  const names = [...new Set([...declared.keys(), ...shapes().keys(), ...memory.typedIn])];
   return names.length ? h(".stack.tight", names.map(row)) : h("span.muted", "The model's inputs appear here.");
 };

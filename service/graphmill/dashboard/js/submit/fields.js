@@ -67,8 +67,11 @@ export const labelled = (id, label, control, note) =>
 
 /** @param {Form} form @param {Path} path @param {any} schema */
 function field(form, path, schema) {
-  const [label = words(String(path.at(-1))), note = schema.description] = FIELDS[path.join(".")] ?? [];
-  return labelled(slotAt(form, path).id, label, control(form, path, schema, label), note && prose(note));
+  const key = String(path.at(-1));
+  const [label = words(key), note = schema.description] = FIELDS[path.join(".")] ?? [];
+  // The service's messages name the key, so a field with another label shows it too.
+  const text = [note, label !== words(key) && `In the spec: \`${key}\`.`].filter(Boolean).join(" ");
+  return labelled(slotAt(form, path).id, label, control(form, path, schema, label), text && prose(text));
 }
 
 /** @param {Form} form @param {Path} path @param {any} schema @param {string} label @returns {View} */

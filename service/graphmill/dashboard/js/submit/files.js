@@ -8,22 +8,33 @@ const ROLES = { model: "Model", data: "External data", profile: "Profile", sampl
 
 /** @typedef {{role: string, file?: File}} Entry Without a file, it stands for what the earlier job had in that role. */
 
-/** Only a first guess, which the user can change: the service tells formats by their content. */
-function guessRole(/** @type {string} */ name, /** @type {boolean} */ hasModel) {
+const HEAD_BYTES = 2 ** 16;
+
+/** The role that a file's name or its first bytes give away, if any. The user can change it. @param {File} file */
+async function evidentRole(file) {
+  const { name } = file;
   if (/\.npz$/i.test(name)) return "samples";
   if (/\.(csv|tsv)$/i.test(name)) return "profile";
-  if (/\.(onnx|onnxtxt|onnxtext|pbtxt|textproto|txtpb|prototxt)$/i.test(name)) return "model";
+  if (/\.(onnx|onnxtxt|onnxtext|pbtxt|textproto|txtpb|prototxt|pb)$/i.test(name)) return "model";
   if (/[._](data|bin|weights?)$/i.test(name)) return "data";
-  if (!hasModel) return "model";
-  return /\.(json|txt)$/i.test(name) ? "profile" : "data";
+  const head = /\.json$/i.test(name) ? await file.slice(0, HEAD_BYTES).text().catch(() => "") : "";
+  return /"nodes"\s*:\s*\[/.test(head) ? "model" : null;
 }
 
 export class Files {
+  /** The latest is last. Those that a later one has replaced stay here, in case its role was guessed wrongly. @type {Entry[]} */
+  #all;
+
   /** @param {import("../types.js").Job} [earlier] The job that is run again. */
   constructor(earlier) {
     this.earlier = earlier;
-    /** @type {Entry[]} */
-    this.entries = ["profile", "samples"].filter((role) => earlier?.[`has_${role}`]).map((role) => ({ role }));
+    this.#all = ["profile", "samples"].filter((role) => earlier?.[`has_${role}`]).map((role) => ({ role }));
+  }
+
+  /** The files in use: all external data, and the latest file in each other role. */
+  get entries() {
+    const latest = new Map(this.#all.map((entry) => [entry.role, entry]));
+    return this.#all.filter((entry) => entry.role === "data" || entry === latest.get(entry.role));
   }
 
   /** @param {string} role */
@@ -36,27 +47,26 @@ export class Files {
     return this.entries.filter((entry) => !entry.file).map((entry) => entry.role);
   }
 
-  /** @param {File[]} files */
-  add(files) {
-    const isSureModel = (file) => Number(guessRole(file.name, true) === "model");
-    for (const file of files.toSorted((a, b) => isSureModel(b) - isSureModel(a))) {
-      const namesake = this.entries.find((entry) => entry.file?.name === file.name);
-      const entry = namesake ?? { role: guessRole(file.name, Boolean(this.earlier) || this.of("model").length > 0) };
-      entry.file = file;
-      if (!namesake) this.entries.push(entry);
-      this.assign(entry, entry.role);
+  /** A file replaces one of the same name, and takes its role. @param {File[]} files */
+  async add(files) {
+    const roles = await Promise.all(files.map(evidentRole));
+    for (const [at, file] of files.entries()) {
+      const hasModel = this.earlier || roles.includes("model") || this.of("model").length > 0;
+      const guess = !hasModel ? "model" : /\.(json|txt)$/i.test(file.name) ? "profile" : "data";
+      const namesake = this.#all.find((entry) => entry.file?.name === file.name);
+      this.assign(Object.assign(namesake ?? { role: roles[at] ?? guess }, { file }));
     }
   }
 
-  /** There is one file for each role but external data. @param {Entry} entry @param {string} role */
-  assign(entry, role) {
+  /** @param {Entry} entry @param {string} role */
+  assign(entry, role = entry.role) {
     entry.role = role;
-    this.entries = this.entries.filter((other) => other === entry || role === "data" || other.role !== role);
+    this.#all = [...this.#all.filter((other) => other !== entry), entry];
   }
 
-  /** @param {Entry} entry */
+  /** The files that it had replaced do not come back. @param {Entry} entry */
   remove(entry) {
-    this.entries = this.entries.filter((other) => other !== entry);
+    this.#all = this.#all.filter((other) => (entry.role === "data" ? other !== entry : other.role !== entry.role));
   }
 }
 

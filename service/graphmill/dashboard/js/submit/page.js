@@ -69,7 +69,7 @@ const storeModel = ({ model, files }) => model.use(files.of("model")[0], files.o
 /** @param {State} state @param {File[]} files */
 async function addFiles(state, files) {
   const targets = await Promise.all(files.map(isTarget));
-  state.files.add(files.filter((_, at) => !targets[at]));
+  await state.files.add(files.filter((_, at) => !targets[at]));
   storeModel(state);
   if (targets.includes(true)) await useTargetFile(state.draft, files[targets.indexOf(true)]);
   redraw();

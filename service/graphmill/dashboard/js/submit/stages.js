@@ -25,7 +25,7 @@ const STAGES = {
   memory: { note: "Give each tensor a place in one arena.", main: ["alignment"] },
   verify: { note: "Run the original and the result, and compare them.", main: [] },
 };
-const INTERFACE = ["input_shapes", "sample_shapes"];
+const INTERFACE = ["input_shapes", "dims", "sample_shapes"];
 
 /** Fitting a device and making the model fast can be combined. @param {Draft} draft */
 export function aims(draft) {

@@ -7,7 +7,6 @@ import { select, toast } from "../widgets.js";
 import { asObject } from "./draft.js";
 import { labelled, slotAt } from "./fields.js";
 import { fileButton } from "./files.js";
-import { FIELDS } from "./wording.js";
 
 const MOST_BYTES = 2 ** 22;
 /** A graph and a profile can be JSON too, but they have none of these keys. */
@@ -46,12 +45,26 @@ export function targetChoice(form) {
   const options = [["", hasOwn ? `${name ?? "My own conditions"}` : "Choose…"], ...form.targets.map((target) => [target.name, target.name])];
   const chosen = form.targets.find((target) => target.name === get());
   const note = chosen
-    ? `${sentence(chosen.description)} ${chosen.tested ? "Tested on" : "From the documentation of"} version ${chosen.version}.`
+    ? `${sentence(chosen.description)} ${chosen.tested ? "Tested on" : "From the documentation at"} ${chosen.version}.`
     : "Pick a built-in target, or drop a JSON file with your device's conditions.";
   const control = h(
     ".row.wrap",
     select(options, get() ?? "", (name) => set(name || undefined), { id, required: !hasOwn }),
     fileButton("Use a target file…", ([file]) => useTargetFile(form.draft, file)),
   );
-  return labelled(id, FIELDS["target.extends"][0], control, [note, chosen && hasOwn && " The options below change it."]);
+  const dynamic = (conditions.static_shapes ?? chosen?.conditions.static_shapes) ? dynamicInputs(form) : [];
+  return [
+    labelled(id, "Device or runtime", control, [note, chosen && hasOwn && " The options below change it."]),
+    dynamic.length > 0 && h("p.caution", "This target needs fixed shapes. Under “Input shapes” below, give the sizes of ", h("code", dynamic.join(", ")), "."),
+  ];
+}
+
+/** The names of the inputs that have a dim which neither the model nor the spec fixes. @param {Form} form */
+function dynamicInputs({ draft, model }) {
+  function isFixed(/** @type {string} */ name, /** @type {any} */ dim, /** @type {number} */ axis) {
+    const chosen = draft.get(["input_shapes", name, axis]) ?? dim;
+    const size = typeof chosen === "string" ? draft.get(["dims", chosen]) : chosen;
+    return Number.isInteger(size) && size >= 0;
+  }
+  return (model?.inputs ?? []).filter(({ name, shape }) => shape?.some((dim, axis) => !isFixed(name, dim, axis))).map(({ name }) => name);
 }

@@ -11,7 +11,6 @@ export const FIELDS = {
   external_data: ["Weights in a second file"],
   dump: ["Keep each stage's graph"],
   "order.inputs": ["Inputs"],
-  "target.extends": ["Device or runtime"],
   "target.approximate": ["Allow approximations", "Replaces an op by a close formula where no exact one fits. The result lists each use."],
   "compress.goal": ["Make it", "The layers that gain the most for the least error are compressed first."],
   "compress.min_cosine": ["Keep similarity above", "The cosine of each output with the original's. 1 means the same."],
