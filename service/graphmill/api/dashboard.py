@@ -1,13 +1,17 @@
 """The dashboard's files. They hold no data, so they need no token."""
 
+from hashlib import sha256
 from pathlib import Path
 
-from fastapi import APIRouter, Request, Response
-from fastapi.staticfiles import StaticFiles
+from fastapi import APIRouter, HTTPException, Request, Response
+
+from graphmill.api.downloads import not_modified
 
 router = APIRouter(include_in_schema=False)
 
-_FILES = StaticFiles(directory=Path(__file__).parents[1] / "dashboard")
+_FOLDER = Path(__file__).parents[1] / "dashboard"
+_MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+_FILES = {file.relative_to(_FOLDER).as_posix(): file for file in _FOLDER.rglob("*") if file.suffix in _MEDIA_TYPES}
 _POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; base-uri 'none'; "
     "form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
@@ -28,6 +32,11 @@ async def get_dashboard(request: Request) -> Response:
 
 @router.get("/dashboard/{path:path}")
 async def get_dashboard_file(request: Request, path: str) -> Response:
-    response = await _FILES.get_response(path, request.scope)
-    response.headers.update(_HEADERS)
+    if path not in _FILES:
+        raise HTTPException(404)
+    # A page needs dozens of these small files. Reading one here costs far less than handing it to a thread.
+    content = _FILES[path].read_bytes()
+    etag = f'"{sha256(content).hexdigest()}"'
+    response = not_modified(request, etag) or Response(content, media_type=_MEDIA_TYPES[_FILES[path].suffix])
+    response.headers.update({**_HEADERS, "ETag": etag})
     return response
