@@ -66,5 +66,6 @@ def _reason(menu: Menu, layer: Layer, chosen: Option, scale: float, *, is_reache
     if is_chained(layer, chosen) and chosen.seconds >= options[0].seconds:
         return "It is no faster alone, but saves conversions between its int8 neighbours."
     if measure(chosen) < (1 - _NOTICEABLE_GAIN) * measure(options[0]):
-        return f"No form is clearly {better}."
+        saved = 1 - measure(chosen) / measure(options[0])
+        return f"It saves {saved:.0%} of the layer's {'time' if is_timed else 'size'}, and no form is clearly {better}."
     return f"No form is clearly {better} than float32" + (", so this one only saves space." if chosen.choice else ".")

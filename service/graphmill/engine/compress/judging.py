@@ -3,17 +3,17 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from math import sqrt
-from pathlib import Path
 from statistics import fmean, pstdev
-from tempfile import mkdtemp
 
 import numpy as np
 
 from graphmill.engine.cost.testbed import Testbed
 from graphmill.engine.errors import InvalidSpecError
-from graphmill.engine.runtime.agreement import Agreement, cosine, measure_agreement, record_outputs
+from graphmill.engine.runtime.agreement import Agreement, cosine, measure_agreement
 from graphmill.engine.runtime.errors import RunError, StoppedError
+from graphmill.engine.runtime.inputs.cases import Case
 from graphmill.engine.runtime.runner import Runner, Values
+from graphmill.engine.runtime.stored_values import run_into_file
 from graphmill.engine.spec.compress import CompressSpec
 
 ROUNDING = 1e-9
@@ -66,18 +66,13 @@ class Judge:
     """Holds the original's outputs on some feeds, in files."""
 
     def __init__(self, testbed: Testbed, original: Runner, feeds: Sequence[Values]) -> None:
-        folder, outputs = (
-            Path(mkdtemp(dir=testbed.scratch)),
-            [slot.name for slot in testbed.original.graph.output_slots],
-        )
-        self._cases = [(feed, folder.absolute() / str(number)) for number, feed in enumerate(feeds)]
-        for feed, path in self._cases:
-            try:
-                original.apply(record_outputs, feed, outputs, path)
-            except StoppedError:
-                raise
-            except RunError as error:
-                raise InvalidSpecError(f"samples: the original model fails on one of them: {error}") from None
+        folder, outputs = testbed.scratch.absolute(), [slot.name for slot in testbed.original.graph.output_slots]
+        try:
+            self._cases = [Case(feed, original.apply(run_into_file, feed, folder, outputs)) for feed in feeds]
+        except StoppedError:
+            raise
+        except RunError as error:
+            raise InvalidSpecError(f"samples: the original model fails on one of them: {error}") from None
 
     def score(self, candidate: Runner, most: int | None = None) -> Score:
-        return Score([candidate.apply(measure_agreement, feed, path) for feed, path in self._cases[:most]])
+        return Score([candidate.apply(measure_agreement, case.feed, case.outputs) for case in self._cases[:most]])

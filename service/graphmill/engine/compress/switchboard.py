@@ -4,17 +4,16 @@ It measures what each layer's error does to the outputs, without loading a model
 """
 
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
-from tempfile import mkdtemp
 
 import numpy as np
 
 from graphmill.engine.compress.editing import Draft, graph_of
 from graphmill.engine.cost.testbed import Testbed
 from graphmill.engine.ir import Array, Model, Node, Tensor, TensorType, Value
-from graphmill.engine.runtime.agreement import measure_agreement, record_outputs
+from graphmill.engine.runtime.agreement import measure_agreement
 from graphmill.engine.runtime.runner import Values
 from graphmill.engine.runtime.speed import cpu_seconds
+from graphmill.engine.runtime.stored_values import run_into_file
 
 _ANY_FLOATS = TensorType("float32")
 _FIRST_IR_WITH_DEFAULTS = 4
@@ -44,7 +43,7 @@ class Switchboard:
         self._taps = {value: self._expose(draft.values[value]) for value in observed}
         self._switches = {value: self._make_replaceable(draft.values[value]) for value in weights}
         self._switches |= {value: self._make_disturbable(draft.values[value], uses) for value, uses in readers.items()}
-        self._baseline = Path(mkdtemp(dir=testbed.scratch), "baseline")
+        self._folder = testbed.scratch.absolute()
         self._runner = testbed.open(draft.model, "the model that measures each layer")
 
     def observe(self, feed: Values, values: Sequence[Value]) -> dict[Value, Array]:
@@ -58,7 +57,7 @@ class Switchboard:
     def start_experiments(self, feed: Values) -> None:
         """Sets the feed that `error_with` uses."""
         self._feed = feed
-        self._runner.apply(record_outputs, feed, self._outputs, self._baseline)
+        self._baseline = self._runner.apply(run_into_file, feed, self._folder, self._outputs)
 
     def error_with(self, changes: Mapping[Value, Array]) -> float:
         """Returns the cosine that the worst output loses. An array replaces a weight, or is added to an activation."""

@@ -1,11 +1,9 @@
 """Measures how closely a model's outputs follow recorded ones, by their cosine and their argmax.
 
-These functions run in the subprocess, and the recorded outputs stay in files, since they can be very large.
+These functions run in the subprocess, since the outputs can be very large.
 """
 
-import pickle
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,14 +30,7 @@ class Agreement(NamedTuple):
         return max(errors, default=1 - self.equal_argmaxes / self.positions if self.positions else 0)
 
 
-def record_outputs(session: Session, feed: Values, outputs: Sequence[str], path: Path) -> None:
-    with path.open("wb") as file:
-        pickle.dump(session.run(feed, outputs), file, protocol=5)
-
-
-def measure_agreement(session: Session, feed: Values, recorded: Path) -> Agreement:
-    with recorded.open("rb") as file:
-        expected: Values = pickle.load(file)
+def measure_agreement(session: Session, feed: Values, expected: Mapping[str, Any]) -> Agreement:
     actual = session.run(feed, list(expected))
     pairs = {name: (_as_array(value), _as_array(actual[name])) for name, value in expected.items()}
     cosines = {name: cosine(*pair) for name, pair in pairs.items() if "float" in pair[0].dtype.name}

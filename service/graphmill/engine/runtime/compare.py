@@ -1,6 +1,6 @@
 """Measures how much two values differ, and decides whether that is within the tolerance."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from math import inf, isfinite
 from typing import Any
@@ -69,23 +69,46 @@ def is_informative(value: Any) -> bool:
     return any(np.isfinite(block).any() if _is_float(block) else block.size > 0 for block in _all_blocks(value))
 
 
-def varies(values: Sequence[Any]) -> bool:
-    """Returns whether the values that one output had in several runs differ in more than their sizes."""
+def varies(values: Iterable[Any]) -> bool:
+    """Returns whether the values that one output had in several runs differ in more than their sizes.
+
+    It reads no further than the first value that differs.
+    """
     by_shape: dict[tuple[tuple[int, ...], ...], Any] = {}
+    informative = []
     for value in values:
-        first = by_shape.setdefault(tuple(array.shape for array in _arrays(value)), value)
-        if first is not value and not all(map(_same_elements, _all_blocks(first), _all_blocks(value))):
-            return True
-    return len({_distinct_elements(value) for value in by_shape.values() if is_informative(value) or value is None}) > 1
+        shape = tuple(array.shape for array in _arrays(value))
+        if shape in by_shape:
+            if not all(map(_same_elements, _all_blocks(by_shape[shape]), _all_blocks(value))):
+                return True
+            continue
+        by_shape[shape] = value
+        if is_informative(value) or value is None:
+            informative.append(value)
+            if len(informative) > 1 and not _have_same_distinct_elements(informative[0], value):
+                return True
+    return False
 
 
 def _same_elements(first: Array, second: Array) -> bool:
     return bool(((first == second) | ((first != first) & (second != second))).all())  # NaN differs from itself
 
 
+def _have_same_distinct_elements(first: Any, second: Any) -> bool:
+    """Compares the largest floats first, since the set of a large tensor's elements takes much time and memory."""
+    return _largest_float(first) == _largest_float(second) and _distinct_elements(first) == _distinct_elements(second)
+
+
+def _largest_float(value: Any) -> float:
+    return max((float(block.max()) for block in _finite_blocks(value) if _is_float(block) and block.size), default=0)
+
+
 def _distinct_elements(value: Any) -> frozenset[Any]:
-    blocks = (block[np.isfinite(block)] if _is_float(block) else block for block in _all_blocks(value))
-    return frozenset(element for block in blocks for element in np.unique(block).tolist())
+    return frozenset(element for block in _finite_blocks(value) for element in np.unique(block).tolist())
+
+
+def _finite_blocks(value: Any) -> Iterator[Array]:
+    return (block[np.isfinite(block)] if _is_float(block) else block for block in _all_blocks(value))
 
 
 def is_coarse(value: Any) -> bool:

@@ -5,6 +5,8 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import product
 from math import inf, prod
+from pathlib import Path
+from typing import Any
 
 from graphmill.engine.errors import InvalidSpecError
 from graphmill.engine.ir import Model
@@ -27,6 +29,7 @@ from graphmill.engine.runtime.inputs.feeds import (
 from graphmill.engine.runtime.inputs.trial_shapes import Shapes, SizeChoice, TrialShapes
 from graphmill.engine.runtime.inputs.usage import outputs_that_read_values
 from graphmill.engine.runtime.runner import RunError, Runner, Values
+from graphmill.engine.runtime.stored_values import OutputStore
 
 _MAX_GUESSED_ELEMENTS = 2**23
 _MAX_STOPS = 2
@@ -43,11 +46,14 @@ class Case:
     """A feed, and the outputs that the model computed from it."""
 
     feed: Values
-    outputs: Values
+    outputs: Mapping[str, Any]
 
 
 class CaseFinder:
-    """Runs inputs and collects those that the model accepts in `cases`. If there are none, `error` says why."""
+    """Runs inputs and collects those that the model accepts in `cases`. If there are none, `error` says why.
+
+    Cases hold the named `outputs`, or all of them. With a `folder`, large outputs go to files there.
+    """
 
     def __init__(
         self,
@@ -55,6 +61,9 @@ class CaseFinder:
         runner: Runner,
         sample_shapes: Mapping[str, Sequence[int]] | None = None,
         limits: Limits | None = None,
+        *,
+        outputs: Sequence[str] | None = None,
+        folder: Path | None = None,
     ) -> None:
         self.cases: list[Case] = []
         self.error: str | None = None
@@ -62,6 +71,7 @@ class CaseFinder:
         self.stop: StoppedError | None = None
         """The error of the last run that crashed or passed a limit."""
         self._model, self._runner = model, runner
+        self._outputs, self._store = outputs, OutputStore(folder)
         self._sizes, self._maker = TrialShapes(model, sample_shapes or {}), FeedMaker(model)
         self._max_elements = (limits or Limits()).sample_bytes // _BYTES_PER_ELEMENT
         self._base: tuple[SizeChoice, Distribution] | None = None
@@ -72,7 +82,7 @@ class CaseFinder:
     def add_samples(self, samples: Sequence[Values]) -> None:
         for number, feed in enumerate(samples, 1):
             try:
-                self.cases.append(Case(feed, self._runner.run(feed)))
+                self.cases.append(self._case(self._runner, feed))
             except StoppedError:
                 raise
             except RunError as error:
@@ -135,13 +145,17 @@ class CaseFinder:
         if self._stops >= _MAX_STOPS:
             return False
         try:
-            self.cases.append(Case(feed, self._runner.run(feed)))
+            self.cases.append(self._case(self._runner, feed))
         except RunError as error:
             self._fail(str(error))
             if isinstance(error, StoppedError):
                 self.stop, self._stops = type(error)(str(error)), self._stops + 1
             return False
         return True
+
+    def run_again(self, runner: Runner) -> None:
+        """Replaces the outputs of every case with those of another session."""
+        self.cases = [self._case(runner, case.feed) for case in self.cases]
 
     def why_nothing_ran(self) -> str:
         """Returns why there is no case, with advice only where other inputs could help."""
@@ -167,6 +181,9 @@ class CaseFinder:
             found.append(JobWarning(code="ran_at_one_size", message=message))
         return found
 
+    def _case(self, runner: Runner, feed: Values) -> Case:
+        return Case(feed, self._store.keep(runner.run(feed, self._outputs)))
+
     def _fail(self, error: str) -> None:
         self.error = self.error or error
         self._errors[error] = None
@@ -187,7 +204,7 @@ def uninformative_outputs(cases: Sequence[Case]) -> list[str]:
 
 def unvaried_outputs(model: Model, cases: Sequence[Case]) -> list[str]:
     """Returns the outputs that depend on the inputs' values, and yet had the same values in each of several cases."""
-    same = [name for name in cases[0].outputs if len(cases) > 1 and not varies([case.outputs[name] for case in cases])]
+    same = [name for name in cases[0].outputs if len(cases) > 1 and not varies(case.outputs[name] for case in cases)]
     dependent = outputs_that_read_values(model) if same else set()
     return [name for name in same if name in dependent]
 

@@ -64,7 +64,7 @@ class CutFeeds:
 
     def _feeds(self, finder: CaseFinder) -> list[Values]:
         old_names = {value: self._job.spec.old_name(value.name) for value in self._cut.graph.inputs}
-        tensors = [case.feed | case.outputs for case in finder.cases]
+        tensors = [{**case.feed, **case.outputs} for case in finder.cases]
         return [
             {value.name: as_dtype(found[old], value.type.dtype) for value, old in old_names.items() if old in found}
             for found in tensors

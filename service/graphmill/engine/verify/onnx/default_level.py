@@ -40,7 +40,7 @@ class DefaultLevel:
 
         It runs a copy that links to the weights, which loads faster than the result's file and shares their memory.
         """
-        return in_background(lambda: self.run(result)) if self._reference.is_large else None
+        return in_background(lambda: self.run(result)) if self._reference.uses_second_subprocess else None
 
     def run(self, model: Model, path: Path | None = None, name: str = "the result") -> Outcome:
         reference = self._reference

@@ -117,8 +117,10 @@ class Checker:
         """Sets `regions_agree` on these runs, and returns the number of inner tensors that were compared."""
         inner = InnerTensors(self._reference, result)
         try:
-            for run in runs if inner.borders else ():
-                run.regions_agree = _regions_agree(inner, run)
+            found = inner.compare([run.index for run in runs]) if inner.borders else ()
+            for run, errors in zip(runs, found, strict=False):
+                _require_explained(run.case, errors.of_result, errors.of_rounding, "tensor")
+                run.regions_agree = not any(map(is_large, errors.of_result.values()))
         except StoppedError:
             raise
         except RunError:
@@ -169,15 +171,6 @@ class Checker:
             f"output {undecided[0]!r} differs, but the original is so sensitive that rounding alone moves it as far; "
             + ("inner tensors could not decide either" if suspect else agreed)
         )
-
-
-def _regions_agree(inner: InnerTensors, run: _Run) -> bool:
-    """Returns whether every region's error is small. Raises `MismatchError` for one that rounding does not explain."""
-    expected, feed = inner.run_original(run.index)
-    errors = inner.result_differences(expected, feed)
-    if faulty := {name: expected[name] for name, error in errors.items() if error.fault}:
-        _require_explained(run.case, errors, inner.rounding_differences(faulty, feed), "tensor")
-    return not any(map(is_large, errors.values()))
 
 
 def _unexplained(errors: _Differences, noise: _Differences) -> str | None:

@@ -4,21 +4,37 @@ A tensor that keeps its name must keep its meaning. Each such tensor on the bord
 with the original's, and its readers are then given the original's value.
 """
 
-from functools import cached_property, partial
+from collections import ChainMap, deque
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from functools import cache, partial
+from pathlib import Path
+from typing import NamedTuple
 
 from graphmill.engine.ir import Model, TensorType, Value
 from graphmill.engine.ir.copying import copy_model
 from graphmill.engine.ir.dtypes import NATIVE
 from graphmill.engine.ir.naming import Names
 from graphmill.engine.runtime.compare import Difference, differences
-from graphmill.engine.runtime.runner import Runner, Values
+from graphmill.engine.runtime.isolation.held_files import scratch_folder
+from graphmill.engine.runtime.runner import Runner
+from graphmill.engine.runtime.stored_values import StoredValues, run_into_file
 from graphmill.engine.verify.onnx.edits import expose, keep_outputs, read_from_inputs
 from graphmill.engine.verify.onnx.reference import Reference
 from graphmill.engine.verify.onnx.regions import border_tensors, borders_read, identically_computed, restore_names
 
+_GROUP_BYTES = 2**30
+
+
+class RegionErrors(NamedTuple):
+    """How much each region differs from the original's on one case."""
+
+    of_result: dict[str, Difference]
+    of_rounding: dict[str, Difference]
+    """What jitter alone does to the original's regions, where the result is beyond the tolerance."""
+
 
 class InnerTensors:
-    """The sessions that compare one result's inner tensors. Each is opened when it is first needed."""
+    """Compares one result's inner tensors."""
 
     def __init__(self, reference: Reference, result: Model) -> None:
         original = reference.model
@@ -40,34 +56,47 @@ class InnerTensors:
         )
         self._given = {name: added for name, added in self.borders.items() if name in read}
 
-    def run_original(self, index: int) -> tuple[Values, Values]:
-        """Returns the original's values of the tensors to compare on a case, and a feed that includes its borders."""
-        feed = self._reference.cases[index].feed
-        found = self._exposed_original.run(feed)
-        self._reference.confirm_copy(index, found)
-        borders = {added.name: found[name] for name, added in self._given.items()}
-        return {name: found[name] for name in self._to_run}, feed | borders
+    def compare(self, indices: Sequence[int]) -> Iterator[RegionErrors]:
+        """Yields the errors on each of these cases.
 
-    def result_differences(self, expected: Values, feed: Values) -> dict[str, Difference]:
-        """Returns the error of each region of the result."""
-        return differences(expected, self._split_result.run(feed)) if expected else {}
+        The original runs a group of cases into files, and is closed before the result is opened.
+        """
+        waiting = deque(indices)
+        while waiting:
+            with scratch_folder(self._reference.scratch) as name:
+                folder = Path(name).absolute()
+                yield from self._compare_group(self._run_original(waiting, folder), folder)
 
-    def rounding_differences(self, expected: Values, feed: Values) -> dict[str, Difference]:
-        """Returns the error that jitter alone causes in each region of the original."""
-        return differences(expected, self._split_jittered_original.run(feed))
+    def _run_original(self, waiting: deque[int], folder: Path) -> dict[int, StoredValues]:
+        """Takes cases from the queue, and returns the original's inner tensors on them."""
+        reference, found, nbytes = self._reference, dict[int, StoredValues](), 0
+        runner = reference.open(reference.model, partial(expose, tensors=self._given | self._to_run))
+        while waiting and nbytes < _GROUP_BYTES:
+            index = waiting.popleft()
+            found[index] = runner.apply(run_into_file, reference.cases[index].feed, folder)
+            reference.confirm_copy(index, found[index])
+            nbytes += found[index].path.stat().st_size
+        return found
 
-    @cached_property
-    def _exposed_original(self) -> Runner:
-        return self._reference.open(self._reference.model, partial(expose, tensors=self._given | self._to_run))
+    def _compare_group(self, originals: Mapping[int, StoredValues], folder: Path) -> Iterator[RegionErrors]:
+        reference = self._reference
+        add_jitter = partial(reference.jitter.add_to, share=False)
+        result = cache(lambda: reference.open(self._result, self._split))
+        jittered = cache(lambda: reference.open(reference.model, add_jitter, self._split))
 
-    @cached_property
-    def _split_result(self) -> Runner:
-        return self._reference.open(self._result, self._split)
+        def errors_of(runner: Callable[[], Runner], index: int, names: Collection[str]) -> dict[str, Difference]:
+            if not names:
+                return {}
+            given = originals[index].select({name: added.name for name, added in self._given.items()})
+            actual = runner().apply(run_into_file, ChainMap(reference.cases[index].feed, given), folder)
+            found = differences(originals[index].select({name: name for name in names}), actual)
+            actual.path.unlink()
+            return found
 
-    @cached_property
-    def _split_jittered_original(self) -> Runner:
-        add_jitter = partial(self._reference.jitter.add_to, share=False)
-        return self._reference.open(self._reference.model, add_jitter, self._split)
+        for index in originals:
+            errors = errors_of(result, index, self._to_run)
+            faulty = [name for name, error in errors.items() if error.fault]
+            yield RegionErrors(errors, errors_of(jittered, index, faulty))
 
     def _split(self, model: Model) -> None:
         expose(model, self._to_run)

@@ -1,6 +1,6 @@
 """Runs the original model, whose outputs are the reference that results are compared with."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
@@ -22,7 +22,7 @@ from graphmill.engine.runtime.isolation.background import in_background
 from graphmill.engine.runtime.isolation.held_files import scratch_folder
 from graphmill.engine.runtime.isolation.process import current_process
 from graphmill.engine.runtime.linked_file import AlignedCopies, save_linked
-from graphmill.engine.runtime.runner import RunError, Runner, SessionSettings, Values
+from graphmill.engine.runtime.runner import RunError, Runner, SessionSettings
 from graphmill.engine.runtime.seeding import is_random, seed_random_ops
 from graphmill.engine.spec.verify import VerifySpec
 from graphmill.engine.verify.onnx.branches import cover_branches
@@ -35,6 +35,7 @@ _MARGIN = 3
 """Later runs get this multiple of the time and memory limits, so that none fails where the original only just ran."""
 _ORIGINAL = "the original"
 _LARGE_NODES, _LARGE_BYTES = 2000, 2**27
+_FEW_SAMPLES = 8
 
 
 class UnverifiableError(Exception):
@@ -66,6 +67,11 @@ class Reference:
         graph = self.model.graph
         weights = sum(value.const.nbytes for value in graph.constants if value.const is not None)
         return len(graph.nodes) > _LARGE_NODES or weights > _LARGE_BYTES
+
+    @property
+    def uses_second_subprocess(self) -> bool:
+        """Whether two sessions run at once. With many samples, that would double the memory to save little time."""
+        return self.is_large and self.samples <= _FEW_SAMPLES
 
     @cached_property
     def types(self) -> InferredTypes:
@@ -113,7 +119,7 @@ class Reference:
             folder = scratch_folder(self.scratch)
         return open_file(save_model(copy, Path(folder.name))[0], keep=folder)
 
-    def confirm_copy(self, index: int, outputs: Values) -> bool:
+    def confirm_copy(self, index: int, outputs: Mapping[str, Any]) -> bool:
         """Records and returns whether these outputs of our copy of the original agree with those of a case."""
         if first_fault(self.cases[index].outputs, outputs) is None:
             self.reproduced_cases.add(index)
@@ -134,9 +140,10 @@ def run_original(job: Job) -> Reference:
     reference.samples = len(samples)
     needs_edits = inputs != file_inputs or not outputs <= file_outputs or is_random(model)
     needs_edits |= job.spec.adapts_interface
-    if reference.is_large:
+    if reference.uses_second_subprocess:
         in_background(lambda: current_process().start())  # it will run the result at the runtime's default level
-    finder = CaseFinder(model, _open_original(job, reference, needs_edits), job.spec.sample_shapes, job.limits)
+    runner, names = _open_original(job, reference, needs_edits), [slot.name for slot in model.graph.output_slots]
+    finder = CaseFinder(model, runner, job.spec.sample_shapes, job.limits, outputs=names, folder=job.scratch)
     try:
         finder.add_samples(samples)
     except StoppedError as error:
@@ -149,10 +156,12 @@ def run_original(job: Job) -> Reference:
         no_inputs = "verify.generate is false and no samples were uploaded"
         raise UnverifiableError(finder.why_nothing_ran() if reference.spec.generate else no_inputs)
     reference.untaken_branches = cover_branches(model, finder, reference.open)
-    reference.warnings, cases = finder.warnings(), finder.cases
     if finder.error and is_random(model):  # the failed runs drew numbers that the result's session will not draw
-        cases = list(_run_again(cases, reference))
-    reference.cases = [Case(case.feed, {k: v for k, v in case.outputs.items() if k in outputs}) for case in cases]
+        try:
+            finder.run_again(reference.open(model, name=_ORIGINAL))
+        except RunError as error:
+            raise UnverifiableError(f"the original fails on some of its random draws: {error}") from None
+    reference.warnings, reference.cases = finder.warnings(), finder.cases
     return reference
 
 
@@ -177,12 +186,3 @@ def _open_original(job: Job, reference: Reference, needs_edits: bool) -> Runner:
         return reference.open(reference.model, name=_ORIGINAL)
     except RunError as error:
         raise UnverifiableError(f"ONNX Runtime cannot load the original: {error}") from None
-
-
-def _run_again(cases: list[Case], reference: Reference) -> Iterator[Case]:
-    try:
-        runner = reference.open(reference.model, name=_ORIGINAL)
-        for case in cases:
-            yield Case(case.feed, runner.run(case.feed))
-    except RunError as error:
-        raise UnverifiableError(f"the original fails on some of its random draws: {error}") from None
