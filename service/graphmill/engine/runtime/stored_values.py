@@ -51,10 +51,10 @@ def store(values: Values, folder: Path) -> StoredValues:
 
 
 def run_into_file(
-    session: Session, feed: Mapping[str, Any], folder: Path, outputs: Sequence[str] | None = None
+    session: Session, feed: Values, folder: Path, outputs: Sequence[str] | None = None, more: StoredValues | None = None
 ) -> StoredValues:
-    """Runs a session in the subprocess. The feed may lie in a file too."""
-    return store(session.run(dict(feed), outputs), folder)
+    """Runs a session in the subprocess. `more` has further inputs."""
+    return store(session.run({**feed, **(more or {})}, outputs), folder)
 
 
 class OutputStore:

@@ -4,7 +4,7 @@ A tensor that keeps its name must keep its meaning. Each such tensor on the bord
 with the original's, and its readers are then given the original's value.
 """
 
-from collections import ChainMap, deque
+from collections import deque
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import cache, partial
 from pathlib import Path
@@ -88,7 +88,7 @@ class InnerTensors:
             if not names:
                 return {}
             given = originals[index].select({name: added.name for name, added in self._given.items()})
-            actual = runner().apply(run_into_file, ChainMap(reference.cases[index].feed, given), folder)
+            actual = runner().apply(run_into_file, reference.cases[index].feed, folder, list(names), given)
             found = differences(originals[index].select({name: name for name in names}), actual)
             actual.path.unlink()
             return found
