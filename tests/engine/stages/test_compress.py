@@ -1,11 +1,14 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from onnx.numpy_helper import to_array
 
 from graphmill.cli.exits import StrictError, require_strict
-from graphmill.engine.compress import search
+from graphmill.engine.compress import race
 from graphmill.engine.compress.judging import Judge
 from graphmill.engine.compress.switchboard import Switchboard
+from graphmill.engine.compress.trials import Trials
 from graphmill.engine.cost import testbed
 from graphmill.engine.errors import InvalidSpecError
 from graphmill.engine.runtime.speed import SpeedComparison
@@ -93,8 +96,8 @@ def test_estimates_that_are_far_too_high_are_corrected_by_measuring(monkeypatch)
 
 
 def test_a_candidate_that_misses_on_the_held_out_samples_is_not_returned(monkeypatch):
-    measure = search.Search._measure
-    monkeypatch.setattr(search.Search, "_measure", lambda *args: measure(*args) / 3)
+    measure = Trials._measure
+    monkeypatch.setattr(Trials, "_measure", lambda *args: measure(*args) / 3)
     result = compressed(two_layers(), SAMPLES, min_cosine=0.995)
     assert result.report.compress.candidates_judged > 1
     assert mean_cosine(two_layers(), result.model, SAMPLES) >= 0.995
@@ -135,6 +138,25 @@ def test_an_accelerator_gets_static_layers_with_the_activations_that_it_takes(ta
 
 
 @pytest.mark.usefixtures("_only_integer_kernels_gain")
+@pytest.mark.parametrize(
+    ("change", "rivals_load", "expected"),
+    [("faster", 0.5, "dynamic"), ("none", 0.5, "int8_weights"), ("faster", 2, "int8_weights")],
+)
+def test_a_rival_wins_only_if_the_whole_model_is_faster_and_keeps_the_budget(
+    monkeypatch, change, rivals_load, expected
+):
+    def time_forms(_testbed, _model, wanted):
+        seconds = {"dynamic": 1.2, "blocks": 9}
+        return {(probe, form): seconds.get(form and form.kernel, 1) for probe, form in wanted}, 0
+
+    monkeypatch.setattr("graphmill.engine.compress.survey.time_forms", time_forms)
+    monkeypatch.setattr(race, "benchmark", lambda *_: SimpleNamespace(change=change))
+    monkeypatch.setattr(Trials, "_measure", lambda trials, _: rivals_load if trials.loads else 0.01)
+    layers = compressed(two_layers(), SAMPLES[:8], goal="speed", types=["int8"]).report.compress.layers
+    assert all(layer.form.endswith(expected) for layer in layers)
+    assert ("whole model was measured" in layers[0].reason) == (expected == "dynamic")
+
+
 def test_the_float_model_is_returned_if_nothing_is_faster(monkeypatch):
     pretend_time_ratio(monkeypatch, 0.99)
     result = compressed(two_layers(), SAMPLES, goal="speed")

@@ -1,41 +1,45 @@
 """Says for each layer what was chosen, and why."""
 
-from collections.abc import Sequence
-
 from graphmill.engine.compress.layers import Layer
 from graphmill.engine.compress.selection import Menu, Option, Plan, is_chained
+from graphmill.engine.compress.trials import Trials
 from graphmill.engine.report.compress import LayerReport
 
 _NOTICEABLE_GAIN = 0.05
 
 
-def explain_layers(
-    menu: Menu, plan: Plan, unreached: Sequence[Layer], corrected: set[Layer], lost_cosine: float
-) -> list[LayerReport]:
-    """`corrected` has the layers whose biases are corrected if they are compressed.
+def explain_layers(trials: Trials, plan: Plan, estimated: Plan, lost_cosine: float) -> list[LayerReport]:
+    """`estimated` is the plan that the layers' own times led to, which `plan` may have beaten as a whole.
 
     The estimated errors are scaled so that the plan's add up to the `lost_cosine` that was measured.
     """
     scale = lost_cosine / plan.error if lost_cosine and plan.error else 1
-    chosen = dict(zip(menu.options, plan.options, strict=True))
-    rows = []
-    for layer, option in chosen.items():
+    menu, survey, rows = trials.menu, trials.survey, []
+    for layer, option, beaten in zip(menu.options, plan.options, estimated.options, strict=True):
         as_float, choice = menu.options[layer][0], option.choice
+        corrects = trials.corrects_biases and layer.bias is not None and layer in survey.calibration.inputs
+        reason = _reason(menu, layer, option, scale, is_reached=layer not in survey.unreached)
+        if _name(option) != _name(beaten):
+            reason = f"The whole model was measured to be faster with this form than with {_name(beaten)}."
         rows.append(
             LayerReport(
                 weight=layer.weight.name,
                 nodes=[use.node.name for use in layer.uses if not use.node.is_sink],
                 op=layer.node.op,
-                form=choice.form.name if choice else "float32",
+                form=_name(option),
                 evened=choice is not None and choice.evened,
-                bias_corrected=choice is not None and layer in corrected,
+                bias_corrected=choice is not None and corrects,
                 error=float(f"{scale * _error(menu, layer, option):.3g}"),
                 saved_bytes=as_float.nbytes - option.nbytes,
                 saved_ms=round(1000 * (as_float.seconds - option.seconds), 4) if menu.cost_of_second else None,
-                reason=_reason(menu, layer, option, scale, is_reached=layer not in unreached),
+                reason=reason,
             )
         )
     return rows
+
+
+def _name(option: Option) -> str:
+    return option.choice.form.name if option.choice else "float32"
 
 
 def _error(menu: Menu, layer: Layer, option: Option) -> float:

@@ -7,7 +7,7 @@ neighbours, since a tensor between two int8 nodes needs no conversion. That part
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from math import inf
+from math import inf, sqrt
 from typing import NamedTuple
 
 from graphmill.engine.compress.chains import Step
@@ -18,6 +18,9 @@ from graphmill.engine.ir import Node, Value
 
 _INT8, _FLOAT = -1, -2
 """The two ends of the cut."""
+_LEAST_GAIN = 0.03
+"""Accuracy is spent only at a rate at which the whole budget would gain this share of the goal."""
+_LEAST_ALLOWANCE, _PRICE_RANGE, _PRICE_STEPS = 1e-18, 1e8, 14
 
 
 class Option(NamedTuple):
@@ -46,6 +49,10 @@ class Plan:
     error: float = field(compare=False)
     cost: float = field(compare=False)
 
+    @property
+    def is_float(self) -> bool:
+        return not any(option.choice for option in self.options)
+
 
 @dataclass
 class Menu:
@@ -56,12 +63,26 @@ class Menu:
     roundings: Mapping[Value, Rounding]
     cost_of_second: float
     cost_of_byte: float
+    time_factors: Mapping[str, float] = field(default_factory=dict)
+    """Forms are chosen as if the times of these kernels were multiplied so. A plan's `cost` is not affected."""
+
+    def plan_within(self, allowance: float) -> Plan:
+        """Returns the plan at the lowest price of error whose estimated error is within the allowance."""
+        low = _LEAST_GAIN / max(allowance, _LEAST_ALLOWANCE)
+        high = low * _PRICE_RANGE
+        if (boldest := self.plan(low)).error <= allowance:
+            return boldest
+        for _ in range(_PRICE_STEPS):
+            middle = sqrt(low * high)
+            low, high = (low, middle) if self.plan(middle).error <= allowance else (middle, high)
+        return self.plan(high)
 
     def plan(self, price: float) -> Plan:
         """Returns the plan for which `cost + price * error` is least."""
 
         def total(option: Option) -> float:
-            return self._cost(option) + price * option.error
+            factor = self.time_factors.get(option.choice.form.kernel, 1) if option.choice else 1
+            return self._cost(option, factor) + price * option.error
 
         alone, chained = {}, {}
         for layer, options in self.options.items():
@@ -80,8 +101,8 @@ class Menu:
         steps = tuple(place for place, step in enumerate(self.steps) if _member(step) in inside)
         return Plan(picked, steps, error, cost)
 
-    def _cost(self, option: Option) -> float:
-        return self.cost_of_second * option.seconds + self.cost_of_byte * option.nbytes
+    def _cost(self, option: Option, time_factor: float = 1) -> float:
+        return self.cost_of_second * time_factor * option.seconds + self.cost_of_byte * option.nbytes
 
     def _int8_members(self, gains: Mapping[Layer, float], price: float) -> set[Layer | Node]:
         numbers = {member: number for number, member in enumerate(dict.fromkeys(map(_member, self.steps)))}

@@ -10,8 +10,10 @@ from graphmill.engine.compress.explaining import explain_layers
 from graphmill.engine.compress.inputs import choose_inputs
 from graphmill.engine.compress.judging import Judge, Score
 from graphmill.engine.compress.preparing import NothingToGainError, prepare
-from graphmill.engine.compress.search import Search
+from graphmill.engine.compress.race import fastest_plan
+from graphmill.engine.compress.search import best_plan, why_no_plan
 from graphmill.engine.compress.survey import Survey
+from graphmill.engine.compress.trials import Trials
 from graphmill.engine.cost.testbed import Testbed, benchmark
 from graphmill.engine.errors import InvalidSpecError, VerificationError
 from graphmill.engine.formats.onnx import external_files
@@ -86,19 +88,19 @@ class _Compression:
         prepared = prepare(self._lossless.model, self._job.spec, self._optimized, has_samples=inputs.can_calibrate)
         self._require_judgeable()
         survey = Survey(*prepared, spec.goal == "speed", self._testbed, inputs, self._show_progress)
-        search, limit = Search(survey, spec, self._search_judge, self._show_progress), 1.0
-        while self._judged < _MAX_JUDGED and (plan := search.best_plan(limit)):
-            results = self._saved(search.build(plan, self._new_folder()))
+        trials, limit = Trials(survey, spec, self._search_judge, self._show_progress), 1.0
+        while self._judged < _MAX_JUDGED and (estimated := best_plan(trials, limit)):
+            plan = fastest_plan(trials, estimated, limit) if survey.for_speed else estimated
+            results = self._saved(trials.build(plan, self._new_folder()))
             self._require_fit(results)
             self._require_gain(results)
             self._judged += 1
             score = self._judge(results)
             if (load := score.load(spec)) <= 1:
-                corrected = {layer for layer in survey.calibration.inputs if layer.bias and search.corrects_biases}
-                layers = explain_layers(search.menu, plan, survey.unreached, corrected, 1 - (score.cosine or 1))
+                layers = explain_layers(trials, plan, estimated, 1 - (score.cosine or 1))
                 return self._measured(results.warning(*survey.warnings()), score, layers=layers)
-            limit = search.load_of(plan) / load * _TIGHTENING
-        raise NothingToGainError(search.why_none())
+            limit = trials.loads[plan] / load * _TIGHTENING
+        raise NothingToGainError(why_no_plan(trials))
 
     def _optimized(self, model: Model) -> Model:
         """Applies the rules again, without those that verification found faulty."""
