@@ -7,7 +7,6 @@ import sys
 from pathlib import Path
 
 import onnx
-import pytest
 
 from tests.support.rewriting import parse
 from tests.support.surface import breaks, surface
@@ -15,9 +14,10 @@ from tests.support.surface import breaks, surface
 RELEASED = Path(__file__).with_name("released")
 
 
-@pytest.mark.parametrize("release", ["0.1.0"])
-def test_nothing_that_was_released_is_gone(release):
-    assert breaks(json.loads((RELEASED / f"{release}.json").read_text()), surface()) == []
+def test_nothing_that_was_released_is_gone():
+    current = surface()
+    found = {path.stem: breaks(json.loads(path.read_text()), current) for path in RELEASED.glob("*.json")}
+    assert found == {"0.1.0": [], "0.1.0+ffc4238": []}
 
 
 def test_additions_pass_and_removals_fail():

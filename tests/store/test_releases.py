@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.deployment import Api
-from tests.support.releases import restore
+from tests.support.releases import RETRY, restore
 
 RELEASES = sorted(Path(__file__).with_name("releases").iterdir())
 
@@ -26,8 +26,13 @@ def test_what_a_release_stored_opens_whole_and_its_queued_job_runs(deployment, r
         assert without_additions(api.get(path).json(), document) == document, path
     for path, digest in recorded["digests"].items():
         assert hashlib.sha256(api.get(path).content).hexdigest() == digest, path
-    assert api.job({"id": recorded["queued"]}, wait=90)["verdict"] == "passed"
+    for waiting in recorded.keys() & {"queued", "postponed"}:
+        assert api.job({"id": recorded[waiting]}, wait=90)["verdict"] == "passed"
+    for job in recorded.get("retried", ()):
+        assert api.post("/v1/jobs", json=job["request"], headers=RETRY).json()["id"] == job["id"]
 
     (earlier,) = api.get("/v1/jobs", params={"label": "é"}).json()["items"]
     again = api.post("/v1/jobs?wait=90", json={"from_job": earlier["id"], "cache": False}).json()
     assert (again["verdict"], again["artifacts"]) == ("passed", earlier["artifacts"])
+    # This route reads both reports with today's classes.
+    assert api.get(f"/v1/jobs/{earlier['id']}/compare/{again['id']}").is_success

@@ -13,21 +13,28 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing
+from datetime import timedelta
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import onnx
 import psycopg
 
+from graphmill.store import attempts, gc, postponed
 from tests.support.backends import Postgres
 from tests.support.deployment import Api, Deployment, tiny_model
+from tests.support.stored import hashed
 
 EVERY_STAGE = {
+    "dims": {"n": 2},
+    "target": "onnxruntime",
+    "compress": {"goal": "size"},
     "partition": {"engines": [{"name": "npu", "ops": ["Add"]}, {"name": "cpu"}]},
     "streams": {},
     "memory": {},
 }
 ROUTES = ("", "/report", "/streams", "/streams/events", "/partitions")
+RETRY = {"Idempotency-Key": "build-7"}
 
 
 def restore(release: Path, deployment: Deployment) -> dict:
@@ -51,16 +58,20 @@ def record(release: Path, **settings: str) -> None:
         token, worker = service.token("vision"), service.worker()
         api = Api(service.serve(workers=0).url, token)
         jobs = _ended_jobs(api, Path(folder))
+        api.get(f"/v1/jobs/{jobs[0]['id']}/result/summary").raise_for_status()  # leaves a hidden job
         worker.signal(signal.SIGTERM)
         worker.popen.wait()
         queued, cancelled = api.start(tiny_model(2), priority=5), api.start(tiny_model(3))
         api.post(f"/v1/jobs/{cancelled['id']}/cancel")
+        retried = api.post("/v1/jobs", json=(request := {"from_job": jobs[0]["id"]}), headers=RETRY).json()
         paths = [f"/v1/jobs/{job['id']}{route}" for job in (*jobs, cancelled) for route in ROUTES]
         answers = {path: api.get(path) for path in [*paths, *(f"/v1/graphs/{job['graph_id']}" for job in jobs)]}
         files = [f"/v1/jobs/{job['id']}/artifacts/{name}" for job in jobs for name in job["artifacts"]]
         recorded = {
             "token": token,
             "queued": queued["id"],
+            "postponed": _postponed_job(service.store, api),
+            "retried": [{"request": request, "id": retried["id"]}],
             "documents": {path: answer.json() for path, answer in answers.items() if answer.is_success},
             "digests": {path: api.get(path).headers["etag"].strip('"') for path in files},
         }
@@ -78,6 +89,15 @@ def _ended_jobs(api: Api, folder: Path) -> list[dict]:
     files = [("data", ("w.bin", (folder / "w.bin").read_bytes())), ("profile", ("p.csv", b"name,duration_us\nadd,4\n"))]
     whole = [api.run((folder / "m.onnx").read_bytes(), EVERY_STAGE, files=files, label=[label]) for label in "aé"]
     return [*whole, api.run(b"")]
+
+
+def _postponed_job(store, api: Api) -> str:
+    """Leaves a job that waits for storage. `gc` has once discarded its model, which therefore has another name."""
+    store.blobs.add([hashed(store, model := tiny_model(4))], lambda _: None)
+    gc.collect(store, older_than=timedelta(days=1), grace=timedelta(0))
+    job = api.start(model)
+    assert postponed.for_storage(store, attempts.begin(store, job["id"], "worker"), pause_s=1, stalled_s=1)
+    return job["id"]
 
 
 def _dump(folder: Path, database_url: str | None = None) -> str:

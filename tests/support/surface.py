@@ -1,11 +1,12 @@
 """Lists the public surface of the installed graphmill, as facts about each public name.
 
-A release is pinned with `python -m tests.support.surface > tests/released/VERSION.json`.
+A release is pinned with `python -m tests.support.surface > tests/released/RELEASE.json`.
 """
 
 import inspect
 import json
 import re
+from functools import cache
 from pathlib import Path
 
 import typer
@@ -13,7 +14,11 @@ import typer
 import graphmill
 from graphmill import cli
 from graphmill.api.app import create_app
+from graphmill.documents import Graph, Job, JobRequest, Worker
 from graphmill.engine import ir, passes, shapes
+from graphmill.engine.formats.graph_json.schema import json_schema
+from graphmill.engine.report.description import Description
+from graphmill.engine.targets.catalog import built_in_targets
 from graphmill.settings import Settings
 
 REQUIRED = "requires "
@@ -22,24 +27,35 @@ DOCUMENTED_MEMBERS = {
     passes.Rewriter: "op like node constant ints replace erase set_input revisit",
     ir.Node: "name op inputs outputs output attrs",
     ir.Value: "producer produced_by sole_reader array",
+    type(passes.op.Relu()): "shared node named where",
 }
+RETURNED_MEMBERS = {"optimize": "model save", "open_parts": "run"}
+"""The documented members of what these functions return. The classes themselves may be renamed."""
 ERROR_CODES = """
-    bad_response conflict crashed failed forbidden internal_error invalid_graph invalid_profile invalid_request
-    invalid_settings invalid_spec limit_exceeded not_found out_of_memory queue_full timeout too_large unauthorized
-    unavailable unsupported_media_type verification_failed worker_lost
+    bad_response conflict crashed damaged_blob failed forbidden internal_error invalid_graph invalid_profile
+    invalid_request invalid_settings invalid_spec limit_exceeded not_found out_of_memory queue_full
+    range_not_satisfiable timeout too_large unauthorized unavailable unreachable unsupported_media_type
+    verification_failed worker_lost
 """
+WARNING_CODES = re.findall(r"(?m)^\| `(\w+)`", (Path(__file__).parents[2] / "docs/warnings.md").read_text("utf-8"))
 
 
 def surface():
+    inputs = {"spec": graphmill.JobSpec, "job request": JobRequest}
+    outputs = {"report": graphmill.Report, "job": Job, "graph": Graph, "worker": Worker}
+    outputs |= {"inspect": Description, "compare": _returned_by("compare")}
+    schemas = {name: model.model_json_schema() for name, model in (inputs | outputs).items()}
+    schemas["graph JSON"] = json_schema()
     found = {
         **dict(_python_names()),
         **dict(_routes()),
         **dict(_commands(typer.main.get_command(cli.app), "graphmill")),
-        **dict(_fields("spec", graphmill.JobSpec.model_json_schema(), is_input=True)),
-        **dict(_fields("report", graphmill.Report.model_json_schema(), is_input=False)),
+        **{path: facts for name in schemas for path, facts in _fields(name, schemas[name], name not in outputs)},
         "rules": [rule.name for rule in passes.list_rules()],
         "settings": [f"{Settings.model_config['env_prefix']}{name.upper()}" for name in Settings.model_fields],
-        "error codes": _error_codes(),
+        "targets": built_in_targets(),
+        "error codes": _texts_in_source().intersection(ERROR_CODES.split()),
+        "warning codes": _texts_in_source().intersection(WARNING_CODES),
     }
     return {name: sorted(set(facts)) for name, facts in found.items()}
 
@@ -59,13 +75,25 @@ def _python_names():
         for name in module.__all__:
             item = getattr(module, name)
             yield f"{module.__name__}.{name}", _parameters(item) if inspect.isfunction(item) else []
-    graph = inspect.signature(graphmill.open_graph, eval_str=True).return_annotation
-    whole = {kind: [name for name in vars(kind) if name[0] != "_"] for kind in (graphmill.Client, graph)}
-    whole[graphmill.Client] += ["__init__", "__enter__", "__exit__"]
-    for kind, names in (whole | {kind: text.split() for kind, text in DOCUMENTED_MEMBERS.items()}).items():
+    graph = _returned_by("open_graph")
+    owners = [
+        ("Client", graphmill.Client, [*_public_members(graphmill.Client), "__init__", "__enter__", "__exit__"]),
+        ("open_graph()", graph, _public_members(graph)),
+        *((f"{function}()", _returned_by(function), text.split()) for function, text in RETURNED_MEMBERS.items()),
+        *((kind.__name__, kind, text.split()) for kind, text in DOCUMENTED_MEMBERS.items()),
+    ]
+    for owner, kind, names in owners:
         for name in (name for name in names if hasattr(kind, name)):
-            member, owner = getattr(kind, name), "open_graph()" if kind is graph else kind.__name__
+            member = getattr(kind, name)
             yield f"{owner}.{name}", _parameters(member) if inspect.isfunction(member) else []
+
+
+def _returned_by(function):
+    return inspect.signature(getattr(graphmill, function), eval_str=True).return_annotation
+
+
+def _public_members(kind):
+    return [name for name in vars(kind) if name[0] != "_"]
 
 
 def _parameters(function):
@@ -101,23 +129,26 @@ def _commands(command, name):
 
 def _fields(root, schema, is_input):
     """Walks a JSON schema by field path, so that the classes behind it may be renamed."""
-    facts, pending = {}, [(root, schema)]
-    for path, part in pending:
-        if "$ref" in part:
-            part = schema["$defs"][part["$ref"].rpartition("/")[2]]
+    facts, pending = {}, [(root, schema, set())]
+    for path, part, enclosing in pending:
+        if reference := part.get("$ref"):
+            if reference in enclosing:  # a graph may hold graphs
+                continue
+            part, enclosing = schema["$defs"][reference.rpartition("/")[2]], enclosing | {reference}
         alternatives = [*part.get("anyOf", ()), part.get("items"), part.get("additionalProperties")]
-        pending += [(path, inner) for inner in alternatives if isinstance(inner, dict)]
-        pending += [(f"{path}.{name}", inner) for name, inner in part.get("properties", {}).items()]
+        pending += [(path, inner, enclosing) for inner in alternatives if isinstance(inner, dict)]
+        pending += [(f"{path}.{name}", inner, enclosing) for name, inner in part.get("properties", {}).items()]
         own = [*part.get("properties", ()), *(f"value {choice}" for choice in part.get("enum", ()))]
         if own:
             facts.setdefault(path, []).extend(own + [REQUIRED + name for name in part.get("required", ()) if is_input])
     return facts.items()
 
 
-def _error_codes():
+@cache
+def _texts_in_source():
     """Many codes are plain strings where they are raised, so the source is searched for them."""
     source = "".join(path.read_text("utf-8") for path in Path(graphmill.__file__).parent.rglob("*.py"))
-    return set(re.findall(r'"([a-z_]+)"', source)).intersection(ERROR_CODES.split())
+    return set(re.findall(r'"([a-z_]+)"', source))
 
 
 if __name__ == "__main__":
