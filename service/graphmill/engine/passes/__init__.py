@@ -1,7 +1,7 @@
 """The public names for writing rules. Other packages add rules through the `graphmill.rules` entry point."""
 
 from graphmill.engine.rewrite.lowering import lowering
-from graphmill.engine.rewrite.patterns import Const, Scalar, op, variables
+from graphmill.engine.rewrite.patterns import Const, Scalar, op, result_of, variables
 from graphmill.engine.rewrite.registry import RuleInfo, list_rules, register
 from graphmill.engine.rewrite.rewriter import Rewriter
 from graphmill.engine.rewrite.rule import Rule, graph_pass, rule
@@ -17,6 +17,7 @@ __all__ = [
     "lowering",
     "op",
     "register",
+    "result_of",
     "rule",
     "variables",
 ]
