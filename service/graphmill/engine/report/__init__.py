@@ -44,10 +44,11 @@ class Report(ReportModel):
 
     @property
     def depends_on_machine(self) -> bool:
-        """Whether a limit, a timeout, a crash or a measured plan shaped this outcome, so it must not be cached."""
+        """Whether a limit, a timeout, a crash or measured times shaped this outcome, so it must not be cached."""
         plans = [self.streams, self.partition.stages if self.partition else None]
         is_measured = any(plan and plan.costs and plan.costs.cpu for plan in plans)
-        return is_measured or any(warning.code in MACHINE_CODES for warning in self.warnings)
+        is_tuned = self.compress is not None and self.compress.goal == "speed"
+        return is_measured or is_tuned or any(warning.code in MACHINE_CODES for warning in self.warnings)
 
     def lineage(self) -> Lineage:
         """Returns an object that tells what became of a node of the input, and where a node of the result came from."""

@@ -25,6 +25,6 @@ class OutOfMemoryError(StoppedError):
 
 
 class CrashError(StoppedError):
-    """The process ended by itself, as on a segmentation fault."""
+    """The process ended by itself, as on a segmentation fault, or the system refused it a file or a thread."""
 
     code = "runtime_crashed"

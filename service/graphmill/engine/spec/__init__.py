@@ -68,7 +68,9 @@ class JobSpec(InterfaceSpec):
     @property
     def asks_for_times(self) -> bool:
         """Whether the job asks for a new measurement, so that no earlier result can answer it."""
-        return self.benchmark or any(section and section.measure for section in (self.partition, self.streams))
+        tunes = self.compress is not None and self.compress.goal == "speed"
+        measures = any(section and section.measure for section in (self.partition, self.streams))
+        return self.benchmark or tunes or measures
 
     @model_validator(mode="before")
     @classmethod

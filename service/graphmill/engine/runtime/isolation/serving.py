@@ -9,12 +9,17 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import IO, Any, NamedTuple
 
-from graphmill.engine.runtime.errors import OutOfMemoryError, RunError
+from graphmill.engine.runtime.errors import CrashError, OutOfMemoryError, RunError
 from graphmill.engine.runtime.isolation.lifetime import end_first_without_memory, end_with_parent
 from graphmill.engine.runtime.isolation.memory import release_freed_memory
 
 READY = b"graphmill is ready in process "
 _NO_MEMORY = re.compile(r"bad.alloc|Failed to allocate memory|Cannot allocate memory")
+# For a file that it cannot open, ONNX Runtime gives only the error's number. On a full disk, its serialization fails.
+_NO_RESOURCE = re.compile(
+    r"No space left on device|Disk quota exceeded|Protobuf serialization failed"
+    r"|Too many open files|system error number 2[34]\b|pthread_create failed"
+)
 _SOURCE_LOCATION = re.compile(
     r"\[ONNXRuntimeError\] : \d+ : \w+ : |Load model from .*? failed:|\S*[/\\]\S+\.(?:cc|h):\d+ "
 )
@@ -79,7 +84,10 @@ def _outcome(call: Call, kept: dict[int, Any]) -> Any:
     except Exception as error:  # the runtime's error classes share no other base class
         if isinstance(error, MemoryError) or _NO_MEMORY.search(str(error)):
             return OutOfMemoryError("asked for more memory than the system gives")
-        return RunError(" ".join(_SOURCE_LOCATION.sub("", str(error)).split())[:500])
+        message = " ".join(_SOURCE_LOCATION.sub("", str(error)).split())[:500]
+        if _NO_RESOURCE.search(str(error)):
+            return CrashError(f"ran out of disk space, open files or threads: {message}")
+        return RunError(message)
     if call.keep_as is None:
         return result
     kept[call.keep_as] = result
