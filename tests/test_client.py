@@ -50,6 +50,14 @@ def test_a_lost_answer_is_retried_without_making_a_second_job(client, model):
 
 
 @sqlite_only
+def test_a_graph_that_goes_between_the_upload_and_the_submission_is_uploaded_again(api, client, model):
+    removals = [f"/v1/graphs/{client.upload(model).id}"]
+    meddle(client, lambda _: removals and api.delete(removals.pop()).raise_for_status())
+    assert client.wait(client.submit(model).id).status == "succeeded"
+    assert removals == []
+
+
+@sqlite_only
 def test_a_damaged_download_leaves_no_file(client, model, tmp_path):
     job = client.wait(client.submit(model).id)
     meddle(client, lambda response: response.headers.update({"etag": '"other"'}))

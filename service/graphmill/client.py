@@ -105,7 +105,6 @@ class Client:
         """Uploads the files that the server lacks and starts a job. A retry never starts a second job."""
         given = spec.model_dump(mode="json", exclude_unset=True) if isinstance(spec, JobSpec) else dict(spec or {})
         fields = {
-            "graph_id": self.upload(model, progress).id,
             "name": _name(Path(model)),
             "spec": json.dumps(given),
             "label": list(labels),
@@ -116,7 +115,17 @@ class Client:
         }
         files = [(field, field, Path(path)) for field, path in (("profile", profile), ("samples", samples)) if path]
         headers = {"Idempotency-Key": quote(idempotency_key or uuid.uuid4().hex)}
-        return Job.model_validate(self._post_form("/v1/jobs", fields, files, None, headers))
+
+        def post() -> Job:
+            graph = {"graph_id": self.upload(model, progress).id}
+            return Job.model_validate(self._post_form("/v1/jobs", graph | fields, files, None, headers))
+
+        try:
+            return post()
+        except ServerError as error:
+            if error.code != "not_found":
+                raise
+        return post()  # `gc` removed the graph after the server had said that it has it
 
     def job(self, id: str) -> Job:
         return Job.model_validate(self._call("GET", _job_path(id)))

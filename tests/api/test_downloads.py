@@ -14,7 +14,7 @@ import pytest
 from graphmill import Client
 from graphmill.api.archives import zip_stream
 from graphmill.api.ranges import requested_ranges
-from graphmill.store import results
+from graphmill.store import results, tables
 from tests.support.deployment import Api, environment, graphmill, tiny_model
 from tests.support.service_fixtures import sqlite_only
 from tests.support.stored import hashed
@@ -90,6 +90,8 @@ def test_a_corrupt_blob_never_arrives_as_a_whole_download(farm, api):
     assert api.get(url).json()["code"] == "damaged_blob"
     farm.store.blobs.objects.put(digest, hashed(farm.store, content).path)
     assert api.get(url).content == content
+    with farm.store.db.read() as connection:
+        assert not connection.execute(tables.blobs.select().where(tables.blobs.c.digest == digest)).one().damaged
 
 
 def test_the_archive_has_every_artifact(farm, api, tmp_path):

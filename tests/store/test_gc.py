@@ -63,7 +63,8 @@ def test_a_blob_that_is_uploaded_while_it_is_being_collected_survives(store, mon
 
 
 @with_s3
-def test_an_upload_that_outlasts_the_grace_period_is_stored_again(store, monkeypatch):
+@pytest.mark.parametrize("arrives_after_gc", [False, True])
+def test_an_upload_that_outlasts_the_grace_period_is_stored_again(store, monkeypatch, arrives_after_gc):
     put, collected = store.blobs.objects.put, []
 
     def slow_put(name, file):
@@ -71,10 +72,14 @@ def test_an_upload_that_outlasts_the_grace_period_is_stored_again(store, monkeyp
         if not collected:
             let_days_pass(store)
             collected.append(gc.collect(store, DAY, HOUR).blobs)
+            if arrives_after_gc:
+                put(name, file)
 
     monkeypatch.setattr(store.blobs.objects, "put", slow_put)
     job = queued_job(store, b"model")
     assert collected == [1]
+    gc.collect(store, DAY, HOUR)
+    assert not is_stored(store, job.graph_id)  # the first copy
     assert store.blobs.fetch(job.graph_id, store.settings.data_dir).read_bytes() == b"model"
 
 

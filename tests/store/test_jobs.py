@@ -3,8 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import sqlalchemy as sa
 
-from graphmill.store import attempts, jobs, plans, tables
-from graphmill.store.queue import Queue
+from graphmill.store import attempts, jobs, plans, queue, tables
 from tests.support.stored import finished_job, queued_job, result
 
 
@@ -14,7 +13,7 @@ def rows(store, table):
 
 
 def test_a_job_that_cannot_be_enqueued_leaves_no_row(store, monkeypatch):
-    monkeypatch.setattr(Queue, "add", lambda *_: 1 / 0)
+    monkeypatch.setattr(queue.Queue, "add", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         queued_job(store)
     assert rows(store, tables.jobs) == rows(store, tables.graphs) == 0
@@ -24,6 +23,28 @@ def test_simultaneous_retries_make_one_job(store):
     with ThreadPoolExecutor(8) as threads:
         ids = set(threads.map(lambda _: queued_job(store, key="once").id, range(8)))
     assert len(ids) == rows(store, tables.jobs) == rows(store, tables.graphs) == 1
+
+
+def test_a_retry_gets_its_job_after_an_upgrade_that_changes_the_input_key(store):
+    job = queued_job(store, key="once")
+    store.db.execute(tables.jobs.update().values(input_key="from a spec with fewer fields"))
+    assert queued_job(store, key="once").id == job.id
+
+
+def test_cancelled_and_deleted_jobs_leave_the_queue_and_so_take_no_turn_from_other_projects(store):
+    cancelled, deleted, kept = (queued_job(store, model) for model in (b"a", b"b", b"c"))
+    jobs.cancel(store, "default", cancelled.id)
+    jobs.delete(store, "default", deleted.id)
+    with store.db.read() as connection:
+        workflows = connection.scalars(sa.select(queue.workflow_table(store.db).c.workflow_uuid)).all()
+    assert list(map(queue.job_of, workflows)) == [kept.id]
+
+
+@pytest.mark.parametrize(("goal", "is_cached"), [("speed", False), ("size", True)])
+def test_compression_that_measured_times_shape_is_no_cache_hit(store, goal, is_cached):
+    spec = {"compress": {"goal": goal}}
+    attempts.succeed(store, attempts.begin(store, queued_job(store, spec=spec).id, "a"), result(store, {}))
+    assert queued_job(store, spec=spec).cached == is_cached
 
 
 def test_another_engine_version_misses_the_cache(store):

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from obstore.exceptions import GenericError
 
-from graphmill.store.errors import UnavailableError
+from graphmill.store.errors import DamagedBlobError, UnavailableError
 from graphmill.store.objects import Bucket, reaching_storage
 from graphmill.store.outages import Patience
 from tests.support.backends import Seaweed, until
@@ -47,6 +47,14 @@ def test_calls_wait_for_a_restart_and_give_up_after_their_time(seaweed, tmp_path
         assert [name for name, call in calls.items() if call.done()] == []
         server.start()
         assert {name: call.result() for name, call in calls.items()} == dict.fromkeys(calls, True)
+
+
+@pytest.mark.parametrize("deployment", ["s3"], indirect=True)
+def test_a_download_that_fails_leaves_no_file(store, tmp_path):
+    (folder := tmp_path / "downloads").mkdir()
+    with pytest.raises(DamagedBlobError):
+        store.blobs.fetch("0" * 64, folder)
+    assert list(folder.iterdir()) == []
 
 
 def test_only_some_threads_wait_at_once():

@@ -3,12 +3,13 @@
 import json
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import tempfile
 import time
 import uuid
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import httpx
@@ -83,7 +84,7 @@ class Seaweed:
         self._command = [
             *("weed", "server", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false", f"-dir={folder}"),
             *("-s3", f"-s3.config={folder}/s3.json", "-s3.port.iceberg=0", "-master.raftHashicorp"),
-            *("-master.volumeSizeLimitMB=1024", "-volume.max=32", "-volume.minFreeSpace=0"),
+            *("-master.volumeSizeLimitMB=1024", "-volume.max=128", "-volume.minFreeSpace=0"),
             *(f"-{part}.localSocket={folder}/{part}.sock" for part in ("filer", "s3")),
             *(f"{flag}={port}" for flag, port in ports.items()),
         ]
@@ -105,6 +106,15 @@ class Seaweed:
         except BaseException:
             self.close()
             raise
+
+    @contextmanager
+    def frozen(self):
+        """Meanwhile the server accepts connections, and answers nothing."""
+        self._process.send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self._process.send_signal(signal.SIGCONT)
 
     def new_bucket(self):
         name = f"bucket-{uuid.uuid4().hex}"

@@ -2,24 +2,29 @@ import pytest
 
 from tests.support.deployment import Api, Deployment, tiny_model
 from tests.support.service_fixtures import sqlite_only
+from tests.support.stored import hashed
 
 
-def remove(farm, digest, _):
+def stored(farm, digest):
+    objects = farm.store.blobs.objects
+    return b"".join(objects.stream(digest, range(objects.size(digest))))
+
+
+def remove(farm, digest):
     farm.store.blobs.objects.delete([digest])
 
 
-def corrupt(farm, digest, folder):
+def corrupt(farm, digest):
     """Changes one bit, and keeps the size."""
-    content = farm.store.blobs.fetch(digest, folder).read_bytes()
-    (folder / "corrupt").write_bytes(content[:-1] + bytes([content[-1] ^ 1]))
-    farm.store.blobs.objects.put(digest, folder / "corrupt")
+    content = stored(farm, digest)
+    farm.store.blobs.objects.put(digest, hashed(farm.store, content[:-1] + bytes([content[-1] ^ 1])).path)
 
 
-def test_a_damaged_model_fails_its_job_with_the_cause_until_it_is_uploaded_again(farm, api, tmp_path):
+def test_a_damaged_model_fails_its_job_with_the_cause_until_it_is_uploaded_again(farm, api):
     cases = []
     for damage, cause in ((remove, "is missing"), (corrupt, "is corrupt")):
         graph = api.post("/v1/graphs", content=(model := tiny_model())).json()["id"]
-        damage(farm, graph, tmp_path)
+        damage(farm, graph)
         cases.append((model, cause, api.post("/v1/jobs", json={"graph_id": graph}).json()))
     for model, cause, job in cases:
         error = api.job(job, wait=90)["error"]
@@ -30,10 +35,19 @@ def test_a_damaged_model_fails_its_job_with_the_cause_until_it_is_uploaded_again
         assert api.get(f"/v1/graphs/{job['graph_id']}").status_code == 200
 
 
-def test_a_result_that_lost_a_file_is_no_cache_hit_and_the_next_run_repairs_it(farm, api, tmp_path):
+@pytest.mark.parametrize("damage", [remove, corrupt])
+def test_every_upload_repairs_a_model_whose_damage_no_job_has_met(farm, api, damage):
+    graph = api.run(model := tiny_model(), {"verify": False})["graph_id"]
+    for upload in (lambda: api.post("/v1/graphs", content=model), lambda: api.start(model, {"verify": False})):
+        damage(farm, graph)
+        upload()
+        assert stored(farm, graph) == model
+
+
+def test_a_result_that_lost_a_file_is_no_cache_hit_and_the_next_run_repairs_it(farm, api):
     job = api.run(model := tiny_model())
     whole = api.get(path := f"/v1/jobs/{job['id']}/artifacts/model.onnx")
-    remove(farm, whole.headers["etag"].strip('"'), tmp_path)
+    remove(farm, whole.headers["etag"].strip('"'))
     lost = api.get(path)
     assert (lost.status_code, lost.json()["code"]) == (410, "damaged_blob")
     assert not api.run(model)["cached"]
@@ -41,9 +55,9 @@ def test_a_result_that_lost_a_file_is_no_cache_hit_and_the_next_run_repairs_it(f
 
 
 @sqlite_only
-def test_a_lost_layout_is_drawn_again(farm, api, tmp_path):
+def test_a_lost_layout_is_drawn_again(farm, api):
     drawn = api.get(path := f"/v1/jobs/{api.run()['id']}/input/layout")
-    remove(farm, drawn.headers["etag"].strip('"'), tmp_path)
+    remove(farm, drawn.headers["etag"].strip('"'))
     assert api.get(path).content == drawn.content
 
 

@@ -79,7 +79,13 @@ class Blobs:
                 connection.execute(blobs.update().where(blobs.c.digest.in_(damaged)).values(damaged=False))
             return refer(connection)
 
-        return self._db.write(commit)
+        try:
+            return self._db.write(commit)
+        except _Collected:
+            # The bytes may have arrived after `gc` deleted them, so its next run must delete them again.
+            discarded = discarded_objects.update().where(discarded_objects.c.name.in_(names.values()))
+            self._db.execute(discarded.values(deleted_at=None))
+            raise
 
     def _reserve(self, connection: sa.Connection, files: list[HashedFile]) -> tuple[dict[str, str], set[str]]:
         """Writes the blobs' rows. Returns the object name for each digest, and the digests that need repair.
@@ -93,6 +99,15 @@ class Blobs:
             names[digest] = f"{digest}-{uuid.uuid4().hex}"
             connection.execute(blobs.update().where(blobs.c.digest == digest).values(alias=names[digest]))
         return names, {row.digest for row in rows if row.damaged}
+
+    def are_whole(self, files: Iterable[HashedFile]) -> bool:
+        """Returns whether each file is stored with the right content. Unlike `add`, this writes nothing."""
+        paths = {file.digest: file.path for file in files}
+        with self._db.read() as connection:
+            rows = connection.execute(_LOOK_UP, {"digests": list(paths)}).all()
+        with reaching_storage():
+            whole = [row for row in rows if not row.damaged and self.objects.holds(row.name, paths[row.digest])]
+        return len(whole) == len(paths)
 
     @contextmanager
     def reading(self, digest: str) -> Iterator[str]:
@@ -127,6 +142,7 @@ class Blobs:
         if is_suspect:
             for _ in self.stream(digest, size, range(size)):
                 pass
+            self._db.execute(blobs.update().where(blobs.c.digest == digest).values(damaged=False))
 
     def stream(self, digest: str, size: int, part: range) -> Generator[bytes | memoryview]:
         """Yields these bytes of the blob. A whole blob is checked before its last chunk is given out."""

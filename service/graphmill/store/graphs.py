@@ -43,11 +43,6 @@ def find(connection: sa.Connection, project: str, id: str) -> sa.Row[Any] | None
     return connection.execute(_BY_ID, {"project": project, "id": id}).first()
 
 
-def is_whole(connection: sa.Connection, project: str, id: str) -> bool:
-    """Returns whether the graph exists, and none of its files is known to be damaged."""
-    return connection.execute(_WHOLE_BY_ID, {"project": project, "id": id}).first() is not None
-
-
 def require(connection: sa.Connection, project: str, id: str) -> sa.Row[Any]:
     if (row := find(connection, project, id)) is None:
         raise NotFoundError(f"there is no graph {id!r}")
@@ -108,7 +103,7 @@ def get(store: Store, project: str, id: str) -> Graph:
     """Returns the graph. A damaged one counts as absent, so that clients upload it again."""
     with store.db.read() as connection:
         row = require(connection, project, id)
-        if not is_whole(connection, project, id):
+        if connection.execute(_WHOLE_BY_ID, {"project": project, "id": id}).first() is None:
             raise NotFoundError(f"a file of the graph {id!r} is damaged; upload the graph again")
         return _document(connection, row)
 

@@ -128,10 +128,11 @@ def cancel(store: Store, project: str, id: str) -> Job:
     def stop(connection: sa.Connection) -> Job:
         unfinished = jobs.update().where(jobs.c.id == id, jobs.c.project == project, jobs.c.status.in_(UNFINISHED))
         connection.execute(unfinished.values(status="cancelled", stage=None, finished_at=Now()))
-        job = document(require(connection, project, id))
-        if job.status != "cancelled":
-            raise ConflictError(f"job {id} has already {job.status}")
-        return job
+        row = require(connection, project, id)
+        if row.status != "cancelled":
+            raise ConflictError(f"job {id} has already {row.status}")
+        _leave_queue(store, connection, row)
+        return document(row)
 
     return store.db.write(stop)
 
@@ -142,7 +143,13 @@ def delete(store: Store, project: str, id: str) -> None:
     def remove(connection: sa.Connection) -> None:
         row = require(connection, project, id)
         connection.execute(jobs.delete().where(jobs.c.seq == row.seq))
+        _leave_queue(store, connection, row)
         shared = sa.exists().where(jobs.c.result == results.c.seq)
         connection.execute(results.delete().where(results.c.seq == row.result, ~shared))
 
     store.db.write(remove)
+
+
+def _leave_queue(store: Store, connection: sa.Connection, job: sa.Row[Any]) -> None:
+    """A workflow with nothing to run would win a turn for its project without using it up, and so delay the others."""
+    store.queue.remove(connection, job.workflow or job.id)

@@ -52,8 +52,7 @@ def _partition_old_workflows(db: Database) -> None:
 
     This is not a revision, since a process of that release may go on queuing jobs until it is restarted too.
     """
-    columns = (sa.column(name, sa.Text) for name in ("workflow_uuid", "status", "queue_name", "queue_partition_key"))
-    workflows = sa.table("workflow_status", *columns, schema=None if db.is_sqlite else "dbos")
+    workflows = queue.workflow_table(db)
     project = sa.select(jobs.c.project).where(jobs.c.id == workflows.c.workflow_uuid).scalar_subquery()
     unpartitioned = workflows.update().where(
         workflows.c.queue_name.in_([queue.JOBS, queue.DERIVATIONS]),

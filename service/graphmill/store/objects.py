@@ -5,6 +5,7 @@ import os
 import shutil
 import time
 import uuid
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import timedelta
@@ -32,7 +33,23 @@ def reaching_storage() -> Iterator[None]:
         raise UnavailableError(f"storage is unavailable: {str(error).splitlines()[0]}") from error
 
 
-class Folder:
+class _Objects(ABC):
+    @abstractmethod
+    def size(self, name: str) -> int: ...
+
+    @abstractmethod
+    def stream(self, name: str, part: range) -> Iterator[bytes | memoryview]: ...
+
+    def holds(self, name: str, file: Path) -> bool:
+        """Returns whether the object exists and has the file's content."""
+        with suppress(FileNotFoundError), file.open("rb") as given:
+            size = self.size(name)
+            if size == file.stat().st_size:
+                return all(bytes(chunk) == given.read(len(chunk)) for chunk in self.stream(name, range(size)))
+        return False
+
+
+class Folder(_Objects):
     """Files that are synced before they count as stored, and are read in place."""
 
     def __init__(self, root: Path) -> None:
@@ -43,17 +60,6 @@ class Folder:
 
     def path(self, name: str) -> Path:
         return self._root / name[:2] / name
-
-    def holds(self, name: str, file: Path) -> bool:
-        """Returns whether the object exists and has the file's content."""
-        try:
-            with self.path(name).open("rb") as stored, file.open("rb") as given:
-                while chunk := given.read(CHUNK_BYTES):
-                    if stored.read(CHUNK_BYTES) != chunk:
-                        return False
-                return not stored.read(1)
-        except FileNotFoundError:
-            return False
 
     def put(self, name: str, file: Path) -> None:
         target = self.path(name)
@@ -97,7 +103,7 @@ class Folder:
                     staged.unlink()
 
 
-class Bucket:
+class Bucket(_Objects):
     """S3, with credentials, region and endpoint from the usual `AWS_*` variables."""
 
     def __init__(self, url: str, retry_s: float) -> None:
@@ -114,13 +120,6 @@ class Bucket:
             )
         except ObjectStoreError as error:
             raise SettingsError(f"GRAPHMILL_BLOB_URL: {str(error).splitlines()[0]}") from None
-
-    def holds(self, name: str, file: Path) -> bool:
-        """Returns whether the object exists and has the file's size. Comparing the content would need a download."""
-        try:
-            return self.size(name) == file.stat().st_size
-        except FileNotFoundError:
-            return False
 
     def put(self, name: str, file: Path) -> None:
         # S3 takes 10,000 parts at most.
@@ -152,9 +151,12 @@ class Bucket:
         target = folder / name
         if not target.exists():
             partial = folder / uuid.uuid4().hex
-            with partial.open("wb") as file:
-                file.writelines(self.stream(name, range(self.size(name))))
-            partial.rename(target)
+            try:
+                with partial.open("wb") as file:
+                    file.writelines(self.stream(name, range(self.size(name))))
+                partial.rename(target)
+            finally:
+                partial.unlink(missing_ok=True)
         return target
 
     def delete(self, names: list[str]) -> None:

@@ -11,7 +11,7 @@ from obstore.exceptions import GenericError
 T = TypeVar("T")
 _LONGEST_PAUSE_S = 2
 _MOST_WAITING = 24
-"""The API has 40 threads, and must keep some for the requests that need no blob."""
+"""The API has 40 threads for the blob store. The others refuse requests, so that these do not pile up."""
 
 
 class Patience:

@@ -37,8 +37,15 @@ def job_of(workflow: str) -> str:
     return workflow.rpartition("-")[2]
 
 
+def workflow_table(db: Database) -> sa.TableClause:
+    """Returns DBOS's table of workflows, for the statements that its client does not offer."""
+    columns = (sa.column(name, sa.Text) for name in ("workflow_uuid", "status", "queue_name", "queue_partition_key"))
+    return sa.table("workflow_status", *columns, schema=None if db.is_sqlite else "dbos")
+
+
 class Queue:
     def __init__(self, db: Database) -> None:
+        self._workflows = workflow_table(db)
         self._client = DBOSClient(
             system_database_engine=db.engine, application_name=APPLICATION, retry_connection_errors=False, lazy=True
         )
@@ -58,6 +65,13 @@ class Queue:
             job_of(workflow),
             queue,
         )
+
+    def remove(self, connection: sa.Connection, workflow: str) -> None:
+        """Takes a workflow out of the queue in the caller's transaction, unless a worker has already taken it."""
+        id, status = self._workflows.c.workflow_uuid, self._workflows.c.status
+        if connection.scalar(sa.select(id).where(id == workflow, status == "ENQUEUED").with_for_update()):
+            self._client._sys_db._apply_caller_schema(connection)
+            self._client._sys_db.delete_workflows([workflow], conn=connection)
 
     def holders(self) -> dict[str, str]:
         """The worker that holds each workflow that has left the queue and not finished."""

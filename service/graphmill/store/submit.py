@@ -18,8 +18,8 @@ from graphmill.store.graphs import GraphUpload
 Derivation = Literal["index", "layout", "description", "constants"]
 """The kinds of data that a hidden job can derive from a graph. These names are stored in the database."""
 
-# A retry must agree with the first request in these columns.
-_IDENTITY = ("input_key", "labels", "priority", "timeout_s", "memory_mb", "use_cache")
+# A retry must agree with the first request in these columns, and in its graph, its spec and its use of the cache.
+_IDENTITY = ("profile", "samples", "labels", "priority", "timeout_s", "memory_mb")
 
 
 @dataclass(frozen=True)
@@ -37,18 +37,19 @@ def submit(store: Store, project: str, submission: Submission, engine_version: s
     with store.db.read() as connection:
         values, graph_id = _resolve(connection, project, submission)
         runs = not _known_result(connection, values, engine_version)
-        # Storing the files again repairs them. A cache hit reads none of them, so it can skip this.
-        store_graph = upload if upload and (runs or not graphs.is_whole(connection, project, graph_id)) else None
-        new_files += store_graph.files if store_graph else []
         # Refuse before storing what may be gigabytes.
-        if new_files and runs and not _earlier_try(connection, values):
+        if (upload or new_files) and runs and not _earlier_try(connection, values, graph_id):
             _require_room(store, connection, project)
+        is_known = not runs and graphs.find(connection, project, graph_id) is not None
+    # Storing the files again repairs them. A cache hit only compares them first, which saves it a commit.
+    new_graph = None if upload and is_known and store.blobs.are_whole(upload.files) else upload
+    new_files += new_graph.files if new_graph else []
 
     def accept(connection: sa.Connection) -> Job:
-        if earlier := _earlier_try(connection, values):
+        if earlier := _earlier_try(connection, values, graph_id):
             return jobs.document(earlier)
-        if store_graph:
-            graph = graphs.record(connection, project, store_graph)
+        if new_graph:
+            graph = graphs.record(connection, project, new_graph)
         else:
             graph = graphs.require(connection, project, graph_id)
         row = {**values, "graph": graph.seq, "name": values["name"] or graph.name}
@@ -83,11 +84,11 @@ def submit_derivation(
         "idempotency_key": key,
     }
     with store.db.read() as connection:
-        if earlier := _earlier_try(connection, values):
+        if earlier := _job_with_key(connection, project, key):
             return jobs.document(earlier)
 
     def accept(connection: sa.Connection) -> Job:
-        earlier = _earlier_try(connection, values)
+        earlier = _job_with_key(connection, project, key)
         return jobs.document(earlier) if earlier else _insert(store, connection, values, engine_version)
 
     return store.db.write(accept)
@@ -98,14 +99,14 @@ def _resolve(connection: sa.Connection, project: str, submission: Submission) ->
     request, upload = submission.request, submission.graph
     if sum(source is not None for source in (upload, request.graph_id, request.from_job)) != 1:
         raise InvalidRequestError("give exactly one of model, graph_id and from_job")
-    base = _source_job(connection, project, submission)
+    base = {} if request.from_job is None else _named_job(connection, project, submission, request.from_job)
     graph_id = upload.id if upload else str(base.get("graph_id", request.graph_id))
     spec = base.get("spec", {}) if request.spec is None else request.spec
 
     def file_of(role: str, uploaded: HashedFile | None, job: str | None) -> Any:
         if uploaded:
             return uploaded.digest
-        return base.get(role) if job is None else getattr(jobs.require(connection, project, job), role)
+        return (base if job is None else _named_job(connection, project, submission, job)).get(role)
 
     profile = file_of("profile", submission.profile, request.profile_from)
     samples = file_of("samples", submission.samples, request.samples_from)
@@ -125,15 +126,13 @@ def _resolve(connection: sa.Connection, project: str, submission: Submission) ->
     return values, graph_id
 
 
-def _source_job(connection: sa.Connection, project: str, submission: Submission) -> dict[str, Any]:
-    """Returns the columns of the job `from_job`, or none if the request names no job.
+def _named_job(connection: sa.Connection, project: str, submission: Submission, id: str) -> dict[str, Any]:
+    """Returns the columns of a job from which the request takes inputs.
 
     If that job has been deleted, the job that an earlier try made stands in for it, since it took the same inputs.
     """
-    if submission.request.from_job is None:
-        return {}
     try:
-        return dict(jobs.require(connection, project, submission.request.from_job)._mapping)
+        return dict(jobs.require(connection, project, id)._mapping)
     except NotFoundError:
         made = _job_with_key(connection, project, submission.idempotency_key)
         if made is None or made.lineage_key not in (None, _lineage_key(submission)):
@@ -169,11 +168,18 @@ def _job_with_key(connection: sa.Connection, project: str, key: str | None) -> s
     return connection.execute(same_key).first()
 
 
-def _earlier_try(connection: sa.Connection, values: dict[str, Any]) -> sa.Row[Any] | None:
+def _earlier_try(connection: sa.Connection, values: dict[str, Any], graph_id: str) -> sa.Row[Any] | None:
     row = _job_with_key(connection, values["project"], values["idempotency_key"])
-    if row and any(getattr(row, name) != values[name] for name in _IDENTITY):
+    if row and _identity(row.graph_id, dict(row._mapping)) != _identity(graph_id, values):
         raise InvalidRequestError(f"this Idempotency-Key was used for a different request, which made job {row.id}")
     return row
+
+
+def _identity(graph_id: str, job: dict[str, Any]) -> list[Any]:
+    """The input key would not do, because it changes when a release adds a field to the spec."""
+    spec = parse_spec(job["spec"])
+    uses_cache = job["use_cache"] and not spec.asks_for_times
+    return [graph_id, spec.model_dump(mode="json"), uses_cache, *(job[name] for name in _IDENTITY)]
 
 
 def _known_result(connection: sa.Connection, values: dict[str, Any], engine_version: str) -> int | None:

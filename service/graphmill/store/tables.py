@@ -154,7 +154,7 @@ jobs = sa.Table(
     _blob("profile", nullable=True),
     _blob("samples", nullable=True),
     _column("spec", sa.JSON),
-    # Set only for a hidden job, to the kind of data that it derives ("index" or "layout"). The job reads the graph in
+    # Set only for a hidden job, to the kind of data that it derives, such as "layout". The job reads the graph in
     # the result `source`, or its own graph if `source` is null.
     _column("function", Text, nullable=True),
     _column("source", Serial, sa.ForeignKey("results.seq", ondelete="CASCADE"), nullable=True, index=True),
