@@ -1,11 +1,14 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import httpx
 import pytest
 import sqlalchemy as sa
 
 from graphmill.engine.inspect.drawing.elements import Layout
 from graphmill.engine.inspect.index.queries import GraphView
-from graphmill.store import graphs, tables
+from graphmill.store import graphs, jobs, tables
 from graphmill.store.submit import submit_derivation
+from tests.support.backends import until
 from tests.support.deployment import Api
 from tests.support.service_fixtures import sqlite_only
 
@@ -30,6 +33,29 @@ def test_a_layout_is_made_only_when_asked_for_and_only_once(api, farm):
     for path in (f"/v1/jobs/{job['id']}/input", f"/v1/graphs/{job['graph_id']}"):
         assert drawn(api.get(f"{path}/layout")) == ["x", "add", "same", "relu", "y"]
     assert layouts() == before + 2
+
+
+def test_layouts_and_descriptions_take_head_and_if_none_match(api):
+    job = api.run()
+    for graph in (f"/v1/graphs/{job['graph_id']}", f"/v1/jobs/{job['id']}/input", f"/v1/jobs/{job['id']}/result"):
+        for path in (f"{graph}/layout", f"{graph}/inspect"):
+            head, whole = api.head(path), api.get(path)
+            assert (head.status_code, head.headers["content-length"]) == (200, str(len(whole.content)))
+            assert api.get(path, headers={"If-None-Match": head.headers["etag"]}).status_code == 304
+            assert api.get(path, headers={"If-None-Match": '"other"'}).content == whole.content
+
+
+def test_a_request_whose_hidden_job_is_deleted_asks_for_another(api, farm, tmp_path):
+    graph = api.post("/v1/graphs", content=f"hold {(hold := tmp_path / 'hold')}".encode()).json()["id"]
+    with ThreadPoolExecutor() as pool:
+        answer = pool.submit(api.get, f"/v1/graphs/{graph}/summary")
+        first_child = until(lambda: hold.exists() and hold.read_text())
+        with farm.store.db.read() as connection:
+            hidden = connection.execute(tables.jobs.select().order_by(tables.jobs.c.seq.desc())).first()
+        jobs.delete(farm.store, hidden.project, hidden.id)
+        until(lambda: answer.done() or hold.read_text() not in ("", first_child))
+        hold.unlink()
+    assert answer.result().json()["code"] == "invalid_graph"
 
 
 def test_clusters_need_a_partition(api):

@@ -62,10 +62,10 @@ def test_every_route_has_a_command_to_copy(api):
         for path, operations in paths.items()
         for method, operation in operations.items()
     }
-    assert commands["post", "/v1/jobs"] == "curl -F model=@example.onnx 'localhost:8000/v1/jobs?wait=60'"
-    assert re.fullmatch(
-        r"curl -X POST localhost:8000/v1/jobs/\w{32}/cancel", commands["post", "/v1/jobs/{job_id}/cancel"]
-    )
+    curl, jobs = 'curl -H "Authorization: Bearer $TOKEN"', api.base_url.join("/v1/jobs")
+    assert commands["post", "/v1/jobs"] == f"{curl} -F model=@example.onnx '{jobs}?wait=60'"
+    assert re.sub(r"\w{32}", "ID", commands["post", "/v1/jobs/{job_id}/cancel"]) == f"{curl} -X POST {jobs}/ID/cancel"
+    assert commands["get", "/healthz"] == f"curl {jobs.join('/healthz')}"
     assert commands["get", "/v1/graphs/{graph_id}/ancestors"].endswith("/ancestors?node=relu'")
 
 

@@ -81,7 +81,9 @@ def test_the_api_docs_load_and_call_through_the_proxy(site, proxied):
     for link in links:
         assert str(link).startswith(f"{site.nginx.url}/")
         assert proxied.get(link).status_code == 200
-    assert proxied.get("/openapi.json").json()["servers"] == [{"url": "/graphmill"}]
+    document = proxied.get("/openapi.json").json()
+    assert document["servers"] == [{"url": "/graphmill"}]
+    assert f"curl {site.nginx.url}/healthz\n" in document["paths"]["/healthz"]["get"]["description"]
 
 
 def test_the_command_submits_and_downloads(site, proxied, tmp_path):

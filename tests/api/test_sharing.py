@@ -32,6 +32,17 @@ def idle(tmp_path_factory):
             resource.setrlimit(resource.RLIMIT_NOFILE, usual)
 
 
+def send(api, path, stack):
+    """Sends a GET on a connection of its own, and returns that without waiting for the answer."""
+    connection = stack.enter_context(socket.create_connection((api.base_url.host, api.base_url.port), 60))
+    connection.sendall(f"GET {path} HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {api.token}\r\n\r\n".encode())
+    return connection
+
+
+def status_of(connection):
+    return int(connection.recv(4096).split()[1])
+
+
 def test_metrics_count_only_the_callers_jobs_except_for_the_operator(idle):
     def queue(api):
         families = text_string_to_metric_families(api.get("/metrics").text)
@@ -44,23 +55,36 @@ def test_metrics_count_only_the_callers_jobs_except_for_the_operator(idle):
     assert [queue(api) for api in (busy, quiet, operator)] == [(1, True), (0, False), (before + 1, True)]
 
 
+def test_metrics_time_only_the_callers_requests_except_for_the_operator(idle):
+    def routes(api):
+        families = text_string_to_metric_families(api.get("/metrics").text)
+        return {sample.labels["route"] for family in families for sample in family.samples if "route" in sample.labels}
+
+    busy, quiet, operator = (Api(idle.server.url, idle.token(name)) for name in (None, None, "ops"))
+    busy.get("/v1/workers")
+    assert (routes(busy), routes(quiet)) == ({"/v1/workers"}, set())
+    assert "/v1/workers" in routes(operator)
+
+
+@pytest.mark.parametrize("farm", ["postgresql+s3"], indirect=True)
+def test_a_frozen_blob_store_delays_no_request_that_needs_no_blob(api, seaweed):
+    job = api.run(spec={"verify": False})
+    with ExitStack() as stack:
+        with seaweed.frozen():
+            downloads = [send(api, f"/v1/jobs/{job['id']}/report", stack) for _ in range(45)]
+            for _ in range(10):  # the downloads reach the store meanwhile
+                assert api.post("/v1/jobs", json={"from_job": job["id"]}, timeout=20).json()["cached"]
+        assert set(map(status_of, downloads)) == {200}
+
+
 def test_event_streams_past_the_limit_get_503_and_the_service_keeps_answering(idle):
     api, other = (Api(idle.server.url, idle.token()) for _ in range(2))
     job, others_job = api.start(), other.start()
-    request = (
-        f"GET /v1/jobs/{job['id']}/events HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {api.token}\r\n\r\n"
-    )
     with ExitStack() as streams:
-
-        def open_stream():
-            stream = streams.enter_context(socket.create_connection((api.base_url.host, api.base_url.port), 60))
-            stream.sendall(request.encode())
-            return stream
-
         statuses = Counter()
         for _ in range(11):
-            batch = [open_stream() for _ in range(100)]
-            statuses.update(int(stream.recv(4096).split()[1]) for stream in batch)
+            batch = [send(api, f"/v1/jobs/{job['id']}/events", streams) for _ in range(100)]
+            statuses.update(map(status_of, batch))
         assert statuses == {200: 576, 503: 524}
         assert api.get(f"/v1/jobs/{job['id']}?wait=60").status_code == 503
         assert api.post_job(wait=60).status_code == 202
@@ -81,11 +105,11 @@ def test_no_browser_may_store_a_projects_data(api):
         assert "no-store" in api.get(job + path).headers["cache-control"], path
 
 
-@pytest.mark.parametrize("route", ["nodes", "order", "edges", "descendants"])
+@pytest.mark.parametrize("route", ["nodes", "order", "edges", "descendants", "tensors"])
 def test_paging_through_an_answer_builds_each_item_once(route, tmp_path, monkeypatch):
     (tmp_path / "tiny.onnx").write_bytes(tiny_model())
     view, built = open_graph(tmp_path / "tiny.onnx"), []
-    for name in ("_brief", "_edges_into"):
+    for name in ("_brief", "_edges_into", "_node_at"):
         build = getattr(view, name)
         monkeypatch.setattr(view, name, lambda node, build=build: built.append(node) or build(node))
     app = FastAPI()

@@ -11,7 +11,7 @@ from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from graphmill.api import problems
+from graphmill.api import problems, requestlog
 from graphmill.api.context import Context, Service
 from graphmill.api.problems import Refusal
 from graphmill.api.proxies import named_hosts
@@ -40,6 +40,7 @@ def _reader(request: Request, service: Context, bearer: _Bearer) -> Caller:
         raise Refusal("unauthorized", "this service needs a token, in the header `Authorization: Bearer TOKEN`")
     if (token := tokens.find(service.store, secret)) is None:
         raise Refusal("unauthorized", "the token is unknown or has been revoked")
+    request.scope[requestlog.PROJECT] = token.project
     return Caller(token.project, token.can_submit, tokens_required=True)
 
 

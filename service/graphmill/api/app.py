@@ -19,6 +19,7 @@ from graphmill.api import (
     graphs,
     jobs,
     layouts,
+    openapi,
     operations,
     plans,
     problems,
@@ -27,7 +28,6 @@ from graphmill.api import (
 )
 from graphmill.api.caching import NoStoreByDefault
 from graphmill.api.context import Service
-from graphmill.api.examples import add_commands
 from graphmill.api.requestlog import RequestLog
 from graphmill.documents import JobRequest, Problem
 
@@ -45,17 +45,17 @@ ROUTERS = [
     catalog.router,
     access.router,
     operations.router,
+    openapi.router,
     dashboard.router,
 ]
 
 
 class _App(FastAPI):
     def openapi(self) -> dict[str, Any]:
-        """Adds examples, and the schemas of bodies that routes read or write by themselves."""
+        """Adds the schemas of bodies that routes read or write by themselves."""
         if self.openapi_schema:
             return self.openapi_schema
         document = super().openapi()
-        add_commands(document)
         models = models_json_schema(
             [(JobRequest, "validation"), (Problem, "validation")], ref_template="#/components/schemas/{model}"
         )
@@ -68,6 +68,7 @@ def create_app(service: Service) -> FastAPI:
         title="graphmill",
         summary="Optimizes, verifies, partitions and schedules computation graphs.",
         version=version("graphmill"),
+        openapi_url=None,
         docs_url=None,
         redoc_url=None,
         swagger_ui_oauth2_redirect_url=None,
@@ -75,6 +76,7 @@ def create_app(service: Service) -> FastAPI:
         responses=problems.responses(401, 403, 422, 503),
         generate_unique_id_function=lambda route: route.name,
     )
+    app.openapi_url = openapi.PATH  # set late, so that FastAPI does not add its own route
     app.state.service = service
     problems.install(app)
     app.add_middleware(access.TokenlessGuard, service=service)

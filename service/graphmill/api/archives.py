@@ -9,9 +9,10 @@ from fastapi import APIRouter, Request, Response
 
 from graphmill.api import problems
 from graphmill.api.access import Reader
+from graphmill.api.blob_threads import run_in_blob_thread
 from graphmill.api.context import Context, JobId
 from graphmill.api.downloads import Chunks, not_modified, saved_as, streamed
-from graphmill.store import results
+from graphmill.store import Store, results
 from graphmill.store.objects import CHUNK_BYTES
 
 router = APIRouter(prefix="/v1/jobs", tags=["jobs"], responses=problems.responses(404, 409))
@@ -21,9 +22,13 @@ _ZIP64_FROM_BYTES = 2**30
 
 @router.get("/{job_id}/archive", response_class=Response, responses={200: {"content": {_ZIP: {}}}})
 @router.head("/{job_id}/archive", include_in_schema=False)
-def get_archive(request: Request, service: Context, caller: Reader, job_id: JobId) -> Response:
+async def get_archive(request: Request, service: Context, caller: Reader, job_id: JobId) -> Response:
     """All of the job's `artifacts`, as one streamed zip file."""
-    blobs, files = service.store.blobs, results.all_artifacts(service.store, caller.project, job_id)
+    return await run_in_blob_thread(_archive, request, service.store, caller.project, job_id)
+
+
+def _archive(request: Request, store: Store, project: str, job_id: str) -> Response:
+    blobs, files = store.blobs, results.all_artifacts(store, project, job_id)
     # The tag is weak, because the same files may be framed differently by another version of zlib.
     etag = f'W/"{hashlib.sha256(repr(files).encode()).hexdigest()}"'
     if unchanged := not_modified(request, etag):

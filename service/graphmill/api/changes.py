@@ -10,6 +10,7 @@ from fastapi.concurrency import run_in_threadpool
 
 from graphmill.api import problems
 from graphmill.api.access import Reader
+from graphmill.api.blob_threads import run_in_blob_thread
 from graphmill.api.context import Context, JobId, Service
 from graphmill.api.derive import InputGraph, ResultGraph
 from graphmill.api.job_differences import JobDifferences, Outcome, compare_jobs
@@ -29,7 +30,7 @@ _OtherJob = Annotated[str, PathParameter(examples=["7c1e4b9a2d3f4c58b6a0e9d8c7b6
 @router.get("/input/lineage", tags=["queries"])
 async def input_lineage(graph: InputGraph, job_id: JobId, node: _Node, format: FormatName | None = None) -> Trace:
     """What became of a node of the job's input: the rules that removed it, and what stands in its place."""
-    lineage = await run_in_threadpool(_lineage, graph.service, graph.project, job_id)
+    lineage = await run_in_blob_thread(_lineage, graph.service, graph.project, job_id)
     (await view_of(graph, format)).node(node)  # an unknown node gives 404
     return lineage.fate_of(node)
 
@@ -37,15 +38,16 @@ async def input_lineage(graph: InputGraph, job_id: JobId, node: _Node, format: F
 @router.get("/result/lineage", tags=["queries"])
 async def result_lineage(graph: ResultGraph, job_id: JobId, node: _Node) -> Trace:
     """Where a node of the job's result came from: the nodes of the input that it stands for, and by which rules."""
-    lineage = await run_in_threadpool(_lineage, graph.service, graph.project, job_id)
+    lineage = await run_in_blob_thread(_lineage, graph.service, graph.project, job_id)
     (await view_of(graph)).node(node)  # an unknown node gives 404
     return lineage.origin_of(node)
 
 
 @router.get("/compare/{other_id}", tags=["jobs"])
-def compare_with_job(service: Context, caller: Reader, job_id: JobId, other_id: _OtherJob) -> JobDifferences:
+async def compare_with_job(service: Context, caller: Reader, job_id: JobId, other_id: _OtherJob) -> JobDifferences:
     """The differences between two jobs in spec, op counts, rules, size, time and verdict."""
-    return compare_jobs(_outcome(service, caller.project, job_id), _outcome(service, caller.project, other_id))
+    outcomes = [await run_in_blob_thread(_outcome, service, caller.project, id) for id in (job_id, other_id)]
+    return await run_in_threadpool(compare_jobs, *outcomes)
 
 
 def _outcome(service: Service, project: str, job_id: str) -> Outcome:

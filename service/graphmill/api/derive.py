@@ -15,6 +15,7 @@ from fastapi.concurrency import run_in_threadpool
 from pydantic import JsonValue
 
 from graphmill.api.access import Reader
+from graphmill.api.blob_threads import run_in_blob_thread
 from graphmill.api.context import Context, GraphId, JobId, Service
 from graphmill.api.problems import Refusal
 from graphmill.documents import Job
@@ -22,6 +23,7 @@ from graphmill.store import graphs, jobs, results, workers
 from graphmill.store.errors import DamagedBlobError, NotFoundError, UnavailableError
 from graphmill.store.submit import Derivation, submit_derivation
 
+_TRIES = 3
 _WAIT_S = 120
 _WAIT_FOR_A_WORKER_S = 10
 # A job that fails with one of these codes may succeed next time, so its failure is not kept.
@@ -46,17 +48,18 @@ class GraphSource:
         The file's name starts with the SHA-256 of its content, so what is read from it can be cached by path. If the
         worker cannot read the graph, its error is raised here and gives a 4xx response.
         """
-        try:
-            return await self._derive(kind, options)
-        except DamagedBlobError:  # the derived file, which a worker can write again
-            return await self._derive(kind, options)
+        for _ in range(_TRIES):
+            # The derived file may be damaged, or `gc` or another request may have deleted its hidden job.
+            with suppress(DamagedBlobError, NotFoundError):
+                return await self._derive(kind, options)
+        raise UnavailableError("what a worker derived from this graph was lost before it could be read")
 
     async def _derive(self, kind: Derivation, options: JsonValue) -> Path:
         job = await run_in_threadpool(self._submit, kind, options)
         job = await self.service.watcher.wait(self.project, job, _WAIT_FOR_A_WORKER_S)
         if not job.ended and len(await run_in_threadpool(workers.live, self.service.store)) > 0:
             job = await self.service.watcher.wait(self.project, job, _WAIT_S)
-        return await run_in_threadpool(self._output, job)
+        return await run_in_blob_thread(self._output, job)
 
     def _submit(self, kind: Derivation, options: JsonValue) -> Job:
         store, version = self.service.store, self.service.engine_version

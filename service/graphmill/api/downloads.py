@@ -1,17 +1,17 @@
 """Blobs as streamed responses, the same from a folder and from S3."""
 
 import uuid
-from collections.abc import Callable, Generator, Mapping
+from collections.abc import AsyncIterator, Callable, Generator, Mapping
 from contextlib import closing
-from itertools import chain
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 from urllib.parse import quote
 
 from fastapi import Request, Response
-from fastapi.responses import StreamingResponse
+from fastapi.responses import FileResponse, StreamingResponse
 from starlette.types import Receive, Scope, Send
 
 from graphmill.api import problems
+from graphmill.api.blob_threads import run_in_blob_thread
 from graphmill.api.ranges import requested_ranges
 from graphmill.store import Store
 
@@ -49,6 +49,12 @@ def download(request: Request, store: Store, digest: str, size: int, name: str, 
             return streamed(request, chunks, headers | multipart_headers, 206)
 
 
+def derived_json(request: Request, path: Path) -> Response:
+    """Answers `GET` and `HEAD` with a file from `GraphSource.derive`, whose name changes with its content."""
+    etag = f'"{path.name}"'
+    return not_modified(request, etag) or FileResponse(path, media_type="application/json", headers={"ETag": etag})
+
+
 def not_modified(request: Request, etag: str) -> Response | None:
     """Returns a 304 if the caller already has this content. A proxy that compresses may have weakened the tag."""
     held = {tag.strip().removeprefix("W/") for tag in ",".join(request.headers.getlist("if-none-match")).split(",")}
@@ -70,8 +76,13 @@ class _Stream(StreamingResponse):
     """Reads the first chunk while a failure can still become an error response, and closes the source at the end."""
 
     def __init__(self, chunks: Chunks, status: int, headers: Mapping[str, str]) -> None:
-        super().__init__(chain([next(chunks, b"")], chunks), status, headers)
         self._chunks = chunks
+        super().__init__(self._read_from(next(chunks, b"")), status, headers)
+
+    async def _read_from(self, chunk: bytes | memoryview | None) -> AsyncIterator[bytes | memoryview]:
+        while chunk is not None:
+            yield chunk
+            chunk = await run_in_blob_thread(next, self._chunks, None)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         with closing(self._chunks):

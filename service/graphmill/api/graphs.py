@@ -7,6 +7,7 @@ from fastapi.concurrency import run_in_threadpool
 
 from graphmill.api import problems, uploads
 from graphmill.api.access import Reader, Submitter
+from graphmill.api.blob_threads import run_in_blob_thread
 from graphmill.api.context import Context, GraphId
 from graphmill.documents import Graph
 from graphmill.store import graphs
@@ -51,11 +52,11 @@ async def add_graph(
         async with uploads.read_form(request, service, GRAPH_FORM) as form:
             if (upload := form.graph()) is None:
                 raise InvalidRequestError("model: the form has no such file")
-            graph = await run_in_threadpool(graphs.add, service.store, caller.project, upload)
+            graph = await run_in_blob_thread(graphs.add, service.store, caller.project, upload)
     else:
         async with uploads.read_file(request, service) as file:
             upload = graphs.GraphUpload(name, file, {})
-            graph = await run_in_threadpool(graphs.add, service.store, caller.project, upload)
+            graph = await run_in_blob_thread(graphs.add, service.store, caller.project, upload)
     response.headers["Location"] = f"/v1/graphs/{graph.id}"
     return graph
 
@@ -69,7 +70,7 @@ async def add_graph_data(request: Request, service: Context, caller: Submitter, 
     async with uploads.read_form(request, service, ["data"]) as form:
         if not (data := form.external_data()):
             raise InvalidRequestError("data: the form has no such file")
-        return await run_in_threadpool(graphs.add_data, service.store, caller.project, graph_id, data)
+        return await run_in_blob_thread(graphs.add_data, service.store, caller.project, graph_id, data)
 
 
 @router.get("/{graph_id}")

@@ -11,7 +11,8 @@ from fastapi.sse import EventSourceResponse
 
 from graphmill.api import problems
 from graphmill.api.access import Reader, Submitter
-from graphmill.api.context import Context, Cursor, JobId, Limit
+from graphmill.api.blob_threads import run_in_blob_thread
+from graphmill.api.context import Context, Cursor, JobId, Limit, Service
 from graphmill.api.downloads import download
 from graphmill.documents import Job, Page, Status
 from graphmill.engine.report import Report
@@ -83,10 +84,9 @@ async def follow_job(service: Context, caller: Reader, job_id: JobId) -> Respons
 
 @router.get("/{job_id}/report", response_model=Report, responses=problems.responses(409, 416))
 @router.head("/{job_id}/report", include_in_schema=False)
-def get_report(request: Request, service: Context, caller: Reader, job_id: JobId) -> Response:
+async def get_report(request: Request, service: Context, caller: Reader, job_id: JobId) -> Response:
     """Returns the report of a job that succeeded."""
-    digest, size = results.artifact(service.store, caller.project, job_id, "report.json")
-    return download(request, service.store, digest, size, "report.json", attachment=False)
+    return await _artifact(request, service, caller.project, job_id, "report.json", attachment=False)
 
 
 @router.get(
@@ -98,7 +98,7 @@ def get_report(request: Request, service: Context, caller: Reader, job_id: JobId
     },
 )
 @router.head("/{job_id}/artifacts/{name:path}", include_in_schema=False)
-def get_artifact(
+async def get_artifact(
     request: Request,
     service: Context,
     caller: Reader,
@@ -106,5 +106,14 @@ def get_artifact(
     name: Annotated[str, Path(examples=["model.onnx"])],
 ) -> Response:
     """One of the files in the job's `artifacts`. The `ETag` is its SHA-256."""
-    digest, size = results.artifact(service.store, caller.project, job_id, name)
-    return download(request, service.store, digest, size, name, attachment=True)
+    return await _artifact(request, service, caller.project, job_id, name, attachment=True)
+
+
+async def _artifact(
+    request: Request, service: Service, project: str, job_id: str, name: str, *, attachment: bool
+) -> Response:
+    def respond() -> Response:
+        digest, size = results.artifact(service.store, project, job_id, name)
+        return download(request, service.store, digest, size, name, attachment=attachment)
+
+    return await run_in_blob_thread(respond)

@@ -2,11 +2,11 @@
 
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, Query, Response
-from fastapi.responses import FileResponse
+from fastapi import APIRouter, Query, Request, Response
 
 from graphmill.api import problems
 from graphmill.api.derive import GraphSource, InputGraph, ResultGraph, StoredGraph
+from graphmill.api.downloads import derived_json
 from graphmill.engine.inspect.drawing.elements import Grouping, Layout
 from graphmill.engine.spec import FormatName
 
@@ -17,27 +17,30 @@ _Unpartitioned = Annotated[Literal["scope", "order"], _GROUP]
 
 
 @router.get("/graphs/{graph_id}/layout", response_model=Layout)
+@router.head("/graphs/{graph_id}/layout", include_in_schema=False)
 async def graph_layout(
-    graph: StoredGraph, group: _Unpartitioned = "scope", format: FormatName | None = None
+    request: Request, graph: StoredGraph, group: _Unpartitioned = "scope", format: FormatName | None = None
 ) -> Response:
     """Boxes and edges to draw, as nested views. Fields at their default are left out."""
-    return await _layout(graph, group, format)
+    return await _layout(request, graph, group, format)
 
 
 @router.get("/jobs/{job_id}/input/layout", response_model=Layout)
+@router.head("/jobs/{job_id}/input/layout", include_in_schema=False)
 async def input_layout(
-    graph: InputGraph, group: _Unpartitioned = "scope", format: FormatName | None = None
+    request: Request, graph: InputGraph, group: _Unpartitioned = "scope", format: FormatName | None = None
 ) -> Response:
     """The layout of the graph that a job was given."""
-    return await _layout(graph, group, format)
+    return await _layout(request, graph, group, format)
 
 
 @router.get("/jobs/{job_id}/result/layout", response_model=Layout)
-async def result_layout(graph: ResultGraph, group: Annotated[Grouping, _GROUP] = "scope") -> Response:
+@router.head("/jobs/{job_id}/result/layout", include_in_schema=False)
+async def result_layout(request: Request, graph: ResultGraph, group: Annotated[Grouping, _GROUP] = "scope") -> Response:
     """The layout of a job's result. With `cluster`, the first view is the graph of its partition's clusters."""
-    return await _layout(graph, group)
+    return await _layout(request, graph, group)
 
 
-async def _layout(graph: GraphSource, group: Grouping, format: str | None = None) -> Response:
+async def _layout(request: Request, graph: GraphSource, group: Grouping, format: str | None = None) -> Response:
     path = await graph.derive("layout", group=group, format=format)
-    return FileResponse(path, media_type="application/json", headers={"ETag": f'"{path.name}"'})
+    return derived_json(request, path)

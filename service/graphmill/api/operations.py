@@ -7,7 +7,9 @@ from fastapi import APIRouter, Response
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Gauge, generate_latest
 
 from graphmill.api.access import Reader
-from graphmill.api.context import Context
+from graphmill.api.blob_threads import run_in_blob_thread
+from graphmill.api.context import Context, Service
+from graphmill.api.requestlog import request_seconds
 from graphmill.documents import Document, Page, Status, Worker
 from graphmill.store import jobs, workers
 from graphmill.store.errors import UnavailableError
@@ -34,15 +36,19 @@ async def health() -> Health:
 
 
 @router.get("/readyz")
-def readiness(service: Context) -> Health:
+async def readiness(service: Context) -> Health:
     """Checks that the database, the blob store and the scratch disk can accept a job. Needs no token."""
     if service.draining:
         raise UnavailableError("the service is shutting down")
+    await run_in_blob_thread(_probe, service)
+    return Health()
+
+
+def _probe(service: Service) -> None:
     jobs.waiting_queues(service.store)
     with reaching_storage(), service.scratch.folder() as folder:
         service.store.blobs.objects.check()
         (folder / "probe").write_bytes(os.urandom(4096))
-    return Health()
 
 
 @router.get("/v1/workers")
@@ -58,12 +64,14 @@ def list_workers(service: Context, caller: Reader) -> Farm:
 
 @router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
 def metrics(service: Context, caller: Reader) -> Response:
-    """Prometheus metrics: the project's jobs, the workers and this process's requests. The operator sees all jobs."""
+    """Prometheus metrics: the workers, and the project's jobs and requests. The operator sees those of all projects."""
     sees_all = not caller.tokens_required or caller.project == service.store.settings.operator_project
-    counts, oldest = jobs.census(service.store, None if sees_all else caller.project)
+    project = None if sees_all else caller.project
+    counts, oldest = jobs.census(service.store, project)
     live = workers.live(service.store)
     # These differ from caller to caller, so they are not in the process's registry.
     registry = CollectorRegistry()
+    registry.register(request_seconds(project))
     by_status = Gauge("graphmill_jobs", "Stored jobs.", ["status"], registry=registry)
     for status in get_args(Status):
         by_status.labels(status).set(counts.get(status, 0))

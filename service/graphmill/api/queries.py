@@ -115,7 +115,7 @@ def _add_routes(prefix: str, subject: str, source: Callable[..., Awaitable[Graph
     @route("tensors")
     def tensors(page: _Page, containing: _Text = "", graph: GraphView = the_graph) -> Found[TensorBrief]:
         """Finds tensors by a part of their name, including those in subgraphs."""
-        return page.of(graph.tensors(containing))
+        return page.of(_whole_answer(graph.tensors, containing))
 
     @route("starts")
     def starts(page: _Page, graph: GraphView = the_graph) -> Found[NodeBrief]:

@@ -2,14 +2,23 @@
 
 import logging
 import time
+from functools import cache
 from http import HTTPMethod
 
 from prometheus_client import Histogram
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 log = logging.getLogger(__name__)
-_SECONDS = Histogram("graphmill_http_request_seconds", "Requests and their durations.", ["method", "route", "status"])
+PROJECT = "graphmill.project"
+"""The key in a request's scope that holds the caller's project, once the token has been checked."""
 _PROBES = ("/healthz", "/readyz", "/metrics")
+
+
+@cache
+def request_seconds(project: str | None) -> Histogram:
+    """Returns the histogram of one project's requests to this process. None means all requests."""
+    labels = ["method", "route", "status"]
+    return Histogram("graphmill_http_request_seconds", "Requests and their durations.", labels, registry=None)
 
 
 class RequestLog:
@@ -34,7 +43,8 @@ class RequestLog:
 def _record(scope: Scope, status: int, seconds: float) -> None:
     method = scope["method"] if scope["method"] in HTTPMethod.__members__ else "other"
     route = getattr(scope.get("route"), "path", "other")
-    _SECONDS.labels(method, route, status).observe(seconds)
+    for project in {None, scope.get(PROJECT)}:
+        request_seconds(project).labels(method, route, status).observe(seconds)
     fields = {"method": method, "route": route, "status": status, "ms": round(seconds * 1000, 1)}
     if status < 400 and (job_id := scope.get("path_params", {}).get("job_id")):
         fields["job_id"] = job_id

@@ -14,6 +14,7 @@ from pydantic_core import from_json
 
 from graphmill.api import problems, uploads
 from graphmill.api.access import Submitter
+from graphmill.api.blob_threads import run_in_blob_thread
 from graphmill.api.context import Context, Service
 from graphmill.api.graphs import GRAPH_FORM
 from graphmill.api.jobs import Wait
@@ -74,7 +75,8 @@ async def submit_job(
     """Starts a job on an uploaded `model`, a stored `graph_id`, or the inputs of the job `from_job`."""
     async with _read(request, service) as submission:
         keyed = replace(submission, idempotency_key=idempotency_key or None)
-        job = await run_in_threadpool(lambda: submit(service.store, caller.project, keyed, service.engine_version))
+        run = run_in_blob_thread if keyed.graph or keyed.profile or keyed.samples else run_in_threadpool
+        job = await run(lambda: submit(service.store, caller.project, keyed, service.engine_version))
     log.info("job accepted", extra={"job_id": job.id, "project": caller.project, "cached": job.cached})
     with suppress(TooManyWaitingError):  # the job is accepted, so the answer must not be an error
         job = await service.watcher.wait(caller.project, job, wait, request)
