@@ -52,7 +52,7 @@ def reader(url, tmp_path, monkeypatch):
     nodes = [{"name": "images", "op": "Data"}, {"name": "labels", "op": "Data"}]
     nodes.append({"name": "loss", "op": "Sub", "inputs": ["images:0", "labels:0"]})
     Path("graph.json").write_text(json.dumps({"nodes": nodes, "outputs": ["loss:0"]}))
-    Path(".curlrc").write_text('fail-with-body\nnoproxy = "*"\n')
+    Path(".curlrc").write_text('fail\nnoproxy = "*"\n')
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     return Reader(url, environment(PATH=path, CURL_HOME=tmp_path, url=url))
 

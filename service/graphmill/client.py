@@ -259,6 +259,9 @@ class Client:
             except httpx.TransportError as error:
                 where = self._http.base_url.netloc.decode()
                 failure = ServerError(f"cannot reach {where}: {error or type(error).__name__}", "unreachable")
+                if "CERTIFICATE_VERIFY_FAILED" in str(error):  # waiting would not help
+                    hint = "For a private certificate authority, set SSL_CERT_FILE to its certificate"
+                    raise ServerError(f"{failure}. {hint}", failure.code) from None
             except ServerError as error:
                 if error.status not in _RETRIED_STATUSES:
                     raise

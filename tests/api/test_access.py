@@ -104,7 +104,9 @@ def test_tokens_are_made_and_revoked_by_the_command(tmp_path):
 
         url = deployment.serve(workers=0).url
         assert Api(url).get("/v1/session").json()["tokens_required"] is False
-        token = deployment.command("token", "create", "--project", "vision", "--name", "[ci]").stdout.strip()
+        made = deployment.command("token", "create", "--project", "vision", "--name", "[ci]")
+        token = made.stdout.strip()
+        assert "data/graphmill.db" in made.stderr
         assert Api(url, token).get("/v1/session", headers={"Host": "farm"}).json()["project"] == "vision"
 
         id, project, rights, _, name = deployment.command("token", "list").stdout.splitlines()[1].split()

@@ -7,6 +7,7 @@ from tests.support.service_fixtures import sqlite_only
 
 def test_probes_and_workers(api, tmp_path):
     assert api.get("/healthz").json() == api.get("/readyz").json() == {"status": "ok"}
+    assert api.head("/healthz").status_code == api.head("/readyz").status_code == 200
     job, hold, _ = api.start_held(tmp_path)
     farm = api.get("/v1/workers").json()
     hold.unlink()

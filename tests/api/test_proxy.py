@@ -10,6 +10,7 @@ import httpx
 import pytest
 from playwright.sync_api import expect
 
+from graphmill import Client, GraphmillError
 from tests.support.browser import Visit, chromium, find_chromium
 from tests.support.deployment import Api, Deployment, environment, graphmill, tiny_model
 from tests.support.proxies import Nginx, find_program
@@ -92,6 +93,11 @@ def test_the_command_submits_and_downloads(site, proxied, tmp_path):
     run = graphmill("submit", "tiny.onnx", "--retry-s=5", env=env, cwd=tmp_path)
     assert run.returncode == 0, run.stderr
     assert (tmp_path / "out/model.onnx").is_file()
+
+
+def test_the_client_says_at_once_that_it_does_not_trust_the_certificate(site):
+    with Client(site.nginx.url) as client, pytest.raises(GraphmillError, match="set SSL_CERT_FILE"):
+        client.job("any")
 
 
 def test_the_dashboard_signs_in_runs_a_job_and_downloads(site):

@@ -30,12 +30,14 @@ class Farm(Page[Worker]):
 
 
 @router.get("/healthz")
+@router.head("/healthz", include_in_schema=False)
 async def health() -> Health:
     """Checks that the process responds. Needs no token."""
     return Health()
 
 
 @router.get("/readyz")
+@router.head("/readyz", include_in_schema=False)
 async def readiness(service: Context) -> Health:
     """Checks that the database, the blob store and the scratch disk can accept a job. Needs no token."""
     if service.draining:
@@ -55,10 +57,8 @@ def _probe(service: Service) -> None:
 def list_workers(service: Context, caller: Reader) -> Farm:
     """Lists the workers that have sent a heartbeat recently."""
     with service.store.db.read() as connection:
-        queued, running = (
-            jobs.count(connection, caller.project, "queued"),
-            jobs.count(connection, caller.project, "running"),
-        )
+        queued = jobs.count(connection, caller.project, "queued")
+        running = jobs.count(connection, caller.project, "running")
     return Farm(items=workers.live(service.store), next_cursor=None, queued=queued, running=running)
 
 

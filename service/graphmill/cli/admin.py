@@ -61,8 +61,10 @@ def create(
     """Create and print a token. Once a token exists, every request needs one."""
     from graphmill.store import tokens
 
-    id, secret = tokens.create(_open(data_dir), project, name, can_submit=not read_only)
-    print(f"made token {id} for project {project}; it is shown only this once", file=sys.stderr)
+    store = _open(data_dir)
+    id, secret = tokens.create(store, project, name, can_submit=not read_only)
+    # Without the service's settings, this command makes a new database, in which the token is of no use.
+    print(f"made token {id} for project {project} in {store.db.name}; it is shown only this once", file=sys.stderr)
     print(secret)
 
 

@@ -31,6 +31,12 @@ class Database:
     def url(self) -> str:
         return self.engine.url.render_as_string(hide_password=False)
 
+    @property
+    def name(self) -> str:
+        """The file or the database, for messages. It holds no password."""
+        url = self.engine.url
+        return str(url.database) if self.is_sqlite else f"the database {url.database} on {url.host or 'this machine'}"
+
     @contextmanager
     def read(self) -> Iterator[sa.Connection]:
         with reaching_database(), self._reader.connect() as connection:
