@@ -89,7 +89,8 @@ def test_dropped_files_and_the_form_make_the_job_and_so_do_the_commands(page, ap
         }""",
         [[path.name, list(path.read_bytes())] for path in sorted(tmp_path.iterdir())],
     )
-    page.locator(".drop").dispatch_event("drop", {"dataTransfer": dropped})
+    page.locator(".drop").wait_for()
+    page.locator("header.top").dispatch_event("drop", {"dataTransfer": dropped})
     type_in(page.get_by_label("Sample shapes of x"), "2, 3, 32, 32")
     page.get_by_label("Partition", exact=True).check()
     assert page.locator("datalist option[value=Sigmoid]").count() > 0

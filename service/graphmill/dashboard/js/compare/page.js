@@ -4,7 +4,7 @@
 import { get, jobPath } from "../api.js";
 import { h } from "../dom.js";
 import { ago, bytes, cosine, count, change as percent, seconds, words } from "../format.js";
-import { badge, labelChips, statusBadge } from "../jobs/parts.js";
+import { badge, labelChips, statusBadge } from "../jobs/status.js";
 import { Loader } from "../loading.js";
 import { change, href, route } from "../router.js";
 import { button, card, empty, failure, select, table } from "../widgets.js";

@@ -1,8 +1,8 @@
-/** @import { View } from "../dom.js" */
 import { Scene, steppingKeys } from "../canvas/scene.js";
 import { h } from "../dom.js";
 import { plural } from "../format.js";
 import { hrefWith } from "../router.js";
+import { button } from "../widgets.js";
 import { shortName, trail } from "./layout.js";
 import { Minimap } from "./minimap.js";
 import { paintView } from "./paint.js";
@@ -44,8 +44,11 @@ export class GraphCanvas {
     this.windowWidth = window.innerWidth;
   }
 
-  /** A message in place of the picture. @param {...View} content */
-  covered(...content) {
+  /** A message in place of a picture that is not ready. @param {string} what @param {Error | undefined} error @param {() => void} retry */
+  covered(what, error, retry) {
+    const content = error
+      ? [h("h2", `The ${what} cannot be drawn`), error.message, button("Try again", retry)]
+      : [h(".late", `Laying out the ${what}…`), h("progress.late")];
     return this.scene.render("", null, h(".empty", { role: "status" }, content));
   }
 

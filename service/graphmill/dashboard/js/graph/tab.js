@@ -3,7 +3,7 @@ import { edgeSigns, legend } from "../canvas/legend.js";
 import { h } from "../dom.js";
 import { itemPanel, nodePanel } from "../job/inspector.js";
 import { change, route } from "../router.js";
-import { button, segments, select } from "../widgets.js";
+import { segments, select } from "../widgets.js";
 import { GraphCanvas } from "./canvas.js";
 import { byFate, byOp, byPartition, byPrecision, byRule, byStream, byTarget, lookOf } from "./colouring.js";
 import { counterpart, standingIn } from "./layout.js";
@@ -78,8 +78,7 @@ export function graphTab(data, signal) {
     const { side, group } = choice;
     const needed = [data.layout(side, group), ...basisFor(choice)];
     const error = needed.find((layout) => layout.error)?.error;
-    if (error) return [canvas.covered(h("h2", "The graph cannot be drawn"), error.message, button("Try again", () => data.loader.retry()))];
-    if (needed.some((layout) => !layout.value)) return [canvas.covered(h(".late", "Laying out the graph…"), h("progress.late"))];
+    if (needed.some((layout) => !layout.value)) return [canvas.covered("graph", error, () => data.loader.retry())];
     const [layout, basis] = needed.map(({ value }) => value);
     const look = lookFor(choice, basis);
     const node = layout.nodes.get(query.node);

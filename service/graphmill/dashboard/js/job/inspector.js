@@ -1,4 +1,4 @@
-/** The panel that tells all that is known of the selection, in every view. */
+/** The panel that describes the selection, in every view. */
 /** @import { JobData } from "./data.js" */
 import { h } from "../dom.js";
 import { bytes, count, micros, plural, sentence, tensorType } from "../format.js";

@@ -3,7 +3,7 @@
 import { get, jobPath, request, unlessAborted } from "../api.js";
 import { h } from "../dom.js";
 import { ago } from "../format.js";
-import { duration, isLive, jobAction, labelChips, statusBadge } from "../jobs/parts.js";
+import { duration, isLive, jobAction, labelChips, statusBadge } from "../jobs/status.js";
 import { Loader, loading } from "../loading.js";
 import { go, href, route } from "../router.js";
 import { redraw } from "../screen.js";

@@ -6,7 +6,7 @@ import { change, href, hrefWith, route } from "../router.js";
 import { redraw } from "../screen.js";
 import { session } from "../session.js";
 import { empty, figure, notice, segments, table } from "../widgets.js";
-import { badge, duration, isLive, jobAction, labelChips, STATUSES, statusBadge } from "./parts.js";
+import { badge, duration, isLive, jobAction, labelChips, STATUSES, statusBadge } from "./status.js";
 
 const PAGE_SIZE = 25;
 const BUSY_POLL_MS = 700;

@@ -6,7 +6,7 @@ import { GraphCanvas } from "../graph/canvas.js";
 import { byPartition, lookOf } from "../graph/colouring.js";
 import { standingIn } from "../graph/layout.js";
 import { change, go, href, route } from "../router.js";
-import { button, figure } from "../widgets.js";
+import { figure } from "../widgets.js";
 import { assumptions } from "./assumptions.js";
 import { partDetails, cutExplanation } from "./cuts.js";
 
@@ -33,8 +33,7 @@ export function partitionsTab(data, signal) {
   /** Returns the picture and its legend. */
   function drawing(query, part) {
     const { value: layout, error } = data.layout("after", "cluster");
-    if (error) return [canvas.covered(h("h2", "The parts cannot be drawn"), error.message, button("Try again", () => data.loader.retry()))];
-    if (!layout) return [canvas.covered(h(".late", "Laying out the parts…"), h("progress.late"))];
+    if (!layout) return [canvas.covered("parts", error, () => data.loader.retry())];
     picture ??= partPicture(layout, plan, colouring);
     const item = picture.items.get(part?.id);
     const view = layout.views[query.view] ?? item?.view ?? layout.views[0];

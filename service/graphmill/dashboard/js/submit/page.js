@@ -55,6 +55,7 @@ export async function submitPage(signal) {
   storeModel(state);
   if (example) await useExample(state);
   document.addEventListener("invalid", unfold, { capture: true, signal });
+  acceptDrops(state);
   return () => render(state);
 }
 
@@ -105,18 +106,19 @@ function render(state) {
   }
   const form = h("form.submit", { onsubmit }, main, h("aside.stack", runCard(state), specCard(draft), commands(state)));
   const title = h("h1.clip", earlier ? `Run ${earlier.name} again` : "New job");
-  return h(state.dragging ? ".dragging.drop-anywhere" : ".drop-anywhere", dropping(state), h(".sheet.stack", title, form));
+  return h(state.dragging ? ".sheet.stack.dragging" : ".sheet.stack", title, form);
 }
 
-/** The handlers that let files be dropped anywhere on the page. @param {State} state */
-function dropping(state) {
-  const onFiles = (act) => (event) => {
+/** Files can be dropped anywhere in the window. The browser would otherwise open them, and the form would be lost. @param {State} state */
+function acceptDrops(state) {
+  function onDrag(event) {
     if (!event.dataTransfer.types.includes("Files")) return;
     event.preventDefault();
     state.dragging = event.type === "dragover";
-    act?.([...event.dataTransfer.files]);
-  };
-  return { ondragover: onFiles(), ondragleave: onFiles(), ondrop: onFiles((files) => addFiles(state, files)) };
+    if (event.type === "drop") addFiles(state, [...event.dataTransfer.files]);
+    redraw();
+  }
+  for (const type of ["dragover", "dragleave", "drop"]) window.addEventListener(type, onDrag, { signal: state.signal });
 }
 
 const isSending = (/** @type {State} */ { sending }) => Boolean(sending && !sending.outcome.error);

@@ -1,4 +1,4 @@
-/** What the list and a job's own page both show. */
+/** A job's status, labels and next action, as the list, the job's page and the comparison show them. */
 /** @import { Job } from "../types.js" */
 import { jobPath, post, unlessAborted } from "../api.js";
 import { h } from "../dom.js";
@@ -18,7 +18,7 @@ const LOOKS = {
   inconclusive: ["warn", "?"],
   skipped: ["idle", "–"],
 };
-export const STATUSES = Object.keys(LOOKS).slice(0, 5);
+export const STATUSES = ["queued", "running", "succeeded", "failed", "cancelled"];
 
 export const isLive = (/** @type {Job} */ job) => job.status === "queued" || job.status === "running";
 
