@@ -32,6 +32,7 @@ from graphmill.api.requestlog import RequestLog
 from graphmill.documents import JobRequest, Problem
 
 ROUTERS = [
+    dashboard.router,  # routes are tried in order, and one page asks for dozens of its files
     submissions.router,
     jobs.router,
     archives.router,
@@ -46,7 +47,6 @@ ROUTERS = [
     access.router,
     operations.router,
     openapi.router,
-    dashboard.router,
 ]
 
 
