@@ -33,6 +33,9 @@ X = "float[N,4] x, float[N,2] w"
             "Sin",
         ),
         ("merge_splits", X, "y, b = Split<axis=1>(x, [1,3]); z0, z1 = Split<axis=-1>(b, [2,1])", 18, "Split"),
+        ("slice_used_piece", X, "a, y, b = Split<axis=-1>(x, [1,2,1])", 18, "Slice"),
+        ("slice_used_piece", X, "a, y = Split<axis=1, num_outputs=2>(x)", 18, "Slice"),
+        ("slice_used_piece", X, "y, b = Split<axis=1, split=[3,1]>(x)", 9, "Slice"),
     ],
 )
 def test_fires(rules, inputs, body, opset, ops):
@@ -47,6 +50,8 @@ def test_fires(rules, inputs, body, opset, ops):
         ("bypass_concat", X, "c = Concat<axis=1>(x, w); y, z = Split<axis=1>(c, [2,4])", 18),
         ("bypass_concat", X, "c = Concat<axis=1>(x, w); y = Slice(c, [3], [6], [1])", 18),
         ("merge_splits", "float[4,4] x", "y, b = Split<axis=1>(x, [1,3]); z0, z1 = Split<axis=0>(b, [2,2])", 18),
+        ("slice_used_piece", X, "y, b, z = Split<axis=1>(x, [1,2,1])", 18),
+        ("slice_used_piece", "float[N,4] x", "a, y = Split<axis=0, num_outputs=2>(x)", 18),
     ],
 )
 def test_keeps(rules, inputs, body, opset):

@@ -87,6 +87,19 @@ def merge_splits(rewrite: Rewriter, node: Node, first: Node, piece: Value) -> bo
     return True
 
 
+@rule("Split", when=works_on_data)
+def slice_used_piece(node: Node, rewrite: Rewriter) -> bool:
+    """Replaces a Split of which only one piece is read with a Slice, which does not copy the other pieces."""
+    used = [piece for piece in node.outputs if piece.uses]
+    if len(used) != 1 or len(node.outputs) == 1 or (axis := _axis(node)) is None:
+        return False
+    if not (sizes := _fixed_lengths(node.outputs[: used[0].port + 1], axis)):
+        return False
+    piece = rewrite.for_opset("Slice", node.inputs[0], starts=[sum(sizes[:-1])], ends=[sum(sizes)], axes=[axis]).output
+    rewrite.replace(node, [piece if output is used[0] else None for output in node.outputs])
+    return True
+
+
 def _axis(node: Node) -> int | None:
     return axis_of(node, rank_of(node.output))
 
