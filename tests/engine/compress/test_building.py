@@ -110,6 +110,26 @@ def test_a_chain_of_convolutions_stays_in_int8(tmp_path):
     assert relative_error(proto, result, feed) < 0.15
 
 
+@pytest.mark.parametrize(
+    "between",
+    [
+        "s = Sigmoid(a) b = Mul(a, s)",
+        "b = LeakyRelu(a)",
+        "p, q = Split<axis = 1, num_outputs = 2>(a) b = Concat<axis = 1>(q, p)",
+        "p, q = Split<axis = 1, num_outputs = 2>(a) b = Concat<axis = 1>(q, q)",
+        "k = Constant<value_floats = [1.0, 1.0, 2.0, 2.0]>() b = Resize(a, , k)",
+        "k = Constant<value_ints = [1, 16, 2, 8]>() r = Reshape(a, k) b = Transpose<perm = [0, 1, 3, 2]>(r)",
+    ],
+)
+def test_light_ops_between_convolutions_stay_in_int8(tmp_path, between):
+    body = f"a = Conv(x, w1) {between} y = Conv(b, w2)"
+    proto, model, feed = loaded(tmp_path, (1, 16, 4, 4), body, dict.fromkeys(["w1", "w2"], (16, 16, 1, 1)))
+    result = built(model, dict.fromkeys(find_layers(model), Choice(STATIC)))
+    ops = ops_as_run(result, tmp_path)
+    assert (ops.count("QuantizeLinear"), ops.count("DequantizeLinear")) == (1, 1)
+    assert relative_error(proto, result, feed) < 0.15
+
+
 def test_the_runtime_does_not_quantize_a_float_layer_between_int8_ones(tmp_path):
     body = "a = Conv(x, w1) b = Conv(a, w2) y = Conv(b, w3)"
     _, model, _ = loaded(tmp_path, (1, 16, 4, 4), body, dict.fromkeys(["w1", "w2", "w3"], (16, 16, 1, 1)))

@@ -62,10 +62,12 @@ class _Builder:
                 if (value, graph_of(node)) not in rounded:
                     rounded[value, graph_of(node)] = self._round(node, node.inputs[port], ranges[value])
                 draft.set_input(node, port, rounded[value, graph_of(node)])
-            result = draft.values[step.result]
-            readers = list(result.uses)
-            rounded[step.result, graph_of(node)] = self._round(node, result, ranges[step.result])
-            draft.reroute(readers, rounded[step.result, graph_of(node)])
+            for result in step.results:
+                if readers := list(draft.values[result].uses):
+                    rounded[result, graph_of(node)] = self._round(node, draft.values[result], ranges[result])
+                    draft.reroute(readers, rounded[result, graph_of(node)])
+                else:  # a Split counts as an int8 op only if its unused outputs are quantized too
+                    self._quantize(node, draft.values[result], ranges[result])
 
     def compress(self, layer: Layer, choice: Choice) -> None:
         form, matrix, summary = choice.form, layer.matrix(), self._calibration.inputs.get(layer)
@@ -110,8 +112,11 @@ class _Builder:
             if node.inputs[0].produced_by("DequantizeLinear") and any(r.is_op("QuantizeLinear") for r in readers):
                 self.draft.set_input(node, 0, self.draft.op(node, "Sum", node.inputs[0]))
 
+    def _quantize(self, at: Node, value: Value, range: Range) -> Node:
+        return self.draft.add(at, "QuantizeLinear", value, range.scale, range.zero_point)
+
     def _round(self, at: Node, value: Value, range: Range) -> Value:
-        quantize = self.draft.add(at, "QuantizeLinear", value, range.scale, range.zero_point)
+        quantize = self._quantize(at, value, range)
         return self.draft.op(at, "DequantizeLinear", quantize.output, *quantize.inputs[1:])
 
     def _divide_input(self, layer: Layer, factors: Array) -> None:

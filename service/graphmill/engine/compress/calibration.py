@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from graphmill.engine.compress.chains import KEEPS_RANGE, Step
+from graphmill.engine.compress.chains import Step
 from graphmill.engine.compress.encoding import peak
 from graphmill.engine.compress.layers import Layer
 from graphmill.engine.compress.ranges import Histogram, Range
@@ -144,6 +144,6 @@ def calibrate(
     usable = {value: histogram for value, histogram in histograms.items() if histogram.is_usable}
     found.ranges = {value: histogram.best_range(value, is_signed=is_signed) for value, histogram in usable.items()}
     for step in steps:
-        if step.node.op in KEEPS_RANGE and step.inputs[0] in found.ranges:
-            found.ranges[step.result] = found.ranges[step.inputs[0]]
+        if step.keeps_range and step.inputs[0] in found.ranges:
+            found.ranges |= dict.fromkeys(step.results, found.ranges[step.inputs[0]])
     return found

@@ -14,7 +14,14 @@ _CLIPPING_WEIGHT = 8
 """Clipping harms more than rounding of the same size: it errs in one direction, and on the strongest features."""
 _SHARES = np.geomspace(1, 1 / 64, 31)
 _MIN_WIDTH = 1e-12
-_FLAT_OUTSIDE = {"Gelu": (-4, inf), "HardSwish": (-3, inf), "Relu": (0, inf), "Sigmoid": (-9, 9), "Tanh": (-5, 5)}
+_FLAT_OUTSIDE = {
+    "Gelu": (-4, inf),
+    "HardSwish": (-3, inf),
+    "Relu": (0, inf),
+    "Sigmoid": (-9, 9),
+    "Swish": (-9, inf),
+    "Tanh": (-5, 5),
+}
 """These ops give nearly the same result for all inputs beyond a bound, so levels there would be wasted."""
 
 
@@ -62,8 +69,7 @@ class Histogram:
 
     def best_range(self, value: Value, *, is_signed: bool) -> Range:
         """Returns the range with the least squared error, from clipping and from rounding together."""
-        reader = value.sole_reader
-        floor, ceiling = _FLAT_OUTSIDE.get(reader.op if reader and not reader.domain else "", (-inf, inf))
+        floor, ceiling = _bounds_that_matter(value)
         low, high = max(self._low, floor), min(self._high, ceiling)
         bins = np.flatnonzero(self._counts).astype("uint32")
         middles = (bins << _DROPPED_BITS | 1 << _DROPPED_BITS - 1).view("float32").astype("float64").clip(low, high)
@@ -76,3 +82,13 @@ class Histogram:
         errors = _CLIPPING_WEIGHT * (below[:, None] + above) + rounding
         best_low, best_high = np.unravel_index(errors.argmin(), errors.shape)
         return Range(lows[best_low].item(), highs[best_high].item(), is_signed)
+
+
+def _bounds_that_matter(value: Value) -> tuple[float, float]:
+    """Returns the bounds beyond which the value's readers give nearly the same result."""
+    gate = next((node for node in value.readers if node.is_op("Sigmoid")), None)
+    product = gate.output.sole_reader if gate else None
+    if product is not None and product.is_op("Mul") and set(value.readers) == {gate, product}:
+        return _FLAT_OUTSIDE["Swish"]
+    reader = value.sole_reader
+    return _FLAT_OUTSIDE.get(reader.op if reader and not reader.domain else "", (-inf, inf))

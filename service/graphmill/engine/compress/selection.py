@@ -89,10 +89,12 @@ class Menu:
             alone[layer] = min((option for option in options if not is_chained(layer, option)), key=total)
             if in_chain := [option for option in options if is_chained(layer, option)]:
                 chained[layer] = min(in_chain, key=total)
-        gains = {layer: total(alone[layer]) - total(option) for layer, option in chained.items()}
+        gains = {member: price * refund for member, refund in self._refunds.items()}
+        gains.update((layer, total(alone[layer]) - total(option)) for layer, option in chained.items())
         inside = self._int8_members(gains, price)
         picked = tuple(chained[layer] if layer in inside else alone[layer] for layer in self.options)
         error, cost = sum(option.error for option in picked), sum(map(self._cost, picked))
+        error -= sum(refund for member, refund in self._refunds.items() if member in inside)
         for value, (members, has_float_neighbour) in self._neighbours.items():
             if inside.intersection(members):
                 error += self.roundings[value].error
@@ -104,7 +106,7 @@ class Menu:
     def _cost(self, option: Option, time_factor: float = 1) -> float:
         return self.cost_of_second * time_factor * option.seconds + self.cost_of_byte * option.nbytes
 
-    def _int8_members(self, gains: Mapping[Layer, float], price: float) -> set[Layer | Node]:
+    def _int8_members(self, gains: Mapping[Layer | Node, float], price: float) -> set[Layer | Node]:
         numbers = {member: number for number, member in enumerate(dict.fromkeys(map(_member, self.steps)))}
         edges = [(_INT8, numbers[at], gain) if gain > 0 else (numbers[at], _FLOAT, -gain) for at, gain in gains.items()]
         inside = source_side([*edges, *self._tensor_edges(numbers, price)], _INT8, _FLOAT)
@@ -122,13 +124,19 @@ class Menu:
                 yield from ((all_int8, numbers[member], inf) for member in members)
 
     @cached_property
+    def _refunds(self) -> dict[Layer | Node, float]:
+        """A step that keeps its input's range gives results that are rounded already, so their error is not paid."""
+        keeping = (step for step in self.steps if step.keeps_range)
+        return {step.node: sum(self.roundings[value].error for value in step.results) for step in keeping}
+
+    @cached_property
     def _neighbours(self) -> dict[Value, tuple[list[Layer | Node], bool]]:
         """The members that make or read each tensor, and whether a node that is always float does so too."""
         members: dict[Value, list[Layer | Node]] = {}
         for step in self.steps:
             for value in step.tensors:
                 members.setdefault(value, []).append(_member(step))
-        nodes, results = {step.node for step in self.steps}, {step.result for step in self.steps}
+        nodes, results = {step.node for step in self.steps}, {value for step in self.steps for value in step.results}
         return {v: (found, v not in results or not nodes.issuperset(v.readers)) for v, found in members.items()}
 
 

@@ -59,7 +59,7 @@ class Survey:
         local, measured = self._measure_errors(static, steps)
         self.unreached = [layer for layer in self.layers if layer.weight not in measured]
         forms = {layer: self._forms_of(layer, steps, measured) for layer in self.layers}
-        seconds, per_element = self._measure_times(forms) if self.for_speed else ({}, 0.0)
+        seconds, per_element = self._measure_times(forms, steps) if self.for_speed else ({}, 0.0)
         options = {
             layer: self._options(
                 local[layer], forms[layer], measured.get(layer.weight), seconds.get(layer, {}), per_element
@@ -151,7 +151,7 @@ class Survey:
         return self._probes[key]
 
     def _measure_times(
-        self, forms: Mapping[Layer, Sequence[Form]]
+        self, forms: Mapping[Layer, Sequence[Form]], steps: Sequence[Step]
     ) -> tuple[dict[Layer, dict[Form | None, float]], float]:
         """Returns the seconds of each layer as float and in the forms that differ, and those of one conversion."""
         self.progress("timing layers", 0)
@@ -164,6 +164,10 @@ class Survey:
             layer: {form: seconds[probe, form] * max(len(layer.products), 1) for form in timed[layer]}
             for layer, probe in probes.items()
         }
+        for step in steps:
+            if step.layer is not None:
+                converted = sum(prod(self.calibration.shapes.get(value, [0])) for value in step.tensors)
+                _leave_out_conversions(by_layer.get(step.layer, {}), per_element * converted)
         return by_layer, per_element
 
     def _options(
@@ -190,6 +194,13 @@ class Survey:
             if not choice.evened or error < _EVENING_MUST_LEAVE * errors.get(Choice(form), inf):
                 options.append(Option(choice, error, spent, nbytes))
         return options
+
+
+def _leave_out_conversions(seconds: dict[Form | None, float], converting: float) -> None:
+    """The probe of an int8 Conv converts its input and output. A plan counts that only where a float node is met."""
+    for form, spent in seconds.items():
+        if form is not None and form.kernel == "static":
+            seconds[form] = max(spent - converting, spent / 2)
 
 
 def _dequantizes_uint8(target: TargetSpec) -> bool:
