@@ -5,6 +5,7 @@ import pytest
 
 from graphmill.engine.errors import InvalidSpecError
 from graphmill.engine.passes import register, rule
+from graphmill.engine.verify.stateful import interpreter
 from graphmill.engine.verify.stateful.interpreter import interpret
 from tests.support.stateful import SQUARE, load, run, sketch
 
@@ -111,3 +112,13 @@ def test_a_wrong_rule_is_found_and_rolled_back(wrong, reason):
     assert (verdict.status, [undone.rule for undone in verdict.rolled_back]) == ("passed", [wrong.name])
     assert reason in verdict.rolled_back[0].reason
     assert (result["set"]["inputs"], result["set"]["after"]) == (["v:0", "t:0"], ["read"])
+
+
+def test_running_out_of_memory_is_reported_as_such(monkeypatch):
+    def fail(*_):
+        raise MemoryError
+
+    monkeypatch.setattr(interpreter._Run, "step", fail)
+    report = run(sketch("in Data; a Neg in", "a")).report
+    assert (report.verification.status, report.depends_on_machine) == ("skipped", True)
+    assert "out_of_memory" in [warning.code for warning in report.warnings]

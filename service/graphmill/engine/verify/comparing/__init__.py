@@ -28,6 +28,8 @@ def compare_models(first: JobFiles, second: JobFiles, spec: JobSpec) -> Comparis
             return compare_onnx(job, model, other_job, other) if model.dialect == ONNX else _interpret(job, other)
         except UnverifiableError as error:
             return Comparison(status="skipped", reason=str(error))
+        except MemoryError:
+            return Comparison(status="skipped", reason="comparing asked for more memory than the system gives")
         except MismatchError as error:
             return Comparison(status="failed", reason=str(error))
 

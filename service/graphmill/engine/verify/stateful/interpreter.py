@@ -136,7 +136,7 @@ class _Run:
             try:
                 given = [arguments[ports[node]]] if arguments is not None and node in ports else None
                 self.values.update(zip(node.outputs, given or self.step(node), strict=False))
-            except (ValueError, TypeError, LookupError, ArithmeticError, MemoryError) as error:
+            except (ValueError, TypeError, LookupError, ArithmeticError) as error:
                 raise RunError(f"node {node.name!r} ({node.op}): {error}") from None
 
     def step(self, node: Node) -> list[_MaybeDead]:
