@@ -1,5 +1,6 @@
 """Turns a layer's matrix into small integers and their scales, or into float16."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -35,6 +36,12 @@ def peak(array: Array) -> float:
     return float(max(array.max(), -array.min()))
 
 
+def row_chunks(matrix: Array) -> Iterator[slice]:
+    """Yields a few rows at a time, so that temporary arrays stay small."""
+    step = max(_CHUNK_ELEMENTS // matrix.shape[1], 1)
+    return (slice(start, start + step) for start in range(0, len(matrix), step))
+
+
 def encode(matrix: Array, form: Form, importance: Array | None = None, min_scales: Array | None = None) -> Encoded:
     """Encodes a matrix, a few rows at a time.
 
@@ -52,8 +59,7 @@ def encode(matrix: Array, form: Form, importance: Array | None = None, min_scale
         np.zeros(channels) if min_scales is None else min_scales, _MIN_HALF_SCALE if is_half else _MIN_SCALE
     )
     weights = np.broadcast_to(np.float32(1) if importance is None else importance, matrix.shape)
-    step = max(_CHUNK_ELEMENTS // width, 1)
-    for rows in (slice(start, start + step) for start in range(0, channels, step)):
+    for rows in row_chunks(matrix):
         blocks, floor = _in_blocks(matrix[rows], block), floors[rows, None, None]
         widest = np.maximum(blocks.max(-1, keepdims=True) / form.limit, blocks.min(-1, keepdims=True) / _lowest(form))
         clippings = _INT4_CLIPPINGS if form.type == "int4" else (1.0,)

@@ -11,7 +11,7 @@ from statistics import fmean
 import numpy as np
 
 from graphmill.engine.compress.calibration import Calibration, InputSummary
-from graphmill.engine.compress.encoding import FLOAT16_MAX, encode, peak
+from graphmill.engine.compress.encoding import FLOAT16_MAX, encode, peak, row_chunks
 from graphmill.engine.compress.forms import Choice, Form
 from graphmill.engine.compress.layers import Layer
 from graphmill.engine.compress.ranges import Range
@@ -78,15 +78,16 @@ class LayerErrors:
         """Loud input channels get less noise, or the experiment would measure far more than a small disturbance."""
 
     def noisy_weight(self, rng: np.random.Generator) -> Array:
-        matrix = self.layer.matrix()
-        noise = rng.random(matrix.shape, "float32")
-        noise -= 0.5
-        noise *= _noise_steps(matrix, self.layer.by_column(self._balance))
-        if self._corrects and self._summary:  # the corrected bias will cancel the noise's product with the mean input
-            mean = self.layer.by_column(self._summary.mean).astype("float64")
-            noise -= mean * ((noise * mean).sum(1, keepdims=True) / (np.square(mean).sum(1, keepdims=True) + 1e-60))
-        noise += matrix
-        return self.layer.layout.as_weight(noise)
+        layer, matrix = self.layer, self.layer.matrix().copy()
+        balance = np.broadcast_to(layer.by_column(self._balance), matrix.shape)
+        means = np.broadcast_to(layer.by_column(self._summary.mean), matrix.shape) if self._summary else None
+        for rows in row_chunks(matrix):
+            noise = (rng.random(matrix[rows].shape, "float32") - 0.5) * _noise_steps(matrix[rows], balance[rows])
+            if self._corrects and means is not None:  # the corrected bias cancels the noise's product with the mean
+                mean = means[rows].astype("float64")
+                noise -= mean * ((noise * mean).sum(1, keepdims=True) / (np.square(mean).sum(1, keepdims=True) + 1e-60))
+            matrix[rows] += noise
+        return layer.layout.as_weight(matrix)
 
     def estimates(self, choices: Sequence[Choice], measured: float | None) -> dict[Choice, float]:
         """Returns the cosine that each choice would cost, given what the noisy weight cost if a sample reached it.

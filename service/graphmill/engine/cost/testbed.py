@@ -16,6 +16,7 @@ from graphmill.engine.runtime.inputs.cases import CaseFinder
 from graphmill.engine.runtime.inputs.feeds import feed_shapes
 from graphmill.engine.runtime.inputs.samples import read_samples
 from graphmill.engine.runtime.isolation.held_files import scratch_folder
+from graphmill.engine.runtime.isolation.memory import release_freed_memory
 from graphmill.engine.runtime.linked_file import save_linked
 from graphmill.engine.runtime.runner import Runner, Values
 from graphmill.engine.runtime.speed import AS_DEPLOYED, compare_speed, cpu_name
@@ -65,6 +66,7 @@ class Testbed:
         return feeds
 
     def _runner(self, path: Path, name: str, folder: TemporaryDirectory[str] | None = None) -> Runner:
+        release_freed_memory()  # building a model frees arrays as large as its weights
         limits = self._job.spec.verify or VerifySpec()
         return Runner(path, limits.run_seconds, AS_DEPLOYED, memory_mb=limits.run_memory_mb, name=name, keep=folder)
 

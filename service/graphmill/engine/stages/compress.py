@@ -153,7 +153,8 @@ class _Compression:
 
     def _measured(self, results: Results, score: Score, **details: object) -> Results:
         testbed, inputs = self._testbed, self._inputs
-        timing = benchmark(testbed.open_original(), testbed.open(results.saved[0], "the result"), inputs.timed)
+        result = testbed.open(results.saved[0], "the result")  # first, since loading it takes the most memory
+        timing = benchmark(testbed.open_original(), result, inputs.timed)
         means = {name: fmean(found) for name, found in score.cosines.items()}
         return _reported(
             self._job,

@@ -7,6 +7,7 @@ import signal
 import sys
 from collections.abc import Callable
 from contextlib import suppress
+from time import monotonic
 from typing import IO, Any, NamedTuple
 
 from graphmill.engine.runtime.errors import CrashError, OutOfMemoryError, RunError
@@ -14,6 +15,8 @@ from graphmill.engine.runtime.isolation.lifetime import end_first_without_memory
 from graphmill.engine.runtime.isolation.memory import release_freed_memory
 
 READY = b"graphmill is ready in process "
+_SLOW_LOAD_SECONDS = 0.5
+"""A load that takes longer may leave much freed memory behind, from the constants that the runtime folded."""
 _NO_MEMORY = re.compile(r"bad.alloc|Failed to allocate memory|Cannot allocate memory")
 # For a file that it cannot open, ONNX Runtime gives only the error's number. On a full disk, its serialization fails.
 _NO_RESOURCE = re.compile(
@@ -71,10 +74,13 @@ def _serve_one(requests: IO[bytes], replies: IO[bytes], kept: dict[int, Any]) ->
     unused, call = pickle.load(requests)
     for key in unused:
         kept.pop(key, None)
-    if call is None or (unused and call.keep_as is not None):
+    if call is None or unused:
         release_freed_memory()
     if call is not None:
-        send(replies, _outcome(call, kept))
+        started, outcome = monotonic(), _outcome(call, kept)
+        if call.keep_as is not None and monotonic() - started > _SLOW_LOAD_SECONDS:
+            release_freed_memory()
+        send(replies, outcome)
 
 
 def _outcome(call: Call, kept: dict[int, Any]) -> Any:
