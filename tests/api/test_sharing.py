@@ -67,6 +67,7 @@ def test_metrics_time_only_the_callers_requests_except_for_the_operator(idle):
 
 
 @pytest.mark.parametrize("farm", ["postgresql+s3"], indirect=True)
+@pytest.mark.slow
 def test_a_frozen_blob_store_delays_no_request_that_needs_no_blob(api, seaweed):
     job = api.run(spec={"verify": False})
     with ExitStack() as stack:
@@ -77,6 +78,7 @@ def test_a_frozen_blob_store_delays_no_request_that_needs_no_blob(api, seaweed):
         assert set(map(status_of, downloads)) == {200}
 
 
+@pytest.mark.slow
 def test_event_streams_past_the_limit_get_503_and_the_service_keeps_answering(idle):
     api, other = (Api(idle.server.url, idle.token()) for _ in range(2))
     job, others_job = api.start(), other.start()

@@ -1,10 +1,13 @@
 import shutil
 
+import pytest
+
 from benchmarks.soak import soak
 from tests.support.backends import Postgres
 from tests.support.service_fixtures import require
 
 
+@pytest.mark.slow
 def test_a_short_soak_loses_doubles_and_damages_nothing():
     require(Postgres.programs(), "PostgreSQL")
     require(shutil.which("weed"), "SeaweedFS")

@@ -96,6 +96,7 @@ def run(folder, role, content):
 
 
 @pytest.mark.parametrize("kind", FILES)
+@pytest.mark.slow
 def test_a_damaged_file_gives_a_result_or_a_clear_error(tmp_path, kind):
     role, content, mutate = FILES[kind]
     run(tmp_path, role, content)

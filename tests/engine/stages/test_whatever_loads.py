@@ -85,6 +85,7 @@ def gets_through(path, out, by, optimize=True):
 
 @pytest.mark.parametrize("by", PARTITIONS)
 @pytest.mark.parametrize("name", MODELS)
+@pytest.mark.slow
 def test_unusual_models(tmp_path, name, by):
     (tmp_path / "in.onnxtxt").write_text(MODELS[name])
     gets_through(tmp_path / "in.onnxtxt", tmp_path / "out", by, optimize=by == "shape")

@@ -71,6 +71,7 @@ def with_constant_inputs(case):
     return model
 
 
+@pytest.mark.slow
 def test_the_node_suite_folds_to_what_the_runtime_computes():
     ran, whole, wrong = 0, 0, []
     for case in node_cases():
