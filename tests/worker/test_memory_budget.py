@@ -1,11 +1,27 @@
+import pytest
+
 from graphmill.engine.runtime.isolation import memory
 from graphmill.settings import Settings
 from graphmill.worker.children import MemoryBudget
 
+MIB = 2**20
+CGROUPS = {
+    "container": ("0::/", {"memory.max": 1000 * MIB}),
+    "systemd unit": ("0::/system.slice/a.service", {"system.slice/a.service/memory.max": 1000 * MIB}),
+    "systemd slice": ("0::/farm.slice/a", {"farm.slice/a/memory.max": "max", "farm.slice/memory.max": 1000 * MIB}),
+    "version 1": ("5:cpu:/b\n4:memory:/a", {"memory/a/memory.limit_in_bytes": 1000 * MIB, "b/memory.max": MIB}),
+    "version 1 container": ("4:memory:/docker/a", {"memory/memory.limit_in_bytes": 1000 * MIB}),
+}
 
-def test_the_default_limits_are_shares_of_the_containers_memory(tmp_path, monkeypatch):
-    (limit := tmp_path / "memory.max").write_text(f"{1000 * 2**20}\n")
-    monkeypatch.setattr(memory, "_CONTAINER_LIMITS", [limit])
+
+@pytest.mark.parametrize("kind", CGROUPS)
+def test_the_default_limits_are_shares_of_the_cgroups_memory(tmp_path, monkeypatch, kind):
+    own, limits = CGROUPS[kind]
+    for name, content in {"own": own, **limits}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(f"{content}\n")
+    monkeypatch.setattr(memory, "_OWN_CGROUPS", tmp_path / "own")
+    monkeypatch.setattr(memory, "_CGROUP_ROOT", tmp_path)
     monkeypatch.setattr("graphmill.worker.children.machine_mb", memory.machine_mb.__wrapped__)
     default, generous = MemoryBudget(Settings()), MemoryBudget(Settings(job_memory_mb=950))
     assert (default.job_mb, default.total_mb) == (500, 800)

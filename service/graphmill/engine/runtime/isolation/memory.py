@@ -2,11 +2,15 @@
 
 import ctypes
 import sys
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
-_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+_OWN_CGROUPS = Path("/proc/self/cgroup")
+_CGROUP_ROOT = Path("/sys/fs/cgroup")
+_LIMIT_FILES = {"": "memory.max", "memory": "memory.limit_in_bytes"}
+"""The file that holds a limit, by controller. Version 2 of cgroups names no controller."""
 
 
 def used_mb(pid: int) -> float:
@@ -22,14 +26,23 @@ def used_mb(pid: int) -> float:
 
 @cache
 def machine_mb() -> float:
-    """Returns the memory of the machine, or of the container if that is less."""
+    """Returns the memory of the machine, or the limit of the container or the systemd unit if that is less."""
     import psutil
 
     sizes = [psutil.virtual_memory().total]
-    for path in _CONTAINER_LIMITS:
+    for path in _limit_files():
         with suppress(OSError, ValueError):
-            sizes.append(int(Path(path).read_text()))
+            sizes.append(int(path.read_text()))
     return float(min(sizes)) / 2**20
+
+
+def _limit_files() -> Iterator[Path]:
+    """Yields the limit file of this process's cgroup and of each one above it, since all of their limits apply."""
+    for line in _OWN_CGROUPS.read_text().splitlines() if _OWN_CGROUPS.exists() else ():
+        _, controller, name = line.split(":", 2)
+        if controller in _LIMIT_FILES:
+            group = PurePosixPath(name.lstrip("/"))
+            yield from (_CGROUP_ROOT / controller / each / _LIMIT_FILES[controller] for each in (group, *group.parents))
 
 
 def release_freed_memory() -> None:
