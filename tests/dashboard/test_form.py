@@ -122,11 +122,13 @@ def test_a_profile_is_kept_for_another_model_shows_its_share_and_can_be_removed(
 
 
 def test_the_form_counts_nodes_as_the_report_does(page, api):
-    text = "g (float[2] x) => (float[2] y) { c = Constant <value = float[2] {1, 2}> ()  y = Add(x, c) }"
+    text = """<ir_version: 8, opset_import: ["" : 18, "local" : 1]>
+        g (float[2] x) => (float[2] y) { c = Constant <value = float[2] {1, 2}> ()  s = Add(x, c)  y = local.f(s) }
+        <domain: "local", opset_import: ["" : 18]> f (a) => (b) { e = Exp(a)  b = Neg(e) }"""
     page.goto("/#/new")
-    choose(page, {"model.onnx": with_weights(text).SerializeToString()})
-    expect(page.get_by_text("Read as onnx: 1 node,")).to_be_visible()
-    assert run(page, api)["nodes_before"] == 1
+    choose(page, {"model.onnx": onnx.parser.parse_model(text).SerializeToString()})
+    expect(page.get_by_text("Read as onnx: 3 nodes,")).to_be_visible()
+    assert run(page, api)["nodes_before"] == 3
 
 
 def test_the_keyboard_alone_starts_a_job_and_the_focus_shows(page, api):

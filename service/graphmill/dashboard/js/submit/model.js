@@ -68,8 +68,7 @@ export function modelStatus({ uploaded, id, summary, error }) {
   if (error) return status(notice("bad", "The model was not read", error.message));
   if (uploaded !== null) return status(h("p.muted", `Uploading… ${Math.floor(100 * uploaded)}%`), h("progress", { value: uploaded, ariaLabel: "Upload" }));
   if (!summary) return id && status(h("p.muted", "Reading the model…"), h("progress"));
-  // The report and the graph view count ONNX's Constant nodes as weights, not as nodes.
-  const ops = Object.entries(summary.ops).filter(([op]) => summary.dialect !== "onnx" || op !== "Constant");
+  const ops = Object.entries(summary.reported_ops);
   const nodes = ops.reduce((sum, [, count]) => sum + count, 0);
   const parts = [plural(nodes, "node"), `${plural(ops.length, "kind")} of op`, plural(summary.inputs.length, "input")];
   return status(h("p.muted", `Read as ${summary.format}: ${parts.join(", ")}.`));

@@ -85,6 +85,8 @@ class Summary(ReportModel):
     depth: int
     """The number of nodes on the longest path of the main graph."""
     ops: dict[str, int]
+    reported_ops: dict[str, int]
+    """The ops as a job's report counts them: a call of a local function as its body, and ONNX's Constant not at all."""
     inputs: list[Tensor]
     outputs: list[Tensor]
     variables: list[Tensor]

@@ -10,6 +10,7 @@ from graphmill.engine.formats import load_model
 from graphmill.engine.formats.detect import detect_format
 from graphmill.engine.inspect.index.records import GraphEntry, Index, NodeEntry, ValueEntry, ValueKind, save_index
 from graphmill.engine.ir import Graph, Model, Node, NodeMarks, TensorType, Value, ValueMarks
+from graphmill.engine.ir.counting import count_ops
 from graphmill.engine.job import JobFiles, Limits
 from graphmill.engine.ops import Trait, has_trait
 from graphmill.engine.ops.effects import is_task
@@ -44,6 +45,7 @@ def build_index(model: Model, format: str) -> Index:
         "nodes": [numbering.node(node) for node in numbering.nodes],
         "values": [numbering.value(value, type) for value, type in types.items()],
         "starts": {name: [numbering.nodes[n] for n in found] for name, found in input_nodes(model.graph).items()},
+        "reported_ops": dict(sorted(count_ops(model).items())),
     }
 
 

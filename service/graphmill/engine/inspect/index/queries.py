@@ -46,6 +46,7 @@ class GraphView:
         for node in root["nodes"]:
             depths.append(1 + max((depths[predecessor] for predecessor in self._predecessors[node]), default=0))
         sources = (self._values[v]["producer"] for node in self._nodes for v in node["inputs"] if v is not None)
+        ops = dict(sorted(Counter(node["op"] for node in self._nodes).items()))
         return Summary(
             name=root["name"],
             format=self._index["format"],
@@ -55,7 +56,8 @@ class GraphView:
             control_edges=sum(len(node["after"]) for node in self._nodes),
             subgraphs=len(self._graphs) - 1,
             depth=max(depths, default=0),
-            ops=dict(sorted(Counter(node["op"] for node in self._nodes).items())),
+            ops=ops,
+            reported_ops=self._index.get("reported_ops", ops),
             inputs=[self._tensor(value) for value in root["inputs"]],
             outputs=[self._tensor(value) for value in root["outputs"]],
             variables=[self._tensor(v) for v, value in enumerate(self._values) if value["kind"] == "variable"],

@@ -1,7 +1,7 @@
 """The stored form of the index. Graphs, nodes and values refer to each other by their positions in its lists."""
 
 from pathlib import Path
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal, NotRequired, TypedDict
 
 from pydantic_core import from_json, to_json
 
@@ -61,6 +61,8 @@ class Index(TypedDict):
     values: list[ValueEntry]
     starts: dict[str, list[int]]
     """For each input of the main graph, the nodes that move when a query sets the order of the inputs."""
+    reported_ops: NotRequired[dict[str, int]]
+    """The ops as a report counts them. Indexes that older releases stored lack this."""
 
 
 def save_index(index: Index, path: Path) -> None:
