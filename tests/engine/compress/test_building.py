@@ -26,6 +26,10 @@ FORMS = list(
         for form in allowed_forms(CompressSpec(goal=goal), for_onnxruntime=for_onnxruntime, has_samples=True)
     )
 )
+FIRST_ROWS = """n = Shape<start = 1, end = 2>(x) zero = Constant<value_ints = [0]>() one = Constant<value_ints = [1]>()
+    p = Slice(w, zero, n, one)"""
+BIDIRECTIONAL = """lengths = Constant<value = int32[3] {4, 1, 3}>()
+    "", y = LSTM<hidden_size = 6, direction = "bidirectional", layout = 0, clip = 0.5>(x, w, r, , lengths)"""
 LAYERS = {
     "matmul": ((3, 70), "y = MatMul(x, w)", {"w": (70, 9)}),
     "weight_on_the_left": ((70, 3), "y = MatMul(w, x)", {"w": (9, 70)}),
@@ -36,7 +40,9 @@ LAYERS = {
     "conv_transpose": ((1, 8, 3, 3), "y = ConvTranspose(x, w)", {"w": (8, 3, 3, 3)}),
     "grouped_conv_transpose": ((1, 8, 3, 3), "y = ConvTranspose<group = 2>(x, w)", {"w": (8, 3, 3, 3)}),
     "lstm": ((2, 1, 9), "y = LSTM<hidden_size = 6>(x, w, r)", {"w": (1, 24, 9), "r": (1, 24, 6)}),
+    "bidirectional_lstm": ((4, 3, 9), BIDIRECTIONAL, {"w": (2, 24, 9), "r": (2, 24, 6)}),
     "table": ((3, 5), "i = ArgMax<axis = 1>(x) y = Gather(w, i)", {"w": (5, 70)}),
+    "sliced_table": ((1, 3, 70), FIRST_ROWS + " y = Mul(x, p)", {"w": (1, 9, 70)}),
     "tied": ((3, 5), "i = ArgMax<axis = 1>(x) e = Gather(w, i) t = Transpose(w) y = MatMul(e, t)", {"w": (5, 70)}),
     "also_added": ((9, 70), "t = Transpose(w) a = Add(x, t) y = MatMul(a, w)", {"w": (70, 9)}),
 }
@@ -86,13 +92,14 @@ def test_each_form_computes_the_layer_from_one_small_copy(tmp_path, kind):
         assert all(tensor.data_type != onnx.TensorProto.FLOAT for tensor in large), form
 
 
-@pytest.mark.parametrize("kind", ["matmul", "grouped_conv"])
+@pytest.mark.parametrize("kind", ["matmul", "grouped_conv", "lstm"])
 def test_signed_weights_of_integer_kernels_cannot_saturate(tmp_path, kind):
     _, model, _ = loaded(tmp_path, *LAYERS[kind])
-    (layer,) = find_layers(model)
-    for form in (form for form in FORMS if form.kernel in ("static", "dynamic") and not form.is_unsigned):
-        if form.suits(layer):
-            stored = next(t for t in built(model, {layer: Choice(form)}).graph.initializer if t.name == "w_int8")
+    layers = find_layers(model)
+    for form in (form for form in FORMS if form.kernel in ("static", "dynamic", "lstm") and not form.is_unsigned):
+        if form.suits(layers[0]):
+            result = built(model, dict.fromkeys(layers, Choice(form)))
+            stored = next(tensor for tensor in result.graph.initializer if tensor.name == "w_int8")
             assert 2 * 255 * int(abs(onnx.numpy_helper.to_array(stored)).max()) < 2**15
 
 
@@ -100,6 +107,20 @@ def test_the_runtime_fuses_a_dynamic_product(tmp_path):
     _, model, _ = loaded(tmp_path, *LAYERS["matmul"])
     for form in (form for form in FORMS if form.kernel == "dynamic"):
         assert ops_as_run(built(model, {find_layers(model)[0]: Choice(form)}), tmp_path) == ["DynamicQuantizeMatMul"]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "y = LSTM<hidden_size = 6>(x, w, r) z = LSTM<hidden_size = 6>(x, w, r)",
+        "v = Neg(w) y = LSTM<hidden_size = 6>(x, v, r)",
+        "y = LSTM<hidden_size = 6, layout = 1>(x, w, r)",
+    ],
+)
+def test_an_lstm_gets_no_integer_kernel_unless_it_can_take_both_weights(tmp_path, body):
+    shape, _, weights = LAYERS["lstm"]
+    layers = find_layers(loaded(tmp_path, shape, body, weights)[1])
+    assert {form.kernel for form in FORMS for layer in layers if form.suits(layer)} == {"cast", "dequantize"}
 
 
 def test_a_chain_of_convolutions_stays_in_int8(tmp_path):

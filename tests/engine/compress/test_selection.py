@@ -5,7 +5,7 @@ import onnx
 import pytest
 
 from graphmill.engine.compress.chains import find_steps
-from graphmill.engine.compress.forms import STATIC, Choice
+from graphmill.engine.compress.forms import STATIC, Choice, Form
 from graphmill.engine.compress.layers import find_layers
 from graphmill.engine.compress.selection import Menu, Option, Rounding
 from graphmill.engine.formats import load_model
@@ -48,3 +48,23 @@ def test_the_plan_is_as_good_as_the_best_of_all_mixes(steps, seed):
     plan = menu.plan(price)
     assert plan.cost + price * plan.error == pytest.approx(total(menu, [steps[at] for at in plan.steps], price))
     assert plan.cost + price * plan.error == pytest.approx(min(total(menu, mix, price) for mix in mixes))
+
+
+@pytest.mark.parametrize(
+    ("errors", "expected"),
+    [
+        ([(0.1, 0.2), (0.8, 0.9)], "signed"),
+        ([(0.1, 0.2), (0.4, 0.1)], "unsigned"),
+        ([(0.3, 0.9), (0.8, 0.2)], None),
+    ],
+)
+def test_the_weights_of_an_lstm_take_its_kernel_in_one_form_or_not_at_all(tmp_path, errors, expected):
+    text = "g (float[2, 1, 9] x) => (float[2, 1, 1, 6] y) { y = LSTM<hidden_size = 6>(x, w, r) }"
+    onnx.save(with_weights(text, w=(1, 24, 9), r=(1, 24, 6)), tmp_path / "in.onnx")
+    signed, unsigned = (Choice(Form(name, "int8", "lstm", 7)) for name in ("signed", "unsigned"))
+    options = {
+        layer: [Option(None, 0, 1, 0), Option(signed, first, 0.5, 0), Option(unsigned, second, 0.5, 0)]
+        for layer, (first, second) in zip(find_layers(load_model(JobFiles(tmp_path / "in.onnx"))), errors, strict=True)
+    }
+    plan = Menu(options, [], {}, 1, 0).plan(1)
+    assert [option.choice and option.choice.form.name for option in plan.options] == [expected] * 2

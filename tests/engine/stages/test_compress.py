@@ -45,7 +45,8 @@ def _skip_timing(monkeypatch):
 @pytest.fixture
 def _only_integer_kernels_gain(monkeypatch):
     def time_forms(_testbed, _model, wanted):
-        return {(probe, form): 0.5 if form and form.kernel in ("static", "dynamic") else 1 for probe, form in wanted}, 0
+        gaining = "static", "dynamic", "lstm"
+        return {(probe, form): 0.5 if form and form.kernel in gaining else 1 for probe, form in wanted}, 0
 
     monkeypatch.setattr("graphmill.engine.compress.survey.time_forms", time_forms)
 
@@ -124,6 +125,19 @@ def test_speed_takes_integer_kernels_and_raises_the_opset_for_them():
     assert result.model.opset_import[0].version == 13
     assert mean_cosine(model, result.model, draw(noise(1, 16, 8, 8), 16, seed=1)) >= 0.99
     assert forms(compressed(model, [], goal="speed")) == ["int8_weights", "int8_weights", "uint8_dynamic"]
+
+
+@pytest.mark.usefixtures("_only_integer_kernels_gain")
+@pytest.mark.parametrize(
+    ("target", "op"), [(None, "com.microsoft.DynamicQuantizeLSTM"), ("tensorrt", "LSTM")], ids=["onnxruntime", "other"]
+)
+def test_an_lstm_runs_in_integers_only_in_onnx_runtime(target, op):
+    rng, feed = np.random.default_rng(0), noise(5, 1, 48)
+    weights = {"w": normal(rng, 1, 128, 48, fan_in=48), "r": normal(rng, 1, 128, 32, fan_in=32)}
+    model = build("g (float[t, 1, 48] x) => (float[t, 1, 1, 32] y) { y = LSTM<hidden_size = 32>(x, w, r) }", **weights)
+    result = compressed(model, draw(feed, 8), {"target": target, "memory": True}, goal="speed")
+    assert (result.report.compress.status, op in ops(result)) == ("compressed", True)
+    assert mean_cosine(model, result.model, draw(feed, 8, seed=1)) >= 0.99
 
 
 @pytest.mark.usefixtures("_only_integer_kernels_gain")

@@ -9,7 +9,7 @@ from onnx import TensorProto
 
 from graphmill.engine.compress.calibration import Calibration
 from graphmill.engine.compress.chains import Step
-from graphmill.engine.compress.editing import Draft, graph_of
+from graphmill.engine.compress.editing import MICROSOFT, Draft, graph_of
 from graphmill.engine.compress.encoding import Encoded, encode
 from graphmill.engine.compress.forms import Choice
 from graphmill.engine.compress.layers import Layer, Use
@@ -21,6 +21,8 @@ from graphmill.engine.ir.node import ABSENT
 
 _LARGEST_BIAS = 2**30
 """A static layer adds its bias as an int32, which must leave room for the sum."""
+_LSTM_PORTS = {1: (1, 8, 9), 2: (2, 10, 11)}
+"""Where DynamicQuantizeLSTM takes the levels, scales and zero points of the weight that LSTM takes at each port."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,7 @@ def build(model: Model, recipe: Recipe, folder: Path | None = None) -> Model:
     builder.connect_steps()
     for layer, choice in recipe.choices.items():
         builder.compress(layer, choice)
+    builder.convert_lstms()
     if recipe.may_add_sum:
         builder.shield_float_layers()
     bind_names(builder.draft.model)
@@ -87,6 +90,9 @@ class _Builder:
             if use.role == "product" and form.kernel in ("dynamic", "blocks"):
                 product = stored.dynamic_product if form.kernel == "dynamic" else stored.block_product
                 self._replace_product(node, product(node, node.inputs[0]))
+            elif form.kernel == "lstm":
+                for port, operand in zip(_LSTM_PORTS[use.port], stored.lstm_operands(), strict=True):
+                    self.draft.set_input(node, port, operand)
             elif use.role == "lookup" and (rows := stored.rows(node, node.inputs[1])):
                 self.draft.replace(node, rows)
             else:
@@ -97,6 +103,13 @@ class _Builder:
                 self._make_static(node, ranges[use], stored.channel_scales)
             elif form.kernel == "half":
                 self._compute_in_float16(node)
+
+    def convert_lstms(self) -> None:
+        """Gives the integer kernel to each LSTM whose weights have been prepared for it."""
+        choices = self._recipe.choices
+        for node in dict.fromkeys(layer.node for layer, choice in choices.items() if choice.form.kernel == "lstm"):
+            attrs = {name: content for name, content in node.attrs.items() if name != "layout"}
+            self.draft.change_op(self.draft.node(node), "DynamicQuantizeLSTM", attrs, MICROSOFT)
 
     def shield_float_layers(self) -> None:
         """Keeps ONNX Runtime from quantizing a float layer between two int8 ones, with one scale for all channels.

@@ -73,12 +73,17 @@ class Draft:
 
     def replace(self, node: Node, value: Value) -> None:
         """Puts a new value in the place of a node's output, with its name."""
-        graph = graph_of(node)
-        graph.replace_uses(node.output, value)
-        graph.erase(node)
-        value.name, value.type, value.source = node.output.name, node.output.type, node.output.source
+        _take_place(node.output, value)
+        graph_of(node).erase(node)
         for old in node.inputs:
             _remove_if_unread(old)
+
+    def change_op(self, node: Node, op: str, attrs: dict[str, Any], domain: str) -> None:
+        """Puts a node of another op in the place of this one, with the same inputs and output names."""
+        changed = self.add(node, op, *node.inputs, outputs=len(node.outputs), domain=domain, **attrs)
+        for old, new in zip(node.outputs, changed.outputs, strict=True):
+            _take_place(old, new)
+        graph_of(node).erase(node)
 
     def reroute(self, readers: list[tuple[Node, int]], new: Value) -> None:
         for reader, port in readers:
@@ -91,6 +96,11 @@ class Draft:
 def graph_of(item: Node | Value) -> Graph:
     assert item.graph is not None
     return item.graph
+
+
+def _take_place(old: Value, new: Value) -> None:
+    graph_of(old).replace_uses(old, new)
+    new.name, new.type, new.source = old.name, old.type, old.source
 
 
 def _remove_if_unread(value: Value) -> None:

@@ -120,7 +120,8 @@ class LayerErrors:
         if factors is not None:
             matrix, importance = matrix * self._columns(factors), importance / self._columns(factors) ** 2
         error = self._energy(encode(matrix, form, importance).decoded() - matrix, importance)
-        if form.only_stores or self.layer.is_conv or not self.layer.products:  # a Conv's input has its own experiment
+        has_rounded_input = form.kernel == "lstm" or (self.layer.products and not form.only_stores)
+        if not has_rounded_input or self.layer.is_conv:  # a Conv's input has its own experiment
             return error
         if summary is None:
             return error + _ASSUMED_INPUT_ERROR * self._energy(matrix, importance)

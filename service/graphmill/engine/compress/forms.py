@@ -11,6 +11,7 @@ _NEVER_SATURATES = 63
 _OPS_BY_KERNEL = {
     "static": ("QuantizeLinear", "DequantizeLinear"),
     "dynamic": ("DynamicQuantizeLinear", "MatMulInteger", "Cast", "Mul"),
+    "lstm": ("com.microsoft.DynamicQuantizeLSTM",),
     "blocks": ("com.microsoft.MatMulNBits",),
     "dequantize": ("DequantizeLinear",),
     "cast": ("Cast", "Mul"),
@@ -21,7 +22,7 @@ _OPS_BY_KERNEL = {
 class Form:
     name: str
     type: NumberType
-    kernel: Literal["static", "dynamic", "blocks", "half", "dequantize", "cast"]
+    kernel: Literal["static", "dynamic", "lstm", "blocks", "half", "dequantize", "cast"]
     """How the layer runs. The last two only store the weight, and turn it back into float32 with that op."""
     opset: int
     """The lowest opset that has the form's ops."""
@@ -62,6 +63,8 @@ class Form:
                 return bool(nodes) and has_plain_biases and layer.layout.axis is not None
             case "dynamic":
                 return is_matrix and (layer.products == layer.uses if self.is_unsigned else bool(layer.products))
+            case "lstm":
+                return layer.partner is not None
             case "half":
                 return layer.products == layer.uses and all(has_constant_bias(use.node) for use in layer.uses)
             case "blocks":
@@ -102,4 +105,6 @@ def allowed_forms(spec: CompressSpec, *, for_onnxruntime: bool, has_samples: boo
     else:
         signed = [STATIC, _DYNAMIC] if has_samples else [_DYNAMIC]
         forms += [replace(form, limit=127) for form in signed] if spec.full_range else [*signed, _DYNAMIC_UNSIGNED]
+        if for_onnxruntime:
+            forms += [replace(form, kernel="lstm", opset=7) for form in forms if form.kernel == "dynamic"]
     return [form for form in forms if form.type in spec.types]

@@ -1,6 +1,6 @@
 """Finds the weights that can be compressed, and describes how their readers use them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from math import prod
@@ -71,6 +71,8 @@ class Layer:
     layout: Layout
     uses: list[Use]
     """The first one decides the layout."""
+    partner: "Layer | None" = None
+    """The other weight of an LSTM that alone reads both. Its integer kernel takes both in one form, or neither."""
 
     @property
     def node(self) -> Node:
@@ -83,6 +85,11 @@ class Layer:
     @property
     def is_conv(self) -> bool:
         return bool(self.products) and self.node.op == "Conv"
+
+    @property
+    def is_timed(self) -> bool:
+        """Whether an integer kernel could change the layer's time, which depends on its node's first input."""
+        return bool(self.products or self.partner)
 
     @property
     def is_in_subgraph(self) -> bool:
@@ -138,7 +145,17 @@ def quantized_op(model: Model) -> str | None:
 def find_layers(model: Model) -> list[Layer]:
     """Returns the layers of all graphs, in the order of their first readers."""
     read = dict.fromkeys(value for node in model.graph.all_nodes() for value in node.inputs)
-    return [layer for value in read if _is_weight(value) and (layer := _layer_of(value))]
+    layers = [layer for value in read if _is_weight(value) and (layer := _layer_of(value))]
+    _pair_lstm_weights(layers)
+    return layers
+
+
+def _pair_lstm_weights(layers: Sequence[Layer]) -> None:
+    """Makes the input weight and the recurrent weight of each LSTM partners, unless another node reads one of them."""
+    by_node = {(layer.node, layer.uses[0].port): layer for layer in layers if len(layer.uses) == 1}
+    for (node, port), layer in by_node.items():
+        if node.is_op("LSTM") and port in (1, 2) and not node.attrs.get("layout"):
+            layer.partner = by_node.get((node, 3 - port))
 
 
 def tie_transposed_copies(model: Model) -> None:
@@ -219,6 +236,8 @@ def _layout(use: Use, shape: tuple[int, ...]) -> Layout | None:
             axes = (port ^ bool(node.attrs.get("transB" if port else "transA")),)
         case "Gather", 0:
             axes = (node.attrs.get("axis", 0) % rank,)
+        case "Slice", 0:  # a table of positions, cut to the input's length
+            axes = tuple(range(rank - 1))
         case "LSTM" | "GRU" | "RNN", 1 | 2:
             axes = (0, 1)
         case "Einsum", _:  # and the ops of other domains, of which nothing is known

@@ -13,10 +13,10 @@ from graphmill.engine.compress.calibration import Calibration
 from graphmill.engine.compress.chains import find_steps
 from graphmill.engine.compress.editing import Draft
 from graphmill.engine.compress.forms import Choice, Form
-from graphmill.engine.compress.layers import Layer, Layout, Use
+from graphmill.engine.compress.layers import Layer, Layout, Use, find_layers
 from graphmill.engine.compress.ranges import Range
 from graphmill.engine.cost.testbed import Testbed
-from graphmill.engine.ir import Array, Graph, Model, TensorType, Value
+from graphmill.engine.ir import Array, Graph, Model, Node, TensorType, Value
 from graphmill.engine.runtime.runner import Runner, Values
 from graphmill.engine.runtime.speed import time_in_turns
 from graphmill.engine.shapes import planning_types
@@ -34,28 +34,25 @@ _TIMING_SECONDS = 3
 
 class Probe:
     def __init__(self, model: Model, layer: Layer, shapes: Shapes, *, is_signed: bool) -> None:
-        layout = layer.layout
-        if len(layout.shape) == 2 and layer.tensor.size > _MAX_ELEMENTS:
-            channels = max(_MAX_ELEMENTS // layout.width, 1)
-            shape = (layout.width, channels) if layout.axis else (channels, layout.width)
-            layout = Layout(shape, shape, layout.channel_axes)
-        self.share = layout.channels / layer.layout.channels
-        self._draft = draft = _empty_draft(model)
-        self.feed: Values = {"x": _random(input_shape(layer, shapes))} if layer.products else {}
-        weight = draft.constant("weight", _random(layout.shape))
-        uses = [self._add_reader(use, weight, layout) for use in _distinct_uses(layer)]
-        draft.model.graph.set_outputs([use.node.output for use in uses])
-        assert weight.const is not None
-        self._layer = Layer(weight, weight.const, layout, uses)
-        ends = *draft.model.graph.inputs, uses[0].node.output
-        self._calibration = Calibration(ranges=dict.fromkeys(ends, Range(-1, 1, is_signed)))
+        self._draft = _empty_draft(model)
+        self.feed: Values = {"x": _random(input_shape(layer, shapes))} if layer.is_timed else {}
+        graph = self._draft.model.graph
+        for name, array in self.feed.items():
+            graph.add_input(Value(name, TensorType("float32", array.shape)))
+        self._layers = self._add_lstm(layer.node) if layer.partner else [self._add_layer(layer)]
+        self.share = sum(probed.tensor.size for probed in self._layers) / layer.tensor.size
+        """The probe's work over the layer's."""
+        graph.set_outputs([use.node.output for use in self._layers[0].uses])
+        self._calibration = Calibration(
+            ranges=dict.fromkeys([*graph.inputs, graph.outputs[0]], Range(-1, 1, is_signed))
+        )
 
     def in_form(self, form: Form | None) -> Model:
-        model, layer = self._draft.model, self._layer
+        model, layers = self._draft.model, self._layers
         if form is None:
             return model
-        steps = find_steps(model, [layer]) if form.kernel == "static" and layer.is_conv else []
-        return build(model, Recipe({layer: Choice(form)}, steps, self._calibration))
+        steps = find_steps(model, layers) if form.kernel == "static" and layers[0].is_conv else []
+        return build(model, Recipe(dict.fromkeys(layers, Choice(form)), steps, self._calibration))
 
     def fits(self, form: Form, spec: TargetSpec) -> bool:
         """Checks whether the target takes the nodes that the form adds."""
@@ -64,17 +61,30 @@ class Probe:
         added = [node for node in model.graph.nodes if self._draft.model.graph.node(node.name) is None]
         return all(obstacle.cause is Cause.PLACEMENT for node in added for obstacle in target.obstacles(node))
 
+    def _add_layer(self, layer: Layer) -> Layer:
+        layout = layer.layout
+        if len(layout.shape) == 2 and layer.tensor.size > _MAX_ELEMENTS:
+            channels = max(_MAX_ELEMENTS // layout.width, 1)
+            shape = (layout.width, channels) if layout.axis else (channels, layout.width)
+            layout = Layout(shape, shape, layout.channel_axes)
+        weight = self._draft.constant("weight", _random(layout.shape))
+        uses = [self._add_reader(use, weight, layout) for use in _distinct_uses(layer)]
+        assert weight.const is not None
+        return Layer(weight, weight.const, layout, uses)
+
+    def _add_lstm(self, node: Node) -> list[Layer]:
+        graph = self._draft.model.graph
+        weights = [_random(weight.const.shape) for weight in node.inputs[1:3] if weight.const]
+        self._draft.add(graph.sink, "LSTM", graph.inputs[0], *weights, **node.attrs)
+        return find_layers(self._draft.model)
+
     def _add_reader(self, use: Use, weight: Value, layout: Layout) -> Use:
         draft, graph = self._draft, self._draft.model.graph
         weight = draft.op(graph.sink, "Transpose", weight) if use.is_transposed else weight
         if use.role == "product":
-            x = (
-                graph.inputs[0]
-                if graph.inputs
-                else graph.add_input(Value("x", TensorType("float32", self.feed["x"].shape)))
-            )
             biases = [] if use.node.op == "MatMul" else [np.ones(layout.channels, "float32")]
-            return use._replace(node=draft.add(graph.sink, use.node.op, x, weight, *biases, **use.node.attrs))
+            node = draft.add(graph.sink, use.node.op, graph.inputs[0], weight, *biases, **use.node.attrs)
+            return use._replace(node=node)
         if use.role == "lookup":
             return use._replace(node=draft.add(graph.sink, "Gather", weight, np.zeros(1, "int64")))
         return use._replace(node=draft.add(graph.sink, "Identity", weight), port=0)
@@ -88,17 +98,19 @@ def signature(layer: Layer, shapes: Shapes) -> Hashable:
         uses,
         layer.node.op,
         repr(layer.node.attrs),
-        input_shape(layer, shapes) if layer.products else None,
+        input_shape(layer, shapes) if layer.is_timed else None,
     )
 
 
 def input_shape(layer: Layer, shapes: Shapes) -> tuple[int, ...]:
-    """Returns the shape of a product's input. Where it was not observed, as in a Loop, a small one is assumed."""
+    """Returns the shape of a timed layer's input. Where it was not observed, as in a Loop, a small one is assumed."""
     node, layout = layer.node, layer.layout
     if node.inputs[0] in shapes:
         return shapes[node.inputs[0]]
     if layer.is_conv:
         return 1, layout.shape[1] * node.attrs.get("group", 1), *(_ASSUMED_SIDE * side for side in layout.shape[2:])
+    if layer.partner:
+        return 1, 1, (layer if layer.uses[0].port == 1 else layer.partner).layout.width
     return *layout.shape[:-2], 1, layout.width
 
 

@@ -12,7 +12,7 @@ from graphmill.engine.compress.trials import Trials
 from graphmill.engine.cost.testbed import benchmark
 from graphmill.engine.runtime.runner import Runner
 
-_KERNELS = "static", "dynamic", "blocks"
+_KERNELS = "static", "dynamic", "lstm", "blocks"
 _STEP, _MAX_STEPS = 0.75, 2
 _LEAST_DIFFERENCE = 0.05
 """A rival is timed only if it changes layers that take this share of the time. A smaller gain is lost in the noise."""

@@ -2,11 +2,13 @@
 
 Each layer takes the form for which its cost plus the price of its error is least. Convolutions depend on their
 neighbours, since a tensor between two int8 nodes needs no conversion. That part is solved exactly, as a minimum cut.
+The two weights of an LSTM take its integer kernel together or not at all.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import product
 from math import inf, sqrt
 from typing import NamedTuple
 
@@ -86,9 +88,14 @@ class Menu:
 
         alone, chained = {}, {}
         for layer, options in self.options.items():
-            alone[layer] = min((option for option in options if not is_chained(layer, option)), key=total)
+            alone[layer] = min(
+                (one for one in options if not is_chained(layer, one) and not _is_paired(one)), key=total
+            )
             if in_chain := [option for option in options if is_chained(layer, option)]:
                 chained[layer] = min(in_chain, key=total)
+        for (first, second), pairs in self._lstm_options.items():
+            candidates = (alone[first], alone[second]), *pairs
+            alone[first], alone[second] = min(candidates, key=lambda pair: sum(map(total, pair)))
         gains = {member: price * refund for member, refund in self._refunds.items()}
         gains.update((layer, total(alone[layer]) - total(option)) for layer, option in chained.items())
         inside = self._int8_members(gains, price)
@@ -124,6 +131,19 @@ class Menu:
                 yield from ((all_int8, numbers[member], inf) for member in members)
 
     @cached_property
+    def _lstm_options(self) -> dict[tuple[Layer, Layer], list[tuple[Option, Option]]]:
+        """For the two weights of each LSTM, the pairs of options that give both of them one form of its kernel."""
+        partners = ((layer, layer.partner) for layer in self.options if layer.partner and layer.uses[0].port == 1)
+        return {
+            (first, second): [
+                (one, other)
+                for one, other in product(self.options[first], self.options[second])
+                if _is_paired(one) and one.choice == other.choice
+            ]
+            for first, second in partners
+        }
+
+    @cached_property
     def _refunds(self) -> dict[Layer | Node, float]:
         """A step that keeps its input's range gives results that are rounded already, so their error is not paid."""
         keeping = (step for step in self.steps if step.keeps_range)
@@ -143,6 +163,11 @@ class Menu:
 def is_chained(layer: Layer, option: Option) -> bool:
     """Checks whether the option makes the layer read and write int8."""
     return layer.is_conv and option.choice is not None and option.choice.form.kernel == "static"
+
+
+def _is_paired(option: Option) -> bool:
+    """Checks whether a weight can have the option only if its partner has the same form."""
+    return option.choice is not None and option.choice.form.kernel == "lstm"
 
 
 def _member(step: Step) -> Layer | Node:

@@ -79,6 +79,19 @@ class StoredWeight:
         scales = self._scales if self._layout.axis else op(at, "Reshape", self._scales, _int64(-1))
         return op(at, "Mul", op(at, "Cast", sums, to=TensorProto.FLOAT), op(at, "Mul", scale, scales))
 
+    def lstm_operands(self) -> tuple[Value, Value, Value]:
+        """Returns the levels, scales and zero points of one weight of an LSTM, as DynamicQuantizeLSTM takes them."""
+        levels = self._layout.as_weight(self._encoded.levels).transpose(0, 2, 1)
+        scales = self._encoded.scales.reshape(self._layout.shape[:2])
+        zeros = np.zeros(scales.shape, "int8")
+        if self._form.is_unsigned:
+            levels, zeros = levels.view("uint8") + _UINT8_ZERO, zeros.view("uint8") + _UINT8_ZERO
+        return (
+            self._draft.constant(f"{self._name}_int8", np.ascontiguousarray(levels)),
+            self._draft.constant(f"{self._name}_scale", scales),
+            self._draft.constant(f"{self._name}_zero_point", zeros),
+        )
+
     def block_product(self, at: Node, x: Value) -> Value:
         sizes = {
             "K": self._layout.width,

@@ -101,7 +101,8 @@ class Survey:
         ranged = [*chained, *(use.node.inputs[0] for layer in static for use in layer.products)]
         halved = [layer for layer in self.layers if FLOAT16 in self.forms and FLOAT16.suits(layer)]
         bounded = [value for layer in halved for value in _activations(layer)]
-        observed, feeds = observed_values(self.layers, [*ranged, *bounded]), self.inputs.search
+        sequences = [layer.node.inputs[0] for layer in self.layers if layer.partner]
+        observed, feeds = observed_values(self.layers, [*ranged, *bounded, *sequences]), self.inputs.search
         board = Switchboard(self.model, [layer.weight for layer in self.layers], observed, chained, self.testbed)
         report = partial(self.progress, "calibrating")
         self.calibration = found = calibrate(
@@ -156,7 +157,7 @@ class Survey:
         """Returns the seconds of each layer as float and in the forms that differ, and those of one conversion."""
         self.progress("timing layers", 0)
         timed = {layer: [None, *(form for form in found if _takes_time(layer, form))] for layer, found in forms.items()}
-        probes = {layer: self._probe(layer) for layer, found in timed.items() if layer.products or len(found) > 1}
+        probes = {layer: self._probe(layer) for layer, found in timed.items() if layer.is_timed or len(found) > 1}
         wanted = list(dict.fromkeys((probe, form) for layer, probe in probes.items() for form in timed[layer]))
         seconds, per_element = time_forms(self.testbed, self.model, wanted)
         self._probes.clear()

@@ -15,7 +15,7 @@ from graphmill.engine.shapes.substitution import substituted_types
 
 _STANDARD_OP = {"FusedConv": "Conv", "QLinearConv": "QLinearConv", "FusedGemm": "Gemm", "QGemm": "Gemm"}
 _STANDARD_OP |= dict.fromkeys(("DynamicQuantizeMatMul", "MatMulBnb4", "MatMulIntegerToFloat", "MatMulNBits"), "MatMul")
-_STANDARD_OP |= {"FusedMatMul": "MatMul"}
+_STANDARD_OP |= {"FusedMatMul": "MatMul", "DynamicQuantizeLSTM": "LSTM"}
 """ONNX Runtime's own ops that do as much arithmetic as a standard one."""
 
 
@@ -41,7 +41,7 @@ def node_flops(node: Node, types: Mapping[Value, TensorType]) -> int | None:
     if per_element == 0 or not node.outputs:
         return 0
     output = node.outputs[0]
-    if not output.name and not node.domain:  # an optional output that is left out
+    if not output.name and op is not None:  # an optional output that is left out
         output = next((value for value in node.outputs if value.name), output)
     written = types[output].elements
     if written is None or per_element == 1:
