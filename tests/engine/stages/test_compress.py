@@ -83,6 +83,23 @@ def test_an_output_of_one_number_is_judged_across_the_samples():
     assert forms(compressed(model, draw(noise(1, 2048), 16), min_cosine=0.9995))[0].startswith("int8")
 
 
+@pytest.mark.parametrize(
+    ("offset", "budget", "is_flattered"),
+    [
+        (100, {}, True),
+        (100, {"min_top1": 0.5}, False),
+        (100, {"min_cosine": 0.99, "types": ["int8"]}, False),
+        (0, {}, False),
+    ],
+)
+def test_a_cosine_that_rests_on_an_offset_gets_a_warning(offset, budget, is_flattered):
+    weights = {"w": dense(np.random.default_rng(0), 128, 128), "b": np.full(128, offset, "float32")}
+    model = build("g (float[n, 128] x) => (float[n, 128] y) { a = MatMul(x, w) y = Add(a, b) }", **weights)
+    result = compressed(model, SAMPLES, **{"min_cosine": 0.999, **budget})
+    assert result.report.compress.status == "compressed"
+    assert warning_codes(result) == ["offset_hides_error"] * is_flattered
+
+
 def test_top1_is_a_budget_too():
     assert forms(compressed(two_layers(), SAMPLES, min_cosine=0.9)) == ["int4_blocks"] * 2
     strict = compressed(two_layers(), SAMPLES, min_cosine=0.9, min_top1=0.95)

@@ -9,7 +9,8 @@ import numpy as np
 
 from graphmill.engine.cost.testbed import Testbed
 from graphmill.engine.errors import InvalidSpecError
-from graphmill.engine.runtime.agreement import Agreement, cosine, measure_agreement
+from graphmill.engine.report.warnings import JobWarning
+from graphmill.engine.runtime.agreement import Agreement, cosine, cosines_without_offsets, measure_agreement
 from graphmill.engine.runtime.errors import RunError, StoppedError
 from graphmill.engine.runtime.inputs.cases import Case
 from graphmill.engine.runtime.runner import Runner, Values
@@ -76,3 +77,16 @@ class Judge:
 
     def score(self, candidate: Runner, most: int | None = None) -> Score:
         return Score([candidate.apply(measure_agreement, case.feed, case.outputs) for case in self._cases[:most]])
+
+    def offset_warnings(self, candidate: Runner, spec: CompressSpec) -> Iterator[JobWarning]:
+        """Yields a warning for each output that keeps the cosine only thanks to an offset, as GPT-2's logits can."""
+        if spec.min_top1 is not None:
+            return
+        samples = [candidate.apply(cosines_without_offsets, case.feed, case.outputs) for case in self._cases]
+        for name in dict.fromkeys(name for sample in samples for name in sample):
+            if (centred := fmean(sample.get(name, 1) for sample in samples)) < spec.min_cosine:
+                message = (
+                    f"The cosine flatters the output {name!r}, whose values share a large offset. Without the mean "
+                    f"over its last axis, the cosine is {centred:.4f}. Set compress.min_top1, or raise min_cosine."
+                )
+                yield JobWarning(code="offset_hides_error", message=message)

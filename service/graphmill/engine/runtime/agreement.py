@@ -10,6 +10,9 @@ import numpy as np
 
 from graphmill.engine.runtime.sessions import Session, Values
 
+_OFFSET_SHARE = 0.9
+"""An offset dominates an output if it has more than this share of the output's energy."""
+
 
 class Agreement(NamedTuple):
     """The agreement on one sample."""
@@ -38,6 +41,23 @@ def measure_agreement(session: Session, feed: Values, expected: Mapping[str, Any
     single = [name for name in measured if pairs[name][0].size == 1 and measured[name]]
     numbers = {name: (float(pairs[name][0].item()), float(pairs[name][1].item())) for name in single}
     return Agreement(measured, *_equal_argmaxes(*next(iter(pairs.values()))), numbers)
+
+
+def cosines_without_offsets(session: Session, feed: Values, expected: Mapping[str, Any]) -> dict[str, float]:
+    """For each output that an offset dominates, returns the cosine once the mean over the last axis is subtracted."""
+    wanted = {name: array for name, value in expected.items() if _offset_dominates(array := _as_array(value))}
+    actual = session.run(feed, list(wanted)) if wanted else {}
+    return {name: cosine(_centred(array), _centred(_as_array(actual[name]))) or 0 for name, array in wanted.items()}
+
+
+def _offset_dominates(array: Any) -> bool:
+    if "float" not in array.dtype.name or not array.size or array.shape[-1:] < (2,) or not np.isfinite(array).all():
+        return False
+    return bool(0 < np.square(_centred(array)).sum() < (1 - _OFFSET_SHARE) * np.square(array, dtype="float64").sum())
+
+
+def _centred(array: Any) -> Any:
+    return array - array.mean(-1, "float64", keepdims=True)
 
 
 def cosine(expected: Any, actual: Any) -> float | None:

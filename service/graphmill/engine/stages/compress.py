@@ -154,6 +154,7 @@ class _Compression:
     def _measured(self, results: Results, score: Score, **details: object) -> Results:
         testbed, inputs = self._testbed, self._inputs
         result = testbed.open(results.saved[0], "the result")  # first, since loading it takes the most memory
+        results = results.warning(*self._final_judge.offset_warnings(result, self._spec))
         timing = benchmark(testbed.open_original(), result, inputs.timed)
         means = {name: fmean(found) for name, found in score.cosines.items()}
         return _reported(
