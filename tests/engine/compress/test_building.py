@@ -158,6 +158,16 @@ def test_the_runtime_does_not_quantize_a_float_layer_between_int8_ones(tmp_path)
     assert ops_as_run(result, tmp_path).count("QLinearConv") == 2
 
 
+@pytest.mark.parametrize(("stride", "kernel"), [(1, "AveragePool"), (2, "QLinearAveragePool")])
+def test_an_average_over_overlapping_windows_stays_float(tmp_path, stride, kernel):
+    body = f"""a = Conv(x, w1) b = AveragePool<kernel_shape = [2, 2], strides = [{stride}, {stride}]>(a)
+        c = Concat<axis = 2>(b, b) y = Conv(c, w2)"""
+    proto, model, feed = loaded(tmp_path, (1, 16, 4, 4), body, dict.fromkeys(["w1", "w2"], (16, 16, 1, 1)))
+    result = built(model, dict.fromkeys(find_layers(model), Choice(STATIC)))
+    assert {kernel, "QLinearConcat"} <= set(ops_as_run(result, tmp_path))
+    assert relative_error(proto, result, feed) < 0.15
+
+
 def test_a_dead_channel_keeps_its_bias_in_a_static_layer(tmp_path):
     case = compress_traps.dead_channels()
     onnx.save(case.model, tmp_path / "in.onnx")

@@ -114,10 +114,13 @@ class _Builder:
     def shield_float_layers(self) -> None:
         """Keeps ONNX Runtime from quantizing a float layer between two int8 ones, with one scale for all channels.
 
-        It does so if the layer's input comes straight from DequantizeLinear. A Sum of one input hides that.
+        It does so if the layer's input comes straight from DequantizeLinear. A Sum of one input hides that. An
+        AveragePool that is faster as float needs the same.
         """
+        steps = {self.draft.node(step.node) for step in self._recipe.steps}
         for node in list(self.draft.model.graph.all_nodes()):
-            if not node.is_op("Conv", "ConvTranspose", "Gemm") or node.inputs[1].produced_by("DequantizeLinear"):
+            is_int8 = node in steps or node.input(1).produced_by("DequantizeLinear")
+            if is_int8 or not node.is_op("Conv", "ConvTranspose", "Gemm", "AveragePool"):
                 continue
             readers = node.output.readers
             if len(readers) == 1 and readers[0].is_op("Relu", "Clip"):

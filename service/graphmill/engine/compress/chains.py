@@ -4,6 +4,7 @@ An int8 Conv reads and writes int8. Each tensor that it shares with a float node
 """
 
 from collections.abc import Iterable, Sequence
+from math import prod
 from typing import NamedTuple
 
 from graphmill.engine.compress.layers import Layer
@@ -33,13 +34,16 @@ class Step(NamedTuple):
         return self.node.op in _SELECTING_OPS
 
 
-def find_steps(model: Model, convolutions: Iterable[Layer]) -> list[Step]:
+def find_steps(model: Model, convolutions: Iterable[Layer], *, for_onnxruntime: bool = True) -> list[Step]:
     """Returns the layers' nodes, and the light ops that lie on a way from one of them to another, in running order."""
     layers = {use.node: layer for layer in convolutions for use in layer.products}
     steps, available = [], {node.inputs[0] for node in layers}
     for node in model.graph.all_nodes():
         if node in layers:
             steps.append(Step(node, layers[node], node.inputs[:1], [_result(node)]))
+        elif for_onnxruntime and _averages_overlapping_windows(node):
+            available.add(node.output)
+            continue
         elif node.is_op(*_COMPUTING_OPS) and available.issuperset(node.inputs):
             steps.append(Step(node, None, node.inputs, [_result(node)]))
         elif _only_selects(node) and node.inputs[0] in available:
@@ -53,6 +57,11 @@ def find_steps(model: Model, convolutions: Iterable[Layer]) -> list[Step]:
             useful.append(step)
             wanted.update(step.inputs)
     return useful[::-1]
+
+
+def _averages_overlapping_windows(node: Node) -> bool:
+    """ONNX Runtime's int8 kernel takes several times as long for these as its float kernel with both conversions."""
+    return node.is_op("AveragePool") and prod(node.attrs["kernel_shape"]) > prod(node.attrs.get("strides", [1]))
 
 
 def _only_selects(node: Node) -> bool:

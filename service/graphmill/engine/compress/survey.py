@@ -55,7 +55,8 @@ class Survey:
 
     def menu(self) -> Menu:
         static = [layer for layer in self.layers if self._may_be_static(layer)]
-        steps = find_steps(self.model, [layer for layer in static if layer.is_conv])
+        convolutions = [layer for layer in static if layer.is_conv]
+        steps = find_steps(self.model, convolutions, for_onnxruntime=self.target is None)
         local, measured = self._measure_errors(static, steps)
         self.unreached = [layer for layer in self.layers if layer.weight not in measured]
         forms = {layer: self._forms_of(layer, steps, measured) for layer in self.layers}
