@@ -145,6 +145,14 @@ def test_speed_takes_integer_kernels_and_raises_the_opset_for_them():
 
 
 @pytest.mark.usefixtures("_only_integer_kernels_gain")
+def test_all_nodes_that_do_the_work_of_a_layer_stand_in_its_place():
+    result = compressed(two_layers(), SAMPLES[:8], goal="speed")
+    op_of = {node.name: node.op_type for node in result.model.graph.node}
+    heirs = [sorted(op_of[name] for name in edit.added) for edit in result.report.rewrites if edit.rule == "compress"]
+    assert heirs == [["Cast", "DynamicQuantizeLinear", "MatMulInteger", "Mul", "Mul"]] * 2
+
+
+@pytest.mark.usefixtures("_only_integer_kernels_gain")
 @pytest.mark.parametrize(
     ("target", "op"), [(None, "com.microsoft.DynamicQuantizeLSTM"), ("tensorrt", "LSTM")], ids=["onnxruntime", "other"]
 )

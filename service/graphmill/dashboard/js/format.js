@@ -24,7 +24,8 @@ export function change(before, after) {
   if (before === after) return "unchanged";
   const sign = after < before ? "−" : "+";
   const percent = (100 * Math.abs(after - before)) / before;
-  if (!before || percent < 0.05) return after < before ? "slightly less" : "more";
+  if (!before) return "more";
+  if (percent < 0.05) return after < before ? "slightly less" : "slightly more";
   return `${sign}${percent.toFixed(percent < 10 || (percent > 99 && percent < 100) ? 1 : 0)}%`;
 }
 

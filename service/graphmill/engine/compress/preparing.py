@@ -59,9 +59,11 @@ def prepare(lossless: Model, spec: JobSpec, optimize: Callable[[Model], Model], 
         model = min(model, fused, key=count_nodes)
     tie_transposed_copies(model)
     if not (forms := [form for form in forms if form.opset <= model.opset]):
-        types = ", ".join(spec.compress.types)
+        types, where = " or ".join(spec.compress.types), f"at opset {model.opset}"
         raise NothingToGainError(
-            f"{target.name if conditions else 'ONNX Runtime'} has no form in {types} at opset {model.opset}"
+            f"the ops and dtypes of the target {target.name!r} allow no weights in {types} {where}"
+            if conditions
+            else f"ONNX Runtime has no form for weights in {types} {where}"
         )
     return Prepared(model, find_layers(model), forms, conditions)
 

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 from graphmill.engine.ir import Graph, Node, Value
@@ -57,18 +58,28 @@ def roster_of(graph: Graph) -> Roster:
 
 
 def record_differences(root: Graph, stage: str, earlier: Roster) -> None:
-    """Adds the edits of a stage that uses no rewriter. A node's heirs are those that now produce its tensors."""
+    """Adds the edits of a stage that uses no rewriter.
+
+    A node's heirs are those that now produce its tensors, with the new nodes that lead up to them.
+    """
     now, step = roster_of(root), len(root.rewrites)
     same = {name for name, (op, _) in now.items() if name in earlier and earlier[name][0] == op}
     producers = {tensor: name for name, (_, tensors) in now.items() for tensor in tensors if tensor}
-    unclaimed = dict.fromkeys(name for name in now if name not in same)
-    for name, (_, tensors) in earlier.items():
-        if name not in same:
-            heirs = dict.fromkeys(heir for heir in (name, *map(producers.get, tensors)) if heir and heir in now)
-            added, kept = [heir for heir in heirs if heir not in same], [heir for heir in heirs if heir in same]
-            root.rewrites.append(Rewrite(step, stage, [name], added, kept))
-            for heir in added:
-                unclaimed.pop(heir, None)
+    heirs = {
+        name: dict.fromkeys(heir for heir in (name, *map(producers.get, tensors)) if heir and heir in now)
+        for name, (_, tensors) in earlier.items()
+        if name not in same
+    }
+    new = {node.name: node for node in root.all_nodes() if node.name not in same}
+    unclaimed = dict(new)
+    for heir in chain.from_iterable(heirs.values()):
+        unclaimed.pop(heir, None)
+    for name, found in heirs.items():
+        added = [new[heir] for heir in found if heir in new]
+        for node in added:
+            added += [unclaimed.pop(other.name) for other in node.predecessors() if other.name in unclaimed]
+        kept = [heir for heir in found if heir in same]
+        root.rewrites.append(Rewrite(step, stage, [name], [node.name for node in added], kept))
     if unclaimed:
         root.rewrites.append(Rewrite(step, stage, added=list(unclaimed)))
 
