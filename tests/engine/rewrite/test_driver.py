@@ -1,10 +1,14 @@
 import subprocess
 import sys
+from unittest import mock
 
 import pytest
 
+import graphmill
+from benchmarks.synthetic import long_model
 from graphmill.engine.errors import InvalidSpecError
 from graphmill.engine.passes import graph_pass, list_rules, register, rule
+from graphmill.engine.rewrite import driver
 from tests.support.rewriting import optimized, parse, run_spec
 
 CHAIN = "g (float[2] x) => (float[2] y) { [a] a = Sin(x)  [b] b = Identity(a)  [c] y = Cos(b) }"
@@ -104,6 +108,18 @@ def test_a_rule_can_ask_for_a_node_again():
 
     run("g (float[2] x) => (float[2] y) { [a] a = Sin(x) [b] b = Cos(a) [c] c = Tan(b) [d] y = Exp(c) }", curious)
     assert seen[:5] == ["a", "b", "c", "a", "d"]
+
+
+def test_the_earlier_readers_of_a_shared_value_are_not_inferred_again_for_each_new_one(tmp_path):
+    def inferences(nodes):
+        long_model(nodes, tmp_path / "long.onnx")
+        with mock.patch.object(
+            driver._Driver, "infer_again", autospec=True, side_effect=driver._Driver.infer_again
+        ) as infer:
+            graphmill.optimize(tmp_path / "long.onnx", {"verify": False})
+        return infer.call_count
+
+    assert inferences(4000) < 12 * inferences(400)
 
 
 def test_a_new_node_takes_the_names_of_the_old_and_is_attributed():

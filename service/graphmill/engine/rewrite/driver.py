@@ -172,7 +172,7 @@ class _Driver:
             if node in self.stale:
                 self.stale.remove(node)
                 for value in infer_node(node, self.model):
-                    self.infer_readers_again(value)
+                    self.infer_readers_again(value, value.readers)
             if node.graph is not None and (rules := self.rules_for(node)):
                 self.attempt(rules, node.graph, node)
             if self.lowerings and node.graph is not None and not self.rewrite.target.takes(node):
@@ -298,8 +298,9 @@ class _Driver:
     def follow_up(self, *, queue_neighbours: bool) -> None:
         """Notes what a rewrite calls for. After a whole-graph pass, every node is going to be queued anyway."""
         rewrite, changed = self.rewrite, dict.fromkeys(self.rewrite.journal.changed)
-        for value in rewrite.better_known:
-            self.infer_readers_again(value)
+        for value, readers in rewrite.better_known:
+            self.infer_readers_again(value, readers)
+            self.offer_readers(value)
         for node in changed:
             if node.is_sink:
                 self.infer_again(node)
@@ -321,8 +322,8 @@ class _Driver:
                 if not reader.is_sink:
                     self.worklist.push(reader)
 
-    def infer_readers_again(self, value: Value) -> None:
-        for reader, _ in value.uses:
+    def infer_readers_again(self, value: Value, readers: list[Node]) -> None:
+        for reader in readers:
             self.infer_again(reader.within(value.graph) or reader)
 
     def infer_again(self, node: Node) -> None:

@@ -68,8 +68,8 @@ class Rewriter:
         """What rules want to remember from one call to the next, each under a key of its own."""
         self.rule_name = ""
         self.revisits: list[Node] = []
-        self.better_known: list[Value] = []
-        """Replacements about which other facts are known than before, so that their readers' facts may improve."""
+        self.better_known: list[tuple[Value, list[Node]]] = []
+        """Values with the nodes that now read them in place of others, and whose facts may therefore improve."""
         self._spill = spill
         self._guards = Guards(veto)
         self._names = Names.of(model.graph)
@@ -153,7 +153,7 @@ class Rewriter:
         self._handovers.append((old, node if reads_past else value.producer or value))
         if self._is_onnx:
             self._rewired.setdefault(node, node.inputs[:])
-            self.better_known.append(value)
+            self.better_known.append((value, [node]))
         self.graph.set_input(node, port, value)
         self.graph.update(node, "changed_by", self.rule_name)
 
@@ -406,7 +406,7 @@ class Rewriter:
         fact = fact_of(new)
         # Inference also reads some constants whose elements no fact describes, such as the scales of a Resize.
         if fact != fact_of(old) or (new.const is not None and old.const is None and fact.entries is None):
-            self.better_known.append(new)
+            self.better_known.append((new, old.readers))
         if old.quantization is not None and new.quantization is None:
             self.graph.update(new, "quantization", old.quantization)
         for reader, _ in old.uses:
