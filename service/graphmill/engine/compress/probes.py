@@ -1,6 +1,6 @@
 """Tries each form on a model of one layer, to see whether the target takes it and how long it runs.
 
-Layers of the same kind and shape share one probe.
+Layers of the same kind and shape share one probe, and so do the two weights of an LSTM.
 """
 
 from collections.abc import Hashable, Mapping, Sequence
@@ -40,8 +40,8 @@ class Probe:
         for name, array in self.feed.items():
             graph.add_input(Value(name, TensorType("float32", array.shape)))
         self._layers = self._add_lstm(layer.node) if layer.partner else [self._add_layer(layer)]
-        self.share = sum(probed.tensor.size for probed in self._layers) / layer.tensor.size
-        """The probe's work over the layer's."""
+        self.elements = sum(probed.tensor.size for probed in self._layers)
+        """The size of the probe's weights. A layer's time is the probe's, scaled to the layer's own size."""
         graph.set_outputs([use.node.output for use in self._layers[0].uses])
         self._calibration = Calibration(
             ranges=dict.fromkeys([*graph.inputs, graph.outputs[0]], Range(-1, 1, is_signed))
@@ -94,7 +94,7 @@ def signature(layer: Layer, shapes: Shapes) -> Hashable:
     """Returns a key that is equal for layers that can share a probe."""
     uses = tuple((use.role, use.is_transposed) for use in _distinct_uses(layer))
     return (
-        layer.layout,
+        frozenset([layer.layout, layer.partner.layout]) if layer.partner else layer.layout,
         uses,
         layer.node.op,
         repr(layer.node.attrs),
@@ -120,8 +120,7 @@ def time_forms(
     """Returns the seconds of each probe in each form, and the seconds for converting one element to or from int8."""
     runs = [(testbed.open(probe.in_form(form), "one layer"), probe.feed) for probe, form in wanted]
     *seconds, converting = time_in_turns([*runs, _conversion_run(testbed, model)], _TIMING_SECONDS)
-    scaled = {(probe, form): spent / probe.share for (probe, form), spent in zip(wanted, seconds, strict=True)}
-    return scaled, converting / prod(_CONVERTED_SHAPE) / 2
+    return dict(zip(wanted, seconds, strict=True)), converting / prod(_CONVERTED_SHAPE) / 2
 
 
 def _conversion_run(testbed: Testbed, model: Model) -> tuple[Runner, Values]:

@@ -81,16 +81,10 @@ class StoredWeight:
 
     def lstm_operands(self) -> tuple[Value, Value, Value]:
         """Returns the levels, scales and zero points of one weight of an LSTM, as DynamicQuantizeLSTM takes them."""
-        levels = self._layout.as_weight(self._encoded.levels).transpose(0, 2, 1)
-        scales = self._encoded.scales.reshape(self._layout.shape[:2])
-        zeros = np.zeros(scales.shape, "int8")
-        if self._form.is_unsigned:
-            levels, zeros = levels.view("uint8") + _UINT8_ZERO, zeros.view("uint8") + _UINT8_ZERO
-        return (
-            self._draft.constant(f"{self._name}_int8", np.ascontiguousarray(levels)),
-            self._draft.constant(f"{self._name}_scale", scales),
-            self._draft.constant(f"{self._name}_zero_point", zeros),
-        )
+        levels, scales = self._levels, self._scales
+        assert scales is not None
+        zeros = np.full(self._layout.shape[:2], _UINT8_ZERO if self._form.is_unsigned else np.int8(0))
+        return levels, scales, self._draft.constant(f"{self._name}_zero_point", zeros)
 
     def block_product(self, at: Node, x: Value) -> Value:
         sizes = {
@@ -111,6 +105,8 @@ class StoredWeight:
             return self._draft.constant(
                 name, pack_nibbles(levels).reshape(*levels.shape[:2], -1) if self._bits == 4 else levels
             )
+        if form.kernel == "lstm":
+            return self._draft.constant(name, np.ascontiguousarray(self._layout.as_weight(levels).transpose(0, 2, 1)))
         if self._keeps_layout or self._dequantizes:
             levels = levels.reshape(len(levels), -1)[:, : self._layout.width]
         if self._keeps_layout:
@@ -125,6 +121,8 @@ class StoredWeight:
             return None
         if self._form.block and self._form.kernel != "cast":
             scales = scales[..., 0].T if self._keeps_layout and layout.axis else scales[..., 0]
+        elif self._form.kernel == "lstm":
+            scales = scales.reshape(layout.shape[:2])
         elif self._dequantizes:
             scales = scales.ravel()
         elif self._keeps_layout:

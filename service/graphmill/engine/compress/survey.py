@@ -162,10 +162,10 @@ class Survey:
         wanted = list(dict.fromkeys((probe, form) for layer, probe in probes.items() for form in timed[layer]))
         seconds, per_element = time_forms(self.testbed, self.model, wanted)
         self._probes.clear()
-        by_layer = {
-            layer: {form: seconds[probe, form] * max(len(layer.products), 1) for form in timed[layer]}
-            for layer, probe in probes.items()
-        }
+        by_layer = {}
+        for layer, probe in probes.items():
+            work = max(len(layer.products), 1) * layer.tensor.size / probe.elements
+            by_layer[layer] = {form: work * seconds[probe, form] for form in timed[layer]}
         for step in steps:
             if step.layer is not None:
                 converted = sum(prod(self.calibration.shapes.get(value, [0])) for value in step.tensors)
