@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import chain
 from typing import NamedTuple
 
 from graphmill.engine.ir import Graph, Node, Value
@@ -62,20 +61,18 @@ def record_differences(root: Graph, stage: str, earlier: Roster) -> None:
 
     A node's heirs are those that now produce its tensors, with the new nodes that lead up to them.
     """
-    now, step = roster_of(root), len(root.rewrites)
-    same = {name for name, (op, _) in now.items() if name in earlier and earlier[name][0] == op}
-    producers = {tensor: name for name, (_, tensors) in now.items() for tensor in tensors if tensor}
+    now, step = {node.name: node for node in root.all_nodes()}, len(root.rewrites)
+    same = {name for name, node in now.items() if name in earlier and earlier[name][0] == node.op}
+    producers = {value.name: name for name, node in now.items() for value in node.outputs if value.name}
     heirs = {
         name: dict.fromkeys(heir for heir in (name, *map(producers.get, tensors)) if heir and heir in now)
         for name, (_, tensors) in earlier.items()
         if name not in same
     }
-    new = {node.name: node for node in root.all_nodes() if node.name not in same}
-    unclaimed = dict(new)
-    for heir in chain.from_iterable(heirs.values()):
-        unclaimed.pop(heir, None)
+    claimed = same.union(*heirs.values())
+    unclaimed = {name: node for name, node in now.items() if name not in claimed}
     for name, found in heirs.items():
-        added = [new[heir] for heir in found if heir in new]
+        added = [now[heir] for heir in found if heir not in same]
         for node in added:
             added += [unclaimed.pop(other.name) for other in node.predecessors() if other.name in unclaimed]
         kept = [heir for heir in found if heir in same]
