@@ -38,7 +38,11 @@ def machine_mb() -> float:
 
 def _limit_files() -> Iterator[Path]:
     """Yields the limit file of this process's cgroup and of each one above it, since all of their limits apply."""
-    for line in _OWN_CGROUPS.read_text().splitlines() if _OWN_CGROUPS.exists() else ():
+    try:
+        lines = _OWN_CGROUPS.read_text().splitlines()
+    except OSError:  # only Linux has the file
+        return
+    for line in lines:
         _, controller, name = line.split(":", 2)
         if controller in _LIMIT_FILES:
             group = PurePosixPath(name.lstrip("/"))
