@@ -13,8 +13,8 @@ from graphmill.engine.cost.testbed import TIMED_SAMPLES, Testbed
 from graphmill.engine.errors import InvalidSpecError
 from graphmill.engine.ir import Model
 from graphmill.engine.report.warnings import JobWarning
-from graphmill.engine.runtime.inputs.samples import MAX_SAMPLES
 from graphmill.engine.runtime.runner import RunError, Runner, Values
+from graphmill.engine.workload.samples import MAX_SAMPLES
 
 _ENOUGH_SAMPLES = 32
 _HELD_OUT_SHARE = 3 / 8

@@ -12,10 +12,10 @@ from graphmill.engine.errors import InvalidSpecError
 from graphmill.engine.report.warnings import JobWarning
 from graphmill.engine.runtime.agreement import Agreement, cosine, cosines_without_offsets, measure_agreement
 from graphmill.engine.runtime.errors import RunError, StoppedError
-from graphmill.engine.runtime.inputs.cases import Case
 from graphmill.engine.runtime.runner import Runner, Values
 from graphmill.engine.runtime.stored_values import run_into_file
 from graphmill.engine.spec.compress import CompressSpec
+from graphmill.engine.workload.cases import Case
 
 ROUNDING = 1e-9
 """Two float models that compute the same can lose this much cosine to rounding, so no budget is tighter."""

@@ -13,15 +13,15 @@ from graphmill.engine.formats import load_input
 from graphmill.engine.ir import ONNX, Model, Node
 from graphmill.engine.job import Job
 from graphmill.engine.runtime.errors import StoppedError
-from graphmill.engine.runtime.inputs.cases import CaseFinder
-from graphmill.engine.runtime.inputs.feeds import feed_shapes
-from graphmill.engine.runtime.inputs.samples import read_samples
 from graphmill.engine.runtime.isolation.held_files import scratch_folder
 from graphmill.engine.runtime.runner import RunError, Runner, Values
 from graphmill.engine.runtime.sessions import Session, SessionSettings
 from graphmill.engine.runtime.speed import cpu_seconds
 from graphmill.engine.shapes.sample_sizes import result_sizes
 from graphmill.engine.spec.verify import VerifySpec
+from graphmill.engine.workload.cases import CaseFinder
+from graphmill.engine.workload.feeds import feed_shapes
+from graphmill.engine.workload.samples import read_samples
 
 _PROFILED_SECONDS = 1.0
 _FEWEST_RUNS, _MOST_RUNS = 4, 20

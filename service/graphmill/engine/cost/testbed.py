@@ -12,9 +12,6 @@ from graphmill.engine.job import Job
 from graphmill.engine.report.benchmark import BenchmarkReport
 from graphmill.engine.rewrite.interface import apply_interface
 from graphmill.engine.runtime.errors import RunError, StoppedError
-from graphmill.engine.runtime.inputs.cases import CaseFinder
-from graphmill.engine.runtime.inputs.feeds import feed_shapes
-from graphmill.engine.runtime.inputs.samples import read_samples
 from graphmill.engine.runtime.isolation.held_files import scratch_folder
 from graphmill.engine.runtime.isolation.memory import release_freed_memory
 from graphmill.engine.runtime.linked_file import save_linked
@@ -22,6 +19,9 @@ from graphmill.engine.runtime.runner import Runner, Values
 from graphmill.engine.runtime.speed import AS_DEPLOYED, compare_speed, cpu_name
 from graphmill.engine.runtime.version import subprocess_version
 from graphmill.engine.spec.verify import VerifySpec
+from graphmill.engine.workload.cases import CaseFinder
+from graphmill.engine.workload.feeds import feed_shapes
+from graphmill.engine.workload.samples import read_samples
 
 TIMED_SAMPLES = 4
 """The number of samples that timing uses in turn."""

@@ -13,8 +13,6 @@ from graphmill.engine.errors import InvalidSpecError, LimitExceededError
 from graphmill.engine.formats import load_input
 from graphmill.engine.ir import ONNX, Model, TensorType, Value
 from graphmill.engine.job import Job
-from graphmill.engine.runtime.inputs.feeds import ONES, POSITIVE, STANDARD, ZEROS, FeedMaker, feed_shapes
-from graphmill.engine.runtime.inputs.samples import read_samples
 from graphmill.engine.runtime.isolation.held_files import scratch_folder
 from graphmill.engine.runtime.isolation.process import current_process
 from graphmill.engine.runtime.observed_types import observe_types
@@ -22,6 +20,8 @@ from graphmill.engine.runtime.runner import RunError, Values
 from graphmill.engine.shapes.planning import planning_type, planning_types
 from graphmill.engine.shapes.sample_sizes import Sizes, input_shapes, result_sizes, sample_sizes
 from graphmill.engine.spec.verify import VerifySpec
+from graphmill.engine.workload.feeds import ONES, POSITIVE, STANDARD, ZEROS, FeedMaker, feed_shapes
+from graphmill.engine.workload.samples import read_samples
 
 _BYTES_PER_ELEMENT = 4
 

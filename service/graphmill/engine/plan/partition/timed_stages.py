@@ -18,10 +18,10 @@ from graphmill.engine.plan.partition.parts import list_parts
 from graphmill.engine.plan.partition.pipeline_stages import transfer_times
 from graphmill.engine.plan.partition.problem import grouped
 from graphmill.engine.report.partition import MeasuredStages
-from graphmill.engine.runtime.inputs.feeds import feed_shapes
 from graphmill.engine.runtime.runner import Runner, Values
 from graphmill.engine.runtime.speed import time_in_turns
 from graphmill.engine.spec.partition import PartitionSpec
+from graphmill.engine.workload.feeds import feed_shapes
 
 _MOST_PLANS = 6
 _SECONDS_FOR_A_PLAN = 1.0

@@ -9,8 +9,6 @@ from graphmill.engine.job import Job
 from graphmill.engine.report.comparison import Comparison
 from graphmill.engine.runtime.compare import differences
 from graphmill.engine.runtime.errors import StoppedError
-from graphmill.engine.runtime.inputs.cases import uninformative_outputs
-from graphmill.engine.runtime.inputs.feeds import feed_shapes
 from graphmill.engine.runtime.runner import RunError
 from graphmill.engine.verify.comparing.divergence import first_divergence
 from graphmill.engine.verify.comparing.figures import compare_tensor
@@ -19,6 +17,8 @@ from graphmill.engine.verify.onnx.mismatch import MismatchError
 from graphmill.engine.verify.onnx.reference import Reference, UnverifiableError, run_original
 from graphmill.engine.verify.onnx.rounding import judge_by_rounding
 from graphmill.engine.verify.onnx.users_file import users_file
+from graphmill.engine.workload.cases import uninformative_outputs
+from graphmill.engine.workload.feeds import feed_shapes
 
 _Pairs = dict[str, tuple[Any, Any]]
 """Both models' values in one run, by output."""

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from graphmill.engine.ir import Model, Value
-from graphmill.engine.runtime.inputs.feeds import as_dtype
 from graphmill.engine.runtime.runner import Values
 from graphmill.engine.verify.onnx.mismatch import MismatchError
+from graphmill.engine.workload.feeds import as_dtype
 
 
 class Pairing:

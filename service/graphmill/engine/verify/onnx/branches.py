@@ -5,9 +5,9 @@ from functools import partial
 from itertools import islice
 
 from graphmill.engine.ir import Model, Node
-from graphmill.engine.runtime.inputs.cases import CaseFinder
 from graphmill.engine.runtime.runner import RunError, Runner, Values
 from graphmill.engine.verify.onnx.edits import expose, keep_outputs
+from graphmill.engine.workload.cases import CaseFinder
 
 _EXTRA_CASES_FOR_NESTED_IFS = 4
 Branch = tuple[Node, bool]

@@ -11,11 +11,11 @@ from graphmill.engine.formats import load_input
 from graphmill.engine.ir import Model
 from graphmill.engine.job import Job
 from graphmill.engine.rewrite.interface.pinning import pin_dims, pin_shapes
-from graphmill.engine.runtime.inputs.cases import CaseFinder
-from graphmill.engine.runtime.inputs.feeds import as_dtype
-from graphmill.engine.runtime.inputs.samples import read_arrays, read_samples
 from graphmill.engine.runtime.runner import RunError, Runner, Values
 from graphmill.engine.verify.onnx.edits import expose, keep_outputs
+from graphmill.engine.workload.cases import CaseFinder
+from graphmill.engine.workload.feeds import as_dtype
+from graphmill.engine.workload.samples import read_arrays, read_samples
 
 
 class CutFeeds:

@@ -11,14 +11,14 @@ from graphmill.engine.report.verification import VerificationReport
 from graphmill.engine.report.warnings import JobWarning
 from graphmill.engine.runtime.compare import Difference, differences, is_coarse, is_informative
 from graphmill.engine.runtime.errors import OutOfMemoryError, StoppedError
-from graphmill.engine.runtime.inputs.cases import Case, uninformative_outputs, unvaried_outputs
-from graphmill.engine.runtime.inputs.feeds import feed_shapes
 from graphmill.engine.runtime.runner import RunError, Runner
 from graphmill.engine.verify.onnx.default_level import DefaultLevel
 from graphmill.engine.verify.onnx.inner_tensors import InnerTensors
 from graphmill.engine.verify.onnx.mismatch import MAX_SHARE_OF_RANGE, MismatchError, is_large
 from graphmill.engine.verify.onnx.reference import Reference, UnverifiableError
 from graphmill.engine.verify.onnx.sensitivity import Sensitivity
+from graphmill.engine.workload.cases import Case, uninformative_outputs, unvaried_outputs
+from graphmill.engine.workload.feeds import feed_shapes
 
 __all__ = ["Checker", "MismatchError"]
 

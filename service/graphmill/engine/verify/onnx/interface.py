@@ -20,8 +20,6 @@ from graphmill.engine.report.verification import VerificationReport
 from graphmill.engine.report.warnings import JobWarning
 from graphmill.engine.rewrite.interface import apply_interface
 from graphmill.engine.runtime.compare import Difference, differences
-from graphmill.engine.runtime.inputs.cases import Case
-from graphmill.engine.runtime.inputs.feeds import as_dtype
 from graphmill.engine.runtime.runner import RunError, Runner, Values
 from graphmill.engine.runtime.seeding import is_random
 from graphmill.engine.verify.onnx.edits import expose, keep_outputs, redirect
@@ -29,6 +27,8 @@ from graphmill.engine.verify.onnx.inferred import InferredTypes
 from graphmill.engine.verify.onnx.reference import Reference
 from graphmill.engine.verify.onnx.rounding import Judgement, judge_by_rounding
 from graphmill.engine.verify.onnx.users_file import users_file
+from graphmill.engine.workload.cases import Case
+from graphmill.engine.workload.feeds import as_dtype
 
 
 @dataclass

@@ -1,8 +1,8 @@
 """What counts as a wrong result."""
 
 from graphmill.engine.runtime.compare import Difference
-from graphmill.engine.runtime.inputs.cases import Case
-from graphmill.engine.runtime.inputs.feeds import feed_shapes
+from graphmill.engine.workload.cases import Case
+from graphmill.engine.workload.feeds import feed_shapes
 
 _SMALL_ERROR = 1e-3
 """Up to this relative error, it is enough that rounding explains the error. A larger one could hide a fault."""

@@ -16,8 +16,6 @@ from graphmill.engine.report.warnings import JobWarning
 from graphmill.engine.rewrite.interface.onnx import apply_interface
 from graphmill.engine.runtime.compare import first_fault
 from graphmill.engine.runtime.errors import StoppedError
-from graphmill.engine.runtime.inputs.cases import Case, CaseFinder
-from graphmill.engine.runtime.inputs.samples import read_samples
 from graphmill.engine.runtime.isolation.background import in_background
 from graphmill.engine.runtime.isolation.held_files import scratch_folder
 from graphmill.engine.runtime.isolation.process import current_process
@@ -30,6 +28,8 @@ from graphmill.engine.verify.onnx.cut_feeds import CutFeeds
 from graphmill.engine.verify.onnx.inferred import InferredTypes
 from graphmill.engine.verify.onnx.jitter import Jitter
 from graphmill.engine.verify.onnx.users_file import users_file
+from graphmill.engine.workload.cases import Case, CaseFinder
+from graphmill.engine.workload.samples import read_samples
 
 _MARGIN = 3
 """Later runs get this multiple of the time and memory limits, so that none fails where the original only just ran."""

@@ -7,10 +7,10 @@ import numpy as np
 
 from graphmill.engine.runtime.compare import INFINITE, Difference, differences, first_fault, widest
 from graphmill.engine.runtime.errors import StoppedError
-from graphmill.engine.runtime.inputs.cases import Case
 from graphmill.engine.runtime.runner import RunError, Runner
 from graphmill.engine.runtime.seeding import is_random
 from graphmill.engine.verify.onnx.reference import Reference
+from graphmill.engine.workload.cases import Case
 
 _FEW_ELEMENTS = 1024
 _TRIALS_FOR_FEW_ELEMENTS = 3

@@ -16,8 +16,6 @@ from graphmill.engine.report.partition import PartitionReport
 from graphmill.engine.report.verification import VerificationReport
 from graphmill.engine.runtime.compare import Difference, differences
 from graphmill.engine.runtime.errors import StoppedError
-from graphmill.engine.runtime.inputs.cases import Case, uninformative_outputs
-from graphmill.engine.runtime.inputs.feeds import feed_shapes
 from graphmill.engine.runtime.isolation.held_files import scratch_folder
 from graphmill.engine.runtime.runner import RunError, Runner, Values
 from graphmill.engine.runtime.seeding import is_random, seed_random_ops
@@ -25,6 +23,8 @@ from graphmill.engine.spec.verify import VerifySpec
 from graphmill.engine.verify.onnx.equivalence import MismatchError
 from graphmill.engine.verify.onnx.reference import UnverifiableError
 from graphmill.engine.verify.stateful.checker import StatefulChecker
+from graphmill.engine.workload.cases import Case, uninformative_outputs
+from graphmill.engine.workload.feeds import feed_shapes
 
 _HALF_FLOAT_ROUNDING = 2.0**-8
 

@@ -15,8 +15,8 @@ from graphmill.engine.ir.dtypes import NATIVE
 from graphmill.engine.job import Limits
 from graphmill.engine.ops import STATEFUL, Trait, has_trait, ops_with
 from graphmill.engine.ops import stateful as ops
-from graphmill.engine.runtime.inputs.samples import MAX_SAMPLES, read_arrays, split_key
 from graphmill.engine.verify.stateful.interpreter import generator_for
+from graphmill.engine.workload.samples import MAX_SAMPLES, read_arrays, split_key
 
 _COMMON_SIZES = 3
 

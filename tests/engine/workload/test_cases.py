@@ -5,8 +5,8 @@ import pytest
 from graphmill.engine.formats.onnx.reader import read_model
 from graphmill.engine.job import Limits
 from graphmill.engine.rewrite.rule import rule
-from graphmill.engine.runtime.inputs.cases import CaseFinder
 from graphmill.engine.runtime.runner import Runner
+from graphmill.engine.workload.cases import CaseFinder
 from tests.support.rewriting import parse
 from tests.support.verifying import dropping, scaling, verdict, verified, with_weights
 

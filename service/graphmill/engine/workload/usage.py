@@ -7,9 +7,9 @@ import numpy as np
 
 from graphmill.engine.ir import Model, Node, Value
 from graphmill.engine.ops import Trait, ops_with
-from graphmill.engine.runtime.inputs.tree_splits import Splits, tree_splits
 from graphmill.engine.shapes import infer_model, shape_of
 from graphmill.engine.shapes.inference import end_inference
+from graphmill.engine.workload.tree_splits import Splits, tree_splits
 
 _KEEP_FIRST_INPUT = ops_with(Trait.MOVES_DATA) - {"Concat"} | {"Cast", "CastLike"}
 """Ops whose outputs hold the elements of their first input."""

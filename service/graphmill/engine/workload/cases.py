@@ -14,7 +14,9 @@ from graphmill.engine.job import Limits
 from graphmill.engine.report.warnings import JobWarning, listed
 from graphmill.engine.runtime.compare import is_informative, varies
 from graphmill.engine.runtime.errors import StoppedError
-from graphmill.engine.runtime.inputs.feeds import (
+from graphmill.engine.runtime.runner import RunError, Runner, Values
+from graphmill.engine.runtime.stored_values import OutputStore
+from graphmill.engine.workload.feeds import (
     EXTREMES,
     ONES,
     POSITIVE,
@@ -26,10 +28,8 @@ from graphmill.engine.runtime.inputs.feeds import (
     FeedMaker,
     feed_shapes,
 )
-from graphmill.engine.runtime.inputs.trial_shapes import Shapes, SizeChoice, TrialShapes
-from graphmill.engine.runtime.inputs.usage import outputs_that_read_values
-from graphmill.engine.runtime.runner import RunError, Runner, Values
-from graphmill.engine.runtime.stored_values import OutputStore
+from graphmill.engine.workload.trial_shapes import Shapes, SizeChoice, TrialShapes
+from graphmill.engine.workload.usage import outputs_that_read_values
 
 _MAX_GUESSED_ELEMENTS = 2**23
 _MAX_STOPS = 2

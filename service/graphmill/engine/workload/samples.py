@@ -16,9 +16,9 @@ from graphmill.engine.errors import InvalidSpecError, LimitExceededError
 from graphmill.engine.ir import Array, Model, Value
 from graphmill.engine.ir.dtypes import numpy_dtype
 from graphmill.engine.job import Limits
-from graphmill.engine.runtime.inputs.trial_shapes import element_type
 from graphmill.engine.runtime.runner import Values
 from graphmill.engine.shapes.sample_sizes import bound_symbols
+from graphmill.engine.workload.trial_shapes import element_type
 
 MAX_SAMPLES = 256
 _READ_ERRORS = (

@@ -11,10 +11,10 @@ from onnx import TypeProto
 from graphmill.engine.formats.onnx.types import DTYPE_NAMES
 from graphmill.engine.ir import Array, Model, Node, Value
 from graphmill.engine.ir.dtypes import numpy_dtype
-from graphmill.engine.runtime.inputs.tree_splits import Splits
-from graphmill.engine.runtime.inputs.trial_shapes import Shapes, element_type
-from graphmill.engine.runtime.inputs.usage import InputUsage, input_usages
 from graphmill.engine.runtime.runner import Values
+from graphmill.engine.workload.tree_splits import Splits
+from graphmill.engine.workload.trial_shapes import Shapes, element_type
+from graphmill.engine.workload.usage import InputUsage, input_usages
 
 _MAX_SETTING_ELEMENTS = 4
 _MAX_OVERRIDDEN_ELEMENTS = 2**16

@@ -1,0 +1,1 @@
+"""What a job feeds its models: the user's samples, and generated inputs."""
