@@ -18,13 +18,15 @@ from graphmill.documents import Graph, Job, JobRequest, Worker
 from graphmill.engine import ir, passes, shapes
 from graphmill.engine.formats.graph_json.schema import json_schema
 from graphmill.engine.report.description import Description
+from graphmill.engine.rewrite.registry import list_rules
+from graphmill.engine.rewrite.rewriter import Rewriter
 from graphmill.engine.targets.catalog import built_in_targets
 from graphmill.settings import Settings
 
 REQUIRED = "requires "
 """Starts a fact that a later release may drop but not add. All other facts may be added but not dropped."""
 DOCUMENTED_MEMBERS = {
-    passes.Rewriter: "op like node constant ints replace erase set_input revisit",
+    Rewriter: "op like node constant ints replace erase set_input revisit",
     ir.Node: "name op inputs outputs output attrs",
     ir.Value: "producer produced_by sole_reader array",
     type(passes.op.Relu()): "shared node named where",
@@ -51,7 +53,7 @@ def surface():
         **dict(_routes()),
         **dict(_commands(typer.main.get_command(cli.app), "graphmill")),
         **{path: facts for name in schemas for path, facts in _fields(name, schemas[name], name not in outputs)},
-        "rules": [rule.name for rule in passes.list_rules()],
+        "rules": [rule.name for rule in list_rules()],
         "settings": [f"{Settings.model_config['env_prefix']}{name.upper()}" for name in Settings.model_fields],
         "targets": built_in_targets(),
         "error codes": _texts_in_source().intersection(ERROR_CODES.split()),

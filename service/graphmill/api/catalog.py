@@ -24,7 +24,7 @@ class Rule(Document):
 @router.get("/passes")
 def list_passes(_: Reader) -> Page[Rule]:
     """Every rule."""
-    from graphmill.engine.passes import list_rules
+    from graphmill.engine.rewrite.registry import list_rules
 
     return Page[Rule](items=[Rule(**asdict(rule)) for rule in list_rules()], next_cursor=None)
 

@@ -65,7 +65,7 @@ def example(
 def passes() -> None:
     """List the rules that --skip and --only take."""
     from graphmill.cli.summary import print_rows
-    from graphmill.engine.passes import list_rules
+    from graphmill.engine.rewrite.registry import list_rules
 
     print_rows([(rule.name, rule.description.partition("\n")[0]) for rule in list_rules()])
 

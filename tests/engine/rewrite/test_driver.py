@@ -7,8 +7,9 @@ import pytest
 import graphmill
 from benchmarks.synthetic import long_model
 from graphmill.engine.errors import InvalidSpecError
-from graphmill.engine.passes import graph_pass, list_rules, register, rule
+from graphmill.engine.passes import graph_pass, register, rule
 from graphmill.engine.rewrite import driver
+from graphmill.engine.rewrite.registry import list_rules
 from tests.support.rewriting import optimized, parse, run_spec
 
 CHAIN = "g (float[2] x) => (float[2] y) { [a] a = Sin(x)  [b] b = Identity(a)  [c] y = Cos(b) }"
@@ -139,6 +140,6 @@ def test_a_package_adds_rules_through_its_entry_point(tmp_path):
     (info := tmp_path / "acme-1.dist-info").mkdir()
     (info / "METADATA").write_text("Metadata-Version: 2.1\nName: acme\nVersion: 1\n")
     (info / "entry_points.txt").write_text("[graphmill.rules]\nacme = acme_rules\n")
-    script = "from graphmill.engine.passes import list_rules; print(list_rules())"
+    script = "from graphmill.engine.rewrite.registry import list_rules; print(list_rules())"
     listed = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, check=True)
     assert "name='acme_sine', description='Looks at sines.', ops=('Sin',)" in listed.stdout

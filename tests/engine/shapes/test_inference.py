@@ -12,7 +12,9 @@ import pytest
 from graphmill.engine.formats.onnx.reader import read_model
 from graphmill.engine.ir.dtypes import dtype_name
 from graphmill.engine.runtime.sessions import open_session
-from graphmill.engine.shapes import dims, fact_of, infer_model
+from graphmill.engine.shapes import dims
+from graphmill.engine.shapes.facts import fact_of
+from graphmill.engine.shapes.inference import infer_model
 from tests.support.node_suite import node_cases
 from tests.support.rewriting import parse
 

@@ -7,8 +7,10 @@ import pytest
 from graphmill.engine.formats import load_model
 from graphmill.engine.formats.onnx.reader import read_model
 from graphmill.engine.job import JobFiles
-from graphmill.engine.shapes import infer_model, planning_types, shape_of, substitution
+from graphmill.engine.shapes import shape_of, substitution
 from graphmill.engine.shapes.dims import at_least
+from graphmill.engine.shapes.inference import infer_model
+from graphmill.engine.shapes.planning import planning_types
 from graphmill.engine.shapes.substitution import substituted_types
 from tests.support.rewriting import parse
 

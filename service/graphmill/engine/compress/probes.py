@@ -19,7 +19,7 @@ from graphmill.engine.cost.testbed import Testbed
 from graphmill.engine.ir import Array, Graph, Model, Node, TensorType, Value
 from graphmill.engine.runtime.runner import Runner, Values
 from graphmill.engine.runtime.speed import time_in_turns
-from graphmill.engine.shapes import planning_types
+from graphmill.engine.shapes.planning import planning_types
 from graphmill.engine.spec.target import TargetSpec
 from graphmill.engine.targets import Cause, Target
 

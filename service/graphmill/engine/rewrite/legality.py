@@ -12,7 +12,8 @@ from graphmill.engine.formats.onnx.types import SCHEMA_NAMES
 from graphmill.engine.ir import Model, Node, Tensor, Value
 from graphmill.engine.ir.node import ABSENT
 from graphmill.engine.ops.schemas import required_of, schema_at
-from graphmill.engine.shapes import Fact, dtype_of, fact_of, infer_node
+from graphmill.engine.shapes.facts import Fact, dtype_of, fact_of
+from graphmill.engine.shapes.inference import infer_node
 
 _STANDARD_DOMAINS = ("", "ai.onnx.ml")
 _ATTRIBUTE_KINDS: dict[str, Any] = {

@@ -24,8 +24,8 @@ from graphmill.engine.rewrite.patterns import split_op_name
 from graphmill.engine.rewrite.phases import Phase
 from graphmill.engine.rewrite.recording import FinishedEdit, Member, record_edit
 from graphmill.engine.rewrite.spill import Spill
-from graphmill.engine.shapes import dtype_of, fact_of, infer_node
-from graphmill.engine.shapes.inference import merge_facts
+from graphmill.engine.shapes.facts import dtype_of, fact_of
+from graphmill.engine.shapes.inference import infer_node, merge_facts
 from graphmill.engine.spec import JobSpec
 from graphmill.engine.targets import Target
 

@@ -17,7 +17,7 @@ from graphmill.engine.ops.schemas import schema_of
 from graphmill.engine.runtime.errors import RunError
 from graphmill.engine.runtime.isolation.process import isolated
 from graphmill.engine.runtime.sessions import compute_constants
-from graphmill.engine.shapes import dtype_of, fact_of
+from graphmill.engine.shapes.facts import dtype_of, fact_of
 from graphmill.engine.shapes.operands import slice_windows, static_window
 
 

@@ -15,7 +15,8 @@ from graphmill.engine.ir.node import ABSENT
 from graphmill.engine.ops.schemas import schema_at
 from graphmill.engine.runtime.loaded_graph import cpu_kernels
 from graphmill.engine.runtime.runner import RunError, Runner, SessionSettings
-from graphmill.engine.shapes import dtype_of, infer_model
+from graphmill.engine.shapes import dtype_of
+from graphmill.engine.shapes.inference import infer_model
 
 _OPEN_ENDED = 2**31 - 1
 

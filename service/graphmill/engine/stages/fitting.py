@@ -18,7 +18,7 @@ from graphmill.engine.rewrite.target_guard import target_veto
 from graphmill.engine.rules.opsets.older_runtime import inline_newer_functions, lower_opset
 from graphmill.engine.rules.opsets.raising import raise_opset
 from graphmill.engine.rules.opsets.stepping import opset_check
-from graphmill.engine.shapes import infer_model
+from graphmill.engine.shapes.inference import infer_model
 from graphmill.engine.spec import JobSpec
 from graphmill.engine.targets import Target
 from graphmill.engine.targets.catalog import engines_of, resolve_target

@@ -7,8 +7,8 @@ import numpy as np
 
 from graphmill.engine.ir import Model, Node, Value
 from graphmill.engine.ops import Trait, ops_with
-from graphmill.engine.shapes import infer_model, shape_of
-from graphmill.engine.shapes.inference import end_inference
+from graphmill.engine.shapes import shape_of
+from graphmill.engine.shapes.inference import end_inference, infer_model
 from graphmill.engine.workload.tree_splits import Splits, tree_splits
 
 _KEEP_FIRST_INPUT = ops_with(Trait.MOVES_DATA) - {"Concat"} | {"Cast", "CastLike"}

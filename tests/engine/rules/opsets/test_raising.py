@@ -6,7 +6,7 @@ import onnxruntime
 import pytest
 
 from graphmill.engine.errors import InvalidSpecError
-from graphmill.engine.passes import list_rules
+from graphmill.engine.rewrite.registry import list_rules
 from tests.support import judge
 from tests.support.rewriting import optimized, parse, run_spec
 from tests.support.sketch import sketch

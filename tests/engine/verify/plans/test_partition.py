@@ -7,7 +7,7 @@ from graphmill.engine.errors import VerificationError
 from graphmill.engine.formats.graph_json.reader import from_document
 from graphmill.engine.plan.partition import call_graph
 from graphmill.engine.report.partition import Cluster, PartitionReport
-from graphmill.engine.shapes import planning_types
+from graphmill.engine.shapes.planning import planning_types
 from graphmill.engine.spec.partition import PartitionSpec
 from graphmill.engine.stages import parts_check as stage
 from graphmill.engine.verify.plans.partition import check_partition

@@ -6,7 +6,7 @@ import numpy as np
 
 from graphmill.engine.formats.graph_json.reader import from_document
 from graphmill.engine.formats.graph_json.writer import to_document
-from graphmill.engine.passes import list_rules
+from graphmill.engine.rewrite.registry import list_rules
 from graphmill.engine.spec import JobSpec
 from graphmill.engine.stages.optimize import optimize
 from graphmill.engine.verify.stateful.interpreter import interpret, random_order

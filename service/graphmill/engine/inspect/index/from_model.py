@@ -15,7 +15,7 @@ from graphmill.engine.job import JobFiles, Limits
 from graphmill.engine.ops import Trait, has_trait
 from graphmill.engine.ops.effects import is_task
 from graphmill.engine.plan.running_order import input_nodes
-from graphmill.engine.shapes import planning_types
+from graphmill.engine.shapes.planning import planning_types
 
 _BRIEF = Repr()
 _BRIEF.maxlist = _BRIEF.maxtuple = 12

@@ -6,7 +6,7 @@ from difflib import get_close_matches
 from graphmill.engine.errors import InvalidSpecError
 from graphmill.engine.ir import Graph, Model, TensorType, Value
 from graphmill.engine.ir.naming import Names
-from graphmill.engine.shapes import planning_types
+from graphmill.engine.shapes.planning import planning_types
 
 
 def cut(model: Model, inputs: Sequence[str] | None, outputs: Sequence[str] | None) -> None:

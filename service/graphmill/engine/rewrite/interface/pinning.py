@@ -4,7 +4,8 @@ from collections.abc import Mapping
 
 from graphmill.engine.errors import InvalidSpecError
 from graphmill.engine.ir import Model, TensorType
-from graphmill.engine.shapes import fact_of, infer_model
+from graphmill.engine.shapes.facts import fact_of
+from graphmill.engine.shapes.inference import infer_model
 from graphmill.engine.shapes.planning import type_of
 from graphmill.engine.shapes.sample_sizes import (
     DimChoices,

@@ -13,8 +13,8 @@ from graphmill.engine.rewrite.rewriter import Rewriter
 from graphmill.engine.rewrite.rule import rule
 from graphmill.engine.rules.fuse.scalars import maybe_scaled
 from graphmill.engine.rules.simplify.transposes import transposed
-from graphmill.engine.shapes import Shape, dtype_of, rank_of, shape_of
 from graphmill.engine.shapes.dims import at_least
+from graphmill.engine.shapes.facts import Shape, dtype_of, rank_of, shape_of
 
 _VIEWS = sorted_ops_with(Trait.VIEW)
 _LOWEST = np.finfo("float32").min

@@ -13,8 +13,8 @@ from graphmill.engine.rules.fuse.scalars import scaled
 from graphmill.engine.rules.fuse.weights import changeable, has_plain_bias, is_quantized
 from graphmill.engine.rules.operand_checks import fits_into
 from graphmill.engine.rules.sensitivity import ends_runtime_pattern, exposes_rounding
-from graphmill.engine.shapes import Dim, dtype_of, rank_of, shape_of
-from graphmill.engine.shapes.dims import key_of
+from graphmill.engine.shapes import dtype_of, rank_of, shape_of
+from graphmill.engine.shapes.dims import Dim, key_of
 
 a, b, bias = variables("a b bias")
 _product = op("MatMul", "Gemm")

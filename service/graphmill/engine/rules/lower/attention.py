@@ -8,8 +8,7 @@ from graphmill.engine.formats.onnx.types import DTYPE_NAMES
 from graphmill.engine.rules.lower.float_ranges import largest_float
 from graphmill.engine.rules.lower.indicators import open_hidden_rows
 from graphmill.engine.rules.lower.terms import Site, Term, concat, fixed, formula, known, require
-from graphmill.engine.shapes import Dim
-from graphmill.engine.shapes.dims import floor_divide
+from graphmill.engine.shapes.dims import Dim, floor_divide
 
 _HEADS_FIRST = (0, 2, 1, 3)
 

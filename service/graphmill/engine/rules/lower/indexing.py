@@ -7,8 +7,8 @@ import numpy as np
 from graphmill.engine.rules.lower.indicators import order
 from graphmill.engine.rules.lower.masks import flat_positions
 from graphmill.engine.rules.lower.terms import Site, Term, concat, fixed, formula, known, require
-from graphmill.engine.shapes import dtype_of, fact_of
 from graphmill.engine.shapes.dims import product
+from graphmill.engine.shapes.facts import dtype_of, fact_of
 from graphmill.engine.shapes.operands import permutation, slice_windows, static_window
 
 _MAX_SLICES = 8

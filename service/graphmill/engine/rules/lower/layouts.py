@@ -7,8 +7,8 @@ import numpy as np
 from graphmill.engine.rules.lower.permuting import permute
 from graphmill.engine.rules.lower.terms import Site, Term, concat, fixed, formula, known, require
 from graphmill.engine.rules.simplify.views import unit_axes_added
-from graphmill.engine.shapes import fact_of
 from graphmill.engine.shapes.dims import floor_divide, product
+from graphmill.engine.shapes.facts import fact_of
 from graphmill.engine.shapes.operands import pad_amounts
 
 _MAX_CONCATENATED = 8

@@ -13,7 +13,7 @@ from graphmill.engine.rewrite.legality import signature_at
 from graphmill.engine.rewrite.rewriter import Rewriter
 from graphmill.engine.rules.widening import cast_to, typed_ports
 from graphmill.engine.runtime.kernels import has_kernel_for
-from graphmill.engine.shapes import Fact, dtype_of, fact_of
+from graphmill.engine.shapes.facts import Fact, dtype_of, fact_of
 
 Use = tuple[Node, int]
 _KEEP_THEIR_DTYPES = ("BitCast", "DequantizeLinear", "OneHot", "Optional", "QuantizeLinear", "Random", "Sequence")

@@ -11,8 +11,8 @@ from graphmill.engine.ir import Graph, Node, Value
 from graphmill.engine.ir.dtypes import INTEGERS, NATIVE
 from graphmill.engine.ir.node import ABSENT
 from graphmill.engine.ops import Trait, ops_with
-from graphmill.engine.shapes import dtype_of, fact_of, shape_of
 from graphmill.engine.shapes.dims import at_least
+from graphmill.engine.shapes.facts import dtype_of, fact_of, shape_of
 from graphmill.engine.shapes.operands import FAR, reduced_axes
 
 _USUAL_ELEMENT, _USUAL_DIM = 2**15, 2**10

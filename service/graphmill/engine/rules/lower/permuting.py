@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 
 from graphmill.engine.rules.lower.terms import Term, require
-from graphmill.engine.shapes import Dim
-from graphmill.engine.shapes.dims import product
+from graphmill.engine.shapes.dims import Dim, product
 
 
 def permute(x: Term, dims: Sequence[Dim], perm: Sequence[int], shape: Sequence[Dim] | None = None) -> Term:

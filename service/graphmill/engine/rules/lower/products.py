@@ -4,8 +4,7 @@ from functools import reduce
 
 from graphmill.engine.rules.lower.permuting import permute
 from graphmill.engine.rules.lower.terms import Site, Term, fixed, formula, known, require
-from graphmill.engine.shapes import Dim
-from graphmill.engine.shapes.dims import product
+from graphmill.engine.shapes.dims import Dim, product
 from graphmill.engine.shapes.einsum import einsum_labels
 
 Labelled = tuple[Term, list[str]]

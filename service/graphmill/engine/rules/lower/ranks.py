@@ -13,8 +13,8 @@ from graphmill.engine.ops import Trait, sorted_ops_with
 from graphmill.engine.rules.lower.permuting import around, permute, repeat
 from graphmill.engine.rules.lower.terms import Site, Term, concat, fixed, formula, known, require
 from graphmill.engine.rules.lower.upstream import region_before
-from graphmill.engine.shapes import Dim, Shape, fact_of, shape_of
-from graphmill.engine.shapes.dims import product
+from graphmill.engine.shapes.dims import Dim, product
+from graphmill.engine.shapes.facts import Shape, fact_of, shape_of
 from graphmill.engine.shapes.operands import normalize_axes, pad_amounts, reduced_axes, slice_windows
 
 _VIEWS = sorted_ops_with(Trait.VIEW, Trait.IDENTITY)

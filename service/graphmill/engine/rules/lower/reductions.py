@@ -8,8 +8,8 @@ import numpy as np
 from graphmill.engine.rules.lower.float_ranges import largest_float
 from graphmill.engine.rules.lower.indicators import split_infinity
 from graphmill.engine.rules.lower.terms import Site, Term, concat, fixed, formula, known, require
-from graphmill.engine.shapes import fact_of
 from graphmill.engine.shapes.dims import at_least, product
+from graphmill.engine.shapes.facts import fact_of
 from graphmill.engine.shapes.operands import normalize_axes, reduced_axes
 
 _PAIRWISE = {"ReduceMax": "Max", "ReduceMin": "Min", "ReduceProd": "Mul", "ReduceSum": "Add"}

@@ -23,9 +23,9 @@ from graphmill.engine.rules.lower.float_ranges import Range, range_of
 from graphmill.engine.rules.simplify.shape_builder import ShapeBuilder
 from graphmill.engine.rules.simplify.views import constant_target
 from graphmill.engine.runtime.evaluation import evaluate
-from graphmill.engine.shapes import Dim, Shape, dtype_of, fact_of, rank_of, shape_of
 from graphmill.engine.shapes.attributes import attribute_of
-from graphmill.engine.shapes.dims import at_least
+from graphmill.engine.shapes.dims import Dim, at_least
+from graphmill.engine.shapes.facts import Shape, dtype_of, fact_of, rank_of, shape_of
 
 _ANY_RANK = 64
 _T = TypeVar("_T")

@@ -14,7 +14,7 @@ from graphmill.engine.rules.opsets.stepping import (
     step_down,
     versions_at,
 )
-from graphmill.engine.shapes import infer_model
+from graphmill.engine.shapes.inference import infer_model
 from graphmill.engine.targets import Target
 
 

@@ -12,7 +12,7 @@ from graphmill.engine.rewrite.rewriter import Rewriter
 from graphmill.engine.rules.opsets.editing import editing, function_at, inline_call, unlimited_rewriter
 from graphmill.engine.rules.opsets.upgrades import OPS_THAT_NEED_SHAPES, Upgrade, changes_between, upgrade
 from graphmill.engine.runtime.kernels import nodes_at_risk, refuse_unrunnable
-from graphmill.engine.shapes import infer_model
+from graphmill.engine.shapes.inference import infer_model
 
 OLDEST = 7
 """Older opsets broadcast differently and have other defaults, and ONNX Runtime does not run them."""

@@ -17,8 +17,8 @@ from graphmill.engine.rules.opsets.downgrades.compatible import COMPATIBLE
 from graphmill.engine.rules.opsets.downgrades.declaring import CONVERSIONS, Downgrade, InexpressibleError
 from graphmill.engine.rules.opsets.editing import editing, unlimited_rewriter
 from graphmill.engine.rules.opsets.older_dtypes import fit_dtypes
-from graphmill.engine.shapes import fact_of
 from graphmill.engine.shapes.attributes import default_of
+from graphmill.engine.shapes.facts import fact_of
 from graphmill.engine.shapes.node_kinds import has_large_constant, kind_of
 
 ML = "ai.onnx.ml"

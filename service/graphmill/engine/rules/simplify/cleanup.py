@@ -7,7 +7,7 @@ from graphmill.engine.ops import Effect, Trait, has_trait
 from graphmill.engine.ops.effects import effect_of
 from graphmill.engine.rewrite.rewriter import Rewriter
 from graphmill.engine.rewrite.rule import graph_pass
-from graphmill.engine.shapes import fact_of
+from graphmill.engine.shapes.facts import fact_of
 
 
 @graph_pass()

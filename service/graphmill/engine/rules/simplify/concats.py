@@ -8,7 +8,8 @@ from graphmill.engine.rewrite.patterns import op, result_of
 from graphmill.engine.rewrite.rewriter import Rewriter
 from graphmill.engine.rewrite.rule import rule
 from graphmill.engine.rules.simplify.slices import split, taken_range
-from graphmill.engine.shapes import Dim, fact_of, rank_of, shape_of
+from graphmill.engine.shapes.dims import Dim
+from graphmill.engine.shapes.facts import fact_of, rank_of, shape_of
 from graphmill.engine.shapes.operands import axis_of
 
 

@@ -11,7 +11,7 @@ from graphmill.engine.ops import Effect
 from graphmill.engine.ops.effects import effect_of
 from graphmill.engine.rewrite.rewriter import Rewriter
 from graphmill.engine.rewrite.rule import rule
-from graphmill.engine.shapes import fact_of
+from graphmill.engine.shapes.facts import fact_of
 from graphmill.engine.shapes.failures import must_fail
 
 

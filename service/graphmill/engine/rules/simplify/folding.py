@@ -16,7 +16,7 @@ from graphmill.engine.rewrite.rewriter import Rewriter
 from graphmill.engine.rewrite.rule import rule
 from graphmill.engine.rules.operand_checks import FEW_ELEMENTS, is_shared_weight, is_weight
 from graphmill.engine.runtime.evaluation import evaluate
-from graphmill.engine.shapes import dtype_of, fact_of
+from graphmill.engine.shapes.facts import dtype_of, fact_of
 
 _VIEWS = ops_with(Trait.VIEW, Trait.IDENTITY)
 _MAX_READ_BYTES = 64 * 2**20

@@ -9,7 +9,7 @@ from graphmill.engine.rewrite.rewriter import Rewriter
 from graphmill.engine.rewrite.rule import rule
 from graphmill.engine.rules.simplify.regions import find_region, in_runnable_order
 from graphmill.engine.rules.simplify.views import VIEWS
-from graphmill.engine.shapes import Shape, shape_of
+from graphmill.engine.shapes.facts import Shape, shape_of
 from graphmill.engine.shapes.operands import reduced_axes
 
 REDUCTIONS = sorted_ops_with(Trait.REDUCTION)

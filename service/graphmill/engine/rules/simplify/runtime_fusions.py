@@ -12,7 +12,7 @@ from graphmill.engine.rewrite.freezing import freeze, is_frozen
 from graphmill.engine.rewrite.patterns import Const, OpPattern, Pattern, Var, find_matches, op, result_of, variables
 from graphmill.engine.rewrite.rewriter import Rewriter
 from graphmill.engine.rewrite.rule import graph_pass
-from graphmill.engine.shapes import fact_of, shape_of
+from graphmill.engine.shapes.facts import fact_of, shape_of
 
 _LAST_OPSET = 12
 x, mask = variables("x mask")

@@ -6,7 +6,7 @@ from graphmill.engine.rewrite.patterns import op, result_of, variables
 from graphmill.engine.rewrite.rewriter import Rewriter
 from graphmill.engine.rewrite.rule import rule
 from graphmill.engine.rules.simplify.slices import split
-from graphmill.engine.shapes import fact_of, rank_of, shape_of
+from graphmill.engine.shapes.facts import fact_of, rank_of, shape_of
 from graphmill.engine.shapes.operands import axis_of
 
 _MAX_PIECES = 256

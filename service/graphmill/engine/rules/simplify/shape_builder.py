@@ -7,8 +7,8 @@ import numpy as np
 from graphmill.engine.ir import Value
 from graphmill.engine.rewrite.rewriter import Rewriter
 from graphmill.engine.rules.operand_checks import is_movable
-from graphmill.engine.shapes import Dim, Fact, Shape, fact_of
-from graphmill.engine.shapes.dims import Monomial, Poly, from_terms, terms_of
+from graphmill.engine.shapes.dims import Dim, Monomial, Poly, from_terms, terms_of
+from graphmill.engine.shapes.facts import Fact, Shape, fact_of
 
 Place = tuple[Value, int]
 

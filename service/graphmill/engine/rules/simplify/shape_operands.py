@@ -8,8 +8,8 @@ from graphmill.engine.ops.effects import effect_of
 from graphmill.engine.rewrite.outline import has_computed_input
 from graphmill.engine.rewrite.rewriter import Rewriter
 from graphmill.engine.rewrite.rule import rule
-from graphmill.engine.shapes import Dim, dtype_of, fact_of, shape_of
-from graphmill.engine.shapes.dims import at_least
+from graphmill.engine.shapes.dims import Dim, at_least
+from graphmill.engine.shapes.facts import dtype_of, fact_of, shape_of
 from graphmill.engine.shapes.operands import END, slice_windows
 
 

@@ -7,8 +7,8 @@ from graphmill.engine.rewrite.freezing import is_frozen
 from graphmill.engine.rewrite.rewriter import Rewriter
 from graphmill.engine.rewrite.rule import graph_pass
 from graphmill.engine.rules.simplify.shape_builder import ShapeBuilder
-from graphmill.engine.shapes import Dim, Fact, fact_of
-from graphmill.engine.shapes.dims import terms_of
+from graphmill.engine.shapes.dims import Dim, terms_of
+from graphmill.engine.shapes.facts import Fact, fact_of
 
 _ARITHMETIC = {
     *("Abs", "Add", "And", "Cast", "Concat", "Div", "Equal", "Expand", "Flatten", "Gather", "Greater", "Identity"),

@@ -8,7 +8,7 @@ from graphmill.engine.rewrite.patterns import Var, op
 from graphmill.engine.rewrite.rewriter import Rewriter
 from graphmill.engine.rewrite.rule import rule
 from graphmill.engine.rules.simplify.views import VIEWS, reshape_to
-from graphmill.engine.shapes import fact_of, rank_of, shape_of
+from graphmill.engine.shapes.facts import fact_of, rank_of, shape_of
 from graphmill.engine.shapes.operands import END, FAR, Window, axis_of, slice_windows, static_window
 
 Bounds = tuple[int, int, int]

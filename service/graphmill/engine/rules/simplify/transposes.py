@@ -6,8 +6,8 @@ from graphmill.engine.rewrite.rewriter import Rewriter
 from graphmill.engine.rewrite.rule import rule
 from graphmill.engine.rules.simplify.reductions import REDUCTIONS
 from graphmill.engine.rules.simplify.views import VIEWS, reshape_to
-from graphmill.engine.shapes import Shape, shape_of
 from graphmill.engine.shapes.dims import product
+from graphmill.engine.shapes.facts import Shape, shape_of
 from graphmill.engine.shapes.operands import permutation
 
 _MAX_RANK = 4

@@ -3,8 +3,8 @@
 from collections.abc import Hashable
 
 from graphmill.engine.ir import Model, Value
-from graphmill.engine.shapes import dtype_of, infer_model, shape_of
-from graphmill.engine.shapes.inference import end_inference
+from graphmill.engine.shapes import dtype_of, shape_of
+from graphmill.engine.shapes.inference import end_inference, infer_model
 
 
 class InferredTypes:

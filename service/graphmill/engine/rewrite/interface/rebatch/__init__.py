@@ -10,8 +10,7 @@ from graphmill.engine.ir.sorting import sort_graphs
 from graphmill.engine.rewrite.interface.cutting import remove_unused
 from graphmill.engine.rewrite.interface.rebatch.placement import place_batch
 from graphmill.engine.rewrite.interface.rebatch.resizing import Resizer
-from graphmill.engine.shapes import infer_model
-from graphmill.engine.shapes.inference import end_inference
+from graphmill.engine.shapes.inference import end_inference, infer_model
 
 _FIRST_OPSET_WITH_BROADCASTING = 7
 

@@ -7,9 +7,9 @@ from typing import TypeVar
 from graphmill.engine.ir import Model, Node, Value
 from graphmill.engine.ir.node import ABSENT
 from graphmill.engine.ops import Trait, ops_with
-from graphmill.engine.shapes import Shape, fact_of, shape_of
 from graphmill.engine.shapes.dims import at_least
 from graphmill.engine.shapes.einsum import einsum_labels
+from graphmill.engine.shapes.facts import Shape, fact_of, shape_of
 from graphmill.engine.shapes.operands import (
     FAR,
     has_operand,

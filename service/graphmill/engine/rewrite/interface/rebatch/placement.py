@@ -14,8 +14,8 @@ from graphmill.engine.errors import InvalidSpecError
 from graphmill.engine.ir import Model, Node, Value
 from graphmill.engine.ops import Trait, has_trait
 from graphmill.engine.rewrite.interface.rebatch.lanes import LANES, Lane, UnknownError, shape
-from graphmill.engine.shapes import Dim, fact_of, shape_of
-from graphmill.engine.shapes.dims import exact_quotient, product
+from graphmill.engine.shapes.dims import Dim, exact_quotient, product
+from graphmill.engine.shapes.facts import fact_of, shape_of
 from graphmill.engine.shapes.operands import axis_of
 
 

@@ -18,7 +18,7 @@ from graphmill.engine.ops import Trait, has_trait
 from graphmill.engine.rewrite.interface.rebatch.lanes import Lane, shape
 from graphmill.engine.rewrite.interface.rebatch.placement import Place, Step, elements_before, refusal
 from graphmill.engine.rewrite.interface.rebatch.shared_rows import has_equal_rows, indices_of_each_row
-from graphmill.engine.shapes import fact_of
+from graphmill.engine.shapes.facts import fact_of
 from graphmill.engine.shapes.operands import END, slice_windows
 from graphmill.engine.shapes.planning import type_of
 

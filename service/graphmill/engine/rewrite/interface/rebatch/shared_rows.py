@@ -9,7 +9,7 @@ from graphmill.engine.ops import Effect
 from graphmill.engine.ops.effects import effect_of
 from graphmill.engine.rewrite.interface.rebatch.placement import Place, elements_before
 from graphmill.engine.runtime.evaluation import evaluate
-from graphmill.engine.shapes import fact_of, shape_of
+from graphmill.engine.shapes.facts import fact_of, shape_of
 
 
 def has_equal_rows(model: Model, value: Value, place: Place, rows: int) -> bool:

@@ -3,8 +3,8 @@
 from graphmill.engine.ir.node import ABSENT
 from graphmill.engine.ops import Trait, sorted_ops_with
 from graphmill.engine.rules.opsets.downgrades.declaring import Downgrade, before
-from graphmill.engine.shapes import fact_of
 from graphmill.engine.shapes.dims import at_least
+from graphmill.engine.shapes.facts import fact_of
 from graphmill.engine.shapes.operands import END
 
 _SOFTMAXES = sorted_ops_with(Trait.SOFTMAX_LIKE)

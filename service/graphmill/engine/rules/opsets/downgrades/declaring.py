@@ -8,7 +8,7 @@ from graphmill.engine.ir import Array, Node, Value
 from graphmill.engine.rewrite.rewriter import Rewriter
 from graphmill.engine.rules.opsets.editing import edit_in_place
 from graphmill.engine.rules.widening import cast_to
-from graphmill.engine.shapes import Shape, dtype_of, fact_of, shape_of
+from graphmill.engine.shapes.facts import Shape, dtype_of, fact_of, shape_of
 
 
 class InexpressibleError(Exception):

@@ -5,8 +5,8 @@ import numpy as np
 from graphmill.engine.ir import Value
 from graphmill.engine.ir.node import ABSENT
 from graphmill.engine.rules.opsets.downgrades.declaring import Downgrade, before
-from graphmill.engine.shapes import fact_of, shape_of
 from graphmill.engine.shapes.dims import at_least
+from graphmill.engine.shapes.facts import fact_of, shape_of
 from graphmill.engine.shapes.operands import END, has_operand, pad_amounts
 
 _SCATTER_REDUCTIONS = {29: ("mean",), 18: ("max", "min")}
