@@ -71,12 +71,16 @@ def lower_div(site: Site, a: Term, b: Term) -> Term:
     require(a.is_float)
     inverse = b.widened().op("Reciprocal")
     require(inverse.value.const is None or inverse.range.is_bounded)
+    if inverse.is_half and inverse.value.const is None and uniform_of(a.value) != 1:
+        site.assume("the reciprocal of a divisor fits into float16")
     return inverse.cast(a.dtype) if uniform_of(a.value) == 1 and a.rank == 0 else (a.widened() * inverse).cast(a.dtype)
 
 
 @formula("Sum", "Mean")
 def lower_sum(site: Site, *operands: Term) -> Term:
     """Replaces Sum and Mean with Adds."""
+    if site.op == "Mean" and operands[0].is_half:  # the sum could overflow
+        return reduce(Term.__add__, (operand / len(operands) for operand in operands))
     total = reduce(Term.__add__, operands)
     return total / len(operands) if site.op == "Mean" else total
 

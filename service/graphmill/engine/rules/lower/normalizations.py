@@ -1,9 +1,14 @@
-"""Lowers normalizations. Each subtracts the mean before it squares, and computes 16-bit floats in float32."""
+"""Lowers normalizations. Each subtracts the mean before it squares.
+
+16-bit floats are computed in float32. For a target without it, float16 is scaled down before it is squared.
+"""
 
 from collections.abc import Sequence
+from math import sqrt
 
 import numpy as np
 
+from graphmill.engine.rules.lower.float_ranges import smallest_float
 from graphmill.engine.rules.lower.indicators import saturate
 from graphmill.engine.rules.lower.terms import Site, Term, fixed, formula, known, require
 from graphmill.engine.shapes import dtype_of
@@ -14,7 +19,13 @@ _VARIANCE_EPSILON = 1e-9
 
 
 def _root_mean_square(x: Term, axes: Sequence[int], epsilon: float) -> Term:
-    return ((x * x).reduce("ReduceMean", axes) + epsilon).op("Sqrt")
+    small, size = x.scaled_down(axes, sqrt(epsilon))
+    mean_square = (small * small).reduce("ReduceMean", axes)
+    if size is None or not epsilon:
+        root = (mean_square + epsilon if epsilon else mean_square).op("Sqrt")
+        return root if size is None else root * size
+    floor = sqrt(epsilon) / size
+    return (mean_square + floor * floor).op("Sqrt") * size
 
 
 def _last_axes(site: Site, x: Term) -> range:
@@ -54,8 +65,9 @@ def lower_instance_norm(site: Site, x: Term, scale: Term, bias: Term) -> Term:
     require(x.rank > 2)
     wide, axes = x.widened(), range(2, x.rank)
     centered = wide - wide.reduce("ReduceMean", axes)
-    factor = _by_channel(scale.widened(), x.rank) / _root_mean_square(centered, axes, site["epsilon"])
-    return (centered * factor).cast(x.dtype) + _by_channel(bias, x.rank)
+    gain, deviation = _by_channel(scale.widened(), x.rank), _root_mean_square(centered, axes, site["epsilon"])
+    scaled = centered / deviation * gain if wide.is_half else centered * (gain / deviation)
+    return scaled.cast(x.dtype) + _by_channel(bias, x.rank)
 
 
 @formula("GroupNormalization", any_rank=True)
@@ -77,13 +89,15 @@ def lower_batch_norm(site: Site, x: Term, *parameters: Term) -> Term:
     wide = x.widened()
     scale, bias, mean, variance = (parameter.cast(wide.dtype) for parameter in parameters)
     factor = scale / (variance + site["epsilon"]).op("Sqrt")
+    if wide.is_half:  # the product with a large mean could overflow
+        return (wide - _by_channel(mean, x.rank)) * _by_channel(factor, x.rank) + _by_channel(bias, x.rank)
     return (wide * _by_channel(factor, x.rank) + _by_channel(bias - mean * factor, x.rank)).cast(x.dtype)
 
 
 @formula("LpNormalization")
 def lower_lp_norm(site: Site, x: Term) -> Term:
     """Replaces LpNormalization with a division by the norm. A vector of zeros stays as it is."""
-    wide = x.widened()
+    wide = x.widened().scaled_down([site["axis"]])[0]
     norm = wide.reduce(f"ReduceL{site['p']}", [site["axis"]])
     return (wide / (norm + (1 - saturate(norm, 0)))).cast(x.dtype)
 
@@ -94,4 +108,5 @@ def lower_mean_variance_norm(site: Site, x: Term) -> Term:
     wide, axes = x.widened(), known(normalize_axes(site["axes"] or range(x.rank), x.rank))
     epsilon = _VARIANCE_EPSILON if site["epsilon"] is None else site["epsilon"]
     centered = wide - wide.reduce("ReduceMean", axes)
-    return (centered / ((centered * centered).reduce("ReduceMean", axes).op("Sqrt") + epsilon)).cast(x.dtype)
+    least = smallest_float("float16" if wide.is_half else wide.dtype)
+    return (centered / (_root_mean_square(centered, axes, 0) + (epsilon and max(epsilon, least)))).cast(x.dtype)

@@ -16,7 +16,8 @@ def lower_gemm(site: Site, a: Term, b: Term, bias: Term | None = None) -> Term:
     """Replaces Gemm with MatMul and Add."""
     require(a.is_float or site.number("alpha") == site.number("beta") == 1)
     a, b = (x.transpose([1, 0]) if site[name] else x for x, name in ((a, "transA"), (b, "transB")))
-    result = (a @ b) * site.number("alpha")
+    alpha = site.number("alpha")
+    result = (a * alpha) @ b if a.is_half and abs(alpha) < 1 else (a @ b) * alpha  # the product alone could overflow
     return result if bias is None or site.number("beta") == 0 else result + bias * site.number("beta")
 
 

@@ -7,7 +7,8 @@ import numpy as np
 
 from graphmill.engine.rules.lower.float_ranges import largest_float
 from graphmill.engine.rules.lower.indicators import split_infinity
-from graphmill.engine.rules.lower.terms import Site, Term, concat, fixed, formula, known, require
+from graphmill.engine.rules.lower.terms import LARGEST_HALF, Site, Term, concat, fixed, formula, known, require
+from graphmill.engine.shapes import shape_of
 from graphmill.engine.shapes.dims import at_least, product
 from graphmill.engine.shapes.facts import fact_of
 from graphmill.engine.shapes.operands import normalize_axes, reduced_axes
@@ -42,9 +43,21 @@ def lower_reduction_to_sum(site: Site, x: Term, *_: Term | None) -> Term:
     """Replaces ReduceL1, ReduceL2, ReduceSumSquare and ReduceLogSum with ReduceSum and elementwise ops."""
     wide, last = x.widened(), {"ReduceL2": "Sqrt", "ReduceLogSum": "Log"}.get(site.op)
     require(x.is_float or last is None)
+    wide, size = wide.scaled_down(_axes(site)) if last else (wide, None)
     addends = abs(wide) if site.op == "ReduceL1" else wide if site.op == "ReduceLogSum" else wide * wide
     total = _reduce(site, addends, "ReduceSum")
-    return (total if last is None else total.op(last)).cast(x.dtype)
+    result = total if last is None else total.op(last)
+    if size is None:
+        return result.cast(x.dtype)
+    return result * _drop_axes(site, size) if last == "Sqrt" else result + _drop_axes(site, size).op("Log")
+
+
+def _exponentials(shifted: Term, axes: Sequence[int]) -> Term:
+    """Returns the Exp of numbers up to 0, whose sum over the axes is at most their count."""
+    count = product(shifted.shape[axis] for axis in axes) if shifted.is_half and shape_of(shifted.value) else 0
+    if isinstance(count, int) and count > LARGEST_HALF:
+        shifted.site.assume("the sum of the exponentials fits into float16")
+    return shifted.op("Exp")
 
 
 @formula("ReduceLogSumExp")
@@ -54,7 +67,7 @@ def lower_log_sum_exp(site: Site, x: Term, *_: Term | None) -> Term:
     wide, axes = x.widened(), _axes(site)
     limit = largest_float(wide.dtype)
     shift = wide.reduce("ReduceMax", axes).clip(-limit, limit)
-    return _drop_axes(site, (wide - shift).op("Exp").reduce("ReduceSum", axes).op("Log") + shift).cast(x.dtype)
+    return _drop_axes(site, _exponentials(wide - shift, axes).reduce("ReduceSum", axes).op("Log") + shift).cast(x.dtype)
 
 
 @formula("ReduceSum")
@@ -84,7 +97,9 @@ def lower_mean_to_sum(site: Site, x: Term, *_: Term | None) -> Term:
     """Replaces ReduceMean with ReduceSum over the count."""
     wide, count = x.widened(), product(x.shape[axis] for axis in _axes(site))
     require(x.is_float and count != 0)
-    return (_reduce(site, wide, "ReduceSum") / site.count(count, wide.dtype)).cast(x.dtype)
+    small, size = wide.scaled_down(_axes(site))
+    mean = _reduce(site, small, "ReduceSum") / site.count(count, wide.dtype)
+    return mean.cast(x.dtype) if size is None else mean * _drop_axes(site, size)
 
 
 @formula("ReduceMean", "ReduceMax")
@@ -151,7 +166,7 @@ def lower_softmax(site: Site, x: Term) -> Term:
     axes = [site["axis"]] if site.rewrite.opset >= 13 else range(site["axis"], x.rank)
     wide = x.widened()
     shifted = wide - wide.reduce("ReduceMax", axes)
-    weights = shifted.op("Exp")
+    weights = _exponentials(shifted, axes)
     if site.op == "Softmax":
         return (weights / weights.reduce("ReduceSum", axes)).cast(x.dtype)
     return (shifted - _log_of_sum(weights, axes)).cast(x.dtype)

@@ -28,6 +28,7 @@ from graphmill.engine.shapes.dims import Dim, at_least
 from graphmill.engine.shapes.facts import Shape, dtype_of, fact_of, rank_of, shape_of
 
 _ANY_RANK = 64
+LARGEST_HALF, _LEAST_NORMAL_HALF = 65504, 2.0**-14
 _T = TypeVar("_T")
 
 
@@ -109,6 +110,10 @@ class Site:
 
     def count(self, dim: Dim, dtype: str) -> Term:
         """Returns a dim as a scalar."""
+        if dtype == "float16" and isinstance(dim, int):
+            require(dim <= LARGEST_HALF)
+        elif dtype == "float16":
+            self.assume("a dynamic number of elements fits into float16")
         return self.constant(dim, dtype) if isinstance(dim, int) else self.sizes([dim]).reshape([]).cast(dtype)
 
     def positions(self, dim: Dim, dtype: str) -> Term:
@@ -145,6 +150,11 @@ class Term:
     @property
     def is_float(self) -> bool:
         return self.dtype in FLOATS
+
+    @property
+    def is_half(self) -> bool:
+        """Whether the tensor is float16, whose squares overflow from 256 on."""
+        return self.dtype == "float16"
 
     @property
     def shape(self) -> Shape:
@@ -216,6 +226,20 @@ class Term:
     def widened(self) -> Term:
         """Returns a 16-bit float as float32, if the target has that type."""
         return self.cast("float32") if self.dtype in ("float16", "bfloat16") and self.site.takes("float32") else self
+
+    def scaled_down(self, axes: Sequence[int], least: float = 0) -> tuple[Term, Term | None]:
+        """Divides float16 by its largest magnitude over the axes, so that its squares and sums stay in range.
+
+        Returns the quotient and the divisor, which is at least `least`. The divisor is None if nothing was divided.
+        """
+        site = self.site
+        if not self.is_half:
+            return self, None
+        if not (site.has("Clip", "ReduceMax") or site.has("Clip", "GlobalMaxPool")):
+            site.assume("the squares and sums within the op fit into float16")
+            return self, None
+        size = abs(self).reduce("ReduceMax", axes).clip(max(least, _LEAST_NORMAL_HALF), LARGEST_HALF)
+        return self / size, size
 
     def reshape(self, dims: Sequence[Dim]) -> Term:
         source, shape, rewrite = shape_of(self.value), tuple(dims), self.site.rewrite
