@@ -1,55 +1,54 @@
 """Notes which nodes an edit removed and what took their place, for the report's `rewrites`."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Container, Iterable, Mapping, Sequence
+from operator import attrgetter
 from typing import NamedTuple
 
 from graphmill.engine.ir import Graph, Node, Value
+from graphmill.engine.ops import Trait, has_trait
 from graphmill.engine.report.lineage import Rewrite
 
-Member = Node | Value
-"""A node, or a value that has no producer."""
 Roster = dict[str, tuple[str, list[str]]]
 """The op and the output names of each node, by its name."""
 
 
 class FinishedEdit(NamedTuple):
-    """What one accepted rewrite did. Nodes that it added and then removed again are in both lists."""
+    """What one accepted rewrite did. Nodes that it added and then removed again are in both collections."""
 
     removed: Sequence[Node]
-    added: Mapping[Node, object]
+    added: Collection[Node]
     dropped: Sequence[Value]
-    handovers: Sequence[tuple[Member, Member]]
-    """Pairs in which the second does the work of the first, if the first is gone."""
+    replacements: Mapping[Value, Value]
+    """The equal value that each replaced one gave its readers to."""
     copies: Sequence[tuple[Node, Node]]
     """Each node of an inlined graph, with its copy."""
 
 
-def record_edit(root: Graph, rule: str, edit: FinishedEdit, *, is_whole_graph_pass: bool) -> None:
-    """Adds an edit to the graph's rewrites. A pass over the whole graph gets one for each place that it changed."""
-    members: list[Member] = [*edit.removed, *edit.added, *edit.dropped]
+def record_edit(root: Graph, rule: str, edit: FinishedEdit) -> None:
+    """Adds one rewrite for each node or constant that an edit replaced, and one for all that it left unread."""
     step, moved = len(root.rewrites), _record_subgraphs(root, rule, edit)
-    if is_whole_graph_pass:
-        groups: Iterable[tuple[list[Member], list[Member]]] = _connected_groups(members, edit)
-    else:
-        groups = [(members, [heir for _, heir in edit.handovers])]
-    for edited, heirs in groups:
-        removed, added, kept, tensors, dropped = [], [], [], [], []
-        for member in dict.fromkeys((*edited, *heirs)):
-            if isinstance(member, Value):
-                if member.home is None:
-                    dropped.append(member.name)
-                else:
-                    tensors.append(member.name)
-            elif member.graph is None:
-                if member not in edit.added:
-                    removed.append(member.name)
-            elif member in edit.added and member not in moved:
-                added.append(member.name)
-            elif not member.is_sink:
-                kept.append(member.name)
-        if removed or added or dropped:
-            root.rewrites.append(Rewrite(step, rule, removed, added, kept, tensors, dropped))
+    gone = {node: None for node in edit.removed if node.graph is None and node not in edit.added}
+    new = {node: None for node in edit.added if node.graph is not None and node not in moved}
+    replaced = {node: heirs for node in gone if (heirs := _heirs(node.outputs, edit.replacements))}
+    unread = {node: None for node in gone if node not in replaced}
+    helpers = new.keys() - {heir.producer for heirs in replaced.values() for heir in heirs.values()}
+    claimed, unread_constants = set[Node](), []
+    for node, heirs in replaced.items():
+        added = _leading_up_to([heir.producer for heir in heirs.values() if heir.producer in new], helpers)
+        fused = _fused_into(added, node, unread) if added and unread else []
+        claimed.update(added)
+        for member in fused:
+            del unread[member]
+        root.rewrites.append(_replacement(Rewrite(step, rule, _names([node, *fused])), heirs, added))
+    for value in edit.dropped:
+        if heirs := _heirs([value], edit.replacements):
+            root.rewrites.append(_replacement(Rewrite(step, rule, dropped=[value.name]), heirs, ()))
+        elif value.home is None:
+            unread_constants.append(value.name)
+    if unread or unread_constants:
+        root.rewrites.append(Rewrite(step, rule, _names(unread), dropped=unread_constants))
+    if unclaimed := [node.name for node in new if node not in claimed]:
+        root.rewrites.append(Rewrite(step, rule, added=unclaimed))
 
 
 def roster_of(graph: Graph) -> Roster:
@@ -61,24 +60,73 @@ def record_differences(root: Graph, stage: str, earlier: Roster) -> None:
 
     A node's heirs are those that now produce its tensors, with the new nodes that lead up to them.
     """
-    now, step = {node.name: node for node in root.all_nodes()}, len(root.rewrites)
-    same = {name for name, node in now.items() if name in earlier and earlier[name][0] == node.op}
-    producers = {value.name: name for name, node in now.items() for value in node.outputs if value.name}
-    heirs = {
-        name: dict.fromkeys(heir for heir in (name, *map(producers.get, tensors)) if heir and heir in now)
+    step, nodes = len(root.rewrites), list(root.all_nodes())
+    new = {node: None for node in nodes if node.name not in earlier or earlier[node.name][0] != node.op}
+    same = {node.name for node in nodes if node not in new}
+    values = {value.name: value for node in nodes for value in node.outputs if value.name}
+    replaced = {
+        name: {port: values[tensor] for port, tensor in enumerate(tensors) if tensor in values}
         for name, (_, tensors) in earlier.items()
         if name not in same
     }
-    claimed = same.union(*heirs.values())
-    unclaimed = {name: node for name, node in now.items() if name not in claimed}
-    for name, found in heirs.items():
-        added = [now[heir] for heir in found if heir not in same]
-        for node in added:
-            added += [unclaimed.pop(other.name) for other in node.predecessors() if other.name in unclaimed]
-        kept = [heir for heir in found if heir in same]
-        root.rewrites.append(Rewrite(step, stage, [name], [node.name for node in added], kept))
+    unclaimed = new.keys() - {heir.producer for heirs in replaced.values() for heir in heirs.values()}
+    for name, heirs in replaced.items():
+        added = _leading_up_to([heir.producer for heir in heirs.values() if heir.producer in new], unclaimed)
+        unclaimed.difference_update(added)
+        root.rewrites.append(_replacement(Rewrite(step, stage, [name]), heirs, added))
     if unclaimed:
-        root.rewrites.append(Rewrite(step, stage, added=list(unclaimed)))
+        root.rewrites.append(Rewrite(step, stage, added=[node.name for node in new if node in unclaimed]))
+
+
+def _replacement(rewrite: Rewrite, heirs: Mapping[int, Value], added: Collection[Node]) -> Rewrite:
+    """Fills in the values that took the place of each output, and the new nodes behind them."""
+    sources = dict.fromkeys(heir.producer or heir for heir in heirs.values())
+    rewrite.added = _names(added)
+    rewrite.kept = [source.name for source in sources if isinstance(source, Node) and source not in added]
+    rewrite.tensors = [source.name for source in sources if isinstance(source, Value)]
+    rewrite.outputs = [
+        (port, heir.name, None) if heir.producer is None else (port, heir.producer.name, heir.port)
+        for port, heir in heirs.items()
+    ]
+    return rewrite
+
+
+def _heirs(values: Sequence[Value], replacements: Mapping[Value, Value]) -> dict[int, Value]:
+    """Returns, by port, the value in the graph that each of these has become."""
+    heirs = {}
+    for port, value in enumerate(values):
+        heir = value
+        while heir.graph is None and heir in replacements:
+            heir = replacements[heir]
+        if heir.graph is not None and heir is not value:
+            heirs[port] = heir
+    return heirs
+
+
+def _leading_up_to(ends: Iterable[Node | None], among: Container[Node]) -> dict[Node, None]:
+    """Returns the ends, after the nodes of `among` from which they are reached through such nodes alone."""
+    found = [node for node in dict.fromkeys(ends) if node is not None]
+    seen = set(found)
+    for node in found:
+        for value in node.reads():
+            if (source := value.producer) is not None and source in among and source not in seen:
+                seen.add(source)
+                found.append(source)
+    return dict.fromkeys(reversed(found))
+
+
+def _fused_into(added: Iterable[Node], replaced: Node, unread: Container[Node]) -> list[Node]:
+    """Returns the unread nodes through which data came from the inputs of the new nodes to the replaced one.
+
+    The others, such as arithmetic on shapes, are not computed any more.
+    """
+    carrying = {value for node in added for value in node.inputs if value.const is None and value.graph is not None}
+    fused = []
+    for node in sorted(_leading_up_to([replaced], unread), key=attrgetter("position")):
+        if node is not replaced and not has_trait(node, Trait.READS_SHAPE_ONLY) and carrying.intersection(node.inputs):
+            carrying.update(node.outputs)
+            fused.append(node)
+    return fused
 
 
 def _record_subgraphs(root: Graph, rule: str, edit: FinishedEdit) -> set[Node]:
@@ -92,28 +140,11 @@ def _record_subgraphs(root: Graph, rule: str, edit: FinishedEdit) -> set[Node]:
         if original in copies and copy.graph is not None:
             copies[original].append(copy)
     step = len(root.rewrites)
-    root.rewrites += [Rewrite(step, rule, [node.name], [copy.name for copy in made]) for node, made in copies.items()]
+    for node, made in copies.items():
+        outputs = [(value.port, copy.name, value.port) for copy in made for value in copy.outputs]
+        root.rewrites.append(Rewrite(step, rule, [node.name], _names(made), outputs=outputs))
     return {copy for made in copies.values() for copy in made}
 
 
-def _connected_groups(members: list[Member], edit: FinishedEdit) -> Iterator[tuple[list[Member], list[Member]]]:
-    """Yields the members that belong together, and the older nodes and tensors that took over from them."""
-    links: dict[Member, list[Member]] = {member: [] for member in members}
-    heirs: defaultdict[Member, list[Member]] = defaultdict(list)
-    reads = [(node, value.producer or value) for node in (*edit.removed, *edit.added) for value in node.inputs]
-    for first, second in (*edit.handovers, *reads):
-        if first in links and second in links:
-            links[first].append(second)
-            links[second].append(first)
-    for member, heir in edit.handovers:
-        heirs[member].append(heir)
-    seen: set[Member] = set()
-    for start in links:
-        if start not in seen:
-            group = [start]
-            seen.add(start)
-            for member in group:
-                fresh = [other for other in dict.fromkeys(links[member]) if other not in seen]
-                seen.update(fresh)
-                group += fresh
-            yield group, [heir for member in group for heir in heirs.get(member, ())]
+def _names(nodes: Iterable[Node]) -> list[str]:
+    return [node.name for node in nodes]

@@ -22,7 +22,7 @@ from graphmill.engine.rewrite.guards import Edit, Guards, Veto
 from graphmill.engine.rewrite.legality import check_new_node, check_replacement, check_rewired_node
 from graphmill.engine.rewrite.patterns import split_op_name
 from graphmill.engine.rewrite.phases import Phase
-from graphmill.engine.rewrite.recording import FinishedEdit, Member, record_edit
+from graphmill.engine.rewrite.recording import FinishedEdit, record_edit
 from graphmill.engine.rewrite.spill import Spill
 from graphmill.engine.shapes.facts import dtype_of, fact_of
 from graphmill.engine.shapes.inference import infer_node, merge_facts
@@ -87,13 +87,13 @@ class Rewriter:
         self._donors: dict[Node, list[Node]] = {}
         """Each added node, with the nodes whose metadata it takes."""
         self._dropped: list[Value] = []
-        self._handovers: list[tuple[Member, Member]] = []
+        self._replacements: dict[Value, Value] = {}
         self._copies: list[tuple[Node, Node]] = []
         self._is_whole_graph_pass = False
         self._records: tuple[Any, ...] = (
             *(self.revisits, self.better_known, self.approximations, self._new_values, self._new_nodes),
             *(self._removed, self._quantized, self._rewired, self._names_to_take, self._donors),
-            *(self._dropped, self._handovers, self._copies),
+            *(self._dropped, self._replacements, self._copies),
         )
 
     def at(self, node: Node) -> None:
@@ -147,13 +147,12 @@ class Rewriter:
 
     def set_input(self, node: Node, port: int, value: Value) -> None:
         """Gives a node another input with which it computes the same outputs."""
-        old = node.inputs[port].producer or node.inputs[port]
-        # An ONNX node that now reads past its predecessor has taken over that one's work.
-        reads_past = self._is_onnx and isinstance(old, Node) and old.input(0) is value
-        self._handovers.append((old, node if reads_past else value.producer or value))
         if self._is_onnx:
             self._rewired.setdefault(node, node.inputs[:])
             self.better_known.append((value, [node]))
+        old = node.inputs[port]  # in ONNX the two may differ, as the shape [N, 4] does from [-1, 4]
+        if not self._is_onnx or (fact_of(old).entries is not None and fact_of(old) == fact_of(value)):
+            self._replace_in_lineage(old, value)
         self.graph.set_input(node, port, value)
         self.graph.update(node, "changed_by", self.rule_name)
 
@@ -193,7 +192,7 @@ class Rewriter:
             if self._is_onnx:
                 check_replacement(old, fact_of(old), fact_of(new))
             self._inherit(node, old, new)
-            self._handovers.append((node, source or new))
+            self._replace_in_lineage(old, new)
             if self._is_onnx:
                 self._note_replacement(old, new)
         self.budget.pending -= node_bytes(node)
@@ -209,7 +208,7 @@ class Rewriter:
         """Gives the readers of one ONNX value an equal one, and leaves its producer in place if that is still read."""
         check_replacement(old, fact_of(old), fact_of(new))
         self._note_replacement(old, new)
-        self._handovers.append((old.producer or old, new.producer or new))
+        self._replace_in_lineage(old, new)
         self.graph.replace_uses(old, new)
 
     def erase(self, node: Node) -> None:
@@ -334,8 +333,8 @@ class Rewriter:
         else:
             # Rules may erase nodes from the graph directly. Opsets are converted without a journal.
             removed = self.journal.erased or self._removed
-            edit = FinishedEdit(removed, self._donors, self._dropped, self._handovers, self._copies)
-            record_edit(self.model.graph, self.rule_name, edit, is_whole_graph_pass=self._is_whole_graph_pass)
+            edit = FinishedEdit(removed, self._donors, self._dropped, self._replacements, self._copies)
+            record_edit(self.model.graph, self.rule_name, edit)
         self.journal.clear()
         self.budget.pending = self._swept = 0
         for record in self._records:
@@ -401,6 +400,11 @@ class Rewriter:
         self._new_values[value] = None
         self.budget.pending += constant_bytes(value)
         return value
+
+    def _replace_in_lineage(self, old: Value, new: Value) -> None:
+        self._replacements.pop(new, None)  # it is read again, and the chain of replacements must not loop
+        if new is not old:
+            self._replacements[old] = new
 
     def _note_replacement(self, old: Value, new: Value) -> None:
         fact = fact_of(new)

@@ -94,7 +94,7 @@ function lineage(data, side, name) {
   if (!trace.rules.length) return section(title, facts([[isBefore ? "It stays as" : "It was", nodes]]));
   const rows = [
     [trace.rules.length > 1 ? "Rules" : "Rule", trace.rules.map((rule) => h("div", h("code", rule)))],
-    trace.nodes.length > 0 && [isBefore ? "In its place" : "Stands for", nodes],
+    trace.nodes.length > 0 && [!isBefore ? "Stands for" : trace.same_values ? "In its place" : "Its work is done by", nodes],
     trace.tensors.length > 0 && ["Now the tensor", links(trace.tensors, "", (tensor) => heirTensor(data, tensor))],
   ];
   const isAlone = !trace.nodes.length && !trace.tensors.length;
