@@ -113,6 +113,8 @@ def write_tensor(tensor: Tensor, proto: TensorProto, payloads: list[Payload]) ->
     """Fills an empty record. The data of a large tensor is appended to `payloads` instead of being copied."""
     if isinstance(tensor, ProtoTensor):
         proto.CopyFrom(tensor.proto)
+        if tensor.span is not None:  # `onnx.load` writes DEFAULT here, which would override a later EXTERNAL
+            proto.ClearField("data_location")
     elif isinstance(tensor, FileTensor) or tensor.dtype in NATIVE:
         proto.dims.extend(tensor.shape)
         proto.data_type = DTYPE_CODES[tensor.dtype]
