@@ -91,9 +91,16 @@ def test_unusual_models(tmp_path, name, by):
     gets_through(tmp_path / "in.onnxtxt", tmp_path / "out", by, optimize=by == "shape")
 
 
-@pytest.mark.parametrize("name", ["parts_old_layer_norm", "parts_vendor_op_not_imported"])
-def test_known_faults(tmp_path, name):
-    gets_through(FAULTS / f"{name}.onnxtxt", tmp_path, "engine")
+@pytest.mark.parametrize(
+    ("name", "by"),
+    [
+        ("parts_old_layer_norm", "engine"),
+        ("parts_vendor_op_not_imported", "engine"),
+        ("raise_old_layer_norm_mixed", "shape"),
+    ],
+)
+def test_known_faults(tmp_path, name, by):
+    gets_through(FAULTS / f"{name}.onnxtxt", tmp_path, by)
 
 
 @pytest.mark.parametrize("by", PARTITIONS)

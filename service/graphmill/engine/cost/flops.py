@@ -1,9 +1,13 @@
 """Counts a model's parameters and floating-point operations (FLOPs), for the report and for cost estimates."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextvars import copy_context
+from dataclasses import replace
 from math import prod
 
+from graphmill.engine.formats.onnx.functions import expand_call
 from graphmill.engine.ir import Model, Node, TensorType, Value
+from graphmill.engine.ir.copying import copy_value
 from graphmill.engine.ir.counting import count_ops
 from graphmill.engine.ir.node import ABSENT
 from graphmill.engine.ops import op_info
@@ -24,14 +28,33 @@ def graph_stats(model: Model, sample_shapes: Sizes, *, inferred: bool = False) -
     types = (substituted_types if inferred else planning_types)(model, sample_shapes)
     graphs = list(model.graph.graphs())
     tensors = [tensor for graph in graphs for value in graph.values() if (tensor := value.const or value.default)]
-    flops = [node_flops(node, types) for graph in graphs for node in graph.nodes]
+    ops = count_ops(model)  # it refuses a function that calls itself
+    flops = [count for graph in graphs for node in graph.nodes for count in expanded_flops(node, model, types)]
     return GraphStats(
-        ops=dict(sorted(count_ops(model).items())),
+        ops=dict(sorted(ops.items())),
         parameters=sum(tensor.size for tensor in tensors),
         bytes=sum(tensor.nbytes for tensor in tensors),
         flops=sum(filter(None, flops)),
         unsized_nodes=flops.count(None),
     )
+
+
+def expanded_flops(node: Node, model: Model, types: Mapping[Value, TensorType]) -> Iterator[int | None]:
+    """Yields the FLOPs of a node or, for a call of a local function, those of each node in its body."""
+    if model.function_of(node) is None:
+        yield node_flops(node, types)
+    elif (body := expand_call(node, model)) is None:
+        yield None
+    else:
+        for formal, argument in zip(body.inputs, node.inputs, strict=False):
+            if argument.const is not None:
+                body.replace_uses(formal, body.add_constant(copy_value(argument)))
+            elif argument is not ABSENT:
+                formal.type = types[argument]
+        # The copied context keeps the symbols of the body out of the caller's symbol table.
+        inner_types = copy_context().run(planning_types, replace(model, graph=body))
+        for inner in body.all_nodes():
+            yield from expanded_flops(inner, model, inner_types)
 
 
 def node_flops(node: Node, types: Mapping[Value, TensorType]) -> int | None:

@@ -90,7 +90,9 @@ def _like_input(node: Node, model: Model) -> Fact:
 
 @infers("BatchNormalization", "GroupNormalization", "LayerNormalization")
 def _normalization(node: Node, model: Model) -> Fact | None:
-    return Fact(dtype_of(node.inputs[0]), shape_of(node.inputs[0])) if len(node.outputs) == 1 else None
+    # Before opset 17 a LayerNormalization is ONNX Runtime's own, whose output has the dtype of the scale.
+    typed_like = node.inputs[1 if node.op == "LayerNormalization" and model.opset < 17 else 0]
+    return Fact(dtype_of(typed_like), shape_of(node.inputs[0])) if len(node.outputs) == 1 else None
 
 
 @infers("Identity")
