@@ -31,6 +31,12 @@ def test_an_input_shape_may_keep_and_name_dims(text):
     assert build_spec(input_shape=[text]) == {"input_shapes": {"x": [1, None, "width"]}}
 
 
+def test_a_constant_is_json_or_text():
+    given = ["sr=16000", "cache=False", "mean=[0.5, -1]", "language=en"]
+    expected = {"sr": 16000, "cache": False, "mean": [0.5, -1], "language": "en"}
+    assert build_spec(constant=given) == {"constants": expected}
+
+
 def test_each_interface_flag_sets_its_key():
     flags = {"dim": ["batch = 1"], "rename": ["in:0=x"], "io_type": ["ids:int32"], "inputs": ["a"], "rebatch": "8"}
     assert build_spec(**flags, external_data=False, compress="size", benchmark=True, target="coreml") == {

@@ -68,7 +68,16 @@ def setting(text: str) -> tuple[list[str], object]:
     path, equals, value = text.partition("=")
     if not equals:
         raise InvalidSpecError(f"--set {text}: write FIELD=VALUE, as in streams.sync_us=2")
+    return path.strip().split("."), _json_or_text(value)
+
+
+def constant(text: str) -> tuple[str, object]:
+    name, value = pair("--constant", text, "sr=16000")
+    return name, _json_or_text(value.lower() if value in ("True", "False") else value)
+
+
+def _json_or_text(text: str) -> object:
     try:
-        return path.strip().split("."), json.loads(value)
-    except ValueError:
-        return path.strip().split("."), value
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return text

@@ -80,6 +80,7 @@ def build_spec(
     input_shape: InputShapes = None,
     dim: Dims = None,
     sample_shape: SampleShapes = None,
+    constant: Annotated[_Texts, _io_flag(metavar="sr=16000", help="Give an input a fixed value, as JSON.")] = None,
     rebatch: Annotated[str | None, _io_flag(metavar="NAME_OR_SIZE", help="Free or change a static batch size.")] = None,
     inputs: Annotated[_Texts, _io_flag("--input", metavar="TENSOR", help="Make this tensor an input.")] = None,
     keep: Annotated[_Texts, _io_flag(metavar="TENSOR", help="Keep only what these outputs need.")] = None,
@@ -111,6 +112,7 @@ def build_spec(
         ],
         ("--sample-shape", "sample_shapes"): [flag_values.shape("--sample-shape", text) for text in sample_shape or []],
         ("--dim", "dims"): [(name, flag_values.number_or_text(size)) for name, size in _pairs("--dim", dim, "batch=1")],
+        ("--constant", "constants"): [flag_values.constant(text) for text in constant or []],
         ("--rename", "rename"): _pairs("--rename", rename, "input.1=image"),
         ("--io-type", "io_types"): _pairs("--io-type", io_type, "input_ids=int32"),
     }

@@ -1,5 +1,11 @@
 """Errors that the input causes. Each has a stable code, and a message that names the cause."""
 
+from collections.abc import Iterable
+from difflib import get_close_matches
+from itertools import islice
+
+_NAMES_COMPARED = 20_000
+
 
 class GraphmillError(Exception):
     """The job cannot be done as asked. Trying again would fail in the same way."""
@@ -35,3 +41,9 @@ class VerificationError(GraphmillError):
     """The result disagrees with the original, and no correct result could be made instead."""
 
     code = "verification_failed"
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    """Returns the end of a message that suggests the nearest of the known names, or nothing if none is near."""
+    nearest = get_close_matches(name, list(islice(known, _NAMES_COMPARED)), 1)
+    return "".join(f"; did you mean {match!r}?" for match in nearest)

@@ -210,3 +210,19 @@ def test_equal_outputs_do_not_keep_other_equal_nodes_from_merging():
         a = Exp(x)  b = Exp(x)  s = Sub(a, x)  t = Sub(b, x)  y = Mul(s, t)  z = Mul(s, t)
     }"""
     assert run(text, target={"ops": ["Exp", "Sub", "Mul"]}).ops == ["Exp", "Sub", "Mul", "Mul"]
+
+
+STRIDED = "g (float[1,1,8] x, float[1,1,5] w) => (float[1,1,2] y) { y = Conv<strides=[3]>(x, w) }"
+
+
+@pytest.mark.parametrize("where", ["target", "partition"])
+def test_a_limit_on_an_attribute_that_the_op_lacks_is_refused(where):
+    npu = {"name": "npu", "limits": {"Conv": {"attributes": {"stride": {"max": 2}}}}}
+    with pytest.raises(InvalidSpecError, match=f"{where}: .*Conv has no such attribute; did you mean 'strides'"):
+        run(STRIDED, **{where: npu if where == "target" else {"engines": [npu]}})
+
+
+@pytest.mark.parametrize(("largest", "fits"), [(3, False), (5, True)])
+def test_a_kernel_shape_that_only_the_weights_give_is_limited_too(largest, fits):
+    limits = {"Conv": {"attributes": {"kernel_shape": {"max": largest}}}}
+    assert run(STRIDED, target={"limits": limits}).report.target.fits == fits

@@ -176,7 +176,9 @@ class _Driver:
             if node.graph is not None and (rules := self.rules_for(node)):
                 self.attempt(rules, node.graph, node)
             if self.lowerings and node.graph is not None and not self.rewrite.target.takes(node):
+                self.log.budget.is_lowering = True
                 self.lower(node.graph, node)
+                self.log.budget.is_lowering = False
         if len(self.log.history) > rewrites:
             sort_graphs(self.model.graph)
 

@@ -3,14 +3,13 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from difflib import get_close_matches
 from functools import cache
 from importlib import import_module
 from importlib.metadata import entry_points
 from pkgutil import iter_modules
 from types import ModuleType
 
-from graphmill.engine.errors import InvalidSpecError
+from graphmill.engine.errors import InvalidSpecError, did_you_mean
 from graphmill.engine.rewrite.phases import Phase
 from graphmill.engine.rewrite.rule import Rule
 from graphmill.engine.spec.optimize import OptimizeSpec
@@ -53,8 +52,7 @@ def select_rules(spec: OptimizeSpec) -> list[Rule]:
     for field, given in (("skip", spec.skip), ("only", spec.only)):
         for name in given:
             if name not in names:
-                hint = "".join(f"; did you mean {match!r}?" for match in get_close_matches(name, names, 1))
-                raise InvalidSpecError(f"optimize.{field}: there is no rule {name!r}{hint}")
+                raise InvalidSpecError(f"optimize.{field}: there is no rule {name!r}{did_you_mean(name, names)}")
     return [found for found in rules if found.name not in spec.skip and (not spec.only or found.name in spec.only)]
 
 

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 from pydantic import (
     BeforeValidator,
     Field,
+    JsonValue,
     ValidationInfo,
     ValidatorFunctionWrapHandler,
     WrapValidator,
@@ -50,6 +51,8 @@ class InterfaceSpec(SpecModel):
     """The shapes of these inputs in the result. A number pins a dim, a string names it, and null keeps it."""
     dims: dict[str, Size] = {}
     """Pins the dims with these names, in every input."""
+    constants: dict[str, JsonValue] = {}
+    """Fixed values for these inputs, which are then inputs no more. Give one value for all elements, or lists."""
     sample_shapes: dict[str, list[Size]] = {}
     """The input shapes at which to verify, estimate costs and plan memory. The result stays dynamic."""
     inputs: Annotated[list[str], Field(min_length=1)] | None = None
@@ -75,7 +78,7 @@ class InterfaceSpec(SpecModel):
     @property
     def adapts_interface(self) -> bool:
         """Whether the result takes or returns tensors that must be converted before they suit the original."""
-        return bool(self.rename or self.inputs or self.rebatch or self.io_types)
+        return bool(self.rename or self.constants or self.inputs or self.rebatch or self.io_types)
 
     @property
     def changes_interface(self) -> bool:

@@ -20,6 +20,7 @@ from graphmill.engine.rewrite.registry import phase_of, select_rules
 from graphmill.engine.rewrite.rule import Rule
 from graphmill.engine.rewrite.spill import Spill
 from graphmill.engine.rules.opsets.raising import raise_opset
+from graphmill.engine.shapes.declarations import declare_proved_sizes
 from graphmill.engine.shapes.inference import end_inference, infer_model
 from graphmill.engine.shapes.sample_sizes import result_sizes
 from graphmill.engine.spec import JobSpec
@@ -49,6 +50,8 @@ def run(job: Job, earlier: Results) -> Results:
     before = earlier.original_stats or graph_stats(model, spec.sample_shapes, inferred=inferred)
     result = optimize(model, spec, job.scratch, job.max_rewrites, inferred=inferred)
     model = result.model
+    if model.dialect == ONNX and (spec.target or spec.changes_interface):
+        declare_proved_sizes(model.graph)  # folding has shown more sizes than pinning did
     after = graph_stats(model, result_sizes(model, spec.sample_shapes), inferred=model.dialect == ONNX)
     end_inference(model)
     dump(job, "optimize", model)

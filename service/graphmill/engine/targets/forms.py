@@ -5,6 +5,7 @@ from functools import cache
 from typing import Any
 
 import numpy as np
+from onnx import defs
 
 from graphmill.engine.ir import Model, Node, TensorType, Value
 from graphmill.engine.ir.node import ABSENT
@@ -14,6 +15,8 @@ from graphmill.engine.shapes.attributes import default_of
 from graphmill.engine.spec.target import AttributeValue, Bounds, OpLimits
 
 TypeOf = Callable[[Value], TensorType]
+_WEIGHT_PORTS = {"Conv": 1, "ConvInteger": 1, "ConvTranspose": 1, "DeformConv": 1, "QLinearConv": 3}
+"""These ops may leave out `kernel_shape`, since their weights have it."""
 
 
 def broken_limit(node: Node, limits: OpLimits, model: Model, type_of: TypeOf) -> str | None:
@@ -32,7 +35,7 @@ def broken_limit(node: Node, limits: OpLimits, model: Model, type_of: TypeOf) ->
         if _is_computed(node.input(port)):
             return f"with a constant as input {port}"
     for name, allowed in limits.attributes.items():
-        content = _content(node, name, model)
+        content = _content(node, name, model, type_of)
         if content is ABSENT:
             return f"with a constant `{name}`"
         if content is not None and not _is_allowed(content, allowed, rank if name in ("axis", "axes") else None):
@@ -49,6 +52,23 @@ def uses_newer_form(node: Node, model: Model, opset: int) -> bool:
         name not in attributes and not np.array_equal(_plain(content), default_of(node.op, model.opset, "", name))
         for name, content in node.attrs.items()
     )
+
+
+@cache
+def attribute_names(qualified_op: str) -> list[str] | None:
+    """Returns what a limit may name: the attributes of the versions of an op, and the inputs that stand for some.
+
+    Returns None if ONNX has no schema for the op.
+    """
+    domain, _, op = qualified_op.rpartition(".")
+    names, schema = set[str](), schema_at(op, defs.onnx_opset_version(), domain)
+    if schema is None:
+        return None
+    while schema is not None:
+        names.update(schema.attributes)
+        is_oldest = not domain and schema.since_version <= 7  # runtimes run no older opset
+        schema = None if is_oldest else schema_at(op, schema.since_version - 1, domain)
+    return sorted(names.union(operand.name for operand in op_info(op, domain).operands))
 
 
 def exists_at(op: str, opset: int) -> bool:
@@ -68,13 +88,16 @@ def _is_computed(value: Value) -> bool:
     return value is not ABSENT and value.const is None
 
 
-def _content(node: Node, name: str, model: Model) -> Any:
+def _content(node: Node, name: str, model: Model, type_of: TypeOf) -> Any:
     """Returns an attribute, its default, or the input that stands for it. `ABSENT` means that it is computed."""
     if name in node.attrs:
         return _plain(node.attrs[name])
     for operand in op_info(node.op, node.domain).operands:
         if operand.name == name and (value := node.input(operand.port)) is not ABSENT:
             return ABSENT if value.const is None else value.const.numpy().tolist()
+    if name == "kernel_shape" and node.op in _WEIGHT_PORTS:
+        shape = type_of(node.input(_WEIGHT_PORTS[node.op])).shape
+        return ABSENT if shape is None else list(shape[2:])
     return default_of(node.op, model.opsets.get(node.domain, 0), node.domain, name)
 
 

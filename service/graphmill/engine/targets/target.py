@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from onnx import defs
 
-from graphmill.engine.errors import InvalidSpecError
-from graphmill.engine.ir import Model, Node, TensorType, Value
+from graphmill.engine.errors import InvalidSpecError, did_you_mean
+from graphmill.engine.ir import ONNX, Model, Node, TensorType, Value
 from graphmill.engine.ir.dtypes import BITS
 from graphmill.engine.ir.model import body_records, called_functions
 from graphmill.engine.ir.naming import tensor_name
@@ -16,7 +16,7 @@ from graphmill.engine.ops.effects import is_task
 from graphmill.engine.shapes.facts import fact_of
 from graphmill.engine.shapes.planning import type_of
 from graphmill.engine.spec.target import EngineSpec, TargetSpec
-from graphmill.engine.targets.forms import TypeOf, broken_limit, exists_at, uses_newer_form
+from graphmill.engine.targets.forms import TypeOf, attribute_names, broken_limit, exists_at, uses_newer_form
 from graphmill.engine.targets.obstacle import Cause, Obstacle
 
 FIRST_IR_WITH_FUNCTIONS = 8
@@ -41,7 +41,7 @@ class Target:
     def __init__(self, spec: EngineSpec | None, model: Model, types: TypeOf = proved_type) -> None:
         """A target without a spec takes every node. By default, types come from the facts on the values."""
         self.spec = spec = spec or TargetSpec()
-        _check_dtypes(spec)
+        _check_names(spec, model)
         self.name, self.max_rank = spec.name, spec.max_rank
         whole = spec if isinstance(spec, TargetSpec) else TargetSpec()
         self.opset, self.ir_version, self.approximate = whole.opset, whole.ir_version, whole.approximate
@@ -202,13 +202,19 @@ class Target:
             yield Obstacle(Cause.DYNAMIC, f"{tensor_name(value)!r} has the dynamic shape [{dims}]")
 
 
-def _check_dtypes(spec: EngineSpec) -> None:
-    known = [*BITS, "string"]
+def _check_names(spec: EngineSpec, model: Model) -> None:
+    """Refuses a dtype or an attribute that does not exist, since a condition on it would always be met, or never."""
+    section, known = "target" if isinstance(spec, TargetSpec) else "partition", [*BITS, "string"]
     for dtypes in (spec.dtypes, *(limits.dtypes for limits in spec.limits.values())):
         for dtype in dtypes or ():
             if dtype not in known:
-                section = "target" if isinstance(spec, TargetSpec) else "partition"
                 raise InvalidSpecError(f"{section}: {dtype!r} is not a dtype; they are {', '.join(sorted(known))}")
+    for op, limits in spec.limits.items() if model.dialect == ONNX else ():
+        names = attribute_names(op) if limits.attributes else None
+        for name in limits.attributes:
+            if names is not None and name not in names:
+                hint = did_you_mean(name, names) or f"; it has {', '.join(names) or 'none'}"
+                raise InvalidSpecError(f"{section}: {spec.name} limits {name!r}, but {op} has no such attribute{hint}")
 
 
 def _matcher(patterns: list[str]) -> re.Pattern[str]:

@@ -104,3 +104,17 @@ def test_an_interface_that_does_not_fit_names_the_cause(spec, cause):
 def test_other_formats_refuse_the_keys_that_are_only_for_onnx(spec):
     with pytest.raises(InvalidSpecError, match=f"{next(iter(spec))}: this is only for ONNX"):
         run(sketch("x Data; y Relu x"), spec)
+
+
+@pytest.mark.parametrize("extra", [{}, {"optimize": False}, {"input_shapes": {"h": [3, 8]}}])
+def test_a_cut_removes_an_input_whose_sizes_another_input_has(extra):
+    text = """g (float[n,2,4] x) => (float[n,2,4] y) {
+        h = Flatten(x) s = Shape(x) t = Tanh(h) r = Reshape(t, s) y = CastLike(r, x) }"""
+    result = verified(text, spec={"inputs": ["h"], **extra})
+    assert [value.name for value in result.model.graph.input] == ["h"]
+    assert result.report.verification.status == "passed"
+
+
+def test_a_cut_keeps_an_input_with_a_size_of_its_own():
+    text = "g (float[n,m] x, float[1] v) => (float[n,m] y) { h = Tanh(v) s = Shape(x) y = Expand(h, s) }"
+    assert [value.name for value in verified(text, spec={"inputs": ["h"]}).model.graph.input] == ["h", "x"]

@@ -57,14 +57,24 @@ export function checkboxes({ id, get, set }, names, usual) {
 /** @param {string} text */
 export const numberOrText = (text) => (/^\d+$/.test(text) ? Number(text) : text);
 
-/** Values by name, typed as `a=1, b=2`. @param {Slot} slot @param {(text: string) => any} parse @param {string} [example] */
+/** @param {string} text */
+export function jsonOrText(text) {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return text;
+  }
+}
+
+/** Values by name, typed as `a=1, b=[2, 3]`. @param {Slot} slot @param {(text: string) => any} parse @param {string} [example] */
 export function pairsInput(slot, parse, example = "name=value") {
   function parsePairs(text) {
-    const pairs = text.split(",").map((pair) => pair.split("=").map((part) => part.trim())).filter(([name, value]) => name && value);
+    const pairs = text.split(/,(?=[^=,]+=|\s*$)/).map((typed) => typed.split("=").map((part) => part.trim())).filter(([name, value]) => name && value);
     return pairs.length ? Object.fromEntries(pairs.map(([name, value]) => [name, parse(value)])) : undefined;
   }
-  const value = Object.entries(asObject(slot.get())).map((pair) => pair.join("=")).join(", ");
-  const pattern = "[^=,]+=[^=,]+(,[^=,]+=[^=,]+)*,?\\s*";
+  const value = Object.entries(asObject(slot.get())).map(([name, given]) => `${name}=${Array.isArray(given) ? JSON.stringify(given) : given}`).join(", ");
+  const pair = "[^=,]+=([^=,]+|\\s*\\[[^=]*\\]\\s*)";
+  const pattern = `${pair}(,${pair})*,?\\s*`;
   return textInput(slot, parsePairs, { class: "mono", value, placeholder: `${example}, …`, title: `Pairs such as ${example}`, pattern });
 }
 

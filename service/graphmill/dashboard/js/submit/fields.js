@@ -5,7 +5,7 @@
 import { h } from "../dom.js";
 import { plural, words } from "../format.js";
 import { button, cross, prose, select } from "../widgets.js";
-import { checkboxes, namePicker, numberInput, numberOrText, pairsInput, shapeInputs, textInput } from "./controls.js";
+import { checkboxes, jsonOrText, namePicker, numberInput, numberOrText, pairsInput, shapeInputs, textInput } from "./controls.js";
 import { asObject } from "./draft.js";
 import { CHOICES, EXAMPLES, FIELDS } from "./wording.js";
 
@@ -87,6 +87,7 @@ function control(form, path, schema, label) {
     return h("input", { id, type: "checkbox", checked: get() ?? schema.default, onchange });
   }
   if (name === "rebatch") return textInput(slot, numberOrText, { placeholder: "batch" });
+  if (name === "constants") return pairsInput(slot, jsonOrText, EXAMPLES[name]);
   if (schema.type === "integer" || schema.type === "number") return numberInput(slot, schema);
   if (schema.items?.$ref) return engines(form, path, resolve(schema.items, form.schemas));
   if (schema.items?.enum) return checkboxes(slot, schema.items.enum, schema.default);

@@ -4,6 +4,7 @@
 export const FIELDS = {
   input_shapes: ["Input shapes", "Fixes these shapes in the result. A number pins a dim, a word names it, and ? keeps it."],
   dims: ["Pin named dims", "Gives the dims with these names a fixed size, in every input."],
+  constants: ["Fix inputs", "Gives these inputs a fixed value, such as a rate or a flag. They are then inputs no more."],
   rebatch: ["Change the batch", "Turns a fixed first dim into a dynamic one with this name, or into this number."],
   inputs: ["Start at", "Cuts the model: these tensors become its inputs."],
   outputs: ["End at", "Cuts the model: these tensors become its outputs."],
@@ -22,4 +23,4 @@ export const FIELDS = {
 export const CHOICES = { "compress.goal": { speed: "faster", size: "smaller" } };
 
 /** What to type, by the key. */
-export const EXAMPLES = { dims: "batch=1", rename: "input.1=image", io_types: "input_ids=int32" };
+export const EXAMPLES = { dims: "batch=1", constants: "sr=16000", rename: "input.1=image", io_types: "input_ids=int32" };

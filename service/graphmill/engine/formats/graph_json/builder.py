@@ -2,9 +2,8 @@
 
 from collections import ChainMap
 from collections.abc import Iterator
-from difflib import get_close_matches
 
-from graphmill.engine.errors import InvalidGraphError, LimitExceededError
+from graphmill.engine.errors import InvalidGraphError, LimitExceededError, did_you_mean
 from graphmill.engine.formats.graph_json.schema import GraphRecord, NodeRecord, OutputRecord
 from graphmill.engine.formats.graph_json.values import JsonTensor, read_type
 from graphmill.engine.ir import Graph, Model, Node, NodeMarks, Value, ValueMarks
@@ -16,7 +15,6 @@ from graphmill.engine.ops import Trait, has_trait, op_info
 from graphmill.engine.ops import stateful as ops
 
 _UNDECLARED_PORTS = 1024
-_NAMES_COMPARED = 20_000
 _MARKS = frozenset(NodeMarks.__slots__)
 _Scope = ChainMap[str, Node]
 
@@ -54,11 +52,6 @@ def set_targets(graph: Graph, values: list[Value], nodes: list[Node]) -> None:
     graph.set_outputs(values)
     for node in nodes:
         graph.add_control(node, graph.sink)
-
-
-def hint(name: str, names: list[str]) -> str:
-    """Returns a "did you mean" suffix for an error message, or an empty string if no name is similar."""
-    return "".join(f"; did you mean {match!r}?" for match in get_close_matches(name, names[:_NAMES_COMPARED], 1))
 
 
 class _RecordLoader:
@@ -188,7 +181,7 @@ def _resolve_reference(text: str, scope: _Scope) -> tuple[Node, int | None]:
     if name in scope:
         raise LookupError(f"{text!r} has a bad port: a port is a whole number from 0")
     missing = name if is_port and name else text
-    raise LookupError(f"there is no node {missing!r}{hint(missing, list(scope))}")
+    raise LookupError(f"there is no node {missing!r}{did_you_mean(missing, list(scope))}")
 
 
 def _add_control_edge(graph: Graph, predecessor: Node, node: Node) -> None:

@@ -5,8 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, Field, ValidationError
 
-from graphmill.engine.errors import InvalidGraphError
-from graphmill.engine.formats.graph_json.builder import hint
+from graphmill.engine.errors import InvalidGraphError, did_you_mean
 
 _Amount = Annotated[float, Field(ge=0, lt=2**62, strict=True)]
 
@@ -52,7 +51,7 @@ def as_graph_json(document: dict[str, Any]) -> dict[str, Any]:
         for name in (edge.source, edge.target):
             if name not in named:
                 where = f"task_graph.dependencies.{number}"
-                raise InvalidGraphError(f"{where}: there is no task {name!r}{hint(name, list(named))}")
+                raise InvalidGraphError(f"{where}: there is no task {name!r}{did_you_mean(name, list(named))}")
         ports = named[edge.source]["outputs"]
         named[edge.target]["inputs"].append(f"{edge.source}:{len(ports)}")
         ports.append({"dtype": "uint8", "shape": [ceil(edge.size)]})

@@ -1,11 +1,11 @@
 """Cuts an ONNX model at tensors that become its inputs and outputs."""
 
 from collections.abc import Mapping, Sequence
-from difflib import get_close_matches
 
-from graphmill.engine.errors import InvalidSpecError
+from graphmill.engine.errors import InvalidSpecError, did_you_mean
 from graphmill.engine.ir import Graph, Model, TensorType, Value
 from graphmill.engine.ir.naming import Names
+from graphmill.engine.rewrite.interface.editing import remove_unused
 from graphmill.engine.shapes.planning import planning_types
 
 
@@ -28,26 +28,11 @@ def cut(model: Model, inputs: Sequence[str] | None, outputs: Sequence[str] | Non
     graph.inputs = list(dict.fromkeys([*added, *(value for value in graph.inputs if value.uses or value in kept)]))
 
 
-def remove_unused(graph: Graph) -> None:
-    """Removes the nodes and constants that no output needs. The nodes must be in topological order."""
-    for node in reversed(graph.nodes):
-        if not any(value.uses for value in node.outputs):
-            graph.erase(node)
-    for value in [value for value in graph.constants if not value.uses]:
-        graph.remove_constant(value)
-
-
-def no_such_tensor(message: str, name: str, known: Sequence[str]) -> InvalidSpecError:
-    """Returns an error that suggests the nearest of the known names."""
-    hint = "".join(f"; did you mean {match!r}?" for match in get_close_matches(name, known[:20000], 1))
-    return InvalidSpecError(f"{message} {name!r}{hint}")
-
-
 def _find(graph: Graph, names: Sequence[str], field: str) -> list[Value]:
     by_name = {value.name: value for value in graph.values() if value.name}
     for name in names:
         if name not in by_name:
-            raise no_such_tensor(f"{field}: the main graph has no tensor", name, list(by_name))
+            raise InvalidSpecError(f"{field}: the main graph has no tensor {name!r}{did_you_mean(name, by_name)}")
     return [by_name[name] for name in dict.fromkeys(names)]
 
 

@@ -4,9 +4,8 @@ from collections.abc import Mapping
 
 from graphmill.engine.errors import InvalidSpecError
 from graphmill.engine.ir import Model, TensorType
-from graphmill.engine.shapes.facts import fact_of
+from graphmill.engine.shapes.declarations import declarations, declare_proved_sizes
 from graphmill.engine.shapes.inference import infer_model
-from graphmill.engine.shapes.planning import type_of
 from graphmill.engine.shapes.sample_sizes import (
     DimChoices,
     chosen_dims,
@@ -56,12 +55,6 @@ def _contradicts(type: TensorType, sizes: tuple[int, ...]) -> bool:
 def _declare_dims(model: Model, named: Mapping[str, int | str]) -> None:
     """Writes the new dims, and the sizes that follow from them, into the types of outputs and intermediate tensors."""
     infer_model(model)
-    for graph in model.graph.graphs():
-        inner = [(value, value) for node in graph.nodes for value in node.outputs]
-        for declared, value in (*inner, *zip(graph.output_slots, graph.outputs, strict=True)):
-            declared.type = with_dims(declared.type, named)
-            proved, hint = type_of(fact_of(value)).shape, declared.type.shape
-            if proved is not None and declared.type.dtype is not None:
-                names = hint if hint is not None and len(hint) == len(proved) else proved
-                dims = (dim if isinstance(dim, int) else name for dim, name in zip(proved, names, strict=True))
-                declared.type = TensorType(declared.type.dtype, tuple(dims))
+    for declared, _ in declarations(model.graph):
+        declared.type = with_dims(declared.type, named)
+    declare_proved_sizes(model.graph)

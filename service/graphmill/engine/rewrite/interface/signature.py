@@ -4,13 +4,12 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 
-from graphmill.engine.errors import InvalidSpecError
+from graphmill.engine.errors import InvalidSpecError, did_you_mean
 from graphmill.engine.formats.onnx.types import DTYPE_CODES
 from graphmill.engine.ir import Graph, Model, Node, Value
 from graphmill.engine.ir.dtypes import NATIVE, dtype_named
 from graphmill.engine.ir.naming import Names
 from graphmill.engine.ir.sorting import sort_graphs
-from graphmill.engine.rewrite.interface.cutting import no_such_tensor
 
 _FIRST_OPSET_WITH_BFLOAT16 = 13
 _FIRST_OPSET_WITH_NUMBERED_CAST = 6
@@ -55,7 +54,7 @@ def _require_public(graph: Graph, given: Mapping[str, str], field: str) -> list[
     public = list(dict.fromkeys(value.name for value in (*graph.inputs, *graph.output_slots)))
     for name in given:
         if name not in public:
-            raise no_such_tensor(f"{field}: the model has no input or output", name, public)
+            raise InvalidSpecError(f"{field}: the model has no input or output {name!r}{did_you_mean(name, public)}")
     return public
 
 

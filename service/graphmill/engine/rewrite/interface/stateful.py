@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from graphmill.engine.errors import InvalidSpecError
-from graphmill.engine.formats.graph_json.builder import hint, set_targets
+from graphmill.engine.errors import InvalidSpecError, did_you_mean
+from graphmill.engine.formats.graph_json.builder import set_targets
 from graphmill.engine.ir import Graph, Model, Node, Value
 from graphmill.engine.ops import Trait, has_trait
 from graphmill.engine.ops.stateful import variable_key
@@ -18,7 +18,7 @@ from graphmill.engine.shapes.sample_sizes import (
 )
 from graphmill.engine.spec import JobSpec
 
-_ONNX_KEYS = ("inputs", "rebatch", "rename", "io_types", "external_data")
+_ONNX_KEYS = ("constants", "inputs", "rebatch", "rename", "io_types", "external_data")
 
 
 def apply_interface(model: Model, spec: JobSpec) -> None:
@@ -73,7 +73,7 @@ def _target(graph: Graph, text: str, field: str) -> Value | Node:
         return node.outputs[int(port)]
     if (node := graph.node(text)) is None:
         raise InvalidSpecError(
-            f"{field}: the main graph has no node {text!r}{hint(text, [n.name for n in graph.nodes])}"
+            f"{field}: the main graph has no node {text!r}{did_you_mean(text, (n.name for n in graph.nodes))}"
         )
     return node.output if node.outputs and not has_trait(node, Trait.NO_OUTPUTS) else node
 

@@ -4,14 +4,16 @@ from onnx import defs, helper
 
 from graphmill.engine.errors import InvalidSpecError
 from graphmill.engine.formats.onnx.reader import standard_domain
-from graphmill.engine.ir import ONNX, Model
-from graphmill.engine.ir.model import FunctionKey, body_records
+from graphmill.engine.ir import ONNX, Model, Node
+from graphmill.engine.ir.model import FunctionKey, body_records, called_functions
 from graphmill.engine.ir.sorting import sort_graphs
 from graphmill.engine.ops.table import REVIEWED_OPSETS
 from graphmill.engine.rewrite.rewriter import Rewriter
 from graphmill.engine.rules.opsets.editing import editing, function_at, inline_call, unlimited_rewriter
 from graphmill.engine.rules.opsets.upgrades import OPS_THAT_NEED_SHAPES, Upgrade, changes_between, upgrade
 from graphmill.engine.runtime.kernels import nodes_at_risk, refuse_unrunnable
+from graphmill.engine.shapes.declarations import declare_proved_sizes, forget_sizes_after
+from graphmill.engine.shapes.functions.convolutions import DROPS_PADDING_WINDOWS, POOLS
 from graphmill.engine.shapes.inference import infer_model
 
 OLDEST = 7
@@ -41,7 +43,24 @@ def raise_opset(model: Model, target: int) -> None:
         with editing(rewrite, node):
             upgrade(Upgrade(node, rewrite, old))
     sort_graphs(model.graph)
+    if old < DROPS_PADDING_WINDOWS <= target:
+        _declare_pooled_sizes(model)
     refuse_unrunnable(model, at_risk, old)
+
+
+def _declare_pooled_sizes(model: Model) -> None:
+    """The sizes that were declared after a pool with `ceil_mode` may count a window that the new op drops."""
+    if pools := [node for node in model.graph.all_nodes() if _may_pool_past_the_end(node, model)]:
+        forget_sizes_after(model.graph, pools)
+        infer_model(model)
+        declare_proved_sizes(model.graph)
+
+
+def _may_pool_past_the_end(node: Node, model: Model) -> bool:
+    if node.is_op(*POOLS):
+        return bool(node.attrs.get("ceil_mode"))
+    bodies = (model.functions[key] for key in called_functions(model, [node]))
+    return any(op in POOLS for body in bodies for (_, op, _), _ in body_records(body))
 
 
 def _check_request(model: Model, target: int) -> None:

@@ -12,7 +12,7 @@ from graphmill.engine.ops.effects import effect_of
 from graphmill.engine.rewrite.rewriter import Rewriter
 from graphmill.engine.rewrite.rule import rule
 from graphmill.engine.shapes.facts import fact_of
-from graphmill.engine.shapes.failures import must_fail
+from graphmill.engine.shapes.failures import cannot_run
 
 
 @rule("If", min_opset=1)
@@ -30,12 +30,8 @@ def remove_impossible_branch(node: Node, rewrite: Rewriter) -> list[Value] | Non
 
     Runtimes refuse to load such a branch once they can see those shapes, as after pinning or folding.
     """
-    possible = [branch for branch in node.subgraphs.values() if not any(map(_fails_when_needed, branch.nodes))]
+    possible = [branch for branch in node.subgraphs.values() if not cannot_run(branch)]
     return _inlined(node, possible[0], rewrite) if len(possible) == 1 < len(node.subgraphs) else None
-
-
-def _fails_when_needed(node: Node) -> bool:
-    return any(value.uses for value in node.outputs) and must_fail(node)
 
 
 def _inlined(node: Node, branch: Graph, rewrite: Rewriter) -> list[Value] | None:

@@ -34,7 +34,9 @@ def fold_constants(node: Node, rewrite: Rewriter) -> list[Value | None] | None:
     if node.subgraphs or tried in rewrite.notes or not _may_fold(node, rewrite):
         return None
     results: Sequence[Array | Tensor | None] | None = _known_result(node)
-    if results is None and _is_affordable(node, rewrite):
+    if results is None:
+        if not _is_affordable(node, rewrite):
+            return None
         results = evaluate(node, rewrite.model)
     if results is None:
         rewrite.notes[tried] = True

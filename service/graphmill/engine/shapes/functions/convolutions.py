@@ -8,6 +8,10 @@ from graphmill.engine.shapes.dispatch import MICROSOFT, infers
 from graphmill.engine.shapes.facts import Fact, Shape, dtype_of, own_dim, own_shape, shape_of
 from graphmill.engine.shapes.functions.matrices import product_dtype
 
+POOLS = ("MaxPool", "AveragePool", "LpPool")
+DROPS_PADDING_WINDOWS = 22
+"""From this opset on, a pool with `ceil_mode` has no window that starts in the padding."""
+
 
 @infers("Conv", "ConvInteger")
 @infers("FusedConv", domain=MICROSOFT)
@@ -19,11 +23,11 @@ def _conv(node: Node, model: Model) -> Fact:
     return Fact(product_dtype(node), (data[0], weight[0], *spatial_dims(node, data[2:], weight[2:])))
 
 
-@infers("MaxPool", "AveragePool", "LpPool")
+@infers(*POOLS)
 def _pool(node: Node, model: Model) -> list[Fact]:
     kernel = node.attrs["kernel_shape"]
     data = shape_of(node.inputs[0]) or own_shape(node.inputs[0], len(kernel) + 2)
-    shape = (*data[:2], *spatial_dims(node, data[2:], kernel))
+    shape = (*data[:2], *spatial_dims(node, data[2:], kernel, model.opset))
     return [Fact(dtype_of(node.inputs[0]), shape), Fact("int64", shape)]
 
 
@@ -35,11 +39,11 @@ def _global_pool(node: Node, model: Model) -> Fact | None:
     return Fact(dtype_of(node.inputs[0]), shape[:2] + (1,) * (len(shape) - 2))
 
 
-def spatial_dims(node: Node, sizes: Shape, kernel: Sequence[Dim]) -> list[Dim]:
+def spatial_dims(node: Node, sizes: Shape, kernel: Sequence[Dim], opset: int = 0) -> list[Dim]:
     """Returns the spatial output dims of a convolution or a pool. A dim that is not certain gets a symbol."""
     dims = []
     for axis, size in enumerate(sizes):
-        count = _count_positions(node, axis, size, kernel[axis])
+        count = _count_positions(node, axis, size, kernel[axis], opset)
         dims.append(symbol(("window", node.op, axis, size, kernel[axis], str(node.attrs))) if count is None else count)
     return dims
 
@@ -54,7 +58,7 @@ def _geometry(node: Node, axis: int, kernel: Dim) -> tuple[int, Dim, int, int]:
     return strides[axis] if strides else 1, extent, before, after
 
 
-def _count_positions(node: Node, axis: int, size: Dim, kernel: Dim) -> Dim | None:
+def _count_positions(node: Node, axis: int, size: Dim, kernel: Dim, opset: int) -> Dim | None:
     """Returns how many positions a kernel takes along an axis, or None if runtimes disagree about that."""
     stride, extent, before, after = _geometry(node, axis, kernel)
     if node.attrs.get("auto_pad", "").startswith("SAME"):
@@ -65,7 +69,11 @@ def _count_positions(node: Node, axis: int, size: Dim, kernel: Dim) -> Dim | Non
     room = size + (before + after - extent)
     if node.attrs.get("ceil_mode"):
         steps = floor_divide(room + stride - 1, stride)
-        return steps + 1 if at_least(room, 0) and at_least(size + before - 1, steps * stride) else None
+        if at_least(room, 0) and at_least(size + before - 1, steps * stride):
+            return steps + 1
+        # A last window that starts in the padding is dropped. Before, runtimes dropped it and the standard did not.
+        is_dropped = opset >= DROPS_PADDING_WINDOWS and after < extent and at_least(steps * stride, size + before)
+        return steps if is_dropped and at_least(room, 0) else None
     # A pool that is wider than its input still runs in ONNX Runtime, which rounds towards zero.
     fits = "Conv" in node.op or at_least(room, 0)
     return floor_divide(room, stride) + 1 if fits else None

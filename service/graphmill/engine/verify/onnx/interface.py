@@ -25,6 +25,7 @@ from graphmill.engine.runtime.seeding import is_random
 from graphmill.engine.verify.onnx.edits import expose, keep_outputs, redirect
 from graphmill.engine.verify.onnx.inferred import InferredTypes
 from graphmill.engine.verify.onnx.reference import Reference
+from graphmill.engine.verify.onnx.removed_inputs import RemovedInputs
 from graphmill.engine.verify.onnx.rounding import Judgement, judge_by_rounding
 from graphmill.engine.verify.onnx.users_file import users_file
 from graphmill.engine.workload.cases import Case
@@ -84,12 +85,14 @@ class _Original:
     def __init__(self, job: Job, reference: Reference) -> None:
         self._spec, self._model = job.spec, load_input(job)
         self._dtypes = {value.name: value.type.dtype for value in self._model.graph.inputs}
-        self._fed = {job.spec.old_name(value.name) for value in reference.model.graph.inputs}
+        self._fed = {job.spec.old_name(value.name) for value in reference.model.graph.inputs} | set(job.spec.constants)
+        self._removed = RemovedInputs(job)
         self._runner = self._open(job, reference)
         self.overflowed: dict[str, None] = {}
         self.size = 0
         """The original's batch size, if the result has another."""
-        self._batched: list[str] = []
+        self._batched: dict[str, int] = {}
+        """The axis of the batch in each input that has one."""
         if job.spec.rebatch is not None:
             self._find_batch(job, reference.model)
 
@@ -98,12 +101,12 @@ class _Original:
         before = load_input(job)
         apply_interface(before, job.spec.model_copy(update={"rebatch": None, "sample_shapes": {}}))
         for old, new in zip(before.graph.inputs, rebatched.graph.inputs, strict=True):
-            if old.type.shape and old.type != new.type and isinstance(old.type.shape[0], int):
-                self._batched.append(new.name)
-                self.size = old.type.shape[0]
+            for axis, (size, dim) in enumerate(zip(old.type.shape or (), new.type.shape or (), strict=False)):
+                if size != dim and isinstance(size, int):
+                    self._batched[new.name], self.size = axis, size
 
     def rows(self, case: Case) -> int:
-        return len(case.feed[self._batched[0]])
+        return len(case.feed[next(iter(self._batched))])
 
     def outputs(self, case: Case) -> Values:
         """Returns what the outputs of a case should be."""
@@ -115,15 +118,14 @@ class _Original:
         rows, runs = self.rows(case), []
         for start in range(0, rows, self.size):
             taken = range(start, start + self.size)
-            runs.append(
-                self._run(case.feed | {name: case.feed[name].take(taken, 0, mode="clip") for name in self._batched})
-            )
+            batch = {name: case.feed[name].take(taken, axis, mode="clip") for name, axis in self._batched.items()}
+            runs.append(self._run(case.feed | batch))
         return {
             name: _joined([run[name] for run in runs], like, rows, self.size) for name, like in case.outputs.items()
         }
 
     def _run(self, feed: Values) -> Values:
-        old_feed = {self._spec.old_name(name): value for name, value in feed.items()}
+        old_feed = self._removed.added_to({self._spec.old_name(name): value for name, value in feed.items()})
         found = self._runner.run({name: as_dtype(value, self._dtypes[name]) for name, value in old_feed.items()})
         return {self._spec.rename.get(name, name): value for name, value in found.items()}
 

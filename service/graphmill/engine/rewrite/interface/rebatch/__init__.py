@@ -7,7 +7,7 @@ and `resizing` then edits the sizes and constants that depend on it.
 from graphmill.engine.errors import InvalidSpecError
 from graphmill.engine.ir import Model, Value
 from graphmill.engine.ir.sorting import sort_graphs
-from graphmill.engine.rewrite.interface.cutting import remove_unused
+from graphmill.engine.rewrite.interface.editing import remove_unused
 from graphmill.engine.rewrite.interface.rebatch.placement import place_batch
 from graphmill.engine.rewrite.interface.rebatch.resizing import Resizer
 from graphmill.engine.shapes.inference import end_inference, infer_model
@@ -27,15 +27,15 @@ def rebatch(model: Model, batch: int | str) -> None:
         return
     remove_unused(graph)
     infer_model(model)
-    steps = place_batch(model, inputs, old_size)
-    Resizer(model, inputs, old_size, batch).apply(steps)
+    places, steps = place_batch(model, inputs, old_size)
+    Resizer(model, places, old_size, batch).apply(steps)
     end_inference(model)
     sort_graphs(graph)
     remove_unused(graph)
 
 
 def _batched_inputs(model: Model) -> tuple[list[Value], int]:
-    """Returns the inputs that have the same first dim as the first one, and that size. All rows share the others."""
+    """Returns the inputs that have the same first dim as the first one, and that size."""
     first_dims = {v: v.type.shape[0] for v in model.graph.inputs if v.type.shape and v.default is None}
     if not first_dims:
         raise InvalidSpecError("rebatch: no input declares a first dim; give its shape with input_shapes")

@@ -7,6 +7,7 @@ those of all nodes agree.
 
 from collections import ChainMap
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -39,13 +40,64 @@ def refusal(node: Node, why: str) -> InvalidSpecError:
     return InvalidSpecError(f"rebatch: node {node.name!r} ({node.op}) {why}")
 
 
-def place_batch(model: Model, inputs: Sequence[Value], size: int) -> dict[Node, Step]:
-    """Returns a step for each node that reads the batch, in running order. The model's values must hold facts."""
+def place_batch(model: Model, inputs: Sequence[Value], size: int) -> tuple[dict[Value, Place], dict[Node, Step]]:
+    """Returns the batch's place in each batched input, and a step for each node that reads it, in running order.
+
+    `inputs` have the batch size as their first dim. The model's values must hold facts.
+    """
+    options = {value: [Place(0)] for value in inputs}
     try:
-        return _choose(_Lister(model, size, may_transpose=False).steps(inputs))
+        steps = _solve(model, options, size)
+    except InvalidSpecError as error:
+        # The first dim of a later input may match by chance, as that of a recurrent state [1, batch, hidden] does.
+        wider = options | {value: _axes_of_size(value, size) for value in inputs[1:]}
+        if wider == options:
+            raise
+        try:
+            options, steps = wider, _solve(model, wider, size)
+        except InvalidSpecError:
+            raise error from None
+    if states := {value: axes for value in _repeated_inputs(model, steps) if (axes := _axes_of_size(value, size))}:
+        with suppress(InvalidSpecError):  # all rows then share these inputs
+            options, steps = options | states, _solve(model, options | states, size)
+    chosen = {value: place for step in steps.values() for value, place in step.places.items() if value in options}
+    return {value: chosen.get(value, places[0]) for value, places in options.items()}, steps
+
+
+def repeated_ports(node: Node, lane: Lane, places: Mapping[Value, Place]) -> dict[int, int]:
+    """Returns the axis of each operand that has no batch and is not broadcast, so that each row needs a copy."""
+    return {
+        port: axis
+        for port, axis in lane.inputs.items()
+        if node.inputs[port] not in places
+        and not (lane.broadcasts and (node.op != "Gemm" or port == 2) and shape(node.inputs[port])[axis] == 1)
+    }
+
+
+def _repeated_inputs(model: Model, steps: Mapping[Node, Step]) -> list[Value]:
+    """Returns the inputs that would be copied for each row. A state or a cache is, if its batch is not found."""
+    repeated = {
+        node.inputs[port]
+        for node, step in steps.items()
+        if step.lane is not None
+        for port in repeated_ports(node, step.lane, step.places)
+    }
+    for node in reversed(model.graph.nodes):
+        if not repeated.isdisjoint(node.outputs) and not has_trait(node, Trait.READS_SHAPE_ONLY):
+            repeated.update(node.reads())
+    return [value for value in model.graph.inputs if value in repeated and value.default is None]
+
+
+def _axes_of_size(value: Value, size: int) -> list[Place]:
+    return [Place(axis) for axis, dim in enumerate(value.type.shape or ()) if dim == size]
+
+
+def _solve(model: Model, options: Mapping[Value, Sequence[Place]], size: int) -> dict[Node, Step]:
+    try:
+        return _choose(_StepFinder(model, size, may_transpose=False).steps(options))
     except InvalidSpecError:
         # Optimizers write a Transpose that only moves an axis of size 1 as a Reshape, which may have to be undone.
-        return _choose(_Lister(model, size, may_transpose=size == 1).steps(inputs))
+        return _choose(_StepFinder(model, size, may_transpose=size == 1).steps(options))
 
 
 def elements_before(value: Value, place: Place) -> Dim:
@@ -53,15 +105,15 @@ def elements_before(value: Value, place: Place) -> Dim:
     return product(shape(value)[: place.axis]) * place.outer
 
 
-class _Lister:
+class _StepFinder:
     """Lists the steps that each node could take, the most natural first."""
 
     def __init__(self, model: Model, size: int, may_transpose: bool) -> None:
         self._model, self._size, self._may_transpose = model, size, may_transpose
         self._places: dict[Value, dict[Place, None]] = {}
 
-    def steps(self, inputs: Sequence[Value]) -> dict[Node, list[Step]]:
-        self._places = {value: {Place(0): None} for value in inputs}
+    def steps(self, options: Mapping[Value, Sequence[Place]]) -> dict[Node, list[Step]]:
+        self._places = {value: dict.fromkeys(places) for value, places in options.items()}
         found = {}
         for node in self._model.graph.nodes:
             if any(value in self._places for value in node.reads()):

@@ -8,33 +8,32 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from math import prod
-from typing import Any
 
 import numpy as np
 
-from graphmill.engine.ir import Array, Model, Node, Tensor, TensorType, Value
-from graphmill.engine.ir.naming import Names
+from graphmill.engine.ir import Array, Model, Node, TensorType, Value
 from graphmill.engine.ops import Trait, has_trait
+from graphmill.engine.rewrite.interface.editing import NodeBuilder
 from graphmill.engine.rewrite.interface.rebatch.lanes import Lane, shape
-from graphmill.engine.rewrite.interface.rebatch.placement import Place, Step, elements_before, refusal
+from graphmill.engine.rewrite.interface.rebatch.placement import Place, Step, elements_before, refusal, repeated_ports
 from graphmill.engine.rewrite.interface.rebatch.shared_rows import has_equal_rows, indices_of_each_row
 from graphmill.engine.shapes.facts import fact_of
 from graphmill.engine.shapes.operands import END, slice_windows
 from graphmill.engine.shapes.planning import type_of
 
 
-class Resizer:
+class Resizer(NodeBuilder):
     """Changes one model from the `old` batch size to the `new` one. Its values must hold the old facts."""
 
-    def __init__(self, model: Model, inputs: Sequence[Value], old: int, new: int | str) -> None:
-        self._model, self._graph, self._names = model, model.graph, Names.of(model.graph)
-        self._inputs, self._old, self._new = inputs, old, new
+    def __init__(self, model: Model, inputs: Mapping[Value, Place], old: int, new: int | str) -> None:
+        super().__init__(model.graph, "rebatch")
+        self._model, self._inputs, self._old, self._new = model, inputs, old, new
         self._edits: list[tuple[Node, int, Value]] = []
         """New inputs of nodes. They are set at the end, so that until then every node has its old operands."""
         self._replacements: dict[Value, Value] = {}
 
     def apply(self, steps: Mapping[Node, Step]) -> None:
-        places = dict.fromkeys(self._inputs, Place(0))
+        places = dict(self._inputs)
         for node, step in steps.items():
             places |= step.places
             if step.lane is not None:
@@ -52,8 +51,7 @@ class Resizer:
         for node, port, value in self._edits:
             self._graph.set_input(node, port, value)
         for old, new in self._replacements.items():
-            self._graph.replace_uses(old, new)
-            old.name, new.name = new.name, old.name
+            self._replace(old, new)
 
     def _new_type(self, value: Value, declared: TensorType, axis: int) -> TensorType:
         proved = type_of(fact_of(value)).shape
@@ -68,11 +66,8 @@ class Resizer:
 
     def _resize_operands(self, node: Node, lane: Lane, places: Mapping[Value, Place]) -> None:
         outer = next(iter(places.values())).outer
-        for port, axis in lane.inputs.items():
-            value = node.inputs[port]
-            is_broadcast = lane.broadcasts and (node.op != "Gemm" or port == 2)
-            if value not in places and not (is_broadcast and shape(value)[axis] == 1):
-                self._edits.append((node, port, self._repeated(node, value, Place(axis, outer))))
+        for port, axis in repeated_ports(node, lane, places).items():
+            self._edits.append((node, port, self._repeated(node, node.inputs[port], Place(axis, outer))))
         axis = lane.outputs[0]
         if node.op == "Expand":
             self._expand_all_rows(node, axis - len(shape(node.output)))
@@ -210,15 +205,4 @@ class Resizer:
 
     @cached_property
     def _batch_size(self) -> Value:
-        return self._op("Gather", self._op("Shape", self._inputs[0]), self._ints([0]), axis=0)
-
-    def _ints(self, numbers: Sequence[int]) -> Value:
-        return self._constant(np.array(numbers, "int64"))
-
-    def _constant(self, array: Array) -> Value:
-        tensor = Tensor.of(array)
-        return self._graph.add_constant(Value(self._names.fresh("rebatch_sizes"), tensor.type, tensor))
-
-    def _op(self, op: str, *inputs: Value, **attrs: Any) -> Value:
-        name = self._names.fresh(f"rebatch_{op}")
-        return self._graph.add(Node(name, op, inputs, [Value(self._names.fresh(f"{name}_out"))], attrs)).output
+        return self._op("Gather", self._op("Shape", next(iter(self._inputs))), self._ints([0]), axis=0)

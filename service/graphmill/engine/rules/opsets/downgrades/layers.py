@@ -4,6 +4,7 @@ from graphmill.engine.ir import Value
 from graphmill.engine.ir.node import ABSENT
 from graphmill.engine.rules.opsets.downgrades.declaring import Downgrade, before
 from graphmill.engine.shapes import rank_of, shape_of
+from graphmill.engine.shapes.functions.convolutions import DROPS_PADDING_WINDOWS, POOLS
 
 _INITIAL_STATE_PORTS = (5, 6)
 
@@ -44,7 +45,7 @@ def _computed_padding(change: Downgrade) -> None:
         change.refuse("computed padding, whose odd element went to the other side before")
 
 
-@before(22, "AveragePool", "MaxPool")
+@before(DROPS_PADDING_WINDOWS, *POOLS)
 def _window_in_the_padding(change: Downgrade) -> None:
     """Rounds down instead of up where the last window starts in the padding. The older op keeps such a window."""
     attrs = change.node.attrs
