@@ -31,6 +31,7 @@ def test_fixed_inputs_are_gone_with_their_branches(spec, inputs, ops):
     result = verified(TEXT, spec=spec)
     assert " ".join(onnx.helper.printable_value_info(value)[1:] for value in result.model.graph.input) == inputs
     assert (result.ops, result.report.verification.status) == (ops.split(), "passed")
+    assert result.report.verification.untaken_branches == []
     onnx.checker.check_model(result.model, full_check=True)
 
 
