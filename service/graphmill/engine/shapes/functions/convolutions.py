@@ -72,7 +72,9 @@ def _count_positions(node: Node, axis: int, size: Dim, kernel: Dim, opset: int) 
         if at_least(room, 0) and at_least(size + before - 1, steps * stride):
             return steps + 1
         # A last window that starts in the padding is dropped. Before, runtimes dropped it and the standard did not.
-        is_dropped = opset >= DROPS_PADDING_WINDOWS and after < extent and at_least(steps * stride, size + before)
+        is_dropped = (
+            opset >= DROPS_PADDING_WINDOWS and at_least(extent, after + 1) and at_least(steps * stride, size + before)
+        )
         return steps if is_dropped and at_least(room, 0) else None
     # A pool that is wider than its input still runs in ONNX Runtime, which rounds towards zero.
     fits = "Conv" in node.op or at_least(room, 0)
