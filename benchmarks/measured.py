@@ -18,8 +18,9 @@ import onnx
 import graphmill
 from benchmarks import corpus
 from benchmarks.tables import print_table
-from graphmill.engine.runtime.sessions import SessionSettings, open_session
-from graphmill.engine.runtime.speed import AS_DEPLOYED, cpu_name
+from graphmill.engine.runtime.backends.onnxruntime import OrtSettings, open_session
+from graphmill.engine.runtime.isolation.system import cpu_name
+from graphmill.engine.runtime.protocol import ONE_THREAD
 
 STAGE_MODELS = ["resnet18", "vit", "swin", "ocr_rec", "densenet121", "minilm"]
 STREAM_MODEL = "inception_v2"
@@ -80,11 +81,11 @@ def balance(name: str, measure: bool) -> tuple:
         plan = run_job(name, feed, Path(folder), partition={"by": "stages", "count": 4, "measure": measure}).partition
         known, runs = dict(feed), []
         for cluster in plan.clusters:
-            session = open_session(Path(folder, cluster.file), AS_DEPLOYED)
+            session = open_session(Path(folder, cluster.file), ONE_THREAD)
             inputs = {key: known[key] for key in cluster.inputs if key in known}
             known.update(zip(cluster.outputs, session.run(None, inputs), strict=True))
             runs.append((session, inputs))
-        runs.append((open_session(Path(folder, "model.onnx"), AS_DEPLOYED), feed))
+        runs.append((open_session(Path(folder, "model.onnx"), ONE_THREAD), feed))
         *stages, whole = median_times(runs, thread_time)
     return max(stages) / fmean(stages), max(stages) / (whole / len(stages)), plan.stages
 
@@ -96,7 +97,9 @@ def stream_rows(name: str) -> Iterator[list]:
         with TemporaryDirectory() as folder:
             plan = run_job(name, feed, Path(folder), streams={"count": 2, "strategy": strategy, "measure": True})
             model, file = Path(folder, "model.onnx"), Path(folder, "ort_streams.json")
-            sessions = [open_session(model, SessionSettings(threads=1, stream_file=used)) for used in (file, None)]
+            sessions = [
+                open_session(model, OrtSettings(optimized=False, threads=1, stream_file=used)) for used in (file, None)
+            ]
             planned, one = median_times([(session, feed) for session in sessions], perf_counter)
             streams = len(json.loads(file.read_text())["streams"])
         simulated = plan.streams.makespan_us / 1e6

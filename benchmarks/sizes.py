@@ -19,7 +19,8 @@ import graphmill
 from benchmarks import corpus
 from benchmarks.recipes import Recipe, recipes_for
 from benchmarks.tables import print_table
-from graphmill.engine.runtime.sessions import open_session
+from graphmill.engine.runtime.backends.onnxruntime import open_session
+from graphmill.engine.runtime.protocol import UNOPTIMIZED
 
 HEADER = ("Model", "Recipe", "Tensors", "Observed", "Without a size", "Unlike a run", "Arena bytes", "From weights")
 
@@ -63,7 +64,7 @@ def _real_bytes(path: Path, tensors: list[str], feed: dict[str, np.ndarray]) -> 
     outputs = {output.name for output in model.graph.output}
     model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in tensors if name not in outputs)
     onnx.save(model, exposed := path.with_name("exposed.onnx"))
-    results = open_session(exposed).run(tensors, feed)
+    results = open_session(exposed, UNOPTIMIZED).run(tensors, feed)
     return [sum(item.nbytes for item in (result if isinstance(result, list) else [result])) for result in results]
 
 

@@ -53,7 +53,7 @@ def test_jobs_run_and_leave_no_files_behind(folder, platform):
     done = graphmill("run", "m.onnx", "-o", "out", *flags, env=env, cwd=folder)
     assert done.returncode == 0, done.stderr
     report = json.loads((folder / "out/report.json").read_bytes())
-    assert report["benchmark"]["runtime"] == onnxruntime.__version__
+    assert report["benchmark"]["runtime"] == f"onnxruntime {onnxruntime.__version__}"
 
     called = subprocess.run([sys.executable, "-c", LIBRARY], env=env, cwd=folder, capture_output=True, text=True)
     assert called.returncode == 0, called.stderr

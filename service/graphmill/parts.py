@@ -9,7 +9,7 @@ from graphmill.engine.errors import InvalidGraphError, InvalidSpecError
 from graphmill.engine.formats import load_model
 from graphmill.engine.job import JobFiles
 from graphmill.engine.report import Report
-from graphmill.engine.runtime.sessions import Session, SessionSettings
+from graphmill.engine.runtime.backends.onnxruntime import OrtSession
 
 
 class Parts:
@@ -24,7 +24,7 @@ class Parts:
         self._outputs = [slot.name for slot in graph.output_slots]
         self._parts = partition.clusters
         self._last_readers = {name: part for part in self._parts for name in part.inputs}
-        self._sessions = [Session(folder / (part.file or ""), SessionSettings(optimized=True)) for part in self._parts]
+        self._sessions = [OrtSession(folder / (part.file or "")) for part in self._parts]
 
     def run(self, feed: Mapping[str, Any]) -> dict[str, Any]:
         """Returns the model's outputs by name. An input that has a default may be left out."""

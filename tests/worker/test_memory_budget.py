@@ -1,6 +1,6 @@
 import pytest
 
-from graphmill.engine.runtime.isolation import memory
+from graphmill.engine.runtime.isolation import system
 from graphmill.settings import Settings
 from graphmill.worker.children import MemoryBudget
 
@@ -20,9 +20,9 @@ def test_the_default_limits_are_shares_of_the_cgroups_memory(tmp_path, monkeypat
     for name, content in {"own": own, **limits}.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(f"{content}\n")
-    monkeypatch.setattr(memory, "_OWN_CGROUPS", tmp_path / "own")
-    monkeypatch.setattr(memory, "_CGROUP_ROOT", tmp_path)
-    monkeypatch.setattr("graphmill.worker.children.machine_mb", memory.machine_mb.__wrapped__)
+    monkeypatch.setattr(system, "_OWN_CGROUPS", tmp_path / "own")
+    monkeypatch.setattr(system, "_CGROUP_ROOT", tmp_path)
+    monkeypatch.setattr("graphmill.worker.children.machine_mb", system.machine_mb.__wrapped__)
     default, generous = MemoryBudget(Settings()), MemoryBudget(Settings(job_memory_mb=950))
     assert (default.job_mb, default.total_mb) == (500, 800)
     assert (generous.job_mb, generous.total_mb) == (950, 950)

@@ -57,7 +57,7 @@ def worker(
 ) -> None:
     """Run a worker alone, on GRAPHMILL_DATABASE_URL and GRAPHMILL_BLOB_URL."""
     require_linux()
-    from graphmill.engine.runtime.isolation.lifetime import end_with_parent
+    from graphmill.engine.runtime.isolation.system import end_with_parent
     from graphmill.logs import log_as_json
     from graphmill.settings import SettingsError, load_settings
     from graphmill.worker.main import run_worker

@@ -19,7 +19,8 @@ from graphmill.engine.report.warnings import JobWarning
 from graphmill.engine.rewrite.registry import all_rules
 from graphmill.engine.runtime.isolation.held_files import move, work_folder
 from graphmill.engine.runtime.isolation.process import current_process, recording_stops
-from graphmill.engine.runtime.version import runtime_version
+from graphmill.engine.runtime.registry import known_runtimes
+from graphmill.engine.runtime.runner import REFERENCE
 from graphmill.engine.spec import JobSpec
 from graphmill.engine.stages import (
     benchmark,
@@ -114,7 +115,8 @@ def _new_job(
 
 def engine_version() -> str:
     """Returns a text that changes with the engine, its libraries or a rule, since any of them can change a result."""
-    digest = hashlib.sha256(repr([onnx.__version__, runtime_version(), np.__version__]).encode())
+    plug_ins = sorted((entry.value, entry.dist.version) for entry in known_runtimes().values() if entry.dist)
+    digest = hashlib.sha256(repr([onnx.__version__, str(REFERENCE.describe()), np.__version__, plug_ins]).encode())
     rules = all_rules()
     sources = {
         *Path(__file__).parent.rglob("*.py"),

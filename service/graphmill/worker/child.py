@@ -10,7 +10,7 @@ from pathlib import Path
 
 import psutil
 
-from graphmill.engine.runtime.isolation.memory import used_mb
+from graphmill.engine.runtime.isolation.system import used_mb
 from graphmill.worker.messages import Crashed, Message, Ready, Task
 
 # A child that has kept more than this from its jobs is replaced.

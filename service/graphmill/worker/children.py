@@ -4,7 +4,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from graphmill.engine.runtime.isolation.memory import machine_mb
+from graphmill.engine.runtime.isolation.system import machine_mb
 from graphmill.settings import Settings
 from graphmill.worker.child import Child
 

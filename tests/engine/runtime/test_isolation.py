@@ -11,9 +11,10 @@ import numpy as np
 import psutil
 import pytest
 
+from graphmill.engine.runtime.backends.onnxruntime import OrtSettings
 from graphmill.engine.runtime.errors import CrashError, OutOfMemoryError, RunError, TooSlowError
 from graphmill.engine.runtime.isolation.process import isolated, recording_stops
-from graphmill.engine.runtime.runner import Runner, SessionSettings
+from graphmill.engine.runtime.runner import Runner
 from tests.support.rewriting import parse
 
 NEGATE = parse("g (float[N] x) => (float[N] y) { y = Neg(x) }").SerializeToString()
@@ -64,7 +65,7 @@ def test_a_stop_is_recorded_and_open_sessions_go_on(function, argument, error, s
 def test_a_full_disk_is_recorded_as_a_stop_and_not_as_a_fault_of_the_model(tmp_path):
     (full := tmp_path / "saved.onnx").symlink_to("/dev/full")
     with recording_stops() as stops, pytest.raises(CrashError, match="disk space"):
-        Runner(NEGATE, options=SessionSettings(saved_as=full))
+        Runner(NEGATE, OrtSettings(saved_as=full))
     assert [type(stop) for stop in stops] == [CrashError]
 
 

@@ -6,7 +6,8 @@ import pytest
 from onnx import helper, numpy_helper
 
 from graphmill.engine.formats.onnx.reader import read_model
-from graphmill.engine.runtime.sessions import open_session
+from graphmill.engine.runtime.backends.onnxruntime import open_session
+from graphmill.engine.runtime.protocol import UNOPTIMIZED
 from graphmill.engine.shapes.dispatch import SHAPE_FUNCTIONS
 from graphmill.engine.shapes.planning import planning_types
 
@@ -146,7 +147,7 @@ def test_proved_types_are_those_of_a_run(domain, op, inputs, outputs, attrs):
     )
     opsets = {"": 18, MS: 1, ML: 5 if op == "TreeEnsemble" else 3}
     proto = helper.make_model(graph, ir_version=10, opset_imports=[helper.make_opsetid(*o) for o in opsets.items()])
-    results, model = open_session(proto.SerializeToString()).run(None, {}), read_model(proto)
+    results, model = open_session(proto.SerializeToString(), UNOPTIMIZED).run(None, {}), read_model(proto)
     types = planning_types(model, {}, hints=False)
     assert [(types[value].dtype, types[value].shape) for value in model.graph.outputs] == [
         ("string" if result.dtype == object else result.dtype.name, result.shape) for result in results

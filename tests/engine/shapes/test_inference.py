@@ -11,7 +11,8 @@ import pytest
 
 from graphmill.engine.formats.onnx.reader import read_model
 from graphmill.engine.ir.dtypes import dtype_name
-from graphmill.engine.runtime.sessions import open_session
+from graphmill.engine.runtime.backends.onnxruntime import open_session
+from graphmill.engine.runtime.protocol import UNOPTIMIZED
 from graphmill.engine.shapes import dims
 from graphmill.engine.shapes.facts import fact_of
 from graphmill.engine.shapes.inference import infer_model
@@ -67,7 +68,7 @@ def check(text, shapes, opset=18):
     exposed = onnx.load_from_string(proto.SerializeToString())
     exposed.graph.ClearField("output")
     exposed.graph.output.extend(onnx.ValueInfoProto(name=name) for node in proto.graph.node for name in node.output)
-    session, runs = open_session(exposed.SerializeToString()), 0
+    session, runs = open_session(exposed.SerializeToString(), UNOPTIMIZED), 0
     for sizes in shapes:
         feed = {info.name: np.ones(size, "float32") for info, size in zip(proto.graph.input, sizes, strict=True)}
         try:

@@ -22,6 +22,8 @@ class Scripted:
         self.calls += 1
         return self.seconds[self.calls % len(self.seconds)]
 
+    time = apply
+
 
 @pytest.mark.parametrize(
     ("after", "faster", "slower"),

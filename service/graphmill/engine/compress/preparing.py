@@ -13,7 +13,8 @@ from graphmill.engine.ir import Model
 from graphmill.engine.ir.copying import copy_model
 from graphmill.engine.ir.counting import count_nodes
 from graphmill.engine.rules.opsets.raising import raise_opset
-from graphmill.engine.runtime.version import is_at_least
+from graphmill.engine.runtime.job_runtime import JobRuntime
+from graphmill.engine.runtime.protocol import Capability
 from graphmill.engine.spec import JobSpec
 from graphmill.engine.spec.target import TargetSpec
 from graphmill.engine.targets import Target
@@ -35,7 +36,9 @@ class Prepared(NamedTuple):
     """None if the target is ONNX Runtime without further conditions."""
 
 
-def prepare(lossless: Model, spec: JobSpec, optimize: Callable[[Model], Model], *, has_samples: bool) -> Prepared:
+def prepare(
+    lossless: Model, spec: JobSpec, optimize: Callable[[Model], Model], runtime: JobRuntime, *, has_samples: bool
+) -> Prepared:
     """Returns a copy of the model at the opset that its forms need."""
     assert spec.compress is not None
     if op := quantized_op(lossless):
@@ -46,10 +49,10 @@ def prepare(lossless: Model, spec: JobSpec, optimize: Callable[[Model], Model], 
         raise NothingToGainError(f"the model has no float32 weights to compress{hint}")
     conditions = None if spec.target in (None, TargetSpec(extends="onnxruntime")) else resolve_target(spec.target)
     target = Target(conditions, lossless)
-    for_onnxruntime = conditions is None or target.lists("com.microsoft.MatMulNBits")
+    for_onnxruntime = target.runtime_can(Capability.FOLD_CASTS | Capability.BLOCK_KERNELS)
     forms = allowed_forms(spec.compress, for_onnxruntime=for_onnxruntime, has_samples=has_samples)
     forms = [form for form in forms if target.has_dtype(form.type) or form.kernel == "blocks"]
-    if not is_at_least(1, 23):  # before, ONNX Runtime's kernels for blocks lack 8 bits, and its Cast lacks int4
+    if not runtime.can(Capability.BLOCK_KERNELS | Capability.CAST_INT4):
         forms = [form for form in forms if form.kernel != "blocks" and (form.kernel, form.type) != ("cast", "int4")]
     forms = [form for form in forms if all(map(target.has_op, form.ops))]
     needs = {need for layer in layers for need in _opsets_needed(layer, forms)}

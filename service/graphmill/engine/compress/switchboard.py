@@ -11,8 +11,8 @@ from graphmill.engine.compress.editing import Draft, graph_of
 from graphmill.engine.cost.testbed import Testbed
 from graphmill.engine.ir import Array, Model, Node, Tensor, TensorType, Value
 from graphmill.engine.runtime.agreement import measure_agreement
+from graphmill.engine.runtime.protocol import Capability
 from graphmill.engine.runtime.runner import Values
-from graphmill.engine.runtime.speed import cpu_seconds
 from graphmill.engine.runtime.stored_values import run_into_file
 
 _ANY_FLOATS = TensorType("float32")
@@ -44,7 +44,7 @@ class Switchboard:
         self._switches = {value: self._make_replaceable(draft.values[value]) for value in weights}
         self._switches |= {value: self._make_disturbable(draft.values[value], uses) for value, uses in readers.items()}
         self._folder = testbed.scratch.absolute()
-        self._runner = testbed.open(draft.model, "the model that measures each layer")
+        self._runner = testbed.open(draft.model, "the model that measures each layer", Capability.REPLACE_WEIGHTS)
 
     def observe(self, feed: Values, values: Sequence[Value]) -> dict[Value, Array]:
         """Returns those of the values that this feed computes and that are not empty."""
@@ -52,7 +52,7 @@ class Switchboard:
         return {value: array for value in values if (array := found[self._taps[value]]).size}
 
     def seconds_of_run(self, feed: Values) -> float:
-        return self._runner.apply(cpu_seconds, feed)
+        return self._runner.time(feed)
 
     def start_experiments(self, feed: Values) -> None:
         """Sets the feed that `error_with` uses."""

@@ -12,13 +12,12 @@ from graphmill.engine.errors import InvalidSpecError
 from graphmill.engine.formats import load_input
 from graphmill.engine.ir import ONNX, Model, Node
 from graphmill.engine.job import Job
+from graphmill.engine.runtime.backends.onnxruntime import OrtSession, OrtSettings
 from graphmill.engine.runtime.errors import StoppedError
 from graphmill.engine.runtime.isolation.held_files import scratch_folder
+from graphmill.engine.runtime.job_runtime import job_runtime
 from graphmill.engine.runtime.runner import RunError, Runner, Values
-from graphmill.engine.runtime.sessions import Session, SessionSettings
-from graphmill.engine.runtime.speed import cpu_seconds
 from graphmill.engine.shapes.sample_sizes import result_sizes
-from graphmill.engine.spec.verify import VerifySpec
 from graphmill.engine.workload.cases import CaseFinder
 from graphmill.engine.workload.feeds import feed_shapes
 from graphmill.engine.workload.samples import read_samples
@@ -51,15 +50,15 @@ def measure(job: Job, model: Model, section: str, *, fused: bool) -> Measurement
     """
     if model.dialect != ONNX:
         raise InvalidSpecError(f"{section}.measure needs an ONNX model: upload a profile, or give the nodes a cost_us")
-    limits, folder = job.spec.verify or VerifySpec(), scratch_folder(job.scratch)
+    folder = scratch_folder(job.scratch)
     as_run = Path(folder.name, "as_run.onnx").absolute()
-    settings = SessionSettings(optimized=fused, threads=1, profile_prefix=as_run.with_name("profile"), saved_as=as_run)
+    settings = OrtSettings(optimized=fused, threads=1, profile_prefix=as_run.with_name("profile"), saved_as=as_run)
     try:
         path, name = job.artifacts / "model.onnx", f"the result for {section}.measure"
-        runner = Runner(path, limits.run_seconds, settings, memory_mb=limits.run_memory_mb, name=name, keep=folder)
+        runner = job_runtime(job).open(path, name, settings, keep=folder)
         feed = choose_feed(job, model, runner)
         durations = _profile(runner, feed)
-        whole_us = 1e6 * min(runner.apply(cpu_seconds, feed) for _ in range(_PLAIN_RUNS))
+        whole_us = 1e6 * min(runner.time(feed) for _ in range(_PLAIN_RUNS))
     except StoppedError:
         return None
     except RunError as error:
@@ -78,9 +77,10 @@ def measure(job: Job, model: Model, section: str, *, fused: bool) -> Measurement
 
 def _profile(runner: Runner, feed: Values) -> dict[str, float]:
     """Returns the shortest time of each kernel over several runs, since a disturbance only adds time."""
-    runs = int(_PROFILED_SECONDS / runner.apply(cpu_seconds, feed))
-    runner.time(feed, min(max(runs, _FEWEST_RUNS), _MOST_RUNS))
-    profile = runner.apply(Session.end_profiling)
+    runs = int(_PROFILED_SECONDS / runner.time(feed))
+    for _ in range(min(max(runs, _FEWEST_RUNS), _MOST_RUNS)):
+        runner.time(feed)
+    profile = runner.apply(OrtSession.end_profiling)
     return read_profile(profile, min) if KERNEL_SUFFIX.encode() in profile.read_bytes() else {}
 
 

@@ -16,7 +16,7 @@ from graphmill.engine.job import Job
 from graphmill.engine.ops import Trait, has_trait
 from graphmill.engine.ops.effects import is_task
 from graphmill.engine.report.schedule import CostReport, ProfileMatch
-from graphmill.engine.runtime.speed import cpu_name
+from graphmill.engine.runtime.isolation.system import cpu_name
 from graphmill.engine.spec.schedule import DeviceSpec
 
 MAX_COST_US = 1e18

@@ -11,7 +11,7 @@ from graphmill.engine.cost.roofline import device_share
 from graphmill.engine.ir import Model, Node, TensorType, Value
 from graphmill.engine.job import Job
 from graphmill.engine.runtime.errors import RunError
-from graphmill.engine.runtime.stream_speed import contention, stream_cores, wait_us
+from graphmill.engine.runtime.streams import contention, stream_cores, wait_us
 from graphmill.engine.spec.schedule import StreamsSpec
 
 _MOST_THREADS_TRIED = 8

@@ -7,19 +7,17 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from math import prod
-from pathlib import Path
 
 from graphmill.engine.errors import InvalidSpecError, LimitExceededError
 from graphmill.engine.formats import load_input
 from graphmill.engine.ir import ONNX, Model, TensorType, Value
 from graphmill.engine.job import Job
-from graphmill.engine.runtime.isolation.held_files import scratch_folder
 from graphmill.engine.runtime.isolation.process import current_process
+from graphmill.engine.runtime.job_runtime import job_runtime
 from graphmill.engine.runtime.observed_types import observe_types
 from graphmill.engine.runtime.runner import RunError, Values
 from graphmill.engine.shapes.planning import planning_type, planning_types
 from graphmill.engine.shapes.sample_sizes import Sizes, input_shapes, result_sizes, sample_sizes
-from graphmill.engine.spec.verify import VerifySpec
 from graphmill.engine.workload.feeds import ONES, POSITIVE, STANDARD, ZEROS, FeedMaker, feed_shapes
 from graphmill.engine.workload.samples import read_samples
 
@@ -93,9 +91,8 @@ def _with_observed(job: Job, model: Model, sizes: PlanSizes, samples: list[Value
     ]
     try:
         feeds = fitting or _generated_feeds(job, model, shapes)
-        with scratch_folder(job.scratch) as folder:
-            dtypes = {name: types[value].dtype for name, value in wanted.items()}
-            seen = observe_types(model, dtypes, feeds, Path(folder), job.spec.verify or VerifySpec())
+        dtypes = {name: types[value].dtype for name, value in wanted.items()}
+        seen = observe_types(job_runtime(job), model, dtypes, feeds)
     except RunError as error:
         return replace(sizes, run_error=str(error))
     observed = {wanted[name]: type for name, type in seen.items() if type.nbytes is not None}

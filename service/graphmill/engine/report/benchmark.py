@@ -6,7 +6,7 @@ from graphmill.engine.report.base import ReportModel
 
 
 class BenchmarkReport(ReportModel):
-    """The CPU time of the original and of the result in ONNX Runtime, on one thread and with its optimizations on."""
+    """The times of the original and of the result in the target's runtime, on one thread and with default options."""
 
     before_ms: float
     after_ms: float
@@ -19,7 +19,8 @@ class BenchmarkReport(ReportModel):
     rounds: int
     """How often each model was timed."""
     cpu: str
+    """The hardware that the runtime ran on."""
     runtime: str
-    """The version of ONNX Runtime."""
+    """The name and the version of the runtime, such as `onnxruntime 1.32.0`."""
     input_shapes: list[dict[str, list[int]]]
     """The distinct shapes of the inputs that the rounds used in turn."""

@@ -1,1 +1,1 @@
-"""All use of ONNX Runtime, which is imported only when a job needs it."""
+"""Compiles, runs and times models. No runtime's library is imported until a job needs it."""

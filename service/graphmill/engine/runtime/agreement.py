@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from graphmill.engine.runtime.sessions import Session, Values
+from graphmill.engine.runtime.protocol import Session, Values
 
 _OFFSET_SHARE = 0.9
 """An offset dominates an output if it has more than this share of the output's energy."""

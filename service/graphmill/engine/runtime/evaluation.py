@@ -14,9 +14,9 @@ from graphmill.engine.ir.dtypes import NATIVE, dtype_name
 from graphmill.engine.ir.node import ABSENT
 from graphmill.engine.ops import op_info
 from graphmill.engine.ops.schemas import schema_of
+from graphmill.engine.runtime.backends.onnxruntime import compute_constants
 from graphmill.engine.runtime.errors import RunError
 from graphmill.engine.runtime.isolation.process import isolated
-from graphmill.engine.runtime.sessions import compute_constants
 from graphmill.engine.shapes.facts import dtype_of, fact_of
 from graphmill.engine.shapes.operands import slice_windows, static_window
 

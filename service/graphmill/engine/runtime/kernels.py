@@ -1,8 +1,11 @@
-"""Finds the ops and dtypes that ONNX Runtime can run at one opset but not at another."""
+"""Finds the ops and dtypes that the reference runtime has kernels for, and how it changes a graph that has others."""
 
+from collections.abc import Mapping
 from functools import cache
+from pathlib import Path
 from typing import Any
 
+import onnx
 from onnx import helper
 
 from graphmill.engine.errors import InvalidSpecError
@@ -13,12 +16,15 @@ from graphmill.engine.ir.copying import copy_nodes
 from graphmill.engine.ir.model import body_records
 from graphmill.engine.ir.node import ABSENT
 from graphmill.engine.ops.schemas import schema_at
-from graphmill.engine.runtime.loaded_graph import cpu_kernels
-from graphmill.engine.runtime.runner import RunError, Runner, SessionSettings
+from graphmill.engine.runtime.backends.onnxruntime import OrtSettings
+from graphmill.engine.runtime.ort_private import cpu_kernels
+from graphmill.engine.runtime.protocol import Settings
+from graphmill.engine.runtime.runner import RunError, Runner
 from graphmill.engine.shapes import dtype_of
 from graphmill.engine.shapes.inference import infer_model
 
 _OPEN_ENDED = 2**31 - 1
+_WIDENED_DTYPES = ("float16", "bfloat16")
 
 
 def nodes_at_risk(model: Model, target: int) -> list[Node]:
@@ -128,7 +134,37 @@ def _loads(node: Node, opset: int) -> bool:
     ir_version = helper.find_min_ir_version_for([helper.make_opsetid("", opset)], ignore_unknown=True)
     try:
         single = to_bytes(Model(graph, opsets={"": opset}, ir_version=ir_version))
-        Runner(single, options=SessionSettings(threads=1), name=f"one {node.op} node at opset {opset}")
+        Runner(single, Settings(optimized=False, threads=1), name=f"one {node.op} node at opset {opset}")
     except RunError:
         return False
     return True
+
+
+def may_be_replaced(node: Node, model: Model, types: Mapping[Value, TensorType]) -> bool:
+    """Returns whether the runtime may replace a node, or add nodes around it.
+
+    It inlines functions and the ops that it has no kernel for, and it puts casts around float16 and bfloat16 ops.
+    """
+    dtypes = [types[value].dtype for value in (*node.inputs, *node.outputs) if value in types]
+    if model.function_of(node) is not None or any(dtype in _WIDENED_DTYPES for dtype in dtypes):
+        return True
+    return not _runs_directly(node.domain, node.op, model.opsets.get(node.domain, 0), dtypes[0] if dtypes else None)
+
+
+@cache
+def _runs_directly(domain: str, op: str, opset: int, dtype: str | None) -> bool:
+    """Returns whether the runtime runs an op directly. This is assumed for an op that has no function body."""
+    if not onnx.defs.has(op, opset, domain) or not _is_function(onnx.defs.get_schema(op, opset, domain)):
+        return True
+    tensor = SCHEMA_NAMES.get(dtype or "")
+    return any(first <= opset <= last and tensor in types for first, last, types in cpu_kernels().get((domain, op), ()))
+
+
+def loaded_nodes(model: Path, scratch: Path) -> list[onnx.NodeProto]:
+    """Returns the nodes of the main graph as the runtime would run them, or none if it cannot load the model."""
+    path = scratch.absolute() / "as_run.onnx"
+    try:
+        Runner(model, OrtSettings(optimized=False, threads=1, saved_as=path), name="the result")
+    except RunError:
+        return []
+    return list(onnx.load(path, load_external_data=False).graph.node)

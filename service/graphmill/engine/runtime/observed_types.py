@@ -1,7 +1,6 @@
 """Finds the types that tensors have in one run of a model."""
 
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,24 +9,23 @@ from graphmill.engine.ir import Model, Node, TensorType, Value
 from graphmill.engine.ir.copying import copy_model
 from graphmill.engine.ir.naming import Names
 from graphmill.engine.runtime.errors import RunError, StoppedError
-from graphmill.engine.runtime.linked_file import save_linked
+from graphmill.engine.runtime.job_runtime import JobRuntime
+from graphmill.engine.runtime.protocol import UNOPTIMIZED
 from graphmill.engine.runtime.runner import Runner, Values
 from graphmill.engine.runtime.seeding import seed_random_ops
-from graphmill.engine.spec.verify import VerifySpec
 
 
 def observe_types(
-    model: Model, dtypes: dict[str, str | None], feeds: Iterable[Values], folder: Path, limits: VerifySpec
+    runtime: JobRuntime, model: Model, dtypes: dict[str, str | None], feeds: Iterable[Values]
 ) -> dict[str, TensorType]:
     """Returns the types of the main graph's values that `dtypes` names, on the first feed that the model accepts.
 
-    Random ops are seeded, so the answer repeats. Raises `RunError` if no feed runs. `folder` must be empty.
+    Random ops are seeded, so the answer repeats. Raises `RunError` if no feed runs.
     """
     probe = copy_model(model)
     seed_random_ops(probe)
     outputs = _expose(probe, dtypes)
-    name = "the result to observe its sizes"
-    runner = Runner(save_linked(probe, folder), limits.run_seconds, memory_mb=limits.run_memory_mb, name=name)
+    runner = runtime.open(probe, "the result to observe its sizes", UNOPTIMIZED)
     results = _first_run(runner, feeds, list(outputs.values()))
     return {
         name: _type_of(results[output]) if output == name else TensorType(dtypes[name], tuple(results[output].tolist()))

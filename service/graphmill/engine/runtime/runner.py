@@ -1,45 +1,50 @@
-"""Runs a model in ONNX Runtime, in a subprocess that is stopped if it takes too much time or memory."""
+"""Keeps a session of any runtime in a subprocess, which is stopped if a call takes too much time or memory."""
 
 import os
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from operator import methodcaller
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, TypeVar, cast
 
+from graphmill.engine.runtime.backends.onnxruntime import OnnxRuntime
 from graphmill.engine.runtime.errors import RunError, StoppedError
 from graphmill.engine.runtime.isolation.child import Bounds
 from graphmill.engine.runtime.isolation.process import DEFAULT_MEMORY_MB, DEFAULT_SECONDS, Kept, current_process
 from graphmill.engine.runtime.isolation.serving import Call
-from graphmill.engine.runtime.sessions import Session, SessionSettings, Values
+from graphmill.engine.runtime.protocol import DEFAULT, Runtime, Settings, Values
 
-__all__ = ["RunError", "Runner", "SessionSettings", "Values"]
+__all__ = ["MIN_LOAD_SECONDS", "REFERENCE", "RunError", "Runner", "Values", "without_folder"]
 
 T = TypeVar("T")
 
-_MIN_LOAD_SECONDS = 300
+REFERENCE = OnnxRuntime()
+MIN_LOAD_SECONDS = 300
 
 
 class Runner:
-    """One session, with limits for each run. By default the runtime's own optimizations are off.
+    """One isolated session, with limits for each run. A job gets it from `JobRuntime.open`.
 
     If the subprocess ends, the next run loads the model again, so its file must stay. `keep` may be the
-    `TemporaryDirectory` that holds it, which is then deleted with the runner. `name` is used in messages.
+    `TemporaryDirectory` that holds it, which is then deleted with the runner. Only the reference takes bytes.
     """
 
     def __init__(
         self,
         model: Path | bytes,
-        seconds: float = DEFAULT_SECONDS,
-        options: SessionSettings | None = None,
+        settings: Settings = DEFAULT,
         *,
+        runtime: Runtime = REFERENCE,
+        seconds: float = DEFAULT_SECONDS,
         memory_mb: float = DEFAULT_MEMORY_MB,
         name: str = "a model",
         keep: TemporaryDirectory[str] | None = None,
     ) -> None:
         self.seconds, self.memory_mb = seconds, memory_mb
-        self._model, self._settings, self._name = model, options or SessionSettings(few_runs=True), name
+        self._model = model.absolute() if isinstance(model, Path) else model
+        self._opening, self._name = Call(runtime.open, (self._model, settings)), name
         if keep is not None:
             weakref.finalize(self, keep.cleanup)
         self._process = current_process()
@@ -47,11 +52,11 @@ class Runner:
 
     def run(self, feed: Mapping[str, Any], outputs: Sequence[str] | None = None) -> Values:
         """Returns the named outputs, or all of them."""
-        return self.apply(Session.run, feed, outputs)
+        return cast(Values, self.apply(methodcaller("run", feed, outputs)))
 
-    def time(self, feed: Mapping[str, Any], runs: int) -> list[float]:
-        """Returns the seconds that each of several runs takes, without the time to pass its inputs and outputs."""
-        return [self.apply(Session.time, feed) for _ in range(runs)]
+    def time(self, feed: Mapping[str, Any], runs: int = 1) -> float:
+        """Returns the mean seconds of some runs in a row, without the time to pass their inputs and outputs."""
+        return cast(float, self.apply(methodcaller("time", feed, runs)))
 
     def apply(self, function: Callable[..., T], *args: Any) -> T:
         """Returns `function(session, *args)`, which is computed in the subprocess within the limits of one run."""
@@ -70,11 +75,15 @@ class Runner:
             self.memory_mb = usual
 
     def _load(self) -> Kept:
-        model = self._model.absolute() if isinstance(self._model, Path) else self._model
-        bounds = Bounds(max(self.seconds, _MIN_LOAD_SECONDS))
+        bounds = Bounds(max(self.seconds, MIN_LOAD_SECONDS))
         try:
-            return self._process.keep(Call(Session, (model, self._settings)), bounds, f"loading {self._name}")
+            return self._process.keep(self._opening, bounds, f"loading {self._name}")
         except RunError as error:
-            if isinstance(error, StoppedError) or isinstance(model, bytes):
+            if isinstance(error, StoppedError) or isinstance(self._model, bytes):
                 raise
-            raise RunError(str(error).replace(f"{model.parent}{os.sep}", "")) from None  # no paths of this machine
+            raise RunError(without_folder(error, self._model)) from None
+
+
+def without_folder(error: RunError, model: Path) -> str:
+    """Returns a message about a model for its user, who has no use for the paths of this machine."""
+    return str(error).replace(f"{model.absolute().parent}{os.sep}", "")

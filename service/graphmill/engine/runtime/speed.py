@@ -1,25 +1,13 @@
-"""Compares the speed of models in ONNX Runtime, with its optimizations on.
+"""Compares the speed of sessions. They run in turns, so that other work on the machine disturbs them alike."""
 
-The models run in turns on one thread and are timed by CPU time, so other work on the machine disturbs them little.
-"""
-
-import platform
-import re
-import sys
-import time
 from collections.abc import Sequence
-from contextlib import suppress
 from math import ceil, exp, log, sqrt
-from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
+from graphmill.engine.runtime.protocol import Session, Values
 from graphmill.engine.runtime.runner import Runner
-from graphmill.engine.runtime.sessions import Session, SessionSettings, Values
 
-AS_DEPLOYED = SessionSettings(optimized=True, threads=1)
-
-_clock = time.perf_counter if sys.platform == "win32" else time.thread_time  # Windows counts CPU time in 16 ms steps
 _MIN_ROUNDS, _MAX_ROUNDS = 7, 41
 _SHORTEST_READING = 1e-3
 _FITS_IN_CACHE_SECONDS = 0.02
@@ -49,15 +37,15 @@ class SpeedComparison(NamedTuple):
 
 
 def compare_speed(before: Runner, after: Runner, feeds: Sequence[Values], seconds: float = 2) -> SpeedComparison:
-    """Times two sessions that were opened `AS_DEPLOYED`, for about `seconds`. Each round uses the next feed."""
+    """Times two sessions for about `seconds`. Each round uses the next feed."""
     for feed in feeds:  # the first run at a size plans its memory
-        once = [runner.apply(cpu_seconds, feed) for runner in (before, after)]
+        once = [runner.time(feed) for runner in (before, after)]
     repeats = ceil(_SHORTEST_READING / max(*once, 1e-6)) if max(once) < _FITS_IN_CACHE_SECONDS else 0
-    rounds = min(max(int(seconds / max(sum(once) * (1 + repeats), 1e-6)), _MIN_ROUNDS), _MAX_ROUNDS)
+    rounds = rounds_within(seconds, sum(once) * (1 + repeats))
     readings: tuple[list[float], list[float]] = [], []
     for turn in range(rounds):
         for side in (1, 0) if turn % 2 else (0, 1):
-            readings[side].append((before, after)[side].apply(cpu_seconds, feeds[turn % len(feeds)], repeats))
+            readings[side].append((before, after)[side].apply(warm_seconds, feeds[turn % len(feeds)], repeats))
     logs = [log(second / first) for first, second in zip(*readings, strict=True)]
     centre = median(logs)
     spread = _MEDIAN_INTERVAL * median(abs(value - centre) for value in logs) / sqrt(rounds)
@@ -70,27 +58,17 @@ def time_in_turns(runs: Sequence[tuple[Runner, Values]], seconds: float) -> list
 
     Like the layers of one model, the runs share the CPU's cache.
     """
-    whole_round = sum(runner.apply(cpu_seconds, feed) for runner, feed in runs)
-    rounds = min(max(int(seconds / max(whole_round, 1e-6)), _MIN_ROUNDS), _MAX_ROUNDS)
-    readings = [[runner.apply(cpu_seconds, feed) for runner, feed in runs] for _ in range(rounds)]
+    rounds = rounds_within(seconds, sum(runner.time(feed) for runner, feed in runs))
+    readings = [[runner.time(feed) for runner, feed in runs] for _ in range(rounds)]
     return [sorted(of_one_run)[rounds // 4] for of_one_run in zip(*readings, strict=True)]
 
 
-def cpu_seconds(session: Session, feed: Values, repeats: int = 0) -> float:
+def rounds_within(seconds: float, one_round: float) -> int:
+    return min(max(int(seconds / max(one_round, 1e-6)), _MIN_ROUNDS), _MAX_ROUNDS)
+
+
+def warm_seconds(session: Session, feed: Values, repeats: int) -> float:
     """Returns the time of one run. With `repeats`, it returns the mean time of that many runs after the first."""
     if repeats:
         session.run(feed)
-    started = _clock()
-    for _ in range(repeats or 1):
-        session.run(feed)
-    return max(_clock() - started, 1e-9) / (repeats or 1)
-
-
-def cpu_name() -> str:
-    """Returns the CPU's model and, on Linux, those of its features that decide the speed of int8."""
-    with suppress(OSError):
-        info = Path("/proc/cpuinfo").read_text()
-        model = re.search(r"^model name\s*: (.+)", info, re.MULTILINE)
-        features = sorted(set(re.findall(r"\b(?:avx2|avx512f|avx512_vnni|avx_vnni|amx_int8|asimddp|i8mm)\b", info)))
-        return (model[1] if model else platform.machine()) + (f" ({', '.join(features)})" if features else "")
-    return platform.processor() or platform.machine()
+    return session.time(feed, repeats or 1)

@@ -10,7 +10,7 @@ from pathlib import Path
 from tempfile import NamedTemporaryFile
 from typing import Any
 
-from graphmill.engine.runtime.sessions import Session, Values
+from graphmill.engine.runtime.protocol import Session, Values
 
 _MEMORY_BYTES = 32 * 2**20
 

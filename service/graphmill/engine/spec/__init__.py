@@ -59,7 +59,7 @@ class JobSpec(InterfaceSpec):
     verify: Annotated[VerifySpec | None, BeforeValidator(_on_by_default, VerifySpec | bool | None)] = VerifySpec()
     """How to compare the result with the original, or false to skip the comparison."""
     benchmark: bool = False
-    """Times the original and the result in ONNX Runtime."""
+    """Times the original and the result in the target's runtime, or else in ONNX Runtime."""
     external_data: bool | None = None
     """Whether an ONNX result keeps its weights in a second file. By default it does so only past 2 GB."""
     dump: bool = False

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from pydantic import Field
+from pydantic import Field, JsonValue
 
 from graphmill.engine.spec.base import SpecModel
 
@@ -73,6 +73,10 @@ class TargetSpec(EngineSpec):
     """The highest ONNX IR version that the target reads."""
     approximate: bool = False
     """Whether lowerings that are not exact may be used. The report lists each one."""
+    runtime: str | None = Field(default=None, min_length=1, max_length=200)
+    """What runs and times models for this target: `onnxruntime`, or a plug-in. Without it, ONNX Runtime stands in."""
+    runtime_options: dict[str, JsonValue] = {}
+    """The options of that runtime."""
 
 
 class BuiltInTarget(SpecModel):

@@ -1,4 +1,4 @@
-"""Times the original and the result in ONNX Runtime."""
+"""Times the original and the result in the target's runtime."""
 
 from graphmill.engine.cost.testbed import TIMED_SAMPLES, Testbed, benchmark
 from graphmill.engine.errors import InvalidSpecError
@@ -16,7 +16,9 @@ def run(job: Job, earlier: Results) -> Results:
     try:
         original = testbed.open_original()
         feeds = ([] if sizes else testbed.samples[:TIMED_SAMPLES]) or testbed.generate_feeds(original, 1)
-        results = earlier.reporting(benchmark=benchmark(original, testbed.open(earlier.saved[0], "the result"), feeds))
+        results = earlier.reporting(
+            benchmark=benchmark(testbed.runtime, original, testbed.open(earlier.saved[0], "the result"), feeds)
+        )
     except RunError as error:
         return earlier.warning(JobWarning(code="not_timed", message=f"The model could not be timed: {error}"))
     if sizes or testbed.samples or all(value.type.is_static for value in testbed.original.graph.inputs):

@@ -43,7 +43,7 @@ def run(job: Job, earlier: Results) -> Results:
     try:
         results = _Compression(job, earlier).run()
     except RunError as error:
-        results = _reported(job, earlier, reason=f"ONNX Runtime could not run what had to be measured: {error}")
+        results = _reported(job, earlier, reason=f"the runtime could not run what had to be measured: {error}")
     report = results.report.compress
     assert report is not None
     if report.status == "unchanged":
@@ -85,7 +85,13 @@ class _Compression:
 
     def _compressed(self) -> Results:
         spec, inputs = self._spec, self._inputs
-        prepared = prepare(self._lossless.model, self._job.spec, self._optimized, has_samples=inputs.can_calibrate)
+        prepared = prepare(
+            self._lossless.model,
+            self._job.spec,
+            self._optimized,
+            self._testbed.runtime,
+            has_samples=inputs.can_calibrate,
+        )
         self._require_judgeable()
         survey = Survey(*prepared, spec.goal == "speed", self._testbed, inputs, self._show_progress)
         trials, limit = Trials(survey, spec, self._search_judge, self._show_progress), 1.0
@@ -133,7 +139,7 @@ class _Compression:
             return
         self._show_progress("timing the candidate")
         before, after = (self._testbed.open(results.saved[0], "a candidate") for results in (self._lossless, candidate))
-        timing = benchmark(before, after, self._inputs.timed)
+        timing = benchmark(self._testbed.runtime, before, after, self._inputs.timed)
         if timing.change != "faster":
             raise NothingToGainError(
                 f"nothing within the budget is faster: the best candidate takes {timing.time_ratio:.2f} "
@@ -155,7 +161,7 @@ class _Compression:
         testbed, inputs = self._testbed, self._inputs
         result = testbed.open(results.saved[0], "the result")  # first, since loading it takes the most memory
         results = results.warning(*self._final_judge.offset_warnings(result, self._spec))
-        timing = benchmark(testbed.open_original(), result, inputs.timed)
+        timing = benchmark(testbed.runtime, testbed.open_original(), result, inputs.timed)
         means = {name: fmean(found) for name, found in score.cosines.items()}
         return _reported(
             self._job,

@@ -24,6 +24,7 @@ from graphmill.engine.report.verification import VerificationReport
 from graphmill.engine.report.warnings import JobWarning
 from graphmill.engine.runtime.errors import RunError
 from graphmill.engine.runtime.isolation.held_files import scratch_folder
+from graphmill.engine.runtime.job_runtime import job_runtime
 from graphmill.engine.spec.partition import PartitionSpec
 from graphmill.engine.stages.base import NOT_VERIFIED, Results
 from graphmill.engine.stages.dumps import dump
@@ -96,6 +97,7 @@ def _refused_calls(job: Job, model: Model, parts: list[Part], types: BoundaryTyp
         return {}
     with scratch_folder(job.scratch) as folder:
         return refused_calls(
+            job_runtime(job),
             len(parts),
             lambda called: save_model(calling_model(model, parts, types, called), Path(folder), "partitioned")[0],
         )

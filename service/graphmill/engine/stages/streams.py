@@ -11,7 +11,7 @@ from graphmill.engine.plan.reporting import streams_report
 from graphmill.engine.plan.streams.stream_file import write_stream_file
 from graphmill.engine.plan.streams.stream_plan import plan_streams
 from graphmill.engine.plan.streams.trace import write_trace
-from graphmill.engine.runtime.stream_speed import stream_cores
+from graphmill.engine.runtime.streams import stream_cores
 from graphmill.engine.shapes.sample_sizes import size_assumptions
 from graphmill.engine.stages.base import Results
 from graphmill.engine.stages.sizes import unsized_warnings, with_sizes

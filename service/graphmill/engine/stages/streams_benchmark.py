@@ -5,10 +5,12 @@ from graphmill.engine.job import Job
 from graphmill.engine.plan.streams.stream_file import MOST_STREAMS_TRIED
 from graphmill.engine.report.schedule import StreamsBenchmark
 from graphmill.engine.report.warnings import JobWarning
-from graphmill.engine.runtime.runner import RunError, Runner, SessionSettings
-from graphmill.engine.runtime.speed import cpu_name
-from graphmill.engine.runtime.stream_speed import wall_seconds
-from graphmill.engine.spec.verify import VerifySpec
+from graphmill.engine.runtime.backends.onnxruntime import OrtSettings
+from graphmill.engine.runtime.isolation.system import cpu_name
+from graphmill.engine.runtime.job_runtime import job_runtime
+from graphmill.engine.runtime.protocol import DEFAULT, Settings
+from graphmill.engine.runtime.runner import RunError
+from graphmill.engine.runtime.streams import wall_seconds
 from graphmill.engine.stages.base import Results
 
 _SLOWER = 1.03
@@ -41,16 +43,13 @@ def benchmark_streams(job: Job, earlier: Results) -> Results:
 
 
 def _time_plan(job: Job, earlier: Results) -> StreamsBenchmark:
-    limits, file = job.spec.verify or VerifySpec(), job.artifacts.absolute() / "ort_streams.json"
+    runtime, file = job_runtime(job), job.artifacts.absolute() / "ort_streams.json"
     sessions = {
-        "the result on one stream": SessionSettings(threads=1),
-        "the result on its planned streams": SessionSettings(threads=1, stream_file=file),
-        "the result on all cores": SessionSettings(optimized=True),
+        "the result on one stream": Settings(optimized=False, threads=1),
+        "the result on its planned streams": OrtSettings(optimized=False, threads=1, stream_file=file),
+        "the result on all cores": DEFAULT,
     }
-    runners = [
-        Runner(earlier.saved[0], limits.run_seconds, settings, memory_mb=limits.run_memory_mb, name=name)
-        for name, settings in sessions.items()
-    ]
+    runners = [runtime.open(earlier.saved[0], name, settings) for name, settings in sessions.items()]
     one, planned, default = (1e3 * time for time in wall_seconds(runners, choose_feed(job, earlier.model, runners[0])))
     return StreamsBenchmark(
         planned_ms=planned, one_stream_ms=one, time_ratio=planned / one, default_ms=default, cpu=cpu_name()

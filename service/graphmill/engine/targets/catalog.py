@@ -5,6 +5,10 @@ from functools import cache
 from pathlib import Path
 
 from graphmill.engine.errors import InvalidSpecError
+from graphmill.engine.job import Job
+from graphmill.engine.runtime.job_runtime import JobRuntime, job_runtime
+from graphmill.engine.runtime.protocol import Capability
+from graphmill.engine.runtime.registry import runtime_of
 from graphmill.engine.spec import JobSpec
 from graphmill.engine.spec.target import BuiltInTarget, EngineSpec, TargetSpec
 
@@ -25,6 +29,12 @@ def resolve_target(spec: TargetSpec) -> TargetSpec:
         spec = base.model_copy(update={"name": spec.extends} | given | merged)
     ops = None if spec.ops is None else [*spec.ops, *spec.extra_ops]
     return spec.model_copy(update={"ops": ops, "extends": None, "extra_ops": []})
+
+
+def target_runtime(job: Job, needs: Capability) -> JobRuntime:
+    """Returns the runtime that a job's target names, if that has these capabilities here. Otherwise the reference."""
+    named = runtime_of(job.spec.target and resolve_target(job.spec.target))
+    return runtime if named and (runtime := job_runtime(job, named)).can(needs) else job_runtime(job)
 
 
 def engines_of(spec: JobSpec) -> list[EngineSpec]:

@@ -13,6 +13,8 @@ from graphmill.engine.ir.dtypes import BITS
 from graphmill.engine.ir.model import body_records, called_functions
 from graphmill.engine.ir.naming import tensor_name
 from graphmill.engine.ops.effects import is_task
+from graphmill.engine.runtime.protocol import Capability
+from graphmill.engine.runtime.registry import runtime_of
 from graphmill.engine.shapes.facts import fact_of
 from graphmill.engine.shapes.planning import type_of
 from graphmill.engine.spec.target import EngineSpec, TargetSpec
@@ -40,6 +42,7 @@ class Target:
 
     def __init__(self, spec: EngineSpec | None, model: Model, types: TypeOf = proved_type) -> None:
         """A target without a spec takes every node. By default, types come from the facts on the values."""
+        self._runtime = runtime_of(spec) if spec is None or isinstance(spec, TargetSpec) else None
         self.spec = spec = spec or TargetSpec()
         _check_names(spec, model)
         self.name, self.max_rank = spec.name, spec.max_rank
@@ -81,6 +84,10 @@ class Target:
     def lists(self, op: str) -> bool:
         """Checks whether the target names an op among its `ops`."""
         return self._ops is not None and op in self._ops
+
+    def runtime_can(self, needs: Capability) -> bool:
+        """Checks whether the runtime that the result is for has these capabilities. It need not be installed."""
+        return self._runtime is not None and needs in self._runtime.capabilities
 
     def has_dtype(self, dtype: str | None) -> bool:
         return self.spec.dtypes is None or dtype in self.spec.dtypes

@@ -10,7 +10,7 @@ from graphmill.engine.dag.frozen import Dag
 from graphmill.engine.errors import InvalidProfileError
 from graphmill.engine.plan.streams.schedule import Schedule, simulate
 from graphmill.engine.plan.streams.sharing import Sharing, simulate_sharing
-from graphmill.engine.runtime.sessions import SessionSettings, open_session
+from graphmill.engine.runtime.backends.onnxruntime import OrtSettings, open_session
 from graphmill.engine.stages import streams_benchmark
 from graphmill.engine.verify.plans.replay import PlanFault
 from graphmill.engine.verify.plans.shared_device import check_shared_devices
@@ -118,7 +118,7 @@ def test_a_measured_plan_uses_the_cores_that_the_runtime_leaves_and_its_order(tm
     plan = report.streams
     assert (len(plan.streams), plan.sync_us, report.depends_on_machine) == (streams, 7, True)
     assert plan.costs.cpu in str(report)
-    open_session(tmp_path / "out/model.onnx", SessionSettings(saved_as=tmp_path / "as_run.onnx"))
+    open_session(tmp_path / "out/model.onnx", OrtSettings(optimized=False, saved_as=tmp_path / "as_run.onnx"))
     places = {node.name: place for place, node in enumerate(onnx.load(tmp_path / "as_run.onnx").graph.node)}
     for stream in range(streams):
         own = [places[row.node] for row in plan.assignments if row.stream == stream]

@@ -7,7 +7,8 @@ import pytest
 
 import graphmill
 from graphmill.engine.errors import InvalidSpecError
-from graphmill.engine.runtime.sessions import SessionSettings, open_session
+from graphmill.engine.runtime.backends.onnxruntime import OrtSettings, open_session
+from graphmill.engine.runtime.protocol import UNOPTIMIZED
 from tests.support.partitions import engines
 from tests.support.planning import streams_of
 from tests.support.rewriting import parse
@@ -40,8 +41,10 @@ def test_the_runtime_loads_the_stream_file_and_gives_the_same_outputs(tmp_path, 
     run(tmp_path, body, streams={"strategy": "concurrency"})
     file = tmp_path / "out/ort_streams.json"
     assert len(json.loads(file.read_text())["streams"]) == 2
-    planned = open_session(tmp_path / "out/model.onnx", SessionSettings(stream_file=file))
-    np.testing.assert_array_equal(planned.run(None, FEED), open_session(tmp_path / "in.onnx").run(None, FEED))
+    planned = open_session(tmp_path / "out/model.onnx", OrtSettings(optimized=False, stream_file=file))
+    np.testing.assert_array_equal(
+        planned.run(None, FEED), open_session(tmp_path / "in.onnx", UNOPTIMIZED).run(None, FEED)
+    )
 
 
 def test_the_runtime_really_reads_the_stream_file(tmp_path):
@@ -52,7 +55,7 @@ def test_the_runtime_really_reads_the_stream_file(tmp_path):
     document["streams"][0].pop()
     file.write_text(json.dumps(document))
     with pytest.raises(Exception, match="DeviceBasedPartitioner"):
-        open_session(tmp_path / "out/model.onnx", SessionSettings(stream_file=file))
+        open_session(tmp_path / "out/model.onnx", OrtSettings(optimized=False, stream_file=file))
 
 
 def test_verification_tries_the_stream_file_in_silence(tmp_path, capfd):
@@ -67,7 +70,9 @@ def test_streams_on_which_the_runtime_goes_wrong_are_left_out_of_the_file(tmp_pa
     onnx.save(onnx.parser.parse_model(f'<ir_version: 9, opset_import: ["": 18]> {text}'), tmp_path / "in.onnx")
     spec = {"optimize": False, "partition": engines("Neg"), "streams": {}}
     streams = graphmill.run(tmp_path / "in.onnx", spec, tmp_path).streams
-    session = open_session(tmp_path / "model.onnx", SessionSettings(stream_file=tmp_path / "ort_streams.json"))
+    session = open_session(
+        tmp_path / "model.onnx", OrtSettings(optimized=False, stream_file=tmp_path / "ort_streams.json")
+    )
     np.testing.assert_array_equal(session.run(None, {"x": np.arange(4, dtype="float32")})[0], [0, -1])
     assert (streams.ort_streams.status, len(streams.notes)) in [("one_stream", 1), ("passed", 0)]
 
@@ -85,7 +90,7 @@ def test_measuring_a_model_that_cannot_run_says_why(tmp_path):
 def test_a_runtime_profile_of_nameless_nodes_finds_the_right_ones(tmp_path):
     body = "{ k = Constant<value_float=2.0>() a = Neg(x) b = Mul(a, k) c = Neg(b) d = Neg(c) y = Neg(d) }"
     names = list(streams_of(run(tmp_path, body, streams={})))
-    session = open_session(tmp_path / "in.onnx", SessionSettings(profile_prefix=tmp_path / "profile"))
+    session = open_session(tmp_path / "in.onnx", OrtSettings(optimized=False, profile_prefix=tmp_path / "profile"))
     session.run(None, FEED)
     profile = Path(session.end_profiling())
     kernels = [event for event in json.loads(profile.read_text()) if event["name"].endswith("_kernel_time")]

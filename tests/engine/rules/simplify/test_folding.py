@@ -6,7 +6,8 @@ from onnx import numpy_helper
 from graphmill.engine.formats.onnx.files import to_bytes
 from graphmill.engine.formats.onnx.reader import read_model
 from graphmill.engine.rewrite.spill import Spill
-from graphmill.engine.runtime.sessions import open_session
+from graphmill.engine.runtime.backends.onnxruntime import open_session
+from graphmill.engine.runtime.protocol import UNOPTIMIZED
 from graphmill.engine.spec import JobSpec
 from graphmill.engine.stages.optimize import optimize
 from tests.support import judge
@@ -77,12 +78,12 @@ def test_the_node_suite_folds_to_what_the_runtime_computes():
     for case in node_cases():
         model = with_constant_inputs(case)
         try:
-            expected = open_session(model.SerializeToString()).run(None, {})
+            expected = open_session(model.SerializeToString(), UNOPTIMIZED).run(None, {})
         except Exception:
             continue
         result = optimize(read_model(model), JobSpec())
         ran, whole = ran + 1, whole + (len(result.model.graph) == 0)
-        actual = open_session(to_bytes(result.model)).run(None, {})
+        actual = open_session(to_bytes(result.model), UNOPTIMIZED).run(None, {})
         random = "bernoulli" in case.name or "training_dropout" in case.name
         if result.log.failed or result.log.looping:
             wrong.append((case.name, result.log.failed, result.log.looping))

@@ -6,7 +6,8 @@ import random
 import numpy as np
 import pytest
 
-from graphmill.engine.runtime.sessions import open_session
+from graphmill.engine.runtime.backends.onnxruntime import open_session
+from graphmill.engine.runtime.protocol import UNOPTIMIZED
 from tests.support import judge
 from tests.support.rewriting import parse, run_spec
 
@@ -102,7 +103,7 @@ def random_model(seed):
 def compared_runs(seed):
     model = random_model(seed)
     try:
-        original = open_session(model.SerializeToString())
+        original = open_session(model.SerializeToString(), UNOPTIMIZED)
     except Exception:
         return 0  # its static dims already disagree
     runs = []
@@ -114,7 +115,7 @@ def compared_runs(seed):
     if runs:
         result = run_spec(model, {"verify": False})
         assert (result.report.optimize.failed_rules, result.report.optimize.looping_rules) == ({}, [])
-        session = open_session(result.model.SerializeToString())
+        session = open_session(result.model.SerializeToString(), UNOPTIMIZED)
         for feed, expected in runs:
             assert judge.differs(expected, session.run(None, feed), 0) is None, (
                 seed,

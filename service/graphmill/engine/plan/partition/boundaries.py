@@ -18,9 +18,10 @@ from graphmill.engine.formats.onnx.writer import write_model
 from graphmill.engine.ir import ONNX, Model, TensorType, Value
 from graphmill.engine.ir.copying import copy_model
 from graphmill.engine.ops.schemas import schema_of
+from graphmill.engine.runtime.backends.onnxruntime import OrtSession
 from graphmill.engine.runtime.isolation.process import isolated
+from graphmill.engine.runtime.protocol import UNOPTIMIZED
 from graphmill.engine.runtime.runner import RunError, Runner
-from graphmill.engine.runtime.sessions import Session
 from graphmill.engine.shapes.planning import planning_types
 
 GUESSED_DIM = 64
@@ -146,7 +147,8 @@ def _inferred_by_runtime(proto: ModelProto, names: list[str]) -> Iterator[ValueI
     probe.CopyFrom(proto)
     probe.graph.output.extend(ValueInfoProto(name=name) for name in names)
     try:
-        types = Runner(probe.SerializeToString(), name="the model to infer types").apply(Session.output_types)
+        runner = Runner(probe.SerializeToString(), UNOPTIMIZED, name="the model to infer types")
+        types = runner.apply(OrtSession.output_types)
     except RunError:  # it probably does not know an op
         return
     for name in names:

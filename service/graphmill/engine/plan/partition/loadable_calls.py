@@ -10,8 +10,8 @@ from pathlib import Path
 from graphmill.engine.ir import Model
 from graphmill.engine.ir.model import body_records
 from graphmill.engine.ops.schemas import schema_at
-from graphmill.engine.runtime.errors import CrashError, RunError, StoppedError
-from graphmill.engine.runtime.runner import Runner
+from graphmill.engine.runtime.errors import CrashError, StoppedError
+from graphmill.engine.runtime.job_runtime import JobRuntime
 
 
 def has_nonstandard_ops(model: Model) -> bool:
@@ -22,7 +22,7 @@ def has_nonstandard_ops(model: Model) -> bool:
     )
 
 
-def refused_calls(count: int, save_with_calls: Callable[[Sequence[int]], Path]) -> dict[int, str]:
+def refused_calls(runtime: JobRuntime, count: int, save_with_calls: Callable[[Sequence[int]], Path]) -> dict[int, str]:
     """Returns the runtime's error for each part that it refuses as a function, by the part's number.
 
     `save_with_calls` saves the model with only the given parts as functions. If the runtime does not load the model
@@ -32,9 +32,9 @@ def refused_calls(count: int, save_with_calls: Callable[[Sequence[int]], Path]) 
     pending = [range(count)]
     while pending:
         numbers = pending.pop()
-        if (error := _load_error(save_with_calls(numbers))) is None:
+        if (error := _load_error(runtime, save_with_calls(numbers))) is None:
             continue
-        if len(numbers) == count and _load_error(save_with_calls(())) is not None:
+        if len(numbers) == count and _load_error(runtime, save_with_calls(())) is not None:
             break
         if len(numbers) == 1:
             refused[numbers[0]] = error
@@ -43,10 +43,9 @@ def refused_calls(count: int, save_with_calls: Callable[[Sequence[int]], Path]) 
     return refused
 
 
-def _load_error(path: Path) -> str | None:
+def _load_error(runtime: JobRuntime, path: Path) -> str | None:
     """Returns why a model does not load. Running out of time or memory says nothing about the model."""
     try:
-        Runner(path, name=path.name)
-    except RunError as error:
-        return str(error) if isinstance(error, CrashError) or not isinstance(error, StoppedError) else None
-    return None
+        return next((refusal.reason for refusal in runtime.refusals(path)), None)
+    except StoppedError as error:
+        return str(error) if isinstance(error, CrashError) else None

@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 from math import fsum
 from statistics import fmean
 
-from graphmill.engine.cost.testbed import Testbed
 from graphmill.engine.ir import Model, Node
 from graphmill.engine.job import Job
 from graphmill.engine.plan.partition.boundaries import BoundaryTypes
@@ -18,6 +17,8 @@ from graphmill.engine.plan.partition.parts import list_parts
 from graphmill.engine.plan.partition.pipeline_stages import transfer_times
 from graphmill.engine.plan.partition.problem import grouped
 from graphmill.engine.report.partition import MeasuredStages
+from graphmill.engine.runtime.job_runtime import JobRuntime, job_runtime
+from graphmill.engine.runtime.protocol import ONE_THREAD
 from graphmill.engine.runtime.runner import Runner, Values
 from graphmill.engine.runtime.speed import time_in_turns
 from graphmill.engine.spec.partition import PartitionSpec
@@ -52,11 +53,11 @@ def time_stages(
 
     Cuts that come from marks or from a profile are not moved.
     """
-    testbed = Testbed(job)
-    whole = testbed.open(job.artifacts / "model.onnx", "the result for partition.measure")
+    runtime = job_runtime(job)
+    whole = runtime.open(job.artifacts / "model.onnx", "the result for partition.measure", ONE_THREAD)
 
     def run_trial(plan: PartitionPlan) -> _Trial:
-        runs = _open_parts(testbed, model, types, plan, feed)
+        runs = _open_parts(runtime, model, types, plan, feed)
         *seconds, of_whole = time_in_turns([*runs, (whole, feed)], _SECONDS_FOR_A_PLAN)
         return _Trial(plan, [1e6 * time for time in seconds], 1e6 * of_whole)
 
@@ -83,12 +84,14 @@ def time_stages(
 
 
 def _open_parts(
-    testbed: Testbed, model: Model, types: BoundaryTypes, plan: PartitionPlan, feed: Values
+    runtime: JobRuntime, model: Model, types: BoundaryTypes, plan: PartitionPlan, feed: Values
 ) -> list[tuple[Runner, Values]]:
     """Returns a session for each part, with the inputs that the parts before it computed."""
     known, runs = dict(feed), []
     for number, part in enumerate(list_parts(model, plan, plan.kinds[0])):
-        runner = testbed.open(standalone_model(model, part, number, types), f"part {number} for partition.measure")
+        runner = runtime.open(
+            standalone_model(model, part, number, types), f"part {number} for partition.measure", ONE_THREAD
+        )
         inputs = {value.name: known[value.name] for value in part.inputs if value.name in known}
         known |= runner.run(inputs)
         runs.append((runner, inputs))

@@ -10,14 +10,23 @@ from graphmill.engine.ir import Model, TensorType, Value
 from graphmill.engine.job import Job
 from graphmill.engine.plan.streams.stream_plan import StreamPlan
 from graphmill.engine.report.schedule import StreamFile
-from graphmill.engine.runtime.loaded_graph import loaded_nodes, may_be_replaced
+from graphmill.engine.runtime.backends.onnxruntime import OrtSettings
+from graphmill.engine.runtime.compare import first_fault
+from graphmill.engine.runtime.errors import OutOfMemoryError, RunError
+from graphmill.engine.runtime.job_runtime import job_runtime
+from graphmill.engine.runtime.kernels import loaded_nodes, may_be_replaced
+from graphmill.engine.runtime.protocol import UNOPTIMIZED
 from graphmill.engine.runtime.runner import Values
 from graphmill.engine.runtime.seeding import is_random
-from graphmill.engine.runtime.stream_speed import write_streams
-from graphmill.engine.runtime.stream_trial import UntriedError, find_stream_fault
+from graphmill.engine.runtime.streams import write_streams
 
 _RESULT = "model.onnx"
 MOST_STREAMS_TRIED = 64
+_FEEDS, _REPEATS = 2, 2
+
+
+class UntriedError(Exception):
+    """The trial could not be run, so nothing is known about the stream file."""
 
 
 def write_stream_file(
@@ -50,6 +59,10 @@ def write_stream_file(
 
 
 def _run_trial(job: Job, model: Model, path: Path, streams: int, feeds: Sequence[Values]) -> str | None:
+    """Returns a description of what goes wrong only when the stream file is used, or None if nothing does.
+
+    On several streams the runtime can give one buffer to two live tensors. It may also hang or crash.
+    """
     if streams < 2:
         raise UntriedError("the main graph has no second stream")
     if streams > MOST_STREAMS_TRIED:
@@ -58,7 +71,22 @@ def _run_trial(job: Job, model: Model, path: Path, streams: int, feeds: Sequence
         raise UntriedError("the result was not run for verification")
     if is_random(model):
         raise UntriedError("the model has random ops")
-    return find_stream_fault(path, job.artifacts / _RESULT, feeds, job.spec.verify)
+    runtime, result = job_runtime(job), job.artifacts / _RESULT
+    try:
+        expected = list(map(runtime.open(result, "the result", UNOPTIMIZED).run, feeds[:_FEEDS]))
+    except RunError as error:
+        raise UntriedError(str(error)) from None
+    try:
+        settings = OrtSettings(optimized=False, stream_file=path.absolute())
+        runner = runtime.open(result, "the result on several streams", settings)
+        for feed, wanted in list(zip(feeds, expected, strict=False)) * _REPEATS:
+            if fault := first_fault(wanted, runner.run(feed), job.spec.verify):
+                return f"output {fault}"
+    except OutOfMemoryError as error:
+        raise UntriedError(str(error)) from None
+    except RunError as error:
+        return str(error)
+    return None
 
 
 def _add_runtime_nodes(

@@ -12,6 +12,7 @@ from graphmill.engine.rewrite.rewriter import Rewriter
 from graphmill.engine.rewrite.rule import rule
 from graphmill.engine.rules.fuse.affine import WIDE_FLOATS
 from graphmill.engine.rules.fuse.scalars import maybe_scaled, scaled, scaled_and_shifted
+from graphmill.engine.runtime.protocol import Capability
 from graphmill.engine.shapes import dtype_of, rank_of
 
 _TOLERANCE = {"float16": 1e-3, "float32": 1e-5}
@@ -78,8 +79,12 @@ def fuse_hard_swish(rewrite: Rewriter, x: Value) -> Value:
 @rule(x * op.Sigmoid(maybe_scaled(x)), min_opset=24, dtypes=_TOLERANCE)
 def fuse_swish(rewrite: Rewriter, x: Value, factor: float = 1.0) -> Value | None:
     """Replaces `x * sigmoid(alpha * x)` with Swish."""
-    if rewrite.target.lists("com.microsoft.QuickGelu") and rewrite.target.has_op("Sigmoid"):
-        return None  # ONNX Runtime fuses the parts into that kernel, and has none for Swish
+    if (
+        rewrite.spec.target
+        and rewrite.target.runtime_can(Capability.FUSE_PATTERNS)
+        and rewrite.target.has_op("Sigmoid")
+    ):
+        return None  # the runtime fuses the parts itself, and may have no kernel for Swish
     if rewrite.opset > 24 and not rewrite.target.lists("Swish"):
         return None  # ONNX Runtime runs Swish through its function body, which it loads only at opset 24
     return rewrite.op("Swish", x, alpha=float(factor))

@@ -14,8 +14,7 @@ from typing import IO, Any, cast
 
 from graphmill.engine.runtime.errors import CrashError, OutOfMemoryError, StoppedError, TooSlowError
 from graphmill.engine.runtime.isolation import serving
-from graphmill.engine.runtime.isolation.lifetime import wait_for_process
-from graphmill.engine.runtime.isolation.memory import machine_mb, used_mb
+from graphmill.engine.runtime.isolation.system import machine_mb, used_mb, wait_for_process
 
 _WATCH_SECONDS = 0.02
 _SHARE_OF_MACHINE = 0.75

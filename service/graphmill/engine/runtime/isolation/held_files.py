@@ -7,8 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
 from typing import TypeVar
 
-from graphmill.engine.runtime.isolation.background import in_background
-from graphmill.engine.runtime.isolation.process import current_process
+from graphmill.engine.runtime.isolation.process import current_process, in_background
 
 T = TypeVar("T")
 

@@ -1,8 +1,10 @@
 """Calls functions in a subprocess, which is replaced when it ends. Each thread has one, and reuses it for every job."""
 
+import os
 import threading
 import weakref
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import count
@@ -86,9 +88,15 @@ def current_process() -> IsolatedProcess:
     return cast(IsolatedProcess, _of_thread.process)
 
 
-def isolated(function: Callable[..., T], *args: Any, doing: str, seconds: float = DEFAULT_SECONDS) -> T:
-    """Calls a module-level function in the subprocess. Raises `RunError` if it raises, crashes or is stopped."""
-    return cast(T, current_process().call(Call(function, args), Bounds(seconds, DEFAULT_MEMORY_MB), doing))
+def isolated(
+    function: Callable[..., T],
+    *args: Any,
+    doing: str,
+    seconds: float = DEFAULT_SECONDS,
+    memory_mb: float | None = DEFAULT_MEMORY_MB,
+) -> T:
+    """Calls a function that can be pickled in the subprocess. Raises `RunError` if it raises, crashes or is stopped."""
+    return cast(T, current_process().call(Call(function, args), Bounds(seconds, memory_mb), doing))
 
 
 @contextmanager
@@ -104,3 +112,27 @@ def recording_stops() -> Iterator[list[StoppedError]]:
         if outer is not None:
             outer += stops
         process.free_unused()
+
+
+def in_background(work: Callable[[], T]) -> Callable[[], T]:
+    """Starts work on a second thread, which has a subprocess of its own. Loading a model uses only one core.
+
+    Returns a function that waits for the result, and records the work's stops for the calling thread.
+    """
+    if getattr(_of_thread, "owner", None) != os.getpid():  # a fork inherits the executor but not its thread
+        _of_thread.owner, _of_thread.executor = os.getpid(), ThreadPoolExecutor(1, "graphmill-background")
+
+    def record() -> tuple[T, list[StoppedError]]:
+        with recording_stops() as stops:
+            return work(), stops
+
+    future = _of_thread.executor.submit(record)
+
+    def wait() -> T:
+        result: T
+        result, stops = future.result()
+        if (own := current_process().stops) is not None:
+            own += stops
+        return result
+
+    return wait

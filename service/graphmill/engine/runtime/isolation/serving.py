@@ -11,8 +11,7 @@ from time import monotonic
 from typing import IO, Any, NamedTuple
 
 from graphmill.engine.runtime.errors import CrashError, OutOfMemoryError, RunError
-from graphmill.engine.runtime.isolation.lifetime import end_first_without_memory, end_with_parent
-from graphmill.engine.runtime.isolation.memory import release_freed_memory
+from graphmill.engine.runtime.isolation.system import end_first_without_memory, end_with_parent, release_freed_memory
 
 READY = b"graphmill is ready in process "
 _SLOW_LOAD_SECONDS = 0.5

@@ -11,7 +11,7 @@ from graphmill.engine.ir import Model
 from graphmill.engine.report.warnings import JobWarning
 from graphmill.engine.runtime.compare import Difference, differences
 from graphmill.engine.runtime.errors import OutOfMemoryError, RunError, StoppedError, TooSlowError
-from graphmill.engine.runtime.isolation.background import in_background
+from graphmill.engine.runtime.isolation.process import in_background
 from graphmill.engine.verify.onnx.mismatch import MAX_SHARE_OF_RANGE, MismatchError, is_large
 from graphmill.engine.verify.onnx.reference import Reference
 from graphmill.engine.verify.onnx.sensitivity import Sensitivity

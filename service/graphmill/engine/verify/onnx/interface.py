@@ -143,7 +143,7 @@ class _Original:
             return reference.open(self._model, self._cut)
         if not is_random(self._model):
             with suppress(RunError):
-                return Runner(users_file(job), reference.spec.run_seconds)
+                return reference.open_unchanged(users_file(job), "the original")
         return reference.open(self._model)
 
     def _cut(self, model: Model) -> None:

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from tempfile import mkdtemp
 from typing import Any
 
-from graphmill.engine.formats import load_input, save_model
+from graphmill.engine.formats import load_input
 from graphmill.engine.ir import Model
 from graphmill.engine.ir.copying import copy_model
 from graphmill.engine.job import Job
@@ -16,11 +16,11 @@ from graphmill.engine.report.warnings import JobWarning
 from graphmill.engine.rewrite.interface.onnx import apply_interface
 from graphmill.engine.runtime.compare import first_fault
 from graphmill.engine.runtime.errors import StoppedError
-from graphmill.engine.runtime.isolation.background import in_background
-from graphmill.engine.runtime.isolation.held_files import scratch_folder
-from graphmill.engine.runtime.isolation.process import current_process
-from graphmill.engine.runtime.linked_file import AlignedCopies, save_linked
-from graphmill.engine.runtime.runner import RunError, Runner, SessionSettings
+from graphmill.engine.runtime.isolation.process import current_process, in_background
+from graphmill.engine.runtime.job_runtime import JobRuntime, job_runtime
+from graphmill.engine.runtime.linked_file import AlignedCopies
+from graphmill.engine.runtime.protocol import Settings
+from graphmill.engine.runtime.runner import RunError, Runner
 from graphmill.engine.runtime.seeding import is_random, seed_random_ops
 from graphmill.engine.spec.verify import VerifySpec
 from graphmill.engine.verify.onnx.branches import cover_branches
@@ -49,6 +49,7 @@ class Reference:
     model: Model
     spec: VerifySpec
     scratch: Path
+    runtime: JobRuntime
     cases: list[Case] = field(default_factory=list)
     samples: int = 0
     """The number of cases that the user uploaded. They come first."""
@@ -85,11 +86,11 @@ class Reference:
     def _weights(self) -> AlignedCopies:
         return AlignedCopies(Path(mkdtemp(dir=self.scratch), "weights"), self.model.payloads)
 
-    def open_file(self, path: Path, name: str, optimized: bool = False, **options: Any) -> Runner:
-        """Opens a session with the spec's limits."""
-        margin, settings = _MARGIN if self.cases else 1, SessionSettings(optimized=optimized, few_runs=True)
-        seconds, memory_mb = margin * self.spec.run_seconds, margin * self.spec.run_memory_mb
-        return Runner(path, seconds, settings, memory_mb=memory_mb, name=name, **options)
+    def open_unchanged(self, model: Model | Path, name: str, optimized: bool = False) -> Runner:
+        """Opens a session with the spec's limits. Apart from the level of optimization, it has a user's options."""
+        runtime = self.runtime.with_margin(_MARGIN if self.cases else 1)
+        aligned = None if isinstance(model, Path) else self._weights
+        return runtime.open(model, name, Settings(optimized), aligned=aligned)
 
     def open(
         self,
@@ -103,21 +104,13 @@ class Reference:
 
         `path` is the model's own file, which is opened instead if the copy would not differ from it.
         """
-        open_file = partial(self.open_file, name=name, optimized=optimized)
         if path is not None and not edits and not is_random(model):
-            return open_file(path)
+            return self.open_unchanged(path, name, optimized)
         copy = copy_model(model)
         seed_random_ops(copy, {node.name for node in self.model.graph.nodes})
         for edit in edits:
             edit(copy)
-        folder = scratch_folder(self.scratch)
-        try:
-            return open_file(save_linked(copy, Path(folder.name), self._weights), keep=folder)
-        except StoppedError:
-            raise
-        except RunError:  # the runtime does not take external data everywhere
-            folder = scratch_folder(self.scratch)
-        return open_file(save_model(copy, Path(folder.name))[0], keep=folder)
+        return self.open_unchanged(copy, name, optimized)
 
     def confirm_copy(self, index: int, outputs: Mapping[str, Any]) -> bool:
         """Records and returns whether these outputs of our copy of the original agree with those of a case."""
@@ -132,7 +125,7 @@ def run_original(job: Job) -> Reference:
     file_inputs, file_outputs = _interface(model)
     apply_interface(model, job.spec)
     inputs, outputs = _interface(model)
-    reference = Reference(model, job.spec.verify or VerifySpec(), job.scratch)
+    reference = Reference(model, job.spec.verify or VerifySpec(), job.scratch, job_runtime(job))
     cut_feeds, path = CutFeeds(job, model, reference.open), job.files.samples
     samples = cut_feeds.from_samples()
     if path and not samples:
@@ -174,7 +167,7 @@ def _open_original(job: Job, reference: Reference, needs_edits: bool) -> Runner:
     """Opens the user's own file if possible, so that a fault in our reader or writer shows as a mismatch."""
     if not needs_edits:
         try:
-            runner = reference.open_file(users_file(job), _ORIGINAL)
+            runner = reference.open_unchanged(users_file(job), _ORIGINAL)
         except StoppedError as error:
             raise UnverifiableError(str(error)) from None
         except RunError:

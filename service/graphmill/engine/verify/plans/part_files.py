@@ -17,6 +17,8 @@ from graphmill.engine.report.verification import VerificationReport
 from graphmill.engine.runtime.compare import Difference, differences
 from graphmill.engine.runtime.errors import StoppedError
 from graphmill.engine.runtime.isolation.held_files import scratch_folder
+from graphmill.engine.runtime.job_runtime import job_runtime
+from graphmill.engine.runtime.protocol import UNOPTIMIZED
 from graphmill.engine.runtime.runner import RunError, Runner, Values
 from graphmill.engine.runtime.seeding import is_random, seed_random_ops
 from graphmill.engine.spec.verify import VerifySpec
@@ -122,8 +124,7 @@ class _ArtifactRunner:
         return [runner.run(feed) for feed in feeds]
 
     def _open(self, path: Path) -> Runner:
-        spec = self._job.spec.verify or VerifySpec()
-        open_runner = partial(Runner, seconds=3 * spec.run_seconds, memory_mb=3 * spec.run_memory_mb, name=self.current)
+        open_runner = partial(job_runtime(self._job).with_margin(3).open, name=self.current, settings=UNOPTIMIZED)
         # All random ops get the same seed, because a node inside a function cannot be found by its name.
         if self._random and seed_random_ops(
             model := load_model(JobFiles(path), _unlimited(self._job.limits)), named_seeds=()

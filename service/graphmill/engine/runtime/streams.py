@@ -9,18 +9,19 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import fmean, median
+from time import perf_counter
 
 import numpy as np
 import psutil
 
+from graphmill.engine.runtime.backends.onnxruntime import OrtSettings
+from graphmill.engine.runtime.protocol import Session, Values
 from graphmill.engine.runtime.runner import Runner
-from graphmill.engine.runtime.sessions import Session, SessionSettings, Values
-from graphmill.engine.runtime.speed import cpu_seconds
+from graphmill.engine.runtime.speed import rounds_within, warm_seconds
 
 _CONTENTION_ROUNDS = 7
 _SHORTEST_READING = 0.02
 _DIAMONDS, _SIDE, _DIAMOND_SECONDS = 12, 256, 0.5
-_FEWEST_ROUNDS, _MOST_ROUNDS = 7, 41
 
 
 def stream_cores() -> int:
@@ -40,7 +41,7 @@ def contention(runner: Runner, feed: Values, threads: int) -> float:
     """Returns by what factor a run slows down when `threads` run at once, as they share caches or a physical core."""
     if threads == 1:
         return 1.0
-    repeats = int(_SHORTEST_READING / runner.apply(cpu_seconds, feed))
+    repeats = int(_SHORTEST_READING / runner.time(feed))
     ratios = [
         runner.apply(_seconds_at_once, feed, threads, repeats) / runner.apply(_seconds_at_once, feed, 1, repeats)
         for _ in range(_CONTENTION_ROUNDS)
@@ -50,14 +51,14 @@ def contention(runner: Runner, feed: Values, threads: int) -> float:
 
 def _seconds_at_once(session: Session, feed: Values, threads: int, repeats: int) -> float:
     with ThreadPoolExecutor(threads) as pool:
-        return fmean(pool.map(lambda _: cpu_seconds(session, feed, repeats), range(threads)))
+        return fmean(pool.map(lambda _: warm_seconds(session, feed, repeats), range(threads)))
 
 
 def wait_us(scratch: Path) -> float:
     """Returns the delay of a wait for another stream, by timing a chain of diamonds on one stream and on two."""
     model, streams = _diamonds()
     write_streams(file := scratch.absolute() / "diamonds.json", streams)
-    runners = [Runner(model, options=SessionSettings(threads=1, stream_file=used)) for used in (None, file)]
+    runners = [Runner(model, OrtSettings(optimized=False, threads=1, stream_file=used)) for used in (None, file)]
     one, two = wall_seconds(runners, {"x0": np.zeros((_SIDE, _SIDE), "float32")}, _DIAMOND_SECONDS)
     # Side by side, the second branch delays a diamond at both ends. On one core, its first wait is hidden.
     delay = (two - one / 2) / 2 if stream_cores() > 1 else two - one
@@ -83,8 +84,13 @@ def _diamonds() -> tuple[bytes, list[list[str]]]:
 def wall_seconds(runners: Sequence[Runner], feed: Values, seconds: float = 3) -> list[float]:
     """Times sessions in turns by the wall clock, which is the only one that shows what threads gain."""
     for runner in runners:
-        runner.time(feed, 1)
-    whole_round = sum(runner.time(feed, 1)[0] for runner in runners)
-    rounds = min(max(int(seconds / max(whole_round, 1e-6)), _FEWEST_ROUNDS), _MOST_ROUNDS)
-    readings = [[runner.time(feed, 1)[0] for runner in runners] for _ in range(rounds)]
+        runner.time(feed)
+    rounds = rounds_within(seconds, sum(runner.apply(_by_wall_clock, feed) for runner in runners))
+    readings = [[runner.apply(_by_wall_clock, feed) for runner in runners] for _ in range(rounds)]
     return [median(of_one) for of_one in zip(*readings, strict=True)]
+
+
+def _by_wall_clock(session: Session, feed: Values) -> float:
+    started = perf_counter()
+    session.run(feed)
+    return perf_counter() - started

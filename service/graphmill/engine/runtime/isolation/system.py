@@ -1,12 +1,18 @@
-"""Measures the memory of a process and of the machine. psutil is imported late, since short calls never need it."""
+"""Asks the operating system about processes, memory and the CPU. psutil is imported late, as short calls need none."""
 
 import ctypes
+import os
+import platform
+import re
+import signal
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
 from pathlib import Path, PurePosixPath
+from threading import Thread
 
+_PR_SET_PDEATHSIG = 1
 _OWN_CGROUPS = Path("/proc/self/cgroup")
 _CGROUP_ROOT = Path("/sys/fs/cgroup")
 _LIMIT_FILES = {"": "memory.max", "memory": "memory.limit_in_bytes"}
@@ -53,3 +59,42 @@ def release_freed_memory() -> None:
     """Gives freed memory back to the system. glibc keeps it, but mapped weights cannot reuse it."""
     if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
         trim(0)
+
+
+def end_with_parent(parent: int) -> None:
+    """Ends this process when its parent ends. Linux watches the spawning thread, so spawn from a thread that lasts."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, int(signal.SIGKILL))
+        if os.getppid() != parent:
+            sys.exit("the parent process has ended")
+    else:
+        Thread(target=_exit_after, args=(parent,), daemon=True).start()
+
+
+def end_first_without_memory() -> None:
+    """Asks Linux to end this process, rather than its parent, when the machine runs out of memory."""
+    with suppress(OSError):
+        Path("/proc/self/oom_score_adj").write_text("1000")
+
+
+def wait_for_process(pid: int, seconds: float | None = None) -> None:
+    """Waits until any process has ended, or until the time is up."""
+    import psutil
+
+    with suppress(psutil.NoSuchProcess, psutil.TimeoutExpired):
+        psutil.Process(pid).wait(seconds)
+
+
+def _exit_after(parent: int) -> None:
+    wait_for_process(parent)
+    os._exit(1)
+
+
+def cpu_name() -> str:
+    """Returns the CPU's model and, on Linux, those of its features that decide the speed of int8."""
+    with suppress(OSError):
+        info = Path("/proc/cpuinfo").read_text()
+        model = re.search(r"^model name\s*: (.+)", info, re.MULTILINE)
+        features = sorted(set(re.findall(r"\b(?:avx2|avx512f|avx512_vnni|avx_vnni|amx_int8|asimddp|i8mm)\b", info)))
+        return (model[1] if model else platform.machine()) + (f" ({', '.join(features)})" if features else "")
+    return platform.processor() or platform.machine()
