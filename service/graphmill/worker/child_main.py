@@ -11,8 +11,8 @@ from multiprocessing.connection import Connection
 
 from graphmill.engine.errors import GraphmillError
 from graphmill.engine.runtime.errors import OutOfMemoryError, RunError
+from graphmill.engine.runtime.isolation.lifetime import end_first_without_memory, end_with_parent
 from graphmill.engine.runtime.isolation.process import current_process, isolated
-from graphmill.engine.runtime.isolation.system import end_first_without_memory, end_with_parent
 from graphmill.worker.messages import DiskFull, Done, Failed, Message, Ready, Stage, Task
 
 _STORAGE_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
