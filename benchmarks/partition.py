@@ -28,6 +28,7 @@ from graphmill.engine.report.partition import PartitionReport
 from graphmill.engine.spec import JobSpec
 from graphmill.engine.spec.partition import PartitionSpec
 from graphmill.engine.stages.partition import plan_partition
+from graphmill.engine.workload.workload import Workload
 from tests.support import judge
 from tests.support.partitions import assert_faithful, partitioned
 
@@ -60,7 +61,7 @@ def corpus_reports(check: bool) -> Iterator[tuple[str, str, PartitionReport]]:
     for name in corpus.MODELS:
         model = load_model(JobFiles(corpus.fetch(name)))
         job = job_with(sample_shapes(name))
-        types, sizes = find_types(model), find_sizes(job, model)
+        types, sizes = find_types(model), find_sizes(Workload(job), model)
         for mode, options in MODES.items():
             if "count" in options:  # silero_vad is one If and its condition
                 options = options | {"count": min(options["count"], sum(map(is_task, model.graph.nodes)))}
@@ -110,7 +111,7 @@ def planning_seconds(model: Model, spec: PartitionSpec) -> tuple[float, float, P
             plan_engines(model, spec, units, types)
         planned = process_time()
         job = job_with({})
-        report = plan_partition(job, model, spec, find_types(model), find_sizes(job, model))[1]
+        report = plan_partition(job, model, spec, find_types(model), find_sizes(Workload(job), model))[1]
         return planned - started, process_time() - planned, report
 
 

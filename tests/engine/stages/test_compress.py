@@ -295,5 +295,5 @@ def test_a_model_comes_back_unharmed_with_the_reason(body, options, reason):
 
 
 def test_a_sample_with_nan_is_named():
-    with pytest.raises(InvalidSpecError, match="input 'x' of sample 2 holds NaN"):
+    with pytest.raises(InvalidSpecError, match="input 'x' of sample '1' holds NaN"):
         compressed(two_layers(), [SAMPLES[0], {"x": np.full((1, 128), np.nan, "float32")}])

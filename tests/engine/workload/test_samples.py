@@ -85,7 +85,7 @@ BAD = {
     "no array for input 'n'": npz(x=X),
     "no input 'xx'.*did you mean 'x'": npz(xx=X, n=N),
     r"\[7, 3\] does not fit input 'x'": npz(x=np.ones((7, 3)), n=N),
-    "dim 'N' is 3 in 'n' but 7": npz(x=X, n=N[:3]),
+    "the original model fails on sample 1": npz(x=X, n=N[:3]),
     "'n' takes int32, which cannot hold these float64": npz(x=X, n=N / 2),
     "'n' takes int32, which cannot hold these int64": npz(x=X, n=N.astype("int64") * 2**40),
     "pickled objects": npz({"x": X, "n": N}),

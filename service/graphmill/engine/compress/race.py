@@ -53,10 +53,8 @@ class _Race:
             trials.progress(f"timing rival {len(self._timed) - 1}")
             self._runner = self._runner or trials.open(self.leader)
             runner = trials.open(rival)
-            if (
-                benchmark(self._trials.survey.testbed.runtime, self._runner, runner, trials.survey.inputs.timed).change
-                != "faster"
-            ):
+            survey = trials.survey
+            if benchmark(survey.testbed.runtime, self._runner, runner, survey.inputs.timed.feeds()).change != "faster":
                 return False
             if trials.load(rival, runner) <= self._limit:
                 self.leader, self._runner, self.factors = rival, runner, factors

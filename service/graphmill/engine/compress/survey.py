@@ -10,7 +10,6 @@ from graphmill.engine.compress.chains import Step, find_steps
 from graphmill.engine.compress.encoding import FLOAT16_MAX, peak
 from graphmill.engine.compress.estimating import LayerErrors, run_experiments
 from graphmill.engine.compress.forms import FLOAT16, FLOAT16_WEIGHTS, Choice, Form
-from graphmill.engine.compress.inputs import Inputs
 from graphmill.engine.compress.layers import Layer
 from graphmill.engine.compress.probes import Probe, input_shape, signature, time_forms
 from graphmill.engine.compress.selection import Menu, Option, Rounding, is_chained
@@ -20,6 +19,7 @@ from graphmill.engine.ir import Model, Value
 from graphmill.engine.report.warnings import JobWarning
 from graphmill.engine.spec.target import TargetSpec
 from graphmill.engine.targets import Target
+from graphmill.engine.workload.workload import Split
 
 _SIZE_BESIDE_SPEED = 0.02
 """With the goal `speed`, saving all bytes counts as much as saving this share of the time."""
@@ -42,7 +42,7 @@ class Survey:
     """None stands for ONNX Runtime, which takes every form."""
     for_speed: bool
     testbed: Testbed
-    inputs: Inputs
+    inputs: Split
     progress: Callable[[str, float], None]
 
     def __post_init__(self) -> None:
@@ -103,13 +103,15 @@ class Survey:
         halved = [layer for layer in self.layers if FLOAT16 in self.forms and FLOAT16.suits(layer)]
         bounded = [value for layer in halved for value in _activations(layer)]
         sequences = [layer.node.inputs[0] for layer in self.layers if layer.partner]
-        observed, feeds = observed_values(self.layers, [*ranged, *bounded, *sequences]), self.inputs.search
+        observed, feeds = observed_values(self.layers, [*ranged, *bounded, *sequences]), self.inputs.search.feeds()
         board = Switchboard(self.model, [layer.weight for layer in self.layers], observed, chained, self.testbed)
         report = partial(self.progress, "calibrating")
         self.calibration = found = calibrate(
             board, feeds, self.layers, ranged, bounded, steps, is_signed=self._is_signed, progress=report
         )
-        found.shapes |= {value: array.shape for value, array in board.observe(self.inputs.timed[0], observed).items()}
+        found.shapes |= {
+            value: array.shape for value, array in board.observe(self.inputs.timed[0].feed, observed).items()
+        }
         local = {layer: LayerErrors(layer, found, corrects_bias=self.inputs.can_calibrate) for layer in self.layers}
         ranges = {value: found.ranges[value] for value in chained if value in found.ranges}
         return local, run_experiments(

@@ -9,18 +9,14 @@ import onnx
 from graphmill.engine.cost.fused_kernels import Kernel, anchored_kernels
 from graphmill.engine.cost.profile_reader import KERNEL_SUFFIX, read_profile
 from graphmill.engine.errors import InvalidSpecError
-from graphmill.engine.formats import load_input
 from graphmill.engine.ir import ONNX, Model, Node
-from graphmill.engine.job import Job
 from graphmill.engine.runtime.backends.onnxruntime import OrtSession, OrtSettings
 from graphmill.engine.runtime.errors import StoppedError
 from graphmill.engine.runtime.isolation.held_files import scratch_folder
 from graphmill.engine.runtime.job_runtime import job_runtime
 from graphmill.engine.runtime.runner import RunError, Runner, Values
-from graphmill.engine.shapes.sample_sizes import result_sizes
-from graphmill.engine.workload.cases import CaseFinder
 from graphmill.engine.workload.feeds import feed_shapes
-from graphmill.engine.workload.samples import read_samples
+from graphmill.engine.workload.workload import Workload
 
 _PROFILED_SECONDS = 1.0
 _FEWEST_RUNS, _MOST_RUNS = 4, 20
@@ -43,20 +39,20 @@ class Measurement:
         return feed_shapes(self.feed)
 
 
-def measure(job: Job, model: Model, section: str, *, fused: bool) -> Measurement | None:
+def measure(workload: Workload, model: Model, section: str, *, fused: bool) -> Measurement | None:
     """Times the result for a section of the spec, with the runtime's optimizations on if `fused`.
 
     Returns None if the runs are stopped, so that the job goes on with estimates.
     """
     if model.dialect != ONNX:
         raise InvalidSpecError(f"{section}.measure needs an ONNX model: upload a profile, or give the nodes a cost_us")
-    folder = scratch_folder(job.scratch)
+    job, folder = workload.job, scratch_folder(workload.job.scratch)
     as_run = Path(folder.name, "as_run.onnx").absolute()
     settings = OrtSettings(optimized=fused, threads=1, profile_prefix=as_run.with_name("profile"), saved_as=as_run)
     try:
         path, name = job.artifacts / "model.onnx", f"the result for {section}.measure"
         runner = job_runtime(job).open(path, name, settings, keep=folder)
-        feed = choose_feed(job, model, runner)
+        feed = workload.timed(runner)[0].feed
         durations = _profile(runner, feed)
         whole_us = 1e6 * min(runner.time(feed) for _ in range(_PLAIN_RUNS))
     except StoppedError:
@@ -82,15 +78,3 @@ def _profile(runner: Runner, feed: Values) -> dict[str, float]:
         runner.time(feed)
     profile = runner.apply(OrtSession.end_profiling)
     return read_profile(profile, min) if KERNEL_SUFFIX.encode() in profile.read_bytes() else {}
-
-
-def choose_feed(job: Job, model: Model, runner: Runner) -> Values:
-    """Returns the first uploaded sample if the spec gives no sizes, and otherwise generated inputs that run."""
-    sizes = result_sizes(model, job.spec.sample_shapes)
-    finder = CaseFinder(model, runner, sizes, job.limits)
-    if job.files.samples is not None and not sizes:
-        dropped = {value.name for value in load_input(job).graph.inputs} - {value.name for value in model.graph.inputs}
-        finder.add_samples(read_samples(job.files.samples, model, job.limits, frozenset(dropped), job.spec.rename)[:1])
-    if not finder.cases and not finder.add_first():
-        raise finder.stop or RunError(finder.error)
-    return finder.cases[0].feed

@@ -1,39 +1,23 @@
-"""Runs and times a job's models in its target's runtime as they would be deployed, and provides inputs for them."""
+"""Runs and times a job's models in its target's runtime as they would be deployed."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import cached_property
-from itertools import islice
 from pathlib import Path
 
-from graphmill.engine.formats import load_input
 from graphmill.engine.ir import Model
-from graphmill.engine.job import Job
 from graphmill.engine.report.benchmark import BenchmarkReport
-from graphmill.engine.rewrite.interface import apply_interface
-from graphmill.engine.runtime.errors import RunError
 from graphmill.engine.runtime.job_runtime import JobRuntime, job_runtime
 from graphmill.engine.runtime.protocol import ONE_THREAD, Capability
 from graphmill.engine.runtime.runner import Runner, Values
 from graphmill.engine.runtime.speed import compare_speed
 from graphmill.engine.targets.catalog import target_runtime
-from graphmill.engine.workload.cases import CaseFinder
 from graphmill.engine.workload.feeds import feed_shapes
-from graphmill.engine.workload.samples import read_samples
-
-TIMED_SAMPLES = 4
-"""The number of samples that timing uses in turn."""
+from graphmill.engine.workload.workload import Workload
 
 
 class Testbed:
-    def __init__(self, job: Job) -> None:
-        self._job, self.scratch = job, job.scratch
-        self.original = load_input(job)
-        """The job's input model, with the inputs and outputs that the spec asks for."""
-        before = frozenset(value.name for value in self.original.graph.inputs)
-        apply_interface(self.original, job.spec)
-        dropped, path = before - {value.name for value in self.original.graph.inputs}, job.files.samples
-        self.samples = read_samples(path, self.original, job.limits, dropped, job.spec.rename) if path else []
+    def __init__(self, workload: Workload) -> None:
+        self._job, self.scratch, self.original = workload.job, workload.job.scratch, workload.model
 
     @cached_property
     def runtime(self) -> JobRuntime:
@@ -45,18 +29,6 @@ class Testbed:
 
     def open_original(self) -> Runner:
         return self.open(self.original, "the original")
-
-    def generate_feeds(self, original: Runner, count: int) -> list[Values]:
-        """Returns up to `count` feeds that the original accepts, at the spec's `sample_shapes`."""
-        finder = CaseFinder(self.original, original, self._job.spec.sample_shapes, self._job.limits)
-        if not finder.add_first():
-            raise RunError(f"it rejects generated inputs, so give sample_shapes or upload samples: {finder.error}")
-        feeds = [finder.cases[0].feed]
-        for feed in islice(finder.further_feeds(), count - 1):
-            with suppress(RunError):
-                original.time(feed, 1)
-                feeds.append(feed)
-        return feeds
 
 
 def benchmark(runtime: JobRuntime, before: Runner, after: Runner, feeds: Sequence[Values]) -> BenchmarkReport:

@@ -3,25 +3,19 @@
 A size is proved by inference where it can be. The others are observed in one run of the model.
 """
 
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from math import prod
 
-from graphmill.engine.errors import InvalidSpecError, LimitExceededError
-from graphmill.engine.formats import load_input
 from graphmill.engine.ir import ONNX, Model, TensorType, Value
-from graphmill.engine.job import Job
+from graphmill.engine.runtime.errors import StoppedError
 from graphmill.engine.runtime.isolation.process import current_process
 from graphmill.engine.runtime.job_runtime import job_runtime
 from graphmill.engine.runtime.observed_types import observe_types
-from graphmill.engine.runtime.runner import RunError, Values
+from graphmill.engine.runtime.runner import RunError
 from graphmill.engine.shapes.planning import planning_type, planning_types
-from graphmill.engine.shapes.sample_sizes import Sizes, input_shapes, result_sizes, sample_sizes
-from graphmill.engine.workload.feeds import ONES, POSITIVE, STANDARD, ZEROS, FeedMaker, feed_shapes
-from graphmill.engine.workload.samples import read_samples
-
-_BYTES_PER_ELEMENT = 4
+from graphmill.engine.shapes.sample_sizes import Sizes, input_shapes, result_sizes
+from graphmill.engine.workload.feeds import feed_shapes
+from graphmill.engine.workload.workload import Workload
 
 
 @dataclass(frozen=True)
@@ -48,16 +42,16 @@ class PlanSizes:
         return self.types | {value: planning_type(self.types[value], value.type) for value in self.unsized}
 
 
-def find_sizes(job: Job, model: Model, shapes: Sizes | None = None) -> PlanSizes:
+def find_sizes(workload: Workload, model: Model, shapes: Sizes | None = None) -> PlanSizes:
     """Returns the sizes at the input shapes that the user chose, or at `shapes`."""
-    given = result_sizes(model, job.spec.sample_shapes)
-    samples = _uploaded_samples(job, model)
-    if samples and not given:
-        given = feed_shapes(samples[0])
+    given = result_sizes(model, workload.job.spec.sample_shapes)
+    if not given and model.dialect == ONNX and workload.job.files.samples:
+        with suppress(StoppedError):  # in the front of a cut model
+            given = feed_shapes(workload.draw(1)[0].feed)
     shapes = given if shapes is None else shapes
     types = planning_types(model, shapes, hints=False)
     sizes = PlanSizes(given, input_shapes(model, shapes, types), types, _unsized(model, types))
-    return _with_observed(job, model, sizes, samples) if model.dialect == ONNX else sizes
+    return _with_observed(workload, model, sizes) if model.dialect == ONNX else sizes
 
 
 def _unsized(model: Model, types: dict[Value, TensorType]) -> list[Value]:
@@ -65,18 +59,7 @@ def _unsized(model: Model, types: dict[Value, TensorType]) -> list[Value]:
     return [value for value in computed if value.const is None and types[value].nbytes is None]
 
 
-def _uploaded_samples(job: Job, model: Model) -> list[Values]:
-    """Returns the job's samples. They are of no use to a plan if they do not fit the result's inputs."""
-    if job.files.samples is not None and model.dialect == ONNX:
-        dropped = {value.name for value in load_input(job).graph.inputs} - {value.name for value in model.graph.inputs}
-        with suppress(InvalidSpecError, LimitExceededError):
-            samples = read_samples(job.files.samples, model, job.limits, frozenset(dropped), job.spec.rename)
-            sample_sizes(model, feed_shapes(samples[0]) if samples else {})
-            return samples
-    return []
-
-
-def _with_observed(job: Job, model: Model, sizes: PlanSizes, samples: list[Values]) -> PlanSizes:
+def _with_observed(workload: Workload, model: Model, sizes: PlanSizes) -> PlanSizes:
     """Adds the sizes of one run. The run does not depend on verification, so the plan does not either."""
     types, shapes = sizes.types, sizes.input_shapes
     wanted = {
@@ -86,28 +69,13 @@ def _with_observed(job: Job, model: Model, sizes: PlanSizes, samples: list[Value
         return sizes
     if stops := current_process().stops:  # another try would only take the job to the same limit again
         return replace(sizes, run_error=str(stops[-1]))
-    fitting = [
-        sample for sample in samples if all(shapes.get(name) == dims for name, dims in feed_shapes(sample).items())
-    ]
     try:
-        feeds = fitting or _generated_feeds(job, model, shapes)
+        samples = workload.at_shapes(model, shapes)
         dtypes = {name: types[value].dtype for name, value in wanted.items()}
-        seen = observe_types(job_runtime(job), model, dtypes, feeds)
+        seen = observe_types(job_runtime(workload.job), model, dtypes, (sample.feed for sample in samples))
     except RunError as error:
         return replace(sizes, run_error=str(error))
     observed = {wanted[name]: type for name, type in seen.items() if type.nbytes is not None}
     unsized = [value for value in sizes.unsized if value not in observed]
-    return replace(
-        sizes, types=types | observed, unsized=unsized, observed=dict.fromkeys(observed), ran_sample=bool(fitting)
-    )
-
-
-def _generated_feeds(job: Job, model: Model, shapes: Sizes) -> Iterator[Values]:
-    """Returns feeds of these shapes. Positive values come first, since they make masks full and lengths real."""
-    for value in model.graph.inputs:
-        if value.name not in shapes:
-            raise RunError(f"input {value.name!r} has no shape")
-    if (elements := sum(map(prod, shapes.values()))) > job.limits.sample_bytes // _BYTES_PER_ELEMENT:
-        raise RunError(f"inputs of {elements:,} elements are past the limit for samples")
-    maker, tuples = FeedMaker(model), {name: tuple(dims) for name, dims in shapes.items()}
-    return (maker.make(tuples, values, turn) for turn, values in enumerate((POSITIVE, STANDARD, ONES, ZEROS)))
+    is_real = samples.origin == "user"
+    return replace(sizes, types=types | observed, unsized=unsized, observed=dict.fromkeys(observed), ran_sample=is_real)

@@ -13,12 +13,13 @@ DimChoices = Mapping[str, Sequence[int | str | None]]
 """Shapes by tensor name, as the spec's `input_shapes` give them. A string names a dim, and None keeps it."""
 
 
-def sample_sizes(model: Model, given: Sizes, field: str = "sample_shapes") -> dict[str, list[int]]:
+def sample_sizes(model: Model, given: Sizes) -> dict[str, list[int]]:
     """Returns a shape for each ONNX input of known rank.
 
-    A dynamic dim that is not given takes the size of a given dim with the same name, or else 1.
+    A dynamic dim that is not given takes the size of a given dim with the same name, or else 1. Given dims that share
+    a name may differ, as they do in real samples.
     """
-    named = bound_symbols(model, given, field)
+    named = bound_symbols(model, given, "sample_shapes", must_agree=False)
     shapes = {}
     for value in model.graph.inputs:
         if value.name in given:
@@ -78,12 +79,13 @@ def size_assumptions(model: Model, given: Sizes) -> list[str]:
     ]
 
 
-def bound_symbols(model: Model, given: Sizes, field: str) -> dict[str, int]:
+def bound_symbols(model: Model, given: Sizes, field: str, *, must_agree: bool = True) -> dict[str, int]:
     """Returns the size that `given` implies for each named dim of the ONNX inputs. Raises as `chosen_dims` does."""
-    return {dim: size for dim, size in chosen_dims(model, given, field).items() if isinstance(size, int)}
+    chosen = chosen_dims(model, given, field, must_agree=must_agree)
+    return {dim: size for dim, size in chosen.items() if isinstance(size, int)}
 
 
-def chosen_dims(model: Model, given: DimChoices, field: str) -> dict[str, int | str]:
+def chosen_dims(model: Model, given: DimChoices, field: str, *, must_agree: bool = True) -> dict[str, int | str]:
     """Returns the size or the new name that `given` implies for each named dim of the ONNX inputs.
 
     Raises if a shape does not fit its input. `field` is the spec's key, for the message.
@@ -99,7 +101,7 @@ def chosen_dims(model: Model, given: DimChoices, field: str) -> dict[str, int | 
             # Exporters repeat one placeholder name within an input, so only its first use binds it.
             if not isinstance(dim, str) or dim in declared[:axis] or size is None:
                 continue
-            if named.setdefault(dim, size) != size:
+            if named.setdefault(dim, size) != size and must_agree:
                 raise InvalidSpecError(f"{field}: dim {dim!r} is {size} in {name!r} but {named[dim]} in another input")
     return named
 

@@ -18,6 +18,7 @@ from graphmill.engine.report.warnings import JobWarning
 from graphmill.engine.spec import JobSpec
 from graphmill.engine.targets.target import Explanation
 from graphmill.engine.verify.plans.replay import Replays
+from graphmill.engine.workload.workload import Workload
 
 NOT_VERIFIED = "the spec turns it off"
 
@@ -31,6 +32,7 @@ class Results:
     """
 
     report: Report
+    workload: Workload
     model: Model = field(default_factory=lambda: Model(Graph("")))
     stages: Sequence["Stage"] = ()
     """The stages that have run. Verification runs them again to make a result without a faulty rule."""
@@ -74,7 +76,8 @@ class Stage:
 
 def run_stages(stages: Iterable[Stage], job: Job, progress: Progress | None = None) -> Results:
     """Runs those of the stages that the job's spec asks for, and adds their times to the report."""
-    results = Results(Report(format=job.format, verification=VerificationReport(status="skipped", reason=NOT_VERIFIED)))
+    report = Report(format=job.format, verification=VerificationReport(status="skipped", reason=NOT_VERIFIED))
+    results = Results(report, Workload(job))
     seconds: dict[str, float] = {}
     done: list[Stage] = []
     for stage in stages:

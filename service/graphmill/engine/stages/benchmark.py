@@ -1,6 +1,6 @@
 """Times the original and the result in the target's runtime."""
 
-from graphmill.engine.cost.testbed import TIMED_SAMPLES, Testbed, benchmark
+from graphmill.engine.cost.testbed import Testbed, benchmark
 from graphmill.engine.errors import InvalidSpecError
 from graphmill.engine.ir import ONNX
 from graphmill.engine.job import Job
@@ -12,16 +12,16 @@ from graphmill.engine.stages.base import Results
 def run(job: Job, earlier: Results) -> Results:
     if earlier.model.dialect != ONNX:
         raise InvalidSpecError(f"benchmark: only ONNX models can be timed, and this is a {earlier.model.dialect} graph")
-    testbed, sizes = Testbed(job), job.spec.sample_shapes
+    testbed = Testbed(earlier.workload)
     try:
         original = testbed.open_original()
-        feeds = ([] if sizes else testbed.samples[:TIMED_SAMPLES]) or testbed.generate_feeds(original, 1)
+        feeds = earlier.workload.timed(original).feeds()
         results = earlier.reporting(
             benchmark=benchmark(testbed.runtime, original, testbed.open(earlier.saved[0], "the result"), feeds)
         )
     except RunError as error:
         return earlier.warning(JobWarning(code="not_timed", message=f"The model could not be timed: {error}"))
-    if sizes or testbed.samples or all(value.type.is_static for value in testbed.original.graph.inputs):
+    if job.spec.sample_shapes or job.files.samples or all(v.type.is_static for v in testbed.original.graph.inputs):
         return results
     message = "The model was timed at small, guessed input sizes. Give sample_shapes or upload samples of real sizes."
     return results.warning(JobWarning(code="timed_at_guessed_size", message=message))

@@ -1,13 +1,12 @@
 """Replaces the lossless result with a compressed one, if one gains and keeps the budget on held-out samples."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 from tempfile import mkdtemp
 
 from graphmill.engine.compress.explaining import explain_layers
-from graphmill.engine.compress.inputs import choose_inputs
 from graphmill.engine.compress.judging import Judge, Score
 from graphmill.engine.compress.preparing import NothingToGainError, prepare
 from graphmill.engine.compress.race import fastest_plan
@@ -28,7 +27,9 @@ from graphmill.engine.runtime.seeding import is_random
 from graphmill.engine.shapes.inference import end_inference
 from graphmill.engine.stages import optimize, order, save, target
 from graphmill.engine.stages.base import Results
+from graphmill.engine.workload.workload import Split
 
+_SEARCHED, _JUDGED, _ENOUGH_SAMPLES = 160, 96, 32
 _RERUNS = 2
 _MAX_JUDGED = 3
 _TIGHTENING = 0.8
@@ -61,13 +62,14 @@ def run(job: Job, earlier: Results) -> Results:
 class _Compression:
     def __init__(self, job: Job, lossless: Results) -> None:
         assert job.spec.compress is not None
-        self._job, self._spec, self._testbed = job, job.spec.compress, Testbed(job)
+        self._job, self._spec, self._testbed = job, job.spec.compress, Testbed(lossless.workload)
         original = self._testbed.open_original()
-        self._inputs = inputs = choose_inputs(self._testbed, original)
-        self._search_judge = Judge(self._testbed, original, inputs.search)
-        self._final_judge = Judge(self._testbed, original, inputs.held_out)
+        split = lossless.workload.split(original)
+        self._inputs = inputs = split._replace(search=split.search[:_SEARCHED], held_out=split.held_out[:_JUDGED])
+        self._search_judge = Judge(self._testbed, original, inputs.search.feeds())
+        self._final_judge = Judge(self._testbed, original, inputs.held_out.feeds())
         self._rerun = self._search_judge.score(original, most=_RERUNS)
-        self._lossless = lossless.warning(*inputs.warnings)
+        self._lossless = lossless.warning(*_input_warnings(split))
         self._judged, self._last_progress = 0, ""
 
     def run(self) -> Results:
@@ -139,7 +141,7 @@ class _Compression:
             return
         self._show_progress("timing the candidate")
         before, after = (self._testbed.open(results.saved[0], "a candidate") for results in (self._lossless, candidate))
-        timing = benchmark(self._testbed.runtime, before, after, self._inputs.timed)
+        timing = benchmark(self._testbed.runtime, before, after, self._inputs.timed.feeds())
         if timing.change != "faster":
             raise NothingToGainError(
                 f"nothing within the budget is faster: the best candidate takes {timing.time_ratio:.2f} "
@@ -161,12 +163,14 @@ class _Compression:
         testbed, inputs = self._testbed, self._inputs
         result = testbed.open(results.saved[0], "the result")  # first, since loading it takes the most memory
         results = results.warning(*self._final_judge.offset_warnings(result, self._spec))
-        timing = benchmark(testbed.runtime, testbed.open_original(), result, inputs.timed)
+        timing = benchmark(testbed.runtime, testbed.open_original(), result, inputs.timed.feeds())
         means = {name: fmean(found) for name, found in score.cosines.items()}
         return _reported(
             self._job,
             results,
-            budget_shown=bool(testbed.samples) and score.load(self._spec) <= 1 and bool(means or self._spec.min_top1),
+            budget_shown=inputs.held_out.origin == "user"
+            and score.load(self._spec) <= 1
+            and bool(means or self._spec.min_top1),
             cosine=score.cosine,
             worst_cosine=min(map(min, score.cosines.values()), default=None),
             output_cosines=means,
@@ -187,6 +191,25 @@ class _Compression:
         if text != self._last_progress and self._job.progress is not None:
             self._job.progress(text)
         self._last_progress = text
+
+
+def _input_warnings(split: Split) -> Iterator[JobWarning]:
+    count = sum(len(part) for part in (split.search, split.held_out) if part.origin == "user")
+    if not count:
+        message = (
+            "There were no samples, so accuracy and time were judged on generated inputs, which may be unlike yours. "
+            f"Only forms that need no data were used. Upload {_ENOUGH_SAMPLES} or more real inputs as samples."
+        )
+        yield JobWarning(code="compressed_without_samples", message=message)
+    elif count < _ENOUGH_SAMPLES:
+        message = (
+            f"The number of distinct samples is {count}, so ranges may be too narrow and the accuracy figures are "
+            f"rough. Upload {_ENOUGH_SAMPLES} or more. A batch is one sample unless its rows prove independent."
+        )
+        yield JobWarning(code="few_samples", message=message)
+    if split.timed.origin == "next_token":
+        message = "The samples are prompts with an empty cache. The model was timed and tuned on the token after them."
+        yield JobWarning(code="timed_on_next_token", message=message)
 
 
 def _reported(job: Job, results: Results, **details: object) -> Results:

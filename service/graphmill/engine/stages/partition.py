@@ -41,7 +41,7 @@ def run(job: Job, earlier: Results) -> Results:
     misspelt = [found for engine in spec.engines for found in unknown_ops(engine, model)]
     spec = spec.model_copy(update={"engines": engines_of(job.spec)})
     types = find_types(model)
-    measurement = measure(job, model, "partition", fused=True) if spec.measure else None
+    measurement = measure(earlier.workload, model, "partition", fused=True) if spec.measure else None
     earlier, sizes = with_sizes(job, earlier, measurement.input_shapes if measurement else None)
     try:
         parts, report = plan_partition(job, model, spec, types, sizes, measurement)

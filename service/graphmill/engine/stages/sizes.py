@@ -17,7 +17,7 @@ def with_sizes(job: Job, earlier: Results, shapes: Sizes | None = None) -> tuple
 
     `shapes` are for a plan that is measured at other input shapes than those that the user chose.
     """
-    sizes = (earlier.sizes if shapes is None else None) or find_sizes(job, earlier.model, shapes)
+    sizes = (earlier.sizes if shapes is None else None) or find_sizes(earlier.workload, earlier.model, shapes)
     results = earlier.warning(*_assumed_inputs(earlier.model, sizes), *_observed(sizes))
     return replace(results, sizes=sizes) if shapes is None else results, sizes
 

@@ -26,7 +26,8 @@ _NO_CORE_TO_SPARE = (
 def run(job: Job, earlier: Results) -> Results:
     model, spec = earlier.model, job.spec.streams
     assert spec is not None
-    measurement = measure(job, model, "streams", fused=False) if spec.measure else None  # the file needs every node
+    # The stream file needs every node, so none is fused.
+    measurement = measure(earlier.workload, model, "streams", fused=False) if spec.measure else None
     shapes = measurement.input_shapes if measurement else None
     earlier, sizes = with_sizes(job, earlier, shapes)
     types = sizes.with_hints()

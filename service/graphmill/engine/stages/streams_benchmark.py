@@ -1,6 +1,5 @@
 """Times the stream plan in ONNX Runtime against one stream, and warns if the plan is slower."""
 
-from graphmill.engine.cost.measuring import choose_feed
 from graphmill.engine.job import Job
 from graphmill.engine.plan.streams.stream_file import MOST_STREAMS_TRIED
 from graphmill.engine.report.schedule import StreamsBenchmark
@@ -50,7 +49,7 @@ def _time_plan(job: Job, earlier: Results) -> StreamsBenchmark:
         "the result on all cores": DEFAULT,
     }
     runners = [runtime.open(earlier.saved[0], name, settings) for name, settings in sessions.items()]
-    one, planned, default = (1e3 * time for time in wall_seconds(runners, choose_feed(job, earlier.model, runners[0])))
+    one, planned, default = (1e3 * time for time in wall_seconds(runners, earlier.workload.timed(runners[0])[0].feed))
     return StreamsBenchmark(
         planned_ms=planned, one_stream_ms=one, time_ratio=planned / one, default_ms=default, cpu=cpu_name()
     )

@@ -46,7 +46,7 @@ def run(job: Job, earlier: Results) -> Results:
         job = replace(job, spec=_without_rule(job.spec, rolled_back[-1].rule))
         for path in results.saved:
             delete(path)
-        allowed, results = results.approximations, run_stages(earlier.stages, job)
+        allowed, results = results.approximations, replace(run_stages(earlier.stages, job), workload=earlier.workload)
         if results.approximations != allowed:
             checker, feeds, interface = _make_checker(job, results)
 
@@ -65,7 +65,7 @@ def _make_checker(
     """Runs the original. Returns the checker and, for ONNX, the inputs that it compares on and the interface check."""
     if results.model.dialect != ONNX:
         return StatefulChecker(job, results.model), (), InterfaceCheck()
-    reference = run_original(job)
+    reference = run_original(results.workload)
     reference.approximations = results.approximations
     return Checker(reference), [case.feed for case in reference.cases], check_interface(job, reference)
 

@@ -16,6 +16,7 @@ from graphmill.engine.runtime.compare import is_informative, varies
 from graphmill.engine.runtime.errors import StoppedError
 from graphmill.engine.runtime.runner import RunError, Runner, Values
 from graphmill.engine.runtime.stored_values import OutputStore
+from graphmill.engine.shapes.sample_sizes import Sizes
 from graphmill.engine.workload.feeds import (
     EXTREMES,
     ONES,
@@ -28,6 +29,7 @@ from graphmill.engine.workload.feeds import (
     FeedMaker,
     feed_shapes,
 )
+from graphmill.engine.workload.samples import Sample, Samples
 from graphmill.engine.workload.trial_shapes import Shapes, SizeChoice, TrialShapes
 from graphmill.engine.workload.usage import outputs_that_read_values
 
@@ -79,14 +81,14 @@ class CaseFinder:
         self._given = {name: list(shape) for name, shape in (sample_shapes or {}).items()}
         self._errors: dict[str, None] = {}
 
-    def add_samples(self, samples: Sequence[Values]) -> None:
-        for number, feed in enumerate(samples, 1):
+    def add_samples(self, samples: Samples) -> None:
+        for sample in samples:
             try:
-                self.cases.append(self._case(self._runner, feed))
+                self.cases.append(self._case(self._runner, sample.feed))
             except StoppedError:
                 raise
             except RunError as error:
-                raise InvalidSpecError(f"samples: the original model fails on sample {number}: {error}") from None
+                raise InvalidSpecError(f"samples: the original model fails on {sample.name}: {error}") from None
 
     def add_first(self) -> bool:
         """Adds one case, at the sample shapes or else at the smallest sizes above 1 that run. Returns success."""
@@ -195,6 +197,17 @@ class CaseFinder:
         with suppress(ValueError):  # numpy has no array of that many dims
             return self.add(self._maker.make(shapes, distribution, len(self.cases) + shift))
         return False
+
+
+def untried_samples(model: Model, shapes: Sizes, limits: Limits) -> Samples:
+    """Returns inputs of these shapes. Positive values come first, since they make masks full and lengths real."""
+    given = {name: tuple(dims) for name, dims in shapes.items()}
+    if missing := [value.name for value in model.graph.inputs if value.name not in given]:
+        raise RunError(f"input {missing[0]!r} has no shape")
+    if _elements(given) > limits.sample_bytes // _BYTES_PER_ELEMENT:
+        raise RunError(f"inputs of {_elements(given):,} elements are {_PAST_LIMIT}")
+    maker, values = FeedMaker(model), (POSITIVE, STANDARD, ONES, ZEROS)
+    return Samples(lambda turn: Sample("", maker.make(given, values[turn], turn)), range(len(values)), "generated")
 
 
 def uninformative_outputs(cases: Sequence[Case]) -> list[str]:

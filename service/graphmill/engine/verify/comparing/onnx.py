@@ -19,6 +19,7 @@ from graphmill.engine.verify.onnx.rounding import judge_by_rounding
 from graphmill.engine.verify.onnx.users_file import users_file
 from graphmill.engine.workload.cases import uninformative_outputs
 from graphmill.engine.workload.feeds import feed_shapes
+from graphmill.engine.workload.workload import Workload
 
 _Pairs = dict[str, tuple[Any, Any]]
 """Both models' values in one run, by output."""
@@ -27,7 +28,7 @@ _Pairs = dict[str, tuple[Any, Any]]
 def compare_onnx(job: Job, model: Model, other_job: Job, other: Model) -> Comparison:
     pairing = Pairing(model, other)
     pinned = pairing.pinned_shapes()
-    reference = run_original(replace(job, spec=job.spec.model_copy(update={"input_shapes": pinned})))
+    reference = run_original(Workload(replace(job, spec=job.spec.model_copy(update={"input_shapes": pinned}))))
     runs = _run_second(reference, other_job, other, pairing)
     errors = [
         differences(

@@ -7,13 +7,11 @@ from pathlib import Path
 from tempfile import mkdtemp
 from typing import Any
 
-from graphmill.engine.formats import load_input
 from graphmill.engine.ir import Model
 from graphmill.engine.ir.copying import copy_model
 from graphmill.engine.job import Job
 from graphmill.engine.report.target import Approximation
 from graphmill.engine.report.warnings import JobWarning
-from graphmill.engine.rewrite.interface.onnx import apply_interface
 from graphmill.engine.runtime.compare import first_fault
 from graphmill.engine.runtime.errors import StoppedError
 from graphmill.engine.runtime.isolation.process import current_process, in_background
@@ -24,12 +22,11 @@ from graphmill.engine.runtime.runner import RunError, Runner
 from graphmill.engine.runtime.seeding import is_random, seed_random_ops
 from graphmill.engine.spec.verify import VerifySpec
 from graphmill.engine.verify.onnx.branches import cover_branches
-from graphmill.engine.verify.onnx.cut_feeds import CutFeeds
 from graphmill.engine.verify.onnx.inferred import InferredTypes
 from graphmill.engine.verify.onnx.jitter import Jitter
 from graphmill.engine.verify.onnx.users_file import users_file
 from graphmill.engine.workload.cases import Case, CaseFinder
-from graphmill.engine.workload.samples import read_samples
+from graphmill.engine.workload.workload import VERIFIED_SAMPLES, Workload
 
 _MARGIN = 3
 """Later runs get this multiple of the time and memory limits, so that none fails where the original only just ran."""
@@ -119,20 +116,11 @@ class Reference:
         return index in self.reproduced_cases
 
 
-def run_original(job: Job) -> Reference:
+def run_original(workload: Workload) -> Reference:
     """Finds inputs that the job's model accepts, and runs them. Raises `UnverifiableError` if there are none."""
-    model = load_input(job)
-    file_inputs, file_outputs = _interface(model)
-    apply_interface(model, job.spec)
-    inputs, outputs = _interface(model)
-    reference = Reference(model, job.spec.verify or VerifySpec(), job.scratch, job_runtime(job))
-    cut_feeds, path = CutFeeds(job, model, reference.open), job.files.samples
-    samples = cut_feeds.from_samples()
-    if path and not samples:
-        samples = read_samples(path, model, job.limits, file_inputs - inputs | set(job.spec.rename), job.spec.rename)
-    reference.samples = len(samples)
-    needs_edits = inputs != file_inputs or not outputs <= file_outputs or is_random(model)
-    needs_edits |= job.spec.adapts_interface
+    job, model, samples = workload.job, workload.model, workload.draw(VERIFIED_SAMPLES)
+    reference = Reference(model, job.spec.verify or VerifySpec(), job.scratch, job_runtime(job), samples=len(samples))
+    needs_edits = not workload.runs_as_file or is_random(model)
     if reference.uses_second_subprocess:
         in_background(lambda: current_process().start())  # it will run the result at the runtime's default level
     runner, names = _open_original(job, reference, needs_edits), [slot.name for slot in model.graph.output_slots]
@@ -143,7 +131,7 @@ def run_original(job: Job) -> Reference:
         raise UnverifiableError(str(error)) from None
     if reference.spec.generate:
         finder.add_all()
-        for feed in cut_feeds.generated():
+        for feed in workload.generate_from_front():
             finder.add(feed)
     if not finder.cases:
         no_inputs = "verify.generate is false and no samples were uploaded"
@@ -156,11 +144,6 @@ def run_original(job: Job) -> Reference:
             raise UnverifiableError(f"the original fails on some of its random draws: {error}") from None
     reference.warnings, reference.cases = finder.warnings(), finder.cases
     return reference
-
-
-def _interface(model: Model) -> tuple[frozenset[str], frozenset[str]]:
-    """Returns the names of the inputs and of the outputs."""
-    return frozenset(v.name for v in model.graph.inputs), frozenset(v.name for v in model.graph.output_slots)
 
 
 def _open_original(job: Job, reference: Reference, needs_edits: bool) -> Runner:

@@ -49,7 +49,7 @@ class StatefulChecker:
         if result is not None:
             _require_known_ops(result.graph)
         original = load_input(job)
-        samples = read_samples(job.files.samples, original.graph, job.limits) if job.files.samples else []
+        samples = read_samples(job, original.graph) if job.files.samples else []
         named = spread_sizes(original.graph, job.spec.sample_shapes)
         apply_interface(original, job.spec)
         _require_known_ops(original.graph)

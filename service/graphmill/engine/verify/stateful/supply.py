@@ -4,19 +4,20 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from math import prod
-from pathlib import Path
 
 import numpy as np
 
-from graphmill.engine.errors import InvalidSpecError, LimitExceededError
+from graphmill.engine.errors import InvalidSpecError
 from graphmill.engine.formats.graph_json.values import admits
 from graphmill.engine.ir import Array, Graph, Node, Value
 from graphmill.engine.ir.dtypes import NATIVE
-from graphmill.engine.job import Limits
+from graphmill.engine.job import Job
 from graphmill.engine.ops import STATEFUL, Trait, has_trait, ops_with
 from graphmill.engine.ops import stateful as ops
 from graphmill.engine.verify.stateful.interpreter import generator_for
-from graphmill.engine.workload.samples import MAX_SAMPLES, read_arrays, split_key
+from graphmill.engine.workload.npz import read_npz
+from graphmill.engine.workload.samples import Samples
+from graphmill.engine.workload.workload import VERIFIED_SAMPLES
 
 _COMMON_SIZES = 3
 
@@ -69,20 +70,15 @@ def candidate_feeds(root: Graph, sizes: Mapping[str, tuple[int, ...]], max_bytes
             yield Feed(sizes, dim, shape, max_bytes)
 
 
-def read_samples(path: Path, root: Graph, limits: Limits) -> list[dict[str, Array]]:
-    """Returns the uploaded samples, each as arrays by node name.
-
-    An array is named after an input or variable node. For several samples, the name is `<sample>/<node>`.
-    """
+def read_samples(job: Job, root: Graph) -> list[dict[str, Array]]:
+    """Returns the uploaded samples to verify on, each as arrays by the name of an input or variable node."""
     fed_ops = ops_with(Trait.INPUT, Trait.VARIABLE, domain=STATEFUL)
-    nodes = {node.name: node for node in root.nodes if node.op in fed_ops and node.outputs}
-    samples: dict[str, dict[str, Array]] = {}
-    for key, array in read_arrays(path, limits).items():
-        sample, name = split_key(key.removesuffix(":0") if key not in nodes else key, list(nodes))
-        declared = nodes[name].output.type
-        if not admits(declared, array.shape) or array.dtype.kind not in "biuf":
-            raise InvalidSpecError(f"samples: {array.dtype.name}{list(array.shape)} does not fit {name!r}")
-        samples.setdefault(sample, {})[name] = array.astype(declared.dtype) if declared.dtype in NATIVE else array
-    if len(samples) > MAX_SAMPLES:
-        raise LimitExceededError(f"samples: {len(samples):,} samples are past the limit of {MAX_SAMPLES}")
-    return list(samples.values())
+    types = {node.name: node.output.type for node in root.nodes if node.op in fed_ops and node.outputs}
+    stored = read_npz(job, {name + port: name for port in (":0", "") for name in types})
+    feeds = Samples(lambda index: stored[index].read(), range(len(stored))).draw(VERIFIED_SAMPLES).feeds()
+    for feed in feeds:
+        for name, array in feed.items():
+            if not admits(types[name], array.shape) or array.dtype.kind not in "biuf":
+                raise InvalidSpecError(f"samples: {array.dtype.name}{list(array.shape)} does not fit {name!r}")
+            feed[name] = array.astype(types[name].dtype) if types[name].dtype in NATIVE else array
+    return feeds
