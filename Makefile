@@ -11,7 +11,7 @@ LOWEST_TESTS := $(addprefix tests/engine/,formats/onnx ops runtime shapes rewrit
 	rules/lower verify/onnx targets stages/test_verify.py) tests/test_library.py
 PORTABLE := $(addprefix service/graphmill/,engine client.py in_memory.py local.py parts.py)
 
-.PHONY: run test test-lowest lint lint-systems bench constraints
+.PHONY: run test test-lowest lint lint-systems bench docs constraints
 
 run: $(VENV)/installed
 	exec $(BIN)/graphmill serve $(ARGS)
@@ -37,6 +37,10 @@ lint-systems: $(VENV)/installed-dev
 
 bench: $(VENV)/installed-bench
 	$(BIN)/python -m benchmarks $(ARGS)
+
+# Writes the reference of the spec and the report, and the schema of graph JSON.
+docs: $(VENV)/installed
+	$(BIN)/python docs/generate.py
 
 # Pins the newest and the oldest versions that pyproject.toml allows.
 constraints: $(VENV)/installed-dev

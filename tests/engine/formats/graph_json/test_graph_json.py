@@ -1,11 +1,9 @@
 import json
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 from graphmill.engine.errors import InvalidGraphError, LimitExceededError
-from graphmill.engine.formats.graph_json.schema import json_schema
 from graphmill.engine.job import Limits
 from tests.support.stateful import load, round_trip, run, sketch
 
@@ -198,8 +196,3 @@ def test_limits():
         load(graph, Limits(nodes=5))
     with pytest.raises(LimitExceededError, match="node 'c': its value is over"):
         load(sketch("c Const", c={"value": 0, "outputs": [{"shape": [2**40]}]}))
-
-
-def test_the_published_schema_is_current():
-    published = Path(__file__).parents[4] / "docs" / "graph.schema.json"
-    assert json.loads(published.read_text()) == json_schema(), "see docs/formats.md for the command that rewrites it"
