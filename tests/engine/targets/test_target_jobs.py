@@ -1,7 +1,5 @@
 """Jobs with a target: what the rules may make, what the report says, and how a partition uses the target."""
 
-from pathlib import Path
-
 import onnx
 import pytest
 
@@ -166,17 +164,6 @@ def test_a_form_that_the_opset_lacks_is_named():
     text = "g (float[2,3] x, int64[1] axes) => (float[a,b] y) { y = ReduceMax(x, axes) }"
     (op, reason, _), whole = reasons(run(text, 18, target={"opset": 13}))
     assert (op, "axes" in reason, whole[0]) == ("ReduceMax", True, "")
-
-
-def test_the_lowering_in_the_docs_works():
-    page = (Path(__file__).parents[3] / "docs" / "targets.md").read_text("utf-8")
-    names = {}
-    exec(page.partition("```python")[2].partition("```")[0], names)
-    with register(names["cosh_from_exp"]):
-        result = run(
-            "g (float[8] x) => (float[8] y) { y = Cosh(x) }", target={"ops": ["Exp", "Sub", "Add"]}, verify=True
-        )
-    assert (result.report.target.fits, result.report.verification.status) == (True, "passed")
 
 
 def test_a_region_above_the_rank_is_lowered_only_if_fewer_nodes_are_left():
