@@ -13,7 +13,7 @@ from time import process_time
 import graphmill
 from benchmarks.tables import print_table
 from graphmill.engine.formats.graph_json.reader import from_document
-from graphmill.engine.plan.running_order import ordered
+from graphmill.engine.plan.tasks import ordered
 
 SIZES = (10_000, 100_000)
 TYPED = [{"dtype": "float32", "shape": [2, 2]}]

@@ -38,7 +38,7 @@ def test_post_order_is_that_of_a_recursive_search(seed):
 
 def test_the_dag_algorithms_load_no_model_library():
     code = (
-        "import sys; from graphmill.engine.dag import frozen, matching, orders, reachability, reduction;"
+        "import sys; from graphmill.engine.dag import frozen, matching, orders, reachability;"
         "sys.exit(any(name in sys.modules for name in ('onnx', 'onnxruntime', 'numpy', 'graphmill.engine.ir')))"
     )
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

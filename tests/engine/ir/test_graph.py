@@ -5,9 +5,9 @@ import pytest
 from graphmill.engine.errors import InvalidGraphError
 from graphmill.engine.ir import Graph, Node, Value
 from graphmill.engine.ir.copying import copy_graph
-from graphmill.engine.ir.journal import Journal
+from graphmill.engine.ir.graph import Journal
 from graphmill.engine.ir.sorting import stable
-from graphmill.engine.ir.validate import validate
+from tests.support.validating import validate
 
 
 def add(graph, name, *inputs, after=(), outputs=1, subgraphs=None):
@@ -74,32 +74,32 @@ def test_outputs_and_captures_are_uses_but_not_sole_readers():
     assert owner.subgraphs["body"].outer is graph
 
 
-def test_remove_forwards_each_output_to_its_input():
+def test_replace_forwards_each_output_to_its_input():
     graph = Graph()
     a, b = add(graph, "a"), add(graph, "b")
     swap = add(graph, "swap", a, b, outputs=2)
     reader = add(graph, "reader", *swap.outputs)
-    graph.remove(swap, {0: 1, 1: 0})
+    graph.replace(swap, {0: b.output, 1: a.output})
     assert reader.inputs == [b.output, a.output]
     assert not reader.control_predecessors
     validate(graph)
 
 
-def test_remove_refuses_to_leave_a_reader_dangling():
+def test_replace_refuses_to_leave_a_reader_dangling():
     graph = Graph()
     a = add(graph, "a")
     add(graph, "b", a)
     with pytest.raises(ValueError, match="still read"):
-        graph.remove(a)
+        graph.replace(a, {})
 
 
 @pytest.mark.parametrize("seed", range(40))
-def test_remove_keeps_exactly_the_existing_orderings(seed):
+def test_replace_keeps_exactly_the_existing_orderings(seed):
     rng = random.Random(seed)
     graph = random_graph(rng)
     victim = rng.choice(graph.nodes[1:])
     expected = {pair for pair in orderings(graph) if victim.name not in pair}
-    graph.remove(victim, {0: 0})
+    graph.replace(victim, {0: victim.inputs[0]})
     validate(graph)
     assert orderings(graph) == expected
 
@@ -109,7 +109,7 @@ def test_an_ordering_into_a_subgraph_moves_to_its_parent_node():
     a, gate = add(graph, "a"), add(graph, "gate")
     alias = add(graph, "alias", a, after=[gate])
     owner = capturing(graph, "owner", alias)
-    graph.remove(alias, {0: 0})
+    graph.replace(alias, {0: a.output})
     assert set(owner.predecessors()) == {a, gate}
 
 
@@ -119,7 +119,7 @@ def test_the_journal_undoes_any_edits(seed):
     graph = random_graph(rng)
     owner = capturing(graph, "owner", graph.nodes[2])
     before, graph.journal = picture(graph), Journal()
-    graph.remove(owner)
+    graph.replace(owner, {})
     for victim in rng.sample(graph.nodes[1:], 3):
         graph.replace(victim, {0: graph.add(Node(f"new {victim.name}", "Task", victim.inputs, [Value()])).output})
     graph.rename(graph.nodes[0], "renamed")
@@ -128,15 +128,13 @@ def test_the_journal_undoes_any_edits(seed):
     assert picture(graph) == before
 
 
-@pytest.mark.parametrize("deep", [False, True])
-def test_a_copy_is_independent_and_shares_attributes_only_when_shallow(deep):
+def test_a_copy_is_independent():
     graph = random_graph(random.Random(0))
     capturing(graph, "owner", graph.nodes[3])
-    before, copy = picture(graph), copy_graph(graph, deep=deep)
+    before, copy = picture(graph), copy_graph(graph)
     assert picture(copy) == before
     assert copy.node("owner").captures() == [copy.node("n3").output]
-    assert (copy.node("n0").attrs["tags"] is graph.node("n0").attrs["tags"]) != deep
-    copy.remove(copy.node("n3"), {0: 0})
+    copy.replace(copy.node("n3"), {0: copy.node("n3").inputs[0]})
     validate(copy)
     validate(graph)
     assert picture(graph) == before

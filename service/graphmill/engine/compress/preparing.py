@@ -11,7 +11,7 @@ from graphmill.engine.compress.layers import Layer, find_layers, quantized_op, t
 from graphmill.engine.errors import InvalidSpecError
 from graphmill.engine.ir import Model
 from graphmill.engine.ir.copying import copy_model
-from graphmill.engine.ir.counting import count_nodes
+from graphmill.engine.ir.model import count_nodes
 from graphmill.engine.rules.opsets.raising import raise_opset
 from graphmill.engine.runtime.job_runtime import JobRuntime
 from graphmill.engine.runtime.protocol import Capability

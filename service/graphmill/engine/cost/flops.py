@@ -8,7 +8,7 @@ from math import prod
 from graphmill.engine.formats.onnx.functions import expand_call
 from graphmill.engine.ir import Model, Node, TensorType, Value
 from graphmill.engine.ir.copying import copy_value
-from graphmill.engine.ir.counting import count_ops
+from graphmill.engine.ir.model import count_ops
 from graphmill.engine.ir.node import ABSENT
 from graphmill.engine.ops import op_info
 from graphmill.engine.ops.effects import is_task
@@ -27,7 +27,7 @@ def graph_stats(model: Model, sample_shapes: Sizes, *, inferred: bool = False) -
     """Returns a model's statistics. With `inferred`, its values hold facts, which are used and left as they are."""
     types = (substituted_types if inferred else planning_types)(model, sample_shapes)
     graphs = list(model.graph.graphs())
-    tensors = [tensor for graph in graphs for value in graph.values() if (tensor := value.const or value.default)]
+    tensors = [tensor for graph in graphs for value in graph.values() if (tensor := value.stored)]
     ops = count_ops(model)  # it refuses a function that calls itself
     flops = [count for graph in graphs for node in graph.nodes for count in expanded_flops(node, model, types)]
     return GraphStats(

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import islice
 
 from graphmill.engine.cost.fused_kernels import Anchors, Kernel, share_kernels
 from graphmill.engine.errors import InvalidProfileError
@@ -10,9 +9,9 @@ from graphmill.engine.formats import load_input
 from graphmill.engine.ir import ONNX, Model, Node, TensorType, Value
 from graphmill.engine.job import Job
 from graphmill.engine.ops.effects import is_task
+from graphmill.engine.report.warnings import listed
 
 _JOINERS = ("", "_", "/", "+", ",", ";", "-", "|", " ", "__")
-_NAMES_SHOWN = 5
 
 
 @dataclass(frozen=True)
@@ -68,8 +67,7 @@ def _runtime_names(original: Model) -> dict[str, str]:
 
 
 def _first_names(names: Iterable[str]) -> str:
-    shown = [repr(name[:100]) for name in islice(names, _NAMES_SHOWN + 1)]
-    return ", ".join(shown[:_NAMES_SHOWN]) + (", ..." if len(shown) > _NAMES_SHOWN else "") or "no tasks"
+    return listed([repr(name[:100]) for name in names]) or "no tasks"
 
 
 def _match_names(durations: Mapping[str, float], nodes: Sequence[Node]) -> MatchedDurations:

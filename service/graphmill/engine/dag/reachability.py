@@ -1,4 +1,4 @@
-"""Finds out, for many pairs of nodes at once, whether a path leads from one to the other."""
+"""Finds which nodes of a DAG reach which: for many pairs at once, and to drop the edges that longer paths imply."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 Pair = tuple[int, int]
 _SOURCES_PER_SWEEP = 2048
 _SWEEPS = 64
+_BLOCK = 4096
 
 
 def precedes(
@@ -49,3 +50,35 @@ def _reaching_sources(
         if indirect and distant:
             by_detour[node] = distant
     return by_detour if indirect else ancestors
+
+
+def transitive_reduction(predecessors: Sequence[Sequence[int]]) -> list[list[int]]:
+    """Returns the predecessors that each vertex keeps.
+
+    The vertices must be numbered in topological order, and their predecessors listed in ascending order.
+
+    Ancestors are kept as bit sets over one block of vertices at a time, and only up to the last vertex that the block
+    has an edge to. So memory is linear, and time is linear too unless the edges are long.
+    """
+    count = len(predecessors)
+    reach = [-1] * (count // _BLOCK + 1)
+    for vertex, sources in enumerate(predecessors):
+        for predecessor in sources:
+            reach[predecessor // _BLOCK] = vertex
+    kept: list[list[int]] = [[] for _ in range(count)]
+    for block, last in enumerate(reach):
+        first = block * _BLOCK
+        ancestors = [0] * max(0, last + 1 - first)
+        for vertex in range(first, last + 1):
+            seen = 0
+            for predecessor in reversed(predecessors[vertex]):  # only a later one can imply an earlier one
+                index = predecessor - first
+                if index < 0:
+                    break
+                if index >= _BLOCK:
+                    seen |= ancestors[index]
+                elif not seen >> index & 1:
+                    kept[vertex].append(predecessor)
+                    seen |= ancestors[index] | 1 << index
+            ancestors[vertex - first] = seen
+    return [sorted(sources) for sources in kept]

@@ -15,8 +15,8 @@ READERS = {
     "onnxtxt": ("onnx", "load_text"),
     "textproto": ("onnx", "load_textproto"),
     "json": ("graph_json.reader", "load"),
-    "ge_proto": ("dumps.ge_proto", "load"),
-    "ge_onnx": ("dumps.ge_onnx", "load"),
+    "ge_proto": ("dumps.ge", "load_proto"),
+    "ge_onnx": ("dumps.ge", "load_onnx"),
     "tensorflow": ("dumps.tensorflow", "load"),
 }
 """For each format, the module and the function that read it."""

@@ -1,4 +1,4 @@
-"""Detects the format of a file from its first bytes."""
+"""Detects the format of a file from its first bytes, and reads the text of those that are not binary."""
 
 import re
 from pathlib import Path
@@ -91,3 +91,11 @@ def _protobuf_text_format(text: str) -> str | None:
     if re.search(r"\b(ir_version|producer_name|producer_version|opset_import|graph)\s*[:{<]", fields):
         return "textproto"
     return None
+
+
+def read_text(path: Path) -> str:
+    """Returns the content of a UTF-8 file, without its byte order mark."""
+    try:
+        return path.read_text("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise InvalidGraphError(f"the file is not UTF-8 text: see byte {error.start}") from None

@@ -39,7 +39,7 @@ def describe(files: JobFiles, spec: JobSpec, limits: Limits | None = None) -> De
     sizes = sample_sizes(model, spec.sample_shapes) if model.dialect == ONNX else {}
     dynamic = {value.name for value in graph.inputs if not value.type.is_static}
     stored = (value for inner in graph.graphs() for value in inner.values())
-    weights = (_tensor(value.name, tensor.type) for value in stored if (tensor := value.const or value.default))
+    weights = (_tensor(value.name, tensor.type) for value in stored if (tensor := value.stored))
     return Description(
         **dict(stats),
         format=format,

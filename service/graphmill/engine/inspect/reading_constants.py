@@ -35,14 +35,14 @@ def stored_values(model: Model) -> list[Value]:
         value
         for graph in model.graph.graphs()
         for value in graph.values()
-        if value.const or value.default or (value.producer and has_trait(value.producer, Trait.CONSTANT))
+        if value.stored or (value.producer and has_trait(value.producer, Trait.CONSTANT))
     ]
 
 
 def list_constants(constants: list[Value]) -> ConstantList:
     items = []
     for value in constants:
-        is_small = (tensor := value.const or value.default) is None or tensor.size <= LISTED_VALUES
+        is_small = (tensor := value.stored) is None or tensor.size <= LISTED_VALUES
         items.append(
             ListedConstant(
                 constant=describe_constant(value) if is_small else _outline(value),
@@ -54,7 +54,7 @@ def list_constants(constants: list[Value]) -> ConstantList:
 
 
 def describe_constant(value: Value) -> Constant:
-    constant, tensor = _outline(value), value.const or value.default
+    constant, tensor = _outline(value), value.stored
     if tensor is None:
         constant.unavailable = "the file has no values for it that graphmill reads"
     elif isinstance(tensor, SparseTensor):
@@ -73,7 +73,7 @@ def describe_constant(value: Value) -> Constant:
 
 
 def _outline(value: Value) -> Constant:
-    type = tensor.type if (tensor := value.const or value.default) else value.type
+    type = tensor.type if (tensor := value.stored) else value.type
     shape = None if type.shape is None else list(type.shape)
     readers = [node.name for node in value.readers if not node.is_sink]
     return Constant(name=tensor_name(value), dtype=type.dtype, shape=shape, elements=type.elements, readers=readers)

@@ -1,13 +1,11 @@
-"""Copies nodes and graphs. Tensors and format records are immutable, so even a deep copy shares them."""
+"""Copies nodes and graphs. Tensors, attributes and format records are immutable, so a copy shares them."""
 
 from collections.abc import Iterable
-from copy import deepcopy
 from dataclasses import replace
 
 from graphmill.engine.ir.graph import Graph
 from graphmill.engine.ir.model import Model
 from graphmill.engine.ir.node import Node, Value
-from graphmill.engine.ir.tensor import Tensor
 
 ValueMap = dict[Value, Value]
 
@@ -20,14 +18,14 @@ def copy_value(value: Value) -> Value:
     return copy
 
 
-def copy_nodes(nodes: Iterable[Node], mapping: ValueMap, *, deep: bool = False) -> list[Node]:
+def copy_nodes(nodes: Iterable[Node], mapping: ValueMap) -> list[Node]:
     """Returns detached copies of nodes, with their subgraphs and the control edges among them.
 
     A copy reads `mapping[value]` instead of each value in `mapping`. The copies' outputs are added to `mapping`.
     """
     originals = list(nodes)
     mapping.update((value, copy_value(value)) for node in originals for value in node.outputs)
-    copies = {node: _copy_node(node, mapping, deep) for node in originals}
+    copies = {node: _copy_node(node, mapping) for node in originals}
     for node, copy in copies.items():
         if node.control_predecessors or node.control_successors:
             copy.control_predecessors = {copies[other]: None for other in node.control_predecessors if other in copies}
@@ -35,15 +33,15 @@ def copy_nodes(nodes: Iterable[Node], mapping: ValueMap, *, deep: bool = False) 
     return list(copies.values())
 
 
-def copy_graph(graph: Graph, mapping: ValueMap | None = None, *, deep: bool = False) -> Graph:
-    """Returns a copy that can be edited on its own. A shallow copy shares node attributes with the original."""
+def copy_graph(graph: Graph, mapping: ValueMap | None = None) -> Graph:
+    """Returns a copy that can be edited on its own."""
     mapping = {} if mapping is None else mapping
     copy = Graph(graph.name)
     copy.source, copy.rewrites = graph.source, graph.rewrites[:]
     mapping.update((value, copy.add_input(copy_value(value))) for value in graph.inputs)
     mapping.update((value, copy.add_constant(copy_value(value))) for value in graph.constants)
     originals = graph.nodes
-    copies = dict(zip(originals, copy_nodes(originals, mapping, deep=deep), strict=True))
+    copies = dict(zip(originals, copy_nodes(originals, mapping), strict=True))
     for node in copies.values():
         copy.add(node)
     copy.set_outputs([mapping.get(v, v) for v in graph.outputs], [copy_value(slot) for slot in graph.output_slots])
@@ -52,23 +50,19 @@ def copy_graph(graph: Graph, mapping: ValueMap | None = None, *, deep: bool = Fa
     return copy
 
 
-def copy_model(model: Model, *, deep: bool = False) -> Model:
-    graph = copy_graph(model.graph, deep=deep)
-    return replace(model, graph=graph, opsets=dict(model.opsets), functions=dict(model.functions))
+def copy_model(model: Model) -> Model:
+    return replace(model, graph=copy_graph(model.graph), opsets=dict(model.opsets), functions=dict(model.functions))
 
 
-def _copy_node(node: Node, mapping: ValueMap, deep: bool) -> Node:
-    attrs = node.attrs
-    if deep:
-        attrs = {name: item if isinstance(item, Tensor) else deepcopy(item) for name, item in attrs.items()}
+def _copy_node(node: Node, mapping: ValueMap) -> Node:
     copy = Node(
         node.name,
         node.op,
         [mapping.get(value, value) for value in node.inputs],
         [mapping[value] for value in node.outputs],
-        attrs,
+        node.attrs,
         node.domain,
-        {name: copy_graph(subgraph, mapping, deep=deep) for name, subgraph in node.subgraphs.items()},
+        {name: copy_graph(subgraph, mapping) for name, subgraph in node.subgraphs.items()},
     )
     copy.overload, copy.marks, copy.changed_by, copy.source = node.overload, node.marks, node.changed_by, node.source
     copy.metadata = node.metadata

@@ -1,4 +1,4 @@
-"""The graph type, with the edits that keep its uses, control edges and names consistent."""
+"""The graph type, with the edits that keep its uses, control edges and names consistent, and their journal."""
 
 from __future__ import annotations
 
@@ -7,11 +7,41 @@ from itertools import chain
 from operator import attrgetter
 from typing import Any
 
-from graphmill.engine.ir.journal import Journal
 from graphmill.engine.ir.node import ABSENT, Node, Sink, Value
 from graphmill.engine.report.lineage import Rewrite
 
 _POSITION, _OUTPUTS, _NODES = attrgetter("position"), attrgetter("outputs"), attrgetter("nodes")
+
+
+class Journal:
+    """While a root graph has a journal, the journal records every edit to that graph and its subgraphs."""
+
+    __slots__ = ("changed", "erased", "released", "steps")
+
+    def __init__(self) -> None:
+        self.steps: list[tuple[Callable[..., object], tuple[Any, ...]]] = []
+        """For each edit, the function and arguments that undo it."""
+        self.changed: list[Node] = []
+        """Nodes that were added, or whose edges or marks changed."""
+        self.released: list[Value] = []
+        """Values that lost a use."""
+        self.erased: list[Node] = []
+
+    def position(self) -> tuple[int, int, int]:
+        return len(self.steps), len(self.changed), len(self.released)
+
+    def undo(self, to: tuple[int, int, int] = (0, 0, 0)) -> None:
+        """Undoes the edits that were made after a `position`, or else all of them."""
+        steps, changed, released = to
+        for inverse, arguments in reversed(self.steps[steps:]):
+            inverse(*arguments)
+        del self.steps[steps:], self.changed[changed:], self.released[released:]
+
+    def clear(self) -> None:
+        self.steps.clear()
+        self.changed.clear()
+        self.released.clear()
+        self.erased.clear()
 
 
 class Graph:
@@ -78,6 +108,13 @@ class Graph:
     def node(self, name: str) -> Node | None:
         return self._nodes.get(name)
 
+    def can_read(self, value: Value) -> bool:
+        """Checks whether the value belongs to this graph or to one around it."""
+        graph: Graph | None = self
+        while graph is not None and graph is not value.graph:
+            graph = graph.outer
+        return graph is not None
+
     def values(self) -> Iterator[Value]:
         """Yields every value that this graph defines, but not those of its subgraphs."""
         return chain(self.inputs, self.constants, chain.from_iterable(map(_OUTPUTS, self.nodes)))
@@ -110,10 +147,6 @@ class Graph:
             journal.changed.append(node)
         return node
 
-    def remove(self, node: Node, forward: Mapping[int, int] | None = None) -> None:
-        """Removes a node. The readers of each output port in `forward` then read the input port that it maps to."""
-        self.replace(node, {port: node.inputs[source] for port, source in (forward or {}).items()})
-
     def replace(self, node: Node, values: Mapping[int, Value]) -> None:
         """Removes a node and gives its readers other values. Its successors still wait for its predecessors."""
         successors: dict[Node, None] = {}
@@ -136,7 +169,7 @@ class Graph:
                     self.add_control(predecessor, successor)
 
     def erase(self, node: Node) -> None:
-        """Deletes an unread node and its edges. Unlike `remove`, this does not keep the order that it imposed."""
+        """Deletes an unread node and its edges. Unlike `replace`, this does not keep the order that it imposed."""
         if node.graph is not self:
             raise ValueError(f"node {node.name!r} is not in this graph")
         for value in node.outputs:

@@ -1,9 +1,12 @@
 """A model: a root graph with its opsets, functions and other file-level data."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import Any
 
+from graphmill.engine.errors import InvalidGraphError
 from graphmill.engine.ir.graph import Graph
 from graphmill.engine.ir.node import Node
 from graphmill.engine.ir.tensor import Array, FileSpan
@@ -11,6 +14,7 @@ from graphmill.engine.ir.tensor import Array, FileSpan
 ONNX = "onnx"
 FunctionKey = tuple[str, str, str]
 """A local function's domain, name and overload."""
+_MAX_CALL_DEPTH = 64
 
 
 @dataclass(eq=False)
@@ -58,3 +62,31 @@ def called_functions(model: Model, nodes: Iterable[Node]) -> list[FunctionKey]:
             called[key] = None
             pending.extend(inner for inner, _ in body_records(model.functions[key]))
     return list(called)
+
+
+def count_ops(model: Model) -> Counter[str]:
+    """Returns the number of nodes of each op, at any depth. A call counts as its body, and ONNX's Constant as none."""
+    bodies: dict[FunctionKey, Counter[str]] = {}
+
+    def expand(keys: Counter[FunctionKey], callers: tuple[FunctionKey, ...]) -> Counter[str]:
+        ops: Counter[str] = Counter()
+        for key, count in keys.items():
+            domain, op, _ = key
+            if key in model.functions:
+                ops.update({inner: times * count for inner, times in body_of(key, callers).items()})
+            elif (domain, op) != ("", "Constant"):
+                ops[op if domain in ("", model.dialect) else f"{domain}.{op}"] += count
+        return ops
+
+    def body_of(key: FunctionKey, callers: tuple[FunctionKey, ...]) -> Counter[str]:
+        if key in callers or len(callers) > _MAX_CALL_DEPTH:
+            raise InvalidGraphError(f"function {key[1]!r} calls itself, or is over {_MAX_CALL_DEPTH} calls deep")
+        if key not in bodies:
+            bodies[key] = expand(Counter(inner for inner, _ in body_records(model.functions[key])), (*callers, key))
+        return bodies[key]
+
+    return expand(Counter(map(attrgetter("domain", "op", "overload"), model.graph.all_nodes())), ())
+
+
+def count_nodes(model: Model) -> int:
+    return count_ops(model).total()

@@ -73,6 +73,11 @@ class Value:
         return self.home if self.producer is None else self.producer.graph
 
     @property
+    def stored(self) -> Tensor | None:
+        """The data that the model stores for this value, whether or not a caller may override it."""
+        return self.const or self.default
+
+    @property
     def readers(self) -> list[Node]:
         return list({node: None for node, _ in self.uses})
 

@@ -1,4 +1,4 @@
-"""Converts a graph into the frozen DAG that the planners work on.
+"""Converts a graph into the frozen DAG that the planners work on, and computes its running orders.
 
 A task is a node that launches work. Inputs, outputs, constants and variables are taskless nodes.
 """
@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from graphmill.engine.dag.frozen import Dag, DagTensor, TensorKind
+from graphmill.engine.dag.orders import CycleError, OrderKind, input_order_error, leading_nodes, topological
 from graphmill.engine.errors import InvalidGraphError, LimitExceededError
 from graphmill.engine.ir import Graph, Node, TensorType, Value
 from graphmill.engine.ir.naming import tensor_name
@@ -93,18 +94,46 @@ def _tensors(
     tensors = {}
     for value, reading in readers.items():
         producer = None if value.producer is None else tasks.get(value.producer)
-        kind = _kind(value) if producer is None else "computed"
+        kind = value_kind(value) if producer is None else "computed"
+        if producer is None and kind == "computed":  # by an outer graph
+            kind = "input"
         size = (value.const or types.get(value, value.type)).nbytes
         tensors[value] = DagTensor(tensor_name(value), kind, size, producer, tuple(reading), value in outputs)
     return tensors
 
 
-def _kind(value: Value) -> TensorKind:
-    producer = value.producer
-    if producer is None:
+def value_kind(value: Value) -> TensorKind:
+    node = value.producer
+    if node is None:
         return "constant" if value.home is not None and value in value.home.constants else "input"
-    if is_task(producer):
-        return "input"
-    if has_trait(producer, Trait.CONSTANT):
+    if value.const is not None or has_trait(node, Trait.CONSTANT):
         return "constant"
-    return "variable" if has_trait(producer, Trait.VARIABLE) else "input"
+    if has_trait(node, Trait.INPUT):
+        return "input"
+    return "variable" if has_trait(node, Trait.VARIABLE) else "computed"
+
+
+def ordered(graph: Graph, by: OrderKind, *, reverse: bool = False, inputs: Sequence[str] = ()) -> list[Node]:
+    """Returns the nodes of one graph in a topological order of the kind `by`, with `inputs` in the order given."""
+    nodes = graph.nodes
+    number = {node: index for index, node in enumerate(nodes)}
+    predecessors = [[number[predecessor] for predecessor in node.predecessors()] for node in nodes]
+    starts = {name: [number[node] for node in found] for name, found in input_nodes(graph).items()} if inputs else {}
+    try:
+        return [nodes[i] for i in topological(predecessors, by, reverse=reverse, first=leading_nodes(starts, inputs))]
+    except CycleError as cycle:
+        stable(graph)  # raises if the graph has a cycle even without the requested order
+        raise input_order_error([nodes[index].name for index in cycle.nodes]) from None
+
+
+def input_nodes(graph: Graph) -> dict[str, list[Node]]:
+    """Returns the node of each graph input. An ONNX input has no node, so it gets the start nodes that read it."""
+    found: dict[str, list[Node]] = {value.name: [] for value in graph.inputs}
+    for node in graph.nodes:
+        if has_trait(node, Trait.INPUT):
+            found[node.name] = [node]
+        elif graph.inputs and not node.predecessors():
+            for value in node.reads():
+                if value.home is graph and value.name in found:
+                    found[value.name].append(node)
+    return found

@@ -8,7 +8,7 @@ from typing import Any
 
 from graphmill.engine.errors import GraphmillError
 from graphmill.engine.ir import ONNX, Graph, Model, Node, Value
-from graphmill.engine.ir.counting import count_nodes
+from graphmill.engine.ir.model import count_nodes
 from graphmill.engine.ir.sorting import sort_graphs, stable
 from graphmill.engine.ops.versions import is_too_new
 from graphmill.engine.report.target import Approximation

@@ -9,11 +9,10 @@ from numpy.typing import ArrayLike
 from graphmill.engine.formats.onnx.metadata import inherit_metadata
 from graphmill.engine.ir import ONNX, Graph, Model, Node, Tensor, Value
 from graphmill.engine.ir.copying import ValueMap, copy_nodes, copy_value
-from graphmill.engine.ir.journal import Journal
+from graphmill.engine.ir.graph import Journal
 from graphmill.engine.ir.naming import Names
 from graphmill.engine.ir.node import ABSENT
 from graphmill.engine.ir.sorting import stable
-from graphmill.engine.ir.validate import is_visible
 from graphmill.engine.ops import Effect, arrange_operands
 from graphmill.engine.ops.effects import effect_of
 from graphmill.engine.report.target import Approximation
@@ -186,7 +185,7 @@ class Rewriter:
         for port, new in replacements.items():
             source = new.producer
             depends = source is not None and (source is node or any(v.producer is node for v in source.inputs))
-            if depends or not is_visible(new, graph):
+            if depends or not graph.can_read(new):
                 raise ValueError(f"{new.name!r} cannot stand in for an output of {node.name!r}")
             old = node.outputs[port]
             if self._is_onnx:

@@ -8,8 +8,7 @@ from graphmill.engine.errors import InvalidSpecError
 from graphmill.engine.formats.onnx.binding import bind_names
 from graphmill.engine.ir import ONNX, Model
 from graphmill.engine.ir.copying import copy_model
-from graphmill.engine.ir.counting import count_nodes
-from graphmill.engine.ir.model import called_functions
+from graphmill.engine.ir.model import called_functions, count_nodes
 from graphmill.engine.ir.sorting import sort_graphs
 from graphmill.engine.job import Job
 from graphmill.engine.report.optimize import GraphStats, OptimizeReport

@@ -7,8 +7,7 @@ import pytest
 from graphmill.engine.errors import InvalidSpecError, LimitExceededError
 from graphmill.engine.formats import load_model
 from graphmill.engine.inspect.drawing.grouping import MAX_ITEMS
-from graphmill.engine.inspect.drawing.layout import lay_out, write_layout
-from graphmill.engine.inspect.drawing.nesting import MAX_OUTSIDE
+from graphmill.engine.inspect.drawing.layout import MAX_OUTSIDE, lay_out, write_layout
 from graphmill.engine.ir import Graph, Model, Node, Value
 from graphmill.engine.job import JobFiles, Limits
 

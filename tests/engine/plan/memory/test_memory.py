@@ -8,7 +8,7 @@ from graphmill.engine.errors import InvalidSpecError
 from graphmill.engine.formats.graph_json.reader import from_document
 from graphmill.engine.plan.memory import arena
 from graphmill.engine.plan.memory.arena import Block, plan_arena
-from graphmill.engine.plan.memory.low_peak_order import low_peak_order, peak_bytes
+from graphmill.engine.plan.memory.low_peak_order import low_peak_order
 from graphmill.engine.plan.streams import happens_before
 from graphmill.engine.plan.streams.happens_before import HappensBefore
 from graphmill.engine.plan.tasks import freeze
@@ -163,6 +163,19 @@ def test_the_memory_order_of_a_small_graph_is_the_best_of_all(seed):
     chosen = low_peak_order(dag)
     assert tuple(chosen) in legal
     assert peak_bytes(dag, chosen) == min(peak_bytes(dag, order) for order in legal)
+
+
+def peak_bytes(dag, order):
+    """The most bytes that are live at once when the tasks run in this order."""
+    spans = [
+        (
+            order.index(t.producer),
+            len(order) if t.is_output else max(map(order.index, (t.producer, *t.readers))),
+            t.bytes,
+        )
+        for t in dag.tensors
+    ]
+    return max(sum(size for first, last, size in spans if first <= step <= last) for step in range(len(order)))
 
 
 def test_a_sample_shape_sizes_every_tensor_with_its_symbol(tmp_path):

@@ -9,7 +9,7 @@ import pytest
 from graphmill.engine.dag.frozen import Dag
 from graphmill.engine.plan.partition import balancing, bounds
 from graphmill.engine.plan.partition.balancing import Pipeline, balance
-from graphmill.engine.plan.partition.clustering import fewest_clusters, without_islands
+from graphmill.engine.plan.partition.clustering import fewest_clusters, without_small_clusters
 from graphmill.engine.plan.partition.problem import Labels, PartitionProblem, contract, grouped
 from graphmill.engine.plan.partition.refining import refine
 
@@ -136,7 +136,7 @@ def test_no_island_is_left_or_made_by_refining():
     for seed in range(100):
         random = Random(seed)
         problem = random_problem(random, 30, 0.08)
-        found = without_islands(problem, Labels([int(random.random() < 0.3) for _ in range(30)]), 4, lambda _: 1)
+        found = without_small_clusters(problem, Labels([int(random.random() < 0.3) for _ in range(30)]), 4, lambda _: 1)
         clusters = refine(problem, found.labels, found.clusters, min_nodes=4)
         assert is_valid(problem, found.labels, clusters)
         assert all(len(group) >= 4 for group in grouped(clusters) if found.labels.kinds[group[0]] == 0), seed

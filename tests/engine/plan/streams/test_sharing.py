@@ -13,7 +13,7 @@ from graphmill.engine.plan.streams.sharing import Sharing, simulate_sharing
 from graphmill.engine.runtime.backends.onnxruntime import OrtSettings, open_session
 from graphmill.engine.stages import streams_benchmark
 from graphmill.engine.verify.plans.replay import PlanFault
-from graphmill.engine.verify.plans.shared_device import check_shared_devices
+from graphmill.engine.verify.plans.streams import check_shared_devices
 from tests.support.planning import random_nodes, task
 from tests.support.rewriting import parse
 from tests.support.task_graphs import random_costs, random_dag

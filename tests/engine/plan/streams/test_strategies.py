@@ -4,10 +4,10 @@ from statistics import mean
 
 import pytest
 
-from graphmill.engine.dag import reduction
+from graphmill.engine.dag import reachability
 from graphmill.engine.dag.frozen import Dag
-from graphmill.engine.plan.streams import events
-from graphmill.engine.plan.streams.events import needed_events
+from graphmill.engine.plan.streams import happens_before
+from graphmill.engine.plan.streams.happens_before import needed_events
 from graphmill.engine.plan.streams.schedule import critical_path, lower_bound, simulate
 from graphmill.engine.plan.streams.strategies import Pools, plan_schedule, problem_of
 from graphmill.engine.spec.schedule import StreamsSpec
@@ -121,8 +121,8 @@ def test_concurrency_reuses_the_streams_of_finished_chains():
 @pytest.mark.parametrize("widest_clock", [0, 64])
 @pytest.mark.parametrize("strategy", ["makespan", "concurrency", "main_stream"])
 def test_events_are_exactly_the_waits_that_nothing_implies(strategy, widest_clock, monkeypatch):
-    monkeypatch.setattr(events, "_WIDEST_CLOCK", widest_clock)
-    monkeypatch.setattr(reduction, "_BLOCK", 7)
+    monkeypatch.setattr(happens_before, "_WIDEST_CLOCK", widest_clock)
+    monkeypatch.setattr(reachability, "_BLOCK", 7)
     for seed in range(9):
         dag, costs = case(seed, 40)
         schedule, _ = planned(dag, costs, 4, strategy, passes=4)

@@ -6,7 +6,7 @@ tokens instead.
 """
 
 from base64 import b64encode
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
@@ -14,12 +14,13 @@ from typing import Any, TypeVar
 from google.protobuf import text_format
 
 from graphmill.engine.errors import InvalidGraphError, LimitExceededError
-from graphmill.engine.formats.text import read_text
+from graphmill.engine.formats.detect import read_text
 
 _MAX_DEPTH = 80
 _CLOSERS = {"{": "}", "<": ">"}
 _BOOLEANS = {"true": True, "True": True, "false": False, "False": False}
 _Item = TypeVar("_Item")
+Record = dict[str, Any]
 
 
 class TextMessage:
@@ -85,19 +86,33 @@ def to_plain(item: Any) -> Any:
         return {"base64": b64encode(item).decode()}
 
 
+def attribute_item(kind: str, item: Any) -> Any:
+    """Returns one item of an attribute as JSON data. `kind` is the field that holds it, such as `f` for a float."""
+    if kind == "f" and isinstance(item, int):
+        return float(item)
+    return {kind: to_plain(item)} if isinstance(item, TextMessage) else to_plain(item)
+
+
+def read_attribute(value: TextMessage, read_item: Callable[[str, Any], Any] = attribute_item) -> Any:
+    """Returns an attribute of GE or TensorFlow, which holds one item or a list of them."""
+    for kind, items in value.fields.items():
+        if kind == "list":
+            listed = value.child(kind).fields
+            return [read_item(inner, item) for inner in listed if inner != "val_type" for item in listed[inner]]
+        return read_item(kind, items[-1]) if items else None
+    return None
+
+
 @contextmanager
 def locate_errors(message: TextMessage, what: str) -> Iterator[None]:
     """Turns a ValueError into an InvalidGraphError that gives the message's line and name."""
     try:
         yield
     except ValueError as error:
-        names = "".join(f" {name.decode(errors='replace')!r}" for name in _names(message))
+        given = message.fields.get("name", [])[:1]
+        names = "".join(f" {name.decode(errors='replace')!r}" for name in given if isinstance(name, bytes))
         place = "" if message.line is None else f"line {message.line}: "
         raise InvalidGraphError(f"{place}{what}{names}: {error}") from None
-
-
-def _names(message: TextMessage) -> list[bytes]:
-    return [name for name in message.fields.get("name", [])[:1] if isinstance(name, bytes)]
 
 
 def read_message(path: Path) -> TextMessage:

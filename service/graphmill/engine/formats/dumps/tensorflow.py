@@ -7,7 +7,15 @@ import numpy as np
 from graphmill.engine.errors import InvalidGraphError
 from graphmill.engine.formats.detect import is_binary_graph_def
 from graphmill.engine.formats.dumps.graph_def import read_graph_def
-from graphmill.engine.formats.dumps.protobuf_text import TextMessage, locate_errors, read_message, to_plain
+from graphmill.engine.formats.dumps.protobuf_text import (
+    Record,
+    TextMessage,
+    attribute_item,
+    locate_errors,
+    read_attribute,
+    read_message,
+    to_plain,
+)
 from graphmill.engine.formats.graph_json.reader import from_document
 from graphmill.engine.formats.graph_json.values import bytes_record, read_type
 from graphmill.engine.ir import Model
@@ -15,7 +23,6 @@ from graphmill.engine.ir.dtypes import NATIVE, dtype_named
 from graphmill.engine.job import JobFiles, Limits
 from graphmill.engine.ops import Trait, op_info
 
-Record = dict[str, Any]
 _PADDED_ELEMENTS = 2**22
 _OUTPUT_DTYPE_KEYS = ("dtype", "DstT", "out_type", "output_type", "Tparams")
 
@@ -46,18 +53,10 @@ def _node_record(node: TextMessage) -> Record:
         if op == "Const" and "value" in given and (constant := _constant(given["value"].child("tensor"))):
             del given["value"]
             record |= constant
-        attrs = {key: _attribute(value) for key, value in given.items()}
+        attrs = {key: read_attribute(value, _item) for key, value in given.items()}
         record.setdefault("outputs", _outputs(op, attrs))
         others = node.to_plain("name", "op", "input", "attr")
         return record | {"attrs": attrs | {f"_{field}": item for field, item in others.items()}}
-
-
-def _attribute(value: TextMessage) -> Any:
-    for kind, items in value.fields.items():
-        if kind == "list":
-            return [_item(inner, item) for inner, listed in value.child(kind).fields.items() for item in listed]
-        return _item(kind, items[-1]) if items else None
-    return None
 
 
 def _item(kind: str, item: Any) -> Any:
@@ -65,9 +64,7 @@ def _item(kind: str, item: Any) -> Any:
         return dtype_named(item)
     if kind == "shape" and isinstance(item, TextMessage):
         return _shape(item)
-    if kind == "f" and isinstance(item, int):
-        return float(item)
-    return {kind: to_plain(item)} if isinstance(item, TextMessage) else to_plain(item)
+    return attribute_item(kind, item)
 
 
 def _shape(shape: TextMessage) -> list[int] | None:

@@ -8,14 +8,13 @@ from google.protobuf.message import DecodeError, EncodeError
 from onnx import ModelProto, StringStringEntryProto, TensorProto, parser
 
 from graphmill.engine.errors import InvalidGraphError, InvalidSpecError, LimitExceededError
-from graphmill.engine.formats.detect import detect_format
+from graphmill.engine.formats.detect import detect_format, read_text
 from graphmill.engine.formats.onnx import framing
 from graphmill.engine.formats.onnx.external import attach_external_data, locate_external_data
 from graphmill.engine.formats.onnx.framing import Payload, Piece
 from graphmill.engine.formats.onnx.pieces import join_pieces, write_pieces
 from graphmill.engine.formats.onnx.reader import read_model
 from graphmill.engine.formats.onnx.writer import write_model
-from graphmill.engine.formats.text import read_text
 from graphmill.engine.ir import Model
 from graphmill.engine.job import JobFiles, Limits
 
@@ -87,8 +86,7 @@ def save(
 def to_bytes(model: Model) -> bytes:
     """Returns the serialized model with all its tensors, so it is meant for small models."""
     payloads = list(model.payloads)
-    pieces = framing.splice_tensors(_serialize(model, payloads), partial(_embed, payloads))
-    return join_pieces(pieces)
+    return join_pieces(framing.splice_tensors(_serialize(model, payloads), partial(_embed, payloads)))
 
 
 class _DataFile:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from onnx import GraphProto
 
 from graphmill.engine.ir import Graph, Tensor, Value
+from graphmill.engine.ir.node import ABSENT
 
 
 class Parameter(NamedTuple):
@@ -23,7 +24,7 @@ def read_annotations(proto: GraphProto, scope: Mapping[str, Value]) -> None:
     for annotation in proto.quantization_annotation:
         if (value := scope.get(annotation.tensor_name)) is not None:
             value.quantization = tuple(
-                Parameter(entry.key, entry.value, _tensor_of(scope.get(entry.value)))
+                Parameter(entry.key, entry.value, scope.get(entry.value, ABSENT).stored)
                 for entry in annotation.quant_parameter_tensor_names
             )
 
@@ -49,8 +50,4 @@ def write_annotations(graph: Graph, proto: GraphProto) -> None:
 def _stored_names(graph: Graph) -> dict[int, str]:
     """Returns the name of each stored tensor that a graph can read, by the tensor's identity."""
     names = {} if graph.outer is None else _stored_names(graph.outer)
-    return names | {id(tensor): value.name for value in graph.values() if (tensor := _tensor_of(value)) is not None}
-
-
-def _tensor_of(value: Value | None) -> Tensor | None:
-    return None if value is None else value.const or value.default
+    return names | {id(value.stored): value.name for value in graph.values() if value.stored is not None}

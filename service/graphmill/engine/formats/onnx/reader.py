@@ -18,8 +18,7 @@ from graphmill.engine.formats.onnx.quantization import read_annotations
 from graphmill.engine.formats.onnx.tensors import SparseTensor, read_tensor
 from graphmill.engine.formats.onnx.types import read_type
 from graphmill.engine.ir import Graph, Model, Node, Tensor, Value
-from graphmill.engine.ir.counting import count_nodes
-from graphmill.engine.ir.model import body_records
+from graphmill.engine.ir.model import body_records, count_nodes
 from graphmill.engine.ir.naming import Names
 from graphmill.engine.ir.node import ABSENT
 from graphmill.engine.ir.sorting import sort_graphs

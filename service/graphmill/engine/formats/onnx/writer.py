@@ -49,7 +49,7 @@ def write_function(model: Model, domain: str, name: str) -> FunctionProto:
         opset_import=[helper.make_opsetid(*entry) for entry in model.opsets.items()],
     )
     for value in graph.constants:
-        tensor = value.const or value.default
+        tensor = value.stored
         attrs = {"sparse_value": tensor.proto} if isinstance(tensor, SparseTensor) else {"value": tensor}
         write_node(Node("", "Constant", [], [Value(value.name)], attrs), function.node.add(), 4, model.payloads)
         if value.metadata is not None:
@@ -125,7 +125,7 @@ def _write_graph(graph: Graph, proto: GraphProto, ir_version: int, payloads: lis
         for value in node.outputs:
             if value.source is not None and value.name and value not in outputs:
                 _write_value_info(value, add_value_info())
-    stored = [value for value in (*graph.inputs, *graph.constants) if value.const or value.default]
+    stored = [value for value in (*graph.inputs, *graph.constants) if value.stored]
     for value in _in_order_of(stored, source.initializer):
         _write_initializer(value, proto, payloads)
         if value.const and value.source and ir_version >= 4 and value in graph.constants and value not in outputs:
@@ -146,7 +146,7 @@ def _in_order_of(values: list[Value], records: Any) -> list[Value]:
 
 
 def _write_initializer(value: Value, proto: GraphProto, payloads: list[Payload]) -> None:
-    tensor = value.const or value.default
+    tensor = value.stored
     if isinstance(tensor, SparseTensor):
         sparse = proto.sparse_initializer.add()
         sparse.CopyFrom(tensor.proto)

@@ -12,8 +12,8 @@ from graphmill.engine.inspect.drawing.sugiyama import Component, assign_layers
 _ROW = 62
 _ROW_WITH_GROUPS = 76
 _ROW_WITH_CLUSTERS = 88
-_LANES = 40
-_LANES_WITH_CLUSTERS = 10
+_EDGES_PER_ROW = 40
+_EDGES_PER_ROW_WITH_CLUSTERS = 10
 _GAP = 22
 _BEND_GAP = 12
 _MARGIN = 44
@@ -28,8 +28,8 @@ def place(view: View) -> None:
         item.width, item.height = _size(item)
     row = max(map(_row_height, items), default=_ROW)
     widths = {index: item.width for index, item in enumerate(items)}
-    lanes = _LANES_WITH_CLUSTERS if row == _ROW_WITH_CLUSTERS else _LANES
-    components = assign_layers(len(items), ((edge.source, edge.target) for edge in view.edges), lanes)
+    most_per_row = _EDGES_PER_ROW_WITH_CLUSTERS if row == _ROW_WITH_CLUSTERS else _EDGES_PER_ROW
+    components = assign_layers(len(items), ((edge.source, edge.target) for edge in view.edges), most_per_row)
     spreads = [_x_positions(component, widths) for component in components]
     boxes = [
         (round(max(x + widths.get(vertex, 0) / 2 for vertex, x in xs.items())), (max(part.layers.values()) + 1) * row)

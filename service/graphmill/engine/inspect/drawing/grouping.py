@@ -4,6 +4,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise, takewhile
 
+from graphmill.engine.dag.frozen import successors_of
+
 MAX_ITEMS = 600
 """No view has more nodes and groups than this."""
 _RUN_LENGTH = MAX_ITEMS // 2
@@ -17,7 +19,7 @@ Scope = tuple[str, ...]
 
 
 @dataclass(frozen=True)
-class Group:
+class NodeGroup:
     """A set of nodes, given as indices into the graph's topological order."""
 
     title: str
@@ -27,7 +29,7 @@ class Group:
     cluster: int | None = None
 
 
-Part = int | Group
+Member = int | NodeGroup
 
 
 class GroupSplitter:
@@ -37,30 +39,27 @@ class GroupSplitter:
         """`predecessors` lists each node's predecessors. `clusters` maps a node to its cluster, if it has one."""
         self._scopes = [name.strip("/").split("/", _DEEPEST_SCOPE)[:-1] if by_scope else [] for name in names]
         self._predecessors, self._clusters = predecessors, clusters
-        self._successors: list[list[int]] = [[] for _ in names]
-        for node, found in enumerate(predecessors):
-            for predecessor in found:
-                self._successors[predecessor].append(node)
+        self._successors = successors_of(predecessors)
 
-    def split(self, group: Group) -> list[Part]:
+    def split(self, group: NodeGroup) -> list[Member]:
         """Returns the contents of a group's view: at most `MAX_ITEMS` nodes and smaller groups."""
-        parts: list[Part] = list(group.members)
+        parts: list[Member] = list(group.members)
         if group.cluster is None and any(member in self._clusters for member in group.members):
             parts = self._by_cluster(group)
         elif len(parts) > (_SMALL_SCOPE if group.scope else _SMALL_GRAPH):
             parts = self._by_scope(group)
         return parts if len(parts) <= MAX_ITEMS else self._into_runs(group, parts)
 
-    def _by_cluster(self, group: Group) -> list[Part]:
+    def _by_cluster(self, group: NodeGroup) -> list[Member]:
         members: dict[int, list[int]] = {}
         for member in group.members:
             if member in self._clusters:
                 members.setdefault(self._clusters[member], []).append(member)
         ungrouped = [member for member in group.members if member not in self._clusters]
-        rest: list[Part] = [Group("in no part", ungrouped)] if len(ungrouped) >= _SMALLEST_GROUP else [*ungrouped]
-        return [*rest, *(Group(f"part {id}", members[id], cluster=id) for id in sorted(members))]
+        rest: list[Member] = [NodeGroup("in no part", ungrouped)] if len(ungrouped) >= _SMALLEST_GROUP else [*ungrouped]
+        return [*rest, *(NodeGroup(f"part {id}", members[id], cluster=id) for id in sorted(members))]
 
-    def _by_scope(self, group: Group) -> list[Part]:
+    def _by_scope(self, group: NodeGroup) -> list[Member]:
         paths = {member: self._scopes[member] for member in group.members}
         levels = zip(*(path for path in paths.values() if len(path) >= len(group.scope)), strict=False)
         depth = len(list(takewhile(lambda names: len(set(names)) == 1, levels)))
@@ -69,13 +68,13 @@ class GroupSplitter:
         scopes: dict[Scope | None, list[int]] = {}
         for member in group.members:
             scopes.setdefault(scope_of.get(member), []).append(member)
-        parts: list[Part] = []
+        parts: list[Member] = []
         for scope, members in scopes.items():
             if scope is not None and len(members) >= _SMALLEST_GROUP:
-                parts.append(Group("/".join(scope), members, scope, group.cluster))
+                parts.append(NodeGroup("/".join(scope), members, scope, group.cluster))
             else:
                 parts.extend(members)
-        return sorted(parts, key=lambda part: part.members[0] if isinstance(part, Group) else part)
+        return sorted(parts, key=lambda part: part.members[0] if isinstance(part, NodeGroup) else part)
 
     def _inferred_scopes(self, ungrouped: list[int], scope_of: Mapping[int, Scope]) -> dict[int, Scope]:
         """Returns scopes for nodes that the exporter named without one.
@@ -101,7 +100,7 @@ class GroupSplitter:
                 inferred |= dict.fromkeys(component, above.pop())
         return inferred
 
-    def _into_runs(self, group: Group, parts: list[Part]) -> list[Part]:
+    def _into_runs(self, group: NodeGroup, parts: list[Member]) -> list[Member]:
         """Splits the parts into runs of about equal length, and cuts where few edges cross."""
         count = min(-(-len(parts) // _RUN_LENGTH), _RUN_LENGTH)
         length = len(parts) / count
@@ -113,11 +112,11 @@ class GroupSplitter:
 
         cuts = [0, *(narrowest_near(index * length) for index in range(1, count)), len(parts)]
         return [
-            Group(f"section {number} of {count}", sorted(_members(parts[start:end])), group.scope, group.cluster)
+            NodeGroup(f"section {number} of {count}", sorted(_members(parts[start:end])), group.scope, group.cluster)
             for number, (start, end) in enumerate(pairwise(cuts), 1)
         ]
 
-    def _cut_sizes(self, parts: list[Part]) -> list[int]:
+    def _cut_sizes(self, parts: list[Member]) -> list[int]:
         """Returns, for each part, the number of edges that cross a cut just before it."""
         index = {member: at for at, part in enumerate(parts) for member in _members([part])}
         changes = [0] * (len(parts) + 1)
@@ -129,5 +128,5 @@ class GroupSplitter:
         return list(accumulate(changes))
 
 
-def _members(parts: Iterable[Part]) -> list[int]:
-    return [member for part in parts for member in (part.members if isinstance(part, Group) else (part,))]
+def _members(parts: Iterable[Member]) -> list[int]:
+    return [member for part in parts for member in (part.members if isinstance(part, NodeGroup) else (part,))]

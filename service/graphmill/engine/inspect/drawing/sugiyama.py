@@ -29,16 +29,16 @@ class Component:
     segments: list[Pair]
 
 
-def assign_layers(count: int, edges: Iterable[Pair], lanes: int) -> list[Component]:
+def assign_layers(count: int, edges: Iterable[Pair], most_per_row: int) -> list[Component]:
     """Returns the connected components of a graph of `count` vertices in layers, the largest first.
 
     Edges between groups can form cycles, and an edge that closes a cycle points upward. The longest edges are left out
-    if there are too many, or if more than `lanes` edges would cross one layer.
+    if there are too many, or if more than `most_per_row` edges would cross one layer.
     """
     pairs = list(dict.fromkeys(edges))
     position = {vertex: at for at, vertex in enumerate(_nearly_topological(count, pairs))}
     forward = dict.fromkeys((a, b) if position[a] < position[b] else (b, a) for a, b in pairs)
-    chosen = _shortest_edges(count, sorted(forward, key=lambda pair: position[pair[0]]), lanes)
+    chosen = _shortest_edges(count, sorted(forward, key=lambda pair: position[pair[0]]), most_per_row)
     components = [_lay_out(count, part) for part in _connected(chosen)]
     linked = {vertex for pair in chosen for vertex in pair}
     components += [Component({vertex: 0}, {vertex: 0}, []) for vertex in range(count) if vertex not in linked]
@@ -119,8 +119,8 @@ def _nearly_topological(count: int, pairs: list[Pair]) -> list[int]:
     return list(order)
 
 
-def _shortest_edges(count: int, pairs: list[Pair], lanes: int) -> list[Pair]:
-    """Returns as many of the shortest edges as the limits on edges, bends and lanes allow.
+def _shortest_edges(count: int, pairs: list[Pair], most_per_row: int) -> list[Pair]:
+    """Returns as many of the shortest edges as the limits on edges, bends and rows allow.
 
     `pairs` must be in topological order of their sources. Bends are counted on a simple layering, and the final
     layering never needs more.
@@ -129,7 +129,7 @@ def _shortest_edges(count: int, pairs: list[Pair], lanes: int) -> list[Pair]:
     passed = {(a, b): range(rank[a] + 1, rank[b]) for a, b in pairs}
     kept, spare, used = set(), _MAX_BENDS, [0] * count
     for pair in sorted(pairs, key=lambda pair: len(passed[pair]))[:_MAX_EDGES]:
-        if len(passed[pair]) <= spare and all(used[row] < lanes for row in passed[pair]):
+        if len(passed[pair]) <= spare and all(used[row] < most_per_row for row in passed[pair]):
             kept.add(pair)
             spare -= len(passed[pair])
             for row in passed[pair]:

@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from graphmill.engine.inspect.index.records import ValueKind
+from graphmill.engine.dag.frozen import TensorKind
 from graphmill.engine.report.base import ReportModel
 
 
@@ -10,7 +10,7 @@ class Tensor(ReportModel):
     """A value in the graph, with its type."""
 
     name: str
-    kind: ValueKind
+    kind: TensorKind
     dtype: str | None
     shape: list[int | str | None] | None
     """Each dim is a size, a symbol, or null if it is unknown. The shape is null if the rank is unknown."""
@@ -31,7 +31,7 @@ class TensorBrief(ReportModel):
     """A tensor's name, and a node at which to find it."""
 
     name: str
-    kind: ValueKind
+    kind: TensorKind
     node: str | None
     """The node that computes it. For any other tensor, the first node that reads it, if there is one."""
 

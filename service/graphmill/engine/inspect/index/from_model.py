@@ -8,13 +8,13 @@ from typing import Any
 
 from graphmill.engine.formats import load_model
 from graphmill.engine.formats.detect import detect_format
-from graphmill.engine.inspect.index.records import GraphEntry, Index, NodeEntry, ValueEntry, ValueKind, save_index
+from graphmill.engine.inspect.index.records import GraphEntry, Index, NodeEntry, ValueEntry, save_index
 from graphmill.engine.ir import Graph, Model, Node, NodeMarks, TensorType, Value, ValueMarks
-from graphmill.engine.ir.counting import count_ops
+from graphmill.engine.ir.model import count_ops
 from graphmill.engine.job import JobFiles, Limits
 from graphmill.engine.ops import Trait, has_trait
 from graphmill.engine.ops.effects import is_task
-from graphmill.engine.plan.running_order import input_nodes
+from graphmill.engine.plan.tasks import input_nodes, value_kind
 from graphmill.engine.shapes.planning import planning_types
 
 _BRIEF = Repr()
@@ -32,10 +32,7 @@ def write_index(files: JobFiles, out: Path, limits: Limits, format: str | None =
 def read_index(files: JobFiles, limits: Limits | None = None, format: str | None = None) -> Index:
     """Reads a graph file and returns its index."""
     format = format or detect_format(files.model)
-    return build_index(load_model(files, limits, format), format)
-
-
-def build_index(model: Model, format: str) -> Index:
+    model = load_model(files, limits, format)
     types = planning_types(model)
     numbering = _Numbering(model, types)
     return {
@@ -91,24 +88,13 @@ class _Numbering:
     def value(self, value: Value, type: TensorType) -> ValueEntry:
         return {
             "name": value.name,
-            "kind": _kind(value),
+            "kind": value_kind(value),
             "dtype": type.dtype,
             "shape": None if type.shape is None else list(type.shape),
             "producer": None if value.producer is None else self.nodes[value.producer],
             "port": value.port,
             "marks": _marks(value.marks),
         }
-
-
-def _kind(value: Value) -> ValueKind:
-    node = value.producer
-    if node is None:
-        return "constant" if value.home is not None and value in value.home.constants else "input"
-    if value.const is not None or has_trait(node, Trait.CONSTANT):
-        return "constant"
-    if has_trait(node, Trait.INPUT):
-        return "input"
-    return "variable" if has_trait(node, Trait.VARIABLE) else "computed"
 
 
 def _marks(marks: NodeMarks | ValueMarks) -> dict[str, Any]:

@@ -1,16 +1,16 @@
 """The stored form of the index. Graphs, nodes and values refer to each other by their positions in its lists."""
 
 from pathlib import Path
-from typing import Any, Literal, NotRequired, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 from pydantic_core import from_json, to_json
 
-ValueKind = Literal["computed", "input", "constant", "variable"]
+from graphmill.engine.dag.frozen import TensorKind
 
 
 class ValueEntry(TypedDict):
     name: str
-    kind: ValueKind
+    kind: TensorKind
     dtype: str | None
     shape: list[int | str | None] | None
     producer: int | None

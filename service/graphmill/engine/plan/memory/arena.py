@@ -3,11 +3,11 @@
 Two blocks may share bytes only if every use of one has ended before the other is written.
 """
 
+from bisect import bisect_left, insort
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 
-from graphmill.engine.plan.memory.best_fit import allocate_best_fit
 from graphmill.engine.plan.memory.lowest_first import heaviest_clique, pack
 from graphmill.engine.plan.memory.tightening import MAX_BUFFERS, tighten
 from graphmill.engine.plan.streams.happens_before import HappensBefore, Uses
@@ -90,3 +90,56 @@ def _offsets_by_stream(blocks: Sequence[Block], happens_before: HappensBefore) -
             offsets[index] = base + offset
         base += height
     return offsets
+
+
+def allocate_best_fit(spans: Sequence[tuple[int, int, int]]) -> tuple[list[int], int]:
+    """Returns the offset of each buffer and the total size, by best fit in one pass through time.
+
+    Each span holds a buffer's first step, the first step at which it is free again, and its size.
+    """
+    firsts, ends, sizes = zip(*spans, strict=True)
+    frees = sorted(range(len(spans)), key=ends.__getitem__, reverse=True)
+    largest_first = sorted(range(len(spans)), key=sizes.__getitem__, reverse=True)
+    free_list, offsets = _FreeList(), [0] * len(spans)
+    for index in sorted(largest_first, key=firsts.__getitem__):
+        while ends[frees[-1]] <= firsts[index]:
+            done = frees.pop()
+            free_list.release(offsets[done], offsets[done] + sizes[done])
+        offsets[index] = free_list.allocate(sizes[index])
+    return offsets, free_list.height
+
+
+class _FreeList:
+    def __init__(self) -> None:
+        self.height = 0
+        self._by_size: list[tuple[int, int]] = []
+        self._end_of: dict[int, int] = {}
+        self._start_of: dict[int, int] = {}
+
+    def allocate(self, size: int) -> int:
+        place = bisect_left(self._by_size, (size, 0))
+        if place < len(self._by_size):
+            room, start = self._by_size[place]
+            self._take(start)
+            if room > size:
+                self.release(start + size, start + room)
+            return start
+        start = self._start_of.get(self.height, self.height)  # a free range at the top is extended
+        if start < self.height:
+            self._take(start)
+        self.height = start + size
+        return start
+
+    def release(self, start: int, end: int) -> None:
+        if start in self._start_of:
+            start = self._start_of[start]
+            self._take(start)
+        if end in self._end_of:
+            end = self._take(end)
+        self._end_of[start], self._start_of[end] = end, start
+        insort(self._by_size, (end - start, start))
+
+    def _take(self, start: int) -> int:
+        end = self._end_of.pop(start)
+        del self._start_of[end], self._by_size[bisect_left(self._by_size, (end - start, start))]
+        return end

@@ -28,11 +28,6 @@ def low_peak_order(dag: Dag, share: float = 1.0) -> list[int]:
     return best
 
 
-def peak_bytes(dag: Dag, order: Sequence[int]) -> int:
-    """Returns the most bytes that are live at once when the tasks run in this order."""
-    return _LiveBytes(dag).peak(order)
-
-
 class _LiveBytes:
     """The bytes that each task allocates and may free.
 

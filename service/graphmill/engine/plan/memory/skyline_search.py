@@ -27,7 +27,7 @@ _FAILURE_DECAY = 0.7
 _SLACK_SHARE = 0.02
 
 
-class _Choice(NamedTuple):
+class _Placed(NamedTuple):
     """A buffer that the search placed, and the state before that."""
 
     buffer: int
@@ -79,7 +79,7 @@ class SkylineSearch:
     def _descend(self, capacity: int, priority: list[float], *, from_ground: bool, flush: bool) -> Integers | None:
         """Searches from an empty arena for a few steps per buffer."""
         lowest, unplaced_bytes = np.zeros_like(self._sizes), self._totals
-        trail: list[_Choice] = []
+        trail: list[_Placed] = []
         for _ in range(_STEPS_PER_BUFFER * len(lowest) + self._restarts):
             self.steps += 1 + len(self._cells) // _CELLS_PER_STEP
             floors = np.minimum.reduceat(lowest[self._cells], self._row_starts)
@@ -98,7 +98,7 @@ class SkylineSearch:
             buffer = self._choose(
                 floors, ease, lowest, priority, int((floors if from_ground else ease).argmin()), flush
             )
-            trail.append(_Choice(buffer, lowest, unplaced_bytes))
+            trail.append(_Placed(buffer, lowest, unplaced_bytes))
             start, stop, size = self._spans[buffer]
             lowest = np.maximum(lowest, self._conflicts[buffer] * (lowest[buffer] + size))
             lowest[buffer], unplaced_bytes = _PLACED, unplaced_bytes.copy()
@@ -127,7 +127,7 @@ class SkylineSearch:
         candidates: list[int] = members[lowest[members] == floor].tolist()
         return max(candidates, key=score if flush else priority.__getitem__)
 
-    def _jump_back(self, trail: list[_Choice], lowest: Integers, failure: Mask, capacity: int) -> bool:
+    def _jump_back(self, trail: list[_Placed], lowest: Integers, failure: Mask, capacity: int) -> bool:
         """Undoes choices until a buffer can be raised instead of placed. Returns False if no choice is left."""
         while trail:
             choice = trail.pop()
@@ -141,7 +141,7 @@ class SkylineSearch:
             lowest = choice.lowest
         return False
 
-    def _raised(self, choice: _Choice) -> Integers:
+    def _raised(self, choice: _Placed) -> Integers:
         """Returns the lowest offsets if the chosen buffer must rest on one of the unplaced buffers."""
         tops = np.where(self._conflicts[choice.buffer], choice.lowest + self._sizes, _PLACED)
         tops[choice.buffer] = _PLACED
@@ -150,7 +150,7 @@ class SkylineSearch:
         return lowest
 
 
-def _offsets(trail: list[_Choice], count: int) -> Integers:
+def _offsets(trail: list[_Placed], count: int) -> Integers:
     offsets = np.zeros(count, np.int64)
     for choice in trail:
         if choice.failure is None:

@@ -1,19 +1,19 @@
 """Builds the report of a partition: the parts, what crosses between them, and why the cuts are needed."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence, Set
 from math import fsum
 
 from graphmill.engine.ir import Value
 from graphmill.engine.ir.naming import tensor_name
 from graphmill.engine.plan.partition import bounds
-from graphmill.engine.plan.partition.cap_reasons import explain_caps
-from graphmill.engine.plan.partition.clustering import SEARCH_STEPS, without_islands
+from graphmill.engine.plan.partition.balancing import Pipeline, balance
+from graphmill.engine.plan.partition.clustering import SEARCH_STEPS, fewest_clusters, without_small_clusters
 from graphmill.engine.plan.partition.labelling import Labeller
 from graphmill.engine.plan.partition.partition_plan import PartitionPlan
 from graphmill.engine.plan.partition.parts import Part, task_clusters
-from graphmill.engine.plan.partition.pipeline_stages import transfer_times
-from graphmill.engine.plan.partition.problem import Labels
+from graphmill.engine.plan.partition.pipeline_stages import microseconds_per_byte, transfer_times
+from graphmill.engine.plan.partition.problem import Labels, grouped
 from graphmill.engine.report.partition import (
     Bottleneck,
     Cluster,
@@ -52,13 +52,16 @@ def explain(plan: PartitionPlan, parts: Sequence[Part], spec: PartitionSpec, uns
         ),
     )
     if plan.labeller is None:
-        report.stages = _time_stages(report, plan, parts, spec)
+        report.stages = _simulate_stages(report, plan, parts, spec)
     else:
         report.reasons = plan.labeller.reasons(found.labels)
         report.unsupported_ops = _savings(plan, plan.labeller, [step for path in paths for step in path])
     for cluster, micros in zip(report.clusters, plan.measured_us, strict=False):
         cluster.measured_us = micros
-    explain_caps(report, plan, spec)
+    if found.labels.caps:
+        _explain_extra_parts(report, plan)
+    elif spec.count is not None and spec.max_weight_bytes is not None:
+        _explain_moved_cuts(report, plan, spec, spec.max_weight_bytes)
     if report.stages and spec.count:
         report.stages.bottleneck = _bottleneck(report, plan, parts)
     return report
@@ -129,9 +132,7 @@ def _savings(plan: PartitionPlan, labeller: Labeller, steps: Sequence[PathStep])
     On a large graph, only the ops that occur most often on the forcing paths are tried.
     """
     problem, lacking = plan.units.problem, labeller.units_lacking_one_op()
-    met: dict[str, int] = defaultdict(int)
-    for step in steps:
-        met[step.op] += 1
+    met = Counter(step.op for step in steps)
     ops = sorted(lacking, key=lambda op: (-met[op.rpartition(".")[2]], -len(lacking[op]), op))
     tried = [op for op in ops if lacking[op]][: max(_RANKING_STEPS // (problem.size or 1), _FEWEST_OPS_TRIED)]
     now = max(plan.clusters, default=-1) + 1
@@ -153,7 +154,7 @@ def _count_parts(plan: PartitionPlan, labeller: Labeller, labels: Labels, steps:
     """Returns the number of parts that these labels would give."""
     problem = plan.units.problem
     if len(set(labels.kinds)) > 2 or labels.caps or problem.apart or labeller.min_nodes > 1:
-        return without_islands(problem, labels, labeller.min_nodes_for(labels), labeller.fallback, steps).count
+        return without_small_clusters(problem, labels, labeller.min_nodes_for(labels), labeller.fallback, steps).count
     tails = bounds.tails(problem, labels.kinds)
     longest = max(tails)
     return longest + len({kind for kind, tail in zip(labels.kinds, tails, strict=True) if tail == longest}) - 1
@@ -176,7 +177,7 @@ def _bottleneck(report: PartitionReport, plan: PartitionPlan, parts: Sequence[Pa
     return Bottleneck(node=node.name, op=node.op, cluster=slowest, share=share)
 
 
-def _time_stages(
+def _simulate_stages(
     report: PartitionReport, plan: PartitionPlan, parts: Sequence[Part], spec: PartitionSpec
 ) -> StageBalance:
     """Writes each stage's simulated times into the report, and returns their balance."""
@@ -188,3 +189,51 @@ def _time_stages(
     return StageBalance(
         slowest_us=max(totals.values()), lower_bound_us=max(fsum(plan.costs) / len(totals), *plan.costs)
     )
+
+
+def _explain_extra_parts(report: PartitionReport, plan: PartitionPlan) -> None:
+    """Marks each part that only its weights keep from joining the previous part of its kind."""
+    problem, labels, groups = plan.units.problem, plan.unrefined.labels, grouped(plan.clusters)
+    needs: list[set[int]] = [set() for _ in groups]
+    for edge in report.edges:
+        needs[edge.target].add(edge.source)
+    previous: dict[int, int] = {}
+    for number, units in enumerate(groups):
+        kind = labels.kinds[units[0]]
+        earlier, previous[kind] = previous.get(kind), number
+        if earlier is None or kind not in labels.caps or _has_part_between(needs, earlier, number):
+            continue
+        if (weight := problem.weight_of([*groups[earlier], *units])) > labels.caps[kind]:
+            report.clusters[number].forced_by_cap = (
+                f"together with part {earlier} it would hold {weight:,} bytes of weights, "
+                f"and `max_weight_bytes` allows {labels.caps[kind]:,}"
+            )
+    if (uncapped := fewest_clusters(problem, Labels(labels.kinds)).count) < len(groups):
+        report.lower_bound_reason += (
+            f"; `max_weight_bytes` raises the number of parts from {uncapped:,} to {len(groups):,}"
+        )
+
+
+def _has_part_between(needs: list[set[int]], first: int, last: int) -> bool:
+    """Returns whether a path from one part to a later one leads through a third part."""
+    reached = {first}
+    for number in range(first + 1, last):
+        if not reached.isdisjoint(needs[number]):
+            reached.add(number)
+    return not needs[last].isdisjoint(reached - {first})
+
+
+def _explain_moved_cuts(report: PartitionReport, plan: PartitionPlan, spec: PartitionSpec, cap: int) -> None:
+    """If the best stages without a cap are too heavy, marks each stage that starts elsewhere than they do."""
+    problem, stages = plan.units.problem, plan.unrefined.labels.kinds
+    free = balance(problem, Pipeline(plan.costs, len(plan.kinds), microseconds_per_byte(spec))) or stages
+    if (heaviest := max(map(problem.weight_of, grouped(free)))) <= cap:
+        return
+    moved = {cut for pair in set(zip(stages, free, strict=True)) for cut in range(min(pair) + 1, max(pair) + 1)}
+    for cluster, units in zip(report.clusters, grouped(plan.clusters), strict=True):
+        if (stage := stages[units[0]]) in moved:
+            moved.remove(stage)
+            cluster.forced_by_cap = (
+                f"the cuts that balance the times would put {heaviest:,} bytes of weights into one stage, "
+                f"and `max_weight_bytes` allows {cap:,}"
+            )

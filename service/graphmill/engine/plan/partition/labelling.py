@@ -1,19 +1,42 @@
 """Assigns each unit to an engine. Partitioning by shape does the same, with a static engine and a dynamic one."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from graphmill.engine.errors import InvalidSpecError
-from graphmill.engine.ir import Model, Node
+from graphmill.engine.ir import Model, Node, TensorType, Value
 from graphmill.engine.plan.partition.boundaries import BoundaryTypes
-from graphmill.engine.plan.partition.engines import Engine
 from graphmill.engine.plan.partition.problem import Labels
 from graphmill.engine.plan.partition.units import Units
 from graphmill.engine.spec.partition import PartitionSpec
 from graphmill.engine.spec.target import EngineSpec
-from graphmill.engine.targets import Obstacle
+from graphmill.engine.targets import Cause, Obstacle, Target
 
 _BY_SHAPE = [EngineSpec(name="static", static_shapes=True), EngineSpec(name="dynamic")]
+
+
+class _Engine(Target):
+    """A target that also respects the nodes' own `engine` marks."""
+
+    def __init__(
+        self, spec: EngineSpec, model: Model, types: Mapping[Value, TensorType], *, marks: bool, is_last: bool
+    ) -> None:
+        """With `marks`, a node's own `engine` mark overrides the conditions."""
+        super().__init__(spec, model, lambda value: types.get(value, value.type))
+        self._marks = marks
+        self._hosts_any_body = is_last and spec.ops is None
+        """Some engine must launch a node whose body is marked for several engines. The body keeps its marks."""
+
+    def obstacles(self, node: Node) -> tuple[Obstacle, ...]:
+        mark = node.marks.engine
+        if not self._marks or mark is None:
+            return super().obstacles(node)
+        return () if mark == self.name else (Obstacle(Cause.PLACEMENT, f"it is marked for {mark}"),)
+
+    def _inner_obstacles(self, inner: Node) -> tuple[Obstacle, ...]:
+        if not self._marks or inner.marks.engine is None:
+            return self.own_obstacles(inner)
+        return () if self._hosts_any_body else self.obstacles(inner)
 
 
 class Kind(NamedTuple):
@@ -29,7 +52,7 @@ class Labeller:
     def __init__(self, model: Model, spec: PartitionSpec, units: Units, types: BoundaryTypes) -> None:
         self._units, self._marks, self._spec = units, spec.by == "engine", spec
         specs = spec.engines or _BY_SHAPE
-        self._engines = [Engine(e, model, types.known, marks=self._marks, is_last=e is specs[-1]) for e in specs]
+        self._engines = [_Engine(e, model, types.known, marks=self._marks, is_last=e is specs[-1]) for e in specs]
         self._cap_of = {engine.name: engine.max_weight_bytes for engine in specs}
         self._numbers: dict[tuple[str, str | None], int] = {}
         self._caps: dict[int, int] = {}

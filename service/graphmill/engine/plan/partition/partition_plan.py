@@ -7,8 +7,7 @@ from math import fsum
 from graphmill.engine.ir import Model, Node
 from graphmill.engine.plan.partition import bounds
 from graphmill.engine.plan.partition.boundaries import BoundaryTypes
-from graphmill.engine.plan.partition.clustering import Clustering, without_islands
-from graphmill.engine.plan.partition.greedy import greedy_clusters
+from graphmill.engine.plan.partition.clustering import Clustering, greedy_clusters, without_small_clusters
 from graphmill.engine.plan.partition.labelling import Kind, Labeller
 from graphmill.engine.plan.partition.pipeline_stages import assign_stages
 from graphmill.engine.plan.partition.problem import Labels, PartitionProblem, renumbered
@@ -38,7 +37,7 @@ class PartitionPlan:
 def plan_engines(model: Model, spec: PartitionSpec, units: Units, types: BoundaryTypes) -> PartitionPlan:
     """Plans a partition by engine or by shape."""
     labeller = Labeller(model, spec, units, types)
-    found = without_islands(units.problem, labeller.labels, labeller.min_nodes, labeller.fallback)
+    found = without_small_clusters(units.problem, labeller.labels, labeller.min_nodes, labeller.fallback)
     clusters = refine(units.problem, found.labels, found.clusters, labeller.min_nodes)
     return PartitionPlan(units, labeller.kinds, found, clusters, labeller)
 

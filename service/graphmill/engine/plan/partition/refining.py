@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from operator import itemgetter
 
 from graphmill.engine.plan.partition.bounds import tails
-from graphmill.engine.plan.partition.greedy import greedy_clusters
+from graphmill.engine.plan.partition.clustering import greedy_clusters
 from graphmill.engine.plan.partition.problem import Labels, PartitionProblem, grouped, renumbered
 
 REFINE_STEPS = 200_000

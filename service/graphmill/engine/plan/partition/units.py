@@ -12,8 +12,7 @@ from graphmill.engine.ops.effects import is_task
 from graphmill.engine.plan.partition.boundaries import BoundaryTypes
 from graphmill.engine.plan.partition.problem import PartitionProblem, contract
 from graphmill.engine.plan.tasks import FrozenGraph, freeze
-
-_NAMES_SHOWN = 5
+from graphmill.engine.report.warnings import listed
 
 
 @dataclass(frozen=True)
@@ -30,10 +29,9 @@ class Units:
 
     def conflict(self, unit: int, obstacle: str) -> InvalidSpecError:
         """Returns the error for a unit whose nodes must share a part, although `obstacle` prevents that."""
-        names = [repr(node.name) for node in self.nodes(unit)]
-        listed = ", ".join(names[:_NAMES_SHOWN]) + ", ..." * (len(names) > _NAMES_SHOWN)
+        names = listed([repr(node.name) for node in self.nodes(unit)])
         return InvalidSpecError(
-            f"partition: nodes {listed} must share a part, as {self.join_reasons[unit]}, but {obstacle}"
+            f"partition: nodes {names} must share a part, as {self.join_reasons[unit]}, but {obstacle}"
         )
 
 
@@ -100,15 +98,15 @@ def _conditional_edges(frozen: FrozenGraph) -> dict[tuple[int, int], str]:
 def _weights(model: Model, frozen: FrozenGraph) -> Iterator[tuple[int, tuple[int, ...]]]:
     """Yields the bytes of each stored tensor, variable, subgraph and function, with the tasks that need it."""
     for tensor, value in zip(frozen.dag.tensors, frozen.values, strict=True):
-        if tensor.kind != "computed" and tensor.readers and (stored := value.const or value.default):
-            yield stored.nbytes, tensor.readers
+        if tensor.kind != "computed" and tensor.readers and value.stored:
+            yield value.stored.nbytes, tensor.readers
         elif tensor.kind in ("constant", "variable") and tensor.readers:
             yield tensor.bytes or 0, tensor.readers
     callers: dict[FunctionKey, list[int]] = {}
     for task, node in enumerate(frozen.nodes):
         if node.subgraphs:
             values = (value for body in node.subgraphs.values() for graph in body.graphs() for value in graph.values())
-            yield sum(stored.nbytes for value in values if (stored := value.const or value.default)), (task,)
+            yield sum(stored.nbytes for value in values if (stored := value.stored)), (task,)
         for key in called_functions(model, (node, *node.nested_nodes())) if model.functions else ():
             callers.setdefault(key, []).append(task)
     for key, tasks in callers.items():

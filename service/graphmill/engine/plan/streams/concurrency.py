@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from graphmill.engine.dag.frozen import Dag, Edges, successors_of
 from graphmill.engine.dag.matching import FREE, maximum_matching
-from graphmill.engine.dag.reduction import transitive_reduction
+from graphmill.engine.dag.reachability import transitive_reduction
 from graphmill.engine.plan.streams.schedule import Schedule, remaining_times
 
 

@@ -29,8 +29,8 @@ def shortest_schedule(problem: SchedulingProblem, passes: int, seed: int) -> Sch
     It is never longer than that of list scheduling by critical path, with or without insertion.
     """
     without_waits, with_waits = (_by_remaining_time(problem, sync) for sync in (0.0, problem.sync))
-    drafts = [list_schedule(problem, with_waits), list_schedule(problem, without_waits, insert=False)]
-    best = current = min(drafts, key=attrgetter("makespan"))
+    candidates = [list_schedule(problem, with_waits), list_schedule(problem, without_waits, insert=False)]
+    best = current = min(candidates, key=attrgetter("makespan"))
     bound, random, passes_without_gain = lower_bound(problem), Random(seed), 0
     for _ in range(passes):
         if not is_shorter(bound, best.makespan):
@@ -49,22 +49,22 @@ def _by_remaining_time(problem: SchedulingProblem, sync: float) -> list[int]:
     return sorted(range(len(remaining)), key=remaining.__getitem__, reverse=True)
 
 
-def _reverse_pass(problem: SchedulingProblem, draft: TimedSchedule, random: Random) -> TimedSchedule:
+def _reverse_pass(problem: SchedulingProblem, timed: TimedSchedule, random: Random) -> TimedSchedule:
     """Schedules the tasks again in the opposite direction, with some randomness in their order.
 
     The tasks are sorted by a random instant within each one's run. Any such choice gives a topological order.
     """
-    count, draw, noise = len(draft.ends), random.random, random.uniform(0, 0.99)
-    keys = [noise * draw() * (end - start) - end for start, end in zip(draft.starts, draft.ends, strict=True)]
-    order = sorted(range(count) if draft.backward else range(count - 1, -1, -1), key=keys.__getitem__)
-    streams, margins = list(draft.streams), [problem.sync * random.choice(_MARGINS)] * count
+    count, draw, noise = len(timed.ends), random.random, random.uniform(0, 0.99)
+    keys = [noise * draw() * (end - start) - end for start, end in zip(timed.starts, timed.ends, strict=True)]
+    order = sorted(range(count) if timed.backward else range(count - 1, -1, -1), key=keys.__getitem__)
+    streams, margins = list(timed.streams), [problem.sync * random.choice(_MARGINS)] * count
     if draw() < 0.5:  # the best schedule may need a choice that no greedy pass would make
         forced = random.randrange(count)
         streams[forced], margins[forced] = random.choice(problem.choices[forced]), inf
-    return list_schedule(problem, order, backward=not draft.backward, prefer=Preference(streams, margins))
+    return list_schedule(problem, order, backward=not timed.backward, prefer=Preference(streams, margins))
 
 
-def _as_schedule(draft: TimedSchedule) -> Schedule:
-    spans = zip(draft.starts, draft.ends, strict=True)
-    keys = [(-end, -start) for start, end in spans] if draft.backward else list(spans)
-    return Schedule(draft.streams, sorted(range(len(keys)), key=keys.__getitem__))
+def _as_schedule(timed: TimedSchedule) -> Schedule:
+    spans = zip(timed.starts, timed.ends, strict=True)
+    keys = [(-end, -start) for start, end in spans] if timed.backward else list(spans)
+    return Schedule(timed.streams, sorted(range(len(keys)), key=keys.__getitem__))

@@ -3,20 +3,79 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from graphmill.engine.cost.pricing import Costs, time_in_bodies
 from graphmill.engine.cost.shares import Overlap
 from graphmill.engine.dag.orders import post_order
 from graphmill.engine.ir import Graph, Model, Node
 from graphmill.engine.ops.effects import is_task
-from graphmill.engine.plan.streams.events import needed_events
 from graphmill.engine.plan.streams.forward_backward import passes_for
+from graphmill.engine.plan.streams.happens_before import needed_events
 from graphmill.engine.plan.streams.schedule import Schedule, Timing, lower_bound
 from graphmill.engine.plan.streams.sharing import Sharing, simulate_sharing
 from graphmill.engine.plan.streams.strategies import Conditions, Pools, plan_schedule, problem_of
-from graphmill.engine.plan.streams.stream_table import BodyStreams, Group, StreamTable
 from graphmill.engine.plan.tasks import FrozenGraph, freeze
 from graphmill.engine.spec.schedule import StreamsSpec
+
+
+class StreamGroup(NamedTuple):
+    """The engine and the label that tasks must have in common to share a stream."""
+
+    engine: str | None = None
+    label: str | None = None
+
+
+BodyStreams = dict[StreamGroup, list[int]]
+"""The streams that the subgraphs of one stream's nodes use. Those nodes never overlap, so they can share them."""
+
+
+class StreamTable:
+    """Hands out stream ids to the graphs of a model.
+
+    A subgraph gets the stream of its parent node and streams that no other graph uses, so it never waits behind tasks
+    of an outer graph. There are two exceptions: a label has one stream for the whole model, and an engine may have no
+    spare stream. A stream that would exceed `max_tasks` is replaced with a new one.
+    """
+
+    def __init__(self, spec: StreamsSpec, groups: set[StreamGroup]) -> None:
+        self.groups: list[StreamGroup] = []
+        """The group of each stream, by id."""
+        self._spec = spec
+        self._labels = Counter(group.engine for group in groups if group.label is not None)
+        self._ids: dict[StreamGroup, list[int]] = {}
+        self._tasks: Counter[int] = Counter()
+
+    def size(self, group: StreamGroup, body_streams: BodyStreams) -> int | None:
+        """Returns how many streams a graph can have for a group, or None if there is no limit."""
+        if group.label is not None or self._spec.strategy == "single":
+            return 1
+        if self._spec.strategy == "concurrency":
+            return None
+        return max(1, len(body_streams.get(group, ())) + self._spare(group))
+
+    def take(self, group: StreamGroup, index: int, tasks: int, body_streams: BodyStreams) -> int:
+        """Returns the id of a graph's stream number `index` within a group, and counts `tasks` more tasks on it."""
+        borrowed, known = body_streams.setdefault(group, []), self._ids.setdefault(group, [])
+        if index == len(borrowed):
+            borrowed.append(known[0] if index == 0 and known and not self._spare(group) else self._open(group))
+        if self._spec.max_tasks is not None and self._tasks[borrowed[index]] + tasks > self._spec.max_tasks:
+            borrowed[index] = self._open(group)
+        self._tasks[borrowed[index]] += tasks
+        return borrowed[index]
+
+    def _open(self, group: StreamGroup) -> int:
+        self._ids[group].append(len(self.groups))
+        self.groups.append(group)
+        return len(self.groups) - 1
+
+    def _spare(self, group: StreamGroup) -> int:
+        used = len(self._ids.get(group, ()))
+        if group.label is not None or self._spec.strategy == "single":
+            return max(0, 1 - used)
+        if self._spec.strategy == "concurrency":
+            return 1
+        return max(0, max(1, self._spec.count - self._labels[group.engine]) - used)
 
 
 @dataclass(frozen=True)
@@ -45,7 +104,7 @@ class GraphPlan:
 class StreamPlan:
     graphs: dict[Graph, GraphPlan]
     """The plan of each graph, with outer graphs before their subgraphs."""
-    groups: list[Group]
+    groups: list[StreamGroup]
     """The engine and label of each stream, by id."""
 
 
@@ -70,14 +129,14 @@ def apply_streams(plan: StreamPlan) -> None:
             node.marks = replace(node.marks, stream_id=streams.get(node))
 
 
-def _groups(root: Graph, engines: Mapping[Node, str]) -> Iterator[tuple[Node, Group]]:
+def _groups(root: Graph, engines: Mapping[Node, str]) -> Iterator[tuple[Node, StreamGroup]]:
     """Yields each task with its group. A node without its own engine or label inherits that of its parent node."""
-    pending = [(root, Group())]
+    pending = [(root, StreamGroup())]
     while pending:
         graph, outer = pending.pop()
         for node in graph.nodes:
             engine, label = engines.get(node) or node.marks.engine, node.marks.stream_label
-            group = Group(engine or outer.engine, label or outer.label) if engine or label else outer
+            group = StreamGroup(engine or outer.engine, label or outer.label) if engine or label else outer
             if node.subgraphs:
                 pending.extend((body, group) for body in node.subgraphs.values())
             if is_task(node):
@@ -86,7 +145,7 @@ def _groups(root: Graph, engines: Mapping[Node, str]) -> Iterator[tuple[Node, Gr
 
 class _ModelScheduler:
     def __init__(
-        self, root: Graph, costs: Costs, overlap: Overlap, spec: StreamsSpec, groups: dict[Node, Group]
+        self, root: Graph, costs: Costs, overlap: Overlap, spec: StreamsSpec, groups: dict[Node, StreamGroup]
     ) -> None:
         self.frozen = {graph: freeze(graph) for graph in root.graphs()}
         self.table = StreamTable(spec, set(groups.values()))
@@ -121,7 +180,7 @@ class _ModelScheduler:
         self.plans[graph] = GraphPlan(frozen, schedule, needed_events(frozen.dag, local), costs, timing, bound, sharing)
         return self.plans[graph]
 
-    def _sharing(self, frozen: FrozenGraph, groups: list[Group]) -> Sharing | None:
+    def _sharing(self, frozen: FrozenGraph, groups: list[StreamGroup]) -> Sharing | None:
         """Returns the shares of a graph's tasks, or None if all of them together would fit on one device."""
         known = self._overlap.shares
         shares = [known.get(node, 0.0) for node in frozen.nodes] if known else []
@@ -135,8 +194,8 @@ class _ModelScheduler:
         in_order = [*map(tasks.__getitem__, self._overlap.runtime_order), *tasks.values()]
         return post_order(frozen.dag.predecessors.__getitem__, in_order)
 
-    def _stream_ids(self, local: Schedule, groups: list[Group], body_streams: BodyStreams) -> list[int]:
-        taken: Counter[Group] = Counter()
+    def _stream_ids(self, local: Schedule, groups: list[StreamGroup], body_streams: BodyStreams) -> list[int]:
+        taken: Counter[StreamGroup] = Counter()
         ids, tasks = [], Counter(local.streams)
         for stream, group in sorted(dict(zip(local.streams, groups, strict=True)).items()):
             ids.append(self.table.take(group, taken[group], tasks[stream], body_streams))

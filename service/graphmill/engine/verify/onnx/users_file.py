@@ -7,9 +7,9 @@ from tempfile import mkdtemp
 from google.protobuf import text_format
 from onnx import ModelProto, parser
 
+from graphmill.engine.formats.detect import read_text
 from graphmill.engine.formats.onnx.external import locate_external_data
 from graphmill.engine.formats.onnx.framing import cut_tensors
-from graphmill.engine.formats.text import read_text
 from graphmill.engine.job import Job
 from graphmill.engine.runtime.runner import RunError
 

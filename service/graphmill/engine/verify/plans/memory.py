@@ -9,11 +9,12 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from graphmill.engine.ir import Graph, Model, Node, TensorType, Value
+from graphmill.engine.ir.naming import tensor_name
 from graphmill.engine.ops import DIALECTS, Effect, Trait, has_trait, op_info
 from graphmill.engine.ops.effects import effect_of
 from graphmill.engine.ops.stateful import is_reference, written_ports
 from graphmill.engine.report.schedule import Buffer, MemoryReport, StreamsReport
-from graphmill.engine.verify.plans.replay import Demand, PlanFault, Replay, Replays, replays
+from graphmill.engine.verify.plans.replay import PlanFault, Precedence, Replay, Replays, replays
 
 _Steps = tuple[int, ...] | None
 """The last use of a tensor on each stream. None means that the tensor stays in use."""
@@ -50,7 +51,7 @@ def check_memory_plan(
         uses, writes = _TensorUsers(replay), list(_writes_of_bodies(replay, extents))
         for step, node in enumerate(replay.nodes):
             for value in node.outputs:
-                key = (path, node.name, _name(value))
+                key = (path, node.name, tensor_name(value))
                 if (row := buffers.pop(key, None)) is not None:
                     _check_buffer(row, value, types[value], plan)
                     writes.append(
@@ -74,11 +75,11 @@ def check_memory_plan(
 
 def _check_depend_on_weights(model: Model, values: set[Value]) -> None:
     """Raises unless every path back from these values passes only pure nodes, and ends at a constant."""
-    pending, seen = sorted(values, key=_name), set(values)
+    pending, seen = sorted(values, key=tensor_name), set(values)
     for value in pending:
         node = value.producer
         if node is None or effect_of(node, model) is not Effect.PURE or not node.reads():
-            raise PlanFault(f"a tensor that is listed as computed from weights depends on {_name(value)!r}")
+            raise PlanFault(f"a tensor that is listed as computed from weights depends on {tensor_name(value)!r}")
         sources = [source for source in node.reads() if source.const is None and source not in seen]
         seen.update(sources)
         pending += sources
@@ -91,10 +92,6 @@ def _held_in_variables(root: Graph) -> set[Value]:
             held.update(node.outputs[:1])
         held.update(value for value in node.outputs if value.marks.assign_var_name is not None)
     return held
-
-
-def _name(value: Value) -> str:
-    return value.name or f"{value.producer and value.producer.name}:{value.port}"
 
 
 def _check_buffer(row: Buffer, value: Value, type: TensorType, plan: MemoryReport) -> None:
@@ -166,15 +163,15 @@ def _returns_first_input(node: Node) -> bool:
 
 def _check_overwrites(writes: list[_Write], replay: Replay, uses: _TensorUsers) -> None:
     pairs = list(_overwrites(writes))
-    demands: list[Demand] = []
+    precedences: list[Precedence] = []
     for old, new in pairs:
         steps = (
             uses.excluding(old.value, new.value) if new.reuses and old.value and _is_in_place(old, new) else old.uses
         )
         if steps is None:
             raise PlanFault(f"{new.name!r} overwrites {old.name!r}, which is an output")
-        demands.append((steps, new.step))
-    if (unmet := replay.first_unmet(demands)) is not None:
+        precedences.append((steps, new.step))
+    if (unmet := replay.first_unmet(precedences)) is not None:
         (old, new), user = pairs[unmet[0]], replay.nodes[unmet[1]]
         raise PlanFault(f"{new.name!r} overlaps {old.name!r}, which node {user.name!r} may still be using")
 

@@ -155,4 +155,4 @@ def _matches(node: Node, patterns: list[str]) -> bool:
 def _stored_bytes(nodes: list[Node]) -> int:
     members = (member for node in nodes for member in (node, *node.nested_nodes()))
     values = {value for member in members for value in member.inputs}
-    return sum(stored.nbytes for value in values if (stored := value.const or value.default))
+    return sum(stored.nbytes for value in values if (stored := value.stored))

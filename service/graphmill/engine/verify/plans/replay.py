@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
+from graphlib import CycleError, TopologicalSorter
 from operator import and_, attrgetter
 from typing import TypeVar
 
@@ -15,7 +16,7 @@ _MOST_CLOCKS = 32
 _TARGETS_AT_ONCE = 4096
 
 _Row = TypeVar("_Row", Assignment, Event)
-Demand = tuple[tuple[int, ...], int]
+Precedence = tuple[tuple[int, ...], int]
 """Some steps, and a later step that may start only when all of them have finished."""
 
 
@@ -33,51 +34,51 @@ class Replay:
     successors: list[list[int]]
     """For each step, the next step on its stream and the steps that wait for its event."""
 
-    def first_unmet(self, demands: Sequence[Demand]) -> tuple[int, int] | None:
-        """Returns the index of a demand that the plan does not guarantee, and a step that may still be running.
+    def first_unmet(self, precedences: Sequence[Precedence]) -> tuple[int, int] | None:
+        """Returns the index of a precedence that the plan does not guarantee, and a step that may still be running.
 
-        Returns None if the plan guarantees every demand.
+        Returns None if the plan guarantees every precedence.
         """
         few_streams = len(set(self.streams)) <= _MOST_CLOCKS
-        return next(self._unmet_by_clocks(demands) if few_streams else self._unmet_by_bit_sets(demands), None)
+        return next(self._unmet_by_clocks(precedences) if few_streams else self._unmet_by_bit_sets(precedences), None)
 
-    def _unmet_by_clocks(self, demands: Sequence[Demand]) -> Iterator[tuple[int, int]]:
+    def _unmet_by_clocks(self, precedences: Sequence[Precedence]) -> Iterator[tuple[int, int]]:
         """Checks with vector clocks, which hold the last step of each other stream that finishes before a task."""
-        numbers = {stream: lane for lane, stream in enumerate(dict.fromkeys(self.streams))}
-        lanes, nothing = [numbers[stream] for stream in self.streams], [-1] * len(numbers)
+        numbers = {stream: column for column, stream in enumerate(dict.fromkeys(self.streams))}
+        columns, nothing = [numbers[stream] for stream in self.streams], [-1] * len(numbers)
         clocks = [nothing] * len(self.nodes)
         for step, successors in enumerate(self.successors):
-            clock, lane = clocks[step], lanes[step]
+            clock, column = clocks[step], columns[step]
             for successor in successors:
                 known = clocks[successor]
                 if known is nothing:
-                    merged = clock if lanes[successor] == lane else clock.copy()
+                    merged = clock if columns[successor] == column else clock.copy()
                 else:
                     merged = [own if own > other else other for own, other in zip(known, clock, strict=False)]
-                if lanes[successor] != lane and merged[lane] < step:
-                    merged[lane] = step
+                if columns[successor] != column and merged[column] < step:
+                    merged[column] = step
                 clocks[successor] = merged
-        for index, (sources, target) in enumerate(demands):
-            clock, lane = clocks[target], lanes[target]
+        for index, (sources, target) in enumerate(precedences):
+            clock, column = clocks[target], columns[target]
             for source in sources:
-                if source >= target or (lanes[source] != lane and clock[lanes[source]] < source):
+                if source >= target or (columns[source] != column and clock[columns[source]] < source):
                     yield index, source
 
-    def _unmet_by_bit_sets(self, demands: Sequence[Demand]) -> Iterator[tuple[int, int]]:
+    def _unmet_by_bit_sets(self, precedences: Sequence[Precedence]) -> Iterator[tuple[int, int]]:
         """Checks with bit sets, because clocks would be too large for very many streams.
 
-        Demands that neither a direct edge nor the order of one stream meets are checked in batches.
+        Precedences that neither a direct edge nor the order of one stream meets are checked in batches.
         """
         links = {(step, successor) for step, successors in enumerate(self.successors) for successor in successors}
         by_target: dict[int, list[int]] = {}
-        for index, (sources, target) in enumerate(demands):
+        for index, (sources, target) in enumerate(precedences):
             stream = self.streams[target]
             if not all((step, target) in links or (self.streams[step] == stream and step < target) for step in sources):
                 by_target.setdefault(target, []).append(index)
         targets = sorted(by_target)
         for first in range(0, len(targets), _TARGETS_AT_ONCE):
             bits = {target: 1 << bit for bit, target in enumerate(targets[first : first + _TARGETS_AT_ONCE])}
-            batch = [(index, *demands[index]) for target in bits for index in by_target[target]]
+            batch = [(index, *precedences[index]) for target in bits for index in by_target[target]]
             groups = {id(sources): sources for _, sources, _ in batch}  # one buffer may be overwritten by many
             below = self._descendants(bits, min(map(min, groups.values())))
             after_all = {key: reduce(and_, map(below.__getitem__, sources)) for key, sources in groups.items()}
@@ -175,19 +176,10 @@ def _covered(graph: Graph, assignments: list[Assignment]) -> list[Node]:
 
 def _check_progress(nodes: list[Node], successors: list[list[int]]) -> None:
     """Raises if the plan deadlocks, or lists a task before one that it waits for."""
-    blockers = [0] * len(nodes)
-    for steps in successors:
-        for step in steps:
-            blockers[step] += 1
-    finished = [step for step, count in enumerate(blockers) if not count]
-    for step in finished:
-        for successor in successors[step]:
-            blockers[successor] -= 1
-            if not blockers[successor]:
-                finished.append(successor)
-    for step, count in enumerate(blockers):
-        if count:
-            raise PlanFault(f"deadlock: node {nodes[step].name!r} waits for ever")
+    try:
+        TopologicalSorter(dict(enumerate(successors))).prepare()
+    except CycleError as cycle:
+        raise PlanFault(f"deadlock: node {nodes[min(cycle.args[1])].name!r} waits for ever") from None
     for step, steps in enumerate(successors):
         if min(steps, default=step) < step:
             raise PlanFault(

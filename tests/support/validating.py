@@ -1,10 +1,10 @@
-"""Checks the structure of a graph."""
+"""Checks that the links of a graph are intact."""
 
 from collections.abc import Iterator
 
 from graphmill.engine.errors import InvalidGraphError
 from graphmill.engine.ir.graph import Graph
-from graphmill.engine.ir.node import ABSENT, Node, Value
+from graphmill.engine.ir.node import ABSENT, Node
 from graphmill.engine.ir.sorting import stable
 
 
@@ -14,13 +14,6 @@ def validate(root: Graph) -> None:
         for fault in _faults(graph):
             raise InvalidGraphError(fault)
         stable(graph)
-
-
-def is_visible(value: Value, graph: Graph | None) -> bool:
-    """Checks whether a node of `graph` may read `value`."""
-    while graph is not None and graph is not value.graph:
-        graph = graph.outer
-    return graph is not None
 
 
 def _faults(graph: Graph) -> Iterator[str]:
@@ -40,7 +33,7 @@ def _faults(graph: Graph) -> Iterator[str]:
 
 def _node_faults(node: Node, graph: Graph) -> Iterator[str]:
     for port, value in enumerate(node.inputs):
-        if value is not ABSENT and not is_visible(value, graph):
+        if value is not ABSENT and not graph.can_read(value):
             yield f"input {port} reads {value.name!r}, which nothing in scope defines"
         if value is not ABSENT and (node, port) not in value.uses:
             yield f"input {port} is missing from the uses of {value.name!r}"
