@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -32,7 +33,7 @@ class Bounds:
 
 
 class Child:
-    """A subprocess that answers one call at a time. The constructor does not wait until it is ready."""
+    """A subprocess that answers one call at a time."""
 
     def __init__(self) -> None:
         self.pid: int | None = None
@@ -45,7 +46,11 @@ class Child:
         """The limits and the start time of the call in progress."""
         self._stop: StoppedError | None = None
         self._spawned, self._wake = Event(), Event()
-        Thread(target=self._spawn_and_watch, name="graphmill-watch", daemon=True).start()
+        self._watcher = Thread(target=self._spawn_and_watch, name="graphmill-watch", daemon=True)
+
+    def start(self) -> None:
+        """Spawns the subprocess, and does not wait until it is ready."""
+        self._watcher.start()
         self._spawned.wait()
 
     @property
@@ -77,6 +82,8 @@ class Child:
         serving.send(cast(IO[bytes], self._process.stdin), (unused, call))
 
     def close(self) -> None:
+        if self._watcher.is_alive():  # Ctrl-C may have interrupted `start`
+            self._spawned.wait()
         if self._process is None or self._owner != os.getpid():
             return
         self._process.kill()
@@ -152,8 +159,7 @@ def _overrun(bounds: Bounds, seconds: float, memory_mb: float, first_mb: float) 
 
 def _spawn() -> "subprocess.Popen[bytes]":
     # The subprocess finds modules where this process does. It needs no BLAS threads, which are slow to start.
-    path = os.pathsep.join(str(Path(entry).absolute()) for entry in sys.path)
-    environment = os.environ | {"PYTHONPATH": path, "OPENBLAS_NUM_THREADS": "1"}
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(_module_folders()), "OPENBLAS_NUM_THREADS": "1"}
     command = [sys.executable, "-P", "-c", f"from {serving.__name__} import main; main({os.getpid()})"]
     process = subprocess.Popen(
         command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, env=environment
@@ -165,3 +171,9 @@ def _spawn() -> "subprocess.Popen[bytes]":
             with suppress(OSError):
                 fcntl.fcntl(cast(IO[bytes], pipe), fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
     return process
+
+
+def _module_folders() -> Iterator[str]:
+    for entry in sys.path:
+        with suppress(FileNotFoundError):  # the entry is relative to a working directory that was deleted
+            yield str(Path(entry).absolute())

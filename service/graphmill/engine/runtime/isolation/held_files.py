@@ -7,7 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
 from typing import TypeVar
 
-from graphmill.engine.runtime.isolation.process import current_process, in_background
+from graphmill.engine.runtime.isolation.process import current_process
 
 T = TypeVar("T")
 
@@ -23,10 +23,13 @@ def delete(path: Path) -> None:
 
 @contextmanager
 def work_folder(prefix: str, parent: Path | None = None) -> Iterator[Path]:
-    """Yields a new folder for a job's temporary files, and deletes it afterwards."""
+    """Yields a new folder for a job's temporary files, and deletes it afterwards. Ctrl-C also ends the subprocesses."""
     folder = Path(mkdtemp(prefix=prefix, dir=parent))
     try:
         yield folder
+    except (KeyboardInterrupt, SystemExit):
+        current_process().stop()
+        raise
     finally:
         with suppress(OSError):  # a file that some other program holds must not fail a finished job
             _despite_sessions(lambda: shutil.rmtree(folder))
@@ -43,5 +46,4 @@ def _despite_sessions(action: Callable[[], T]) -> T:
         return action()
     except PermissionError:
         current_process().stop()
-        in_background(lambda: current_process().stop())()
         return action()

@@ -1,10 +1,9 @@
 """Calls functions in a subprocess, which is replaced when it ends. Each thread has one, and reuses it for every job."""
 
-import os
 import threading
 import weakref
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import count
@@ -36,20 +35,29 @@ class IsolatedProcess:
         self.stops: list[StoppedError] | None = None
         """The calls that were stopped, while `recording_stops` is active."""
         self._child: Child | None = None
-        self._lock = threading.RLock()
+        self._close: Callable[[], object] = lambda: None
+        self._background: IsolatedProcess | None = None
+        self._is_cancelled = False
+        self._lock, self._starting = threading.RLock(), threading.RLock()
 
     def start(self) -> Child:
         """Starts the subprocess if none is running, and does not wait until it is ready."""
-        if self._child is None or not self._child.is_alive:
-            with self._lock:
-                if self._child is None or not self._child.is_alive:
-                    self.stop()
-                    self._child = Child()
-                    self._close = weakref.finalize(self, self._child.close)
-        return self._child
+        with self._starting:
+            if self._is_cancelled:
+                raise CancelledError
+            if self._child is None or not self._child.is_alive:
+                self._close()
+                child = Child()
+                self._close, self._child = weakref.finalize(self, child.close), child
+                child.start()
+            return self._child
 
     def stop(self) -> None:
-        if self._child is not None:
+        """Ends both subprocesses at once, even in the middle of a call. Work in the background is cancelled."""
+        if background := self._background:
+            background._is_cancelled, self._background = True, None
+            background.stop()
+        with self._starting:
             self._close()
 
     def call(self, call: Call, bounds: Bounds, doing: str) -> Any:
@@ -74,6 +82,29 @@ class IsolatedProcess:
             self.call(call._replace(keep_as=kept.key), bounds, doing)
         weakref.finalize(kept, kept.child.unused.append, kept.key)
         return kept
+
+    def in_background(self, work: Callable[[], T]) -> Callable[[], T]:
+        background = self._background = self._background or IsolatedProcess()
+        future = Future[tuple[T, list[StoppedError]]]()
+
+        def run() -> None:
+            _of_thread.process = background
+            try:
+                with background._lock, recording_stops() as stops:
+                    result = work()
+                future.set_result((result, stops))
+            except BaseException as error:
+                future.set_exception(error)
+
+        def wait() -> T:
+            result, stops = future.result()
+            if self.stops is not None:
+                self.stops += stops
+            return result
+
+        # This is no executor, because Python would wait for an executor's thread before it exits on Ctrl-C.
+        threading.Thread(target=run, name="graphmill-background", daemon=True).start()
+        return wait
 
     def free_unused(self) -> None:
         """Frees the objects whose handles are gone. Otherwise that waits for the next call."""
@@ -119,20 +150,4 @@ def in_background(work: Callable[[], T]) -> Callable[[], T]:
 
     Returns a function that waits for the result, and records the work's stops for the calling thread.
     """
-    if getattr(_of_thread, "owner", None) != os.getpid():  # a fork inherits the executor but not its thread
-        _of_thread.owner, _of_thread.executor = os.getpid(), ThreadPoolExecutor(1, "graphmill-background")
-
-    def record() -> tuple[T, list[StoppedError]]:
-        with recording_stops() as stops:
-            return work(), stops
-
-    future = _of_thread.executor.submit(record)
-
-    def wait() -> T:
-        result: T
-        result, stops = future.result()
-        if (own := current_process().stops) is not None:
-            own += stops
-        return result
-
-    return wait
+    return current_process().in_background(work)
