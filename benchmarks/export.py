@@ -1,9 +1,9 @@
-"""Exports four more models into the corpus folder with PyTorch's default exporter. The benchmarks then include them.
+"""Exports more models into the corpus folder with PyTorch. The benchmarks then include them.
 
-    python -m benchmarks.export [resnet18] [smollm2] [vit] [swin]
+    python -m benchmarks.export [resnet18] [smollm2] [vit] [swin] [detr] [joined_head] [sst2] [ner]
 
-It needs torch, transformers and onnxscript, which `make bench` does not install. resnet18 and smollm2 have their
-published weights. The weights of vit and swin are seeded.
+It needs torch, transformers, timm and onnxscript, which `make bench` does not install. The weights of vit, swin and
+joined_head are seeded, and the others are the published ones. Only `benchmarks.compress` uses the last four.
 """
 
 import os
@@ -44,6 +44,45 @@ class Decoder(torch.nn.Module):
         )
         present = [tensor for layer in output.past_key_values.layers for tensor in (layer.keys, layer.values)]
         return output.logits, *present
+
+
+class Fields(torch.nn.Module):
+    """Takes a model's inputs in order, and returns some fields of its output."""
+
+    def __init__(self, model: torch.nn.Module, inputs: list[str], fields: list[str]) -> None:
+        super().__init__()
+        self.model, self.inputs, self.fields = model, inputs, fields
+
+    def forward(self, *arrays):
+        output = self.model(**dict(zip(self.inputs, arrays, strict=True)))
+        return tuple(output[field] for field in self.fields)
+
+
+class JoinedHead(torch.nn.Module):
+    """A detector whose one output has, for each place of a grid, a box in pixels and then the scores of 20 classes."""
+
+    STRIDE, SIDE = 8, 28
+
+    def __init__(self) -> None:
+        super().__init__()
+        layers = []
+        for before, after, stride in [(3, 32, 2), (32, 64, 2), (64, 64, 1), (64, 128, 2), (128, 128, 1), (128, 128, 1)]:
+            layers += [torch.nn.Conv2d(before, after, 3, stride, 1), torch.nn.SiLU()]
+            torch.nn.init.kaiming_normal_(layers[-2].weight)
+        self.body = torch.nn.Sequential(*layers)
+        self.sides, self.classes = torch.nn.Conv2d(128, 4, 1), torch.nn.Conv2d(128, 20, 1)
+        torch.nn.init.normal_(self.sides.weight, std=0.1)
+        torch.nn.init.normal_(self.classes.weight, std=0.35)
+        torch.nn.init.constant_(self.classes.bias, -6)
+        places = torch.arange(self.SIDE) + 0.5
+        self.register_buffer("grid", torch.stack(torch.meshgrid(places, places, indexing="xy")).reshape(1, 2, -1))
+
+    def forward(self, pixels):
+        features = torch.tanh(self.body(pixels))
+        features = features - features.mean((2, 3), keepdim=True)
+        before, after = (8 * torch.sigmoid(self.sides(features))).flatten(2).chunk(2, 1)
+        boxes = torch.cat([self.grid + (after - before) / 2, before + after], 1) * self.STRIDE
+        return torch.cat([boxes, torch.sigmoid(self.classes(features)).flatten(2)], 1)
 
 
 def with_noise(model: torch.nn.Module) -> torch.nn.Module:
@@ -101,7 +140,41 @@ def smollm2(path: Path) -> None:
     )
 
 
-EXPORTS = {export.__name__: export for export in (resnet18, smollm2, vit, swin)}
+def export_traced(model: torch.nn.Module, inputs: dict[str, torch.Tensor], outputs: list[str], path: Path) -> None:
+    """Uses the TorchScript exporter, as most published files do. Texts may have any length."""
+    dims = {name: {0: "batch", 1: "seq"} for name, example in inputs.items() if example.ndim == 2}
+    names = {"input_names": list(inputs), "output_names": outputs, "dynamic_axes": dims}
+    torch.onnx.export(model.eval(), tuple(inputs.values()), path, opset_version=17, dynamo=False, **names)
+
+
+def detr(path: Path) -> None:
+    model = transformers.AutoModelForObjectDetection.from_pretrained("facebook/detr-resnet-50")
+    inputs, outputs = {"pixel_values": torch.randn(1, 3, 320, 320)}, ["logits", "pred_boxes"]
+    export_traced(Fields(model, list(inputs), outputs), inputs, outputs, path)
+
+
+def joined_head(path: Path) -> None:
+    export_traced(JoinedHead(), {"pixel_values": torch.randn(1, 3, 224, 224)}, ["output0"], path)
+
+
+def export_text_classifier(model: torch.nn.Module, path: Path) -> None:
+    inputs = {
+        "input_ids": torch.randint(1000, (2, 9)),
+        "attention_mask": torch.arange(18).reshape(2, 9).less(15).long(),
+    }
+    export_traced(Fields(model, list(inputs), ["logits"]), inputs, ["logits"], path)
+
+
+def sst2(path: Path) -> None:
+    name = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
+    export_text_classifier(transformers.AutoModelForSequenceClassification.from_pretrained(name), path)
+
+
+def ner(path: Path) -> None:
+    export_text_classifier(transformers.AutoModelForTokenClassification.from_pretrained("dslim/bert-base-NER"), path)
+
+
+EXPORTS = {export.__name__: export for export in (resnet18, smollm2, vit, swin, detr, joined_head, sst2, ner)}
 
 if __name__ == "__main__":  # there is no `main`, or `python -m benchmarks` would take this for a benchmark
     if not EXPORTS.keys() >= set(sys.argv[1:]):

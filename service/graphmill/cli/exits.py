@@ -44,8 +44,10 @@ def require_strict(report: "Report") -> None:
             raise StrictError(f"--strict: {what} was {verdict.status}: {verdict.reason}")
     if report.target and not report.target.fits:
         raise StrictError(f"--strict: the result does not fit {report.target.name}")
+    if report.compress and report.compress.status != "compressed":
+        raise StrictError(f"--strict: the model was not compressed: {report.compress.reason}")
     if report.compress and not report.compress.budget_shown:
-        raise StrictError("--strict: the accuracy budget was not shown to hold on samples; give some with --samples")
+        raise StrictError(f"--strict: the accuracy budget was {report.compress.verdict()}")
 
 
 def status_for(code: str) -> int:

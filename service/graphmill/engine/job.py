@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from graphmill.engine.spec import JobSpec
+from graphmill.engine.spec.compress import MetricFunction
 
 Progress = Callable[[str], None]
 """A function that is called with the name of each stage as the stage starts."""
@@ -48,5 +49,7 @@ class Job:
     """The name of the result's external data file, if the user chose a name for the result."""
     progress: Progress | None = None
     """A long stage calls this with its name and what it is doing, such as `compress: calibrating 40%`."""
+    metric: MetricFunction | None = None
+    """The user's own metric for compression. Only a job in the user's process can have one."""
     max_rewrites: int | None = None
     """Stops the optimizer after this many rewrites. Verification sets it to search for a faulty rewrite."""

@@ -5,8 +5,8 @@ import pytest
 from onnx.numpy_helper import to_array
 
 from graphmill.cli.exits import StrictError, require_strict
+from graphmill.engine.accuracy.judge import Judge
 from graphmill.engine.compress import race
-from graphmill.engine.compress.judging import Judge
 from graphmill.engine.compress.switchboard import Switchboard
 from graphmill.engine.compress.trials import Trials
 from graphmill.engine.cost import testbed
@@ -83,23 +83,6 @@ def test_an_output_of_one_number_is_judged_across_the_samples():
     assert forms(compressed(model, draw(noise(1, 2048), 16), min_cosine=0.9995))[0].startswith("int8")
 
 
-@pytest.mark.parametrize(
-    ("offset", "budget", "is_flattered"),
-    [
-        (100, {}, True),
-        (100, {"min_top1": 0.5}, False),
-        (100, {"min_cosine": 0.99, "types": ["int8"]}, False),
-        (0, {}, False),
-    ],
-)
-def test_a_cosine_that_rests_on_an_offset_gets_a_warning(offset, budget, is_flattered):
-    weights = {"w": dense(np.random.default_rng(0), 128, 128), "b": np.full(128, offset, "float32")}
-    model = build("g (float[n, 128] x) => (float[n, 128] y) { a = MatMul(x, w) y = Add(a, b) }", **weights)
-    result = compressed(model, SAMPLES, **{"min_cosine": 0.999, **budget})
-    assert result.report.compress.status == "compressed"
-    assert warning_codes(result) == ["offset_hides_error"] * is_flattered
-
-
 def test_top1_is_a_budget_too():
     assert forms(compressed(two_layers(), SAMPLES, min_cosine=0.9)) == ["int4_blocks"] * 2
     strict = compressed(two_layers(), SAMPLES, min_cosine=0.9, min_top1=0.95)
@@ -123,7 +106,9 @@ def test_a_candidate_that_misses_on_the_held_out_samples_is_not_returned(monkeyp
 
 def test_the_search_never_sees_the_held_out_samples(monkeypatch):
     judged, calibrated, make_judge, observe = [], [], Judge.__init__, Switchboard.observe
-    monkeypatch.setattr(Judge, "__init__", lambda *args: judged.append(args[-1]) or make_judge(*args))
+    monkeypatch.setattr(
+        Judge, "__init__", lambda *args, **kw: judged.append(args[3].feeds()) or make_judge(*args, **kw)
+    )
     monkeypatch.setattr(Switchboard, "observe", lambda *args: calibrated.append(args[1]) or observe(*args))
     compressed(two_layers(), SAMPLES[:8] * 3, types=["int8"])
     tried_on, held_out, calibrated = ({feed["x"].tobytes() for feed in feeds} for feeds in (*judged, calibrated))

@@ -6,7 +6,7 @@ allowance of error. The search tries a few of these plans, and corrects the allo
 
 from math import inf, sqrt
 
-from graphmill.engine.compress.judging import ROUNDING
+from graphmill.engine.accuracy.budget import ROUNDING
 from graphmill.engine.compress.selection import Plan
 from graphmill.engine.compress.trials import Trials
 
@@ -20,7 +20,8 @@ def best_plan(trials: Trials, limit: float) -> Plan | None:
     """Returns the cheapest plan found that uses at most `limit` of the budget, or None if all use more."""
     loads, menu = trials.loads, trials.menu
     nearest = min(loads, key=lambda plan: abs(loads[plan] - limit), default=None)
-    allowance = max(1 - trials.spec.min_cosine, ROUNDING) if nearest is None else trials.allowance_after(nearest, limit)
+    first = max(1 - (trials.spec.min_cosine or 0.99), ROUNDING)
+    allowance = first if nearest is None else trials.allowance_after(nearest, limit)
     for _ in range(_MAX_TRIALS):
         plan = menu.plan_within(allowance)
         passed = max((tried.error for tried, load in loads.items() if load <= limit), default=0)

@@ -7,11 +7,12 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
+from graphmill.engine.accuracy.measuring import as_array
+from graphmill.engine.accuracy.metrics import cosine
 from graphmill.engine.compress.editing import Draft, graph_of
 from graphmill.engine.cost.testbed import Testbed
 from graphmill.engine.ir import Array, Model, Node, Tensor, TensorType, Value
-from graphmill.engine.runtime.agreement import measure_agreement
-from graphmill.engine.runtime.protocol import Capability
+from graphmill.engine.runtime.protocol import Capability, Session
 from graphmill.engine.runtime.runner import Values
 from graphmill.engine.runtime.stored_values import run_into_file
 
@@ -25,6 +26,19 @@ def can_observe(value: Value) -> bool:
     while graph.parent is not None and graph.parent.is_op("If"):
         graph = graph_of(graph.parent)
     return graph.parent is None
+
+
+def _lost_cosine(session: Session, feed: Values, expected: Mapping[str, object]) -> float:
+    actual, errors = session.run(feed, list(expected)), [0.0]
+    for name, value in expected.items():
+        before, after = as_array(value), as_array(actual[name])
+        if before.dtype.kind not in "fiub":
+            continue
+        if (found := cosine(before, after)) is not None:
+            errors.append(1 - found)
+        if found and before.size == 1 and before != after:
+            errors.append(float(((before - after) ** 2 / (before**2 + after**2)).item()))
+    return max(errors)
 
 
 class Switchboard:
@@ -62,7 +76,7 @@ class Switchboard:
     def error_with(self, changes: Mapping[Value, Array]) -> float:
         """Returns the cosine that the worst output loses. An array replaces a weight, or is added to an activation."""
         feed = self._feed | {self._switches[value]: array for value, array in changes.items()}
-        return self._runner.apply(measure_agreement, feed, self._baseline).error
+        return self._runner.apply(_lost_cosine, feed, self._baseline)
 
     def _measured_output(self, port: int) -> str:
         """Returns an output's name or, if it holds probabilities, the name of a new output with their logits.

@@ -3,9 +3,10 @@
 from collections.abc import Callable
 from pathlib import Path
 
+from graphmill.engine.accuracy.budget import ROUNDING
+from graphmill.engine.accuracy.judge import Judge
 from graphmill.engine.compress.building import Recipe, build
 from graphmill.engine.compress.calibration import Calibration
-from graphmill.engine.compress.judging import ROUNDING, Judge
 from graphmill.engine.compress.selection import Plan
 from graphmill.engine.compress.survey import Survey
 from graphmill.engine.ir import Model
@@ -57,4 +58,4 @@ class Trials:
         return tried.error * min(max(factor, 1 / _MAX_CORRECTION), _MAX_CORRECTION)
 
     def _measure(self, runner: Runner) -> float:
-        return self._judge.score(runner).load(self.spec, len(self.survey.inputs.held_out))
+        return self._judge.score(runner).load(unseen=len(self.survey.inputs.held_out))

@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from graphmill.engine.report.accuracy import AccuracyReport
 from graphmill.engine.report.base import ReportModel
 from graphmill.engine.report.benchmark import BenchmarkReport
 
@@ -26,29 +27,19 @@ class LayerReport(ReportModel):
     reason: str
 
 
-class CompressReport(ReportModel):
+class CompressReport(AccuracyReport):
     """The accuracy figures compare the returned file with the original, on samples that the search never saw."""
 
     status: Literal["compressed", "unchanged"]
     reason: str | None = None
     """Why the model is unchanged."""
     goal: Literal["speed", "size"]
-    budget_shown: bool = False
-    """Whether the budget was shown to hold on the user's samples, and not only on generated inputs."""
-    cosine: float | None = None
-    """The lowest of the `output_cosines`."""
-    worst_cosine: float | None = None
-    """The lowest cosine of any output on any one sample."""
-    output_cosines: dict[str, float] = {}
-    """For each float output, its mean cosine over the samples."""
-    top1: float | None = None
     size_ratio: float
     """The bytes of the returned files divided by those of the original's."""
     time_ratio: float | None = None
     """The returned model's time divided by the original's. `timing` has the details."""
     timing: BenchmarkReport | None = None
     search_samples: int = 0
-    judged_samples: int = 0
     candidates_judged: int = 0
     """It is above 1 if a candidate missed the budget on the held-out samples, and a safer one was tried."""
     opset: int

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from graphmill.engine.report.accuracy import AccuracyReport
 from graphmill.engine.report.optimize import OptimizeReport
 from graphmill.engine.report.text import byte_size, printable, table
 
@@ -109,10 +110,7 @@ def _compress_notes(compress: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
         return
     forms = Counter(layer["form"] for layer in compress["layers"])
     yield "Compressed", f"to {compress['size_ratio']:.2f} of the original's size; layers: {_counts(forms)}"
-    labels = {"cosine": "cosine", "worst_cosine": "worst cosine", "top1": "top-1"}
-    figures = ", ".join(f"{label} {compress[key]:.4f}" for key, label in labels.items() if compress[key] is not None)
-    inputs = "held-out samples" if compress["budget_shown"] else "generated inputs"
-    yield "Accuracy", f"{figures}, on {compress['judged_samples']} {inputs}"
+    yield from AccuracyReport.model_validate(compress).notes()
     yield "Speed", _timing(compress["timing"])
 
 

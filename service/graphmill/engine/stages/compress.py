@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
-from statistics import fmean
 from tempfile import mkdtemp
 
+from graphmill.engine.accuracy.judge import Judge
+from graphmill.engine.accuracy.score import Score
 from graphmill.engine.compress.explaining import explain_layers
-from graphmill.engine.compress.judging import Judge, Score
 from graphmill.engine.compress.preparing import NothingToGainError, prepare
 from graphmill.engine.compress.race import fastest_plan
 from graphmill.engine.compress.search import best_plan, why_no_plan
@@ -66,8 +66,8 @@ class _Compression:
         original = self._testbed.open_original()
         split = lossless.workload.split(original)
         self._inputs = inputs = split._replace(search=split.search[:_SEARCHED], held_out=split.held_out[:_JUDGED])
-        self._search_judge = Judge(self._testbed, original, inputs.search.feeds())
-        self._final_judge = Judge(self._testbed, original, inputs.held_out.feeds())
+        self._search_judge = Judge(lossless.workload, original, inputs.search, self._spec)
+        self._final_judge = Judge(lossless.workload, original, inputs.held_out, self._spec, like=self._search_judge)
         self._rerun = self._search_judge.score(original, most=_RERUNS)
         self._lossless = lossless.warning(*_input_warnings(split))
         self._judged, self._last_progress = 0, ""
@@ -78,10 +78,10 @@ class _Compression:
         except NothingToGainError as error:
             reason = str(error)
         score = self._judge(self._lossless)
-        if score.load(self._spec) > 1 and not is_random(self._testbed.original):
+        if not score.kept and not is_random(self._testbed.original):
             raise VerificationError(
-                f"compress: nothing meets the budget; even without compression the cosine is {score.cosine} and top-1 "
-                f"{score.top1}. Loosen the budget, or do not let the target approximate"
+                f"compress: nothing meets the budget; even without compression {score.misses()}. "
+                "Loosen the budget, or do not let the target approximate"
             )
         return self._measured(self._lossless, score, reason=reason)
 
@@ -104,10 +104,10 @@ class _Compression:
             self._require_gain(results)
             self._judged += 1
             score = self._judge(results)
-            if (load := score.load(spec)) <= 1:
-                layers = explain_layers(trials, plan, estimated, 1 - (score.cosine or 1))
+            if score.passes:
+                layers = explain_layers(trials, plan, estimated, 1 - (score.report().cosine or 1))
                 return self._measured(results.warning(*survey.warnings()), score, layers=layers)
-            limit = trials.loads[plan] / load * _TIGHTENING
+            limit = trials.loads[plan] / max(score.load(unseen=score.samples), 1) * _TIGHTENING
         raise NothingToGainError(why_no_plan(trials))
 
     def _optimized(self, model: Model) -> Model:
@@ -122,12 +122,12 @@ class _Compression:
         return model
 
     def _require_judgeable(self) -> None:
-        if self._rerun.load(self._spec) > 1:
+        if not self._rerun.kept:
             raise NothingToGainError(
                 "its outputs are random, and two runs of the original differ by more than the budget"
             )
-        if not self._rerun.cosines and self._spec.min_top1 is None:
-            raise NothingToGainError("it has no finite float output whose cosine could be judged, so give `min_top1`")
+        if not self._rerun.is_judged:
+            raise NothingToGainError("it has no finite float output that could be judged, so give `min_top1`")
 
     def _require_fit(self, candidate: Results) -> None:
         before, after = self._lossless.report.target, candidate.report.target
@@ -162,23 +162,14 @@ class _Compression:
     def _measured(self, results: Results, score: Score, **details: object) -> Results:
         testbed, inputs = self._testbed, self._inputs
         result = testbed.open(results.saved[0], "the result")  # first, since loading it takes the most memory
-        results = results.warning(*self._final_judge.offset_warnings(result, self._spec))
         timing = benchmark(testbed.runtime, testbed.open_original(), result, inputs.timed.feeds())
-        means = {name: fmean(found) for name, found in score.cosines.items()}
         return _reported(
             self._job,
             results,
-            budget_shown=inputs.held_out.origin == "user"
-            and score.load(self._spec) <= 1
-            and bool(means or self._spec.min_top1),
-            cosine=score.cosine,
-            worst_cosine=min(map(min, score.cosines.values()), default=None),
-            output_cosines=means,
-            top1=score.top1,
+            **dict(score.report(other_samples=len(inputs.search) * inputs.can_calibrate)),
             time_ratio=timing.time_ratio,
             timing=timing,
             search_samples=len(inputs.search),
-            judged_samples=len(inputs.held_out),
             candidates_judged=self._judged,
             **details,
         )
