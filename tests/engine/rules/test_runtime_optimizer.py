@@ -17,9 +17,9 @@ def fault(name):
     return judge.load(FAULTS / f"{name}.onnxtxt")
 
 
-def unchecked(model):
+def unchecked(model, **spec):
     """Optimizes a model that ONNX's checker rejects, as it does a LayerNormalization before opset 17."""
-    return run_spec(model, {"verify": False})
+    return run_spec(model, {"verify": False} | spec)
 
 
 def runtime_ops(model):
@@ -195,10 +195,12 @@ GPT2 = (
     ],
     ids=["bert", "bert with one sequence", "distilbert", "gpt2"],
 )
-def test_the_runtime_still_fuses_old_transformers(batch, block, fused):
+@pytest.mark.parametrize("target", [None, "onnxruntime"])
+def test_the_runtime_still_fuses_old_transformers(batch, block, fused, target):
     original = sketch(f"int64[{batch},S] ids, int64[{batch},S] mask", block, 11)
     assert fused <= set(runtime_ops(original))
-    result = unchecked(original)
+    result = unchecked(original, target=target)
+    assert target is None or result.report.target.fits
     assert "keep_runtime_fusions" in result.rules
     assert fused <= set(runtime_ops(result.model))
     assert len(runtime_ops(result.model)) <= len(runtime_ops(original))
@@ -206,6 +208,27 @@ def test_the_runtime_still_fuses_old_transformers(batch, block, fused):
     assert (
         judge.differs(judge.session(original).run(None, feed), judge.session(result.model).run(None, feed), 0) is None
     )
+
+
+@pytest.mark.parametrize("target", [None, "onnxruntime"])
+@pytest.mark.parametrize("batch", ["B", "1"])
+def test_the_runtime_still_fuses_the_embedding_before_its_own_attention(batch, target):
+    body = (
+        "s = Shape(ids); g = Gather(s, 1); c = Cast<to=7>(g); r = Range(0, c, 1); u = Unsqueeze(r, [0]); "
+        "i = Expand(u, s); p = Gather(W[9,4], i); w = Gather(W[9,4], ids); t = Gather(W[2,4], types); "
+        f"a = Add(w, p); e = Add(a, t); {NORM} y = com.microsoft.Attention<num_heads=2>(n, W[4,12], W[12])"
+    )
+    original = sketch(f"int64[{batch},S] ids, int64[{batch},S] types", body, 17)
+    original.opset_import.add(domain="com.microsoft", version=1)
+    assert "EmbedLayerNormalization" in runtime_ops(original)
+    assert_no_worse(original, unchecked(original, target=target).model)
+
+
+@pytest.mark.parametrize("target", [{"extends": "onnxruntime", "exclude_ops": ["Div"]}, {"exclude_ops": ["Erf"]}])
+def test_a_block_is_kept_only_for_a_runtime_that_takes_and_fuses_it(target):
+    result = unchecked(fault("bert_attention_runtime_fusion"), target=target)
+    assert result.report.target.fits
+    assert "Div" not in result.ops
 
 
 def test_attention_that_the_runtime_does_not_fuse_is_simplified():

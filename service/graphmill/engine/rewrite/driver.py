@@ -13,7 +13,7 @@ from graphmill.engine.ir.sorting import sort_graphs, stable
 from graphmill.engine.ops.versions import is_too_new
 from graphmill.engine.report.target import Approximation
 from graphmill.engine.rewrite.budget import SizeBudget
-from graphmill.engine.rewrite.freezing import freeze, thaw
+from graphmill.engine.rewrite.freezing import freeze, is_frozen, thaw
 from graphmill.engine.rewrite.guards import Veto
 from graphmill.engine.rewrite.outline import Outline, OutlineFields, outline_fields
 from graphmill.engine.rewrite.phases import Phase
@@ -175,7 +175,12 @@ class _Driver:
                     self.infer_readers_again(value, value.readers)
             if node.graph is not None and (rules := self.rules_for(node)):
                 self.attempt(rules, node.graph, node)
-            if self.lowerings and node.graph is not None and not self.rewrite.target.takes(node):
+            if (
+                self.lowerings
+                and node.graph is not None
+                and not is_frozen(node)
+                and not self.rewrite.target.takes(node)
+            ):
                 self.log.budget.is_lowering = True
                 self.lower(node.graph, node)
                 self.log.budget.is_lowering = False

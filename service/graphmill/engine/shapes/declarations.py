@@ -15,9 +15,9 @@ def declarations(root: Graph) -> Iterator[tuple[Value, Value]]:
         yield from zip(graph.output_slots, graph.outputs, strict=True)
 
 
-def declare_proved_sizes(root: Graph) -> None:
+def declare_proved_sizes(pairs: Iterable[tuple[Value, Value]]) -> None:
     """Declares each size that is proved to be a number. Other dims keep their names. The values must hold facts."""
-    for declared, value in declarations(root):
+    for declared, value in pairs:
         if declared.type.dtype is not None and (proved := type_of(fact_of(value)).shape) is not None:
             hint = declared.type.shape
             names = hint if hint is not None and len(hint) == len(proved) else proved

@@ -50,7 +50,8 @@ def run(job: Job, earlier: Results) -> Results:
     result = optimize(model, spec, job.scratch, job.max_rewrites, inferred=inferred)
     model = result.model
     if model.dialect == ONNX and (spec.target or spec.changes_interface):
-        declare_proved_sizes(model.graph)  # folding has shown more sizes than pinning did
+        # Folding has shown more sizes than pinning did.
+        declare_proved_sizes(zip(model.graph.output_slots, model.graph.outputs, strict=True))
     after = graph_stats(model, result_sizes(model, spec.sample_shapes), inferred=model.dialect == ONNX)
     end_inference(model)
     dump(job, "optimize", model)

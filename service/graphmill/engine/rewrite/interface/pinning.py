@@ -57,4 +57,4 @@ def _declare_dims(model: Model, named: Mapping[str, int | str]) -> None:
     infer_model(model)
     for declared, _ in declarations(model.graph):
         declared.type = with_dims(declared.type, named)
-    declare_proved_sizes(model.graph)
+    declare_proved_sizes(declarations(model.graph))

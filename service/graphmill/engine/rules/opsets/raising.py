@@ -12,7 +12,7 @@ from graphmill.engine.rewrite.rewriter import Rewriter
 from graphmill.engine.rules.opsets.editing import editing, function_at, inline_call, unlimited_rewriter
 from graphmill.engine.rules.opsets.upgrades import OPS_THAT_NEED_SHAPES, Upgrade, changes_between, upgrade
 from graphmill.engine.runtime.kernels import nodes_at_risk, refuse_unrunnable
-from graphmill.engine.shapes.declarations import declare_proved_sizes, forget_sizes_after
+from graphmill.engine.shapes.declarations import declarations, declare_proved_sizes, forget_sizes_after
 from graphmill.engine.shapes.functions.convolutions import DROPS_PADDING_WINDOWS, POOLS
 from graphmill.engine.shapes.inference import infer_model
 
@@ -53,7 +53,7 @@ def _declare_pooled_sizes(model: Model) -> None:
     if pools := [node for node in model.graph.all_nodes() if _may_pool_past_the_end(node, model)]:
         forget_sizes_after(model.graph, pools)
         infer_model(model)
-        declare_proved_sizes(model.graph)
+        declare_proved_sizes(declarations(model.graph))
 
 
 def _may_pool_past_the_end(node: Node, model: Model) -> bool:

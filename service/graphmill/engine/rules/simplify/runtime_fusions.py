@@ -1,20 +1,23 @@
 """Keeps the attention blocks and embeddings that ONNX Runtime replaces with one kernel each.
 
-The runtime finds them only in the exact form in which BERT, DistilBERT and GPT-2 were exported up to opset 12, down to
-the arithmetic on shapes and the order of operands. Any simplification would cost far more than it saves.
+The runtime finds them only in the exact form in which BERT, DistilBERT and GPT-2 were once exported, down to the
+arithmetic on shapes and the order of operands. Any simplification would cost far more than it saves.
 """
 
 from collections.abc import Iterator
 
-from graphmill.engine.ir import Graph, Model, Node, Value
+from graphmill.engine.ir import Graph, Node, Value
 from graphmill.engine.ir.node import ABSENT
-from graphmill.engine.rewrite.freezing import freeze, is_frozen
+from graphmill.engine.rewrite.freezing import freeze
 from graphmill.engine.rewrite.patterns import Const, OpPattern, Pattern, Var, find_matches, op, result_of, variables
 from graphmill.engine.rewrite.rewriter import Rewriter
 from graphmill.engine.rewrite.rule import graph_pass
+from graphmill.engine.runtime.protocol import Capability
+from graphmill.engine.shapes.dispatch import MICROSOFT
 from graphmill.engine.shapes.facts import fact_of, shape_of
 
 _LAST_OPSET = 12
+"""The runtime fuses no attention of a later opset."""
 x, mask = variables("x mask")
 
 
@@ -90,54 +93,62 @@ _GPT2 = _node("Add", result_of("Add"), _flat_linear(_gpt_context))
 _counted = _chain("ConstantOfShape NonZero Transpose Squeeze", Var("length"))
 _positions = _chain("Unsqueeze Expand", result_of("Range") | _counted | _node("Cast", _counted))
 _EMBEDDING = _node("Add", _node("Gather", Const("words")), _node("Gather", Const("places"), _positions))
+_EMBEDDING_WITH_SEGMENTS = _node("Add", _EMBEDDING, _node("Gather", Const("segments")))
 
 
 @graph_pass()
 def keep_runtime_fusions(graph: Graph, rewrite: Rewriter) -> int:
-    """Keeps other rules away from the attention blocks and embeddings that ONNX Runtime fuses, up to opset 12."""
-    if rewrite.spec.target is not None:
-        return 0  # every node must be open to lowering
-    if rewrite.opset > _LAST_OPSET or ("kept runtime fusions", graph) in rewrite.notes:
+    """Keeps other rules away from the attention blocks and embeddings that ONNX Runtime fuses."""
+    if ("kept runtime fusions", graph) in rewrite.notes or not rewrite.target.runtime_can(Capability.FUSE_PATTERNS):
         return 0
     rewrite.notes["kept runtime fusions", graph] = True
-    if not any(node.is_op("Softmax") for node in graph.nodes):
-        return 0
-    sums = [node for node in graph.nodes if node.is_op("Add")]
-    blocks = [_without_plain_reshapes(block) for block in _matches(_BERT, sums, rewrite.model)]
-    blocks += [*_matches(_DISTILBERT, sums, rewrite.model), *_matches(_GPT2, sums, rewrite.model)]
-    if blocks:  # the runtime fuses an embedding only in front of a fused attention
-        blocks += _matches(_EMBEDDING, sums, rewrite.model)
-    for block in blocks:
-        _freeze_with_shape_arithmetic(block, graph)
+    ops = {(node.domain, node.op) for node in graph.nodes}
+    attentions = (_BERT, _DISTILBERT, _GPT2) if rewrite.opset <= _LAST_OPSET and ("", "Softmax") in ops else ()
+    has_fused_attention = (MICROSOFT, "Attention") in ops
+    sums = [node for node in graph.nodes if node.is_op("Add")] if attentions or has_fused_attention else []
+    blocks = [
+        _with_constant_targets(block, rewrite) if pattern is _BERT else block
+        for pattern in attentions
+        for block in list(_matches(pattern, sums, rewrite))
+    ]
+    if blocks or has_fused_attention:  # the runtime fuses an embedding only in front of a fused attention
+        dynamic = [node for node in sums if fact_of(node.output).static_shape is None]  # it takes folded positions too
+        blocks += [*_matches(_EMBEDDING, dynamic, rewrite), *_matches(_EMBEDDING_WITH_SEGMENTS, dynamic, rewrite)]
+    for nodes in [_with_shape_arithmetic(block) for block in blocks]:
+        freeze(nodes, graph)
     return len(blocks)
 
 
-def _matches(pattern: OpPattern, roots: list[Node], model: Model) -> Iterator[list[Node]]:
-    """Yields the nodes of each match."""
+def _matches(pattern: OpPattern, roots: list[Node], rewrite: Rewriter) -> Iterator[list[Node]]:
+    """Yields the nodes of each match that the target takes as it is. Any other must be open to lowering."""
     for root in roots:
-        if (bound := next(find_matches(pattern, root, model), None)) is not None:
-            yield [node for key, node in bound.items() if isinstance(key, OpPattern)]
+        if (bound := next(find_matches(pattern, root, rewrite.model), None)) is not None:
+            block = [node for key, node in bound.items() if isinstance(key, OpPattern)]
+            if all(map(rewrite.target.takes, _with_shape_arithmetic(block))):
+                yield block
 
 
-def _without_plain_reshapes(block: list[Node]) -> list[Node]:
-    """Leaves out each Reshape for which the rules find the same constant target as the runtime does."""
+def _with_constant_targets(block: list[Node], rewrite: Rewriter) -> list[Node]:
+    """Gives the block's Reshapes the constant targets that the runtime looks for, which copy batch and length."""
+    for node in block:
+        if node.op == "Reshape" and node.inputs[1].const is None:
+            before, after = (shape_of(value) or () for value in (node.inputs[0], node.output))
+            sizes = [dim for dim in after[2:] if isinstance(dim, int) and dim > 0]
+            if sizes and len(sizes) == len(after) - 2 and before[:2] == after[:2]:
+                rewrite.at(node)
+                rewrite.set_input(node, 1, rewrite.ints([0, 0, *sizes]))
+    return block
 
-    def copies_leading_dims(reshape: Node) -> bool:
-        before, after = (shape_of(value) or (0,) for value in (reshape.inputs[0], reshape.output))
-        return before[:2] == after[:2] and not any(isinstance(dim, int) for dim in after[:2])
 
-    return [node for node in block if node.op != "Reshape" or not copies_leading_dims(node)]
-
-
-def _freeze_with_shape_arithmetic(block: list[Node], graph: Graph) -> None:
-    """Also freezes the nodes that compute the block's sizes at run time."""
-    pending = list(block)
-    while pending:
-        if is_frozen(node := pending.pop()):
-            continue
-        freeze([node], graph)
-        if node.op != "Shape":
-            pending += [value.producer for value in node.inputs if value.producer is not None and _is_size(value)]
+def _with_shape_arithmetic(block: list[Node]) -> list[Node]:
+    """Adds the nodes that compute the block's sizes at run time."""
+    nodes, seen = list(block), set(block)
+    for node in nodes:
+        for value in node.inputs if node.op != "Shape" else ():
+            if value.producer is not None and value.producer not in seen and _is_size(value):
+                seen.add(value.producer)
+                nodes.append(value.producer)
+    return nodes
 
 
 def _is_size(value: Value) -> bool:
