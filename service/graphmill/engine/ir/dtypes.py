@@ -2,7 +2,7 @@
 
 from typing import Any
 
-import ml_dtypes  # noqa: F401 (it teaches numpy the names of the narrow types)
+import ml_dtypes  # this also teaches numpy the names of the narrow types
 import numpy as np
 
 BITS = {
@@ -23,6 +23,7 @@ NATIVE = INTEGERS | {"bool", "float16", "float32", "float64"}
 NARROW = frozenset(BITS) - NATIVE - {"complex64", "complex128"}
 """The types that come from ml_dtypes."""
 
+_float_info: Any = ml_dtypes.finfo
 _NAMES = {np.dtype(name): name for name in NATIVE}  # numpy builds `dtype.name` again on each access
 _ALIASES = {
     **{"float": "float32", "fp32": "float32", "double": "float64", "fp64": "float64", "half": "float16"},
@@ -42,6 +43,14 @@ def dtype_named(text: str | None) -> str | None:
     """Returns `float32` for `DT_FLOAT`, `float` or `FLOAT32`, and so on. An unknown type keeps its name."""
     name = (text or "").strip().lower().removeprefix("dt_")
     return _ALIASES.get(name, name)
+
+
+def largest_float(dtype: str) -> float:
+    return float(_float_info(dtype).max)
+
+
+def smallest_float(dtype: str) -> float:
+    return float(_float_info(dtype).smallest_subnormal)
 
 
 def byte_count(dtype: str | None, elements: int) -> int | None:

@@ -51,9 +51,8 @@ def round_to_float16(copy: Model) -> None:
         halves.update((value, None) for value in node.outputs if _is_half(value, node, halves))
     end_inference(copy)
     for value in halves:
-        node = value.producer
-        if node and node.graph is not None and value.uses and value.const is None and _computes(node):
-            _store(value, node.graph, copy.opset, names)
+        if value.graph is not None and value.uses and value.const is None and _computes(value.producer):
+            _store(value, value.graph, copy.opset, names)
     bind_names(copy)
 
 
@@ -65,8 +64,8 @@ def _is_half(value: Value, node: Node, halves: dict[Value, None]) -> bool:
     return is_tensor and any(source in halves or dtype_of(source) == "float16" for source in node.inputs)
 
 
-def _computes(node: Node) -> bool:
-    return not node.subgraphs and not has_trait(node, Trait.MOVES_DATA)
+def _computes(node: Node | None) -> bool:
+    return node is not None and not node.subgraphs and not has_trait(node, Trait.MOVES_DATA)
 
 
 def _store(value: Value, graph: Graph, opset: int, names: Names) -> None:

@@ -4,8 +4,8 @@ from math import inf
 
 import numpy as np
 
+from graphmill.engine.analysis.ranges import Ranges
 from graphmill.engine.ir import Node, Value
-from graphmill.engine.ir.dtypes import FLOATS
 from graphmill.engine.ir.node import ABSENT
 from graphmill.engine.ops import Trait, sorted_ops_with
 from graphmill.engine.rewrite.patterns import Pattern, Var, op, scalar_of, variables
@@ -14,14 +14,13 @@ from graphmill.engine.rewrite.rule import rule
 from graphmill.engine.rules.fuse.scalars import maybe_scaled
 from graphmill.engine.rules.simplify.transposes import transposed
 from graphmill.engine.shapes.dims import at_least
-from graphmill.engine.shapes.facts import Shape, dtype_of, rank_of, shape_of
+from graphmill.engine.shapes.facts import Shape, rank_of, shape_of
 
 _VIEWS = sorted_ops_with(Trait.VIEW)
 _LOWEST = np.finfo("float32").min
 HEADS_FIRST = [0, 2, 1, 3]
 _PLAIN_ATTRIBUTES = {"is_causal", "scale", "softcap", "softmax_precision"}
 """The attributes whose meaning does not depend on how many of the keys are past ones."""
-_MAX_DEPTH, _MAX_MASK_BYTES = 12, 2**24
 
 query, keys, values, past_keys, past_values, axis = variables("query keys values past_keys past_values axis")
 mask = Var("mask", optional=True)
@@ -146,7 +145,8 @@ def _fitted_mask(rewrite: Rewriter, mask: Value, query: Value, values: Value, gu
 
     ONNX Runtime gives zeros for a row that is all -inf or all the lowest float, where Softmax gives NaN or 1/n.
     """
-    low = _bounds(mask, _MAX_DEPTH)[0]
+    found = rewrite.notes.setdefault("mask ranges", Ranges(masks=True))[mask]
+    low = -inf if found.may_be_nan else found.low
     if low == -inf and not guarded:
         return None
     size, shape = tuple((shape_of(value) or ())[-2] for value in (query, values)), shape_of(mask) or ()
@@ -165,27 +165,6 @@ def _fitted_mask(rewrite: Rewriter, mask: Value, query: Value, values: Value, gu
 def _is_all_or_nothing(mask: Value) -> bool:
     choice = mask.produced_by("Where")
     return choice is not None and {scalar_of(value) for value in choice.inputs[1:]} == {0, -inf}
-
-
-def _bounds(value: Value, depth: int) -> tuple[float, float]:
-    """Returns bounds on a mask's elements. Integers that a mask is cast from are taken to be 0 or 1."""
-    if value.const is not None and 0 < value.const.nbytes <= _MAX_MASK_BYTES and value.const.dtype == "float32":
-        array = value.const.numpy()
-        return (-inf, inf) if np.isnan(array).any() else (float(array.min()), float(array.max()))
-    node = value.producer
-    if node is None or node.domain != "" or not depth:
-        return -inf, inf
-    if node.op == "Cast" and dtype_of(node.inputs[0]) not in (*FLOATS, None):
-        return 0, 1
-    if node.op in (*_VIEWS, "Expand", "Gather", "Slice", "Tile", "Transpose"):
-        return _bounds(node.inputs[0], depth - 1)
-    if node.op not in ("Add", "Sub", "Mul", "Where"):
-        return -inf, inf
-    left, right = (np.array(_bounds(operand, depth - 2 if depth > 1 else 0), "float32") for operand in node.inputs[-2:])
-    with np.errstate(all="ignore"):
-        combine = {"Add": np.add, "Sub": np.subtract, "Mul": np.multiply}.get(node.op)
-        corners = np.concatenate([left, right]) if combine is None else combine(left[:, np.newaxis], right)
-    return (-inf, inf) if np.isnan(corners).any() else (float(corners.min()), float(corners.max()))
 
 
 def _shapes_back(value: Value, count: int) -> list[Shape]:

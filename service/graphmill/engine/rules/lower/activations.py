@@ -2,8 +2,8 @@
 
 from math import inf, pi, sqrt
 
+from graphmill.engine.ir.dtypes import largest_float
 from graphmill.engine.rewrite.patterns import scalar_of
-from graphmill.engine.rules.lower.float_ranges import largest_float
 from graphmill.engine.rules.lower.terms import Site, Term, formula, known, polynomial, require
 
 _ERF_ARGUMENT = (1.12837971, 0.102765482, -1.84384974e-4, -6.25718203e-4, 8.97119453e-5, -5.98555899e-6, 1.58950643e-7)

@@ -207,8 +207,7 @@ def lower_integer_mod(site: Site, a: Term, b: Term) -> Term:
     remainder = _truncated_remainder(a, b)
     if site["fmod"] or not _is_signed(a):
         return remainder
-    divisors = b.range
-    if max(-divisors.low, divisors.high) > np.iinfo(a.dtype).max // 2:
+    if b.range.magnitude > np.iinfo(a.dtype).max // 2:
         site.assume("the divisor of a Mod is at most half of the largest integer")
     return _truncated_remainder(remainder + b, b)
 

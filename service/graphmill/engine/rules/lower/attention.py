@@ -5,7 +5,7 @@ from math import inf, sqrt
 import numpy as np
 
 from graphmill.engine.formats.onnx.types import DTYPE_NAMES
-from graphmill.engine.rules.lower.float_ranges import largest_float
+from graphmill.engine.ir.dtypes import largest_float
 from graphmill.engine.rules.lower.indicators import open_hidden_rows
 from graphmill.engine.rules.lower.terms import Site, Term, concat, fixed, formula, known, require
 from graphmill.engine.shapes.dims import Dim, floor_divide

@@ -2,7 +2,7 @@
 
 from math import ceil, log2
 
-from graphmill.engine.rules.lower.float_ranges import largest_float, smallest_float
+from graphmill.engine.ir.dtypes import largest_float, smallest_float
 from graphmill.engine.rules.lower.terms import Term, require
 
 _EXACT_IN_FLOAT32 = 2**24
@@ -33,7 +33,7 @@ def order(a: Term, b: Term, low: float) -> Term:
             return saturate(a - b, low)
         (finite_a, infinite_a), (finite_b, infinite_b) = split_infinity(a), split_infinity(b)
         return saturate((finite_a - finite_b) + (infinite_a - infinite_b), low)
-    if any(max(-found.low, found.high) < _EXACT_IN_FLOAT32 for found in ranges):
+    if any(found.magnitude < _EXACT_IN_FLOAT32 for found in ranges):
         return (a.cast("float32") - b.cast("float32")).clip(low, 1)
     # The difference may overflow, and a cast may round. Neither happens to the high and low parts.
     require(a.dtype in ("int32", "int64"))

@@ -5,6 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
+from graphmill.engine.analysis.intervals import Interval
+from graphmill.engine.analysis.ranges import Ranges
 from graphmill.engine.ir import Graph, Node, Tensor, Value
 from graphmill.engine.ir.dtypes import INTEGERS
 from graphmill.engine.ir.sorting import sort_graphs
@@ -14,7 +16,6 @@ from graphmill.engine.rewrite.lowering import lowering
 from graphmill.engine.rewrite.rewriter import Rewriter
 from graphmill.engine.rewrite.rule import ANY_OP, graph_pass
 from graphmill.engine.rules.lower.narrowing_groups import Group, Use, change_dtype, find_groups
-from graphmill.engine.rules.lower.narrowing_ranges import Interval, Ranges
 from graphmill.engine.rules.widening import compute_in, typed_ports, wider_dtypes
 from graphmill.engine.runtime.kernels import has_kernel_for
 from graphmill.engine.shapes import dtype_of

@@ -8,7 +8,7 @@ from math import sqrt
 
 import numpy as np
 
-from graphmill.engine.rules.lower.float_ranges import smallest_float
+from graphmill.engine.ir.dtypes import smallest_float
 from graphmill.engine.rules.lower.indicators import saturate
 from graphmill.engine.rules.lower.terms import Site, Term, fixed, formula, known, require
 from graphmill.engine.shapes import dtype_of

@@ -5,7 +5,7 @@ from math import inf
 
 import numpy as np
 
-from graphmill.engine.rules.lower.float_ranges import largest_float
+from graphmill.engine.ir.dtypes import largest_float
 from graphmill.engine.rules.lower.indicators import split_infinity
 from graphmill.engine.rules.lower.terms import LARGEST_HALF, Site, Term, concat, fixed, formula, known, require
 from graphmill.engine.shapes import shape_of

@@ -11,6 +11,8 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
+from graphmill.engine.analysis.intervals import Interval
+from graphmill.engine.analysis.ranges import Ranges
 from graphmill.engine.formats.onnx.types import DTYPE_CODES
 from graphmill.engine.ir import Node, Value
 from graphmill.engine.ir.dtypes import FLOATS, byte_count
@@ -19,7 +21,6 @@ from graphmill.engine.rewrite.legality import IllegalRewriteError, check_new_nod
 from graphmill.engine.rewrite.lowering import lowering
 from graphmill.engine.rewrite.rewriter import Rewriter
 from graphmill.engine.rewrite.rule import Rule
-from graphmill.engine.rules.lower.float_ranges import Range, range_of
 from graphmill.engine.rules.simplify.shape_builder import ShapeBuilder
 from graphmill.engine.rules.simplify.views import constant_target
 from graphmill.engine.runtime.evaluation import evaluate
@@ -169,8 +170,9 @@ class Term:
         return len(self.shape)
 
     @property
-    def range(self) -> Range:
-        return range_of(self.value, self.site.rewrite.notes.setdefault(Range, {}))
+    def range(self) -> Interval:
+        ranges: Ranges = self.site.rewrite.notes.setdefault(Ranges, Ranges())
+        return ranges[self.value]
 
     def term(self, operand: Operand) -> Term:
         return operand if isinstance(operand, Term) else self.site.constant(operand, self.dtype)

@@ -1,0 +1,1 @@
+"""Analyses that prove facts about the values of a model, for any rule to use."""
