@@ -12,7 +12,7 @@ from graphmill.engine.job import Limits
 from graphmill.engine.report.warnings import MACHINE_CODES
 from graphmill.engine.rewrite.rule import rule
 from graphmill.engine.runtime import errors
-from graphmill.engine.verify.onnx import equivalence, reference, sensitivity
+from graphmill.engine.verify.onnx import judging, reference
 from tests.support import judge
 from tests.support.rewriting import parse
 from tests.support.verifying import dropping, scaling, verdict, verified, with_weights
@@ -132,7 +132,7 @@ def test_a_result_that_runs_out_of_memory_blames_no_rule():
 
 @pytest.mark.parametrize(
     ("module", "error", "status"),
-    [(equivalence, MemoryError, "skipped"), (sensitivity, errors.OutOfMemoryError, "inconclusive")],
+    [(reference, MemoryError, "skipped"), (judging, errors.OutOfMemoryError, "inconclusive")],
 )
 def test_running_out_of_memory_while_comparing_blames_no_rule(module, error, status, monkeypatch):
     def fail(*_):

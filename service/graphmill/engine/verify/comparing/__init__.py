@@ -11,8 +11,7 @@ from graphmill.engine.report.comparison import Comparison
 from graphmill.engine.runtime.isolation.held_files import work_folder
 from graphmill.engine.spec import JobSpec
 from graphmill.engine.verify.comparing.onnx import compare_onnx
-from graphmill.engine.verify.onnx.mismatch import MismatchError
-from graphmill.engine.verify.onnx.reference import UnverifiableError
+from graphmill.engine.verify.errors import MismatchError, UnverifiableError
 from graphmill.engine.verify.stateful.checker import StatefulChecker
 
 

@@ -13,10 +13,9 @@ from graphmill.engine.runtime.runner import RunError
 from graphmill.engine.verify.comparing.divergence import first_divergence
 from graphmill.engine.verify.comparing.figures import compare_tensor
 from graphmill.engine.verify.comparing.pairing import Pairing, in_one_dtype
-from graphmill.engine.verify.onnx.mismatch import MismatchError
-from graphmill.engine.verify.onnx.reference import Reference, UnverifiableError, run_original
-from graphmill.engine.verify.onnx.rounding import judge_by_rounding
-from graphmill.engine.verify.onnx.users_file import users_file
+from graphmill.engine.verify.errors import MismatchError, UnverifiableError
+from graphmill.engine.verify.onnx.judging import Sensitivity
+from graphmill.engine.verify.onnx.reference import Reference, run_original
 from graphmill.engine.workload.cases import uninformative_outputs
 from graphmill.engine.workload.feeds import feed_shapes
 from graphmill.engine.workload.workload import Workload
@@ -36,8 +35,8 @@ def compare_onnx(job: Job, model: Model, other_job: Job, other: Model) -> Compar
         )
         for run in runs
     ]
-    judged = judge_by_rounding(reference, errors)
-    differing = {name for _, name in (*judged.faults, *judged.doubts)}
+    judged = Sensitivity(reference).judge(errors)
+    differing = {one.name for one in (*judged.faults, *judged.doubts)}
     comparison = Comparison(
         status="passed",
         outputs=[compare_tensor(name, [run[name] for run in runs], agrees=name not in differing) for name in runs[0]],
@@ -49,7 +48,7 @@ def compare_onnx(job: Job, model: Model, other_job: Job, other: Model) -> Compar
         ],
     )
     if differing:
-        index, name = (judged.faults or judged.doubts)[0]
+        index, name, _ = (judged.faults or judged.doubts)[0]
         comparison.status = "failed" if judged.faults else "inconclusive"
         excuse = "" if judged.faults else ", but the first model is so sensitive that rounding alone moves it as far"
         comparison.reason = f"output {errors[index][name].fault}{excuse}"
@@ -65,12 +64,14 @@ def compare_onnx(job: Job, model: Model, other_job: Job, other: Model) -> Compar
 def _run_second(reference: Reference, job: Job, model: Model, pairing: Pairing) -> list[_Pairs]:
     case, runs = None, []
     try:
-        runner = reference.open(model, path=users_file(job) if reference.is_users_file else None)
+        runner = reference.open_input(job, model, "the second model")[0]
         for case in reference.cases:
             found = pairing.outputs(runner.run(pairing.feed(case.feed)))
             runs.append({name: in_one_dtype(value, found[name]) for name, value in case.outputs.items()})
     except StoppedError as error:
         raise UnverifiableError(f"the second model was stopped: {error}") from None
     except RunError as error:
-        raise MismatchError(f"the first model runs, but the second fails: {error}", case) from None
+        raise MismatchError(
+            f"the first model runs, but the second fails: {error}", case.feed if case else None
+        ) from None
     return runs

@@ -7,7 +7,7 @@ import numpy as np
 
 from graphmill.engine.ir import Model, Value
 from graphmill.engine.runtime.runner import Values
-from graphmill.engine.verify.onnx.mismatch import MismatchError
+from graphmill.engine.verify.errors import MismatchError
 from graphmill.engine.workload.feeds import as_dtype
 
 

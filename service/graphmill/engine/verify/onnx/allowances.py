@@ -16,8 +16,7 @@ from graphmill.engine.ir.dtypes import FLOATS
 from graphmill.engine.ir.naming import Names
 from graphmill.engine.report.target import Approximation
 from graphmill.engine.runtime.compare import NOISE_MARGIN
-from graphmill.engine.verify.onnx.edits import add_node, redirect
-from graphmill.engine.verify.onnx.inferred import InferredTypes
+from graphmill.engine.verify.onnx.edits import InferredTypes, add_node, stand_in_for
 
 
 class _Allowance(NamedTuple):
@@ -64,6 +63,4 @@ def _disturb(node: Node, names: Names, allowance: _Allowance, size: float) -> No
     if allowance.grows:  # this is |x| + 1, but it stays finite, so that an infinite element does not become NaN
         inverse = add("Reciprocal", add("Add", add("Abs", single), one))
         shift = add("Div", shift, add("Add", inverse, tiny))
-    disturbed = add("Add", value, add("Cast", shift, to=DTYPE_CODES[allowance.dtype]))
-    disturbed.name, value.name = value.name, disturbed.name
-    redirect(uses, disturbed)
+    stand_in_for(value, uses, add("Add", value, add("Cast", shift, to=DTYPE_CODES[allowance.dtype])))

@@ -1,10 +1,32 @@
-"""Changes the inputs and outputs of a temporary copy of a model. These edits never reach a job's result."""
+"""Edits temporary copies of a model, to look inside it or to disturb it. These edits never reach a job's result."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Hashable, Iterable, Mapping
 from typing import Any
 
 from graphmill.engine.ir import Graph, Model, Node, TensorType, Value
 from graphmill.engine.ir.naming import Names
+from graphmill.engine.shapes import dtype_of, shape_of
+from graphmill.engine.shapes.inference import end_inference, infer_model
+
+
+class InferredTypes:
+    """Keeps what one shape inference found about a model, so that all its edited copies can use it."""
+
+    def __init__(self, model: Model) -> None:
+        infer_model(model)
+        values = [value for graph in model.graph.graphs() for value in graph.values()]
+        self._dtypes = {value: dtype_of(value) or value.type.dtype for value in values}
+        self._shapes = {value: shape_of(value) for value in values}
+        end_inference(model)
+
+    def dtype(self, value: Value) -> str | None:
+        """Returns the inferred dtype, or else the declared one."""
+        return self._dtypes[value]
+
+    def shape_key(self, value: Value) -> Hashable:
+        """Returns a key that is equal for two values only if their shapes are provably the same."""
+        shape = self._shapes[value]
+        return value if shape is None else shape
 
 
 def expose(model: Model, tensors: Collection[str]) -> None:
@@ -44,6 +66,12 @@ def redirect(uses: Iterable[tuple[Node, int]], value: Value) -> None:
     for reader, port in uses:
         if reader.graph is not None:
             reader.graph.set_input(reader, port, value)
+
+
+def stand_in_for(value: Value, readers: Iterable[tuple[Node, int]], other: Value) -> None:
+    """Gives another value this one's name and these of its readers."""
+    other.name, value.name = value.name, other.name
+    redirect(readers, other)
 
 
 def add_node(graph: Graph, names: Names, op: str, *inputs: Value, **attrs: Any) -> Value:

@@ -5,32 +5,24 @@ with the original's, and its readers are then given the original's value.
 """
 
 from collections import deque
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cache, partial
 from pathlib import Path
-from typing import NamedTuple
 
 from graphmill.engine.ir import Model, TensorType, Value
 from graphmill.engine.ir.copying import copy_model
 from graphmill.engine.ir.dtypes import NATIVE
 from graphmill.engine.ir.naming import Names
-from graphmill.engine.runtime.compare import Difference, differences
 from graphmill.engine.runtime.isolation.held_files import scratch_folder
 from graphmill.engine.runtime.runner import Runner
 from graphmill.engine.runtime.stored_values import StoredValues, run_into_file
+from graphmill.engine.verify.errors import MismatchError, suppress_unless_stopped
 from graphmill.engine.verify.onnx.edits import expose, keep_outputs, read_from_inputs
-from graphmill.engine.verify.onnx.reference import Reference
+from graphmill.engine.verify.onnx.judging import beyond, deviations
+from graphmill.engine.verify.onnx.reference import Errors, Reference
 from graphmill.engine.verify.onnx.regions import border_tensors, borders_read, identically_computed, restore_names
 
 _GROUP_BYTES = 2**30
-
-
-class RegionErrors(NamedTuple):
-    """How much each region differs from the original's on one case."""
-
-    of_result: dict[str, Difference]
-    of_rounding: dict[str, Difference]
-    """What jitter alone does to the original's regions, where the result is beyond the tolerance."""
 
 
 class InnerTensors:
@@ -41,31 +33,36 @@ class InnerTensors:
         self._reference, self._result = reference, copy_model(result)
         restore_names(original, self._result)
         names = Names.of(self._result.graph)
-        self.borders = {
+        self._borders = {
             value.name: Value(names.fresh(f"{value.name}.given"), TensorType(dtype))
             for value in border_tensors(original, self._result)
             if (dtype := reference.types.dtype(value)) in NATIVE
         }
         """For each tensor that is compared, the new graph input that gives its readers the original's value."""
-        identical = identically_computed(original, self._result, set(self.borders))
-        compared = [*self.borders, *(slot.name for slot in original.graph.output_slots)]
+        identical = identically_computed(original, self._result, set(self._borders))
+        compared = [*self._borders, *(slot.name for slot in original.graph.output_slots)]
         self._to_run = dict.fromkeys(name for name in compared if name not in identical)
         """The tensors that could differ, in running order. The nodes that only the others need are not run again."""
-        read = borders_read(original, self._to_run, self.borders) | borders_read(
-            self._result, self._to_run, self.borders
-        )
-        self._given = {name: added for name, added in self.borders.items() if name in read}
+        read = {name for model in (original, self._result) for name in borders_read(model, self._to_run, self._borders)}
+        self._given = {name: added for name, added in self._borders.items() if name in read}
+        self.agreeing: set[int] = set()
+        """The cases on which all regions were seen to agree."""
+        self.compared = 0
+        """The number of inner tensors that were compared."""
 
-    def compare(self, indices: Sequence[int]) -> Iterator[RegionErrors]:
-        """Yields the errors on each of these cases.
+    def check(self, cases: Sequence[int]) -> set[int]:
+        """Returns those of the cases on which all regions agree. Raises `MismatchError` if a region is wrong.
 
         The original runs a group of cases into files, and is closed before the result is opened.
         """
-        waiting = deque(indices)
-        while waiting:
-            with scratch_folder(self._reference.scratch) as name:
-                folder = Path(name).absolute()
-                yield from self._compare_group(self._run_original(waiting, folder), folder)
+        waiting, self.compared = deque(cases if self._borders else ()), 0
+        with suppress_unless_stopped():  # our edits to the copies may be the cause, so a failure proves nothing
+            while waiting:
+                with scratch_folder(self._reference.scratch) as name:
+                    folder = Path(name).absolute()
+                    self._compare_group(self._run_original(waiting, folder), folder)
+            self.compared = len(self._borders)
+        return self.agreeing.intersection(cases)
 
     def _run_original(self, waiting: deque[int], folder: Path) -> dict[int, StoredValues]:
         """Takes cases from the queue, and returns the original's inner tensors on them."""
@@ -78,25 +75,27 @@ class InnerTensors:
             nbytes += found[index].path.stat().st_size
         return found
 
-    def _compare_group(self, originals: Mapping[int, StoredValues], folder: Path) -> Iterator[RegionErrors]:
+    def _compare_group(self, originals: Mapping[int, StoredValues], folder: Path) -> None:
         reference = self._reference
         add_jitter = partial(reference.jitter.add_to, share=False)
         result = cache(lambda: reference.open(self._result, self._split))
         jittered = cache(lambda: reference.open(reference.model, add_jitter, self._split))
 
-        def errors_of(runner: Callable[[], Runner], index: int, names: Collection[str]) -> dict[str, Difference]:
+        def errors_of(runner: Callable[[], Runner], index: int, names: Collection[str]) -> Errors:
             if not names:
                 return {}
             given = originals[index].select({name: added.name for name, added in self._given.items()})
             actual = runner().apply(run_into_file, reference.cases[index].feed, folder, list(names), given)
-            found = differences(originals[index].select({name: name for name in names}), actual)
+            found = reference.differences(originals[index].select({name: name for name in names}), actual)
             actual.path.unlink()
             return found
 
         for index in originals:
-            errors = errors_of(result, index, self._to_run)
-            faulty = [name for name, error in errors.items() if error.fault]
-            yield RegionErrors(errors, errors_of(jittered, index, faulty))
+            differing = deviations([(index, errors_of(result, index, self._to_run))])
+            for one in beyond(differing, {index: errors_of(jittered, index, [one.name for one in differing])}):
+                raise MismatchError(f"tensor {one.error.fault}", reference.cases[index].feed)
+            if not any(one.is_large for one in differing):
+                self.agreeing.add(index)
 
     def _split(self, model: Model) -> None:
         expose(model, self._to_run)

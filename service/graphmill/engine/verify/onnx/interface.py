@@ -4,8 +4,6 @@ Results are compared with a copy of the original that has the new interface. Her
 original itself: numpy converts each feed to the old names, types and batch size, and converts the outputs back.
 """
 
-from contextlib import suppress
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -16,66 +14,43 @@ from graphmill.engine.ir import Array, Model, TensorType, Value
 from graphmill.engine.ir.dtypes import dtype_named
 from graphmill.engine.ir.naming import Names
 from graphmill.engine.job import Job
-from graphmill.engine.report.verification import VerificationReport
 from graphmill.engine.report.warnings import JobWarning
 from graphmill.engine.rewrite.interface import apply_interface
-from graphmill.engine.runtime.compare import Difference, differences
-from graphmill.engine.runtime.runner import RunError, Runner, Values
+from graphmill.engine.runtime.runner import RunError, Values
 from graphmill.engine.runtime.seeding import is_random
-from graphmill.engine.verify.onnx.edits import expose, keep_outputs, redirect
-from graphmill.engine.verify.onnx.inferred import InferredTypes
+from graphmill.engine.verify.onnx.edits import InferredTypes, expose, keep_outputs, redirect
+from graphmill.engine.verify.onnx.judging import Deviation, Sensitivity, deviations
 from graphmill.engine.verify.onnx.reference import Reference
 from graphmill.engine.verify.onnx.removed_inputs import RemovedInputs
-from graphmill.engine.verify.onnx.rounding import Judgement, judge_by_rounding
-from graphmill.engine.verify.onnx.users_file import users_file
 from graphmill.engine.workload.cases import Case
 from graphmill.engine.workload.feeds import as_dtype
 
 
-@dataclass
-class InterfaceCheck:
-    warnings: list[JobWarning] = field(default_factory=list)
-    doubt: str | None = None
-    """Why the check could not decide, if it could not."""
-
-    def limit(self, verdict: VerificationReport) -> VerificationReport:
-        """Returns the result's verdict, which cannot be better than that of its interface."""
-        if self.doubt and verdict.status == "passed":
-            return verdict.model_copy(update={"status": "inconclusive", "reason": self.doubt})
-        return verdict
-
-
-def check_interface(job: Job, reference: Reference) -> InterfaceCheck:
-    """Raises if the reference's outputs are not those of the original."""
-    if not job.spec.adapts_interface:
-        return InterfaceCheck()
-    try:
-        original = _Original(job, reference)
-        errors = [differences(original.outputs(case), case.outputs, reference.spec) for case in reference.cases]
-    except RunError as error:
-        return InterfaceCheck(doubt=f"the original does not run on the inputs of the new interface: {error}")
-    doubt = _judge(errors, reference, rebatched=job.spec.rebatch is not None)
-    if isinstance(job.spec.rebatch, str) and all(original.rows(case) in (1, original.size) for case in reference.cases):
-        doubt = doubt or "no input with a new batch size above 1 could be run"
-    lost = [f"output {name!r} had values that its new type cannot hold" for name in original.overflowed]
-    return InterfaceCheck([JobWarning(code="output_out_of_range", message=message) for message in lost], doubt)
-
-
-def _judge(errors: list[dict[str, Difference]], reference: Reference, *, rebatched: bool) -> str | None:
-    """Raises for a real difference. Returns a reason if the comparison cannot decide.
+def check_interface(job: Job, reference: Reference) -> str | None:
+    """Raises if the reference's outputs are not those of the original. Returns a reason if it cannot decide.
 
     Only a new batch size excuses rounding errors, since it makes the runtime choose other kernels.
     """
-    faults = [(index, name) for index, found in enumerate(errors) for name, error in found.items() if error.fault]
-    if faults and rebatched and is_random(reference.model):
-        return "the model draws other random numbers for a batch than for its rows one by one"
-    judged = judge_by_rounding(reference, errors) if rebatched else Judgement(faults)
-    if judged.faults:
-        index, name = judged.faults[0]
-        fault = errors[index][name].fault
+    rebatch, cases = job.spec.rebatch, reference.cases
+    try:
+        original = _Original(job, reference)
+        errors = [reference.differences(original.outputs(case), case.outputs) for case in cases]
+    except RunError as error:
+        return f"the original does not run on the inputs of the new interface: {error}"
+    lost = [f"output {name!r} had values that its new type cannot hold" for name in original.overflowed]
+    reference.warnings += [JobWarning(code="output_out_of_range", message=message) for message in lost]
+    faults, doubts = deviations(enumerate(errors)), list[Deviation]()
+    if faults and rebatch is not None:
+        if is_random(reference.model):
+            return "the model draws other random numbers for a batch than for its rows one by one"
+        faults, doubts = Sensitivity(reference).judge(errors)
+    if faults:
+        fault = faults[0].error.fault
         raise VerificationError(f"with its new interface, the model differs from the original: output {fault}")
-    if judged.doubts:
-        return f"output {judged.doubts[0][1]!r} differs row by row, but rounding alone moves it as far"
+    if doubts:
+        return f"output {doubts[0].name!r} differs row by row, but rounding alone moves it as far"
+    if isinstance(rebatch, str) and all(original.rows(case) in (1, original.size) for case in cases):
+        return "no input with a new batch size above 1 could be run"
     return None
 
 
@@ -87,7 +62,8 @@ class _Original:
         self._dtypes = {value.name: value.type.dtype for value in self._model.graph.inputs}
         self._fed = {job.spec.old_name(value.name) for value in reference.model.graph.inputs} | set(job.spec.constants)
         self._removed = RemovedInputs(job)
-        self._runner = self._open(job, reference)
+        is_cut = job.spec.inputs or job.spec.outputs
+        self._runner = reference.open(self._model, self._cut) if is_cut else reference.open_input(job, self._model)[0]
         self.overflowed: dict[str, None] = {}
         self.size = 0
         """The original's batch size, if the result has another."""
@@ -137,14 +113,6 @@ class _Original:
             return converted
         self.overflowed[name] = None
         return np.where(in_range, converted, case.outputs[name])  # ONNX does not define a Cast that is out of range
-
-    def _open(self, job: Job, reference: Reference) -> Runner:
-        if self._spec.inputs or self._spec.outputs:
-            return reference.open(self._model, self._cut)
-        if not is_random(self._model):
-            with suppress(RunError):
-                return reference.open_unchanged(users_file(job), "the original")
-        return reference.open(self._model)
 
     def _cut(self, model: Model) -> None:
         """Cuts a copy of the original at the tensors that the spec names."""

@@ -14,8 +14,7 @@ from graphmill.engine.ops import Trait, has_trait
 from graphmill.engine.report.target import Approximation
 from graphmill.engine.runtime.seeding import seed_from_name
 from graphmill.engine.verify.onnx.allowances import Allowances
-from graphmill.engine.verify.onnx.edits import add_node, redirect
-from graphmill.engine.verify.onnx.inferred import InferredTypes
+from graphmill.engine.verify.onnx.edits import InferredTypes, add_node, stand_in_for
 
 _ROUNDING_OPS = {
     *("Add", "Attention", "AveragePool", "BatchNormalization", "Conv", "ConvTranspose", "Div", "Einsum", "Gemm"),
@@ -79,9 +78,7 @@ class Jitter:
             factor = _factor(copy, first.graph, names, first.output, draw.dtype, size)
             for value, uses in zip(values, readers, strict=True):
                 op = "Div" if len(values) > 1 and rng.random() < 0.5 else "Mul"
-                disturbed = add_node(first.graph, names, op, value, factor)
-                disturbed.name, value.name = value.name, disturbed.name
-                redirect(uses, disturbed)
+                stand_in_for(value, uses, add_node(first.graph, names, op, value, factor))
         self._allowances.add_to(copy, names, gain)
 
 

@@ -12,7 +12,7 @@ from graphmill.engine.ir.copying import copy_model
 from graphmill.engine.job import Job
 from graphmill.engine.report.target import Approximation
 from graphmill.engine.report.warnings import JobWarning
-from graphmill.engine.runtime.compare import first_fault
+from graphmill.engine.runtime.compare import Difference, differences, first_fault, is_coarse
 from graphmill.engine.runtime.errors import StoppedError
 from graphmill.engine.runtime.isolation.process import current_process, in_background
 from graphmill.engine.runtime.job_runtime import JobRuntime, job_runtime
@@ -21,11 +21,12 @@ from graphmill.engine.runtime.protocol import Settings
 from graphmill.engine.runtime.runner import RunError, Runner
 from graphmill.engine.runtime.seeding import is_random, seed_random_ops
 from graphmill.engine.spec.verify import VerifySpec
+from graphmill.engine.verify.errors import UnverifiableError, suppress_unless_stopped
 from graphmill.engine.verify.onnx.branches import cover_branches
-from graphmill.engine.verify.onnx.inferred import InferredTypes
+from graphmill.engine.verify.onnx.edits import InferredTypes
 from graphmill.engine.verify.onnx.jitter import Jitter
 from graphmill.engine.verify.onnx.users_file import users_file
-from graphmill.engine.workload.cases import Case, CaseFinder
+from graphmill.engine.workload.cases import Case, CaseFinder, uninformative_outputs, unvaried_outputs
 from graphmill.engine.workload.workload import VERIFIED_SAMPLES, Workload
 
 _MARGIN = 3
@@ -35,8 +36,8 @@ _LARGE_NODES, _LARGE_BYTES = 2000, 2**27
 _FEW_SAMPLES = 8
 
 
-class UnverifiableError(Exception):
-    """The original does not run, so there is nothing to compare a result with."""
+Errors = Mapping[str, Difference]
+"""How far each tensor is from the original's on one case."""
 
 
 @dataclass
@@ -52,6 +53,8 @@ class Reference:
     """The number of cases that the user uploaded. They come first."""
     untaken_branches: list[str] = field(default_factory=list)
     warnings: list[JobWarning] = field(default_factory=list)
+    doubts: list[str] = field(default_factory=list)
+    """Why no result can get a better verdict than `inconclusive`."""
     is_users_file: bool = False
     """Whether the cases were run on the user's own file, and not on our copy of it."""
     reproduced_cases: set[int] = field(default_factory=set)
@@ -72,6 +75,15 @@ class Reference:
         return self.is_large and self.samples <= _FEW_SAMPLES
 
     @cached_property
+    def unvaried_outputs(self) -> list[str]:
+        return unvaried_outputs(self.model, self.cases)
+
+    @cached_property
+    def outputs_hide_errors(self) -> bool:
+        coarse = all(is_coarse(value) for case in self.cases for value in case.outputs.values())
+        return coarse or bool(uninformative_outputs(self.cases) or self.unvaried_outputs)
+
+    @cached_property
     def types(self) -> InferredTypes:
         return InferredTypes(self.model)
 
@@ -83,7 +95,7 @@ class Reference:
     def _weights(self) -> AlignedCopies:
         return AlignedCopies(Path(mkdtemp(dir=self.scratch), "weights"), self.model.payloads)
 
-    def open_unchanged(self, model: Model | Path, name: str, optimized: bool = False) -> Runner:
+    def _open_unchanged(self, model: Model | Path, name: str, optimized: bool = False) -> Runner:
         """Opens a session with the spec's limits. Apart from the level of optimization, it has a user's options."""
         runtime = self.runtime.with_margin(_MARGIN if self.cases else 1)
         aligned = None if isinstance(model, Path) else self._weights
@@ -102,12 +114,25 @@ class Reference:
         `path` is the model's own file, which is opened instead if the copy would not differ from it.
         """
         if path is not None and not edits and not is_random(model):
-            return self.open_unchanged(path, name, optimized)
+            return self._open_unchanged(path, name, optimized)
         copy = copy_model(model)
         seed_random_ops(copy, {node.name for node in self.model.graph.nodes})
         for edit in edits:
             edit(copy)
-        return self.open_unchanged(copy, name, optimized)
+        return self._open_unchanged(copy, name, optimized)
+
+    def open_input(self, job: Job, model: Model, name: str = _ORIGINAL) -> tuple[Runner, bool]:
+        """Opens a job's own file if it can, so that a fault in our reader or writer shows. Also says whether it did.
+
+        Otherwise it opens `model`, since our reader accepts more than the runtime does, such as links to external data.
+        """
+        if not is_random(model):
+            with suppress_unless_stopped():
+                return self._open_unchanged(users_file(job), name), True
+        return self.open(model, name=name), False
+
+    def differences(self, expected: Mapping[str, Any], actual: Mapping[str, Any]) -> Errors:
+        return differences(expected, actual, self.spec)
 
     def confirm_copy(self, index: int, outputs: Mapping[str, Any]) -> bool:
         """Records and returns whether these outputs of our copy of the original agree with those of a case."""
@@ -120,7 +145,7 @@ def run_original(workload: Workload) -> Reference:
     """Finds inputs that the job's model accepts, and runs them. Raises `UnverifiableError` if there are none."""
     job, model, samples = workload.job, workload.model, workload.draw(VERIFIED_SAMPLES)
     reference = Reference(model, job.spec.verify or VerifySpec(), job.scratch, job_runtime(job), samples=len(samples))
-    needs_edits = not workload.runs_as_file or is_random(model)
+    needs_edits = not workload.runs_as_file
     if reference.uses_second_subprocess:
         in_background(lambda: current_process().start())  # it will run the result at the runtime's default level
     runner, names = _open_original(job, reference, needs_edits), [slot.name for slot in model.graph.output_slots]
@@ -147,18 +172,10 @@ def run_original(workload: Workload) -> Reference:
 
 
 def _open_original(job: Job, reference: Reference, needs_edits: bool) -> Runner:
-    """Opens the user's own file if possible, so that a fault in our reader or writer shows as a mismatch."""
-    if not needs_edits:
-        try:
-            runner = reference.open_unchanged(users_file(job), _ORIGINAL)
-        except StoppedError as error:
-            raise UnverifiableError(str(error)) from None
-        except RunError:
-            pass  # our reader accepts more than the runtime does, such as links to external data
-        else:
-            reference.is_users_file = True
-            return runner
     try:
-        return reference.open(reference.model, name=_ORIGINAL)
+        if needs_edits:
+            return reference.open(reference.model, name=_ORIGINAL)
+        runner, reference.is_users_file = reference.open_input(job, reference.model)
     except RunError as error:
         raise UnverifiableError(f"ONNX Runtime cannot load the original: {error}") from None
+    return runner

@@ -22,8 +22,7 @@ from graphmill.engine.runtime.protocol import UNOPTIMIZED
 from graphmill.engine.runtime.runner import RunError, Runner, Values
 from graphmill.engine.runtime.seeding import is_random, seed_random_ops
 from graphmill.engine.spec.verify import VerifySpec
-from graphmill.engine.verify.onnx.equivalence import MismatchError
-from graphmill.engine.verify.onnx.reference import UnverifiableError
+from graphmill.engine.verify.errors import MismatchError, UnverifiableError
 from graphmill.engine.verify.stateful.checker import StatefulChecker
 from graphmill.engine.workload.cases import Case, uninformative_outputs
 from graphmill.engine.workload.feeds import feed_shapes

@@ -19,8 +19,7 @@ from graphmill.engine.report.verification import VerificationReport
 from graphmill.engine.rewrite.interface.stateful import apply_interface
 from graphmill.engine.runtime.compare import differences, is_informative
 from graphmill.engine.shapes.sample_sizes import spread_sizes
-from graphmill.engine.verify.onnx.equivalence import MismatchError
-from graphmill.engine.verify.onnx.reference import UnverifiableError
+from graphmill.engine.verify.errors import MismatchError, UnverifiableError
 from graphmill.engine.verify.stateful.interpreter import (
     Order,
     Outcome,
