@@ -11,7 +11,7 @@ from graphmill.engine.ir import Array
 from graphmill.engine.ir.dtypes import dtype_name
 from graphmill.engine.spec.verify import VerifySpec
 
-_TOLERANCES = {"float64": 1e-9, "float32": 2e-5, "float16": 4e-3, "bfloat16": 3e-2}
+TOLERANCES = {"float64": 1e-9, "float32": 2e-5, "float16": 4e-3, "bfloat16": 3e-2}
 """The relative error that is always accepted, by dtype. Values of other dtypes must be equal."""
 _SAMPLED_ELEMENTS = 4096
 _BLOCK_ELEMENTS = 2**16
@@ -136,7 +136,7 @@ def _compare_tensors(name: str, expected: Array, actual: Array, spec: VerifySpec
         return _unequal(name, f"differs in {flips:,} of {expected.size:,} elements", flips)
     wide = "float64" if expected.dtype == "float64" else "float32"
     wanted, got = expected.astype(wide, copy=False).ravel(), actual.astype(wide, copy=False).ravel()
-    tolerance = _TOLERANCES.get(dtype_name(expected.dtype), 0)
+    tolerance = TOLERANCES.get(dtype_name(expected.dtype), 0)
     with np.errstate(all="ignore"):
         found = _compare_floats(name, wanted, got, tolerance, spec)
         if isfinite(found.absolute):  # then every element of both tensors is finite

@@ -65,10 +65,19 @@ def test_a_cut_at_a_shape_is_verified_on_values_from_the_original():
     assert verified(text, spec={"inputs": ["s"]}).report.verification.status == "passed"
 
 
-def test_an_output_that_overflows_its_new_type_gets_a_warning():
+@pytest.mark.parametrize("dtype", ["float16", "int16"])
+def test_an_output_that_overflows_its_new_type_fails_the_job(dtype):
     text = "g (float[4] x) => (float[4] y) <float big = {1e9}> { y = Mul(x, big) }"
-    warnings = verified(text, spec={"io_types": {"y": "float16"}}).report.warnings
-    assert "output_out_of_range" in [warning.code for warning in warnings]
+    with pytest.raises(VerificationError, match=f"output 'y' has the value .*, which {dtype} cannot hold"):
+        verified(text, spec={"io_types": {"y": dtype}})
+    spec = {"io_types": {"y": dtype}, "verify": {"generate": False}}
+    assert verified(text, spec=spec, samples={"x": np.arange(4) * 1e-6}).report.verification.status == "passed"
+
+
+@pytest.mark.parametrize("types", [{"y": "float32"}, {"x": "float32"}, {"x": "float64", "y": "int32"}])
+def test_a_float16_model_takes_any_new_type(types):
+    text = "g (float16[N,64] x) => (float16[N,64] y) { s = Mul(x, x)  t = Sin(s)  y = Mul(t, s) }"
+    assert verified(text, spec={"io_types": types}).report.verification.status == "passed"
 
 
 def test_verification_does_not_trust_the_renaming(monkeypatch):

@@ -12,6 +12,7 @@ from graphmill.engine.job import Limits
 from graphmill.engine.report.warnings import MACHINE_CODES
 from graphmill.engine.rewrite.rule import rule
 from graphmill.engine.runtime import errors
+from graphmill.engine.runtime.runner import Runner
 from graphmill.engine.verify.onnx import judging, reference
 from tests.support import judge
 from tests.support.rewriting import parse
@@ -63,7 +64,7 @@ def test_a_rule_that_breaks_only_the_optimizing_runtime_is_rolled_back(large, mo
 def test_no_rule_is_blamed_if_the_optimizing_runtime_fails_on_the_original_too():
     original = verified(fault("uncovers_rms_vector"), divide_instead, spec=UNCOVERING | {"verify": False}).model
     result = verified(original, spec={"optimize": False})
-    assert (verdict(result), list(warned(result))) == (("passed", []), ["runtime_optimizations_differ"])
+    assert (verdict(result), list(warned(result))) == (("inconclusive", []), ["runtime_optimizations_differ"])
 
 
 def test_wrong_values_from_the_optimizing_runtime_roll_a_rule_back(monkeypatch):
@@ -183,7 +184,7 @@ def test_a_dim_that_ran_at_one_size_is_named():
 
 def test_sample_shapes_that_are_too_large_are_reported():
     result = verified(SINE, spec={"sample_shapes": {"x": [2**20, 4]}}, limits=Limits(sample_bytes=2**20))
-    assert verdict(result) == ("passed", [])
+    assert verdict(result) == ("inconclusive", [])
     assert "past the limit" in warned(result)["sample_shapes_unused"]
 
 
@@ -205,12 +206,81 @@ def test_a_plan_for_a_guessed_size_says_so():
     assert warned(verified(SINE, spec={"memory": {}, "sample_shapes": {"x": [9, 4]}})) == {}
 
 
-def test_an_untaken_branch_is_a_warning():
+@pytest.mark.parametrize(("op", "status"), [("Abs", "passed"), ("Sin", "inconclusive"), ("Exp", "inconclusive")])
+def test_an_untaken_branch_is_a_warning_and_leaves_a_doubt_if_it_was_changed(op, status):
     text = """g (float[4] x) => (float[4] y) <float most = {1e20}> {
-        t = ReduceSum<keepdims=0>(x)  c = Greater(t, most)
-        y = If(c) <then_branch = a () => (float[4] u) { u = Sin(x) }, else_branch = b () => (float[4] v) { v = Cos(x) }>
+        t = ReduceSum<keepdims=0>(x)  c = Greater(t, most)  e = Exp(x)
+        y = If(c) <then_branch = a () => (float[4] u) { s = Sin(e)  u = Neg(s) },
+                   else_branch = b () => (float[4] v) { v = Cos(x) }>
     }"""
-    assert "then_branch" in warned(verified(text))["untaken_branch"]
+    result = verified(text, dropping(op))
+    assert "then_branch" in warned(result)["untaken_branch"]
+    assert verdict(result) == (status, [])
+
+
+def test_a_stopped_run_with_the_runtimes_optimizations_leaves_a_doubt(monkeypatch):
+    open_session = reference.Reference.open
+
+    def open_slowly(self, *args, **options):
+        if options.get("optimized"):
+            raise errors.TooSlowError("it took too long")
+        return open_session(self, *args, **options)
+
+    monkeypatch.setattr(reference.Reference, "open", open_slowly)
+    assert verdict(verified(SINE)) == ("inconclusive", [])
+
+
+@pytest.mark.parametrize(
+    "spec",
+    [
+        {"io_types": {"y": "float16"}},
+        {"outputs": ["s"]},
+        {"inputs": ["s"]},
+        {"partition": {"by": "stages", "count": 2}},
+    ],
+)
+def test_every_run_has_the_jobs_limits(spec, monkeypatch):
+    limits, start = [], Runner.__init__
+
+    def record(self, *args, **options):
+        start(self, *args, **options)
+        limits.append((self.seconds, self.memory_mb))
+
+    monkeypatch.setattr(Runner, "__init__", record)
+    verified(SINE, scaling("Sin", 1.001), spec=spec | {"verify": {"run_seconds": 7, "run_memory_mb": 100}})
+    assert set(limits) == {(7, 100), (21, 300)}
+
+
+HALF_ROOT = "g (float16[N,8] x) => (float16[N,8] y) <float16 k = {25552}> { s = Mul(x, k)  y = Abs(s) }"
+
+
+@rule("Abs")
+def abs_by_square(node, rewrite):
+    """Correct on ONNX Runtime's CPU provider, which keeps the square as float32."""
+    return rewrite.op("Sqrt", rewrite.op("Mul", node.inputs[0], node.inputs[0]))
+
+
+def test_a_rule_that_overflows_only_in_real_float16_is_rolled_back():
+    result = verified(HALF_ROOT, abs_by_square)
+    assert verdict(result) == ("passed", ["abs_by_square"])
+    assert "in real float16" in warned(result)["rule_rolled_back"]
+
+
+def test_no_rule_is_blamed_for_an_overflow_that_the_original_has_too():
+    assert verdict(verified(verified(HALF_ROOT, abs_by_square, spec={"verify": False}).model)) == ("passed", [])
+
+
+NARROWING = {"target": {"dtypes": ["float32", "int64"], "approximate": True}}
+
+
+@pytest.mark.parametrize("last", ["double[N,8] y", "int64[N,1] label"])
+def test_narrowed_float64_is_judged_as_float32_and_no_more_loosely(last):
+    text = f"""g (float[N,8] x) => ({last}) {{
+        s = Sin(x)  c = Cos(s)  d = Cast<to=11>(c)  t = Tanh(d)  m = Mul(t, d)
+        y = Softmax(m)  label = ArgMax<axis=1>(y) }}"""
+    result = verified(text, scaling("Sin", 1.001), spec=NARROWING)
+    assert verdict(result) == ("passed", ["scale_sin"])
+    assert "narrow_float64" in result.rules
 
 
 def test_rules_that_fail_loop_or_are_rolled_back_are_warnings():

@@ -9,6 +9,7 @@ from graphmill.engine.job import Job
 from graphmill.engine.report.comparison import Comparison
 from graphmill.engine.runtime.compare import differences
 from graphmill.engine.runtime.errors import StoppedError
+from graphmill.engine.runtime.real_float16 import computes_in_float16
 from graphmill.engine.runtime.runner import RunError
 from graphmill.engine.verify.comparing.divergence import first_divergence
 from graphmill.engine.verify.comparing.figures import compare_tensor
@@ -20,6 +21,7 @@ from graphmill.engine.workload.cases import uninformative_outputs
 from graphmill.engine.workload.feeds import feed_shapes
 from graphmill.engine.workload.workload import Workload
 
+_FLOAT16_NOTE = "float16 was rounded after each op, as on a GPU; ONNX Runtime's CPU provider would keep float32"
 _Pairs = dict[str, tuple[Any, Any]]
 """Both models' values in one run, by output."""
 
@@ -27,7 +29,8 @@ _Pairs = dict[str, tuple[Any, Any]]
 def compare_onnx(job: Job, model: Model, other_job: Job, other: Model) -> Comparison:
     pairing = Pairing(model, other)
     pinned = pairing.pinned_shapes()
-    reference = run_original(Workload(replace(job, spec=job.spec.model_copy(update={"input_shapes": pinned}))))
+    workload = Workload(replace(job, spec=job.spec.model_copy(update={"input_shapes": pinned})))
+    reference = run_original(workload, real_float16=True)
     runs = _run_second(reference, other_job, other, pairing)
     errors = [
         differences(
@@ -43,6 +46,7 @@ def compare_onnx(job: Job, model: Model, other_job: Job, other: Model) -> Compar
         runs=[feed_shapes(case.feed) for case in reference.cases],
         notes=[
             *pairing.notes,
+            *([_FLOAT16_NOTE] if computes_in_float16(model) or computes_in_float16(other) else []),
             *(f"input {name!r} was run only at the second model's sizes" for name in pinned),
             *(warning.message for warning in reference.warnings),
         ],

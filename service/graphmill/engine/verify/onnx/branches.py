@@ -3,19 +3,28 @@
 from collections.abc import Callable
 from functools import partial
 from itertools import islice
+from typing import NamedTuple
 
-from graphmill.engine.ir import Model, Node, Value
+from graphmill.engine.ir import Graph, Model, Node, Value
 from graphmill.engine.ops import Effect
 from graphmill.engine.ops.effects import effect_of
 from graphmill.engine.runtime.runner import RunError, Runner, Values
 from graphmill.engine.verify.onnx.edits import expose, keep_outputs
+from graphmill.engine.verify.onnx.jitter import computed_from_data
 from graphmill.engine.workload.cases import CaseFinder
 
 _EXTRA_CASES_FOR_NESTED_IFS = 4
-Branch = tuple[Node, bool]
 
 
-def cover_branches(model: Model, finder: CaseFinder, open_edited: Callable[..., Runner]) -> list[str]:
+class Branch(NamedTuple):
+    node: Node
+    side: str
+
+    def __str__(self) -> str:
+        return f"{self.node.name}/{self.side}"
+
+
+def cover_branches(model: Model, finder: CaseFinder, open_edited: Callable[..., Runner]) -> list[Branch]:
     """Adds cases that reach further branches, and returns the main graph's branches that no case reaches."""
     ifs = [node for node in model.graph.all_nodes() if node.is_op("If") and not _is_fixed(node.inputs[0], model)]
     outer = [node for node in ifs if node.graph is model.graph]
@@ -24,18 +33,43 @@ def cover_branches(model: Model, finder: CaseFinder, open_edited: Callable[..., 
             finder.add(feed)
     if not outer:
         return []
-    untaken = dict.fromkeys((node, side) for node in outer for side in (True, False))
+    untaken = dict.fromkeys(Branch(node, side) for node in outer for side in ("then_branch", "else_branch"))
     try:
         probe = open_edited(model, partial(_cut_to_conditions, names={node.inputs[0].name for node in outer}))
     except RunError:
-        return []
+        return list(untaken)
     for branch in [branch for case in finder.cases for branch in _taken(probe, case.feed, outer)]:
         untaken.pop(branch, None)
     for feed in finder.further_feeds() if untaken else ():
         new = [branch for branch in _taken(probe, feed, outer) if branch in untaken] if untaken else []
         if new and finder.add(feed):
             untaken = {branch: None for branch in untaken if branch not in new}
-    return [f"{node.name}/{'then' if side else 'else'}_branch" for node, side in untaken]
+    return list(untaken)
+
+
+def unchecked_branch(original: Model, result: Model, untaken: list[Branch]) -> str | None:
+    """Returns a doubt if the result differs from the original in a part that only an untaken branch runs.
+
+    Other sizes are tried, so a branch whose condition reads only shapes is one that no run takes.
+    """
+    from_data = computed_from_data(original.graph) if untaken else set()
+    for branch in untaken:
+        node = result.graph.node(branch.node.name)
+        body = node.subgraphs.get(branch.side) if node else None
+        is_same = body is not None and _outline(body) == _outline(branch.node.subgraphs[branch.side])
+        if not is_same and branch.node.inputs[0] in from_data:
+            return f"no input reached {branch}, which the rules have changed: upload a sample that takes it"
+    return None
+
+
+def _outline(body: Graph) -> list[object]:
+    """Describes the nodes of a branch, and those before it whose results only that branch reads."""
+    inside = dict.fromkeys(node for graph in body.graphs() for node in (*graph.nodes, graph.sink))
+    for node in reversed(body.root.nodes):
+        readers = [reader for value in node.outputs for reader in value.readers]
+        if readers and all(reader in inside for reader in readers):
+            inside[node] = None
+    return [(node.op, node.changed_by, [value.name for value in node.inputs]) for node in inside]
 
 
 def _is_fixed(condition: Value, model: Model) -> bool:
@@ -56,7 +90,7 @@ def _taken(probe: Runner, feed: Values, ifs: list[Node]) -> list[Branch]:
         conditions = probe.run(feed)
     except RunError:
         return []
-    return [(node, bool(conditions[node.inputs[0].name].all())) for node in ifs]
+    return [Branch(node, "then_branch" if conditions[node.inputs[0].name].all() else "else_branch") for node in ifs]
 
 
 def _cut_to_conditions(model: Model, names: set[str]) -> None:

@@ -1,6 +1,6 @@
-"""Checks a result with ONNX Runtime's own optimizations on, as users run it.
+"""Checks a result as it will be deployed: with ONNX Runtime's own optimizations on, and in real float16.
 
-A correct rewrite can uncover a pattern that the runtime then fuses wrongly, or cannot load.
+A correct rewrite can uncover a pattern that the runtime then fuses wrongly, or make a tensor that float16 cannot hold.
 """
 
 from collections.abc import Callable, Sequence
@@ -11,6 +11,7 @@ from graphmill.engine.ir import Model
 from graphmill.engine.report.warnings import JobWarning
 from graphmill.engine.runtime.errors import OutOfMemoryError, RunError, StoppedError, TooSlowError
 from graphmill.engine.runtime.isolation.process import in_background
+from graphmill.engine.runtime.real_float16 import round_to_float16
 from graphmill.engine.verify.errors import MismatchError
 from graphmill.engine.verify.onnx.judging import (
     MAX_SHARE_OF_RANGE,
@@ -35,59 +36,68 @@ class DeploymentError(MismatchError):
 
 
 class Deployment:
-    """The original is run in this way only if a result looks wrong."""
+    """One of the two ways to run a result. The original is run in that way only if a result looks wrong."""
 
-    def __init__(self, reference: Reference, sensitivity: Sensitivity) -> None:
-        self._reference, self._sensitivity = reference, sensitivity
+    def __init__(self, reference: Reference, sensitivity: Sensitivity, *, real_float16: bool = False) -> None:
+        self._reference, self._sensitivity, self._is_float16 = reference, sensitivity, real_float16
+        self._way = "in real float16" if real_float16 else "with ONNX Runtime's optimizations"
+        self.warnings: list[JobWarning] = []
+        """What the last check found wrong with the runtime itself."""
 
     def start(self, result: Model) -> Callable[[], Outcome] | None:
         """Begins to run a large result on another core. Returns a function that waits for the outcome.
 
         It runs a copy that links to the weights, which loads faster than the result's file and shares their memory.
         """
-        return in_background(lambda: self._run(result)) if self._reference.uses_second_subprocess else None
+        return in_background(lambda: self.run(result)) if self._reference.uses_second_subprocess else None
 
-    def check(
-        self, result: Model, path: Path | None, accepted: Sequence[Errors], wait: Callable[[], Outcome] | None
-    ) -> list[JobWarning]:
-        """Raises `DeploymentError` if the result goes wrong where the original does not. Otherwise returns warnings.
-
-        `accepted` has, for each case, differences that are known to be rounding errors.
-        """
-        outcome = wait() if wait else self._run(result, path)
-        if isinstance(outcome, OutOfMemoryError | TooSlowError):
-            return []  # the stop has a warning of its own
+    def run(self, model: Model, path: Path | None = None, name: str = "the result") -> Outcome:
+        reference, edits = self._reference, [round_to_float16] if self._is_float16 else []
+        cases = reference.cases[: _CASES_OF_LARGE_MODELS if reference.is_large and not edits else None]
         try:
-            suspects = [] if isinstance(outcome, RunError) else self._unexplained(outcome, accepted)
-            if not suspects and not isinstance(outcome, RunError):
-                return []
-            original = self._original
-            moved = [] if isinstance(original, RunError) else self._unexplained(original, accepted)
-        except StoppedError:
-            return []
-        if isinstance(outcome, RunError):
-            if isinstance(original, RunError) or moved:
-                return [_warning(f"the original goes wrong, and the result does not run: {outcome}")]
-            raise DeploymentError(f"with ONNX Runtime's optimizations, the original runs but not the result: {outcome}")
-        if isinstance(original, RunError):
-            return [_warning(f"the result's outputs change, and the original does not run: {original}")]
-        shared = [one for one in suspects if one[:2] in {other[:2] for other in moved}]
-        for one in beyond((one for one in suspects if one not in shared), original):
-            what = f"with ONNX Runtime's optimizations, output {one.error.fault}"
-            raise DeploymentError(what, self._reference.cases[one.case].feed)
-        return [_warning(f"output {one.name!r} changes in the original too") for one in shared[:1]]
-
-    def _run(self, model: Model, path: Path | None = None, name: str = "the result") -> Outcome:
-        reference = self._reference
-        cases = reference.cases[: _CASES_OF_LARGE_MODELS if reference.is_large else None]
-        try:
-            runner = reference.open(model, path=path, optimized=True, name=f"{name} with the runtime's optimizations")
+            runner = reference.open(model, *edits, path=path, optimized=not edits, name=f"{name} {self._way}")
             return {at: reference.differences(case.outputs, runner.run(case.feed)) for at, case in enumerate(cases)}
         except RunError as error:
             return type(error)(str(error))
 
+    def judge(self, outcome: Outcome, accepted: Sequence[Errors]) -> str | None:
+        """Raises `DeploymentError` if the result goes wrong where the original does not. Returns any other doubt.
+
+        `accepted` has, for each case, differences that are known to be rounding errors.
+        """
+        self.warnings = []
+        try:
+            finding = self._shared_fault(outcome, accepted)
+        except StoppedError as error:
+            return f"the check {self._way} could not finish: {error}"
+        if finding is None or self._is_float16:
+            return finding and f"{self._way}, {finding}"
+        message = f"the result agrees only with ONNX Runtime's optimizations off; with them, {finding}"
+        self.warnings = [JobWarning(code="runtime_optimizations_differ", message=message)]
+        return message
+
+    def _shared_fault(self, outcome: Outcome, accepted: Sequence[Errors]) -> str | None:
+        """Returns what goes wrong in both models, if anything does."""
+        if isinstance(outcome, OutOfMemoryError | TooSlowError):
+            raise outcome
+        suspects = [] if isinstance(outcome, RunError) else self._unexplained(outcome, accepted)
+        if not suspects and not isinstance(outcome, RunError):
+            return None
+        if isinstance(original := self._original, RunError):
+            return f"the result goes wrong, and the original does not run: {original}"
+        moved = {(one.case, one.name) for one in self._unexplained(original, accepted)}
+        if isinstance(outcome, RunError):
+            if moved:
+                return f"the original goes wrong, and the result does not run: {outcome}"
+            raise DeploymentError(f"{self._way}, the original runs but not the result: {outcome}")
+        # What float16 does to the original is the user's choice, so a result only has to be no worse.
+        shared = [] if self._is_float16 else [one for one in suspects if (one.case, one.name) in moved]
+        for one in beyond((one for one in suspects if one not in shared), original):
+            raise DeploymentError(f"{self._way}, output {one.error.fault}", self._reference.cases[one.case].feed)
+        return f"output {shared[0].name!r} changes in the original too" if shared else None
+
     def _unexplained(self, errors: dict[int, Errors], accepted: Sequence[Errors]) -> list[Deviation]:
-        """Returns the deviations that are too large for the other rounding of a fused kernel."""
+        """Returns the deviations that are too large for rounding."""
         large = [one for one in deviations(errors.items()) if one.is_large]
         large = [one for one in large if not (self._is_quantized and one.error.of_range <= MAX_SHARE_OF_RANGE)]
         left = beyond(beyond(large, dict(enumerate(accepted))), self._sensitivity.noise)
@@ -95,14 +105,9 @@ class Deployment:
 
     @cached_property
     def _original(self) -> Outcome:
-        return self._run(self._reference.model, name="the original")
+        return self.run(self._reference.model, name="the original")
 
     @cached_property
     def _is_quantized(self) -> bool:
         """The runtime's integer kernels round differently from the float ops that they replace."""
         return any(node.op in _QUANTIZERS for node in self._reference.model.graph.all_nodes())
-
-
-def _warning(finding: str) -> JobWarning:
-    message = f"the verdict holds only with ONNX Runtime's optimizations off; with them, {finding}"
-    return JobWarning(code="runtime_optimizations_differ", message=message)

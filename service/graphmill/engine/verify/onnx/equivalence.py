@@ -8,7 +8,9 @@ from graphmill.engine.ir import Model
 from graphmill.engine.report.verification import VerificationReport
 from graphmill.engine.report.warnings import JobWarning
 from graphmill.engine.runtime.errors import OutOfMemoryError, RunError, StoppedError
+from graphmill.engine.runtime.real_float16 import computes_in_float16
 from graphmill.engine.verify.errors import MismatchError, UnverifiableError
+from graphmill.engine.verify.onnx.branches import unchecked_branch
 from graphmill.engine.verify.onnx.deployment import Deployment
 from graphmill.engine.verify.onnx.inner_tensors import InnerTensors
 from graphmill.engine.verify.onnx.judging import Sensitivity
@@ -22,7 +24,8 @@ class Checker:
 
     def __init__(self, reference: Reference) -> None:
         self.reference, self._sensitivity = reference, Sensitivity(reference)
-        self._deployment = Deployment(reference, self._sensitivity)
+        self._optimized = Deployment(reference, self._sensitivity)
+        self._float16 = Deployment(reference, self._sensitivity, real_float16=True)
         self.warnings: list[JobWarning] = []
         """What limits the last verdict."""
 
@@ -33,16 +36,20 @@ class Checker:
         """
         reference = self.reference
         self.warnings = list(reference.warnings)
-        wait = self._deployment.start(result) if as_deployed else None
+        wait = self._optimized.start(result) if as_deployed else None
         try:
             errors = self._run(result, path)
             doubt, intermediates = self._judge(result, errors)
         except Exception:
             _ = wait and wait()  # the caller may delete the files that it reads
             raise
+        doubts = [doubt, *reference.doubts, unchecked_branch(reference.model, result, reference.untaken_branches)]
         if as_deployed:
-            self.warnings += self._deployment.check(result, path, errors, wait)
-        reason = doubt or next(iter(reference.doubts), None)
+            doubts.append(self._optimized.judge(wait() if wait else self._optimized.run(result, path), errors))
+            self.warnings += self._optimized.warnings
+        if as_deployed and computes_in_float16(result):
+            doubts.append(self._float16.judge(self._float16.run(result), errors))
+        reason = next(filter(None, doubts), None)
         noise = [change.of_range for found in self._sensitivity.noise.values() for change in found.values()]
         sizes = (error.absolute for found in errors for error in found.values())
         return VerificationReport(
@@ -53,7 +60,7 @@ class Checker:
             max_error=max(filter(isfinite, sizes), default=None),
             sensitivity=min(max(noise), 1.0) if noise else None,
             intermediates=intermediates,
-            untaken_branches=reference.untaken_branches,
+            untaken_branches=list(map(str, reference.untaken_branches)),
         )
 
     def _run(self, result: Model, path: Path | None) -> list[Errors]:

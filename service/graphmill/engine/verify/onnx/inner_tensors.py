@@ -17,7 +17,7 @@ from graphmill.engine.runtime.isolation.held_files import scratch_folder
 from graphmill.engine.runtime.runner import Runner
 from graphmill.engine.runtime.stored_values import StoredValues, run_into_file
 from graphmill.engine.verify.errors import MismatchError, suppress_unless_stopped
-from graphmill.engine.verify.onnx.edits import expose, keep_outputs, read_from_inputs
+from graphmill.engine.verify.onnx.edits import InferredTypes, expose, keep_outputs, read_from_inputs
 from graphmill.engine.verify.onnx.judging import beyond, deviations
 from graphmill.engine.verify.onnx.reference import Errors, Reference
 from graphmill.engine.verify.onnx.regions import border_tensors, borders_read, identically_computed, restore_names
@@ -33,12 +33,17 @@ class InnerTensors:
         self._reference, self._result = reference, copy_model(result)
         restore_names(original, self._result)
         names = Names.of(self._result.graph)
+        types = InferredTypes(self._result)
+        dtypes = {value.name: types.dtype(value) for value in self._result.graph.values()}
         self._borders = {
             value.name: Value(names.fresh(f"{value.name}.given"), TensorType(dtype))
             for value in border_tensors(original, self._result)
-            if (dtype := reference.types.dtype(value)) in NATIVE
+            if (dtype := reference.types.dtype(value)) in NATIVE and dtypes[value.name] in (dtype, None)
         }
-        """For each tensor that is compared, the new graph input that gives its readers the original's value."""
+        """For each tensor that is compared, the new graph input that gives its readers the original's value.
+
+        A tensor whose dtype a rule has changed lies inside a region.
+        """
         identical = identically_computed(original, self._result, set(self._borders))
         compared = [*self._borders, *(slot.name for slot in original.graph.output_slots)]
         self._to_run = dict.fromkeys(name for name in compared if name not in identical)

@@ -4,6 +4,7 @@ Results are compared with a copy of the original that has the new interface. Her
 original itself: numpy converts each feed to the old names, types and batch size, and converts the outputs back.
 """
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,10 +15,11 @@ from graphmill.engine.ir import Array, Model, TensorType, Value
 from graphmill.engine.ir.dtypes import dtype_named
 from graphmill.engine.ir.naming import Names
 from graphmill.engine.job import Job
-from graphmill.engine.report.warnings import JobWarning
 from graphmill.engine.rewrite.interface import apply_interface
+from graphmill.engine.runtime.real_float16 import computes_in_float16
 from graphmill.engine.runtime.runner import RunError, Values
 from graphmill.engine.runtime.seeding import is_random
+from graphmill.engine.runtime.stored_values import OutputStore
 from graphmill.engine.verify.onnx.edits import InferredTypes, expose, keep_outputs, redirect
 from graphmill.engine.verify.onnx.judging import Deviation, Sensitivity, deviations
 from graphmill.engine.verify.onnx.reference import Reference
@@ -31,14 +33,14 @@ def check_interface(job: Job, reference: Reference) -> str | None:
 
     Only a new batch size excuses rounding errors, since it makes the runtime choose other kernels.
     """
-    rebatch, cases = job.spec.rebatch, reference.cases
+    rebatch = job.spec.rebatch
     try:
-        original = _Original(job, reference)
+        if job.spec.io_types and computes_in_float16(reference.model):
+            reference = _in_real_float16(reference)
+        original, cases = _Original(job, reference), reference.cases
         errors = [reference.differences(original.outputs(case), case.outputs) for case in cases]
     except RunError as error:
         return f"the original does not run on the inputs of the new interface: {error}"
-    lost = [f"output {name!r} had values that its new type cannot hold" for name in original.overflowed]
-    reference.warnings += [JobWarning(code="output_out_of_range", message=message) for message in lost]
     faults, doubts = deviations(enumerate(errors)), list[Deviation]()
     if faults and rebatch is not None:
         if is_random(reference.model):
@@ -54,6 +56,14 @@ def check_interface(job: Job, reference: Reference) -> str | None:
     return None
 
 
+def _in_real_float16(reference: Reference) -> Reference:
+    """Runs the cases again, since the runtime otherwise drops a new Cast, and its rounding with it."""
+    rounded = replace(reference, is_real_float16=True, is_users_file=False)
+    runner, store = rounded.open(rounded.model), OutputStore(reference.scratch)
+    rounded.cases = [Case(case.feed, store.keep(runner.run(case.feed))) for case in reference.cases]
+    return rounded
+
+
 class _Original:
     """Runs the original on feeds that were made for the new interface."""
 
@@ -64,7 +74,6 @@ class _Original:
         self._removed = RemovedInputs(job)
         is_cut = job.spec.inputs or job.spec.outputs
         self._runner = reference.open(self._model, self._cut) if is_cut else reference.open_input(job, self._model)[0]
-        self.overflowed: dict[str, None] = {}
         self.size = 0
         """The original's batch size, if the result has another."""
         self._batched: dict[str, int] = {}
@@ -87,7 +96,7 @@ class _Original:
     def outputs(self, case: Case) -> Values:
         """Returns what the outputs of a case should be."""
         found = self._run_row_by_row(case) if self._batched else self._run(case.feed)
-        return {name: self._converted(name, found[name], case) for name in case.outputs}
+        return {name: self._converted(name, found[name]) for name in case.outputs}
 
     def _run_row_by_row(self, case: Case) -> Values:
         """Runs as many rows at a time as the original takes. The last row is repeated to fill the last run."""
@@ -105,14 +114,17 @@ class _Original:
         found = self._runner.run({name: as_dtype(value, self._dtypes[name]) for name, value in old_feed.items()})
         return {self._spec.rename.get(name, name): value for name, value in found.items()}
 
-    def _converted(self, name: str, value: Any, case: Case) -> Any:
+    def _converted(self, name: str, value: Any) -> Any:
+        """Raises for a value that the output's new type cannot hold, since ONNX does not define such a Cast."""
         if name not in self._spec.io_types:
             return value
         converted = as_dtype(value, dtype_named(self._spec.io_types[name]))
-        if (in_range := _in_range(converted, value)).all() or converted.shape != case.outputs[name].shape:
-            return converted
-        self.overflowed[name] = None
-        return np.where(in_range, converted, case.outputs[name])  # ONNX does not define a Cast that is out of range
+        if (lost := value[~_in_range(converted, value)]).size:
+            raise VerificationError(
+                f"io_types: output {name!r} has the value {lost[0]:g}, which {converted.dtype} cannot hold. Choose a "
+                "wider type, or if real inputs give no such value, upload them and set verify.generate to false"
+            )
+        return converted
 
     def _cut(self, model: Model) -> None:
         """Cuts a copy of the original at the tensors that the spec names."""

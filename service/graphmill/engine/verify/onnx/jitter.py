@@ -1,8 +1,8 @@
 """Adds jitter to a copy of a model: small random errors that imitate a different rounding of its arithmetic."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -34,6 +34,8 @@ class _Draw:
     """One tensor of random factors, and the nodes whose results it disturbs."""
 
     dtype: str
+    precision: str
+    """The type whose rounding is imitated."""
     nodes: list[int]
     """Positions in `Graph.all_nodes`, which are the same in every copy of the model."""
 
@@ -45,9 +47,12 @@ class Jitter:
     tensor of factors. Each is multiplied or divided by it at random, which leaves the errors uncorrelated on average.
     """
 
-    def __init__(self, model: Model, types: InferredTypes, approximations: Sequence[Approximation] = ()) -> None:
+    def __init__(
+        self, model: Model, types: InferredTypes, approximations: Sequence[Approximation], narrowed: Mapping[str, str]
+    ) -> None:
+        """`narrowed` maps each type that the result computes in a narrower one to that type."""
         self._allowances = Allowances(model, types, approximations)
-        inexact = _computed_from_data(model.graph) - _whole_numbers(model.graph, types)
+        inexact = computed_from_data(model.graph) - _whole_numbers(model.graph, types)
         by_shape: dict[tuple[str, Hashable], list[int]] = defaultdict(list)
         for position, node in enumerate(model.graph.all_nodes()):
             if node.outputs and (node.op in _ROUNDING_OPS or node.domain):
@@ -56,9 +61,9 @@ class Jitter:
                 if value in inexact and value.uses and dtype in _RELATIVE_SIZES:
                     by_shape[dtype, (node.graph, types.shape_key(value))].append(position)
         self._draws = [
-            _Draw(dtype, group)
+            _Draw(dtype, narrowed.get(dtype, dtype), group)
             for (dtype, _), positions in by_shape.items()
-            for group in _groups(positions, may_share=_has_random_kernel(model, dtype))
+            for group in _groups(positions, may_share=_has_random_kernel(model, narrowed.get(dtype, dtype)))
         ]
 
     def add_to(self, copy: Model, gain: int = 1, *, share: bool = True) -> None:
@@ -67,15 +72,15 @@ class Jitter:
         Sharing a draw makes a node depend on an earlier one, so turn it off for a copy that will be split.
         """
         nodes, names = list(copy.graph.all_nodes()), Names.of(copy.graph)
-        draws = self._draws if share else [_Draw(draw.dtype, [node]) for draw in self._draws for node in draw.nodes]
+        draws = self._draws if share else [replace(draw, nodes=[node]) for draw in self._draws for node in draw.nodes]
         for draw in draws:
             first = nodes[draw.nodes[0]]
             assert first.graph is not None
             values = [nodes[position].output for position in draw.nodes]
             readers = [list(value.uses) for value in values]
-            size = min(gain * _RELATIVE_SIZES[draw.dtype], _RELATIVE_SIZES["float16"])
+            size = min(gain * _RELATIVE_SIZES[draw.precision], _RELATIVE_SIZES["float16"])
             rng = np.random.default_rng(seed_from_name(first.output.name))
-            factor = _factor(copy, first.graph, names, first.output, draw.dtype, size)
+            factor = _factor(copy, first.graph, names, first.output, draw, size)
             for value, uses in zip(values, readers, strict=True):
                 op = "Div" if len(values) > 1 and rng.random() < 0.5 else "Mul"
                 stand_in_for(value, uses, add_node(first.graph, names, op, value, factor))
@@ -93,17 +98,17 @@ def _has_random_kernel(model: Model, dtype: str) -> bool:
     return model.opset <= _LAST_OPSET_WITH_RANDOM_KERNELS and dtype != "float64"
 
 
-def _factor(model: Model, graph: Graph, names: Names, like: Value, dtype: str, size: float) -> Value:
+def _factor(model: Model, graph: Graph, names: Names, like: Value, draw: _Draw, size: float) -> Value:
     """Returns a random factor for each element. Failing that it returns one, whose products still round differently."""
-    seed = seed_from_name(like.name)
-    if not _has_random_kernel(model, dtype):
+    seed, dtype = seed_from_name(like.name), draw.dtype
+    if not _has_random_kernel(model, draw.precision):
         factor = np.array(1 + size * np.random.default_rng(seed).choice([-1, -0.75, 0.75, 1]), dtype)
         return add_node(graph, names, "Constant", value=Tensor.of(factor))
     drawn = add_node(graph, names, "RandomUniformLike", like, dtype=1, low=1 - size, high=1 + size, seed=float(seed))
     return drawn if dtype == "float32" else add_node(graph, names, "Cast", drawn, to=DTYPE_CODES[dtype])
 
 
-def _computed_from_data(root: Graph) -> set[Value]:
+def computed_from_data(root: Graph) -> set[Value]:
     """Returns the values that depend on more than shapes and constants. The others often have to be whole numbers."""
     found: set[Value] = set()
     for graph in root.graphs():

@@ -1,28 +1,29 @@
 """Runs the original model, whose outputs are the reference that results are compared with."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from tempfile import mkdtemp
 from typing import Any
 
-from graphmill.engine.ir import Model
+from graphmill.engine.ir import Model, Value
 from graphmill.engine.ir.copying import copy_model
 from graphmill.engine.job import Job
 from graphmill.engine.report.target import Approximation
 from graphmill.engine.report.warnings import JobWarning
-from graphmill.engine.runtime.compare import Difference, differences, first_fault, is_coarse
+from graphmill.engine.runtime.compare import TOLERANCES, Difference, differences, first_fault, is_coarse
 from graphmill.engine.runtime.errors import StoppedError
 from graphmill.engine.runtime.isolation.process import current_process, in_background
 from graphmill.engine.runtime.job_runtime import JobRuntime, job_runtime
 from graphmill.engine.runtime.linked_file import AlignedCopies
 from graphmill.engine.runtime.protocol import Settings
+from graphmill.engine.runtime.real_float16 import computes_in_float16, round_to_float16
 from graphmill.engine.runtime.runner import RunError, Runner
 from graphmill.engine.runtime.seeding import is_random, seed_random_ops
 from graphmill.engine.spec.verify import VerifySpec
 from graphmill.engine.verify.errors import UnverifiableError, suppress_unless_stopped
-from graphmill.engine.verify.onnx.branches import cover_branches
+from graphmill.engine.verify.onnx.branches import Branch, cover_branches
 from graphmill.engine.verify.onnx.edits import InferredTypes
 from graphmill.engine.verify.onnx.jitter import Jitter
 from graphmill.engine.verify.onnx.users_file import users_file
@@ -51,10 +52,12 @@ class Reference:
     cases: list[Case] = field(default_factory=list)
     samples: int = 0
     """The number of cases that the user uploaded. They come first."""
-    untaken_branches: list[str] = field(default_factory=list)
+    untaken_branches: list[Branch] = field(default_factory=list)
     warnings: list[JobWarning] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)
     """Why no result can get a better verdict than `inconclusive`."""
+    is_real_float16: bool = False
+    """Whether every model runs as real float16 would. Otherwise it runs as on the runtime's CPU provider."""
     is_users_file: bool = False
     """Whether the cases were run on the user's own file, and not on our copy of it."""
     reproduced_cases: set[int] = field(default_factory=set)
@@ -89,7 +92,7 @@ class Reference:
 
     @cached_property
     def jitter(self) -> Jitter:
-        return Jitter(self.model, self.types, self.approximations)
+        return Jitter(self.model, self.types, self.approximations, self._narrowed)
 
     @cached_property
     def _weights(self) -> AlignedCopies:
@@ -113,6 +116,8 @@ class Reference:
 
         `path` is the model's own file, which is opened instead if the copy would not differ from it.
         """
+        if self._rounds(model):
+            edits = (*edits, round_to_float16)
         if path is not None and not edits and not is_random(model):
             return self._open_unchanged(path, name, optimized)
         copy = copy_model(model)
@@ -126,13 +131,38 @@ class Reference:
 
         Otherwise it opens `model`, since our reader accepts more than the runtime does, such as links to external data.
         """
-        if not is_random(model):
+        if not is_random(model) and not self._rounds(model):
             with suppress_unless_stopped():
                 return self._open_unchanged(users_file(job), name), True
         return self.open(model, name=name), False
 
+    def _rounds(self, model: Model) -> bool:
+        return self.is_real_float16 and computes_in_float16(model)
+
     def differences(self, expected: Mapping[str, Any], actual: Mapping[str, Any]) -> Errors:
-        return differences(expected, actual, self.spec)
+        """Compares tensors by name. Each is held to the precision that it was computed in, whatever its own type."""
+        found = differences(expected, actual, self.spec)
+        for name, error in found.items():
+            if error.fault and not self.spec.has_tolerance and error.relative <= self._tolerance(name):
+                found[name] = replace(error, fault=None)
+        return found
+
+    def _tolerance(self, name: str) -> float:
+        """Returns the tolerance of the coarsest float type that a tensor has, or that it was only cast from."""
+        value, tolerance = self._values.get(name), 0.0
+        while value is not None and (dtype := self.types.dtype(value)) in TOLERANCES:
+            tolerance = max(tolerance, TOLERANCES[self._narrowed.get(dtype, dtype)])
+            value = node.inputs[0] if (node := value.produced_by("Cast", "Identity")) else None
+        return tolerance
+
+    @cached_property
+    def _values(self) -> dict[str, Value]:
+        return {value.name: value for value in self.model.graph.values()}
+
+    @cached_property
+    def _narrowed(self) -> dict[str, str]:
+        """The narrower type in which the result computes each float type."""
+        return {"float64": "float32"} if any(found.rule == "narrow_float64" for found in self.approximations) else {}
 
     def confirm_copy(self, index: int, outputs: Mapping[str, Any]) -> bool:
         """Records and returns whether these outputs of our copy of the original agree with those of a case."""
@@ -141,10 +171,11 @@ class Reference:
         return index in self.reproduced_cases
 
 
-def run_original(workload: Workload) -> Reference:
+def run_original(workload: Workload, *, real_float16: bool = False) -> Reference:
     """Finds inputs that the job's model accepts, and runs them. Raises `UnverifiableError` if there are none."""
     job, model, samples = workload.job, workload.model, workload.draw(VERIFIED_SAMPLES)
     reference = Reference(model, job.spec.verify or VerifySpec(), job.scratch, job_runtime(job), samples=len(samples))
+    reference.is_real_float16 = real_float16
     needs_edits = not workload.runs_as_file
     if reference.uses_second_subprocess:
         in_background(lambda: current_process().start())  # it will run the result at the runtime's default level
@@ -168,6 +199,9 @@ def run_original(workload: Workload) -> Reference:
         except RunError as error:
             raise UnverifiableError(f"the original fails on some of its random draws: {error}") from None
     reference.warnings, reference.cases = finder.warnings(), finder.cases
+    # A size that the original rejects is no size of the model, but one that was asked for or stopped may be.
+    open_sizes = (found for found in reference.warnings if finder.stop or found.code == "sample_shapes_unused")
+    reference.doubts = [found.message for found in open_sizes]
     return reference
 
 
