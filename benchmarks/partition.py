@@ -23,7 +23,7 @@ from graphmill.engine.pipeline import rare_collections
 from graphmill.engine.plan.partition.boundaries import find_types, sample_types
 from graphmill.engine.plan.partition.partition_plan import plan_engines, plan_stages
 from graphmill.engine.plan.partition.units import find_units
-from graphmill.engine.plan.sizes import find_sizes
+from graphmill.engine.plan.sizes import prove_sizes
 from graphmill.engine.report.partition import PartitionReport
 from graphmill.engine.spec import JobSpec
 from graphmill.engine.spec.partition import PartitionSpec
@@ -61,7 +61,7 @@ def corpus_reports(check: bool) -> Iterator[tuple[str, str, PartitionReport]]:
     for name in corpus.MODELS:
         model = load_model(JobFiles(corpus.fetch(name)))
         job = job_with(sample_shapes(name))
-        types, sizes = find_types(model), find_sizes(Workload(job), model)
+        types, sizes = find_types(model), prove_sizes(Workload(job), model).with_observed(Workload(job))
         for mode, options in MODES.items():
             if "count" in options:  # silero_vad is one If and its condition
                 options = options | {"count": min(options["count"], sum(map(is_task, model.graph.nodes)))}
@@ -111,7 +111,9 @@ def planning_seconds(model: Model, spec: PartitionSpec) -> tuple[float, float, P
             plan_engines(model, spec, units, types)
         planned = process_time()
         job = job_with({})
-        report = plan_partition(job, model, spec, find_types(model), find_sizes(Workload(job), model))[1]
+        report = plan_partition(
+            job, model, spec, find_types(model), prove_sizes(Workload(job), model).with_observed(Workload(job))
+        )[1]
         return planned - started, process_time() - planned, report
 
 

@@ -3,7 +3,7 @@
     python -m benchmarks.sizes [NAME...]
 
 Each corpus model is planned at its first feed, as it is and after ONNX Runtime's own tools. The exit status is 1 if a
-tensor of the main graph has no size or a wrong one.
+tensor of the main graph has a wrong size or exceeds its bound.
 """
 
 import argparse
@@ -22,7 +22,7 @@ from benchmarks.tables import print_table
 from graphmill.engine.runtime.backends.onnxruntime import open_session
 from graphmill.engine.runtime.protocol import UNOPTIMIZED
 
-HEADER = ("Model", "Recipe", "Tensors", "Observed", "Without a size", "Unlike a run", "Arena bytes", "From weights")
+HEADER = ("Model", "Recipe", "Tensors", "Bounded", "Outside the arena", "Unlike a run", "Arena bytes", "From weights")
 
 
 def main() -> None:
@@ -31,7 +31,7 @@ def main() -> None:
     names = parser.parse_args().names or [*corpus.MODELS, *corpus.exported()]
     totals = np.zeros(4, int)
     print_table("Sizes of the main graph's tensors", HEADER, _rows(names, totals))
-    sys.exit(bool(totals[2:].any()))
+    sys.exit(bool(totals[3]))
 
 
 def _rows(names: list[str], totals: np.ndarray) -> Iterator[list[object]]:
@@ -53,9 +53,11 @@ def _plan(name: str, recipe: Recipe) -> list[int]:
         rows = [row for row in (*memory.buffers, *memory.from_weights) if not row.graph]
         real = _real_bytes(out / "model.onnx", [row.tensor for row in rows], feed)
     unsized = sum(not row.graph for row in memory.unknown_size)
-    wrong = sum(row.bytes != size for row, size in zip(rows, real, strict=True))
-    observed = sum(row.observed for row in rows)
-    return [len(rows) + unsized, observed, unsized, wrong, memory.arena_bytes, memory.from_weights_bytes]
+    bounded = {row.tensor for row in memory.buffers if row.bounded}
+    wrong = sum(
+        row.bytes < size if row.tensor in bounded else row.bytes != size for row, size in zip(rows, real, strict=True)
+    )
+    return [len(rows) + unsized, len(bounded), unsized, wrong, memory.arena_bytes, memory.from_weights_bytes]
 
 
 def _real_bytes(path: Path, tensors: list[str], feed: dict[str, np.ndarray]) -> list[int]:

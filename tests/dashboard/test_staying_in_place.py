@@ -90,13 +90,13 @@ def test_plans_name_their_sizes_and_the_arena_marks_its_peak(page, api, canvas):
     canvas.find(f"simulated peak {plan['lower_bound_bytes'] // 1024} KiB")
 
 
-def test_the_arena_tells_observed_sizes_and_tensors_from_weights(page, api, canvas):
+def test_the_arena_tells_upper_bounds_and_tensors_from_weights(page, api, canvas):
     text = """g (float[5] x) => (float[?, ?] y) <int8[3] q = {1, 2, 3}, float s = {0.5}> {
         found = NonZero(x)  cast = Cast<to=1>(found)  w = DequantizeLinear(q, s)  top = ReduceMax(w)  y = Mul(cast, top)
     }"""
     job = api.run(with_weights(text).SerializeToString(), UNCHANGED | {"memory": {}})
     open_job(page, job, "/memory")
-    expect(page.get_by_role("row", name="NonZero")).to_contain_text("observed")
+    expect(page.get_by_role("row", name="NonZero")).to_contain_text("at most 40 B")
     expect(page.get_by_role("row", name="DequantizeLinear")).to_contain_text("depends only on weights")
     plan = api.get(f"/v1/jobs/{job['id']}/report").json()["memory"]
     canvas.find(f"peak {plan['lower_bound_bytes']} B")

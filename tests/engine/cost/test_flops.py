@@ -25,3 +25,5 @@ def test_a_call_counts_as_its_body(tmp_path, text):
     assert describe(JobFiles(path), parse_spec(SPEC)).flops == FLOPS
     report = run_spec(parse(text), {**SPEC, "verify": False, "optimize": {"skip": ["inline_functions"]}}).report
     assert (report.optimize.before.flops, report.optimize.after.flops) == (FLOPS, FLOPS)
+    spec = {**SPEC, "optimize": False, "verify": False, "streams": {"device": {"flops": 1e6, "launch_us": 0}}}
+    assert run_spec(parse(text), spec).report.streams.serial_us == pytest.approx(FLOPS)

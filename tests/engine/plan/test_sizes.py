@@ -1,4 +1,4 @@
-"""Sizes that are observed in a run, tensors that depend only on weights, and the warnings about both."""
+"""Sizes that depend on the data, tensors that depend only on weights, and the warnings about both."""
 
 import numpy as np
 import onnx
@@ -10,6 +10,7 @@ from graphmill.engine.report.schedule import WeightTensor
 from graphmill.engine.shapes.planning import planning_types
 from graphmill.engine.verify.plans.memory import check_memory_plan
 from graphmill.engine.verify.plans.replay import PlanFault
+from tests.support import judge
 from tests.support.planning import plan, task
 from tests.support.rewriting import parse
 
@@ -34,43 +35,85 @@ def codes(report):
 
 
 def sizes(report):
-    return {row.tensor: (row.bytes, row.observed) for row in report.memory.buffers}
+    return {row.tensor: (row.bytes, row.bounded) for row in report.memory.buffers}
 
 
-def test_a_sample_gives_the_input_shape_and_the_sizes_that_depend_on_data(tmp_path):
+def test_the_arena_has_room_for_any_data_whatever_the_sample_needs(tmp_path):
     report = run(tmp_path, NONZERO, [1, -1, 2, 0, 3], memory={}, streams={})
-    assert sizes(report) == {"a": (20, False), "b": (24, True), "y": (24, True)}
+    assert sizes(report) == {"a": (20, False), "b": (40, True), "y": (40, True)}
     assert (report.memory.input_shapes, report.streams.costs.unsized_nodes) == ({"x": [5]}, 0)
     assert codes(report) == {"size_observed"}
+    assert codes(run(tmp_path, NONZERO, [1, -1], memory={})) == set()
 
 
 def test_sample_shapes_come_before_a_sample_of_another_shape(tmp_path):
-    report = run(tmp_path, NONZERO, [1, -1], memory={}, sample_shapes={"x": [7]})
-    assert sizes(report)["b"] == (56, True)
-    assert "generated inputs" in report.warnings[0].message
+    assert sizes(run(tmp_path, NONZERO, [1, -1], memory={}, sample_shapes={"x": [7]}))["b"] == (56, True)
 
 
-@pytest.mark.parametrize("spec", PLANS)
-def test_every_plan_warns_of_assumed_and_observed_sizes(tmp_path, spec):
+@pytest.mark.parametrize(
+    "body",
+    [
+        "y = Compress(x, mask)",
+        "grid = Reshape(x, rows)  y = Compress<axis=1>(grid, mask)",
+        "y, first, inverse, counts = Unique(x)",
+        "grid = Reshape(x, rows)  y, first, inverse, counts = Unique<axis=1>(grid)",
+        "at = NonZero(mask)  kept = Gather(x, at)  y = Concat<axis=1>(kept, kept)",
+        "y = Slice(x, count, nine)",
+        "y, at = TopK(x, count)",
+        "kept = Compress(x, mask)  y = Slice(kept, one, nine, zero, two)",
+    ],
+)
+def test_no_run_exceeds_a_bound_and_some_run_reaches_it(tmp_path, body):
+    text = f"""g (float[6] x) => (float[?] same) <float none = {{0}}, int64[2] rows = {{1, 6}}, int64[1] zero = {{0}},
+        int64[1] one = {{1}}, int64[1] two = {{2}}, int64[1] nine = {{9}}> {{
+        same = Neg(x)  mask = Greater(x, none)  ones = Cast<to=7>(mask)  count = ReduceSum(ones)  {body} }}"""
+    bounds = {name: size for name, (size, bounded) in sizes(run(tmp_path, text, memory={})).items() if bounded}
+    model = parse(text)
+    model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in bounds)
+    session = judge.session(model)
+    runs = [session.run(list(bounds), {"x": np.arange(6, dtype="float32") - shift}) for shift in (-1, 2.5, 9)]
+    assert "y" in bounds
+    assert [max(array.nbytes for array in arrays) for arrays in zip(*runs, strict=True)] == list(bounds.values())
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "top = ReduceMax<keepdims=0>(x)  y = Range(top, top, top)",
+        "s = SplitToSequence(x)  y = ConcatFromSequence<axis=0>(s)",
+        "at = NonZero(x)  row = Cast<to=1>(at)  column = Transpose(row)  y = MatMul(column, row)",
+    ],
+)
+def test_a_tensor_without_a_useful_bound_stays_outside_the_arena(tmp_path, body):
+    report = run(tmp_path, f"g (float[90] x) => (float[?] y) {{ {body} }}", [1] * 90, memory={}, streams={})
+    assert "y" in [row.tensor for row in report.memory.unknown_size]
+    assert "y" not in sizes(report)
+    assert "size_unknown" in codes(report)
+
+
+@pytest.mark.parametrize("spec", PLANS[1:])
+def test_estimates_warn_of_assumed_and_observed_sizes(tmp_path, spec):
     assert codes(run(tmp_path, NONZERO, **spec)) == {"size_guessed", "size_observed"}
 
 
-@pytest.mark.parametrize("spec", PLANS)
-def test_every_plan_warns_if_the_model_does_not_run(tmp_path, spec):
+@pytest.mark.parametrize("spec", PLANS[1:])
+def test_estimates_warn_if_the_model_does_not_run(tmp_path, spec):
     report = run(tmp_path, "g (float[2] x) => (float[?] y) { a = Relu(x) b = Mystery(a) y = Neg(b) }", **spec)
     assert codes(report) == {"size_unknown"}
     assert "Mystery" in report.warnings[-1].message
 
 
-def test_random_ops_and_verification_do_not_change_the_plan(tmp_path):
-    first, second = (run(tmp_path, NOISY, memory={}, verify=verify).memory for verify in (False, True))
-    assert first == second
-    assert first.unknown_size == []
+def test_random_ops_and_verification_do_not_change_the_estimates(tmp_path):
+    first, second = (run(tmp_path, NOISY, streams={}, verify=verify).streams for verify in (False, True))
+    assert (first.assignments, first.costs.unsized_nodes) == (second.assignments, 0)
 
 
-def test_a_sequence_counts_as_its_tensors(tmp_path):
-    text = "g (float[3,2] x) => (float[6] y) { s = SplitToSequence(x) y = ConcatFromSequence<axis=1>(s) }"
-    assert sizes(run(tmp_path, text, memory={}))["s"] == (24, True)
+def test_streams_gain_nothing_from_nodes_that_depend_only_on_weights(tmp_path):
+    text = """g (float[1,2] x) => (float[1,2] y) <int8[2,2] v = {1,2,3,4}, int8[2,2] w = {4,3,2,1}, float s = {0.5}> {
+      r = Relu(x)  d = DequantizeLinear(v, s)  m = MatMul(r, d)  e = DequantizeLinear(w, s)  y = MatMul(m, e) }"""
+    plan = run(tmp_path, text, streams={}).streams
+    assert (plan.makespan_us, len(plan.streams)) == (pytest.approx(plan.serial_us), 1)
+    assert plan.costs.sources == {"from_weights": 2, "roofline": 3}
 
 
 def test_a_task_graph_warns_only_where_sizes_matter(tmp_path):

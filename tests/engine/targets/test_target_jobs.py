@@ -118,6 +118,16 @@ def test_an_unknown_op_name_warns_with_the_nearest():
     assert warning.message == "target names 'Matmul', which is not an ONNX op; did you mean 'MatMul'?"
 
 
+@pytest.mark.parametrize("restriction", [{"exclude_ops": ["Matmul"]}, {"limits": {"Matmul": {"ranks": [4]}}}])
+def test_a_misspelt_restriction_is_refused_because_the_model_would_seem_to_fit(restriction):
+    for spec in (
+        {"target": restriction},
+        {"partition": {"engines": [{"name": "npu", **restriction}, {"name": "cpu"}]}},
+    ):
+        with pytest.raises(InvalidSpecError, match="did you mean 'MatMul'"):
+            run(LINEAR, **spec)
+
+
 def test_an_extended_target_survives_being_stored():
     spec = parse_spec({"target": {"extends": "qnn", "exclude_ops": ["Exp"], "extra_ops": ["Erf"], "max_rank": 5}})
     target = resolve_target(parse_spec(spec.model_dump_json()).target)

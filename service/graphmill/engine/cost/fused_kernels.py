@@ -12,8 +12,8 @@ from typing import NamedTuple
 from onnx import NodeProto
 
 from graphmill.engine.cost.roofline import roofline
-from graphmill.engine.ir import Graph, Node, TensorType, Value
-from graphmill.engine.ops.effects import is_task
+from graphmill.engine.ir import Graph, Model, Node, TensorType, Value
+from graphmill.engine.ops.effects import is_task, nodes_on_weights
 from graphmill.engine.spec.schedule import DeviceSpec
 
 _NAMED_AFTER_TENSOR = re.compile(r"(.+?)(?:_bn|_mul)?_nchwc(?:_token_\d+)?")
@@ -70,20 +70,20 @@ def _profile_names(as_run: Sequence[NodeProto], durations: Mapping[str, float]) 
 
 
 def share_kernels(
-    graph: Graph, kernels: Sequence[Kernel], types: Mapping[Value, TensorType], priced: Collection[Node] = ()
+    model: Model, kernels: Sequence[Kernel], types: Mapping[Value, TensorType], known: Collection[Node] = ()
 ) -> dict[Node, float]:
     """Returns the microseconds of the nodes behind the kernels, shared in proportion to their estimated work.
 
-    No kernel takes in a node that is `priced` already, or one that the runtime computes once from constants.
+    No kernel takes in a node whose time is `known` already, or one that the runtime computes once from constants.
     """
-    taken = {*priced, *_computed_once(graph), *(anchor for kernel in kernels for anchor in kernel.anchors)}
+    taken = {*known, *nodes_on_weights(model), *(anchor for kernel in kernels for anchor in kernel.anchors)}
     fused: dict[Node, list[Node]] = {}
     micros: dict[Node, float] = {}
     for kernel in kernels:
         for anchor in kernel.anchors:
             if anchor not in fused:
                 fused[anchor] = _take_predecessors(anchor, taken)
-        work = {node: roofline(node, types, _ONE_CORE) for anchor in kernel.anchors for node in fused[anchor]}
+        work = {node: roofline(node, model, types, _ONE_CORE) for anchor in kernel.anchors for node in fused[anchor]}
         total = fsum(work.values())
         for node, estimate in work.items():
             micros[node] = micros.get(node, 0.0) + kernel.micros * (estimate / total)
@@ -94,15 +94,7 @@ def _take_predecessors(anchor: Node, taken: set[Node]) -> list[Node]:
     members = [anchor]
     for member in members:
         for node in member.predecessors():
-            if node not in taken:
+            if node not in taken and is_task(node):
                 taken.add(node)
                 members.append(node)
     return members
-
-
-def _computed_once(graph: Graph) -> set[Node]:
-    found: set[Node] = set()
-    for node in graph.nodes:
-        if all(value.const is not None or value.producer in found for value in node.reads()):
-            found.add(node)
-    return found

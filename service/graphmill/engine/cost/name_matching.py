@@ -52,7 +52,7 @@ def _with_runtime_kernels(
     anchors = Anchors(model.graph)
     found = {name: nodes for name in match.unused if name in durations and (nodes := anchors.find(name))}
     kernels = [Kernel(durations[name], nodes) for name, nodes in found.items()]
-    shared = share_kernels(model.graph, kernels, types, match.micros)
+    shared = share_kernels(model, kernels, types, match.micros)
     micros = match.micros | {node: time + match.micros.get(node, 0.0) for node, time in shared.items()}
     return MatchedDurations(micros, [name for name in match.unused if name not in found], match.names)
 

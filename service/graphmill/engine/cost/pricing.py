@@ -14,7 +14,7 @@ from graphmill.engine.errors import LimitExceededError
 from graphmill.engine.ir import Model, Node, TensorType, Value
 from graphmill.engine.job import Job
 from graphmill.engine.ops import Trait, has_trait
-from graphmill.engine.ops.effects import is_task
+from graphmill.engine.ops.effects import is_task, nodes_on_weights
 from graphmill.engine.report.schedule import CostReport, ProfileMatch
 from graphmill.engine.runtime.isolation.system import cpu_name
 from graphmill.engine.spec.schedule import DeviceSpec
@@ -28,26 +28,19 @@ class Costs:
 
     micros: dict[Node, float] = field(default_factory=dict)
     sources: dict[Node, str] = field(default_factory=dict)
-    """Where each cost came from: `profile`, `cost_us`, `measured` or `roofline`."""
+    """Where each cost came from: `profile`, `cost_us`, `measured`, `roofline` or `from_weights`."""
     profiled_shares: dict[Node, float] = field(default_factory=dict)
     """The share of the device that a task fills, where the profile gives it."""
+    report: CostReport = field(default_factory=lambda: CostReport(sources={}))
 
 
-@dataclass(frozen=True)
-class Prices:
-    """The costs of a job's tasks, with the report that says where they came from."""
-
-    costs: Costs
-    report: CostReport
-
-
-def price(
+def find_costs(
     job: Job,
     model: Model,
     types: Mapping[Value, TensorType],
     device: DeviceSpec | None = None,
     measurement: Measurement | None = None,
-) -> Prices:
+) -> Costs:
     """Returns the costs of the model's tasks, using the job's profile if it has one."""
     tasks = list(filter(is_task, model.graph.all_nodes()))
     profile = job.files.profile
@@ -55,7 +48,7 @@ def price(
     measured = _measured_costs(model, types, measurement) if measurement else None
     costs = node_costs(model, types, device, match.micros if match else None, measured)
     estimated = (node for node in tasks if costs.sources[node] == "roofline" and not node.subgraphs)
-    report = CostReport(
+    costs.report = CostReport(
         sources=dict(sorted(Counter(costs.sources.values()).items())),
         unsized_nodes=sum(
             any(types[value].nbytes is None for value in node.outputs if value.uses) for node in estimated
@@ -66,13 +59,14 @@ def price(
         shares = read_shares(profile, set(match.names.values()), device.cores if device else None)
         costs.profiled_shares = {node: shares[name] for node, name in match.names.items() if name in shares}
         count = len(match.micros)
-        report.profile = ProfileMatch(matched_nodes=count, share=count / len(tasks), unused_names=len(match.unused))
-    return Prices(costs, report)
+        matched = ProfileMatch(matched_nodes=count, share=count / len(tasks), unused_names=len(match.unused))
+        costs.report.profile = matched
+    return costs
 
 
 def _measured_costs(model: Model, types: Mapping[Value, TensorType], measurement: Measurement) -> dict[Node, float]:
     """Returns the microseconds of each node. One that the runtime removed, or computed on loading, costs nothing."""
-    shared = share_kernels(model.graph, measurement.kernels, types)
+    shared = share_kernels(model, measurement.kernels, types)
     return dict.fromkeys(model.graph.nodes, 0.0) | shared | measurement.nested
 
 
@@ -88,6 +82,7 @@ def node_costs(
     The estimate for a node with subgraphs is one launch plus its bodies on one stream. A loop counts as one iteration.
     """
     costs, device, profiled, measured = Costs(), device or DeviceSpec(), profiled or {}, measured or {}
+    on_weights = nodes_on_weights(model)
     for graph in reversed(list(model.graph.graphs())):
         for node in filter(is_task, graph.nodes):
             if node in profiled:
@@ -99,8 +94,10 @@ def node_costs(
             elif node.subgraphs:
                 bodies = [fsum(costs.micros.get(inner, 0) for inner in body.nodes) for body in node.subgraphs.values()]
                 source, micros = "roofline", device.launch_us + time_in_bodies(node, bodies)
+            elif node in on_weights:  # a runtime computes it once, so running it beside others gains nothing
+                source, micros = "from_weights", 0
             else:
-                source, micros = "roofline", roofline(node, types, device)
+                source, micros = "roofline", roofline(node, model, types, device)
             if micros > MAX_COST_US:
                 raise LimitExceededError(f"node {node.name!r} costs more than {MAX_COST_US:g} us, by its {source}")
             costs.sources[node], costs.micros[node] = source, float(micros)

@@ -37,14 +37,14 @@ def find_overlap(
     core_share, sync_us = _measure_streams(job, spec, measurement) if measurement else (0.0, spec.sync_us)
     shares = dict(costs.profiled_shares)
     for node, source in costs.sources.items():  # these list the tasks of a subgraph before its parent
-        if node.marks.cost_us is not None or node in shares:
+        if node.marks.cost_us is not None or node in shares or source == "from_weights":
             continue
         if measurement and source != "profile":  # a branch that was not taken would run on the same CPU
             shares[node] = core_share
         elif node.subgraphs:
             shares[node] = _mean_share(node, costs, shares)
         else:
-            shares[node] = device_share(node, types, spec.device)
+            shares[node] = device_share(node, model, types, spec.device)
     order = [anchor for kernel in measurement.kernels for anchor in kernel.anchors] if measurement else []
     return Overlap(sync_us, shares, order)
 

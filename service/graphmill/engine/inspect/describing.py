@@ -19,7 +19,7 @@ from graphmill.engine.spec import JobSpec, parse_spec
 from graphmill.engine.spec.target import TargetSpec
 from graphmill.engine.targets import Target
 from graphmill.engine.targets.catalog import resolve_target
-from graphmill.engine.targets.reporting import list_unsupported, unknown_ops
+from graphmill.engine.targets.reporting import check_op_names, list_unsupported
 
 _LARGEST_WEIGHTS = 10
 
@@ -51,7 +51,7 @@ def describe(files: JobFiles, spec: JobSpec, limits: Limits | None = None) -> De
         flops_shapes={name: dims for name, dims in sizes.items() if name in dynamic},
         largest_weights=nlargest(_LARGEST_WEIGHTS, weights, key=lambda weight: weight.bytes or 0),
         target=_fit(model, spec.target) if spec.target else None,
-        warnings=list(unknown_ops(spec.target, model)) if spec.target else [],
+        warnings=list(check_op_names(spec, model)),
     )
 
 

@@ -30,6 +30,20 @@ def effect_of(node: Node, model: Model) -> Effect:
     return effect
 
 
+def nodes_on_weights(model: Model) -> set[Node]:
+    """Returns the pure nodes that depend only on weights. A runtime can compute them once, when it loads the model."""
+    found: set[Node] = set()
+    for node in model.graph.all_nodes():
+        reads = node.reads() if node.subgraphs else node.inputs
+        for value in reads:
+            if value.const is None and value.producer not in found and value is not ABSENT:
+                break
+        else:
+            if reads and not node.control_predecessors and effect_of(node, model) is Effect.PURE:
+                found.add(node)
+    return found
+
+
 def _is_subgraph_boundary(node: Node) -> bool:
     """Checks whether a node in a subgraph only passes values in or out."""
     return has_trait(node, Trait.INPUT) or (node.op == "NetOutput" and not is_task(node))

@@ -5,7 +5,7 @@ from operator import attrgetter
 
 from pydantic import TypeAdapter
 
-from graphmill.engine.cost.pricing import Prices
+from graphmill.engine.cost.pricing import Costs
 from graphmill.engine.ir import Graph, Model, Value
 from graphmill.engine.ir.naming import tensor_name
 from graphmill.engine.ops.effects import is_task
@@ -42,7 +42,7 @@ def graph_paths(root: Graph) -> dict[Graph | None, str]:
     return paths
 
 
-def streams_report(model: Model, plan: StreamPlan, prices: Prices, spec: StreamsSpec) -> StreamsReport:
+def streams_report(model: Model, plan: StreamPlan, costs: Costs, spec: StreamsSpec) -> StreamsReport:
     root, paths = plan.graphs[model.graph], graph_paths(model.graph)
     assignments = [row for graph, graph_plan in plan.graphs.items() for row in _assignments(graph_plan, paths[graph])]
     waits = [
@@ -55,10 +55,10 @@ def streams_report(model: Model, plan: StreamPlan, prices: Prices, spec: Streams
         strategy=spec.strategy,
         sync_us=spec.sync_us,
         makespan_us=root.timing.makespan,
-        serial_us=sum(prices.costs.micros[node] for node in root.frozen.nodes),
+        serial_us=sum(costs.micros[node] for node in root.frozen.nodes),
         lower_bound_us=root.lower_bound,
         critical_path=[root.frozen.dag.names[task] for task in critical_path(root.frozen.dag, root.costs)],
-        costs=prices.report,
+        costs=costs.report,
         notes=_stream_notes(plan, spec),
         streams=[StreamSummary(id=id, tasks=tasks[id], **group._asdict()) for id, group in enumerate(plan.groups)],
         assignments=assignments,
@@ -96,13 +96,13 @@ def memory_report(
             "start_us": start,
             "end_us": end,
             "reuses": None if placed.reuses is None else tensor_name(placed.reuses),
-            "observed": placed.value in sizes.observed,
+            "bounded": placed.value in sizes.found,
         }
 
+    types = sizes.types
     buffers = _BUFFERS.validate_python(map(row, sorted(plan.placements, key=attrgetter("first"))))
     weights = [
-        WeightTensor(bytes=sizes.types[value].nbytes or 0, observed=value in sizes.observed, **identity(value))
-        for value in plan.from_weights
+        WeightTensor.model_validate({"bytes": types[value].nbytes, **identity(value)}) for value in plan.from_weights
     ]
     return MemoryReport(
         arena_bytes=plan.size,

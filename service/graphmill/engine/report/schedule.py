@@ -63,7 +63,7 @@ class CostReport(ReportModel):
     """Where the durations came from."""
 
     sources: dict[str, int]
-    """The number of nodes for each source: `profile`, `cost_us`, `measured` or `roofline`."""
+    """The number of nodes for each source: `profile`, `cost_us`, `measured`, `roofline` or `from_weights`."""
     unsized_nodes: int = 0
     """The number of nodes whose estimated cost is too low, because an output has an unknown size."""
     profile: ProfileMatch | None = None
@@ -74,8 +74,8 @@ class CostReport(ReportModel):
 class StreamFile(ReportModel):
     """How ONNX Runtime ran the result under `ort_streams.json`."""
 
-    status: Literal["passed", "skipped", "one_stream"]
-    """`one_stream` means that ONNX Runtime failed on the planned streams, so the file puts all nodes on one stream."""
+    status: Literal["passed", "skipped", "one_stream", "slower"]
+    """`one_stream`: the plan's streams failed, so the file has only one. `slower`: it lost time, and is left out."""
     reason: str | None = None
 
 
@@ -134,8 +134,10 @@ class Buffer(ReportModel):
     """With a stream plan, the simulated times at which its producer starts and its last reader ends."""
     reuses: str | None = None
     """The input that its producer overwrites in place."""
+    bounded: bool = False
+    """Whether the size depends on the data, so that `bytes` is a proved upper bound."""
     observed: bool = False
-    """Whether the size was seen in one run and is not proved, so that other data may need more."""
+    """Set only in older reports, whose arena also held tensors at the size that they had in one run."""
     graph: str = ""
 
 
@@ -177,6 +179,6 @@ class MemoryReport(ReportModel):
     from_weights_bytes: int = 0
     """Their total size, which is not part of `arena_bytes`."""
     unknown_size: list[UnplacedTensor] = []
-    """Tensors that the runtime must allocate itself."""
+    """Tensors with no proved size or upper bound, which the runtime must allocate itself."""
     in_variables: list[UnplacedTensor] = []
     """Tensors that are written straight into a variable, or are views of one."""

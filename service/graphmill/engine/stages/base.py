@@ -6,9 +6,10 @@ from pathlib import Path
 from time import perf_counter
 from typing import Any, Self
 
+from graphmill.engine.cost.measuring import Measurement
 from graphmill.engine.ir import Graph, Model, Node
 from graphmill.engine.job import Job, Progress
-from graphmill.engine.plan.sizes import PlanSizes
+from graphmill.engine.plan.sizes import PlanSizes, prove_sizes
 from graphmill.engine.plan.streams.stream_plan import StreamPlan
 from graphmill.engine.report import Report
 from graphmill.engine.report.optimize import GraphStats
@@ -63,6 +64,13 @@ class Results:
         """Returns a copy whose report also has these warnings, each only once."""
         merged = {(found.code, found.message): found for found in (*self.report.warnings, *warnings)}
         return self.reporting(warnings=list(merged.values()))
+
+    def with_sizes(self, measurement: Measurement | None) -> tuple[Self, PlanSizes]:
+        """Returns the sizes for estimates, and a copy that keeps them. A measurement has input shapes of its own."""
+        shapes = measurement.input_shapes if measurement else None
+        shared = None if measurement else self.sizes
+        sizes = shared or prove_sizes(self.workload, self.model, shapes).with_observed(self.workload)
+        return replace(self, sizes=self.sizes if measurement else sizes).warning(*sizes.guess_warnings()), sizes
 
 
 @dataclass(frozen=True)

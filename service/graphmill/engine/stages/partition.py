@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from graphmill.engine.cost.measuring import Measurement, measure
-from graphmill.engine.cost.pricing import price
+from graphmill.engine.cost.pricing import find_costs
 from graphmill.engine.formats import onnx, save_model
 from graphmill.engine.ir import ONNX, Model
 from graphmill.engine.job import Job
@@ -29,28 +29,27 @@ from graphmill.engine.spec.partition import PartitionSpec
 from graphmill.engine.stages.base import NOT_VERIFIED, Results
 from graphmill.engine.stages.dumps import dump
 from graphmill.engine.stages.fitting import convert_versions
-from graphmill.engine.stages.sizes import unsized_warnings, with_sizes
 from graphmill.engine.targets.catalog import engines_of
-from graphmill.engine.targets.reporting import unknown_ops
 from graphmill.engine.verify.plans.partition import check_partition
 
 
 def run(job: Job, earlier: Results) -> Results:
     model, spec = earlier.model, job.spec.partition
     assert spec is not None
-    misspelt = [found for engine in spec.engines for found in unknown_ops(engine, model)]
     spec = spec.model_copy(update={"engines": engines_of(job.spec)})
     types = find_types(model)
     measurement = measure(earlier.workload, model, "partition", fused=True) if spec.measure else None
-    earlier, sizes = with_sizes(job, earlier, measurement.input_shapes if measurement else None)
+    earlier, sizes = earlier.with_sizes(measurement)
     try:
         parts, report = plan_partition(job, model, spec, types, sizes, measurement)
     except RunError as error:
         earlier = earlier.warning(JobWarning(code="not_timed", message=f"The stages could not be timed: {error}"))
         parts, report = plan_partition(job, model, spec, types, sizes, measurement, time_parts=False)
     report.input_shapes = sizes.input_shapes
-    if report.unsized_tensors or (report.stages and report.stages.costs and "roofline" in report.stages.costs.sources):
-        earlier = earlier.warning(*unsized_warnings(model, sizes, "the partition guesses or leaves out"))
+    is_estimated = report.stages and report.stages.costs and "roofline" in report.stages.costs.sources
+    crossing = {name for edge in report.edges for name in edge.tensors}
+    if is_estimated or report.unsized_tensors or any(value.name in crossing for value in sizes.found):
+        earlier = earlier.warning(*sizes.estimate_warnings("the partition's figures"))
     check_partition(model, spec, report, types.known)
     refused = _refused_calls(job, model, parts, types)
     _save(job, model, parts, report, types, set(range(len(parts))) - refused.keys())
@@ -64,7 +63,7 @@ def run(job: Job, earlier: Results) -> Results:
         )
         for number, error in refused.items()
     ]
-    return replace(earlier, engines=engines).reporting(partition=report).warning(*misspelt, *warnings)
+    return replace(earlier, engines=engines).reporting(partition=report).warning(*warnings)
 
 
 def plan_partition(
@@ -79,15 +78,15 @@ def plan_partition(
 ) -> tuple[list[Part], PartitionReport]:
     sizes, unsized = sample_types(types, found.types)
     units = find_units(model, types, sizes)
-    prices = price(job, model, sizes, spec.device, measurement) if spec.by == "stages" else None
-    plan = plan_stages(spec, units, prices.costs.micros) if prices else plan_engines(model, spec, units, types)
+    costs = find_costs(job, model, sizes, spec.device, measurement) if spec.by == "stages" else None
+    plan = plan_stages(spec, units, costs.micros) if costs else plan_engines(model, spec, units, types)
     measured = None
     if measurement and time_parts:
         plan, measured = time_stages(job, model, types, spec, plan, measurement.feed)
     parts = list_parts(model, plan, Kind(spec.engines[0].name if spec.engines else "static"))
     report = explain(plan, parts, spec, unsized)
-    if prices and report.stages:
-        report.stages.costs, report.stages.measured = prices.report, measured
+    if costs and report.stages:
+        report.stages.costs, report.stages.measured = costs.report, measured
     return parts, report
 
 

@@ -3,19 +3,19 @@
 from dataclasses import replace
 
 from graphmill.engine.cost.measuring import measure
-from graphmill.engine.cost.pricing import price
+from graphmill.engine.cost.pricing import find_costs
 from graphmill.engine.cost.shares import find_overlap
 from graphmill.engine.ir import ONNX
 from graphmill.engine.job import Job
 from graphmill.engine.plan.reporting import streams_report
-from graphmill.engine.plan.streams.stream_file import write_stream_file
+from graphmill.engine.plan.streams.stream_file import time_stream_file, write_stream_file
 from graphmill.engine.plan.streams.stream_plan import plan_streams
 from graphmill.engine.plan.streams.trace import write_trace
+from graphmill.engine.report.warnings import JobWarning
+from graphmill.engine.runtime.errors import RunError
 from graphmill.engine.runtime.streams import stream_cores
 from graphmill.engine.shapes.sample_sizes import size_assumptions
 from graphmill.engine.stages.base import Results
-from graphmill.engine.stages.sizes import unsized_warnings, with_sizes
-from graphmill.engine.stages.streams_benchmark import benchmark_streams
 from graphmill.engine.verify.plans.streams import check_stream_plan
 
 _NO_CORE_TO_SPARE = (
@@ -28,25 +28,29 @@ def run(job: Job, earlier: Results) -> Results:
     assert spec is not None
     # The stream file needs every node, so none is fused.
     measurement = measure(earlier.workload, model, "streams", fused=False) if spec.measure else None
-    shapes = measurement.input_shapes if measurement else None
-    earlier, sizes = with_sizes(job, earlier, shapes)
+    earlier, sizes = earlier.with_sizes(measurement)
     types = sizes.with_hints()
-    prices = price(job, model, types, spec.device, measurement)
-    overlap = find_overlap(job, model, types, prices.costs, measurement)
+    costs = find_costs(job, model, types, spec.device, measurement)
+    overlap = find_overlap(job, model, types, costs, measurement)
     spec = spec.model_copy(update={"sync_us": overlap.sync_us})
-    plan = plan_streams(model, prices.costs, overlap, spec, earlier.engines)
-    report = streams_report(model, plan, prices, spec)
+    plan = plan_streams(model, costs, overlap, spec, earlier.engines)
+    report = streams_report(model, plan, costs, spec)
     report.input_shapes = sizes.input_shapes
-    report.notes += size_assumptions(model, shapes or sizes.given)
+    report.notes += size_assumptions(model, measurement.input_shapes if measurement else sizes.given)
     if measurement and spec.count > 1 and stream_cores() == 1:
         report.notes.append(_NO_CORE_TO_SPARE)
-    if "roofline" in prices.report.sources:
-        earlier = earlier.warning(*unsized_warnings(model, sizes, "the estimated times guess or leave out"))
+    if "roofline" in costs.report.sources:
+        earlier = earlier.warning(*sizes.estimate_warnings("the estimated times"))
     replays = check_stream_plan(model, report, earlier.engines)
     write_trace(model.graph, plan, job.artifacts / "trace.json")
     if model.dialect == ONNX:
         report.ort_streams = write_stream_file(job, model, plan, types, earlier.feeds)
         if report.ort_streams.status == "one_stream":
             report.notes.append(f"ort_streams.json has one stream only, because {report.ort_streams.reason}")
-    results = replace(earlier, stream_plan=plan, replays=replays).reporting(streams=report)
-    return benchmark_streams(job, results) if job.spec.benchmark and model.dialect == ONNX else results
+        if job.spec.benchmark and report.assignments:
+            try:
+                time_stream_file(earlier.workload, report)
+            except RunError as error:
+                message = f"The stream plan could not be timed: {error}"
+                earlier = earlier.warning(JobWarning(code="not_timed", message=message))
+    return replace(earlier, stream_plan=plan, replays=replays).reporting(streams=report)

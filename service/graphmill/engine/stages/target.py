@@ -6,7 +6,7 @@ from graphmill.engine.report.target import TargetReport
 from graphmill.engine.stages.base import Results
 from graphmill.engine.targets import Target
 from graphmill.engine.targets.catalog import resolve_target
-from graphmill.engine.targets.reporting import list_unsupported, unknown_ops
+from graphmill.engine.targets.reporting import list_unsupported
 
 
 def run(job: Job, earlier: Results) -> Results:
@@ -19,4 +19,4 @@ def run(job: Job, earlier: Results) -> Results:
     report = TargetReport(
         name=target.name, fits=not unsupported, unsupported=unsupported, approximations=list(earlier.approximations)
     )
-    return earlier.reporting(target=report).warning(*unknown_ops(spec, model))
+    return earlier.reporting(target=report)

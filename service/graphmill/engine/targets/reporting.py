@@ -5,11 +5,13 @@ from difflib import get_close_matches
 
 from onnx import defs
 
+from graphmill.engine.errors import InvalidSpecError
 from graphmill.engine.ir import ONNX, Model, Node
 from graphmill.engine.ops.effects import is_task
+from graphmill.engine.ops.table import OP_TABLE
 from graphmill.engine.report.target import Unsupported
 from graphmill.engine.report.warnings import JobWarning
-from graphmill.engine.spec.target import EngineSpec, TargetSpec
+from graphmill.engine.spec import JobSpec
 from graphmill.engine.targets.obstacle import Cause, Obstacle
 from graphmill.engine.targets.target import Target
 
@@ -30,19 +32,28 @@ def list_unsupported(model: Model, target: Target) -> list[Unsupported]:
     return [*rows, *(Unsupported(node="", op="", reason=fault) for fault in _weight_faults(model, target))]
 
 
-def unknown_ops(spec: EngineSpec, model: Model) -> Iterator[JobWarning]:
-    """Warns of each op name in a spec that neither ONNX nor the model has. Ops of other domains are not checked."""
-    if model.dialect != ONNX:
+def check_op_names(spec: JobSpec, model: Model) -> Iterator[JobWarning]:
+    """Warns of each op in a spec that neither ONNX nor the model has. Ops of other domains are not checked.
+
+    Raises an error if the name should restrict an op, because the op that was meant would then be said to fit.
+    """
+    engines = [*([spec.target] if spec.target else ()), *(spec.partition.engines if spec.partition else ())]
+    if model.dialect != ONNX or not engines:
         return
-    known = {schema.name for schema in defs.get_all_schemas() if not schema.domain}
-    known.update(node.op for node in model.graph.all_nodes())
+    known = {schema.name for schema in defs.get_all_schemas_with_history() if not schema.domain} | {*OP_TABLE[""]}
+    known.update(node.op for node in model.graph.all_nodes() if not node.domain)
     by_lower_case = {op.lower(): op for op in sorted(known)}
-    extra = spec.extra_ops if isinstance(spec, TargetSpec) else []
-    for op in (*(spec.ops or ()), *extra, *spec.exclude_ops, *spec.limits):
-        if op not in known and "." not in op:
-            nearest = get_close_matches(op.lower(), by_lower_case, 1)
-            hint = "".join(f"; did you mean {by_lower_case[match]!r}?" for match in nearest)
-            yield JobWarning(code="unknown_op", message=f"{spec.name} names {op!r}, which is not an ONNX op{hint}")
+    by_lower_case |= {n.op.lower(): f"{n.domain}.{n.op}" for n in model.graph.all_nodes() if n.op not in known}
+    for engine in engines:
+        extra, restricted = getattr(engine, "extra_ops", ()), (*engine.exclude_ops, *engine.limits)
+        for op in (*(engine.ops or ()), *extra, *restricted):
+            if op not in known and "." not in op:
+                nearest = get_close_matches(op.lower(), by_lower_case, 1)
+                hint = "".join(f"; did you mean {by_lower_case[match]!r}?" for match in nearest)
+                message = f"{engine.name} names {op!r}, which is not an ONNX op{hint}"
+                if op in restricted:
+                    raise InvalidSpecError(message)
+                yield JobWarning(code="unknown_op", message=message)
 
 
 def _row(node: Node, obstacles: list[Obstacle], model: Model, target: Target) -> Unsupported:

@@ -46,7 +46,7 @@ def test_a_fused_kernel_is_shared_by_the_work_of_its_nodes(tmp_path):
         helper.make_node("FusedConv", ["t1"], ["R1"]),
     ]
     kernels = anchored_kernels(model.graph, as_run, {"ReorderInput": 10, "R0_nchwc": 90, "FusedConv_7": 300})
-    micros = {node.name: time for node, time in share_kernels(model.graph, kernels, planning_types(model, {})).items()}
+    micros = {node.name: time for node, time in share_kernels(model, kernels, planning_types(model, {})).items()}
     assert [micros["c0"] + micros["r0"], micros["c1"] + micros["r1"]] == pytest.approx([100, 300])
     assert micros["c0"] > 10 * micros["r0"] > 0
 

@@ -8,10 +8,10 @@ import graphmill
 from graphmill.engine.cost import shares as shares_module
 from graphmill.engine.dag.frozen import Dag
 from graphmill.engine.errors import InvalidProfileError
+from graphmill.engine.plan.streams import stream_file
 from graphmill.engine.plan.streams.schedule import Schedule, simulate
 from graphmill.engine.plan.streams.sharing import Sharing, simulate_sharing
 from graphmill.engine.runtime.backends.onnxruntime import OrtSettings, open_session
-from graphmill.engine.stages import streams_benchmark
 from graphmill.engine.verify.plans.replay import PlanFault
 from graphmill.engine.verify.plans.streams import check_shared_devices
 from tests.support.planning import random_nodes, task
@@ -132,7 +132,8 @@ def test_the_benchmark_times_the_plan(tmp_path):
 
 
 @pytest.mark.parametrize(("planned", "is_slower"), [(1.2, True), (0.8, False)])
-def test_a_plan_that_is_slower_than_one_stream_has_a_warning(tmp_path, monkeypatch, planned, is_slower):
-    monkeypatch.setattr(streams_benchmark, "wall_seconds", lambda *_: [1.0, planned, 0.5])
+def test_a_file_that_is_slower_than_one_stream_is_not_handed_out(tmp_path, monkeypatch, planned, is_slower):
+    monkeypatch.setattr(stream_file, "wall_seconds", lambda *_: [1.0, planned, 0.5])
     report = products(tmp_path, 8, streams={}, benchmark=True)
-    assert ("streams_slower" in [warning.code for warning in report.warnings]) == is_slower
+    assert (report.streams.ort_streams.status == "slower") == is_slower
+    assert ("ort_streams.json" in report.artifacts) == (tmp_path / "out/ort_streams.json").exists() == (not is_slower)

@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 
-from graphmill.engine.ir import Graph, Model, TensorType, Value
+from graphmill.engine.ir import Graph, Model, Node, TensorType, Value
 from graphmill.engine.ops import DIALECTS, Trait, has_trait, op_info
 from graphmill.engine.ops.aliases import variable_homes
+from graphmill.engine.ops.effects import nodes_on_weights
 from graphmill.engine.ops.stateful import is_reference, written_ports
 from graphmill.engine.plan.memory.arena import Block, plan_arena
-from graphmill.engine.plan.memory.weight_tensors import computed_from_weights
 from graphmill.engine.plan.streams.happens_before import HappensBefore, Uses
 from graphmill.engine.plan.streams.stream_plan import StreamPlan
 from graphmill.engine.plan.tasks import FrozenGraph, freeze, with_tensors
@@ -42,7 +42,7 @@ class MemoryPlan:
 def plan_memory(model: Model, types: Types, alignment: int, streams: StreamPlan | None = None) -> MemoryPlan:
     """Returns a memory plan. Without `streams`, it assumes that the nodes run one at a time in their stored order."""
     plans: dict[Graph, MemoryPlan] = {}
-    variables, weights = variable_homes(model.graph), computed_from_weights(model)
+    variables, weights = variable_homes(model.graph), nodes_on_weights(model)
     for graph in reversed(list(model.graph.graphs())):
         frozen = with_tensors(graph, freeze(graph) if streams is None else streams.graphs[graph].frozen, types)
         plans[graph] = _GraphAllocator(frozen, alignment, streams, graph).plan(plans, variables, weights)
@@ -71,7 +71,7 @@ class _GraphAllocator:
         """The block of each tensor that nothing has overwritten yet."""
 
     def plan(
-        self, bodies: Mapping[Graph, MemoryPlan], variables: Mapping[Value, str], weights: Set[Value]
+        self, bodies: Mapping[Graph, MemoryPlan], variables: Mapping[Value, str], weights: Set[Node]
     ) -> MemoryPlan:
         for value, tensor in zip(self._frozen.values, self._frozen.dag.tensors, strict=True):
             if tensor.producer is None:
@@ -80,7 +80,7 @@ class _GraphAllocator:
                 self._plan.in_variables[value] = variables[value]
             elif tensor.bytes is None:
                 self._plan.unknown_size.append(value)
-            elif value in weights:
+            elif value.producer in weights:
                 self._plan.from_weights.append(value)
             else:
                 self._add_tensor(value, tensor.bytes, self._steps[tensor.producer])

@@ -1,4 +1,4 @@
-"""Writes `ort_streams.json`, the file from which ONNX Runtime reads a stream plan."""
+"""Writes, tries and times `ort_streams.json`, the file from which ONNX Runtime reads a stream plan."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -9,19 +9,25 @@ import onnx
 from graphmill.engine.ir import Model, TensorType, Value
 from graphmill.engine.job import Job
 from graphmill.engine.plan.streams.stream_plan import StreamPlan
-from graphmill.engine.report.schedule import StreamFile
+from graphmill.engine.report.schedule import StreamFile, StreamsBenchmark, StreamsReport
 from graphmill.engine.runtime.backends.onnxruntime import OrtSettings
 from graphmill.engine.runtime.compare import first_fault
 from graphmill.engine.runtime.errors import OutOfMemoryError, RunError
+from graphmill.engine.runtime.isolation.held_files import delete
+from graphmill.engine.runtime.isolation.system import cpu_name
 from graphmill.engine.runtime.job_runtime import job_runtime
 from graphmill.engine.runtime.kernels import loaded_nodes, may_be_replaced
-from graphmill.engine.runtime.protocol import UNOPTIMIZED
+from graphmill.engine.runtime.protocol import DEFAULT, UNOPTIMIZED, Settings
 from graphmill.engine.runtime.runner import Values
 from graphmill.engine.runtime.seeding import is_random
-from graphmill.engine.runtime.streams import write_streams
+from graphmill.engine.runtime.streams import wall_seconds, write_streams
+from graphmill.engine.workload.workload import Workload
 
-_RESULT = "model.onnx"
-MOST_STREAMS_TRIED = 64
+_RESULT, _FILE = "model.onnx", "ort_streams.json"
+_MOST_STREAMS = 64
+_TOO_MANY = f"it has more than {_MOST_STREAMS} streams, and each needs a thread"
+_SLOWER = 1.03
+"""A smaller ratio of times is within the difference between two sessions of one file."""
 _FEEDS, _REPEATS = 2, 2
 
 
@@ -47,7 +53,7 @@ def write_stream_file(
     lists: dict[int, list[str]] = {stream: [] for stream in sorted(streams.values())}
     for name, stream in streams.items():
         lists[stream].append(name)
-    write_streams(path := job.artifacts / "ort_streams.json", list(lists.values()))
+    write_streams(path := job.artifacts / _FILE, list(lists.values()))
     try:
         fault = _run_trial(job, model, path, len(lists), feeds)
     except UntriedError as error:
@@ -58,6 +64,30 @@ def write_stream_file(
     return StreamFile(status="one_stream", reason=f"ONNX Runtime fails with the plan's streams: {fault}")
 
 
+def time_stream_file(workload: Workload, report: StreamsReport) -> None:
+    """Adds to the report the times of runs with the file and without. A file that makes them slower is deleted."""
+    if len({row.stream for row in report.assignments if not row.graph}) > _MOST_STREAMS:
+        raise RunError(_TOO_MANY)
+    if report.ort_streams and report.ort_streams.status == "one_stream":
+        raise RunError(report.ort_streams.reason)
+    runtime, folder = job_runtime(workload.job), workload.job.artifacts.absolute()
+    sessions = {
+        "the result on one stream": Settings(optimized=False, threads=1),
+        "the result on its planned streams": OrtSettings(optimized=False, threads=1, stream_file=folder / _FILE),
+        "the result on all cores": DEFAULT,
+    }
+    runners = [runtime.open(folder / _RESULT, name, settings) for name, settings in sessions.items()]
+    one, planned, default = (1e3 * time for time in wall_seconds(runners, workload.timed(runners[0])[0].feed))
+    report.benchmark = StreamsBenchmark(
+        planned_ms=planned, one_stream_ms=one, time_ratio=planned / one, default_ms=default, cpu=cpu_name()
+    )
+    if planned / one >= _SLOWER:
+        delete(folder / _FILE)
+        reason = f"a run with it took {planned / one:.2f} times as long as one without it on {cpu_name()}"
+        report.ort_streams = StreamFile(status="slower", reason=reason)
+        report.notes.append(f"there is no {_FILE}, because {reason}")
+
+
 def _run_trial(job: Job, model: Model, path: Path, streams: int, feeds: Sequence[Values]) -> str | None:
     """Returns a description of what goes wrong only when the stream file is used, or None if nothing does.
 
@@ -65,8 +95,8 @@ def _run_trial(job: Job, model: Model, path: Path, streams: int, feeds: Sequence
     """
     if streams < 2:
         raise UntriedError("the main graph has no second stream")
-    if streams > MOST_STREAMS_TRIED:
-        raise UntriedError(f"it has more than {MOST_STREAMS_TRIED} streams, and each needs a thread")
+    if streams > _MOST_STREAMS:
+        raise UntriedError(_TOO_MANY)
     if job.spec.verify is None or not feeds:
         raise UntriedError("the result was not run for verification")
     if is_random(model):
