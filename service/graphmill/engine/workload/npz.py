@@ -138,5 +138,5 @@ def _copy_array(file: IO[bytes], name: str, unpacked: IO[bytes], path: Path) -> 
         shutil.copyfileobj(file, unpacked)
     if prod(shape) * max(dtype.itemsize, 1) > unpacked.tell() - array.offset:
         raise ValueError(f"{name!r} is shorter than its shape says")
-    np.empty(shape, dtype)  # raises if numpy has no such array, and touches no memory
+    np.broadcast_to(np.empty((), dtype), shape)  # raises if numpy has no array of that shape
     return array

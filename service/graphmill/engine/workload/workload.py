@@ -27,7 +27,7 @@ from graphmill.engine.workload.rows import Batch, find_batch
 from graphmill.engine.workload.samples import Sample, Samples, fitted
 
 VERIFIED_SAMPLES, TIMED_SAMPLES = 256, 4
-_SPLIT_SAMPLES, _GENERATED_SAMPLES = 2**17, 9
+_GENERATED_SAMPLES = 9
 _HELD_OUT_SHARE = 3 / 8
 
 
@@ -73,7 +73,7 @@ class Workload:
 
     def draw(self, count: int) -> Samples:
         """Returns up to `count` of the user's inputs to run, evenly drawn. A small batch stays one input."""
-        if self.job.files.samples is None:
+        if self.job.files.samples is None:  # the model need not be loaded for that
             return Samples.of([], "user")
         if self._batch and self._batch.is_small and self._batch.fits_whole:
             return self._as_saved.map(self._fitted)
@@ -106,13 +106,13 @@ class Workload:
         """For a model that is cut at new inputs, returns values that the removed nodes really compute."""
         return self._front.generated() if self.job.spec.inputs else []
 
-    def split(self, original: Runner) -> Split:
-        """Divides the samples into those that a search may see and those that judge its result.
+    def split(self, original: Runner, most: int = 20_000) -> Split:
+        """Draws up to `most` samples, and divides them into those that a search may see and those that judge it.
 
         With fewer than two samples, the search gets generated inputs. Raises if a sample holds NaN.
         """
-        places = {_digest(sample): place for place, sample in enumerate(self._unfitted.draw(_SPLIT_SAMPLES))}
-        distinct = self.samples.draw(_SPLIT_SAMPLES).take(Random(0).sample(list(places.values()), len(places)))
+        places = {_digest(sample): place for place, sample in enumerate(self._unfitted.draw(most))}
+        distinct = self.samples.draw(most).take(Random(0).sample(list(places.values()), len(places)))
         pool = distinct if len(distinct) > 1 else self.generate(original, _GENERATED_SAMPLES)
         count = max(round(_HELD_OUT_SHARE * len(pool)), 1)
         search, held_out = (pool, distinct) if len(distinct) == 1 else (pool[count:] or pool, pool[:count])
