@@ -13,7 +13,7 @@ from time import process_time
 
 from benchmarks import corpus
 from benchmarks.tables import print_table
-from graphmill.engine.cost.pricing import node_costs
+from graphmill.engine.cost.task_costs import node_costs
 from graphmill.engine.formats import load_model
 from graphmill.engine.formats.graph_json.reader import from_document
 from graphmill.engine.ir import Model

@@ -5,7 +5,7 @@ from operator import attrgetter
 
 from pydantic import TypeAdapter
 
-from graphmill.engine.cost.pricing import Costs
+from graphmill.engine.cost.task_costs import Costs
 from graphmill.engine.ir import Graph, Model, Value
 from graphmill.engine.ir.naming import tensor_name
 from graphmill.engine.ops.effects import is_task

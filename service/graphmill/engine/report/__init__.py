@@ -5,13 +5,11 @@ from graphmill.engine.report.benchmark import BenchmarkReport
 from graphmill.engine.report.compress import CompressReport
 from graphmill.engine.report.lineage import Lineage, Rewrite
 from graphmill.engine.report.optimize import OptimizeReport
-from graphmill.engine.report.order import OrderReport
 from graphmill.engine.report.partition import PartitionReport
-from graphmill.engine.report.schedule import MemoryReport, StreamsReport
-from graphmill.engine.report.state import StateReport
+from graphmill.engine.report.schedule import MemoryReport, OrderReport, StreamsReport
 from graphmill.engine.report.summary import summary_lines
 from graphmill.engine.report.target import TargetReport
-from graphmill.engine.report.verification import VerificationReport
+from graphmill.engine.report.verification import StateReport, VerificationReport
 from graphmill.engine.report.warnings import MACHINE_CODES, JobWarning
 
 

@@ -57,7 +57,7 @@ _Role = int | Literal["all outputs", "fused", "helper"]
 """How a node stands for the traced one: it gives its values at a port, includes its work, or feeds one that does."""
 
 
-class _Step(NamedTuple):
+class _Replayed(NamedTuple):
     """A rewrite, with versions in place of its names."""
 
     removed: list[_Version]
@@ -85,7 +85,7 @@ class Lineage:
     def __init__(self, rewrites: Sequence[Rewrite] | None) -> None:
         self._rewrites = rewrites
         self._generations: defaultdict[tuple[str, bool], int] = defaultdict(int)
-        self._steps: list[_Step] = []
+        self._steps: list[_Replayed] = []
         self._ended_by: dict[_Version, int] = {}
         self._added: set[_Version] = set()
         self._heir_in: defaultdict[_Version, list[int]] = defaultdict(list)
@@ -141,7 +141,7 @@ class Lineage:
         for number, rewrite in step:
             added, kept = dict.fromkeys(map(self._current, rewrite.added)), list(map(self._current, rewrite.kept))
             outputs = [(port, self._current(name, at is None), at) for port, name, at in rewrite.outputs]
-            self._steps.append(_Step(ended[number], added, kept, outputs))
+            self._steps.append(_Replayed(ended[number], added, kept, outputs))
             self._added.update(added)
             for version in (*kept, *added):
                 self._heir_in[version].append(number)

@@ -1,4 +1,4 @@
-"""The `streams` and `memory` sections.
+"""The `order`, `streams` and `memory` sections.
 
 A row's `graph` is empty for the root graph. For a subgraph it is the owner's name and the subgraph's key, joined with
 slashes after the owner's own path: `loop/body/branch/then_branch`.
@@ -7,6 +7,14 @@ slashes after the owner's own path: `loop/body/branch/then_branch`.
 from typing import Literal
 
 from graphmill.engine.report.base import ReportModel
+
+
+class OrderReport(ReportModel):
+    """The order in which the result lists its nodes."""
+
+    by: str
+    nodes: list[str]
+    """The names of the main graph's nodes. Subgraphs are ordered in the same way."""
 
 
 class Assignment(ReportModel):

@@ -1,4 +1,4 @@
-"""The `verification` section."""
+"""The `verification` and `state` sections."""
 
 from typing import Literal
 
@@ -30,3 +30,23 @@ class VerificationReport(ReportModel):
     untaken_branches: list[str] = []
     """Branches of the main graph's If nodes that no input reached, as `node/then_branch`."""
     rolled_back: list[RolledBack] = []
+
+
+class Race(ReportModel):
+    """A write and another access to one variable, neither of which waits for the other."""
+
+    variable: str
+    write: str
+    """The node that writes."""
+    other: str
+    kind: Literal["read", "write"]
+    """What the other node does."""
+
+
+class StateReport(ReportModel):
+    """The number of variables in a result that is not ONNX, and the accesses to them that have no fixed order."""
+
+    variables: int
+    races: list[Race]
+    complete: bool
+    """False if there may be more races than are listed."""

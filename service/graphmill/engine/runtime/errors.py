@@ -1,8 +1,14 @@
 """The ways in which work in ONNX Runtime can fail."""
 
+from collections.abc import Callable, Iterable
+from typing import TypeVar
+
+_Feed = TypeVar("_Feed")
+_Result = TypeVar("_Result")
+
 
 class RunError(Exception):
-    """ONNX Runtime cannot load a model, or cannot run it on these inputs."""
+    """A runtime cannot load a model, or cannot run it on these inputs."""
 
 
 class StoppedError(RunError):
@@ -28,3 +34,16 @@ class CrashError(StoppedError):
     """The process ended by itself, as on a segmentation fault, or the system refused it a file or a thread."""
 
     code = "runtime_crashed"
+
+
+def first_that_runs(run: Callable[[_Feed], _Result], feeds: Iterable[_Feed]) -> _Result:
+    """Returns the result for the first feed that is accepted, or raises the first error. A stopped run ends it."""
+    errors = []
+    for feed in feeds:
+        try:
+            return run(feed)
+        except StoppedError:
+            raise
+        except RunError as error:
+            errors.append(error)
+    raise errors[0]

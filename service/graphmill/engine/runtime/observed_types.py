@@ -1,6 +1,6 @@
 """Finds the types that tensors have in one run of a model."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -8,10 +8,10 @@ import numpy as np
 from graphmill.engine.ir import Model, Node, TensorType, Value
 from graphmill.engine.ir.copying import copy_model
 from graphmill.engine.ir.naming import Names
-from graphmill.engine.runtime.errors import RunError, StoppedError
+from graphmill.engine.runtime.errors import first_that_runs
 from graphmill.engine.runtime.job_runtime import JobRuntime
 from graphmill.engine.runtime.protocol import UNOPTIMIZED
-from graphmill.engine.runtime.runner import Runner, Values
+from graphmill.engine.runtime.runner import Values
 from graphmill.engine.runtime.seeding import seed_random_ops
 
 
@@ -26,7 +26,7 @@ def observe_types(
     seed_random_ops(probe)
     outputs = _expose(probe, dtypes)
     runner = runtime.open(probe, "the result to observe its sizes", UNOPTIMIZED)
-    results = _first_run(runner, feeds, list(outputs.values()))
+    results = first_that_runs(lambda feed: runner.run(feed, list(outputs.values())), feeds)
     return {
         name: _type_of(results[output]) if output == name else TensorType(dtypes[name], tuple(results[output].tolist()))
         for name, output in outputs.items()
@@ -46,18 +46,6 @@ def _expose(model: Model, dtypes: dict[str, str | None]) -> dict[str, str]:
             outputs[name] = graph.add(Node(shape.name, "Shape", [value], [shape])).output
     graph.set_outputs(list(dict.fromkeys([*graph.outputs, *outputs.values()])))
     return {name: output.name for name, output in outputs.items()}
-
-
-def _first_run(runner: Runner, feeds: Iterable[Values], outputs: Sequence[str]) -> Values:
-    errors = []
-    for feed in feeds:
-        try:
-            return runner.run(feed, outputs)
-        except StoppedError:
-            raise
-        except RunError as error:
-            errors.append(error)
-    raise errors[0]
 
 
 def _type_of(result: Any) -> TensorType:

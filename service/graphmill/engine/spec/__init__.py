@@ -10,9 +10,8 @@ from graphmill.engine.spec.base import SpecModel
 from graphmill.engine.spec.compress import CompressSpec
 from graphmill.engine.spec.interface import InterfaceSpec
 from graphmill.engine.spec.optimize import OptimizeSpec
-from graphmill.engine.spec.order import OrderName, OrderSpec, named_order
 from graphmill.engine.spec.partition import PartitionSpec
-from graphmill.engine.spec.schedule import MemorySpec, StreamsSpec
+from graphmill.engine.spec.schedule import MemorySpec, OrderName, OrderSpec, StreamsSpec
 from graphmill.engine.spec.target import TargetSpec
 from graphmill.engine.spec.verify import VerifySpec
 
@@ -29,6 +28,10 @@ def _on_by_default(value: object) -> object:
 def _off_by_default(value: object) -> object:
     """Reads the key of a stage that runs only if the spec names it."""
     return None if value is None else _on_by_default(value)
+
+
+def _named_order(value: object) -> object:
+    return {"by": value} if isinstance(value, str) else value
 
 
 def _named_target(value: object) -> object:
@@ -50,7 +53,7 @@ class JobSpec(InterfaceSpec):
     """Makes the result faster or smaller within a budget of accuracy: options, or true for the defaults."""
     partition: PartitionSpec | None = None
     """Cuts the result into parts."""
-    order: Annotated[OrderSpec | None, BeforeValidator(named_order, OrderName | OrderSpec | None)] = None
+    order: Annotated[OrderSpec | None, BeforeValidator(_named_order, OrderName | OrderSpec | None)] = None
     """The order in which the result lists its nodes: a name, or options."""
     streams: Annotated[StreamsSpec | None, BeforeValidator(_off_by_default, StreamsSpec | bool | None)] = None
     """Plans the stream of each node: options, or true for the defaults."""

@@ -7,7 +7,7 @@ from graphmill.engine.job import Job
 from graphmill.engine.ops.effects import is_task
 from graphmill.engine.plan.memory.low_peak_order import low_peak_order
 from graphmill.engine.plan.tasks import freeze, ordered
-from graphmill.engine.report.order import OrderReport
+from graphmill.engine.report.schedule import OrderReport
 from graphmill.engine.shapes.planning import planning_types
 from graphmill.engine.shapes.sample_sizes import Sizes, result_sizes
 from graphmill.engine.stages.base import Results

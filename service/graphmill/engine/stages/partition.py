@@ -1,10 +1,9 @@
 """Cuts the result into parts, checks the cut, and writes the parts and the graph that calls them."""
 
 from dataclasses import replace
-from pathlib import Path
 
 from graphmill.engine.cost.measuring import Measurement, measure
-from graphmill.engine.cost.pricing import find_costs
+from graphmill.engine.cost.task_costs import find_costs
 from graphmill.engine.formats import onnx, save_model
 from graphmill.engine.ir import ONNX, Model
 from graphmill.engine.job import Job
@@ -12,10 +11,8 @@ from graphmill.engine.plan.partition.boundaries import BoundaryTypes, find_types
 from graphmill.engine.plan.partition.call_graph import calling_graph
 from graphmill.engine.plan.partition.explaining import explain
 from graphmill.engine.plan.partition.labelling import Kind
-from graphmill.engine.plan.partition.loadable_calls import has_nonstandard_ops, refused_calls
-from graphmill.engine.plan.partition.onnx_export import calling_model, standalone_model
-from graphmill.engine.plan.partition.partition_plan import plan_engines, plan_stages
-from graphmill.engine.plan.partition.parts import Part, list_parts
+from graphmill.engine.plan.partition.onnx_export import calling_model, refused_calls, standalone_model
+from graphmill.engine.plan.partition.partition_plan import Part, list_parts, plan_engines, plan_stages
 from graphmill.engine.plan.partition.timed_stages import time_stages
 from graphmill.engine.plan.partition.units import find_units
 from graphmill.engine.plan.sizes import PlanSizes
@@ -23,8 +20,6 @@ from graphmill.engine.report.partition import PartitionReport
 from graphmill.engine.report.verification import VerificationReport
 from graphmill.engine.report.warnings import JobWarning
 from graphmill.engine.runtime.errors import RunError
-from graphmill.engine.runtime.isolation.held_files import scratch_folder
-from graphmill.engine.runtime.job_runtime import job_runtime
 from graphmill.engine.spec.partition import PartitionSpec
 from graphmill.engine.stages.base import NOT_VERIFIED, Results
 from graphmill.engine.stages.dumps import dump
@@ -51,7 +46,7 @@ def run(job: Job, earlier: Results) -> Results:
     if is_estimated or report.unsized_tensors or any(value.name in crossing for value in sizes.found):
         earlier = earlier.warning(*sizes.estimate_warnings("the partition's figures"))
     check_partition(model, spec, report, types.known)
-    refused = _refused_calls(job, model, parts, types)
+    refused = refused_calls(job, model, parts, types) if model.dialect == ONNX else {}
     _save(job, model, parts, report, types, set(range(len(parts))) - refused.keys())
     report.verification = VerificationReport(status="skipped", reason=NOT_VERIFIED)  # unless `parts_check` runs
     engines = {node: part.kind.name for part in parts for node in part.nodes} if spec.by == "engine" else {}
@@ -88,18 +83,6 @@ def plan_partition(
     if costs and report.stages:
         report.stages.costs, report.stages.measured = costs.report, measured
     return parts, report
-
-
-def _refused_calls(job: Job, model: Model, parts: list[Part], types: BoundaryTypes) -> dict[int, str]:
-    """Asks ONNX Runtime which parts cannot be functions. A job with only standard ops and no verification does not."""
-    if model.dialect != ONNX or not (job.spec.verify or has_nonstandard_ops(model)):
-        return {}
-    with scratch_folder(job.scratch) as folder:
-        return refused_calls(
-            job_runtime(job),
-            len(parts),
-            lambda called: save_model(calling_model(model, parts, types, called), Path(folder), "partitioned")[0],
-        )
 
 
 def _save(

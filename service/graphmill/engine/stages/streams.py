@@ -3,8 +3,7 @@
 from dataclasses import replace
 
 from graphmill.engine.cost.measuring import measure
-from graphmill.engine.cost.pricing import find_costs
-from graphmill.engine.cost.shares import find_overlap
+from graphmill.engine.cost.task_costs import find_costs, find_overlap
 from graphmill.engine.ir import ONNX
 from graphmill.engine.job import Job
 from graphmill.engine.plan.reporting import streams_report

@@ -9,8 +9,8 @@ import pytest
 from graphmill.engine.errors import InvalidSpecError
 from graphmill.engine.formats.graph_json.reader import from_document
 from graphmill.engine.ops.effects import is_task
+from graphmill.engine.verify.stateful.feeds import Feed
 from graphmill.engine.verify.stateful.interpreter import interpret, random_order
-from graphmill.engine.verify.stateful.supply import Feed
 from tests.support.partitions import engines, layout, partitioned
 from tests.support.stateful import random_program, run, sketch
 

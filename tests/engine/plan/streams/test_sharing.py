@@ -5,7 +5,7 @@ import onnx
 import pytest
 
 import graphmill
-from graphmill.engine.cost import shares as shares_module
+from graphmill.engine.cost import task_costs
 from graphmill.engine.dag.frozen import Dag
 from graphmill.engine.errors import InvalidProfileError
 from graphmill.engine.plan.streams import stream_file
@@ -111,9 +111,9 @@ def test_the_checker_accepts_shared_times_and_no_faster_ones(tmp_path, strategy,
 
 @pytest.mark.parametrize(("cores", "streams"), [(1, 1), (3, 2)])
 def test_a_measured_plan_uses_the_cores_that_the_runtime_leaves_and_its_order(tmp_path, monkeypatch, cores, streams):
-    monkeypatch.setattr(shares_module, "stream_cores", lambda: cores)
-    monkeypatch.setattr(shares_module, "contention", lambda *_: 1.0)
-    monkeypatch.setattr(shares_module, "wait_us", lambda _: 7.0)
+    monkeypatch.setattr(task_costs, "stream_cores", lambda: cores)
+    monkeypatch.setattr(task_costs, "contention", lambda *_: 1.0)
+    monkeypatch.setattr(task_costs, "wait_us", lambda _: 7.0)
     report = products(tmp_path, 192, streams={"count": 2, "measure": True})
     plan = report.streams
     assert (len(plan.streams), plan.sync_us, report.depends_on_machine) == (streams, 7, True)

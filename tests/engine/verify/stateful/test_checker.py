@@ -118,7 +118,7 @@ def test_running_out_of_memory_is_reported_as_such(monkeypatch):
     def fail(*_):
         raise MemoryError
 
-    monkeypatch.setattr(interpreter._Run, "step", fail)
+    monkeypatch.setattr(interpreter._Interpreter, "step", fail)
     report = run(sketch("in Data; a Neg in", "a")).report
     assert (report.verification.status, report.depends_on_machine) == ("skipped", True)
     assert "out_of_memory" in [warning.code for warning in report.warnings]

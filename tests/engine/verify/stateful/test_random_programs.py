@@ -9,9 +9,9 @@ from graphmill.engine.formats.graph_json.writer import to_document
 from graphmill.engine.rewrite.registry import list_rules
 from graphmill.engine.spec import JobSpec
 from graphmill.engine.stages.optimize import optimize
+from graphmill.engine.verify.stateful.feeds import Feed
 from graphmill.engine.verify.stateful.interpreter import interpret, random_order
 from graphmill.engine.verify.stateful.races import find_races
-from graphmill.engine.verify.stateful.supply import Feed
 from tests.support.stateful import random_program
 
 PROGRAMS = 400

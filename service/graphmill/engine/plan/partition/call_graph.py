@@ -11,7 +11,7 @@ from graphmill.engine.ops import STATEFUL, Trait, has_trait, ops_with
 from graphmill.engine.ops.aliases import Aliases, variable_homes
 from graphmill.engine.ops.effects import is_task
 from graphmill.engine.ops.stateful import written_ports
-from graphmill.engine.plan.partition.parts import Part
+from graphmill.engine.plan.partition.partition_plan import Part
 
 BODY = "f"
 PARENT_INDEX = "_parent_node_index"

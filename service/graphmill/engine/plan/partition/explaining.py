@@ -10,8 +10,7 @@ from graphmill.engine.plan.partition import bounds
 from graphmill.engine.plan.partition.balancing import Pipeline, balance
 from graphmill.engine.plan.partition.clustering import SEARCH_STEPS, fewest_clusters, without_small_clusters
 from graphmill.engine.plan.partition.labelling import Labeller
-from graphmill.engine.plan.partition.partition_plan import PartitionPlan
-from graphmill.engine.plan.partition.parts import Part, task_clusters
+from graphmill.engine.plan.partition.partition_plan import Part, PartitionPlan, task_clusters
 from graphmill.engine.plan.partition.pipeline_stages import microseconds_per_byte, transfer_times
 from graphmill.engine.plan.partition.problem import Labels, grouped
 from graphmill.engine.report.partition import (

@@ -2,9 +2,11 @@
 
 from collections.abc import Container, Iterable, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from onnx import FunctionProto, GraphProto, ModelProto, TensorProto, TypeProto, ValueInfoProto, helper
 
+from graphmill.engine.formats import save_model
 from graphmill.engine.formats.onnx.framing import LARGE_BYTES
 from graphmill.engine.formats.onnx.metadata import merge_notes
 from graphmill.engine.formats.onnx.types import read_type
@@ -13,8 +15,13 @@ from graphmill.engine.ir import Graph, Model, Node, Value
 from graphmill.engine.ir.copying import ValueMap, copy_nodes, copy_value
 from graphmill.engine.ir.model import body_records, called_functions
 from graphmill.engine.ir.naming import Names
+from graphmill.engine.job import Job
+from graphmill.engine.ops.schemas import schema_at
 from graphmill.engine.plan.partition.boundaries import BoundaryTypes
-from graphmill.engine.plan.partition.parts import Part
+from graphmill.engine.plan.partition.partition_plan import Part
+from graphmill.engine.runtime.errors import CrashError, StoppedError
+from graphmill.engine.runtime.isolation.held_files import scratch_folder
+from graphmill.engine.runtime.job_runtime import job_runtime
 
 DOMAIN = "graphmill.parts"
 _IR_WITH_FUNCTIONS = 8
@@ -146,3 +153,41 @@ def _copy_denotations(declared: TypeProto, target: TypeProto) -> None:
 
 def _is_large(value: Value) -> bool:
     return value.const is not None and value.const.nbytes >= LARGE_BYTES
+
+
+def refused_calls(job: Job, model: Model, parts: Sequence[Part], types: BoundaryTypes) -> dict[int, str]:
+    """Returns ONNX Runtime's error for each part that it refuses as a function, by the part's number.
+
+    It infers types more strictly there, and refuses some of its own ops, such as QEmbedLayerNormalization. If it does
+    not load the model even without any function, the parts are not to blame, and none is returned.
+    """
+
+    def load_error(called: Container[int]) -> str | None:
+        with scratch_folder(job.scratch) as folder:
+            path = save_model(calling_model(model, parts, types, called), Path(folder), "partitioned")[0]
+            try:
+                return next((refusal.reason for refusal in job_runtime(job).refusals(path)), None)
+            except StoppedError as error:  # running out of time or memory says nothing about the model
+                return str(error) if isinstance(error, CrashError) else None
+
+    refused: dict[int, str] = {}
+    pending = [range(len(parts))] if job.spec.verify or _has_nonstandard_ops(model) else []
+    while pending:
+        numbers = pending.pop()
+        if (error := load_error(numbers)) is None:
+            continue
+        if len(numbers) == len(parts) and load_error(()) is not None:
+            break
+        if len(numbers) == 1:
+            refused[numbers[0]] = error
+        else:
+            pending += [numbers[len(numbers) // 2 :], numbers[: len(numbers) // 2]]
+    return refused
+
+
+def _has_nonstandard_ops(model: Model) -> bool:
+    keys = {(node.domain, node.op, node.overload) for node in model.graph.all_nodes()}
+    keys.update(key for function in model.functions.values() for key, _ in body_records(function))
+    return any(
+        schema_at(op, model.opsets.get(domain, 0), domain) is None for domain, op, _ in keys - model.functions.keys()
+    )

@@ -12,8 +12,7 @@ from graphmill.engine.ir import Model, Node
 from graphmill.engine.job import Job
 from graphmill.engine.plan.partition.boundaries import BoundaryTypes
 from graphmill.engine.plan.partition.onnx_export import standalone_model
-from graphmill.engine.plan.partition.partition_plan import PartitionPlan, plan_stages
-from graphmill.engine.plan.partition.parts import list_parts
+from graphmill.engine.plan.partition.partition_plan import PartitionPlan, list_parts, plan_stages
 from graphmill.engine.plan.partition.pipeline_stages import transfer_times
 from graphmill.engine.plan.partition.problem import grouped
 from graphmill.engine.report.partition import MeasuredStages
@@ -33,7 +32,7 @@ _LEAST_GAIN = 0.02
 
 
 @dataclass(frozen=True)
-class _Trial:
+class _TimedPlan:
     plan: PartitionPlan
     micros: list[float]
     whole_us: float
@@ -56,17 +55,17 @@ def time_stages(
     runtime = job_runtime(job)
     whole = runtime.open(job.artifacts / "model.onnx", "the result for partition.measure", ONE_THREAD)
 
-    def run_trial(plan: PartitionPlan) -> _Trial:
+    def run_trial(plan: PartitionPlan) -> _TimedPlan:
         runs = _open_parts(runtime, model, types, plan, feed)
         *seconds, of_whole = time_in_turns([*runs, (whole, feed)], _SECONDS_FOR_A_PLAN)
-        return _Trial(plan, [1e6 * time for time in seconds], 1e6 * of_whole)
+        return _TimedPlan(plan, [1e6 * time for time in seconds], 1e6 * of_whole)
 
     trials = [best := run_trial(first)]
     may_move = spec.count is not None and job.files.profile is None
     while may_move and len(trials) < min(_MOST_PLANS, _SLOW_MODEL_US // best.whole_us):
         plan = plan_stages(spec, first.units, _scaled_costs(trials[-1]))
         expected = [fsum(plan.costs[unit] for unit in units) for units in grouped(plan.clusters)]
-        is_promising = _Trial(plan, expected, trials[-1].whole_us).slowest(spec) < (1 - _LEAST_GAIN) * best.slowest(
+        is_promising = _TimedPlan(plan, expected, trials[-1].whole_us).slowest(spec) < (1 - _LEAST_GAIN) * best.slowest(
             spec
         )
         if not is_promising or any(plan.clusters == trial.plan.clusters for trial in trials):
@@ -98,7 +97,7 @@ def _open_parts(
     return runs
 
 
-def _scaled_costs(trial: _Trial) -> dict[Node, float]:
+def _scaled_costs(trial: _TimedPlan) -> dict[Node, float]:
     """Returns the costs of the nodes, scaled so that those of each part add up to its measured time."""
     plan, scaled = trial.plan, dict[Node, float]()
     for units, micros in zip(grouped(plan.clusters), trial.micros, strict=True):

@@ -5,8 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from graphmill.engine.cost.pricing import Costs, time_in_bodies
-from graphmill.engine.cost.shares import Overlap
+from graphmill.engine.cost.task_costs import Costs, Overlap, time_in_bodies
 from graphmill.engine.dag.orders import post_order
 from graphmill.engine.ir import Graph, Model, Node
 from graphmill.engine.ops.effects import is_task

@@ -14,25 +14,24 @@ from graphmill.engine.ir import Graph, Model, Value
 from graphmill.engine.job import Job
 from graphmill.engine.ops import Trait, has_trait
 from graphmill.engine.ops.aliases import Aliases
-from graphmill.engine.report.state import Race
-from graphmill.engine.report.verification import VerificationReport
+from graphmill.engine.report.verification import Race, VerificationReport
+from graphmill.engine.report.warnings import listed
 from graphmill.engine.rewrite.interface.stateful import apply_interface
 from graphmill.engine.runtime.compare import differences, is_informative
+from graphmill.engine.runtime.errors import RunError, first_that_runs
 from graphmill.engine.shapes.sample_sizes import spread_sizes
 from graphmill.engine.verify.errors import MismatchError, UnverifiableError
+from graphmill.engine.verify.stateful.feeds import Feed, candidate_feeds, read_samples
 from graphmill.engine.verify.stateful.interpreter import (
+    FinalValues,
     Order,
-    Outcome,
-    RunError,
     interpret,
     random_order,
     stored_order,
     unknown_ops,
 )
 from graphmill.engine.verify.stateful.races import find_races
-from graphmill.engine.verify.stateful.supply import Feed, candidate_feeds, read_samples
 
-_OPS_NAMED = 8
 _LARGE_GRAPH = 5000
 _RANDOM_ORDERS = 3
 
@@ -91,15 +90,12 @@ class StatefulChecker:
 
     def _first_case(self, sizes: dict[str, tuple[int, ...]], given: dict[str, Any]) -> tuple[Feed, dict[str, Any]]:
         """Returns the first candidate feed on which the original runs, with the original's results."""
-        errors = []
-        for feed in candidate_feeds(self._graph, sizes, self._max_bytes):
-            try:
-                return self._case(replace(feed, given=given))
-            except RunError as error:
-                errors.append(error)
-        raise UnverifiableError(
-            f"the original does not run on {'a sample' if given else 'generated inputs'}: {errors[0]}"
-        )
+        feeds = (replace(feed, given=given) for feed in candidate_feeds(self._graph, sizes, self._max_bytes))
+        try:
+            return first_that_runs(self._case, feeds)
+        except RunError as error:
+            inputs = "a sample" if given else "generated inputs"
+            raise UnverifiableError(f"the original does not run on {inputs}: {error}") from None
 
     def _case(self, feed: Feed) -> tuple[Feed, dict[str, Any]]:
         return feed, _results_by_name(
@@ -150,8 +146,7 @@ class StatefulChecker:
 
 def _require_known_ops(root: Graph) -> None:
     if unknown := unknown_ops(root):
-        more = f" and {len(unknown) - _OPS_NAMED} more" if len(unknown) > _OPS_NAMED else ""
-        raise UnverifiableError(f"the reference interpreter does not know {', '.join(unknown[:_OPS_NAMED])}{more}")
+        raise UnverifiableError(f"the reference interpreter does not know {listed(unknown)}")
 
 
 def _unsafe_marks(root: Graph) -> set[str]:
@@ -172,7 +167,7 @@ def _unsafe_marks(root: Graph) -> set[str]:
     }
 
 
-def _results_by_name(outcome: Outcome) -> dict[str, Any]:
+def _results_by_name(outcome: FinalValues) -> dict[str, Any]:
     """Returns outputs and variables by name. An output is named by position, as a variable may replace an Assign."""
     outputs = {f"output {place}": array for place, array in enumerate(outcome.outputs)}
     return outputs | {f"variable {name}": array for name, array in outcome.variables.items()}

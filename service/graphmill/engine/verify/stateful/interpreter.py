@@ -16,8 +16,9 @@ from graphmill.engine.ops import STATEFUL, Trait, has_trait, op_info, ops_with
 from graphmill.engine.ops import stateful as ops
 from graphmill.engine.ops.aliases import variable_keys
 from graphmill.engine.ops.entries import Kernel
+from graphmill.engine.runtime.errors import RunError
 
-Supply = Callable[[Node], Array]
+InputValues = Callable[[Node], Array]
 """Returns the elements of an input, of a variable before the run, or of a Const that has no value."""
 Order = Callable[[Graph], list[Node]]
 
@@ -28,32 +29,28 @@ _BUILT_IN |= {"NoOp", "Switch", "RefSwitch", "Merge", "RefMerge"}
 _WIDEST_ELEMENT = 8
 
 
-class RunError(Exception):
-    """A node cannot be computed on these inputs."""
-
-
 @dataclass(slots=True, eq=False)
-class _Buffer:
+class _Storage:
     elements: Array
     variable: str | None = None
 
 
 @dataclass(slots=True, eq=False)
-class _Reference:
-    buffer: _Buffer
+class _View:
+    buffer: _Storage
     shape: tuple[int, ...] | None = None
-    """The shape of a view. None if the reference is not a view."""
+    """None if it has the shape of the buffer."""
 
     def read(self) -> Array:
         return self.buffer.elements if self.shape is None else self.buffer.elements.reshape(self.shape)
 
 
-_MaybeDead = _Reference | None
+_MaybeDead = _View | None
 """None means a dead value: the untaken output of a Switch, or an output of any node that depends on it."""
 
 
 @dataclass
-class Outcome:
+class FinalValues:
     outputs: list[Array | None]
     variables: dict[str, Array]
     """The final values of the variables that were written."""
@@ -101,32 +98,43 @@ def generator_for(name: str, seed: int = 0) -> np.random.Generator:
 
 def interpret(
     root: Graph,
-    supply: Supply,
+    input_values: InputValues,
     order: Order = stored_order,
     *,
     reuses: Callable[[Value], bool] = lambda value: True,
     max_bytes: int = 2**31,
-) -> Outcome:
+) -> FinalValues:
     """Runs a graph, and returns its outputs and the final values of its variables.
 
     `reuses` says which in-place marks to follow. An output that is a reference is read after all nodes have run.
     """
-    run = _Run(variable_keys(root), supply, order, reuses, max_bytes)
+    run = _Interpreter(variable_keys(root), input_values, order, reuses, max_bytes)
     with np.errstate(all="ignore"):
         run.graph(root, None)
     returned = [value for node in root.nodes if node.op == "NetOutput" for value in node.reads()]
     outputs = [None if (found := run.values[value]) is None else found.read() for value in (*root.outputs, *returned)]
-    return Outcome(outputs, {key: run.variables[key].elements for key in sorted(run.written)})
+    return FinalValues(outputs, {key: run.variables[key].elements for key in sorted(run.written)})
 
 
-class _Run:
+class _Interpreter:
     def __init__(
-        self, keys: dict[str, str], supply: Supply, order: Order, reuses: Callable[[Value], bool], max_bytes: int
+        self,
+        keys: dict[str, str],
+        input_values: InputValues,
+        order: Order,
+        reuses: Callable[[Value], bool],
+        max_bytes: int,
     ) -> None:
-        self.keys, self.supply, self.order, self.reuses, self.max_bytes = keys, supply, order, reuses, max_bytes
+        self.keys, self.input_values, self.order, self.reuses, self.max_bytes = (
+            keys,
+            input_values,
+            order,
+            reuses,
+            max_bytes,
+        )
         self.values: dict[Value, _MaybeDead] = {}
         self.reads: Counter[Value] = Counter()
-        self.variables: dict[str, _Buffer] = {}
+        self.variables: dict[str, _Storage] = {}
         self.written: set[str] = set()
         self.dead: set[Node] = set()
 
@@ -143,7 +151,7 @@ class _Run:
         inputs = [self.take(value, keep=node.op == "NetOutput") for value in node.inputs if value is not ABSENT]
         live = [reference for reference in inputs if reference is not None]
         if has_trait(node, Trait.MERGE) and live:
-            return [live[0], _Reference(_Buffer(np.array(inputs.index(live[0]), "int32")))]
+            return [live[0], _View(_Storage(np.array(inputs.index(live[0]), "int32")))]
         if len(live) < len(inputs) or not self.dead.isdisjoint(node.control_predecessors):
             self.dead.add(node)
             return [None] * len(node.outputs)
@@ -159,7 +167,7 @@ class _Run:
         self.reads[value] += not keep
         return self.values.pop(value) if self.reads[value] == len(value.uses) else self.values[value]
 
-    def evaluate(self, node: Node, inputs: list[_Reference]) -> list[_MaybeDead]:
+    def evaluate(self, node: Node, inputs: list[_View]) -> list[_MaybeDead]:
         op, traits = node.op, op_info(node.op, node.domain).traits
         if Trait.VARIABLE in traits:
             return [self.variable(node, inputs)]
@@ -176,14 +184,14 @@ class _Run:
         if op == "Reshape" and len(arrays) == 1 and node.outputs and (shape := node.output.type.shape) is not None:
             arrays.append(np.array([dim if isinstance(dim, int) else -1 for dim in shape], "int64"))
         if Trait.VIEW in traits:  # only the kernel's shape is used, and the elements stay in the input's buffer
-            return [_Reference(inputs[0].buffer, _kernel(node)(node.attrs, *arrays).shape)]
-        return [_Reference(_Buffer(np.asarray(self.compute(node, arrays))))]
+            return [_View(inputs[0].buffer, _kernel(node)(node.attrs, *arrays).shape)]
+        return [_View(_Storage(np.asarray(self.compute(node, arrays))))]
 
     def compute(self, node: Node, arrays: list[Array]) -> object:
         traits = op_info(node.op, node.domain).traits
         if Trait.TASKLESS in traits:
             if (constant := node.output.const) is None:
-                return self.supply(node)
+                return self.input_values(node)
             self.check_size(constant.shape)
             return constant.numpy()
         if Trait.IDENTITY in traits:
@@ -194,7 +202,7 @@ class _Run:
             if left.shape != right.shape:
                 self.check_size(np.broadcast_shapes(left.shape, right.shape))
         if Trait.RANDOM in traits:
-            shape = tuple(int(dim) for dim in arrays[0]) if arrays else self.supply(node).shape
+            shape = tuple(int(dim) for dim in arrays[0]) if arrays else self.input_values(node).shape
             self.check_size(shape)
             return _kernel(node)(generator_for(node.name), shape).astype(node.output.type.dtype or "float32")
         if node.op == "Fill":
@@ -205,28 +213,28 @@ class _Run:
         if prod(shape) * _WIDEST_ELEMENT > self.max_bytes:
             raise ValueError(f"a tensor of shape {list(shape)} is too large to compute")
 
-    def variable(self, node: Node, inputs: list[_Reference]) -> _Reference:
+    def variable(self, node: Node, inputs: list[_View]) -> _View:
         key = ops.variable_key(node)
         if key not in self.variables:
-            self.variables[key] = _Buffer(self.supply(node), key)
-        reference = _Reference(self.variables[key])
+            self.variables[key] = _Storage(self.input_values(node), key)
+        reference = _View(self.variables[key])
         if inputs and inputs[0].buffer is not reference.buffer:
             self.write(reference, inputs[0].read())
         return reference
 
-    def call(self, node: Node, inputs: list[_Reference]) -> list[_MaybeDead]:
+    def call(self, node: Node, inputs: list[_View]) -> list[_MaybeDead]:
         bodies = sorted(node.subgraphs.items(), key=lambda named: "else" in named[0].lower())
         body = bodies[node.op in _BRANCHES and not inputs[0].read().all()][1]
         self.graph(body, list(inputs))
         return [self.values[value] for value in ops.results(body)]
 
-    def place(self, value: Value, result: _Reference, inputs: list[_Reference]) -> _Reference:
+    def place(self, value: Value, result: _View, inputs: list[_View]) -> _View:
         """Stores an output in the buffer that its marks name, and returns a reference to it."""
         if result.buffer.variable is None:
             _check_type(value, result.read())
         if name := value.marks.assign_var_name:
             key = self.keys.get(name, name)
-            target = _Reference(self.variables.setdefault(key, _Buffer(result.read(), key)))
+            target = _View(self.variables.setdefault(key, _Storage(result.read(), key)))
         elif value.marks.inplace_input is not None and self.reuses(value):
             target = inputs[value.marks.inplace_input]
         else:
@@ -234,7 +242,7 @@ class _Run:
         self.write(target, result.read())
         return target
 
-    def write(self, target: _Reference, elements: Array) -> None:
+    def write(self, target: _View, elements: Array) -> None:
         buffer = target.buffer
         buffer.elements = elements if target.shape is None else elements.reshape(buffer.elements.shape)
         if buffer.variable is not None:

@@ -11,7 +11,7 @@ from graphmill.engine.ir.node import ABSENT
 from graphmill.engine.ops import STATEFUL, Trait, has_trait, ops_with
 from graphmill.engine.ops import stateful as ops
 from graphmill.engine.ops.aliases import variable_keys
-from graphmill.engine.report.state import Race, StateReport
+from graphmill.engine.report.verification import Race, StateReport
 
 _MAX_LISTED_RACES = 1000
 _EVERY_PAIR_UP_TO = 40
