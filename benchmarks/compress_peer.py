@@ -13,7 +13,7 @@ import onnx
 import onnx.version_converter
 from onnxruntime import quantization
 
-from benchmarks import compress_fidelity, corpus
+from benchmarks import compress_fidelity, compress_inputs
 from tests.support.judge import Feed
 
 RECIPES = ("dynamic", "dynamic_tuned", "static", "static_tuned", "blocks8", "blocks4", "nncf")
@@ -72,6 +72,6 @@ def _nncf(model: onnx.ModelProto, result: Path, feeds: list[Feed]) -> None:
 if __name__ == "__main__":
     match sys.argv[1:]:
         case [recipe, name, path] if recipe in RECIPES:
-            compress(recipe, corpus.fetch(name), Path(path), compress_fidelity.feeds(name)[0])
+            compress(recipe, compress_fidelity.model_path(name), Path(path), compress_inputs.feeds(name)[0])
         case _:
             sys.exit(__doc__)

@@ -2,16 +2,20 @@
 
     python -m benchmarks.export [resnet18] [smollm2] [vit] [swin] [detr] [joined_head] [sst2] [ner]
 
-It needs torch, transformers, timm and onnxscript, which `make bench` does not install. The weights of vit, swin and
+It needs torch, transformers and onnxscript, which `make bench` does not install. The weights of vit, swin and
 joined_head are seeded, and the others are the published ones. Only `benchmarks.compress` uses the last four.
+Set USE_HUB_KERNELS=0 if transformers asks for the package `kernels`.
 """
 
 import os
+import re
 import sys
 from pathlib import Path
 
+import safetensors.torch
 import torch
 import transformers
+from huggingface_hub import hf_hub_download
 
 # Not imported from `corpus`, which needs ONNX Runtime: this script often runs in an environment of its own.
 CACHE = Path(os.environ.get("CORPUS_DIR", Path.home() / ".cache/graphmill-corpus"))
@@ -147,8 +151,25 @@ def export_traced(model: torch.nn.Module, inputs: dict[str, torch.Tensor], outpu
     torch.onnx.export(model.eval(), tuple(inputs.values()), path, opset_version=17, dynamo=False, **names)
 
 
+def _without_timm(key: str) -> str:
+    key = key.replace("model.conv1.", "model.embedder.embedder.convolution.")
+    key = key.replace("model.bn1.", "model.embedder.embedder.normalization.")
+    key = re.sub(r"layer(\d)\.", lambda match: f"encoder.stages.{int(match[1]) - 1}.layers.", key)
+    key = re.sub(r"conv(\d)", lambda match: f"layer.{int(match[1]) - 1}.convolution", key)
+    key = re.sub(r"bn(\d)", lambda match: f"layer.{int(match[1]) - 1}.normalization", key)
+    return key.replace("downsample.0", "shortcut.convolution").replace("downsample.1", "shortcut.normalization")
+
+
 def detr(path: Path) -> None:
-    model = transformers.AutoModelForObjectDetection.from_pretrained("facebook/detr-resnet-50")
+    """The backbone's weights are moved to the same ResNet-50 in transformers, since timm's needs torchvision."""
+    name = "facebook/detr-resnet-50"
+    weights = safetensors.torch.load_file(hf_hub_download(name, "model.safetensors"))
+    renamed = {_without_timm(key) if "backbone" in key else key: value for key, value in weights.items()}
+    config = transformers.DetrConfig(backbone_config=transformers.ResNetConfig(out_features=["stage4"]), num_labels=91)
+    model, found = transformers.DetrForObjectDetection.from_pretrained(
+        None, config=config, state_dict=renamed, output_loading_info=True
+    )
+    assert not found["missing_keys"], found
     inputs, outputs = {"pixel_values": torch.randn(1, 3, 320, 320)}, ["logits", "pred_boxes"]
     export_traced(Fields(model, list(inputs), outputs), inputs, outputs, path)
 
