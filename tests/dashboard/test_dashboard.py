@@ -333,6 +333,7 @@ def test_the_api_page_renders_from_the_service_alone(page):
 def test_a_compressed_result_shows_its_accuracy_and_each_layers_form(page, api):
     model = with_weights("g (float[4, 64] x) => (float[4, 64] y) { y = MatMul(x, w) }", w=(64, 64))
     open_job(page, api.run(model.SerializeToString(), {"compress": {"goal": "size", "types": ["int8"]}}))
-    expect(page.locator(".figure", has_text="Cosine")).to_contain_text("generated inputs")
+    expect(page.locator(".figure", has_text="Not shown")).to_contain_text("generated inputs")
+    expect(page.locator(".figure", has_text="Cosine")).to_contain_text("limit 0.99")
     page.get_by_role("link", name="See each layer's form").click()
     expect(page.get_by_role("cell", name="int8_weights")).to_be_visible()

@@ -71,6 +71,9 @@ SampleShapes = Annotated[
     _Texts, _io_flag(metavar="NAME:1,128", help="An input's shape for verification and cost estimates.")
 ]
 TargetName = Annotated[str | None, _flag(metavar="NAME_OR_FILE", help="The device or runtime that the model must fit.")]
+MaxKl = Annotated[float | None, _flag(help="The highest KL divergence of logits and probabilities.")]
+MinCosine = Annotated[float | None, _flag(help="The lowest cosine of each float output.")]
+MinTop1 = Annotated[float | None, _flag(help="The lowest share of best classes that stay the same.")]
 
 
 def build_spec(
@@ -91,6 +94,9 @@ def build_spec(
     ] = None,
     target: TargetName = None,
     compress: Annotated[str | None, _flag(metavar="speed|size", help="Quantize the model for this goal.")] = None,
+    max_kl: MaxKl = None,
+    min_cosine: MinCosine = None,
+    min_top1: MinTop1 = None,
     benchmark: Annotated[bool, _flag("--benchmark", help="Time the original and the result.")] = False,
     opset: Annotated[int | None, _flag(help="Convert to this ONNX opset.")] = None,
     skip: Annotated[_Texts, _flag(metavar="RULE,...", help="Do not run these rules.")] = None,
@@ -123,6 +129,9 @@ def build_spec(
         ("--external-data" if external_data else "--no-external-data", "external_data", external_data),
         ("--target", "target", None if target is None else flag_values.target(target)),
         ("--compress", "compress.goal", compress),
+        ("--max-kl", "compress.max_kl", max_kl),
+        ("--min-cosine", "compress.min_cosine", min_cosine),
+        ("--min-top1", "compress.min_top1", min_top1),
         ("--benchmark", "benchmark", benchmark or None),
         ("--opset", "optimize.opset", opset),
         ("--skip", "optimize.skip", flag_values.words(skip)),

@@ -5,11 +5,14 @@ from typing import Annotated
 
 import typer
 
-from graphmill.cli import exits
+from graphmill.cli import exits, flag_values
 from graphmill.cli.flags import (
     Dims,
     InputShapes,
     Json,
+    MaxKl,
+    MinCosine,
+    MinTop1,
     Samples,
     SampleShapes,
     TargetName,
@@ -50,16 +53,29 @@ def compare(
     sample_shape: SampleShapes = None,
     rtol: Annotated[float | None, typer.Option(help="Allow this error, relative to A's values.")] = None,
     atol: Annotated[float | None, typer.Option(help="Allow this absolute error.")] = None,
+    max_kl: MaxKl = None,
+    min_cosine: MinCosine = None,
+    min_top1: MinTop1 = None,
+    budget: Annotated[
+        str | None, typer.Option(metavar="JSON", help="Judge B as a lossy copy, by these keys of `compress`.")
+    ] = None,
+    benchmark: Annotated[bool, typer.Option("--benchmark", help="Time both models.")] = False,
+    target: TargetName = None,
     as_json: Json = False,
 ) -> None:
-    """Run two models on the same inputs. The exit status is 0 if they agree, and 1 if not."""
+    """Run two models on the same inputs. The exit status is 0 if they agree or B shows its budget, and 1 if not."""
     from graphmill.cli.progress import stage_progress
     from graphmill.cli.summary import print_verdict, terminal_width
     from graphmill.engine.job import JobFiles
     from graphmill.engine.spec import parse_spec
     from graphmill.engine.verify.comparing import compare_models
 
-    spec = build_spec(sample_shape=sample_shape)
+    spec = build_spec(sample_shape=sample_shape, benchmark=benchmark, target=target)
+    if budget is not None:
+        spec.assign("--budget", ["compress"], flag_values.json_object("--budget", budget))
+    for key, limit in {"max_kl": max_kl, "min_cosine": min_cosine, "min_top1": min_top1}.items():
+        if limit is not None:
+            spec.assign(f"--{key.replace('_', '-')}", ["compress", key], limit)
     spec.assign("--rtol", ["verify", "rtol"], rtol)
     spec.assign("--atol", ["verify", "atol"], atol)
     with errors_naming_flags(spec), stage_progress("comparing"):

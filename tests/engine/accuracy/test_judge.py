@@ -68,7 +68,7 @@ Y, LOGITS = "float[1, 32] y", "float[1, 32] logits"
         (Y, "y = Tanh(a)", "values"),
         (Y, "n = ReduceL2(a) y = Div(a, n)", "values"),
         ("float[1, 32] embedding", "embedding = Identity(a)", "values"),
-        ("int64[1, 1] y", "y = ArgMax<axis = 1>(a)", "labels"),
+        ("int64[1, 1] y", "y = ArgMax<axis = 1>(a)", "labels+answers"),
     ],
 )
 def test_an_outputs_kind_follows_from_its_nodes_and_its_values(bench, output, body, kind):
@@ -186,6 +186,20 @@ def test_smooth_loads_grow_with_the_variance_of_the_error(bench):
     assert len(small.loads(smooth=True)) == 5
     for name, load in small.loads(smooth=True).items():
         assert large.loads(smooth=True)[name] / load == pytest.approx(4, rel=0.15), name
+
+
+def test_a_judge_can_take_another_sessions_outputs_as_its_zero(bench):
+    judge = bench(LOGITS, "logits = Identity(a)", labels=[0] * 24, function=hits).judge.against(bench.runner, 20)
+    loads = [
+        judge.score(bench.runner, None, {"error": size * bench.feeds[0]["x"]}).loads(smooth=True) for size in (0, 1)
+    ]
+    assert list(loads[0].values()) == [0, 0] and all(loads[1].values())
+
+
+@pytest.mark.parametrize(("source", "is_limited"), [("a", False), ("x", True)])
+def test_integers_are_limited_unless_a_float_output_has_their_layers(bench, source, is_limited):
+    bench(f"{LOGITS}, int64[1, 1] best", f"logits = Neg({source}) best = ArgMax<axis = 1>(a)")
+    assert ("the top-1 of 'best'" in missed(bench.score(1))) == is_limited
 
 
 def test_a_nan_or_an_overflow_misses_every_budget(bench):

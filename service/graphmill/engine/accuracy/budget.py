@@ -12,6 +12,8 @@ from graphmill.engine.spec.compress import BudgetSpec
 
 ROUNDING = 1e-9
 """Two float models that compute the same can lose this much to rounding, so no limit is tighter."""
+_TOP1_OF_LABELS = 0.99
+"""The default limit for an output of integers whose errors no float output would show."""
 USERS_METRIC, STAND_IN = "the drop of your metric", "the stand-in for your metric"
 
 
@@ -50,7 +52,6 @@ def _checks(part: Part, spec: BudgetSpec, *, is_first: bool) -> Iterator[Check]:
         return Check(f"the {metric.title} of {subject}", part, metric, view, limit)
 
     is_distribution = bool(kinds & {"logits", "probabilities"})
-    limits_top1 = is_first and spec.min_top1 is not None
     if is_distribution:
         yield check(KL, "logits", spec.max_kl)
     if "scores" in kinds:
@@ -60,5 +61,8 @@ def _checks(part: Part, spec: BudgetSpec, *, is_first: bool) -> Iterator[Check]:
         yield check(COSINE, "centred", lost)
         if "values" in kinds and part.spread is None:
             yield check(SCALE_ERROR, "centred", None if lost is None else sqrt(max(lost, ROUNDING)) / 2)
-    if limits_top1 or part.kind == "labels" or (is_distribution and "values" not in kinds):
-        yield check(TOP1, "answers", 1 - spec.min_top1 if is_first and spec.min_top1 is not None else None)
+    least = spec.min_top1 if is_first else None
+    if "answers" in kinds:
+        least = spec.min_top1 if "min_top1" in spec.model_fields_set else _TOP1_OF_LABELS
+    if least is not None or part.kind == "labels" or (is_distribution and "values" not in kinds):
+        yield check(TOP1, "answers", None if least is None else 1 - least)

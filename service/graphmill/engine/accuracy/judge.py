@@ -1,6 +1,7 @@
 """Holds the original's outputs on some samples, and scores other models against them."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from copy import copy
 from itertools import chain
 from math import isfinite
 from typing import Any
@@ -21,6 +22,8 @@ from graphmill.engine.workload.workload import Workload
 
 _HELD_IN_MEMORY = 8
 """A search runs its first few samples very often."""
+_MOST_STORED_BYTES = 4 * 2**30
+"""Once the outputs fill this much of the disk, further samples are left out."""
 _MOST_CALLS = 100
 """How often a user's function is called to find the samples' shares in its figure."""
 _WORST = -1e30
@@ -36,16 +39,19 @@ class Judge:
     def __init__(
         self, workload: Workload, original: Runner, samples: Samples, spec: BudgetSpec, like: "Judge | None" = None
     ) -> None:
-        self._samples, self._spec, self._function = samples, spec, workload.job.metric
+        self.samples, self._spec, self._function = samples, spec, workload.job.metric
         self._first = list(samples[:_HELD_IN_MEMORY])
         self._names = [slot.name for slot in workload.model.graph.output_slots]
         self._outputs: list[StoredValues] = []
         self._labels: list[Any] = []
-        folder = workload.job.scratch.absolute()
+        self._folder, stored = workload.job.scratch.absolute(), 0
         try:
             for sample in self._read():
-                self._outputs.append(original.apply(run_into_file, sample.feed, folder, self._names))
+                self._outputs.append(original.apply(run_into_file, sample.feed, self._folder, self._names))
                 self._labels.append(sample.label)
+                if (stored := stored + self._outputs[-1].path.stat().st_size) > _MOST_STORED_BYTES:
+                    self.samples = samples[: len(self._outputs)]
+                    break
         except StoppedError:
             raise
         except RunError as error:
@@ -83,10 +89,18 @@ class Judge:
                 measured.append(measure(feed, expected, outputs[-1], label, checks))
             else:
                 measured.append(session.apply(measure_run, feed, expected, label, checks, names))
-        return Score(self.parts, checks, measured, self._drops(measured, outputs), self._samples.origin == "user")
+        return Score(self.parts, checks, measured, self._drops(measured, outputs), self.samples.origin == "user")
+
+    def against(self, session: Runner, index: int) -> "Judge":
+        """Returns a judge of one sample, which compares with this session's outputs. It is for smooth loads only."""
+        judge, sample = copy(self), self.samples[index]
+        judge.samples, judge._first, judge._function = self.samples[index : index + 1], [sample], None
+        judge._outputs = [session.apply(run_into_file, sample.feed, self._folder, self._names)]
+        judge._own_figures = [None] if self._own_figures else []
+        return judge
 
     def _read(self) -> Iterator[Sample]:
-        return chain(self._first, self._samples[len(self._first) :])
+        return chain(self._first, self.samples[len(self._first) :])
 
     def _figures_of_original(self) -> list[float | None]:
         if self._function:
@@ -98,7 +112,7 @@ class Judge:
         if checks and checks[0].metric.takes_labels and any(label is None for label in self._labels):
             raise InvalidSpecError(f"compress.metric: {self._spec.metric!r} needs samples with `labels`")
         try:
-            samples = zip(self._read(), self._outputs, strict=True) if checks else ()
+            samples = zip(self._read(), self._outputs, strict=False) if checks else ()
             return [_figure(measure(sample.feed, own, own, sample.label, checks)) for sample, own in samples]
         except (ValueError, TypeError, IndexError) as error:
             raise InvalidSpecError(f"compress.metric: {self._spec.metric!r} fails on the original: {error}") from None

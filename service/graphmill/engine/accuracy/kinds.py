@@ -55,7 +55,23 @@ def find_parts(model: Model, outputs: Sequence[Mapping[str, Any]], given: Mappin
         parts += [_measured(part, [part.of(array) for array in arrays], has_boxes=has_boxes) for part in found]
     if needs_shapes:
         end_inference(model)
+    if any(part.kind == "labels" for part in parts):
+        judged = _layers_behind([values[part.output] for part in parts if part.kind not in ("labels", "ignore")])
+        alone = [part for part in parts if part.kind == "labels" and _layers_behind([values[part.output]]) - judged]
+        reason = "it holds no floats, and has layers that no float output has"
+        parts = [replace(part, also=("answers",), reason=reason) if part in alone else part for part in parts]
     return parts
+
+
+def _layers_behind(values: Sequence[Value]) -> set[Node]:
+    """Returns the nodes that these values need, and that may hold weights."""
+    waiting = [value.producer for value in values if value.producer]
+    seen = set(waiting)
+    while waiting:
+        fresh = [node for node in waiting.pop().predecessors() if node not in seen]
+        waiting += fresh
+        seen.update(fresh)
+    return {node for node in seen if node.subgraphs or any(v.const and len(v.const.shape) > 1 for v in node.inputs)}
 
 
 def _arrays(name: str, outputs: Sequence[Mapping[str, Any]]) -> list[Array]:

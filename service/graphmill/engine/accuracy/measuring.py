@@ -67,7 +67,7 @@ class Part:
             return np.log(np.maximum(rows, _LEAST_PROBABILITY))
         return np.hstack([rows, np.zeros_like(rows)]) if rows.shape[1] == 1 else rows
 
-    def scores(self, array: Array) -> Array:
+    def scores(self, array: Array) -> Any:
         if self.kind not in ("logits", "probabilities"):
             return array * self.gain
         if self.background is None:

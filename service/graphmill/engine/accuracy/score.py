@@ -84,9 +84,12 @@ class Score:
             for check in {check.name: check for check in checks}.values()
             if isinstance(check.metric, Distance)
         }
+        empty = self._figures.keys() - {name for sample in samples for name in sample}
         if drops:
             self._figures[USERS_METRIC] = self._figure_of_drops(drops)
         self._limits = {name: figure for name, figure in self._figures.items() if figure.allowed is not None}
+        self._to_show = [figure for name, figure in self._limits.items() if name not in empty]
+        """An output that is always empty needs no showing, but scores that never rose far enough to count do."""
 
     def loads(self, *, smooth: bool = False, unseen: int = 0) -> dict[str, float]:
         """Returns the share of each limit that is used. It grows about as the variance of the error does.
@@ -116,7 +119,7 @@ class Score:
     @property
     def shown(self) -> bool:
         """Whether the bad end of each interval keeps its limit."""
-        return self.is_judged and all(figure.is_shown for figure in self._limits.values() if figure.losses)
+        return self.is_judged and all(figure.is_shown for figure in self._to_show)
 
     @property
     def passes(self) -> bool:

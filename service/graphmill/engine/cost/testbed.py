@@ -1,6 +1,6 @@
 """Runs and times a job's models in its target's runtime as they would be deployed."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -31,9 +31,15 @@ class Testbed:
         return self.open(self.original, "the original")
 
 
-def benchmark(runtime: JobRuntime, before: Runner, after: Runner, feeds: Sequence[Values]) -> BenchmarkReport:
-    """Times two of a runtime's sessions in turns."""
-    found, shapes = compare_speed(before, after, feeds), [feed_shapes(feed) for feed in feeds]
+def benchmark(
+    runtime: JobRuntime,
+    before: Runner,
+    after: Runner,
+    feeds: Sequence[Values],
+    convert: Callable[[Values], Values] = dict,
+) -> BenchmarkReport:
+    """Times two of a runtime's sessions in turns. The feeds are `convert`ed for the second."""
+    found, shapes = compare_speed(before, after, feeds, convert), [feed_shapes(feed) for feed in feeds]
     return BenchmarkReport(
         before_ms=round(found.before_ms, 5),
         after_ms=round(found.after_ms, 5),

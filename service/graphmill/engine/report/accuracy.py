@@ -85,13 +85,13 @@ class AccuracyReport(ReportModel):
     def verdict(self) -> str:
         """Returns whether the budget is shown, and if not, what would show it."""
         if self.budget_shown:
-            return f"shown on {self.judged_samples} unseen samples"
+            return f"shown on {self.judged_samples} samples"
         if self.judged_on != "samples":
             return f"not shown: it was judged on {self.judged_samples} generated inputs, so give samples"
         if self.budget_kept is False:
-            return f"missed on {self.judged_samples} unseen samples"
+            return f"missed on {self.judged_samples} samples"
         advice = f"; about {self.samples_needed:,} samples in all would show it" if self.samples_needed else ""
-        return f"kept on {self.judged_samples} unseen samples, but not shown{advice}"
+        return f"kept on {self.judged_samples} samples, but not shown{advice}"
 
     def notes(self) -> Iterator[tuple[str, str]]:
         """Yields the lines of a summary. Outputs with the same figures, such as those of a cache, share a line."""

@@ -24,3 +24,8 @@ class BenchmarkReport(ReportModel):
     """The name and the version of the runtime, such as `onnxruntime 1.32.0`."""
     input_shapes: list[dict[str, list[int]]]
     """The distinct shapes of the inputs that the rounds used in turn."""
+
+    def text(self) -> str:
+        change = "no change" if self.change == "none" else self.change
+        times = f"{self.before_ms:.4g} ms to {self.after_ms:.4g} ms"
+        return f"{change}: {times}, a ratio of {self.time_ratio:.2f} +/- {self.noise:.2f}, on {self.cpu}"

@@ -2,7 +2,9 @@
 
 from typing import Literal
 
+from graphmill.engine.report.accuracy import AccuracyReport
 from graphmill.engine.report.base import ReportModel
+from graphmill.engine.report.benchmark import BenchmarkReport
 from graphmill.engine.report.text import printable, table
 
 
@@ -33,6 +35,9 @@ class Comparison(ReportModel):
     reason: str | None = None
     outputs: list[TensorComparison] = []
     first_divergence: Divergence | None = None
+    accuracy: AccuracyReport | None = None
+    """With a budget, this takes the place of `outputs` and `runs`."""
+    benchmark: BenchmarkReport | None = None
     runs: list[dict[str, list[int]]] = []
     """The input shapes of each run, samples first."""
     notes: list[str] = []
@@ -45,7 +50,9 @@ class Comparison(ReportModel):
         verdict = f"Comparison {self.status}" + (f": {self.reason}" if self.reason else "")
         rows = [(found.name, *_figures(found), "yes" if found.agrees else "no") for found in self.outputs]
         figures = table([("Output", "Largest error", "Cosine", "Agrees"), *rows], numbers=3) if rows else []
-        notes = [("Note", note) for note in self.notes]
+        notes = [*(self.accuracy.notes() if self.accuracy else ()), *(("Note", note) for note in self.notes)]
+        if self.benchmark:
+            notes.append(("Speed", self.benchmark.text()))
         if first := self.first_divergence:
             where = f"{first.name}, from node {first.node} ({first.op})"
             notes.insert(0, ("They part at", "{}: largest error {}, cosine {}".format(where, *_figures(first))))

@@ -1,6 +1,6 @@
 """Compares the speed of sessions. They run in turns, so that other work on the machine disturbs them alike."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from math import ceil, exp, log, sqrt
 from statistics import median
 from typing import NamedTuple
@@ -36,16 +36,23 @@ class SpeedComparison(NamedTuple):
         return self.ratio - self.noise > 1
 
 
-def compare_speed(before: Runner, after: Runner, feeds: Sequence[Values], seconds: float = 2) -> SpeedComparison:
-    """Times two sessions for about `seconds`. Each round uses the next feed."""
-    for feed in feeds:  # the first run at a size plans its memory
-        once = [runner.time(feed) for runner in (before, after)]
+def compare_speed(
+    before: Runner,
+    after: Runner,
+    feeds: Sequence[Values],
+    convert: Callable[[Values], Values] = dict,
+    seconds: float = 2,
+) -> SpeedComparison:
+    """Times two sessions for about `seconds`. Each round uses the next feed, which is `convert`ed for the second."""
+    pairs = [(feed, convert(feed)) for feed in feeds]
+    for pair in pairs:  # the first run at a size plans its memory
+        once = [before.time(pair[0]), after.time(pair[1])]
     repeats = ceil(_SHORTEST_READING / max(*once, 1e-6)) if max(once) < _FITS_IN_CACHE_SECONDS else 0
     rounds = rounds_within(seconds, sum(once) * (1 + repeats))
     readings: tuple[list[float], list[float]] = [], []
     for turn in range(rounds):
         for side in (1, 0) if turn % 2 else (0, 1):
-            readings[side].append((before, after)[side].apply(warm_seconds, feeds[turn % len(feeds)], repeats))
+            readings[side].append((before, after)[side].apply(warm_seconds, pairs[turn % len(pairs)][side], repeats))
     logs = [log(second / first) for first, second in zip(*readings, strict=True)]
     centre = median(logs)
     spread = _MEDIAN_INTERVAL * median(abs(value - centre) for value in logs) / sqrt(rounds)

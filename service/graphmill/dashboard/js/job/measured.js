@@ -6,6 +6,13 @@ import { href } from "../router.js";
 import { card, figure, notice, prose, table } from "../widgets.js";
 
 const MOST_OPS = 6;
+const small = (value) => String(Number(value.toPrecision(2)));
+const ACCURACY = [
+  { key: "kl", label: "KL divergence", text: small, sign: 1 },
+  { key: "score_error", label: "Score error", text: small, sign: 1 },
+  { key: "cosine", label: "Cosine", text: cosine, sign: -1 },
+  { key: "top1", label: "Same top-1", text: (value) => `${(100 * value).toFixed(1)}%`, sign: -1 },
+];
 
 /** @param {Job} job @param {Report} report */
 export function measuredCards(job, { target, partition, compress, benchmark }) {
@@ -52,20 +59,36 @@ function misfits(job, unsupported) {
 
 /** @param {Job} job @param {any} compress */
 function compression(job, compress) {
-  const { worst_cosine, top1, size_ratio, timing, budget_shown, judged_samples, layers } = compress;
-  const judgedOn = `on ${plural(judged_samples, budget_shown ? "held-out sample" : "generated input")}`;
+  const { size_ratio, timing, layers } = compress;
   const forms = [...Map.groupBy(layers, (layer) => layer.form)].map(([form, found]) => `${count(found.length)} ${form}`);
   return card(
     "Compression",
     [`Layers: ${forms.join(", ")}. `, tabLink(job, "compression", "See each layer's form, and why")],
     h(
       ".figures",
-      compress.cosine != null && figure("Cosine", cosine(compress.cosine), `worst ${cosine(worst_cosine)}, ${judgedOn}`),
-      top1 != null && figure("Same top-1", `${(100 * top1).toFixed(1)}%`, judgedOn),
+      accuracyFigures(compress),
       figure("File size", `${size_ratio.toFixed(2)}×`, "of the original's"),
       timing && timeFigure(timing),
     ),
   );
+}
+
+/** For each figure, the worst output. A report without `outputs` has only a cosine. */
+function accuracyFigures({ outputs = {}, metric, budget_shown, judged_on, judged_samples, samples_needed, ...plain }) {
+  const parts = Object.entries(outputs).flatMap(([name, output]) => (output.parts.length ? output.parts : [{ ...output, name }]));
+  const ranged = (label, { mean, low, high, limit }, text, name) =>
+    figure(label, text(mean), [`${text(low)} to ${text(high)}`, limit != null && `, limit ${limit}`, h(".clip", { title: name }, name)]);
+  const figures = ACCURACY.map(({ key, label, text, sign }) => {
+    const [worst] = parts.filter((part) => part[key]).sort((a, b) => sign * (b[key].mean - a[key].mean));
+    return worst && ranged(label, worst[key], text, `${worst.name}, as ${worst.kind}`);
+  });
+  const judgedOn = `on ${plural(judged_samples, budget_shown || judged_on === "samples" ? "held-out sample" : "generated input")}`;
+  return [
+    figure("Budget", budget_shown ? "Shown" : "Not shown", [judgedOn, samples_needed && `; about ${count(samples_needed)} samples in all would show it`]),
+    figures,
+    metric && ranged(`Drop in ${metric.name}`, metric.drop, small, `from ${metric.original.toPrecision(4)}`),
+    !parts.length && plain.cosine != null && figure("Cosine", cosine(plain.cosine), `worst ${cosine(plain.worst_cosine)}`),
+  ];
 }
 
 function timing(benchmark) {

@@ -16,7 +16,7 @@ const PARTITION_MODES = {
 /** The stages of the usual aims come first. `first` makes the fields that are not made from the schema. */
 const STAGES = {
   target: { note: "Rewrite it into ops that a device or runtime takes.", first: targetChoice, main: ["approximate"], own: "extends" },
-  compress: { note: "Use fewer bits, within a budget of accuracy.", first: samplesAdvice, main: ["goal", "min_cosine", "min_top1"] },
+  compress: { note: "Use fewer bits, within a budget of accuracy.", first: samplesAdvice, main: ["goal", "max_kl", "min_cosine", "min_top1"] },
   benchmark: { note: "Time the original and the result on the worker's CPU." },
   optimize: { note: "Rewrite the graph into a smaller one that computes the same.", main: ["opset", "skip"] },
   partition: { note: "Cut it into parts, by engine, by shape or into pipeline stages.", first: partitionMode },

@@ -14,7 +14,10 @@ export const FIELDS = {
   "order.inputs": ["Inputs"],
   "target.approximate": ["Allow approximations", "Replaces an op by a close formula where no exact one fits. The result lists each use."],
   "compress.goal": ["Make it", "The layers that gain the most for the least error are compressed first."],
-  "compress.min_cosine": ["Keep similarity above", "The cosine of each output with the original's. 1 means the same."],
+  "compress.max_kl": ["Keep divergence below", "For logits and probabilities: the KL divergence from the original's. 0 means the same."],
+  "compress.max_score_error": ["Keep score changes below"],
+  "compress.outputs": ["What outputs are", "Corrects graphmill's finding, with logits, probabilities, scores, values or ignore."],
+  "compress.min_cosine": ["Keep similarity above", "For other values: the cosine with the original's. If you type one, all outputs keep it."],
   "compress.min_top1": ["Keep top answers above", "For a classifier: the share of top answers that must stay the same, such as 0.98."],
   "compress.types": ["Number types"],
 };
@@ -23,4 +26,4 @@ export const FIELDS = {
 export const CHOICES = { "compress.goal": { speed: "faster", size: "smaller" } };
 
 /** What to type, by the key. */
-export const EXAMPLES = { dims: "batch=1", constants: "sr=16000", rename: "input.1=image", io_types: "input_ids=int32" };
+export const EXAMPLES = { dims: "batch=1", constants: "sr=16000", rename: "input.1=image", io_types: "input_ids=int32", "compress.outputs": "out=logits" };

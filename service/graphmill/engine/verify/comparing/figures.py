@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from graphmill.engine.accuracy.metrics import are_alike, cosine
 from graphmill.engine.report.comparison import TensorComparison
 
 
@@ -13,8 +14,8 @@ def compare_tensor(name: str, pairs: Sequence[tuple[Any, Any]], *, agrees: bool)
     """Returns the worst figures over the runs. Each pair has the first model's value, and then the second's."""
     figures = [_figures(*pair) for pair in pairs]
     error = max(error for error, _ in figures)
-    cosine = min((cosine for _, cosine in figures if cosine is not None), default=None)
-    return TensorComparison(name=name, agrees=agrees, max_error=error if isfinite(error) else None, cosine=cosine)
+    lowest = min((found for _, found in figures if found is not None), default=None)
+    return TensorComparison(name=name, agrees=agrees, max_error=error if isfinite(error) else None, cosine=lowest)
 
 
 def _figures(expected: Any, actual: Any) -> tuple[float, float | None]:
@@ -23,9 +24,6 @@ def _figures(expected: Any, actual: Any) -> tuple[float, float | None]:
         return np.inf, None
     first, second = (value.astype("float64").ravel() for value in (expected, actual))
     finite = np.isfinite(first) & np.isfinite(second)
-    is_misplaced = not np.array_equal(first[~finite], second[~finite], equal_nan=True)
+    error = float(np.abs(first[finite] - second[finite]).max(initial=0)) if are_alike(first, second) else np.inf
     first, second = first[finite], second[finite]
-    with np.errstate(all="ignore"):
-        cosine = float(first @ second / np.linalg.norm(first) / np.linalg.norm(second))
-        error = np.inf if is_misplaced else float(np.abs(first - second).max(initial=0))
-    return error, max(min(cosine, 1), -1) if isfinite(cosine) else None
+    return error, cosine(first, second) if first.any() and second.any() else None

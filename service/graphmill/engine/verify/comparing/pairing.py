@@ -25,6 +25,8 @@ class Pairing:
         for slot in first.graph.output_slots:
             if slot.name not in self._outputs:
                 raise MismatchError(f"only the first model has the output {slot.name!r}")
+        self.output_names = {name: slot.name for name, slot in self._outputs.items()}
+        """The second model's name for each output of the first."""
         extra = (slot.name for slot in second.graph.output_slots if slot not in self._outputs.values())
         self.notes += [f"only the second model has the output {name!r}, so it was not compared" for name in extra]
 
@@ -66,7 +68,7 @@ class Pairing:
 
     def outputs(self, found: Values) -> Values:
         """Returns the second model's outputs under the first one's names."""
-        return {name: found[other.name] for name, other in self._outputs.items()}
+        return {name: found[other] for name, other in self.output_names.items()}
 
 
 def in_one_dtype(expected: Any, actual: Any) -> tuple[Any, Any]:
