@@ -18,7 +18,7 @@ from graphmill.documents import Graph, Job, JobRequest, Worker
 from graphmill.engine import ir, passes, shapes
 from graphmill.engine.formats.graph_json.schema import json_schema
 from graphmill.engine.report.description import Description
-from graphmill.engine.rewrite.registry import list_rules
+from graphmill.engine.rewrite.registry import all_rules
 from graphmill.engine.rewrite.rewriter import Rewriter
 from graphmill.engine.targets.catalog import built_in_targets
 from graphmill.settings import Settings
@@ -53,7 +53,7 @@ def surface():
         **dict(_routes()),
         **dict(_commands(typer.main.get_command(cli.app), "graphmill")),
         **{path: facts for name in schemas for path, facts in _fields(name, schemas[name], name not in outputs)},
-        "rules": [rule.name for rule in list_rules()],
+        "rules": [rule.name for rule in all_rules()],
         "settings": [f"{Settings.model_config['env_prefix']}{name.upper()}" for name in Settings.model_fields],
         "targets": built_in_targets(),
         "error codes": _texts_in_source().intersection(ERROR_CODES.split()),

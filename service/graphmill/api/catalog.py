@@ -1,7 +1,5 @@
 """Serves the lists of rules and targets, and the example model. The engine is loaded on the first request."""
 
-from dataclasses import asdict
-
 from fastapi import APIRouter, Response
 
 from graphmill.api.access import Reader
@@ -24,9 +22,9 @@ class Rule(Document):
 @router.get("/passes")
 def list_passes(_: Reader) -> Page[Rule]:
     """Every rule."""
-    from graphmill.engine.rewrite.registry import list_rules
+    from graphmill.engine.rewrite.registry import all_rules
 
-    return Page[Rule](items=[Rule(**asdict(rule)) for rule in list_rules()], next_cursor=None)
+    return Page[Rule](items=[Rule.model_validate(rule, from_attributes=True) for rule in all_rules()], next_cursor=None)
 
 
 @router.get("/targets")

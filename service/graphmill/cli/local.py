@@ -65,9 +65,9 @@ def example(
 def passes() -> None:
     """List the rules that --skip and --only take."""
     from graphmill.cli.summary import print_rows
-    from graphmill.engine.rewrite.registry import list_rules
+    from graphmill.engine.rewrite.registry import all_rules
 
-    print_rows([(rule.name, rule.description.partition("\n")[0]) for rule in list_rules()])
+    print_rows([(rule.name, rule.description.partition("\n")[0]) for rule in all_rules()])
 
 
 def targets(as_json: Json = False) -> None:

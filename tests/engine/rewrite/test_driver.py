@@ -9,7 +9,7 @@ from benchmarks.synthetic import long_model
 from graphmill.engine.errors import InvalidSpecError
 from graphmill.engine.passes import graph_pass, register, rule
 from graphmill.engine.rewrite import driver
-from graphmill.engine.rewrite.registry import list_rules
+from graphmill.engine.rewrite.registry import all_rules
 from tests.support.rewriting import optimized, parse, run_spec
 
 CHAIN = "g (float[2] x) => (float[2] y) { [a] a = Sin(x)  [b] b = Identity(a)  [c] y = Cos(b) }"
@@ -39,7 +39,7 @@ def test_rules_are_skipped_and_selected_by_name():
 
 
 def test_every_rule_is_described():
-    assert [info.name for info in list_rules() if not info.description.endswith(".")] == []
+    assert [info.name for info in all_rules() if not info.description.endswith(".")] == []
 
 
 def test_a_rule_that_raises_leaves_the_graph_as_it_was():
@@ -140,6 +140,7 @@ def test_a_package_adds_rules_through_its_entry_point(tmp_path):
     (info := tmp_path / "acme-1.dist-info").mkdir()
     (info / "METADATA").write_text("Metadata-Version: 2.1\nName: acme\nVersion: 1\n")
     (info / "entry_points.txt").write_text("[graphmill.rules]\nacme = acme_rules\n")
-    script = "from graphmill.engine.rewrite.registry import list_rules; print(list_rules())"
+    script = "from graphmill.engine.rewrite.registry import all_rules\n"
+    script += "print([(rule.name, rule.description, rule.ops) for rule in all_rules()])"
     listed = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, check=True)
-    assert "name='acme_sine', description='Looks at sines.', ops=('Sin',)" in listed.stdout
+    assert "('acme_sine', 'Looks at sines.', ('Sin',))" in listed.stdout

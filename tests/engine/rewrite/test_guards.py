@@ -9,8 +9,8 @@ from graphmill.engine.formats import load_model
 from graphmill.engine.job import JobFiles
 from graphmill.engine.passes import register, rule
 from graphmill.engine.rewrite import driver
-from graphmill.engine.rewrite.phases import Phase
 from graphmill.engine.rewrite.registry import all_rules
+from graphmill.engine.rewrite.rule import Phase
 from graphmill.engine.rewrite.spill import Spill
 from graphmill.engine.spec import JobSpec
 from tests.support.rewriting import parse, run_spec

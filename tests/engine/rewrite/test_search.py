@@ -4,8 +4,8 @@ import pytest
 
 from graphmill.engine.passes import lowering, register
 from graphmill.engine.rewrite import search
-from graphmill.engine.rewrite.phases import Phase
 from graphmill.engine.rewrite.registry import all_rules, phase_of
+from graphmill.engine.rewrite.rule import Phase
 from tests.support.rewriting import parse, run_spec
 
 ABS = "g (float[2,3] x) => (float[2,3] y) { [magnitude] y = Abs(x) }"

@@ -8,7 +8,7 @@ from onnx import helper, numpy_helper
 from graphmill.engine.formats.onnx.reader import read_model
 from graphmill.engine.runtime.backends.onnxruntime import open_session
 from graphmill.engine.runtime.protocol import UNOPTIMIZED
-from graphmill.engine.shapes.dispatch import SHAPE_FUNCTIONS
+from graphmill.engine.shapes.functions import SHAPE_FUNCTIONS
 from graphmill.engine.shapes.planning import planning_types
 
 MS, ML = "com.microsoft", "ai.onnx.ml"

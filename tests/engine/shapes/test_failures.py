@@ -3,8 +3,8 @@ import pytest
 
 from graphmill.engine.formats import load_model
 from graphmill.engine.job import JobFiles, Limits
-from graphmill.engine.shapes.failures import must_fail
 from graphmill.engine.shapes.inference import infer_model
+from graphmill.engine.shapes.preconditions import must_fail
 from tests.support import judge
 from tests.support.rewriting import parse
 

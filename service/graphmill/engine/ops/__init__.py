@@ -2,11 +2,22 @@
 
 from graphmill.engine.ops.domains.dialects import DIALECTS, STATEFUL
 from graphmill.engine.ops.entries import Effect, Operand, OpInfo, Trait
-from graphmill.engine.ops.forms import arrange_operands
-from graphmill.engine.ops.table import has_trait, op_info, ops_with, ops_with_effect, runs_in, sorted_ops_with
+from graphmill.engine.ops.table import (
+    MICROSOFT,
+    ML,
+    arrange_operands,
+    has_trait,
+    op_info,
+    ops_with,
+    ops_with_effect,
+    runs_in,
+    sorted_ops_with,
+)
 
 __all__ = [
     "DIALECTS",
+    "MICROSOFT",
+    "ML",
     "STATEFUL",
     "Effect",
     "OpInfo",

@@ -126,18 +126,9 @@ class OpInfo:
     """The last version of the op that the rules know. None means its version at the domain's reviewed opset."""
 
 
-def entry(
-    *traits: Trait,
-    effect: Effect = Effect.PURE,
-    operands: tuple[Operand, ...] = (),
-    flops: int | None = None,
-    kernel: Kernel | None = None,
-    runtime_dtypes: frozenset[str] | None = None,
-    last_version: int | None = None,
-) -> OpInfo:
+def entry(*traits: Trait, effect: Effect = Effect.PURE, **fields: Any) -> OpInfo:
     """Returns a table entry. The effect of a random op follows from its trait."""
-    effect = Effect.RANDOM if Trait.RANDOM in traits else effect
-    return OpInfo(frozenset(traits), effect, operands, flops, kernel, runtime_dtypes, last_version)
+    return OpInfo(frozenset(traits), Effect.RANDOM if Trait.RANDOM in traits else effect, **fields)
 
 
 def by_op(rows: Mapping[str, OpInfo]) -> dict[str, OpInfo]:

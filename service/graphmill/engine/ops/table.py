@@ -1,20 +1,24 @@
-"""Looks ops up by domain and name, or by trait. The empty domain is standard ONNX."""
+"""Looks ops up by domain and name, or by trait, and gives their operands the form that an opset expects."""
 
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
+from typing import Any
 
-from graphmill.engine.ir import Node
+from graphmill.engine.ir import Node, Value
+from graphmill.engine.ir.node import ABSENT
 from graphmill.engine.ops.domains.dialects import DIALECTS, STATEFUL_OPS
-from graphmill.engine.ops.domains.extensions import MICROSOFT_OPS, ML_OPS
-from graphmill.engine.ops.domains.standard import STANDARD_OPS
-from graphmill.engine.ops.entries import Effect, OpInfo, Trait
+from graphmill.engine.ops.domains.standard import MICROSOFT_OPS, ML_OPS, STANDARD_OPS
+from graphmill.engine.ops.entries import Effect, Operand, OpInfo, Trait
 
+ML, MICROSOFT = "ai.onnx.ml", "com.microsoft"
+"""The domains of ONNX's classical machine learning and of ONNX Runtime. The empty domain is standard ONNX."""
 OP_TABLE: dict[str, dict[str, OpInfo]] = {
     "": STANDARD_OPS,
-    "ai.onnx.ml": ML_OPS,
-    "com.microsoft": MICROSOFT_OPS,
+    ML: ML_OPS,
+    MICROSOFT: MICROSOFT_OPS,
     **dict.fromkeys(DIALECTS, STATEFUL_OPS),
 }
-REVIEWED_OPSETS = {"": 29, "ai.onnx.ml": 5, "com.microsoft": 1}
+REVIEWED_OPSETS = {"": 29, ML: 5, MICROSOFT: 1}
 """Up to these opsets, each version of each op was compared with what the rules and the shape functions assume."""
 _NO_OPS: dict[str, OpInfo] = {}
 _UNLISTED = OpInfo()
@@ -51,3 +55,43 @@ def runs_in(op: str, dtype: str | None, domain: str = "") -> bool:
     """Checks whether ONNX Runtime runs an op in this dtype. Returns True for an op whose dtypes are not recorded."""
     dtypes = op_info(op, domain).runtime_dtypes
     return dtypes is None or dtype in dtypes
+
+
+def arrange_operands(
+    op: str,
+    opset: int,
+    inputs: Sequence[Value],
+    named: Mapping[str, Any],
+    make_constant: Callable[[Any, str | None], Value],
+) -> tuple[list[Value], dict[str, Any]]:
+    """Returns the inputs and attributes of a standard op at an opset.
+
+    `named` holds attributes, and operands such as `axes` whose form depends on the opset. An operand is plain data or
+    a Value. If the opset takes it as an input, it replaces whatever `inputs` has at that port. Plain data then becomes
+    `make_constant(data, dtype)`, where a dtype of None stands for the dtype of the first input. Entries that are None
+    are left out. Raises ValueError if the opset cannot express an operand.
+    """
+    ports = list(inputs)
+    attrs = {name: content for name, content in named.items() if content is not None}
+    for operand in op_info(op).operands:
+        content = attrs.pop(operand.name, ABSENT)
+        if content is ABSENT:
+            continue
+        if opset < operand.since:
+            attrs[operand.name] = _as_attribute(op, operand, content)
+            continue
+        if not isinstance(content, Value):
+            content = make_constant([content] if operand.wrap_in_list else content, operand.dtype)
+        ports += [ABSENT] * (operand.port + 1 - len(ports))
+        ports[operand.port] = content
+    return ports, attrs
+
+
+def _as_attribute(op: str, operand: Operand, content: Any) -> Any:
+    if not operand.was_attribute:
+        raise ValueError(f"{op} has no {operand.name!r} before opset {operand.since}")
+    if not isinstance(content, Value):
+        return content
+    if (array := content.array()) is None:
+        raise ValueError(f"the {operand.name!r} of {op} must be a constant before opset {operand.since}")
+    return array.item() if operand.wrap_in_list or operand.dtype is None else array.tolist()

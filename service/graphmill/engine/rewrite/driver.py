@@ -4,22 +4,19 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from time import perf_counter
-from typing import Any
 
 from graphmill.engine.errors import GraphmillError
 from graphmill.engine.ir import ONNX, Graph, Model, Node, Value
 from graphmill.engine.ir.model import count_nodes
 from graphmill.engine.ir.sorting import sort_graphs, stable
-from graphmill.engine.ops.versions import is_too_new
+from graphmill.engine.ops.schemas import is_too_new
 from graphmill.engine.report.target import Approximation
 from graphmill.engine.rewrite.budget import SizeBudget
-from graphmill.engine.rewrite.freezing import freeze, is_frozen, thaw
-from graphmill.engine.rewrite.guards import Veto
+from graphmill.engine.rewrite.guards import Veto, freeze, is_frozen, thaw
 from graphmill.engine.rewrite.outline import Outline, OutlineFields, outline_fields
-from graphmill.engine.rewrite.phases import Phase
 from graphmill.engine.rewrite.registry import phase_of
 from graphmill.engine.rewrite.rewriter import Rewriter
-from graphmill.engine.rewrite.rule import ANY_OP, Rule
+from graphmill.engine.rewrite.rule import ANY_OP, Phase, Rule
 from graphmill.engine.rewrite.search import LoweringSearch
 from graphmill.engine.rewrite.spill import Spill
 from graphmill.engine.rewrite.worklist import Worklist
@@ -267,16 +264,14 @@ class _Driver:
         self.log.failed[rule.name] = f"{type(error).__name__} at {kind} {place.name!r}: {error}"
         self.disable([rule.name])
 
-    def commit(self, rule: Rule, outcome: Any, graph: Graph, node: Node | None) -> int:
+    def commit(self, rule: Rule, outcome: int, graph: Graph, node: Node | None) -> int:
         """Returns the number of changes, or 0 if the rewriter refuses them."""
-        if node is not None and outcome is not True:
-            self.rewrite.replace(node, [outcome] if isinstance(outcome, Value) else outcome)
         if self.adds_too_new_op() or not self.rewrite.accepts(phase_of(rule)):
             return 0
         self.rewrite.commit()
         if node is None and any(map(_may_be_out_of_order, dict.fromkeys(self.rewrite.journal.changed))):
             graph.reorder(stable(graph))
-        return int(outcome) if node is None else 1
+        return int(outcome)
 
     def adds_too_new_op(self) -> bool:
         """Checks whether the rewrite made or inlined such a node. Those that were there before are frozen."""

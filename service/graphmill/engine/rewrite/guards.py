@@ -1,13 +1,15 @@
-"""Refuses rewrites that are valid but unwanted. The rule is not at fault, so nothing is reported."""
+"""Refuses rewrites that are valid but unwanted, and freezes the nodes that no rule may change."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
-from graphmill.engine.ir import Node, Value
+from graphmill.engine.ir import Graph, Node, Value
 from graphmill.engine.ir.dtypes import INTEGERS
 from graphmill.engine.ir.node import ABSENT
 from graphmill.engine.ops import Trait, has_trait
-from graphmill.engine.rewrite.phases import Phase
+from graphmill.engine.rewrite.rule import Phase
+
+_FROZEN = "<frozen>"
 
 
 @dataclass
@@ -31,6 +33,8 @@ Veto = Callable[[Edit], bool]
 
 
 class Guards:
+    """The rule is not at fault if a guard refuses its rewrite, so nothing is reported."""
+
     def __init__(self, veto: Veto | None = None) -> None:
         self._veto = veto
         self._origins: dict[Node, tuple[Phase, frozenset[str]]] = {}
@@ -77,7 +81,7 @@ def _divides_by_constant_zero(node: Node) -> bool:
 def _breaks_quantized_op(edit: Edit) -> bool:
     """A runtime fuses a DequantizeLinear with the op that reads it, so that op and its weights have to stay."""
     for node in edit.made:
-        for value in filter(_is_dequantized, node.inputs):
+        for value in filter(is_dequantized, node.inputs):
             readers = [old for old in edit.removed if value in old.inputs]
             if any(old.op == node.op and old.inputs[1:] == node.inputs[1:] for old in readers):
                 continue
@@ -91,8 +95,31 @@ def _runs_quantized(node: Node, edit: Edit) -> bool:
         return True
     if node not in edit.quantized or has_trait(node, Trait.VIEW) or node.op == "Transpose":
         return False
-    return all(value is ABSENT or value.const is not None or _is_dequantized(value) for value in node.inputs)
+    return all(value is ABSENT or value.const is not None or is_dequantized(value) for value in node.inputs)
 
 
-def _is_dequantized(value: Value) -> bool:
+def is_dequantized(value: Value) -> bool:
+    """Checks for the result of a DequantizeLinear, of any domain. Rules ask before they prepare a refused rewrite."""
     return value.producer is not None and value.producer.op == "DequantizeLinear"
+
+
+def reads_dequantized(node: Node) -> bool:
+    return any(map(is_dequantized, node.inputs))
+
+
+def freeze(nodes: Iterable[Node], graph: Graph) -> None:
+    """Gives the nodes another domain. Every rule then takes them for unknown ops, so none needs a check of its own."""
+    for node in nodes:
+        if not is_frozen(node):
+            graph.update(node, "domain", _FROZEN + node.domain)
+
+
+def is_frozen(node: Node | None) -> bool:
+    return node is not None and node.domain.startswith(_FROZEN)
+
+
+def thaw(graph: Graph) -> None:
+    """Gives each frozen node of a graph and its subgraphs its own domain back."""
+    for node in graph.all_nodes():
+        if node.domain:
+            node.domain = node.domain.removeprefix(_FROZEN)

@@ -1,5 +1,6 @@
 """Checks that a rewrite leaves a valid model. A rule that fails a check is faulty, and is reported."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from numbers import Integral
@@ -11,11 +12,12 @@ from onnx import defs
 from graphmill.engine.formats.onnx.types import SCHEMA_NAMES
 from graphmill.engine.ir import Model, Node, Tensor, Value
 from graphmill.engine.ir.node import ABSENT
+from graphmill.engine.ops import ML
 from graphmill.engine.ops.schemas import required_of, schema_at
 from graphmill.engine.shapes.facts import Fact, dtype_of, fact_of
 from graphmill.engine.shapes.inference import infer_node
 
-_STANDARD_DOMAINS = ("", "ai.onnx.ml")
+_DTYPES_BY_SCHEMA_NAME = {name: dtype for dtype, name in SCHEMA_NAMES.items()}
 _ATTRIBUTE_KINDS: dict[str, Any] = {
     "INT": Integral | np.bool_,
     "FLOAT": float | np.floating,
@@ -51,7 +53,7 @@ def check_new_node(node: Node, model: Model, template: Node | None = None) -> No
 
     Whatever the node shares with the node that it was copied from is the model's own, and is not held against it.
     """
-    if node.domain not in _STANDARD_DOMAINS or model.function_of(node) is not None:
+    if node.domain not in ("", ML) or model.function_of(node) is not None:
         return  # ONNX has no schema for the op
     opset = model.opsets.get(node.domain, 0)
     signature, required = signature_at(node.op, opset, node.domain), required_of(node.op, opset, node.domain)
@@ -118,16 +120,20 @@ def _type_fault(node: Node, model: Model) -> str | None:
     if signature is None:
         return None
     by_group: dict[str, str] = {}
-    for ports, values in ((signature.inputs, node.inputs), (signature.outputs, node.outputs)):
-        for index, value in enumerate(values if ports else ()):
-            port, dtype = ports[min(index, len(ports) - 1)], dtype_of(value)
-            if dtype is None:
-                continue
-            if dtype not in port.dtypes:
-                return f"{port.name!r} of {node.op} cannot be {dtype} at opset {opset}"
-            if port.group is not None and by_group.setdefault(port.group, dtype) != dtype:
-                return f"{node.op} cannot mix {by_group[port.group]} and {dtype}"
+    for port, value in (*typed_ports(signature.inputs, node.inputs), *typed_ports(signature.outputs, node.outputs)):
+        if (dtype := dtype_of(value)) is None:
+            continue
+        if dtype not in port.dtypes:
+            return f"{port.name!r} of {node.op} cannot be {dtype} at opset {opset}"
+        if port.group is not None and by_group.setdefault(port.group, dtype) != dtype:
+            return f"{node.op} cannot mix {by_group[port.group]} and {dtype}"
     return None
+
+
+def typed_ports(ports: list[Port], values: list[Value]) -> Iterator[tuple[Port, Value]]:
+    """Yields each value with its port in the schema. The last port of a schema can take many values."""
+    for index, value in enumerate(values if ports else ()):
+        yield ports[min(index, len(ports) - 1)], value
 
 
 def _is_of_kind(content: Any, kind: str) -> bool:
@@ -146,11 +152,6 @@ def signature_at(op: str, opset: int, domain: str) -> Signature | None:
 
 
 def _port(formal: defs.OpSchema.FormalParameter) -> Port:
-    dtypes = frozenset(_dtypes_by_schema_name().get(name, name) for name in formal.types)
+    dtypes = frozenset(_DTYPES_BY_SCHEMA_NAME.get(name, name) for name in formal.types)
     is_mixed = formal.option == defs.OpSchema.FormalParameterOption.Variadic and not formal.is_homogeneous
     return Port(formal.name, dtypes, None if is_mixed else formal.type_str)
-
-
-@cache
-def _dtypes_by_schema_name() -> dict[str, str]:
-    return {name: dtype for dtype, name in SCHEMA_NAMES.items()}

@@ -24,7 +24,7 @@ from graphmill.engine.ir.node import ABSENT
 from graphmill.engine.ops import Trait, op_info
 from graphmill.engine.rewrite.outline import CONSTANT, OMITTED, Outline
 from graphmill.engine.shapes import rank_of
-from graphmill.engine.shapes.attributes import attribute_of, operand_ports
+from graphmill.engine.shapes.operands import attribute_of, operand_ports
 
 Bindings = dict[Any, Any]
 """What has matched so far: content by variable name, and the node of each `OpPattern`."""

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
 from importlib.metadata import entry_points
@@ -10,21 +9,12 @@ from pkgutil import iter_modules
 from types import ModuleType
 
 from graphmill.engine.errors import InvalidSpecError, did_you_mean
-from graphmill.engine.rewrite.phases import Phase
-from graphmill.engine.rewrite.rule import Rule
+from graphmill.engine.rewrite.rule import Phase, Rule
 from graphmill.engine.spec.optimize import OptimizeSpec
 
 ENTRY_POINT_GROUP = "graphmill.rules"
 _FOLDERS = {"simplify": Phase.SIMPLIFY, "stateful": Phase.SIMPLIFY, "fuse": Phase.FUSE, "lower": Phase.LOWER}
 _registered: list[Rule] = []
-
-
-@dataclass(frozen=True)
-class RuleInfo:
-    name: str
-    description: str
-    ops: tuple[str, ...]
-    dialects: tuple[str, ...]
 
 
 def all_rules() -> list[Rule]:
@@ -39,10 +29,6 @@ def all_rules() -> list[Rule]:
 def phase_of(rule: Rule) -> Phase | None:
     """Returns the phase of a built-in rule, which its folder decides. A plug-in's rule has none, and runs in all."""
     return Phase.LOWER if rule.is_lowering else _built_in_rules().get(rule)
-
-
-def list_rules() -> list[RuleInfo]:
-    return [RuleInfo(found.name, found.description, found.ops, found.dialects) for found in all_rules()]
 
 
 def select_rules(spec: OptimizeSpec) -> list[Rule]:

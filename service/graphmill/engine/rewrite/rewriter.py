@@ -20,8 +20,8 @@ from graphmill.engine.rewrite.budget import SizeBudget, constant_bytes, node_byt
 from graphmill.engine.rewrite.guards import Edit, Guards, Veto
 from graphmill.engine.rewrite.legality import check_new_node, check_replacement, check_rewired_node
 from graphmill.engine.rewrite.patterns import split_op_name
-from graphmill.engine.rewrite.phases import Phase
 from graphmill.engine.rewrite.recording import FinishedEdit, record_edit
+from graphmill.engine.rewrite.rule import Phase
 from graphmill.engine.rewrite.spill import Spill
 from graphmill.engine.shapes.facts import dtype_of, fact_of
 from graphmill.engine.shapes.inference import infer_node, merge_facts

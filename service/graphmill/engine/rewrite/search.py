@@ -8,12 +8,11 @@ from graphmill.engine.errors import GraphmillError
 from graphmill.engine.ir import Node, Value
 from graphmill.engine.ops import Trait, has_trait
 from graphmill.engine.ops.effects import is_task
-from graphmill.engine.rewrite.rank_regions import rank_region, tensors_above_rank
 from graphmill.engine.rewrite.rewriter import Rewriter, Savepoint
 from graphmill.engine.rewrite.rule import Rule
 from graphmill.engine.shapes import shape_of
-from graphmill.engine.shapes.node_kinds import kind_of
-from graphmill.engine.targets import Cause
+from graphmill.engine.shapes.facts import kind_of
+from graphmill.engine.targets import Cause, Target
 
 _MAX_DEPTH = 12
 _MAX_TRIES = 2000
@@ -34,7 +33,7 @@ class Cost(NamedTuple):
     work: int
 
 
-class Step(NamedTuple):
+class AppliedLowering(NamedTuple):
     """One lowering that was applied, and the state of the graph after it."""
 
     rule: Rule
@@ -53,14 +52,14 @@ class LoweringSearch:
         self._target = rewrite.target
         self._best: dict[Hashable, tuple[Rule, Cost]] = {}
         """The lowering that won for each kind of node. Most models repeat a few kinds many times."""
-        self._steps: list[Step] = []
+        self._steps: list[AppliedLowering] = []
         self._tries = 0
         self._border: set[str] = set()
         """The names of the tensors above the target's rank that a new Reshape may read or write."""
         self._worth_lowering: dict[Node, bool] = {}
         """For each node of a region above the target's rank, whether the region is to be lowered."""
 
-    def lower(self, node: Node) -> list[Step]:
+    def lower(self, node: Node) -> list[AppliedLowering]:
         """Replaces a node with ones that the target takes. Returns the steps, or none if it left the node as it is."""
         rewrite, target = self._rewrite, self._target
         if not self._could_fit(node) or self._is_inside_fallback(node):
@@ -101,13 +100,20 @@ class LoweringSearch:
         return bool(before and after) and all(map(target.lacks_only_the_op, (*before, *after)))
 
     def _may_adapt(self, node: Node) -> bool:
-        """Checks whether a node's lowering may leave Reshapes above the target's rank, for later merging."""
+        """Checks whether a node's lowering may leave Reshapes above the target's rank, for later merging.
+
+        They fit only once they are merged with their neighbours', so a region of such tensors is lowered as a whole,
+        and only if more nodes come to fit than Reshapes stay at its border.
+        """
         target = self._target
-        if self._rewrite.spec.optimize is None or node.is_op("Reshape") or not tensors_above_rank(node, target):
+        if self._rewrite.spec.optimize is None or node.is_op("Reshape") or not _tensors_above_rank(node, target):
             return False
         if node not in self._worth_lowering:
-            region = rank_region(node, target)
-            self._worth_lowering.update(dict.fromkeys(region.nodes, region.is_worth_lowering(self._can_lower)))
+            nodes, tensors = _rank_region(node, target)
+            lowered = {member for member in nodes if member.is_op("Reshape") or self._can_lower(member)}
+            ends = ({value.producer, *value.readers} for value in tensors)
+            border = sum(not members <= lowered and not members.isdisjoint(lowered) for members in ends)
+            self._worth_lowering.update(dict.fromkeys(nodes, len(lowered) > border))
         return self._worth_lowering[node]
 
     def _can_lower(self, node: Node) -> bool:
@@ -118,7 +124,7 @@ class LoweringSearch:
 
     def _start(self, node: Node, *, may_adapt: bool) -> Cost | None:
         self._steps, self._tries = [], 0
-        self._border = {value.name for value in tensors_above_rank(node, self._target)} if may_adapt else set()
+        self._border = {value.name for value in _tensors_above_rank(node, self._target)} if may_adapt else set()
         cost = self._search(node, ())
         self._rewrite.floor = None
         return cost
@@ -164,7 +170,7 @@ class LoweringSearch:
         self._tries += 1
         if not self._apply(rule, node, start):
             return None
-        self._steps.append(Step(rule, rewrite.savepoint()))
+        self._steps.append(AppliedLowering(rule, rewrite.savepoint()))
         if not self._lower_all(rewrite.made_since(start), ancestors):
             return None
         if rewrite.budget.pending > 0 and not rewrite.can_afford(0):
@@ -197,10 +203,8 @@ class LoweringSearch:
         rewrite.at(node)
         rewrite.rule_name, rewrite.floor = rule.name, start
         try:
-            if not (outcome := rule.apply(node, rewrite)):
+            if not rule.apply(node, rewrite):
                 return False
-            if outcome is not True:
-                rewrite.replace(node, [outcome] if isinstance(outcome, Value) else outcome)
             rewrite.sweep()
             rewrite.check_legality(rewrite.made_since(start))
         except (MemoryError, OSError, GraphmillError):
@@ -228,3 +232,25 @@ def _work(node: Node) -> int:
     elif node.is_op("Conv"):
         dims += (shape_of(node.inputs[1]) or ())[1:]
     return _LAUNCH_COST + prod(dim if isinstance(dim, int) else _GUESSED_DIM for dim in dims)
+
+
+def _tensors_above_rank(node: Node, target: Target) -> list[Value]:
+    """Returns the node's computed inputs and outputs that have too many axes."""
+    return [
+        value
+        for value in (*node.reads(), *node.outputs)
+        if value.const is None and any(found.cause is Cause.RANK for found in target.value_obstacles(value))
+    ]
+
+
+def _rank_region(start: Node, target: Target) -> tuple[list[Node], list[Value]]:
+    """Returns the nodes that tensors above the target's rank join to this one, and those tensors."""
+    nodes, tensors, pending = {start: None}, dict[Value, None](), [start]
+    while pending:
+        for value in _tensors_above_rank(pending.pop(), target):
+            if value not in tensors:
+                tensors[value] = None
+                found = [n for n in (value.producer, *value.readers) if n and not n.is_sink and n not in nodes]
+                nodes.update(dict.fromkeys(found))
+                pending += found
+    return list(nodes), list(tensors)

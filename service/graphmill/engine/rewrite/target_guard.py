@@ -7,7 +7,7 @@ from copy import copy
 from graphmill.engine.ir import Model, Node, Value
 from graphmill.engine.ops.effects import is_task
 from graphmill.engine.rewrite.guards import Edit, Veto
-from graphmill.engine.rewrite.phases import Phase
+from graphmill.engine.rewrite.rule import Phase
 from graphmill.engine.spec.target import TargetSpec
 from graphmill.engine.targets import Cause, Obstacle, Target
 

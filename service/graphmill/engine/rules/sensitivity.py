@@ -19,8 +19,6 @@ _MIXING = frozenset(
 )
 """After these ops, a model cannot rely on the sign of a zero or on an exact tie."""
 _DISCONTINUOUS = ops_with(Trait.DISCONTINUOUS)
-_PATTERN_CORES = ("Sqrt", "Erf", "Tanh", "MatMulInteger")
-_PATTERN_DEPTH = 7
 
 
 def exposes_sign_of_zero(value: Value) -> bool:
@@ -65,24 +63,3 @@ def _may_reach(start: Value, is_target: Callable[[Node, int], bool]) -> bool:
                 seen.add(node)
                 pending.extend(node.outputs)
     return False
-
-
-def ends_runtime_pattern(step: Node) -> bool:
-    """Checks whether arithmetic with a constant is the end of a decomposed normalization, Gelu or quantized MatMul.
-
-    Runtimes fuse each of those into one kernel, but only when it is whole.
-    """
-    level = [step]
-    for _ in range(_PATTERN_DEPTH):
-        producers = dict.fromkeys(value.producer for node in level for value in node.inputs)
-        level = [node for node in producers if node is not None and node.domain == ""]
-        if any(node.op in _PATTERN_CORES for node in level):
-            return True
-        level = [node for node in level if _is_within_pattern(node)]
-    return False
-
-
-def _is_within_pattern(node: Node) -> bool:
-    return node.op in ("Cast", "Div", "Mul", "Reciprocal") or (
-        node.op == "Add" and any(value.const is not None for value in node.inputs)
-    )

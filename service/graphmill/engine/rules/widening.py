@@ -1,13 +1,13 @@
 """Computes a node in a wider dtype, between Casts, where that gives the same result."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
 from graphmill.engine.formats.onnx.types import DTYPE_CODES
 from graphmill.engine.ir import Node, Value
 from graphmill.engine.ir.dtypes import FLOATS, INTEGERS
 from graphmill.engine.ir.node import ABSENT
 from graphmill.engine.ops import Trait, ops_with
-from graphmill.engine.rewrite.legality import Port, Signature
+from graphmill.engine.rewrite.legality import Port, Signature, typed_ports
 from graphmill.engine.rewrite.rewriter import Rewriter
 from graphmill.engine.shapes import dtype_of
 
@@ -34,12 +34,6 @@ def wider_dtypes(op: str, port: Port, dtype: str) -> list[str]:
     if port.name == "indices" or op in _WRAPPING:
         return [wider for wider in holders if (wider in INTEGERS) == (dtype in INTEGERS)]
     return list(holders) if op in _SELECTING or (dtype in FLOATS and op not in _BOUND_TO_THEIR_DTYPES) else []
-
-
-def typed_ports(ports: list[Port], values: list[Value]) -> Iterator[tuple[Port, Value]]:
-    """Yields each value with its port in the schema. The last port of a schema can take many values."""
-    for index, value in enumerate(values if ports else ()):
-        yield ports[min(index, len(ports) - 1)], value
 
 
 def compute_in(node: Node, rewrite: Rewriter, signature: Signature, dtypes: Mapping[str | None, str]) -> list[Value]:

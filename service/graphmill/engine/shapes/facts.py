@@ -1,6 +1,6 @@
 """Facts: what inference has proved about a value's dtype, shape and elements."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from math import prod
 from typing import NamedTuple, cast
 
@@ -12,6 +12,7 @@ from graphmill.engine.shapes.dims import Dim, Poly, broadcast, symbol
 Shape = tuple[Dim, ...]
 TRACKED_DTYPES = frozenset({"int64", "int32", "bool"})
 MAX_TRACKED = 64
+_FEW_ELEMENTS = 16
 
 
 class Fact(NamedTuple):
@@ -134,3 +135,25 @@ def broadcast_shapes(shapes: Iterable[Shape | None]) -> Shape | None:
             rank = max(len(result), len(shape))
             result = tuple(map(broadcast, (1,) * (rank - len(result)) + result, (1,) * (rank - len(shape)) + shape))
     return result
+
+
+def kind_of(node: Node) -> Hashable:
+    """Returns a key of a node's op, its attributes, the types of its operands, and its small constants.
+
+    A costly decision is made once for all nodes of one kind.
+    """
+    outputs = tuple(bool(value.uses) for value in node.outputs)
+    return node.domain, node.op, repr(node.attrs), outputs, tuple(map(_operand, node.inputs))
+
+
+def has_large_constant(node: Node) -> bool:
+    """Checks whether a node reads a constant whose elements its kind leaves out."""
+    return any(value.const is not None and value.const.size > _FEW_ELEMENTS for value in node.inputs)
+
+
+def _operand(value: Value) -> Hashable:
+    const = value.const
+    if const is None:
+        fact = fact_of(value)
+        return fact.dtype, fact.shape, tuple(fact.ints or ())
+    return const.dtype, const.shape, const.size > _FEW_ELEMENTS or const.numpy().tobytes()

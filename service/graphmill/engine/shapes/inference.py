@@ -5,11 +5,8 @@ from collections.abc import Mapping, Sequence
 from graphmill.engine.errors import GraphmillError
 from graphmill.engine.formats.onnx.functions import expand_call
 from graphmill.engine.ir import Graph, Model, Node, Value
-from graphmill.engine.ops.versions import is_too_new, is_unknown_opset
-from graphmill.engine.shapes import functions  # noqa: F401 (the import registers the shape functions)
-from graphmill.engine.shapes.bounds import BOUNDING_OPS, learn_bounds
+from graphmill.engine.ops.schemas import is_too_new, is_unknown_opset
 from graphmill.engine.shapes.dims import Dim, forget_symbols, key_of, symbol
-from graphmill.engine.shapes.dispatch import SHAPE_FUNCTIONS
 from graphmill.engine.shapes.facts import (
     UNKNOWN,
     Fact,
@@ -19,6 +16,19 @@ from graphmill.engine.shapes.facts import (
     own_entry,
     own_shape,
 )
+from graphmill.engine.shapes.functions import (  # noqa: F401 (importing a family registers its functions)
+    SHAPE_FUNCTIONS,
+    construction,
+    convolutions,
+    elementwise,
+    indexing,
+    machine_learning,
+    matrices,
+    runtime_attention,
+    runtime_ops,
+    views,
+)
+from graphmill.engine.shapes.preconditions import BOUNDING_OPS, learn_bounds
 from graphmill.engine.shapes.standard import infer_standard
 
 _MAX_SIZE = 2**62
@@ -56,7 +66,7 @@ def start_inference(model: Model, sizes: Mapping[str, Sequence[int]]) -> None:
             named = isinstance(dim, str) and dim not in (declared or ())[:axis]
             name = dim if named else (value.name, axis)
             shape.append(dim if isinstance(dim, int) else symbol(("input", name)))
-        value.fact = _completed(Fact(value.type.dtype, None if declared is None else tuple(shape)), value)
+        value.fact = completed_fact(Fact(value.type.dtype, None if declared is None else tuple(shape)), value)
 
 
 def infer_node(node: Node, model: Model) -> list[Value]:
@@ -72,7 +82,7 @@ def infer_node(node: Node, model: Model) -> list[Value]:
         old, new = value.fact, facts[value.port] if value.port < len(facts) else UNKNOWN
         if new == old:
             continue
-        fact = _completed(new if old is None else merge_facts(new, old, value), value)
+        fact = completed_fact(new if old is None else merge_facts(new, old, value), value)
         if fact != old:
             value.fact = fact
             changed.append(value)
@@ -108,7 +118,7 @@ def _facts_of(node: Node, model: Model) -> Sequence[Fact]:
     return infer_standard(node, model) if facts is None else [facts] if isinstance(facts, Fact) else facts
 
 
-def _completed(fact: Fact, value: Value) -> Fact:
+def completed_fact(fact: Fact, value: Value) -> Fact:
     """Drops an impossible shape, and gives a symbol to each unknown element of a short integer vector."""
     dtype, shape, entries = fact
     if shape is None:
@@ -130,7 +140,7 @@ def _infer_body(body: Graph, inputs: Sequence[Fact], model: Model) -> list[Fact]
     """Infers a subgraph or a function body from the facts of its inputs, and returns the facts of its outputs."""
     _forget_facts(body)
     for port, value in enumerate(body.inputs):
-        value.fact = _completed(inputs[port] if port < len(inputs) else UNKNOWN, value)
+        value.fact = completed_fact(inputs[port] if port < len(inputs) else UNKNOWN, value)
     _infer_graph(body, model)
     return [fact_of(value) for value in body.outputs]
 

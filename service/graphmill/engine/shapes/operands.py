@@ -1,12 +1,14 @@
-"""Reads the operands that are attributes in older opsets and inputs in newer ones."""
+"""Reads a node's attributes and operands in one form, whatever the opset and however the exporter wrote them."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
-from graphmill.engine.ir import Node, Value
+from graphmill.engine.ir import Model, Node, Value
 from graphmill.engine.ir.node import ABSENT
-from graphmill.engine.ops import op_info
+from graphmill.engine.ops import Trait, has_trait, op_info
+from graphmill.engine.ops.schemas import default_of
 from graphmill.engine.shapes.dims import Dim
 from graphmill.engine.shapes.facts import fact_of, rank_of
 
@@ -73,7 +75,7 @@ def permutation(node: Node) -> list[int] | None:
 
 
 @dataclass(frozen=True, slots=True)
-class Window:
+class SliceRange:
     """The range that a Slice takes from one axis, as written: its bounds may be negative or out of range."""
 
     axis: int
@@ -82,7 +84,7 @@ class Window:
     step: int
 
 
-def slice_windows(node: Node) -> list[Window] | None:
+def slice_windows(node: Node) -> list[SliceRange] | None:
     """Returns the windows of a Slice in the order of its operands, or None if they are unknown or invalid."""
     starts, ends = dims_operand(node, "starts"), dims_operand(node, "ends")
     if starts is None or ends is None:
@@ -92,10 +94,10 @@ def slice_windows(node: Node) -> list[Window] | None:
     steps = ints_operand(node, "steps") if has_operand(node, "steps") else [1] * len(starts)
     if axes is None or steps is None or 0 in steps or not len(starts) == len(ends) == len(axes) == len(steps):
         return None
-    return list(map(Window, axes, starts, ends, steps))
+    return list(map(SliceRange, axes, starts, ends, steps))
 
 
-def static_window(window: Window, size: int) -> range | None:
+def static_window(window: SliceRange, size: int) -> range | None:
     """Returns the indices that a window takes from an axis of a known size, or None if they are not certain.
 
     The bounds are clamped as in ONNX. For the start of a backward slice, that differs from Python.
@@ -131,3 +133,55 @@ def reduced_axes(node: Node) -> list[int] | None:
     if axes == [] and not node.attrs.get("noop_with_empty_axes"):
         return None if rank is None else list(range(rank))
     return normalize_axes(axes, rank)
+
+
+def einsum_labels(equation: str, ranks: list[int]) -> tuple[list[list[str]], list[str]] | None:
+    """Returns a label for each axis of the inputs and of the output, or None if the equation does not fit the ranks.
+
+    The axes of an ellipsis are numbered from the back, as they broadcast.
+    """
+    left, arrow, right = equation.replace(" ", "").partition("->")
+    texts = left.split(",")
+    if len(texts) != len(ranks):
+        return None
+    counts = [rank - len(text.replace("...", "")) for text, rank in zip(texts, ranks, strict=True)]
+    if not arrow:
+        right = "..." + "".join(sorted(letter for letter in left if letter.isalpha() and left.count(letter) == 1))
+    inputs, output = list(map(_labels, texts, counts)), _labels(right, max(counts))
+    is_valid = list(map(len, inputs)) == ranks and set(output) <= {label for labels in inputs for label in labels}
+    return (inputs, output) if is_valid else None
+
+
+def _labels(text: str, ellipsis_rank: int) -> list[str]:
+    head, dots, tail = text.partition("...")
+    return [*head, *(str(number) for number in range(ellipsis_rank if dots else 0, 0, -1)), *tail]
+
+
+def attribute_of(node: Node, name: str, model: Model) -> Any:
+    """Returns an attribute, its default, or the constant input that stands for it. None means that it is not known.
+
+    A reduction's `axes` are sorted, and they and `axis` are counted from the front where the rank is known.
+    """
+    if name == "axes" and has_trait(node, Trait.REDUCTION):
+        axes = reduced_axes(node)
+        return sorted(axes) if axes else None
+    if name == "perm" and node.is_op("Transpose"):
+        return permutation(node)
+    content = node.attrs.get(name)
+    if content is None:
+        content = _operand_or_default(node, name, model)
+    if name == "axis" and content is not None and not node.is_op("Flatten"):
+        return (normalize_axes([content], rank_of(node.input(0))) or [content])[0]
+    return content
+
+
+def operand_ports(node: Node, names: Collection[str]) -> list[int]:
+    """Returns the input ports at which later opsets give these attributes."""
+    return [operand.port for operand in op_info(node.op, node.domain).operands if operand.name in names]
+
+
+def _operand_or_default(node: Node, name: str, model: Model) -> Any:
+    for port in operand_ports(node, [name]):
+        if (value := node.input(port)) is not ABSENT:
+            return fact_of(value).ints if value.const is None else value.const.numpy().tolist()
+    return default_of(node.op, model.opsets.get(node.domain, 0), node.domain, name)

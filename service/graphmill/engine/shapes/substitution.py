@@ -6,12 +6,11 @@ size is not known yet, such as the `floor(height / 2)` of a pooling op. Later no
 
 from collections.abc import Mapping
 from contextvars import copy_context
-from math import prod
 
 from graphmill.engine.ir import Model, Node, TensorType, Value
 from graphmill.engine.shapes.dims import Dim, Poly, Symbol, forget_symbols
-from graphmill.engine.shapes.facts import UNKNOWN, Fact, is_trackable, own_entry
-from graphmill.engine.shapes.inference import infer_node
+from graphmill.engine.shapes.facts import UNKNOWN, Fact, is_trackable
+from graphmill.engine.shapes.inference import completed_fact, infer_node
 from graphmill.engine.shapes.planning import planning_type, type_of
 from graphmill.engine.shapes.sample_sizes import Sizes, sample_sizes
 
@@ -43,7 +42,8 @@ class _Substitution:
     def run(self, input_shapes: Sizes) -> None:
         forget_symbols()
         for value in self._model.graph.inputs:
-            self._learn(value, _input_fact(value, input_shapes))
+            shape = input_shapes.get(value.name)
+            self._learn(value, completed_fact(Fact(value.type.dtype, None if shape is None else tuple(shape)), value))
         types, unexplained = self.types, self._unexplained.keys()
         known: dict[Fact | None, tuple[TensorType, bool]] = {}
         """For each fact, its type and whether that is complete. Most facts occur many times."""
@@ -130,13 +130,3 @@ class _Substitution:
                 term = term * self._sizes[symbol]
             total = total + term
         return total
-
-
-def _input_fact(value: Value, input_shapes: Sizes) -> Fact:
-    """As in `start_inference`, each element of a short integer vector gets a symbol."""
-    dtype, shape = value.type.dtype, input_shapes.get(value.name)
-    if shape is None:
-        return Fact(dtype)
-    if len(shape) > 1 or not is_trackable(dtype, shape):
-        return Fact(dtype, tuple(shape))
-    return Fact(dtype, tuple(shape), tuple(own_entry(value, index, dtype) for index in range(prod(shape))))

@@ -10,9 +10,8 @@ from graphmill.engine.ir import Model
 from graphmill.engine.ir.copying import copy_model
 from graphmill.engine.rewrite.budget import SizeBudget
 from graphmill.engine.rewrite.driver import RuleLog, apply_rules
-from graphmill.engine.rewrite.phases import Phase
 from graphmill.engine.rewrite.registry import phase_of
-from graphmill.engine.rewrite.rule import Rule
+from graphmill.engine.rewrite.rule import Phase, Rule
 from graphmill.engine.rewrite.spill import Spill
 from graphmill.engine.rewrite.target_guard import target_veto
 from graphmill.engine.rules.opsets.older_runtime import inline_newer_functions, lower_opset

@@ -14,9 +14,8 @@ from graphmill.engine.job import Job
 from graphmill.engine.report.optimize import GraphStats, OptimizeReport
 from graphmill.engine.report.warnings import JobWarning
 from graphmill.engine.rewrite.driver import RuleLog
-from graphmill.engine.rewrite.phases import Phase
 from graphmill.engine.rewrite.registry import phase_of, select_rules
-from graphmill.engine.rewrite.rule import Rule
+from graphmill.engine.rewrite.rule import Phase, Rule
 from graphmill.engine.rewrite.spill import Spill
 from graphmill.engine.rules.opsets.raising import raise_opset
 from graphmill.engine.shapes.declarations import declare_proved_sizes

@@ -10,8 +10,7 @@ from onnx import defs
 from graphmill.engine.ir import Model, Node, TensorType, Value
 from graphmill.engine.ir.node import ABSENT
 from graphmill.engine.ops import op_info
-from graphmill.engine.ops.schemas import schema_at
-from graphmill.engine.shapes.attributes import default_of
+from graphmill.engine.ops.schemas import default_of, schema_at
 from graphmill.engine.spec.target import AttributeValue, Bounds, OpLimits
 
 TypeOf = Callable[[Value], TensorType]

@@ -12,8 +12,7 @@ from graphmill.engine.ops.table import OP_TABLE
 from graphmill.engine.report.target import Unsupported
 from graphmill.engine.report.warnings import JobWarning
 from graphmill.engine.spec import JobSpec
-from graphmill.engine.targets.obstacle import Cause, Obstacle
-from graphmill.engine.targets.target import Target
+from graphmill.engine.targets.target import Cause, Obstacle, Target
 
 
 def list_unsupported(model: Model, target: Target) -> list[Unsupported]:

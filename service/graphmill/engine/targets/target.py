@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
+from enum import Enum, auto
 from fnmatch import translate
 from typing import NamedTuple
 
@@ -19,9 +20,33 @@ from graphmill.engine.shapes.facts import fact_of
 from graphmill.engine.shapes.planning import type_of
 from graphmill.engine.spec.target import EngineSpec, TargetSpec
 from graphmill.engine.targets.forms import TypeOf, attribute_names, broken_limit, exists_at, uses_newer_form
-from graphmill.engine.targets.obstacle import Cause, Obstacle
 
 FIRST_IR_WITH_FUNCTIONS = 8
+
+
+class Cause(Enum):
+    OP = auto()
+    FORM = auto()
+    """The target has the op, but its limits or its opset rule out this form of it."""
+    DTYPE = auto()
+    RANK = auto()
+    DYNAMIC = auto()
+    PLACEMENT = auto()
+    """The node's name or mark keeps it off the target, whatever it computes."""
+
+
+class Obstacle(NamedTuple):
+    """One reason why a target does not take a node."""
+
+    cause: Cause
+    text: str
+    subject: str | None = None
+    """The op, or the dtype, that the target lacks or limits."""
+
+    @property
+    def op(self) -> str | None:
+        """The op that the target lacks, if that is the reason."""
+        return self.subject if self.cause is Cause.OP else None
 
 
 class Explanation(NamedTuple):

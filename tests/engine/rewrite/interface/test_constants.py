@@ -3,8 +3,8 @@ import onnx
 import pytest
 
 from graphmill.engine.errors import GraphmillError, VerificationError
-from graphmill.engine.rewrite.interface import constants
 from graphmill.engine.rewrite.interface import onnx as onnx_interface
+from graphmill.engine.rewrite.interface import pinning
 from tests.support.rewriting import parse
 from tests.support.verifying import verified
 
@@ -52,7 +52,7 @@ def test_samples_may_still_hold_a_fixed_input(extra):
 
 
 def test_verification_does_not_trust_the_fixed_value(monkeypatch):
-    monkeypatch.setattr(onnx_interface, "fix_inputs", lambda model, _: constants.fix_inputs(model, {"rate": 1}))
+    monkeypatch.setattr(onnx_interface, "fix_inputs", lambda model, _: pinning.fix_inputs(model, {"rate": 1}))
     with pytest.raises(VerificationError, match="with its new interface"):
         verified(TEXT, spec={"constants": {"rate": 16000}})
 

@@ -6,7 +6,7 @@ import onnxruntime
 import pytest
 
 from graphmill.engine.errors import InvalidSpecError
-from graphmill.engine.rewrite.registry import list_rules
+from graphmill.engine.rewrite.registry import all_rules
 from tests.support import judge
 from tests.support.rewriting import optimized, parse, run_spec
 from tests.support.sketch import sketch
@@ -17,7 +17,7 @@ BOXES = "r = Reshape([0.0,0.5,3.0,4.0], [1,4]); y = RoiAlign<output_height=2, ou
 
 
 def raised(model, opset):
-    return optimized(model, options={"opset": opset, "skip": [found.name for found in list_rules()]})
+    return optimized(model, options={"opset": opset, "skip": [found.name for found in all_rules()]})
 
 
 @pytest.mark.parametrize(

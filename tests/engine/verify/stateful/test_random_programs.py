@@ -6,7 +6,7 @@ import numpy as np
 
 from graphmill.engine.formats.graph_json.reader import from_document
 from graphmill.engine.formats.graph_json.writer import to_document
-from graphmill.engine.rewrite.registry import list_rules
+from graphmill.engine.rewrite.registry import all_rules
 from graphmill.engine.spec import JobSpec
 from graphmill.engine.stages.optimize import optimize
 from graphmill.engine.verify.stateful.feeds import Feed
@@ -40,5 +40,5 @@ def test_results_equal_their_originals_in_random_orders():
             np.testing.assert_equal(outcome(reloaded.graph, order), expected, f"seed {seed}, order {order}")
         assert optimize(reloaded, JobSpec()).log.history == [], seed
 
-    stateful = {rule.name for rule in list_rules() if "graph" in rule.dialects}
+    stateful = {rule.name for rule in all_rules() if "graph" in rule.dialects}
     assert {name for name in stateful if fired[name] < 5} == set(), "the programs no longer exercise these rules"

@@ -1,7 +1,7 @@
-"""The standard ONNX ops. An op that is not listed has unknown effects, so no rule folds, merges or drops it.
+"""The ops of ONNX: the standard ones, those for classical machine learning, and those that ONNX Runtime adds.
 
-A numpy kernel is listed only where IEEE 754 or two's complement fixes every bit of the result. Constant folding runs
-the other ops in ONNX Runtime.
+An op that is not listed has unknown effects, so no rule folds, merges or drops it. A numpy kernel is listed only where
+IEEE 754 or two's complement fixes every bit of the result. Constant folding runs the other ops in ONNX Runtime.
 """
 
 from typing import Any
@@ -140,5 +140,28 @@ STANDARD_OPS = by_op(
         SoftmaxCrossEntropyLoss SplitToSequence STFT StringConcat StringNormalizer StringSplit SwiGLU TensorScatter
         TfIdfVectorizer Unique Unpack
         """: entry(),
+    }
+)
+
+ML_OPS = by_op(
+    {
+        "ArrayFeatureExtractor Binarizer CastMap CategoryMapper DictVectorizer FeatureVectorizer Imputer": entry(),
+        "LabelEncoder Normalizer OneHotEncoder Scaler ZipMap": entry(),
+        "LinearClassifier LinearRegressor SVMClassifier SVMRegressor": entry(),
+        "TreeEnsemble TreeEnsembleClassifier TreeEnsembleRegressor": entry(),
+    }
+)
+
+MICROSOFT_OPS = by_op(
+    {
+        "Attention EmbedLayerNormalization RotaryEmbedding": entry(),
+        "BiasGelu FastGelu Gelu QuickGelu": entry(),
+        "DequantizeLinear DynamicQuantizeMatMul MatMulIntegerToFloat MatMulNBits QuantizeLinear": entry(),
+        "FusedConv FusedGemm FusedMatMul": entry(),
+        "CDist GatherBlockQuantized Inverse MatMulBnb4 NhwcMaxPool TransposeMatMul Trilu": entry(),
+        "DynamicQuantizeLSTM QAttention QEmbedLayerNormalization QGemm QLinearConv": entry(),
+        "QLinearAdd QLinearConcat QLinearLeakyRelu QLinearMul QLinearSigmoid QLinearSoftmax QLinearWhere": entry(),
+        "QLinearAveragePool QLinearGlobalAveragePool": entry(),
+        "SkipLayerNormalization SkipSimplifiedLayerNormalization": entry(),
     }
 )

@@ -1,11 +1,13 @@
-"""Cuts an ONNX model at tensors that become its inputs and outputs."""
+"""Cuts an ONNX model at tensors that become its inputs and outputs, and removes what it then no longer needs."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
 
 from graphmill.engine.errors import InvalidSpecError, did_you_mean
-from graphmill.engine.ir import Graph, Model, TensorType, Value
+from graphmill.engine.ir import Array, Graph, Model, Node, Tensor, TensorType, Value
 from graphmill.engine.ir.naming import Names
-from graphmill.engine.rewrite.interface.editing import remove_unused
 from graphmill.engine.shapes.planning import planning_types
 
 
@@ -53,3 +55,35 @@ def _declare(value: Value, types: Mapping[Value, TensorType], field: str) -> Val
     if declared.type.dtype is None and declared.source is None:
         raise InvalidSpecError(f"{field}: the type of {value.name!r} cannot be inferred; declare it in the model")
     return declared
+
+
+class NodeBuilder:
+    """Adds nodes and constants to a graph, under fresh names. The rewriter cannot: it keeps every value's meaning."""
+
+    def __init__(self, graph: Graph, prefix: str) -> None:
+        self._graph, self._names, self._prefix = graph, Names.of(graph), prefix
+
+    def _ints(self, numbers: Sequence[int]) -> Value:
+        return self._constant(np.array(numbers, "int64"))
+
+    def _constant(self, array: Array) -> Value:
+        tensor = Tensor.of(array)
+        return self._graph.add_constant(Value(self._names.fresh(f"{self._prefix}_sizes"), tensor.type, tensor))
+
+    def _op(self, op: str, *inputs: Value, **attrs: Any) -> Value:
+        name = self._names.fresh(f"{self._prefix}_{op}")
+        return self._graph.add(Node(name, op, inputs, [Value(self._names.fresh(f"{name}_out"))], attrs)).output
+
+    def _replace(self, old: Value, new: Value) -> None:
+        """Gives a new value the readers and the name of an old one."""
+        self._graph.replace_uses(old, new)
+        old.name, new.name = new.name, old.name
+
+
+def remove_unused(graph: Graph) -> None:
+    """Removes the nodes and constants that no output needs. The nodes must be in topological order."""
+    for node in reversed(graph.nodes):
+        if not any(value.uses for value in node.outputs):
+            graph.erase(node)
+    for value in [value for value in graph.constants if not value.uses]:
+        graph.remove_constant(value)

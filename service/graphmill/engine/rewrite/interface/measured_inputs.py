@@ -6,7 +6,7 @@ from graphmill.engine.ir import Graph, Model, Value
 from graphmill.engine.ir.dtypes import NATIVE
 from graphmill.engine.ir.sorting import sort_graphs
 from graphmill.engine.ops import Trait, has_trait
-from graphmill.engine.rewrite.interface.editing import NodeBuilder, remove_unused
+from graphmill.engine.rewrite.interface.cutting import NodeBuilder, remove_unused
 from graphmill.engine.shapes.dims import Dim
 from graphmill.engine.shapes.facts import dtype_of, fact_of, shape_of
 from graphmill.engine.shapes.inference import end_inference, infer_model

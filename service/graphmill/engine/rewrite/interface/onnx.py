@@ -1,10 +1,9 @@
 """Changes the inputs and outputs of an ONNX model as the spec asks, one key after another."""
 
 from graphmill.engine.ir import Model
-from graphmill.engine.rewrite.interface.constants import fix_inputs
 from graphmill.engine.rewrite.interface.cutting import cut
 from graphmill.engine.rewrite.interface.measured_inputs import remove_measured_inputs
-from graphmill.engine.rewrite.interface.pinning import pin_dims, pin_shapes
+from graphmill.engine.rewrite.interface.pinning import fix_inputs, pin_dims, pin_shapes
 from graphmill.engine.rewrite.interface.rebatch import rebatch
 from graphmill.engine.rewrite.interface.signature import change_types, rename
 from graphmill.engine.shapes.sample_sizes import bound_symbols

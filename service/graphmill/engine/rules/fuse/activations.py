@@ -90,6 +90,12 @@ def fuse_swish(rewrite: Rewriter, x: Value, factor: float = 1.0) -> Value | None
     return rewrite.op("Swish", x, alpha=float(factor))
 
 
+@rule(x * op.Tanh(op.Softplus(x)), min_opset=18, dtypes=_TOLERANCE)
+def fuse_mish_for_target(rewrite: Rewriter, x: Value) -> Value | None:
+    """Replaces `x * tanh(softplus(x))` with Mish, for a target that lacks one of those ops."""
+    return None if all(map(rewrite.target.has_op, ("Softplus", "Tanh", "Mul"))) else rewrite.op("Mish", x)
+
+
 @rule(maybe_scaled(_gelu_gate * x) | _gelu_gate * scaled(x).shared(), min_opset=20, dtypes=_TOLERANCE)
 def fuse_gelu(
     rewrite: Rewriter, x: Value, argument: Value, curve: Node, scale: float = 1, shift: float = 0, factor: float = 1

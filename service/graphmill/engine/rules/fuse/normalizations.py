@@ -12,12 +12,12 @@ from graphmill.engine.rewrite.rewriter import Rewriter
 from graphmill.engine.rewrite.rule import rule
 from graphmill.engine.rules.fuse.affine import WIDE_FLOATS
 from graphmill.engine.rules.fuse.scalars import scaled
-from graphmill.engine.rules.runtime_faults import is_misfused_norm
+from graphmill.engine.rules.runtime_patterns import is_misfused_norm
 from graphmill.engine.rules.sensitivity import exposes_rounding
 from graphmill.engine.rules.simplify.views import reshape_to
-from graphmill.engine.shapes.attributes import attribute_of
 from graphmill.engine.shapes.dims import at_least, product
 from graphmill.engine.shapes.facts import Shape, dtype_of, rank_of, shape_of
+from graphmill.engine.shapes.operands import attribute_of
 
 _DTYPES = ("float32",)
 """In half precision the variance can overflow, while that of the fused op cannot."""

@@ -5,14 +5,16 @@ import numpy as np
 from graphmill.engine.ir import Model, Node, Value
 from graphmill.engine.ir.node import ABSENT
 from graphmill.engine.ops import Trait, runs_in, sorted_ops_with
+from graphmill.engine.rewrite.guards import reads_dequantized
 from graphmill.engine.rewrite.patterns import op, variables
 from graphmill.engine.rewrite.rewriter import Rewriter
 from graphmill.engine.rewrite.rule import rule
 from graphmill.engine.rules.fuse.affine import MAX_SCALE, WIDE_FLOATS
 from graphmill.engine.rules.fuse.scalars import scaled
-from graphmill.engine.rules.fuse.weights import changeable, has_plain_bias, is_quantized
+from graphmill.engine.rules.fuse.weights import changeable, has_plain_bias
 from graphmill.engine.rules.operand_checks import fits_into
-from graphmill.engine.rules.sensitivity import ends_runtime_pattern, exposes_rounding
+from graphmill.engine.rules.runtime_patterns import ends_runtime_pattern
+from graphmill.engine.rules.sensitivity import exposes_rounding
 from graphmill.engine.shapes import dtype_of, rank_of, shape_of
 from graphmill.engine.shapes.dims import Dim, key_of
 
@@ -66,7 +68,7 @@ def fold_scale_into_gemm(
     """Folds a scalar factor before or after a Gemm into its alpha and beta, where no weight can take it."""
     gemm = layer or node
     alpha, beta = gemm.attrs.get("alpha", 1) * factor, gemm.attrs.get("beta", 1) * (factor if layer else 1)
-    if changeable(rewrite, b) is not None or is_quantized(gemm) or not 1 / MAX_SCALE <= abs(alpha) <= MAX_SCALE:
+    if changeable(rewrite, b) is not None or reads_dequantized(gemm) or not 1 / MAX_SCALE <= abs(alpha) <= MAX_SCALE:
         return None
     if exposes_rounding(node.output) or (operand.producer is not None and ends_runtime_pattern(operand.producer)):
         return None
@@ -83,7 +85,7 @@ def fold_transpose_into_gemm(
     if not _suits_gemm(node) or (node.op == "MatMul" and rewrite.opset < 11):
         return None  # before opset 11 a Gemm needs a bias
     folded = {flag: transpose for flag, transpose in (("transA", trans_a), ("transB", trans_b)) if transpose}
-    if any(map(is_quantized, folded.values())):
+    if any(map(reads_dequantized, folded.values())):
         return None  # the next match may still fold the other Transpose
     flags = {flag: int(not node.attrs.get(flag)) for flag in folded}
     return rewrite.op("Gemm", a, b, node.input(2), **node.attrs | flags)
@@ -94,7 +96,7 @@ def remove_reshapes_around_gemm(
     rewrite: Rewriter, node: Node, view: Node, layer: Node, a: Value, b: Value
 ) -> Value | None:
     """Replaces a Gemm with MatMul and Add, where reshapes flatten its input and restore the leading dims after it."""
-    if not _suits_gemm(layer) or not has_plain_bias(layer) or is_quantized(view):
+    if not _suits_gemm(layer) or not has_plain_bias(layer) or reads_dequantized(view):
         return None
     before, rows, product, after = (shape_of(value) or () for value in (a, view.output, layer.output, node.output))
     if len(before) < 3 or before[-1] != rows[-1] or after != (*before[:-1], product[-1]):

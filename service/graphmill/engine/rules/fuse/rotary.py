@@ -11,8 +11,8 @@ from graphmill.engine.rules.fuse.attention import HEADS_FIRST, holds_heads_of, s
 from graphmill.engine.rules.fuse.rotary_tables import holds_angles_twice
 from graphmill.engine.rules.simplify.transposes import transposed
 from graphmill.engine.shapes import rank_of, shape_of
-from graphmill.engine.shapes.attributes import attribute_of
 from graphmill.engine.shapes.dims import Dim
+from graphmill.engine.shapes.operands import attribute_of
 
 _DTYPES = ("float32",)
 _STANDARD_OP, _CONTRIB_OP = "RotaryEmbedding", "com.microsoft.RotaryEmbedding"

@@ -6,7 +6,7 @@ from graphmill.engine.ir import Array, Model, Node, Value
 from graphmill.engine.ops import Trait, sorted_ops_with
 from graphmill.engine.rules.fuse.scalars import ARITHMETIC, scalar_step
 from graphmill.engine.shapes import shape_of
-from graphmill.engine.shapes.attributes import attribute_of
+from graphmill.engine.shapes.operands import attribute_of
 
 _VIEWS = sorted_ops_with(Trait.VIEW)
 _MAX_TABLE_BYTES = 2**26

@@ -5,6 +5,7 @@ import numpy as np
 from graphmill.engine.ir import Array, Node, Value
 from graphmill.engine.ir.node import ABSENT
 from graphmill.engine.ops import Trait, sorted_ops_with
+from graphmill.engine.rewrite.guards import reads_dequantized
 from graphmill.engine.rewrite.patterns import Const, op, variables
 from graphmill.engine.rewrite.rewriter import Rewriter
 from graphmill.engine.rewrite.rule import rule
@@ -13,7 +14,8 @@ from graphmill.engine.rules.fuse.activations import is_hard_sigmoid_factor
 from graphmill.engine.rules.fuse.affine import WIDE_FLOATS, Affine, affine_of, affine_source, as_float64
 from graphmill.engine.rules.fuse.scalars import ARITHMETIC, scalar_step, scaled
 from graphmill.engine.rules.operand_checks import sole_producer
-from graphmill.engine.rules.sensitivity import ends_runtime_pattern, exposes_rounding, exposes_sign_of_zero
+from graphmill.engine.rules.runtime_patterns import ends_runtime_pattern
+from graphmill.engine.rules.sensitivity import exposes_rounding, exposes_sign_of_zero
 from graphmill.engine.shapes import dtype_of, rank_of, shape_of
 
 _LAYOUT_OPS = (*sorted_ops_with(Trait.VIEW), "Transpose")
@@ -77,7 +79,7 @@ def fold_affine_into_next_norm(
 def _movable_step(step: Node, axis: int, channels: int) -> tuple[Value, Affine | None]:
     """Returns the input of an affine node and, if the next layer may take it, the node's map over the channels."""
     source = affine_source(step) or ABSENT
-    if dtype_of(source) not in WIDE_FLOATS or weights.is_quantized(step) or ends_runtime_pattern(step):
+    if dtype_of(source) not in WIDE_FLOATS or reads_dequantized(step) or ends_runtime_pattern(step):
         return source, None
     own, rank = affine_of(step), rank_of(source)
     return source, own.along(axis, rank, channels) if rank and own.can_move else None
@@ -150,7 +152,7 @@ def _times(rewrite: Rewriter, value: Value, factor: float, reach: int) -> Value 
         return None if layer is None else _rescaled(rewrite, layer, affine_of(node).then(Affine(np.array(factor))))
     if node.op in ("Conv", "Gemm", "MatMul") and node.inputs[1].const is not None:
         return _rescaled(rewrite, node, Affine(np.array(factor)))
-    if node.op not in (*_LAYOUT_OPS, "MatMul") or weights.is_quantized(node):
+    if node.op not in (*_LAYOUT_OPS, "MatMul") or reads_dequantized(node):
         return None
     for port in (0, 1) if node.op == "MatMul" else (0,):
         if (operand := _times(rewrite, node.inputs[port], factor, reach - 1)) is not None:

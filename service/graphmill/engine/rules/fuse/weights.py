@@ -6,6 +6,7 @@ import numpy as np
 
 from graphmill.engine.ir import Array, Node, Tensor, Value
 from graphmill.engine.ir.node import ABSENT
+from graphmill.engine.rewrite.guards import reads_dequantized
 from graphmill.engine.rewrite.rewriter import Rewriter
 from graphmill.engine.rewrite.rule import rule
 from graphmill.engine.rules.fuse.activations import is_hard_sigmoid_factor
@@ -65,7 +66,12 @@ def per_channel(layer: Node, affine: Affine) -> Affine | None:
 
 def followed_by(rewrite: Rewriter, layer: Node, affine: Affine) -> Value | None:
     """Makes a copy of a layer that also applies `affine`, which comes from `per_channel`."""
-    if not has_plain_bias(layer) or len(layer.outputs) > 1 or layer.attrs.get("training_mode") or is_quantized(layer):
+    if (
+        not has_plain_bias(layer)
+        or len(layer.outputs) > 1
+        or layer.attrs.get("training_mode")
+        or reads_dequantized(layer)
+    ):
         return None
     scales = affine.scales
     if (layer.op == "MatMul" and not scales) or (
@@ -103,11 +109,6 @@ def has_plain_bias(layer: Node) -> bool:
     """Tells whether a layer's third input is absent, or is a constant that varies along its last axis only."""
     bias = layer.input(2)
     return bias is ABSENT or (bias.const is not None and prod(bias.const.shape[:-1]) == 1)
-
-
-def is_quantized(node: Node) -> bool:
-    """Tells whether a node reads a DequantizeLinear. Rules ask before they compute a weight that would be refused."""
-    return any(value.produced_by("DequantizeLinear") for value in node.inputs)
 
 
 def changeable(rewrite: Rewriter, weight: Value) -> Tensor | None:

@@ -15,7 +15,7 @@ from graphmill.engine.ops import Trait, ops_with, sorted_ops_with
 from graphmill.engine.rewrite.patterns import scalar_of
 from graphmill.engine.rules.lower.indicators import blend, open_hidden_rows, order, split_infinity
 from graphmill.engine.rules.lower.terms import Site, Term, concat, formula, known, require
-from graphmill.engine.rules.lower.upstream import region_before
+from graphmill.engine.rules.regions import region_before
 from graphmill.engine.shapes import dtype_of
 
 _COMPARISONS = sorted_ops_with(Trait.COMPARISON)

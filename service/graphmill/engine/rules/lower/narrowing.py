@@ -11,12 +11,11 @@ from graphmill.engine.ir import Graph, Node, Tensor, Value
 from graphmill.engine.ir.dtypes import INTEGERS
 from graphmill.engine.ir.sorting import sort_graphs
 from graphmill.engine.ops import Trait, ops_with
-from graphmill.engine.rewrite.legality import signature_at
-from graphmill.engine.rewrite.lowering import lowering
+from graphmill.engine.rewrite.legality import signature_at, typed_ports
 from graphmill.engine.rewrite.rewriter import Rewriter
-from graphmill.engine.rewrite.rule import ANY_OP, graph_pass
+from graphmill.engine.rewrite.rule import ANY_OP, graph_pass, lowering
 from graphmill.engine.rules.lower.narrowing_groups import Group, Use, change_dtype, find_groups
-from graphmill.engine.rules.widening import compute_in, typed_ports, wider_dtypes
+from graphmill.engine.rules.widening import compute_in, wider_dtypes
 from graphmill.engine.runtime.kernels import has_kernel_for
 from graphmill.engine.shapes import dtype_of
 from graphmill.engine.targets import Target

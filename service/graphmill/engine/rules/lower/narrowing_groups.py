@@ -9,9 +9,9 @@ from graphmill.engine.formats.onnx.types import DTYPE_CODES
 from graphmill.engine.ir import Model, Node, Tensor, Value
 from graphmill.engine.ir.dtypes import INTEGERS
 from graphmill.engine.ir.node import ABSENT
-from graphmill.engine.rewrite.legality import signature_at
+from graphmill.engine.rewrite.legality import signature_at, typed_ports
 from graphmill.engine.rewrite.rewriter import Rewriter
-from graphmill.engine.rules.widening import cast_to, typed_ports
+from graphmill.engine.rules.widening import cast_to
 from graphmill.engine.runtime.kernels import has_kernel_for
 from graphmill.engine.shapes.facts import Fact, dtype_of, fact_of
 

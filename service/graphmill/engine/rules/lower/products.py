@@ -5,7 +5,7 @@ from functools import reduce
 from graphmill.engine.rules.lower.permuting import permute
 from graphmill.engine.rules.lower.terms import Site, Term, fixed, formula, known, require
 from graphmill.engine.shapes.dims import Dim, product
-from graphmill.engine.shapes.einsum import einsum_labels
+from graphmill.engine.shapes.operands import einsum_labels
 
 Labelled = tuple[Term, list[str]]
 """An operand of an Einsum, with a label for each axis."""

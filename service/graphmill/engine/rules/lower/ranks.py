@@ -12,7 +12,7 @@ from graphmill.engine.ir import Node, Value
 from graphmill.engine.ops import Trait, sorted_ops_with
 from graphmill.engine.rules.lower.permuting import around, permute, repeat
 from graphmill.engine.rules.lower.terms import Site, Term, concat, fixed, formula, known, require
-from graphmill.engine.rules.lower.upstream import region_before
+from graphmill.engine.rules.regions import region_before
 from graphmill.engine.shapes.dims import Dim, product
 from graphmill.engine.shapes.facts import Shape, fact_of, shape_of
 from graphmill.engine.shapes.operands import normalize_axes, pad_amounts, reduced_axes, slice_windows

@@ -18,15 +18,14 @@ from graphmill.engine.ir import Node, Value
 from graphmill.engine.ir.dtypes import FLOATS, byte_count
 from graphmill.engine.ir.node import ABSENT
 from graphmill.engine.rewrite.legality import IllegalRewriteError, check_new_node
-from graphmill.engine.rewrite.lowering import lowering
 from graphmill.engine.rewrite.rewriter import Rewriter
-from graphmill.engine.rewrite.rule import Rule
+from graphmill.engine.rewrite.rule import Rule, lowering
 from graphmill.engine.rules.simplify.shape_builder import ShapeBuilder
 from graphmill.engine.rules.simplify.views import constant_target
 from graphmill.engine.runtime.evaluation import evaluate
-from graphmill.engine.shapes.attributes import attribute_of
 from graphmill.engine.shapes.dims import Dim, at_least
 from graphmill.engine.shapes.facts import Shape, dtype_of, fact_of, rank_of, shape_of
+from graphmill.engine.shapes.operands import attribute_of
 
 _ANY_RANK = 64
 LARGEST_HALF, _LEAST_NORMAL_HALF = 65504, 2.0**-14

@@ -2,10 +2,10 @@
 
 from graphmill.engine.ir import Node, Value
 from graphmill.engine.ir.node import ABSENT
-from graphmill.engine.rewrite.legality import Port, Signature, signature_at
+from graphmill.engine.rewrite.legality import Port, Signature, signature_at, typed_ports
 from graphmill.engine.rewrite.rewriter import Rewriter
 from graphmill.engine.rules.opsets.downgrades.declaring import InexpressibleError
-from graphmill.engine.rules.widening import compute_in, typed_ports, wider_dtypes
+from graphmill.engine.rules.widening import compute_in, wider_dtypes
 from graphmill.engine.runtime.kernels import has_kernel_for
 from graphmill.engine.shapes import dtype_of
 

@@ -9,19 +9,16 @@ from onnx import helper
 
 from graphmill.engine.ir import Graph, Model, Node
 from graphmill.engine.ir.copying import ValueMap, copy_nodes, copy_value
-from graphmill.engine.ops.schemas import required_of, schema_at
-from graphmill.engine.ops.versions import is_unknown_opset
+from graphmill.engine.ops import ML
+from graphmill.engine.ops.schemas import default_of, is_unknown_opset, required_of, schema_at
 from graphmill.engine.rewrite.legality import signature_at
 from graphmill.engine.rewrite.rewriter import Rewriter
 from graphmill.engine.rules.opsets.downgrades.compatible import COMPATIBLE
 from graphmill.engine.rules.opsets.downgrades.declaring import CONVERSIONS, Downgrade, InexpressibleError
 from graphmill.engine.rules.opsets.editing import editing, unlimited_rewriter
 from graphmill.engine.rules.opsets.older_dtypes import fit_dtypes
-from graphmill.engine.shapes.attributes import default_of
-from graphmill.engine.shapes.facts import fact_of
-from graphmill.engine.shapes.node_kinds import has_large_constant, kind_of
+from graphmill.engine.shapes.facts import fact_of, has_large_constant, kind_of
 
-ML = "ai.onnx.ml"
 RULE_NAME = "lower_opset"
 
 

@@ -13,8 +13,8 @@ from graphmill.engine.rewrite.patterns import Const, Var, op, result_of, scalar_
 from graphmill.engine.rewrite.rewriter import Rewriter
 from graphmill.engine.rewrite.rule import rule
 from graphmill.engine.rules.operand_checks import fits_into, uniform_of
-from graphmill.engine.rules.runtime_faults import is_misfused_norm
-from graphmill.engine.rules.sensitivity import ends_runtime_pattern, exposes_rounding, exposes_sign_of_zero
+from graphmill.engine.rules.runtime_patterns import ends_runtime_pattern, is_misfused_norm
+from graphmill.engine.rules.sensitivity import exposes_rounding, exposes_sign_of_zero
 from graphmill.engine.shapes import dtype_of, rank_of
 
 _NEUTRAL = {"Add": 0, "Sub": 0, "Mul": 1, "Div": 1, "Pow": 1, "And": 1, "Or": 0, "Xor": 0, "Max": -inf, "Min": inf}

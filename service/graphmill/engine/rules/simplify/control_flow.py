@@ -12,7 +12,7 @@ from graphmill.engine.ops.effects import effect_of
 from graphmill.engine.rewrite.rewriter import Rewriter
 from graphmill.engine.rewrite.rule import rule
 from graphmill.engine.shapes.facts import fact_of
-from graphmill.engine.shapes.failures import cannot_run
+from graphmill.engine.shapes.preconditions import cannot_run
 
 
 @rule("If", min_opset=1)

@@ -7,11 +7,12 @@ import numpy as np
 
 from graphmill.engine.ir import Node, Value
 from graphmill.engine.ops import Trait, ops_with
+from graphmill.engine.rewrite.guards import is_dequantized
 from graphmill.engine.rewrite.rewriter import Rewriter
 from graphmill.engine.rewrite.rule import rule
 from graphmill.engine.rules.operand_checks import is_movable, is_weight
+from graphmill.engine.rules.regions import Region, find_region, in_runnable_order
 from graphmill.engine.rules.simplify.reductions import REDUCTIONS
-from graphmill.engine.rules.simplify.regions import Region, find_region, in_runnable_order
 from graphmill.engine.rules.simplify.transposes import inverse, transposed
 from graphmill.engine.shapes import dtype_of, rank_of, shape_of
 from graphmill.engine.shapes.operands import axis_of, pad_amounts, permutation, reduced_axes, slice_windows
@@ -62,7 +63,7 @@ def _can_permute(order: list[int], opset: int, node: Node) -> bool:
     if node.op not in _ANY_LAYOUT or node.domain != "" or rank_of(node.output) != rank:
         return False
     # The region ends at a quantized op. The rewriter would refuse the whole region for the sake of that one.
-    if any(rank_of(value) is None or value.produced_by("DequantizeLinear") for value in _data_inputs(node)):
+    if any(rank_of(value) is None or is_dequantized(value) for value in _data_inputs(node)):
         return False
     if not is_movable(node.inputs[0]) or not is_movable(node.output):
         return False

@@ -7,7 +7,7 @@ from graphmill.engine.ops import Trait, ops_with, sorted_ops_with
 from graphmill.engine.rewrite.patterns import op, variables
 from graphmill.engine.rewrite.rewriter import Rewriter
 from graphmill.engine.rewrite.rule import rule
-from graphmill.engine.rules.simplify.regions import find_region, in_runnable_order
+from graphmill.engine.rules.regions import find_region, in_runnable_order
 from graphmill.engine.rules.simplify.views import VIEWS
 from graphmill.engine.shapes.facts import Shape, shape_of
 from graphmill.engine.shapes.operands import reduced_axes

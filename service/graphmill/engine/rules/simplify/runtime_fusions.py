@@ -8,12 +8,12 @@ from collections.abc import Iterator
 
 from graphmill.engine.ir import Graph, Node, Value
 from graphmill.engine.ir.node import ABSENT
-from graphmill.engine.rewrite.freezing import freeze
+from graphmill.engine.ops import MICROSOFT
+from graphmill.engine.rewrite.guards import freeze
 from graphmill.engine.rewrite.patterns import Const, OpPattern, Pattern, Var, find_matches, op, result_of, variables
 from graphmill.engine.rewrite.rewriter import Rewriter
 from graphmill.engine.rewrite.rule import graph_pass
 from graphmill.engine.runtime.protocol import Capability
-from graphmill.engine.shapes.dispatch import MICROSOFT
 from graphmill.engine.shapes.facts import fact_of, shape_of
 
 _LAST_OPSET = 12

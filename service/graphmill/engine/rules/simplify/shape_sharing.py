@@ -3,7 +3,7 @@
 from onnx import ValueInfoProto
 
 from graphmill.engine.ir import Graph, Node, TensorType, Value
-from graphmill.engine.rewrite.freezing import is_frozen
+from graphmill.engine.rewrite.guards import is_frozen
 from graphmill.engine.rewrite.rewriter import Rewriter
 from graphmill.engine.rewrite.rule import graph_pass
 from graphmill.engine.rules.simplify.shape_builder import ShapeBuilder

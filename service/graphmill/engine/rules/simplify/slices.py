@@ -9,7 +9,7 @@ from graphmill.engine.rewrite.rewriter import Rewriter
 from graphmill.engine.rewrite.rule import rule
 from graphmill.engine.rules.simplify.views import VIEWS, reshape_to
 from graphmill.engine.shapes.facts import fact_of, rank_of, shape_of
-from graphmill.engine.shapes.operands import END, FAR, Window, axis_of, slice_windows, static_window
+from graphmill.engine.shapes.operands import END, FAR, SliceRange, axis_of, slice_windows, static_window
 
 Bounds = tuple[int, int, int]
 """Start, end and step."""
@@ -46,8 +46,8 @@ def _constant_bounds(node: Node) -> dict[int, Bounds] | None:
 def _compose(first: Bounds, second: Bounds, length: int | None) -> Bounds | None:
     """Returns the bounds of one slice that equals two slices of an axis, whose length may be unknown."""
     if length is not None:
-        outer = static_window(Window(0, *first), length)
-        inner = None if outer is None else static_window(Window(0, *second), len(outer))
+        outer = static_window(SliceRange(0, *first), length)
+        inner = None if outer is None else static_window(SliceRange(0, *second), len(outer))
         if not outer or not inner:
             return None
         start, last = outer[inner[0]], outer[inner[-1]]
@@ -114,7 +114,7 @@ def taken_range(node: Node) -> tuple[int, range] | None:
         indices = [index + length if index < 0 else index for index in indices]
         taken = range(length)[max(indices[0], 0) :][: len(indices)]
         return (axis, taken) if indices == list(taken) and rank_of(node.inputs[1]) in (0, 1) else None
-    windows = [Window(axis, *bounds) for axis, bounds in (_constant_bounds(node) or {}).items() if _cuts(*bounds)]
+    windows = [SliceRange(axis, *bounds) for axis, bounds in (_constant_bounds(node) or {}).items() if _cuts(*bounds)]
     if len(windows) != 1 or not isinstance(length := shape[windows[0].axis], int):
         return None
     run = static_window(windows[0], length)

@@ -9,10 +9,10 @@ from graphmill.engine.rewrite.patterns import Var, op
 from graphmill.engine.rewrite.rewriter import Rewriter
 from graphmill.engine.rewrite.rule import rule
 from graphmill.engine.rules.operand_checks import is_movable
-from graphmill.engine.shapes.bounds import divisors
 from graphmill.engine.shapes.dims import Dim, at_least, product
 from graphmill.engine.shapes.facts import Shape, fact_of, shape_of
 from graphmill.engine.shapes.operands import axis_of, permutation
+from graphmill.engine.shapes.preconditions import divisors
 
 VIEWS = sorted_ops_with(Trait.VIEW)
 _maybe_view = op(*VIEWS, "Transpose", "Expand", "Gather")

@@ -1,29 +1,21 @@
-"""The shape functions, by family of ops. Importing this package registers them in `dispatch.SHAPE_FUNCTIONS`."""
+"""The shape functions, in a file for each family of ops, and the table that finds them by domain and op."""
 
-from graphmill.engine.shapes.functions import (
-    construction,
-    convolutions,
-    elementwise,
-    indexing,
-    machine_learning,
-    matrices,
-    reductions,
-    resizing,
-    runtime_attention,
-    runtime_ops,
-    views,
-)
+from collections.abc import Callable, Sequence
 
-__all__ = [
-    "construction",
-    "convolutions",
-    "elementwise",
-    "indexing",
-    "machine_learning",
-    "matrices",
-    "reductions",
-    "resizing",
-    "runtime_attention",
-    "runtime_ops",
-    "views",
-]
+from graphmill.engine.ir import Model, Node
+from graphmill.engine.shapes.facts import Fact
+
+ShapeFunction = Callable[[Node, Model], Fact | Sequence[Fact] | None]
+"""A shape function returns the facts of a node's first outputs, or None to leave the node to ONNX's inference."""
+
+SHAPE_FUNCTIONS: dict[tuple[str, str], ShapeFunction] = {}
+
+
+def infers(*ops: str, domain: str = "") -> Callable[[ShapeFunction], ShapeFunction]:
+    """Returns a decorator that registers a shape function for these ops. The default domain is standard ONNX."""
+
+    def register(function: ShapeFunction) -> ShapeFunction:
+        SHAPE_FUNCTIONS.update({(domain, op): function for op in ops})
+        return function
+
+    return register

@@ -6,7 +6,6 @@ import numpy as np
 
 from graphmill.engine.ir import Model, Node, Tensor
 from graphmill.engine.shapes.dims import count_steps, product
-from graphmill.engine.shapes.dispatch import infers
 from graphmill.engine.shapes.facts import (
     Fact,
     broadcast_shapes,
@@ -20,6 +19,7 @@ from graphmill.engine.shapes.facts import (
     unknown_dims_fact,
     vector_fact,
 )
+from graphmill.engine.shapes.functions import infers
 from graphmill.engine.shapes.operands import axis_of, pad_amounts
 
 

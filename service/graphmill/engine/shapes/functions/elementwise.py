@@ -8,10 +8,9 @@ import numpy as np
 
 from graphmill.engine.formats.onnx.types import DTYPE_NAMES
 from graphmill.engine.ir import Model, Node
-from graphmill.engine.ops import Trait, ops_with
+from graphmill.engine.ops import MICROSOFT, ML, Trait, ops_with
 from graphmill.engine.shapes import dims
 from graphmill.engine.shapes.dims import Dim, at_least, symbol
-from graphmill.engine.shapes.dispatch import infers
 from graphmill.engine.shapes.facts import (
     TRACKED_DTYPES,
     Fact,
@@ -23,6 +22,7 @@ from graphmill.engine.shapes.facts import (
     own_dim,
     shape_of,
 )
+from graphmill.engine.shapes.functions import infers
 
 _COMPARISONS = ops_with(Trait.COMPARISON)
 _SAME_DTYPE_UNARY = ops_with(Trait.UNARY) - {"Cast", "Clip", "IsInf", "IsNaN"}
@@ -82,7 +82,10 @@ _ON_ENTRIES: dict[str, Callable[..., Dim | None]] = {
 }
 
 
-@infers(*ops_with(Trait.KEEPS_SHAPE), "Clip")
+@infers(*ops_with(Trait.KEEPS_SHAPE), "Clip", "MemcpyFromHost", "MemcpyToHost")
+@infers("Binarizer", "Imputer", domain=ML)
+@infers("BiasGelu", "FastGelu", "Gelu", "Inverse", "MoE", "QuickGelu", "RotaryEmbedding", domain=MICROSOFT)
+@infers("QLinearLeakyRelu", "QLinearSigmoid", "QLinearSoftmax", "Trilu", domain=MICROSOFT)
 def _like_input(node: Node, model: Model) -> Fact:
     source = fact_of(node.inputs[0])
     return source if source.entries is None else Fact(source.dtype, source.shape)

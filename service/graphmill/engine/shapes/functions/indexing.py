@@ -5,11 +5,11 @@ import numpy as np
 from graphmill.engine.ir import Model, Node
 from graphmill.engine.shapes import dims
 from graphmill.engine.shapes.dims import Dim, at_least, count_steps
-from graphmill.engine.shapes.dispatch import infers
 from graphmill.engine.shapes.facts import Fact, dtype_of, fact_of, grid_fact, own_dim, shape_of, unknown_dims_fact
+from graphmill.engine.shapes.functions import infers
 from graphmill.engine.shapes.operands import (
     FAR,
-    Window,
+    SliceRange,
     axis_of,
     dims_operand,
     has_operand,
@@ -68,7 +68,7 @@ def _slice(node: Node, model: Model) -> Fact:
     return Fact(source.dtype, tuple(shape)) if grid is None else grid_fact(source.dtype, grid)
 
 
-def _window_length(window: Window, size: Dim) -> Dim | None:
+def _window_length(window: SliceRange, size: Dim) -> Dim | None:
     """Returns how many indices a window takes from an axis, or None if that is unknown."""
     if window.step < 0:
         from_last = window.start == -1 or at_least(window.start, FAR)

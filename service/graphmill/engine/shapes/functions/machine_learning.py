@@ -1,16 +1,10 @@
 """Shape functions of the `ai.onnx.ml` ops. ONNX's own inference covers the encoders of labels."""
 
 from graphmill.engine.ir import Model, Node
+from graphmill.engine.ops import ML
 from graphmill.engine.shapes.dims import Dim, product
-from graphmill.engine.shapes.dispatch import infers
 from graphmill.engine.shapes.facts import Fact, dtype_of, own_dim, shape_of
-
-ML = "ai.onnx.ml"
-
-
-@infers("Binarizer", "Imputer", domain=ML)
-def _like_input(node: Node, model: Model) -> Fact:
-    return Fact(dtype_of(node.inputs[0]), shape_of(node.inputs[0]))
+from graphmill.engine.shapes.functions import infers
 
 
 @infers("Normalizer", "Scaler", domain=ML)

@@ -1,11 +1,12 @@
-"""Shape functions of matrix products and attention."""
+"""Shape functions of the ops that sum over axes: matrix products, attention and reductions."""
 
 from graphmill.engine.ir import Model, Node
 from graphmill.engine.ir.node import ABSENT
-from graphmill.engine.shapes.dims import Dim, broadcast, floor_divide
-from graphmill.engine.shapes.dispatch import MICROSOFT, infers
-from graphmill.engine.shapes.einsum import einsum_labels
-from graphmill.engine.shapes.facts import Fact, Shape, broadcast_shapes, dtype_of, shape_of
+from graphmill.engine.ops import MICROSOFT, Trait, ops_with
+from graphmill.engine.shapes.dims import Dim, broadcast, floor_divide, product
+from graphmill.engine.shapes.facts import Fact, Shape, broadcast_shapes, dtype_of, fact_of, own_shape, shape_of
+from graphmill.engine.shapes.functions import infers
+from graphmill.engine.shapes.operands import einsum_labels, reduced_axes
 
 
 def product_dtype(node: Node) -> str | None:
@@ -78,3 +79,20 @@ def _cache_shape(attention: Node, new: Shape | None, past_port: int) -> Shape | 
         return new
     past = shape_of(attention.inputs[past_port])
     return None if past is None else (*new[:2], past[2] + new[2], new[3])
+
+
+@infers(*ops_with(Trait.REDUCTION))
+def _reduce(node: Node, model: Model) -> Fact:
+    source, axes, keep = fact_of(node.inputs[0]), reduced_axes(node), node.attrs.get("keepdims", 1)
+    if source.shape is None or axes is None:
+        return Fact(source.dtype, own_shape(node.output, len(source.shape)) if keep and source.shape else None)
+    shape = tuple(1 if axis in axes else dim for axis, dim in enumerate(source.shape) if keep or axis not in axes)
+    if (
+        node.op == "ReduceProd"
+        and source.dtype == "int64"
+        and source.entries
+        and product(shape) == 1
+        and source.ints is None
+    ):
+        return Fact(source.dtype, shape, (product(source.entries),))
+    return Fact(source.dtype, shape)

@@ -2,9 +2,10 @@
 
 from graphmill.engine.ir import Model, Node
 from graphmill.engine.ir.node import ABSENT
+from graphmill.engine.ops import MICROSOFT
 from graphmill.engine.shapes.dims import floor_divide, maximum
-from graphmill.engine.shapes.dispatch import MICROSOFT, infers
 from graphmill.engine.shapes.facts import UNKNOWN, Fact, dtype_of, fact_of, own_dim, shape_of
+from graphmill.engine.shapes.functions import infers
 
 
 @infers("EmbedLayerNormalization", "QEmbedLayerNormalization", domain=MICROSOFT)

@@ -2,18 +2,12 @@
 
 from graphmill.engine.ir import Model, Node
 from graphmill.engine.ir.node import ABSENT
-from graphmill.engine.shapes.dispatch import MICROSOFT, infers
+from graphmill.engine.ops import MICROSOFT
 from graphmill.engine.shapes.facts import UNKNOWN, Fact, Shape, broadcast_shapes, dtype_of, shape_of
+from graphmill.engine.shapes.functions import infers
 from graphmill.engine.shapes.functions.convolutions import spatial_dims
 from graphmill.engine.shapes.functions.matrices import gemm_shape, matmul_shape
 from graphmill.engine.shapes.operands import axis_of, normalize_axes
-
-
-@infers("MemcpyFromHost", "MemcpyToHost")
-@infers("BiasGelu", "FastGelu", "Gelu", "Inverse", "MoE", "QuickGelu", "RotaryEmbedding", domain=MICROSOFT)
-@infers("QLinearLeakyRelu", "QLinearSigmoid", "QLinearSoftmax", "Trilu", domain=MICROSOFT)
-def _like_input(node: Node, model: Model) -> Fact:
-    return Fact(dtype_of(node.inputs[0]), shape_of(node.inputs[0]))
 
 
 @infers("SimplifiedLayerNormalization")

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from graphmill.engine.ir import Model, Node
 from graphmill.engine.shapes import dims
 from graphmill.engine.shapes.dims import Dim, at_least, product
-from graphmill.engine.shapes.dispatch import infers
 from graphmill.engine.shapes.facts import Fact, Shape, fact_of, grid_fact, own_dim, own_shape, shape_of
+from graphmill.engine.shapes.functions import infers
 from graphmill.engine.shapes.operands import dims_operand, has_operand, ints_operand, normalize_axes, permutation
 
 

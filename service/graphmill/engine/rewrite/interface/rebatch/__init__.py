@@ -7,7 +7,7 @@ and `resizing` then edits the sizes and constants that depend on it.
 from graphmill.engine.errors import InvalidSpecError
 from graphmill.engine.ir import Model, Value
 from graphmill.engine.ir.sorting import sort_graphs
-from graphmill.engine.rewrite.interface.editing import remove_unused
+from graphmill.engine.rewrite.interface.cutting import remove_unused
 from graphmill.engine.rewrite.interface.rebatch.placement import place_batch
 from graphmill.engine.rewrite.interface.rebatch.resizing import Resizer
 from graphmill.engine.shapes.inference import end_inference, infer_model

@@ -8,10 +8,10 @@ from graphmill.engine.ir import Model, Node, Value
 from graphmill.engine.ir.node import ABSENT
 from graphmill.engine.ops import Trait, ops_with
 from graphmill.engine.shapes.dims import at_least
-from graphmill.engine.shapes.einsum import einsum_labels
 from graphmill.engine.shapes.facts import Shape, fact_of, shape_of
 from graphmill.engine.shapes.operands import (
     FAR,
+    einsum_labels,
     has_operand,
     ints_operand,
     normalize_axes,

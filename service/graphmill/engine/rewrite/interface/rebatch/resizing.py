@@ -13,7 +13,7 @@ import numpy as np
 
 from graphmill.engine.ir import Array, Model, Node, TensorType, Value
 from graphmill.engine.ops import Trait, has_trait
-from graphmill.engine.rewrite.interface.editing import NodeBuilder
+from graphmill.engine.rewrite.interface.cutting import NodeBuilder
 from graphmill.engine.rewrite.interface.rebatch.lanes import Lane, shape
 from graphmill.engine.rewrite.interface.rebatch.placement import Place, Step, elements_before, refusal, repeated_ports
 from graphmill.engine.rewrite.interface.rebatch.shared_rows import has_equal_rows, indices_of_each_row

@@ -1,17 +1,20 @@
-"""Recognizes the normalizations that ONNX Runtime's optimizer would fuse wrongly, so that no rule completes one.
-
-The runtime fuses `x / sqrt(mean(pow(x, 2)) + epsilon) * scale`, with or without a bias, and checks little but the ops.
-It mistakes a vector `x` for the scale, keeps epsilon in float32, and does not broadcast the scale as Mul does.
-"""
+"""Recognizes the patterns that ONNX Runtime's optimizer fuses, so that no rule breaks one or completes a wrong one."""
 
 from graphmill.engine.ir import Node, Value
 from graphmill.engine.rewrite.patterns import scalar_of
 from graphmill.engine.shapes import dtype_of, shape_of
 from graphmill.engine.shapes.operands import reduced_axes
 
+_PATTERN_CORES = ("Sqrt", "Erf", "Tanh", "MatMulInteger")
+_PATTERN_DEPTH = 7
+
 
 def is_misfused_norm(mean: Node, quotient: Value) -> bool:
-    """Checks whether the runtime may go wrong if `quotient` is a Div by the root of this ReduceMean plus epsilon."""
+    """Checks whether the runtime may go wrong if `quotient` is a Div by the root of this ReduceMean plus epsilon.
+
+    It fuses `x / sqrt(mean(pow(x, 2)) + epsilon) * scale`, with or without a bias, and checks little but the ops. It
+    mistakes a vector `x` for the scale, keeps epsilon in float32, and does not broadcast the scale as Mul does.
+    """
     power, guarded = mean.inputs[0].produced_by("Pow"), mean.output.sole_reader
     if power is None:
         return False
@@ -45,3 +48,24 @@ def _scale_and_bias(value: Value) -> list[Value]:
         parameters.append(reader.inputs[reader.inputs[0] is value])
         value = reader.output
     return parameters
+
+
+def ends_runtime_pattern(step: Node) -> bool:
+    """Checks whether arithmetic with a constant is the end of a decomposed normalization, Gelu or quantized MatMul.
+
+    Runtimes fuse each of those into one kernel, but only when it is whole.
+    """
+    level = [step]
+    for _ in range(_PATTERN_DEPTH):
+        producers = dict.fromkeys(value.producer for node in level for value in node.inputs)
+        level = [node for node in producers if node is not None and node.domain == ""]
+        if any(node.op in _PATTERN_CORES for node in level):
+            return True
+        level = [node for node in level if _is_within_pattern(node)]
+    return False
+
+
+def _is_within_pattern(node: Node) -> bool:
+    return node.op in ("Cast", "Div", "Mul", "Reciprocal") or (
+        node.op == "Add" and any(value.const is not None for value in node.inputs)
+    )

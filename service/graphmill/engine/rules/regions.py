@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from graphlib import TopologicalSorter
 
+from graphmill.engine.dag.orders import post_order
 from graphmill.engine.ir import Node, Value
 
 Region = dict[Node, list[Value]]
@@ -33,3 +34,12 @@ def find_region(
 def in_runnable_order(region: Region) -> list[Node]:
     needs = {node: [value.producer for value in node.inputs if value.producer in region] for node in region}
     return [node for node in TopologicalSorter(needs).static_order() if node is not None]
+
+
+def region_before(value: Value, belongs: Callable[[Value], bool]) -> list[Node]:
+    """Returns, in a runnable order, the producers that are reached from a value through values that belong."""
+
+    def producers(values: Iterable[Value]) -> list[Node]:
+        return [read.producer for read in values if read.producer is not None and belongs(read)]
+
+    return post_order(lambda node: producers(node.inputs), producers([value]))
