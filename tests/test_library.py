@@ -1,12 +1,20 @@
 """`graphmill.optimize`, `graphmill.compare` and `graphmill.open_parts`."""
 
+import copy
+import gc
+import pickle
+import subprocess
+import sys
+
 import numpy as np
 import onnx
 import onnxruntime
 import pytest
 
 import graphmill
+from graphmill.client import ServerError
 from graphmill.demo import example_model
+from graphmill.engine.pipeline import rare_collections
 from tests.support.rewriting import parse
 from tests.support.verifying import with_weights
 
@@ -98,3 +106,63 @@ def test_open_parts_runs_a_partition(tmp_path):
     )
     with pytest.raises(graphmill.GraphmillError, match="lacks the input 'x'"):
         parts.run({})
+    for wrong in ({"x": np.ones((2, 7), "float32")}, {"x": np.ones((2, 8))}, {"x": "text"}, None):
+        with pytest.raises(graphmill.GraphmillError):
+            parts.run(wrong)
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(parts)).run(feed)["y"], outputs["y"])
+    for name in ("parts/001.onnx", "report.json"):
+        for damage in (lambda path: path.write_text("damaged"), lambda path: path.unlink()):
+            damage(tmp_path / "out" / name)
+            with pytest.raises(graphmill.GraphmillError, match="cannot be opened"):
+                graphmill.open_parts(tmp_path / "out")
+
+
+@pytest.mark.parametrize("small_bytes", [0, 2**20])
+@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy, lambda result: pickle.loads(pickle.dumps(result))])
+def test_the_copy_of_a_result_outlives_it(duplicate, small_bytes, monkeypatch, tmp_path):
+    monkeypatch.setattr("graphmill.in_memory._SMALL_BYTES", small_bytes)
+    model = with_weights("g (float[1,64] x) => (float[1,64] y) { y = MatMul(x, w) }", w=(64, 64))
+    result = duplicate(graphmill.optimize(model, {"external_data": True, "verify": False}))
+    result.save(tmp_path / "m.onnx")
+    for loaded in (result.model, onnx.load(tmp_path / "m.onnx")):
+        assert loaded.graph.initializer[0].raw_data == model.graph.initializer[0].raw_data
+
+
+def test_a_result_outlives_a_fork_on_either_side():
+    program = """
+import os, sys, graphmill, graphmill.in_memory
+from graphmill.demo import example_model
+graphmill.in_memory._SMALL_BYTES = 0
+for_parent, for_child = (graphmill.optimize(example_model(), {"verify": False}) for _ in range(2))
+dropped, tell = os.pipe()
+if os.fork() == 0:
+    os.read(dropped, 1)
+    sys.exit(not for_child.model.graph.node)
+del for_child
+os.write(tell, b"!")
+assert os.wait()[1] == 0 and for_parent.model.graph.node
+"""
+    subprocess.run([sys.executable, "-c", program], check=True, timeout=120)
+
+
+def test_an_error_from_the_server_can_cross_to_another_process():
+    error = pickle.loads(pickle.dumps(ServerError("the queue is full", "queue_full", 429)))
+    assert (str(error), error.code, error.status) == ("the queue is full", "queue_full", 429)
+
+
+def test_overlapping_calls_restore_the_thresholds_of_the_collector():
+    thresholds, calls = gc.get_threshold(), [rare_collections(), rare_collections()]
+    for call in calls:
+        call.__enter__()
+    assert gc.get_threshold() != thresholds
+    for call in calls:
+        call.__exit__(None, None, None)
+    assert gc.get_threshold() == thresholds
+
+
+def test_the_figures_after_compression_describe_the_returned_model():
+    model = with_weights("g (float[1,256] x) => (float[1,256] y) { y = MatMul(x, w) }", w=(256, 256))
+    result = graphmill.optimize(model, {"compress": {"goal": "size"}})
+    figures, graph = result.report.optimize, result.model.graph
+    assert figures.after.bytes < result.model.ByteSize() < figures.lossless.bytes == 4 * 256 * 256
+    assert figures.nodes_after == len(graph.node) > sum(figures.lossless.ops.values())

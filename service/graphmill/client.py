@@ -18,7 +18,9 @@ from urllib.parse import quote
 import httpx
 
 from graphmill.documents import Graph, Job, Page, Status, graph_id
+from graphmill.engine.destination import Destination, is_inside
 from graphmill.engine.errors import GraphmillError
+from graphmill.engine.job import JobFiles
 from graphmill.engine.report import Report
 from graphmill.engine.spec import JobSpec
 
@@ -35,7 +37,7 @@ _LONGEST_PAUSE_S = 15
 class ServerError(GraphmillError):
     """The server refused a request, or could not be reached. `status` is the HTTP status, if there was one."""
 
-    def __init__(self, message: str, code: str, status: int | None = None, retry_after: float = 0) -> None:
+    def __init__(self, message: str, code: str = "failed", status: int | None = None, retry_after: float = 0) -> None:
         super().__init__(message)
         self.code, self.status, self.retry_after = code, status, retry_after
 
@@ -62,6 +64,7 @@ class Client:
         except httpx.InvalidURL as error:
             raise ServerError(f"the server's URL is not valid: {error}", "unreachable") from None
         self._retry_s = retry_s
+        self._inputs: dict[str, JobFiles] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -113,12 +116,15 @@ class Client:
             "memory_mb": memory_mb,
             "cache": cache,
         }
-        files = [(field, field, Path(path)) for field, path in (("profile", profile), ("samples", samples)) if path]
+        paths = {"profile": Path(profile) if profile else None, "samples": Path(samples) if samples else None}
+        files = [(field, field, path) for field, path in paths.items() if path]
         headers = {"Idempotency-Key": quote(idempotency_key or uuid.uuid4().hex)}
 
         def post() -> Job:
             graph = {"graph_id": self.upload(model, progress).id}
-            return Job.model_validate(self._post_form("/v1/jobs", graph | fields, files, None, headers))
+            job = Job.model_validate(self._post_form("/v1/jobs", graph | fields, files, None, headers))
+            self._inputs[job.id] = JobFiles(Path(model), None, *paths.values()).absolute()
+            return job
 
         try:
             return post()
@@ -177,47 +183,62 @@ class Client:
     def report(self, id: str) -> Report:
         return Report.model_validate(self._call("GET", f"{_job_path(id)}/report"))
 
-    def download(self, id: str, out_dir: AnyPath, progress: ByteProgress | None = None) -> list[Path]:
-        """Saves every artifact of a succeeded job. Each is checked against its digest, and appears only when whole."""
-        if (job := self.job(id)).status != "succeeded":
-            raise ServerError(f"job {id} has no result, because its status is {job.status}", "conflict")
-        return [self._save(id, name, Path(out_dir), progress) for name in job.artifacts]
+    def download(
+        self, id: str, out_dir: AnyPath, progress: ByteProgress | None = None, *, keep: Iterable[AnyPath] = ()
+    ) -> list[Path]:
+        """Saves every artifact of a succeeded job, or none. Each is checked against its digest.
+
+        It replaces neither the job's inputs nor the models in `keep`.
+        """
+        job, folder = self._succeeded(id), Path(out_dir)
+        if outside := [name for name in job.artifacts if not is_inside(name)]:
+            raise ServerError(f"the server names an artifact outside the output folder: {outside[0]!r}", "bad_response")
+        inputs = [*self._inputs_of(job, folder, job.artifacts), *(JobFiles(Path(path)) for path in keep)]
+        with Destination(folder, inputs).writing() as staged:
+            for name in job.artifacts:
+                (staged / name).parent.mkdir(parents=True, exist_ok=True)
+                self._download(f"{_job_path(id)}/artifacts/{quote(name)}", staged / name, progress, is_archive=False)
+        return [folder / name for name in job.artifacts]
 
     def download_archive(self, id: str, path: AnyPath, progress: ByteProgress | None = None) -> Path:
         """Saves every artifact of a succeeded job as one zip file, which appears only when whole."""
-        return self._download(f"{_job_path(id)}/archive", Path(path), progress, is_archive=True)
+        path = Path(path)
+        with Destination.file(path, self._inputs_of(self._succeeded(id), path.parent, [])).writing() as staged:
+            self._download(f"{_job_path(id)}/archive", staged / path.name, progress, is_archive=True)
+        return path
 
-    def _save(self, id: str, name: str, out_dir: Path, progress: ByteProgress | None) -> Path:
-        if Path(name).anchor or ".." in Path(name).parts:
-            raise ServerError(f"the server names an artifact outside the output folder: {name!r}", "bad_response")
-        return self._download(f"{_job_path(id)}/artifacts/{quote(name)}", out_dir / name, progress, is_archive=False)
+    def _succeeded(self, id: str) -> Job:
+        if (job := self.job(id)).status != "succeeded":
+            raise ServerError(f"job {id} has no result, because its status is {job.status}", "conflict")
+        return job
 
-    def _download(self, url: str, target: Path, progress: ByteProgress | None, *, is_archive: bool) -> Path:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        partial = target.with_name(f".{uuid.uuid4().hex}.part")
+    def _inputs_of(self, job: Job, folder: Path, names: Sequence[str]) -> list[JobFiles]:
+        """Returns a job's input files. If they were sent by another client, or have moved, their content tells."""
+        if (known := self._inputs.get(job.id)) and known.model.exists():
+            return [known]
+        paths = {folder / name for name in (job.name, *names) if is_inside(name) and not name.endswith(".data")}
+        models = [path for path in paths if os.path.isfile(path) and job.graph_id.startswith(_digest(path))]  # noqa: PTH113
+        return [JobFiles(model) for model in models]
 
+    def _download(self, url: str, target: Path, progress: ByteProgress | None, *, is_archive: bool) -> None:
         def fetch() -> None:
             digest = hashlib.sha256()
             with self._http.stream("GET", url) as response:
                 _raise_for_status(response)
-                with partial.open("wb") as file:
+                with target.open("wb") as file:
                     for chunk in response.iter_bytes():
                         file.write(chunk)
                         digest.update(chunk)
                         if progress:
                             progress(file.tell(), int(response.headers.get("content-length", file.tell())))
             if is_archive:
-                if not zipfile.is_zipfile(partial):
+                if not zipfile.is_zipfile(target):
                     raise ServerError(f"{target.name} arrived damaged: it is not a whole zip file", "bad_response")
             # A proxy may drop or weaken the tag.
             elif "etag" in response.headers and digest.hexdigest() not in response.headers["etag"]:
                 raise ServerError(f"{target.name} arrived damaged: its digest is not the one stored", "bad_response")
 
-        try:
-            self._retry(fetch)
-            return partial.replace(target)
-        finally:
-            partial.unlink(missing_ok=True)
+        self._retry(fetch)
 
     def _post_form(
         self,

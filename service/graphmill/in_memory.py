@@ -1,19 +1,18 @@
 """`optimize` and `compare`, which take models and samples as Python objects as well as files."""
 
-import shutil
-import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from tempfile import mkdtemp
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import onnx
 from google.protobuf.message import EncodeError
 from numpy.typing import ArrayLike
 
+from graphmill.engine.destination import Destination
 from graphmill.engine.errors import InvalidGraphError, InvalidSpecError, LimitExceededError
 from graphmill.engine.formats import READERS
 from graphmill.engine.formats import onnx as onnx_files
@@ -25,30 +24,64 @@ from graphmill.engine.report.comparison import Comparison
 from graphmill.engine.runtime.isolation.held_files import work_folder
 from graphmill.engine.spec import JobSpec, parse_spec
 from graphmill.engine.verify.comparing import compare_models
+from graphmill.engine.work_folders import WorkFolder
 
 ModelSource = onnx.ModelProto | bytes | str | PathLike[str]
 Samples = Mapping[str, ArrayLike] | Sequence[Mapping[str, ArrayLike]] | str | PathLike[str]
 """One array for each input, a list of such feeds, or an `.npz` file."""
+_MODEL = "model.onnx"
+_SMALL_BYTES = 8 * 2**20
+
+
+class _ResultFiles:
+    """The files of a result, which survive copying, pickling and forking.
+
+    A large result stays on disk, where it holds one file descriptor. A small one is kept in memory, so that a program
+    may hold any number of them.
+    """
+
+    def __init__(self, folder: WorkFolder) -> None:
+        self._folder: WorkFolder | None = folder
+        self._contents: dict[str, bytes] = {}
+        if sum(path.stat().st_size for path in folder.path.glob(f"{_MODEL}*")) <= _SMALL_BYTES:
+            self.__dict__ = self.__getstate__()
+            folder.close()
+
+    def __getstate__(self) -> dict[str, Any]:
+        on_disk = self._folder.path.glob(f"{_MODEL}*") if self._folder else ()
+        return {"_folder": None, "_contents": self._contents or {path.name: path.read_bytes() for path in on_disk}}
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self  # the files never change
+
+    @contextmanager
+    def model_path(self) -> Iterator[Path]:
+        with nullcontext(self._folder.path) if self._folder else work_folder() as folder:
+            for name, content in self._contents.items():
+                (folder / name).write_bytes(content)
+            yield folder / _MODEL
 
 
 class Optimized:
-    """The result of `optimize`. Its weights stay in a temporary file until `model` is first read."""
+    """The result of `optimize`. Large weights stay in a temporary file until `model` is first read."""
 
-    def __init__(self, path: Path, report: Report, external_data: bool | None) -> None:
+    def __init__(self, files: _ResultFiles, report: Report, inputs: list[JobFiles], external_data: bool | None) -> None:
         self.report = report
-        self._path, self._external_data = path, external_data
-        weakref.finalize(self, shutil.rmtree, path.parent, ignore_errors=True)
+        self._files, self._inputs, self._external_data = files, inputs, external_data
 
     @cached_property
     def model(self) -> onnx.ModelProto:
         """The result with all its weights, even above 2 GB."""
-        return onnx.load(self._path)
+        with self._files.model_path() as path:
+            return onnx.load(path)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Writes the result as it was verified, without any edits to `model`. Past 2 GB, it adds `<path>.data`."""
-        onnx_files.save(
-            onnx_files.load_binary(JobFiles(self._path), Limits()), Path(path), external=self._external_data
-        )
+        destination = Destination.file(Path(path), self._inputs)
+        destination.check_early("onnx")
+        with self._files.model_path() as source, destination.writing() as staged:
+            model = onnx_files.load_binary(JobFiles(source), Limits())
+            onnx_files.save(model, staged / Path(path).name, external=self._external_data)
 
     def __repr__(self) -> str:
         return str(self.report)
@@ -63,16 +96,17 @@ def optimize(
 ) -> Optimized:
     """Optimizes and verifies an ONNX model, which is left unchanged. Raises `GraphmillError` for faulty input."""
     options = parse_spec(spec)
-    with work_folder("graphmill-") as scratch:
+    with work_folder() as scratch:
         files = _job_files(model, scratch / "model.onnx", samples)
         if READERS[options.format or detect_format(files.model)][0] != "onnx":
             raise InvalidGraphError("`optimize` takes only ONNX models: use `graphmill.run` for other formats")
-        result = Path(mkdtemp(prefix="graphmill-"), "model.onnx")
+        folder = WorkFolder()
         try:
-            return Optimized(result, run_to_file(files, options, result, progress), options.external_data)
+            report = run_to_file(files, options, folder.path / _MODEL, progress)
         except BaseException:
-            shutil.rmtree(result.parent, ignore_errors=True)
+            folder.close()
             raise
+    return Optimized(_ResultFiles(folder), report, [files.absolute()], options.external_data)
 
 
 def compare(
@@ -86,7 +120,7 @@ def compare(
 ) -> Comparison:
     """Runs two models on the same inputs. Without a tolerance, they agree if they differ only by rounding."""
     spec = parse_spec({"sample_shapes": sample_shapes or {}, "verify": {"rtol": rtol, "atol": atol}})
-    with work_folder("graphmill-") as scratch:
+    with work_folder() as scratch:
         return compare_models(_job_files(a, scratch / "a.onnx", samples), _job_files(b, scratch / "b.onnx"), spec)
 
 

@@ -18,9 +18,13 @@ from graphmill.cli import exits
 from graphmill.cli.summary import print_summary
 from graphmill.client import Client, ServerError
 from graphmill.documents import Job, JobError
+from graphmill.engine.destination import Destination
 from graphmill.engine.errors import GraphmillError
+from graphmill.engine.formats.detect import detect_format
+from graphmill.engine.job import JobFiles
 from graphmill.engine.report import Report
 from graphmill.engine.report.text import printable
+from graphmill.engine.work_folders import cleaning_up_on_signals
 
 _AT_ONCE = 8
 
@@ -49,6 +53,7 @@ class Batch:
     ) -> None:
         self._client, self._options, self._out, self._wait, self._as_json = client, options, out, wait, as_json
         self._archive, self._strict = archive, strict
+        self._models: Sequence[Path] = ()
         self._server_error: ServerError | None = None
         self._bars = Progress(
             TextColumn("{task.description}", markup=False),
@@ -67,7 +72,8 @@ class Batch:
             _Entry(model, out, self._bars.add_task(printable(str(model)), visible=False, doing=""))
             for model, out in zip(models, _folders(models, self._out), strict=True)
         ]
-        with self._bars:
+        self._models = models
+        with cleaning_up_on_signals(), self._bars:
             # All are queued before any is waited for, so that a large farm is kept busy.
             list(self._each(self._submit, entries))
             for entry in self._each(self._collect, entries):
@@ -111,6 +117,9 @@ class Batch:
         self._bars.update(entry.bar, visible=True, doing=doing, completed=done, total=total)
 
     def _submit(self, entry: _Entry) -> None:
+        if entry.out and self._wait and not self._archive:
+            format = self._options["spec"].get("format") or detect_format(entry.model)
+            Destination(entry.out, [JobFiles(entry.model)]).check_early(format)
         self._show(entry, "hashing")
         entry.job = self._client.submit(
             entry.model, **self._options, progress=lambda *sizes: self._show(entry, "uploading", *sizes)
@@ -128,7 +137,7 @@ class Batch:
             if self._archive:
                 self._client.download_archive(job.id, entry.out / "artifacts.zip", progress)
             else:
-                self._client.download(job.id, entry.out, progress)
+                self._client.download(job.id, entry.out, progress, keep=self._models)
         if self._strict or not self._as_json:
             entry.report = self._client.report(job.id)
             if self._strict:

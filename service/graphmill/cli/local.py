@@ -57,8 +57,10 @@ def example(
 ) -> None:
     """Write a small ONNX model that is worth optimizing."""
     from graphmill.demo import example_model
+    from graphmill.engine.destination import Destination
 
-    out.write_bytes(example_model().SerializeToString())
+    with Destination.file(out).writing() as staged:
+        (staged / out.name).write_bytes(example_model().SerializeToString())
     print(out)
 
 

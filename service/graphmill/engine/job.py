@@ -1,7 +1,7 @@
 """A job, and the files and limits that it is given. Importing this module loads no model library."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from graphmill.engine.spec import JobSpec
@@ -21,6 +21,11 @@ class JobFiles:
     profile: Path | None = None
     samples: Path | None = None
     """An `.npz` file with inputs to verify on."""
+
+    def absolute(self) -> "JobFiles":
+        """Returns the same files by paths that still hold after the working directory has changed."""
+        paths = {name: path.absolute() for name, path in vars(self).items() if isinstance(path, Path)}
+        return replace(self, **paths)  # type: ignore[arg-type]
 
 
 @dataclass(frozen=True)

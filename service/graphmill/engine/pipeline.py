@@ -10,9 +10,8 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from graphmill.engine.errors import InvalidSpecError
+from graphmill.engine.destination import REPORT, Destination
 from graphmill.engine.formats.detect import detect_format
-from graphmill.engine.formats.onnx import external_files
 from graphmill.engine.job import Job, JobFiles, Limits, Progress
 from graphmill.engine.report import Report
 from graphmill.engine.report.warnings import JobWarning
@@ -43,6 +42,7 @@ from graphmill.engine.stages.base import Results, Stage, run_stages
 from graphmill.engine.stages.caveats import caveats
 from graphmill.engine.targets.catalog import FOLDER
 
+_RARE_THRESHOLDS = (200_003, 50, 100)
 STAGES = [
     Stage("load", load.run),
     Stage("optimize", interface.run),
@@ -55,6 +55,7 @@ STAGES = [
     Stage("verify", verify.run, when=lambda spec: spec.verify),
     # Compression makes a new result, and judges that file itself.
     Stage("compress", compress.run, when=lambda spec: spec.compress),
+    Stage("compress", optimize.recount, when=lambda spec: spec.compress),
     Stage("partition", partition.run, when=lambda spec: spec.partition),
     Stage("verify", parts_check.run, when=lambda spec: spec.partition and spec.verify),
     Stage("streams", streams.run, when=lambda spec: spec.streams),
@@ -68,25 +69,21 @@ def run_job(
     files: JobFiles, spec: JobSpec, out_dir: Path, progress: Progress | None = None, limits: Limits | None = None
 ) -> Report:
     """Runs a job and writes its artifacts into `out_dir`. A job that fails writes none."""
-    with _new_job(files, spec, out_dir, limits) as job:
+    with _new_job(files, spec, Destination(out_dir, [files]), limits) as (job, _):
         report = _run_all(job, progress).report
-        _publish(job, report, out_dir)
+        written = (path for path in job.artifacts.rglob("*") if path.is_file())
+        report.artifacts = [*sorted(path.relative_to(job.artifacts).as_posix() for path in written), REPORT]
+        (job.artifacts / REPORT).write_text(report.to_json(), "utf-8")
     return report
 
 
 def run_to_file(files: JobFiles, spec: JobSpec, path: Path, progress: Progress | None = None) -> Report:
     """Runs a job and writes only the resulting model, with its external data beside it if it has any."""
-    if path.exists() and not path.is_file():
-        raise InvalidSpecError(f"the result cannot be written to {path}, which exists and is not a regular file")
-    _refuse_to_overwrite_inputs(files, [path])
-    with _new_job(files, spec, path.parent, data_name=f"{path.name}.data") as job:
+    with _new_job(files, spec, Destination.file(path, [files])) as (job, staged):
         results = _run_all(job, progress)
         model, *data = results.saved
-        targets = {file: path.with_name(file.name) for file in data} | {model: path}
-        _refuse_to_overwrite_inputs(files, list(targets.values()))
-        for file, destination in targets.items():
-            move(file, destination)
-    return results.reporting(artifacts=sorted(file.name for file in targets.values())).report
+        written = [move(model, staged / path.name), *(move(file, staged / file.name) for file in data)]
+    return results.reporting(artifacts=sorted(file.name for file in written)).report
 
 
 def _run_all(job: Job, progress: Progress | None) -> Results:
@@ -101,16 +98,17 @@ def _run_all(job: Job, progress: Progress | None) -> Results:
 
 @contextmanager
 def _new_job(
-    files: JobFiles, spec: JobSpec, out_dir: Path, limits: Limits | None = None, data_name: str | None = None
-) -> Iterator[Job]:
-    """Yields a job that works in a temporary folder inside `out_dir`, so that its files can be moved and not copied."""
+    files: JobFiles, spec: JobSpec, destination: Destination, limits: Limits | None = None
+) -> Iterator[tuple[Job, Path]]:
+    """Yields a job, and the folder whose files become the result. It works beside them, so that none is copied."""
     format = spec.format or detect_format(files.model)
-    out_dir.mkdir(parents=True, exist_ok=True)
-    with work_folder(".graphmill-", out_dir) as folder, rare_collections():
-        artifacts, scratch = folder / "out", folder / "scratch"
-        artifacts.mkdir()
+    destination.check_early(format)
+    with destination.writing(move) as staged, work_folder(staged.parent) as folder, rare_collections():
+        artifacts, scratch = folder / "out" if destination.name else staged, folder / "scratch"
+        artifacts.mkdir(exist_ok=True)
         scratch.mkdir()
-        yield Job(files, format, spec, limits or Limits(), artifacts, scratch, data_name=data_name)
+        data_name = destination.name and f"{destination.name}.data"
+        yield Job(files, format, spec, limits or Limits(), artifacts, scratch, data_name=data_name), staged
 
 
 def engine_version() -> str:
@@ -129,34 +127,19 @@ def engine_version() -> str:
     return f"{version('graphmill')}+{digest.hexdigest()[:16]}"
 
 
-def _publish(job: Job, report: Report, out_dir: Path) -> None:
-    """Writes the report, and moves all artifacts into `out_dir`."""
-    names = sorted(path.relative_to(job.artifacts).as_posix() for path in job.artifacts.rglob("*") if path.is_file())
-    report.artifacts = [*names, "report.json"]
-    (job.artifacts / "report.json").write_text(report.to_json(), "utf-8")
-    _refuse_to_overwrite_inputs(job.files, [out_dir / name for name in report.artifacts])
-    for name in report.artifacts:
-        (out_dir / name).parent.mkdir(exist_ok=True)
-        move(job.artifacts / name, out_dir / name)
-
-
-def _refuse_to_overwrite_inputs(files: JobFiles, outputs: list[Path]) -> None:
-    existing = [output for output in outputs if output.exists()]
-    if not existing:
-        return
-    data = external_files(files.model) if files.data is None else files.data
-    inputs = [path for path in (files.model, files.profile, files.samples, *data.values()) if path is not None]
-    for output in existing:
-        if any(output.samefile(path) for path in inputs):
-            raise InvalidSpecError(f"the result would overwrite the input {output.name}: write it somewhere else")
-
-
 @contextmanager
 def rare_collections() -> Iterator[None]:
-    """Makes garbage collection rare. A graph is many objects that all stay alive, so collecting only costs time."""
+    """Makes garbage collection rare. A graph is many objects that all stay alive, so collecting only costs time.
+
+    Of calls that overlap, only one that found the program's own thresholds restores them, and only if they are ours.
+    """
     thresholds = gc.get_threshold()
-    gc.set_threshold(200_000, 50, 100)
+    if thresholds[0] in (0, _RARE_THRESHOLDS[0]):  # 0 means that the program has turned collection off
+        yield
+        return
     try:
+        gc.set_threshold(*_RARE_THRESHOLDS)
         yield
     finally:
-        gc.set_threshold(*thresholds)
+        if gc.get_threshold()[0] == _RARE_THRESHOLDS[0]:
+            gc.set_threshold(*thresholds)

@@ -22,7 +22,9 @@ class OptimizeReport(ReportModel):
     """What the rules did."""
 
     nodes_before: int
+    """The nodes of the input, without ONNX's Constant nodes."""
     nodes_after: int
+    """The nodes of the returned model."""
     rules: dict[str, int]
     """How often each rule fired."""
     rule_seconds: dict[str, float] = {}
@@ -34,4 +36,8 @@ class OptimizeReport(ReportModel):
     changed_nodes: dict[str, str] = {}
     """For each node of the result that a rule made or changed, that rule."""
     before: GraphStats | None = None
+    """The input."""
     after: GraphStats | None = None
+    """The returned model."""
+    lossless: GraphStats | None = None
+    """The model before it was compressed. In a stored report of a compressed model that lacks this, `after` is that."""

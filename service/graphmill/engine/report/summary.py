@@ -19,7 +19,8 @@ def summary_lines(report: "Report", out: Path | None = None, width: int | None =
     """Returns the verdict, and then the main figures. `out` is the folder that holds the artifacts."""
     verification = report.verification
     verdict = f"Verification {verification.status}" + (f": {verification.reason}" if verification.reason else "")
-    changes = table(_before_and_after(report.optimize), numbers=3) if report.optimize else []
+    is_compressed = report.compress is not None and report.compress.status == "compressed"
+    changes = table(_before_and_after(report.optimize, is_compressed), numbers=3) if report.optimize else []
     return [printable(verdict), *changes, *table(_notes(report.model_dump(mode="json"), out), width=width)]
 
 
@@ -39,11 +40,11 @@ def target_notes(target: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
         yield "Approximated", f"{description} ({count})"
 
 
-def _before_and_after(optimize: OptimizeReport) -> Iterator[tuple[str, ...]]:
+def _before_and_after(optimize: OptimizeReport, is_compressed: bool) -> Iterator[tuple[str, ...]]:
     def row(name: str, old: int, new: int, show: Callable[[int], str] = "{:,}".format) -> tuple[str, ...]:
         return name, show(old), show(new), f"{(new - old) / old:+.1%}" if old and old != new else ""
 
-    yield "", "Before", "After", "Change"
+    yield "", "Before", "Lossless" if is_compressed and not optimize.lossless else "After", "Change"
     yield row("Nodes", optimize.nodes_before, optimize.nodes_after)
     if (before := optimize.before) and (after := optimize.after):
         for op in sorted(before.ops | after.ops):

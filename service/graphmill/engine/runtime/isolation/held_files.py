@@ -4,10 +4,11 @@ import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory, mkdtemp
+from tempfile import TemporaryDirectory
 from typing import TypeVar
 
 from graphmill.engine.runtime.isolation.process import current_process
+from graphmill.engine.work_folders import WorkFolder, cleaning_up_on_signals
 
 T = TypeVar("T")
 
@@ -22,17 +23,18 @@ def delete(path: Path) -> None:
 
 
 @contextmanager
-def work_folder(prefix: str, parent: Path | None = None) -> Iterator[Path]:
+def work_folder(parent: Path | None = None) -> Iterator[Path]:
     """Yields a new folder for a job's temporary files, and deletes it afterwards. Ctrl-C also ends the subprocesses."""
-    folder = Path(mkdtemp(prefix=prefix, dir=parent))
-    try:
-        yield folder
-    except (KeyboardInterrupt, SystemExit):
-        current_process().stop()
-        raise
-    finally:
-        with suppress(OSError):  # a file that some other program holds must not fail a finished job
-            _despite_sessions(lambda: shutil.rmtree(folder))
+    with cleaning_up_on_signals(), WorkFolder(parent) as outer:
+        (folder := outer / "work").mkdir()
+        try:
+            yield folder
+        except (KeyboardInterrupt, SystemExit):
+            current_process().stop()
+            raise
+        finally:
+            with suppress(OSError):  # a file that some other program holds must not fail a finished job
+                _despite_sessions(lambda: shutil.rmtree(folder))
 
 
 def scratch_folder(parent: Path | None) -> TemporaryDirectory[str]:

@@ -17,7 +17,7 @@ from graphmill.engine.verify.stateful.checker import StatefulChecker
 
 def compare_models(first: JobFiles, second: JobFiles, spec: JobSpec) -> Comparison:
     """Runs both models on the first one's samples and on generated inputs. `spec` gives sizes and tolerances."""
-    with work_folder("graphmill-") as folder:
+    with work_folder() as folder:
         job = Job(first, detect_format(first.model), spec, Limits(), folder, folder)
         other_job = replace(job, files=second, format=detect_format(second.model))
         model, other = load_input(job), load_input(other_job)
