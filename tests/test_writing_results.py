@@ -14,8 +14,8 @@ import onnx
 import pytest
 
 import graphmill
-from graphmill.engine.destination import Destination
-from graphmill.engine.work_folders import WorkFolder
+from graphmill.engine.formats.destination import Destination
+from graphmill.engine.formats.work_folders import WorkFolder
 from tests.support import deployment
 from tests.support.service_fixtures import sqlite_only
 from tests.support.verifying import with_weights

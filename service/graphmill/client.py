@@ -18,8 +18,8 @@ from urllib.parse import quote
 import httpx
 
 from graphmill.documents import Graph, Job, Page, Status, graph_id
-from graphmill.engine.destination import Destination, is_inside
 from graphmill.engine.errors import GraphmillError
+from graphmill.engine.formats.destination import Destination, is_inside
 from graphmill.engine.job import JobFiles
 from graphmill.engine.report import Report
 from graphmill.engine.spec import JobSpec

@@ -12,19 +12,20 @@ import onnx
 from google.protobuf.message import EncodeError
 from numpy.typing import ArrayLike
 
-from graphmill.engine.destination import Destination
 from graphmill.engine.errors import InvalidGraphError, InvalidSpecError, LimitExceededError
 from graphmill.engine.formats import READERS
 from graphmill.engine.formats import onnx as onnx_files
+from graphmill.engine.formats.destination import Destination
 from graphmill.engine.formats.detect import detect_format
+from graphmill.engine.formats.work_folders import WorkFolder
 from graphmill.engine.job import JobFiles, Limits, Progress
 from graphmill.engine.pipeline import run_to_file
 from graphmill.engine.report import Report
 from graphmill.engine.report.comparison import Comparison
 from graphmill.engine.runtime.isolation.held_files import work_folder
 from graphmill.engine.spec import JobSpec, parse_spec
+from graphmill.engine.spec.compress import MetricFunction
 from graphmill.engine.verify.comparing import compare_models
-from graphmill.engine.work_folders import WorkFolder
 
 ModelSource = onnx.ModelProto | bytes | str | PathLike[str]
 Samples = Mapping[str, ArrayLike] | Sequence[Mapping[str, ArrayLike]] | str | PathLike[str]
@@ -92,17 +93,23 @@ def optimize(
     spec: JobSpec | Mapping[str, Any] | None = None,
     *,
     samples: Samples | None = None,
+    metric: MetricFunction | None = None,
     progress: Progress | None = None,
 ) -> Optimized:
-    """Optimizes and verifies an ONNX model, which is left unchanged. Raises `GraphmillError` for faulty input."""
+    """Optimizes and verifies an ONNX model, which is left unchanged. Raises `GraphmillError` for faulty input.
+
+    `metric` scores a model's outputs on the samples, and compression keeps that score within `compress.max_drop`.
+    """
     options = parse_spec(spec)
+    if metric is not None and options.compress is None:
+        raise InvalidSpecError("metric: it judges compression, so the spec needs `compress`")
     with work_folder() as scratch:
         files = _job_files(model, scratch / "model.onnx", samples)
         if READERS[options.format or detect_format(files.model)][0] != "onnx":
             raise InvalidGraphError("`optimize` takes only ONNX models: use `graphmill.run` for other formats")
         folder = WorkFolder()
         try:
-            report = run_to_file(files, options, folder.path / _MODEL, progress)
+            report = run_to_file(files, options, folder.path / _MODEL, progress, metric)
         except BaseException:
             folder.close()
             raise

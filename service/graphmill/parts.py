@@ -6,9 +6,9 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from graphmill.engine.destination import REPORT
 from graphmill.engine.errors import GraphmillError, InvalidGraphError, InvalidSpecError
 from graphmill.engine.formats import load_model
+from graphmill.engine.formats.destination import REPORT
 from graphmill.engine.job import JobFiles
 from graphmill.engine.report import Report
 from graphmill.engine.runtime.backends.onnxruntime import OrtSession

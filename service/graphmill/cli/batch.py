@@ -18,13 +18,13 @@ from graphmill.cli import exits
 from graphmill.cli.summary import print_summary
 from graphmill.client import Client, ServerError
 from graphmill.documents import Job, JobError
-from graphmill.engine.destination import Destination
 from graphmill.engine.errors import GraphmillError
+from graphmill.engine.formats.destination import Destination
 from graphmill.engine.formats.detect import detect_format
+from graphmill.engine.formats.work_folders import cleaning_up_on_signals
 from graphmill.engine.job import JobFiles
 from graphmill.engine.report import Report
 from graphmill.engine.report.text import printable
-from graphmill.engine.work_folders import cleaning_up_on_signals
 
 _AT_ONCE = 8
 

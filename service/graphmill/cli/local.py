@@ -57,7 +57,7 @@ def example(
 ) -> None:
     """Write a small ONNX model that is worth optimizing."""
     from graphmill.demo import example_model
-    from graphmill.engine.destination import Destination
+    from graphmill.engine.formats.destination import Destination
 
     with Destination.file(out).writing() as staged:
         (staged / out.name).write_bytes(example_model().SerializeToString())

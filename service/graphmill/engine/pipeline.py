@@ -4,13 +4,14 @@ import gc
 import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
 import onnx
 
-from graphmill.engine.destination import REPORT, Destination
+from graphmill.engine.formats.destination import REPORT, Destination
 from graphmill.engine.formats.detect import detect_format
 from graphmill.engine.job import Job, JobFiles, Limits, Progress
 from graphmill.engine.report import Report
@@ -21,6 +22,7 @@ from graphmill.engine.runtime.isolation.process import current_process, recordin
 from graphmill.engine.runtime.registry import known_runtimes
 from graphmill.engine.runtime.runner import REFERENCE
 from graphmill.engine.spec import JobSpec
+from graphmill.engine.spec.compress import MetricFunction
 from graphmill.engine.stages import (
     benchmark,
     compress,
@@ -31,6 +33,7 @@ from graphmill.engine.stages import (
     order,
     partition,
     parts_check,
+    recount,
     save,
     state,
     stream_ids,
@@ -55,7 +58,7 @@ STAGES = [
     Stage("verify", verify.run, when=lambda spec: spec.verify),
     # Compression makes a new result, and judges that file itself.
     Stage("compress", compress.run, when=lambda spec: spec.compress),
-    Stage("compress", optimize.recount, when=lambda spec: spec.compress),
+    Stage("compress", recount.run, when=lambda spec: spec.compress),
     Stage("partition", partition.run, when=lambda spec: spec.partition),
     Stage("verify", parts_check.run, when=lambda spec: spec.partition and spec.verify),
     Stage("streams", streams.run, when=lambda spec: spec.streams),
@@ -77,10 +80,12 @@ def run_job(
     return report
 
 
-def run_to_file(files: JobFiles, spec: JobSpec, path: Path, progress: Progress | None = None) -> Report:
+def run_to_file(
+    files: JobFiles, spec: JobSpec, path: Path, progress: Progress | None = None, metric: MetricFunction | None = None
+) -> Report:
     """Runs a job and writes only the resulting model, with its external data beside it if it has any."""
     with _new_job(files, spec, Destination.file(path, [files])) as (job, staged):
-        results = _run_all(job, progress)
+        results = _run_all(replace(job, metric=metric), progress)
         model, *data = results.saved
         written = [move(model, staged / path.name), *(move(file, staged / file.name) for file in data)]
     return results.reporting(artifacts=sorted(file.name for file in written)).report

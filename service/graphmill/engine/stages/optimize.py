@@ -5,13 +5,12 @@ from pathlib import Path
 
 from graphmill.engine.cost.flops import graph_stats
 from graphmill.engine.errors import InvalidSpecError
-from graphmill.engine.formats import load_model
 from graphmill.engine.formats.onnx.binding import bind_names
 from graphmill.engine.ir import ONNX, Model
 from graphmill.engine.ir.copying import copy_model
 from graphmill.engine.ir.model import called_functions, count_nodes
 from graphmill.engine.ir.sorting import sort_graphs
-from graphmill.engine.job import Job, JobFiles
+from graphmill.engine.job import Job
 from graphmill.engine.report.optimize import GraphStats, OptimizeReport
 from graphmill.engine.report.warnings import JobWarning
 from graphmill.engine.rewrite.driver import RuleLog
@@ -60,17 +59,6 @@ def run(job: Job, earlier: Results) -> Results:
         earlier, model=model, history=log.history, approximations=log.approximations, explanations=result.explanations
     )
     return results.warning(*_too_new_warnings(result)).reporting(optimize=_report(result, before, after))
-
-
-def recount(job: Job, earlier: Results) -> Results:
-    """Makes the figures after optimizing describe the compressed model, which is the one that the user gets."""
-    report, compress = earlier.report.optimize, earlier.report.compress
-    if report is None or compress is None or compress.status != "compressed":
-        return earlier
-    model = load_model(JobFiles(earlier.saved[0]), job.limits)
-    after = graph_stats(model, result_sizes(model, job.spec.sample_shapes))
-    figures = {"nodes_after": sum(after.ops.values()), "after": after, "lossless": report.after}
-    return earlier.reporting(optimize=report.model_copy(update=figures))
 
 
 def _too_new_warnings(result: Optimized) -> list[JobWarning]:

@@ -7,8 +7,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TypeVar
 
+from graphmill.engine.formats.work_folders import WorkFolder, cleaning_up_on_signals
 from graphmill.engine.runtime.isolation.process import current_process
-from graphmill.engine.work_folders import WorkFolder, cleaning_up_on_signals
 
 T = TypeVar("T")
 

@@ -12,8 +12,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path, PurePath
 
 from graphmill.engine.errors import GraphmillError, InvalidSpecError
+from graphmill.engine.formats.work_folders import WorkFolder, cleaning_up_on_signals
 from graphmill.engine.job import JobFiles
-from graphmill.engine.work_folders import WorkFolder, cleaning_up_on_signals
 
 REPORT = "report.json"
 Move = Callable[[Path, Path], object]

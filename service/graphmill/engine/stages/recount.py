@@ -1,0 +1,17 @@
+"""Makes the figures after optimizing describe the compressed model, which is the one that the user gets."""
+
+from graphmill.engine.cost.flops import graph_stats
+from graphmill.engine.formats import load_model
+from graphmill.engine.job import Job, JobFiles
+from graphmill.engine.shapes.sample_sizes import result_sizes
+from graphmill.engine.stages.base import Results
+
+
+def run(job: Job, earlier: Results) -> Results:
+    report, compress = earlier.report.optimize, earlier.report.compress
+    if report is None or compress is None or compress.status != "compressed":
+        return earlier
+    model = load_model(JobFiles(earlier.saved[0]), job.limits)
+    after = graph_stats(model, result_sizes(model, job.spec.sample_shapes))
+    figures = {"nodes_after": sum(after.ops.values()), "after": after, "lossless": report.after}
+    return earlier.reporting(optimize=report.model_copy(update=figures))
