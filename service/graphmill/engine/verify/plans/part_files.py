@@ -1,7 +1,7 @@
 """Runs the saved parts in order, and the graph of calls, and compares both with the unpartitioned result."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from math import isfinite
@@ -18,16 +18,18 @@ from graphmill.engine.runtime.compare import Difference, differences
 from graphmill.engine.runtime.errors import StoppedError
 from graphmill.engine.runtime.isolation.held_files import scratch_folder
 from graphmill.engine.runtime.job_runtime import job_runtime
-from graphmill.engine.runtime.protocol import UNOPTIMIZED
+from graphmill.engine.runtime.protocol import DEFAULT, UNOPTIMIZED, Settings
 from graphmill.engine.runtime.runner import RunError, Runner, Values
 from graphmill.engine.runtime.seeding import is_random, seed_random_ops
 from graphmill.engine.spec.verify import VerifySpec
 from graphmill.engine.verify.errors import MismatchError, UnverifiableError
+from graphmill.engine.verify.onnx.judging import MAX_SHARE_OF_RANGE
 from graphmill.engine.verify.stateful.checker import StatefulChecker
 from graphmill.engine.workload.cases import Case, uninformative_outputs
 from graphmill.engine.workload.feeds import feed_shapes
 
 _HALF_FLOAT_ROUNDING = 2.0**-8
+_FEEDS_AT_DEFAULT_LEVEL = 2
 
 
 def verify_parts(job: Job, model: Model, report: PartitionReport, feeds: Sequence[Values]) -> VerificationReport:
@@ -55,7 +57,7 @@ def _verify_onnx(job: Job, model: Model, report: PartitionReport, feeds: Sequenc
     """Runs the files on the inputs that verified the result. The same kernels run, so even rounding should agree."""
     if not feeds:
         return VerificationReport(status="skipped", reason="the unpartitioned model could not be run either")
-    files = _ArtifactRunner(job, is_random(model))
+    files = _ArtifactRunner(job, is_random(model), UNOPTIMIZED)
     try:
         expected = files.run("model.onnx", feeds)
     except RunError as error:
@@ -76,6 +78,7 @@ def _verify_onnx(job: Job, model: Model, report: PartitionReport, feeds: Sequenc
         files.passed_half_floats,
         spec,
     )
+    reason = reason or _doubt_at_default_level(job, model, report, feeds[:_FEEDS_AT_DEFAULT_LEVEL], expected)
     if empty := uninformative_outputs([Case(*pair) for pair in zip(feeds, expected, strict=True)]):
         reason = reason or f"output {empty[0]!r} is empty, NaN or infinite on every input tried"
     return VerificationReport(
@@ -87,6 +90,29 @@ def _verify_onnx(job: Job, model: Model, report: PartitionReport, feeds: Sequenc
             default=None,
         ),
     )
+
+
+def _doubt_at_default_level(
+    job: Job, model: Model, report: PartitionReport, feeds: Sequence[Values], expected: list[Values]
+) -> str | None:
+    """Runs the files with the runtime's optimizations, as users do, and says what goes wrong only for the cut model.
+
+    A cut changes what the runtime fuses, so only an error that is too large for rounding counts.
+    """
+    files, expected = _ArtifactRunner(job, is_random(model), DEFAULT), expected[: len(feeds)]
+
+    def fault_of(run: Callable[[], list[Values]]) -> str | None:
+        try:
+            errors = _all_differences(expected, run(), job.spec.verify or VerifySpec())
+        except RunError as error:
+            return f"{files.current} does not run: {error}"
+        return next((f"output {e.fault}" for e in errors if e.fault and e.of_range > MAX_SHARE_OF_RANGE), None)
+
+    fault = fault_of(lambda: _run_in_order(files, report, feeds, expected[0]))
+    fault = fault or fault_of(lambda: files.run(report.file, feeds))
+    if fault is None or fault_of(lambda: files.run("model.onnx", feeds)):  # verification has reported the latter
+        return None
+    return f"the parts agree only with ONNX Runtime's optimizations off; with them, {fault}"
 
 
 def _inconclusive_reason(worst: Difference, passed_half_floats: bool, spec: VerifySpec) -> str | None:
@@ -112,8 +138,8 @@ def _all_differences(expected: list[Values], actual: list[Values], spec: VerifyS
 class _ArtifactRunner:
     """Runs the job's artifacts, with one session open at a time."""
 
-    def __init__(self, job: Job, random: bool) -> None:
-        self._job, self._random = job, random
+    def __init__(self, job: Job, random: bool, settings: Settings) -> None:
+        self._job, self._random, self._settings = job, random, settings
         self.current = ""
         self.passed_half_floats = False
 
@@ -123,7 +149,7 @@ class _ArtifactRunner:
         return [runner.run(feed) for feed in feeds]
 
     def _open(self, path: Path) -> Runner:
-        open_runner = partial(job_runtime(self._job).with_margin(3).open, name=self.current, settings=UNOPTIMIZED)
+        open_runner = partial(job_runtime(self._job).with_margin(3).open, name=self.current, settings=self._settings)
         # All random ops get the same seed, because a node inside a function cannot be found by its name.
         if self._random and seed_random_ops(
             model := load_model(JobFiles(path), _unlimited(self._job.limits)), named_seeds=()
