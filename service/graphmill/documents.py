@@ -128,6 +128,7 @@ class Worker(Document):
 
     id: str
     host: str
+    """Empty except for the operator's token."""
     pid: int
     slots: int
     running: int

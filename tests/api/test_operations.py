@@ -2,6 +2,8 @@ import re
 
 from prometheus_client.parser import text_string_to_metric_families
 
+from tests.support.backends import free_ports
+from tests.support.deployment import Api, Deployment
 from tests.support.service_fixtures import sqlite_only
 
 
@@ -12,8 +14,28 @@ def test_probes_and_workers(api, tmp_path):
     farm = api.get("/v1/workers").json()
     hold.unlink()
     assert [(worker["slots"], worker["running"]) for worker in farm["items"]] == [(2, 1)]
+    assert farm["items"][0]["host"] == ""
     assert (farm["queued"], farm["running"]) == (0, 1)
     api.job(job, wait=90)
+
+
+def test_only_the_log_and_the_operator_learn_where_storage_is(tmp_path):
+    (port,) = free_ports(1)
+    s3 = {"AWS_ENDPOINT_URL": f"http://127.0.0.1:{port}", "AWS_ACCESS_KEY_ID": "a", "AWS_SECRET_ACCESS_KEY": "b"}
+    with Deployment(tmp_path, blob_url="s3://our-bucket", s3_retry_s=0, operator_project="ops", **s3) as deployment:
+        server = deployment.serve(workers=0)
+        user, operator = (Api(server.url, deployment.token(project)) for project in ("vision", "ops"))
+        probes = [client.get("/readyz") for client in (Api(server.url), Api(server.url, "gm_forged"), user)]
+        for answer in (*probes, user.post_job()):
+            assert (answer.status_code, answer.json()["detail"]) == (503, "storage is unavailable")
+        for text in (operator.get("/readyz").text, operator.post_job().text, server.log.read_text()):
+            assert f"127.0.0.1:{port}/our-bucket" in text
+
+
+@sqlite_only
+def test_a_405_names_every_method_of_the_path(api):
+    for path, allowed in {"/v1/jobs": "GET, POST", "/v1/session": "DELETE, GET, POST", "/readyz": "GET, HEAD"}.items():
+        assert (api.put(path).status_code, api.put(path).headers["allow"]) == (405, allowed)
 
 
 def test_metrics_count_jobs_and_requests(api):

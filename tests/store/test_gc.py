@@ -65,6 +65,7 @@ def test_a_blob_that_is_uploaded_while_it_is_being_collected_survives(store, mon
 @with_s3
 @pytest.mark.parametrize("arrives_after_gc", [False, True])
 def test_an_upload_that_outlasts_the_grace_period_is_stored_again(store, monkeypatch, arrives_after_gc):
+    store.blobs.verify(may_choose=True)
     put, collected = store.blobs.objects.put, []
 
     def slow_put(name, file):
@@ -104,4 +105,4 @@ def test_the_command_says_what_it_deleted(deployment):
     )
     with deployment.store.db.read() as connection:
         filled = [table for table in tables.metadata.sorted_tables if connection.execute(sa.select(table)).first()]
-    assert filled == [tables.discarded_objects]
+    assert filled == [tables.discarded_objects, tables.farm]

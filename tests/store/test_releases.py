@@ -1,12 +1,9 @@
 import hashlib
-from pathlib import Path
 
 import pytest
 
 from tests.support.deployment import Api
-from tests.support.releases import RETRY, restore
-
-RELEASES = sorted(Path(__file__).with_name("releases").iterdir())
+from tests.support.releases import RELEASES, RETRY, restore
 
 
 def without_additions(now, then):

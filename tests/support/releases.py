@@ -25,6 +25,7 @@ from tests.support.backends import Postgres
 from tests.support.deployment import Api, Deployment, tiny_model
 from tests.support.stored import hashed
 
+RELEASES = sorted((Path(__file__).parents[1] / "store/releases").iterdir())
 EVERY_STAGE = {
     "dims": {"n": 2},
     "target": "onnxruntime",

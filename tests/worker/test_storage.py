@@ -82,7 +82,7 @@ def test_jobs_that_meet_a_full_disk_leave_their_slots_and_fail_in_the_end(small,
     jobs = [small.start(mischief={"full_disk": full}) for _ in range(2)]
     meanwhile, jobs = small.run(), [small.job(job, wait=90) for job in jobs]
     for job in jobs:
-        assert (job["error"]["code"], "No space left" in job["error"]["message"]) == ("unavailable", True)
+        assert (job["error"]["code"], "disk is full" in job["error"]["message"]) == ("unavailable", True)
         assert meanwhile["started_at"] < job["finished_at"]
 
 

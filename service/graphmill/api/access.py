@@ -47,6 +47,12 @@ def _reader(request: Request, service: Context, bearer: _Bearer) -> Caller:
 Reader = Annotated[Caller, Depends(_reader)]
 
 
+def note_optional_token(request: Request, service: Context, bearer: _Bearer) -> None:
+    """For a route that needs no token, but tells the operator more."""
+    if bearer and (token := tokens.find(service.store, bearer.credentials)):
+        request.scope[requestlog.PROJECT] = token.project
+
+
 async def _submitter(caller: Reader) -> Caller:
     if not caller.can_submit:
         raise Refusal("forbidden", "this token is read-only")

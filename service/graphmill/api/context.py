@@ -6,6 +6,7 @@ from typing import Annotated
 from fastapi import Depends, Path, Query, Request
 
 from graphmill.api.checked_files import CheckedFiles
+from graphmill.api.requestlog import PROJECT
 from graphmill.api.watcher import Watcher
 from graphmill.store import Store, tokens
 from graphmill.store.scratch import Scratch
@@ -35,6 +36,12 @@ class Service:
     def close(self) -> None:
         self.watcher.close()
         self.scratch.close()
+
+
+def is_from_operator(request: Request) -> bool:
+    """Returns whether the request has shown a valid token of the operator's project."""
+    project: str | None = request.scope.get(PROJECT)
+    return project is not None and project == request.app.state.service.store.settings.operator_project
 
 
 async def _service(request: Request) -> Service:

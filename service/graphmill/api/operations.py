@@ -3,12 +3,12 @@
 import os
 from typing import Literal, get_args
 
-from fastapi import APIRouter, Response
+from fastapi import APIRouter, Depends, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Gauge, generate_latest
 
-from graphmill.api.access import Reader
+from graphmill.api.access import Reader, note_optional_token
 from graphmill.api.blob_threads import run_in_blob_thread
-from graphmill.api.context import Context, Service
+from graphmill.api.context import Context, Service, is_from_operator
 from graphmill.api.requestlog import request_seconds
 from graphmill.documents import Document, Page, Status, Worker
 from graphmill.store import jobs, workers
@@ -36,10 +36,13 @@ async def health() -> Health:
     return Health()
 
 
-@router.get("/readyz")
+@router.get("/readyz", dependencies=[Depends(note_optional_token)])
 @router.head("/readyz", include_in_schema=False)
 async def readiness(service: Context) -> Health:
-    """Checks that the database, the blob store and the scratch disk can accept a job. Needs no token."""
+    """Checks that the database, the blob store and the scratch disk can accept a job.
+
+    It needs no token, but only the operator's token gets the cause of a failure.
+    """
     if service.draining:
         raise UnavailableError("the service is shutting down")
     await run_in_blob_thread(_probe, service)
@@ -48,24 +51,27 @@ async def readiness(service: Context) -> Health:
 
 def _probe(service: Service) -> None:
     jobs.waiting_queues(service.store)
+    service.store.blobs.probe()
+    service.store.blobs.verify(may_choose=True)
     with reaching_storage(), service.scratch.folder() as folder:
-        service.store.blobs.objects.check()
         (folder / "probe").write_bytes(os.urandom(4096))
 
 
 @router.get("/v1/workers")
-def list_workers(service: Context, caller: Reader) -> Farm:
+def list_workers(request: Request, service: Context, caller: Reader) -> Farm:
     """Lists the workers that have sent a heartbeat recently."""
     with service.store.db.read() as connection:
         queued = jobs.count(connection, caller.project, "queued")
         running = jobs.count(connection, caller.project, "running")
-    return Farm(items=workers.live(service.store), next_cursor=None, queued=queued, running=running)
+    hidden = {} if is_from_operator(request) else {"host": ""}
+    live = [worker.model_copy(update=hidden) for worker in workers.live(service.store)]
+    return Farm(items=live, next_cursor=None, queued=queued, running=running)
 
 
 @router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
-def metrics(service: Context, caller: Reader) -> Response:
+def metrics(request: Request, service: Context, caller: Reader) -> Response:
     """Prometheus metrics: the workers, and the project's jobs and requests. The operator sees those of all projects."""
-    sees_all = not caller.tokens_required or caller.project == service.store.settings.operator_project
+    sees_all = not caller.tokens_required or is_from_operator(request)
     project = None if sees_all else caller.project
     counts, oldest = jobs.census(service.store, project)
     live = workers.live(service.store)

@@ -8,11 +8,14 @@ from typing import Any
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
+from fastapi.routing import iter_route_contexts
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
+from graphmill.api.context import is_from_operator
 from graphmill.documents import Problem
 from graphmill.engine.errors import GraphmillError
+from graphmill.store.errors import UnavailableError
 
 log = logging.getLogger(__name__)
 MEDIA_TYPE = "application/problem+json"
@@ -61,13 +64,14 @@ def describe(faults: Iterable[Mapping[str, Any]]) -> str:
     )
 
 
-def respond(error: Exception) -> JSONResponse:
+def respond(error: Exception, *, to_operator: bool = False) -> JSONResponse:
     match error:
         case GraphmillError():
             status = _STATUS_BY_CODE.get(error.code, 422)
             if status == 503:
                 log.warning("%s", error)
-            return _problem(status, error.code, str(error), _HEADERS_BY_STATUS.get(status))
+            detail = error.summary if isinstance(error, UnavailableError) and not to_operator else str(error)
+            return _problem(status, error.code, detail, _HEADERS_BY_STATUS.get(status))
         case RequestValidationError():
             return _problem(422, "invalid_request", describe(error.errors()))
         case HTTPException():
@@ -79,8 +83,14 @@ def respond(error: Exception) -> JSONResponse:
 
 
 def install(app: FastAPI) -> None:
-    async def handle(_: Request, error: Exception) -> JSONResponse:
-        return respond(error)
+    async def handle(request: Request, error: Exception) -> JSONResponse:
+        response = respond(error, to_operator=is_from_operator(request))
+        if response.status_code == 405:
+            # Each method is a route of its own, and the router names only the first whose path matches.
+            path = request.scope["path"].removeprefix(request.scope.get("root_path", ""))
+            routes = (route for route in iter_route_contexts(app.routes) if route.path_regex.match(path))
+            response.headers["Allow"] = ", ".join(sorted({name for route in routes for name in route.methods or ()}))
+        return response
 
     for kind in (GraphmillError, RequestValidationError, HTTPException, ClientDisconnect, Exception):
         app.add_exception_handler(kind, handle)

@@ -19,6 +19,7 @@ from graphmill.api.context import Service
 from graphmill.api.proxies import ForwardedHeaders
 from graphmill.settings import Settings, SettingsError
 from graphmill.store import Store
+from graphmill.store.errors import UnavailableError
 
 log = logging.getLogger(__name__)
 _SECONDS_BETWEEN_STARTS = 2
@@ -80,6 +81,11 @@ def serve(settings: Settings) -> None:
                 f"anyone who can reach {settings.host} could use this service. "
                 "Make a token with `graphmill token create`, or pass --allow-anonymous"
             )
+        try:
+            service.store.blobs.probe()
+            service.store.blobs.verify_at_start(may_choose=True)
+        except UnavailableError as error:
+            log.warning("%s", error)  # it is checked again before the first upload is stored
         server, listener = _Server(service), _listen(settings)
         host = f"[{settings.host}]" if ":" in settings.host else settings.host
         url = f"http://{host}:{listener.getsockname()[1]}"

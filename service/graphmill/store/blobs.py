@@ -10,14 +10,15 @@ from typing import Self, TypeVar
 
 import sqlalchemy as sa
 
+from graphmill.settings import SettingsError
 from graphmill.store.database import Database
-from graphmill.store.errors import DamagedBlobError, UnavailableError
+from graphmill.store.errors import DamagedBlobError, UnavailableError, WrongBlobStoreError
+from graphmill.store.marker import verify_blob_store
 from graphmill.store.objects import Bucket, Folder, reaching_storage
-from graphmill.store.tables import Now, artifacts, blobs, discarded_objects, results
+from graphmill.store.tables import OBJECT_NAME, Now, artifacts, blobs, discarded_objects, results
 
 T = TypeVar("T")
 
-OBJECT_NAME = sa.func.coalesce(blobs.c.alias, blobs.c.digest)
 _LOOK_UP = sa.select(
     blobs.c.digest,
     OBJECT_NAME.label("name"),
@@ -52,12 +53,32 @@ class Blobs:
         self._db = db
         self._touch = db.upsert(blobs, "used_at").values(used_at=Now())
         self.objects = objects
+        self._is_verified = False
+
+    def probe(self) -> None:
+        """Raises unless the blob store answers. Unlike other calls, this one does not wait for an outage to end."""
+        with reaching_storage():
+            self.objects.check()
+
+    def verify(self, *, may_choose: bool) -> bool:
+        """Raises unless the blob store is the farm's. Returns False if the farm has none yet. See marker.py."""
+        self._is_verified = verify_blob_store(self._db, self.objects, may_choose=may_choose)
+        return self._is_verified
+
+    def verify_at_start(self, *, may_choose: bool) -> bool:
+        """In a process that is starting, the wrong store is a fault of the settings, and not an outage."""
+        try:
+            return self.verify(may_choose=may_choose)
+        except WrongBlobStoreError as error:
+            raise SettingsError(str(error.cause)) from None
 
     def add(self, files: Iterable[HashedFile], refer: Callable[[sa.Connection], T]) -> T:
         """Stores or repairs the files durably, then runs `refer`, the transaction that makes rows refer to them."""
         distinct = sorted({file.digest: file for file in files}.values(), key=lambda file: file.digest)
         if not distinct:
             return self._db.write(refer)
+        if not self._is_verified:
+            self.verify(may_choose=True)
         for _ in range(_TRIES):
             try:
                 return self._add(distinct, refer)
@@ -119,7 +140,7 @@ class Blobs:
                 yield row.name if row else digest
             except FileNotFoundError:
                 # A lost mount or bucket is an outage, and says nothing about this blob.
-                self.objects.check()
+                self.verify(may_choose=False)
                 raise self._damaged(digest, "is missing from the blob store") from None
 
     def fetch(self, digest: str, folder: Path) -> Path:
@@ -157,7 +178,7 @@ class Blobs:
                         raise self._damaged(digest, _CORRUPT)
                 yield chunk
         if left:
-            raise UnavailableError(f"storage is unavailable: the blob {digest} was cut off")
+            raise UnavailableError("storage is unavailable", f"the blob {digest} was cut off")
 
     def _damaged(self, digest: str, fault: str) -> DamagedBlobError:
         """Makes the next upload replace the blob, and takes the results that contain it out of the cache."""

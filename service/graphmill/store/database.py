@@ -61,7 +61,7 @@ class Database:
     def _turn_to_write(self) -> Iterator[None]:
         """SQLite's own writers wait by sleeping, which is slower than a lock among this process's threads."""
         if self.is_sqlite and not self._sqlite_writer.acquire(timeout=_SQLITE_WAIT_S):
-            raise UnavailableError("the database is unavailable: database is locked")
+            raise UnavailableError("the database is unavailable", "database is locked")
         try:
             yield
         finally:
@@ -96,7 +96,7 @@ def reaching_database() -> Iterator[None]:
     except sa.exc.DBAPIError as error:
         if not (error.connection_invalidated or isinstance(error, sa.exc.OperationalError)):
             raise
-        raise UnavailableError(f"the database is unavailable: {str(error.orig).splitlines()[0]}") from error
+        raise UnavailableError("the database is unavailable", str(error.orig).splitlines()[0]) from error
 
 
 def _url(settings: Settings) -> sa.URL:

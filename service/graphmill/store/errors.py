@@ -37,3 +37,12 @@ class UnavailableError(GraphmillError):
     """The database, the blob store or the disk cannot be used just now. Trying again later is safe."""
 
     code = "unavailable"
+
+    def __init__(self, summary: str, cause: object = None) -> None:
+        """Anyone may see the `summary`. The cause may name hosts and buckets, so it is only for the operator."""
+        super().__init__(summary if cause is None else f"{summary}: {cause}")
+        self.summary, self.cause = summary, cause
+
+
+class WrongBlobStoreError(UnavailableError):
+    """This process's blob store is not the one that belongs to its database."""

@@ -9,9 +9,8 @@ from typing import Any
 import sqlalchemy as sa
 
 from graphmill.store import Store
-from graphmill.store.blobs import OBJECT_NAME
 from graphmill.store.objects import reaching_storage
-from graphmill.store.tables import Now, blobs, discarded_objects, graphs, jobs, metadata, results
+from graphmill.store.tables import OBJECT_NAME, Now, blobs, discarded_objects, graphs, jobs, metadata, results
 
 _BATCH = 200
 _NAME_RESERVED = timedelta(days=7)
@@ -32,6 +31,8 @@ def collect(store: Store, older_than: timedelta, grace: timedelta) -> Collected:
 
     A blob newer than `grace` is kept even if nothing refers to it, so that an upload need not store it twice.
     """
+    if not store.blobs.verify_at_start(may_choose=False):
+        return Collected(jobs=0, graphs=0, blobs=0, bytes=0)  # the farm has stored nothing yet
     cutoff = Now() - older_than.total_seconds()
     old_jobs = _delete(store, jobs, jobs.c.finished_at < cutoff, jobs.c.function)
     settled = Now() - max(older_than, grace).total_seconds()

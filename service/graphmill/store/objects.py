@@ -28,9 +28,9 @@ def reaching_storage() -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise UnavailableError(f"storage is unavailable: {error.strerror or type(error).__name__}") from error
+        raise UnavailableError("storage is unavailable", error.strerror or type(error).__name__) from error
     except ObjectStoreError as error:
-        raise UnavailableError(f"storage is unavailable: {str(error).splitlines()[0]}") from error
+        raise UnavailableError("storage is unavailable", str(error).splitlines()[0]) from error
 
 
 class _Objects(ABC):
@@ -39,6 +39,11 @@ class _Objects(ABC):
 
     @abstractmethod
     def stream(self, name: str, part: range) -> Iterator[bytes | memoryview]: ...
+
+    def exists(self, name: str) -> bool:
+        with suppress(FileNotFoundError):
+            return self.size(name) >= 0
+        return False
 
     def holds(self, name: str, file: Path) -> bool:
         """Returns whether the object exists and has the file's content."""
@@ -60,6 +65,9 @@ class Folder(_Objects):
 
     def path(self, name: str) -> Path:
         return self._root / name[:2] / name
+
+    def address(self, name: str) -> str:
+        return str(self.path(name))
 
     def put(self, name: str, file: Path) -> None:
         target = self.path(name)
@@ -107,7 +115,12 @@ class Bucket(_Objects):
     """S3, with credentials, region and endpoint from the usual `AWS_*` variables."""
 
     def __init__(self, url: str, retry_s: float) -> None:
-        self._patiently = Patience(retry_s).call
+        self._url, self._patiently = url, Patience(retry_s).call
+        profile = {}
+        if os.getenv("AWS_PROFILE"):
+            from graphmill.store.aws_profile import profile_options  # botocore is slow to load
+
+            profile = profile_options()
         try:
             self._store = S3Store.from_url(
                 url,
@@ -117,9 +130,13 @@ class Bucket(_Objects):
                     "allow_http": True,
                 },
                 retry_config={"max_retries": 3, "retry_timeout": timedelta(seconds=10)},
+                **profile,
             )
         except ObjectStoreError as error:
             raise SettingsError(f"GRAPHMILL_BLOB_URL: {str(error).splitlines()[0]}") from None
+
+    def address(self, name: str) -> str:
+        return f"{self._url.rstrip('/')}/{name}"
 
     def put(self, name: str, file: Path) -> None:
         # S3 takes 10,000 parts at most.

@@ -76,6 +76,11 @@ blobs = sa.Table(
     _column("damaged", sa.Boolean, server_default=sa.false()),
 )
 
+OBJECT_NAME = sa.func.coalesce(blobs.c.alias, blobs.c.digest)
+
+# One row. See marker.py.
+farm = sa.Table("farm", metadata, _column("id", Text, primary_key=True), _column("store_is_marked", sa.Boolean))
+
 # Objects whose blobs `gc` has removed. `deleted_at` is null until the blob store has confirmed the deletion.
 discarded_objects = sa.Table(
     "discarded_objects",

@@ -46,7 +46,8 @@ def _outcome(task: Task, pipe: Connection) -> Message:
     except Exception as error:
         if isinstance(error, OSError) and error.errno in _STORAGE_ERRORS:
             return DiskFull(error.strerror or "")
-        return Failed("internal_error", f"a fault in graphmill: {error!r}", traceback.format_exc())
+        message = f"a fault in graphmill ({type(error).__name__}); the worker's log has the cause"
+        return Failed("internal_error", message, traceback.format_exc())
 
 
 def _run(task: Task, pipe: Connection) -> Done:

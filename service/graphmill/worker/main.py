@@ -5,6 +5,7 @@ import logging
 import os
 import signal
 import threading
+import time
 from contextlib import suppress
 from typing import NoReturn
 
@@ -33,9 +34,12 @@ def run_worker(settings: Settings) -> NoReturn:
     from graphmill.worker.children import ChildPool, MemoryBudget
     from graphmill.worker.dispatch import start_dispatch
     from graphmill.worker.heartbeat import Heartbeat
-    from graphmill.worker.slots import Slots
+    from graphmill.worker.slots import Slots, persist
 
     store = Store.open(settings.model_copy(update={"s3_retry_s": min(settings.s3_retry_s, _S3_RETRY_S)}))
+    while not persist(lambda: store.blobs.verify_at_start(may_choose=False)):
+        log.info("waiting: no API has started on %s yet, so the farm has no blob store", store.db.name)
+        time.sleep(1)
     if isinstance(crash := children[-1].receive(None), Crashed):
         raise SettingsError(f"the engine does not load: its process {crash.cause}")
     scratch = Scratch(settings, "worker")

@@ -59,10 +59,10 @@ class Slots:
         with turn:
             try:
                 self._threads.submit(self._run_in_child, job_id, workflow).result()
-            except Exception as error:
+            except Exception:
                 log.exception("job failed", extra={"job_id": job_id})
-                message = f"a fault in graphmill's worker: {error!r}"
-                _persist(lambda: attempts.abandon(self._store, job_id, message))
+                message = "a fault in graphmill's worker; its log has the cause"
+                persist(lambda: attempts.abandon(self._store, job_id, message))
 
     def _run_in_child(self, job_id: str, workflow: str) -> None:
         with self._children.borrow() as child:
@@ -71,15 +71,15 @@ class Slots:
 
     def _try_until_settled(self, job_id: str, workflow: str, child: Child) -> None:
         store, worker = self._store, self._scratch.id
-        while self._open.wait() and (attempt := _persist(lambda: attempts.begin(store, job_id, worker, workflow))):
+        while self._open.wait() and (attempt := persist(lambda: attempts.begin(store, job_id, worker, workflow))):
             log.info("job started", extra={"job_id": job_id, "attempt": attempt.job.attempts})
             if Trial(store, self._scratch, child, self._memory, attempt).run():
                 return
-            if _persist(store.queue.holders).get(workflow) != worker:
+            if persist(store.queue.holders).get(workflow) != worker:
                 return
 
 
-def _persist(operation: Callable[[], T]) -> T:
+def persist(operation: Callable[[], T]) -> T:
     while True:
         try:
             return operation()

@@ -74,7 +74,7 @@ class Trial:
             case Crashed() as crash:
                 return self._crashed(crash)
             case DiskFull(reason):
-                raise UnavailableError(f"storage is unavailable: {reason}")
+                raise UnavailableError("the worker's disk is full", reason)
             case failure:
                 return self._fail(failure)
 
@@ -158,7 +158,8 @@ class Trial:
         if isinstance(error, DamagedBlobError):
             patience = min(patience, _DAMAGE_RETRY_S)
         if (stalled := self._job.stalled_s) >= patience:
-            return self._fail(Failed(error.code, f"{error} (tried for {stalled:.0f} s)"))
+            summary = error.summary if isinstance(error, UnavailableError) else error
+            return self._fail(Failed(error.code, f"{summary} (tried for {stalled:.0f} s)"))
         pause = min(max(stalled / 2, _SHORTEST_PAUSE_S), _LONGEST_PAUSE_S)
         # The lost try counts too, but only so far that a long job still gets a few more.
         stalled += pause + min(time.monotonic() - self._started, patience / 3)

@@ -58,13 +58,13 @@ function filters({ status = "", label = "" }) {
 
 function farmSummary({ items, queued, running }) {
   const slots = items.reduce((sum, worker) => sum + worker.slots, 0);
-  const hosts = [...new Set(items.map((worker) => worker.host))];
+  const hosts = [...new Set(items.map((worker) => worker.host).filter(Boolean))];
   return [
     h(
       ".card.figures",
       figure("Queued", count(queued), "waiting for a slot"),
       figure("Running", count(running), `of ${plural(slots, "slot")}`),
-      figure("Workers", count(items.length), `on ${plural(hosts.length, "host")}`),
+      figure("Workers", count(items.length), hosts.length ? `on ${plural(hosts.length, "host")}` : ""),
     ),
     !items.length && notice("warn", "No worker is running", ["Jobs wait until one starts: ", h("code", "graphmill worker")]),
   ];
