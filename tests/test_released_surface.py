@@ -1,4 +1,4 @@
-"""Programs written against a release keep working. `released/` holds what each release offered, and is never edited."""
+"""Programs that follow a release's user docs keep working. `released/` holds what the docs of each release show."""
 
 import json
 import os
@@ -9,7 +9,7 @@ from pathlib import Path
 import onnx
 
 from tests.support.rewriting import parse
-from tests.support.surface import breaks, surface
+from tests.support.surface import breaks, documented, surface
 
 RELEASED = Path(__file__).with_name("released")
 
@@ -28,6 +28,12 @@ def test_additions_pass_and_removals_fail():
         "run lost keyword spec",
         "run now requires target",
     ]
+
+
+def test_only_what_the_docs_show_is_pinned(tmp_path):
+    (tmp_path / "README.md").write_text("A hidden parent. `run(spec)` runs `fold`.")
+    found = {"graphmill.run": ["keyword spec", "keyword hidden"], "graphmill.parent": [], "rules": ["fold", "fuse"]}
+    assert documented(found, tmp_path) == {"graphmill.run": ["keyword spec"], "rules": ["fold"]}
 
 
 def test_the_plug_in_of_the_released_docs_works_unchanged(tmp_path):

@@ -91,7 +91,7 @@ class Job(Document):
     verdict: str | None
     """The report's `verification.status`."""
     warnings: int | None = None
-    """The number of `warnings` in the report. Null if there is no report, or if it is from a release without them."""
+    """The number of `warnings` in the report. Null if there is no report, or it has no such list."""
     nodes_before: int | None
     nodes_after: int | None
     created_at: datetime

@@ -13,7 +13,7 @@ import pytest
 
 from graphmill import Client
 from graphmill.api.archives import zip_stream
-from graphmill.api.ranges import requested_ranges
+from graphmill.api.downloads import requested_ranges
 from graphmill.store import results, tables
 from tests.support.deployment import Api, environment, graphmill, tiny_model
 from tests.support.service_fixtures import sqlite_only

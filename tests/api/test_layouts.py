@@ -1,15 +1,11 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
-import pytest
 import sqlalchemy as sa
 
 from graphmill.engine.inspect.drawing.elements import Layout
-from graphmill.engine.inspect.index.queries import GraphView
-from graphmill.store import graphs, jobs, tables
-from graphmill.store.submit import submit_derivation
+from graphmill.store import jobs, tables
 from tests.support.backends import until
-from tests.support.deployment import Api
 from tests.support.service_fixtures import sqlite_only
 
 pytestmark = sqlite_only
@@ -48,7 +44,7 @@ def test_layouts_and_descriptions_take_head_and_if_none_match(api):
 def test_a_request_whose_hidden_job_is_deleted_asks_for_another(api, farm, tmp_path):
     graph = api.post("/v1/graphs", content=f"hold {(hold := tmp_path / 'hold')}".encode()).json()["id"]
     with ThreadPoolExecutor() as pool:
-        answer = pool.submit(api.get, f"/v1/graphs/{graph}/summary")
+        answer = pool.submit(api.get, f"/v1/graphs/{graph}/layout")
         first_child = until(lambda: hold.exists() and hold.read_text())
         with farm.store.db.read() as connection:
             hidden = connection.execute(tables.jobs.select().order_by(tables.jobs.c.seq.desc())).first()
@@ -74,23 +70,3 @@ def test_the_dashboard_s_files_need_no_token_and_no_other_file_is_served(farm):
             assert client.get(path, headers={"If-None-Match": response.headers["etag"]}).status_code == 304
         for path in ("%2e%2e/settings.py", "js", "%00", "x" * 500):
             assert client.get(f"/dashboard/{path}").status_code == 404
-
-
-@pytest.mark.parametrize(
-    ("stored_name", "options", "route"),
-    [
-        ("graphmill.engine.index.build:write_index", {"format": None}, "summary"),
-        ("graphmill.engine.layout.drawing:write_layout", {"group": "scope", "format": None}, "layout"),
-    ],
-)
-def test_a_hidden_job_that_the_first_release_queued_still_runs(farm, stored_name, options, route):
-    with Api(farm.server.url, farm.token(route)) as api:
-        graph_id = api.run()["graph_id"]
-        with farm.store.db.read() as connection:
-            graph = graphs.require(connection, route, graph_id).seq
-        queued = submit_derivation(farm.store, route, graph, None, stored_name, options, "the first release")
-        ended = api.job({"id": queued.id}, wait=60)
-        assert ended["status"] == "succeeded", ended["error"]
-        output = api.get(f"/v1/jobs/{queued.id}/artifacts/output").json()
-        expected = GraphView(output).summary().model_dump(mode="json") if route == "summary" else output
-        assert api.get(f"/v1/graphs/{graph_id}/{route}").json() == expected

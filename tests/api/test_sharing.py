@@ -116,8 +116,8 @@ def test_paging_through_an_answer_builds_each_item_once(route, tmp_path, monkeyp
         monkeypatch.setattr(view, name, lambda node, build=build: built.append(node) or build(node))
     app = FastAPI()
     app.include_router(queries.router)
-    app.dependency_overrides[queries._stored] = lambda: view
+    app.dependency_overrides[queries._index] = lambda: view
     with TestClient(app) as client:
-        pages = [client.get(f"/v1/graphs/any/{route}?node=add&limit=1&cursor={start}").json() for start in (0, 1)]
+        pages = [client.get(f"/{route}?node=add&limit=1&cursor={start}").json() for start in (0, 1)]
     assert pages[0]["items"] != pages[1]["items"] != []
     assert len(built) == len(set(built)) > 0

@@ -1,10 +1,11 @@
 from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
 
 import pytest
 import sqlalchemy as sa
 
 from graphmill.store import attempts, jobs, plans, queue, tables
-from tests.support.stored import finished_job, queued_job, result
+from tests.support.stored import begin, dbos_client, finished_job, queued_job, result
 
 
 def rows(store, table):
@@ -13,7 +14,7 @@ def rows(store, table):
 
 
 def test_a_job_that_cannot_be_enqueued_leaves_no_row(store, monkeypatch):
-    monkeypatch.setattr(queue.Queue, "add", lambda *_: 1 / 0)
+    monkeypatch.setattr(queue.JobQueue, "add", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         queued_job(store)
     assert rows(store, tables.jobs) == rows(store, tables.graphs) == 0
@@ -35,15 +36,15 @@ def test_cancelled_and_deleted_jobs_leave_the_queue_and_so_take_no_turn_from_oth
     cancelled, deleted, kept = (queued_job(store, model) for model in (b"a", b"b", b"c"))
     jobs.cancel(store, "default", cancelled.id)
     jobs.delete(store, "default", deleted.id)
-    with store.db.read() as connection:
-        workflows = connection.scalars(sa.select(queue.workflow_table(store.db).c.workflow_uuid)).all()
-    assert list(map(queue.job_of, workflows)) == [kept.id]
+    assert [queue.job_of(row.workflow_id) for row in dbos_client(store).list_workflows(status="ENQUEUED")] == [kept.id]
+    store.queue.forget_finished(timedelta(seconds=-5))
+    assert len(dbos_client(store).list_workflows()) == 1
 
 
 @pytest.mark.parametrize(("goal", "is_cached"), [("speed", False), ("size", True)])
 def test_compression_that_measured_times_shape_is_no_cache_hit(store, goal, is_cached):
     spec = {"compress": {"goal": goal}}
-    attempts.succeed(store, attempts.begin(store, queued_job(store, spec=spec).id, "a"), result(store, {}))
+    attempts.succeed(store, begin(store, queued_job(store, spec=spec).id, "a"), result(store, {}))
     assert queued_job(store, spec=spec).cached == is_cached
 
 
@@ -54,7 +55,7 @@ def test_another_engine_version_misses_the_cache(store):
 
 def test_of_two_tries_the_overtaken_one_cannot_fail_the_job_and_one_result_is_kept(store):
     job = queued_job(store)
-    frozen, current = attempts.begin(store, job.id, "a"), attempts.begin(store, job.id, "b")
+    frozen, current = begin(store, job.id, "a"), begin(store, job.id, "b")
     assert not attempts.fail(store, frozen, "timeout", "")
     with ThreadPoolExecutor(2) as threads:
         stored = threads.map(lambda attempt: attempts.succeed(store, attempt, result(store, {})), (frozen, current))
@@ -64,11 +65,11 @@ def test_of_two_tries_the_overtaken_one_cannot_fail_the_job_and_one_result_is_ke
 
 def test_a_cancelled_job_stays_cancelled(store):
     job = queued_job(store)
-    attempt = attempts.begin(store, job.id, "a")
+    attempt = begin(store, job.id, "a")
     jobs.cancel(store, "default", job.id)
     attempts.requeue(store, "a", count_attempt=True)
     assert not attempts.succeed(store, attempt, result(store, {}))
-    assert attempts.begin(store, job.id, "b") is None
+    assert begin(store, job.id, "b") is None
     assert jobs.get(store, "default", job.id).status == "cancelled"
 
 
@@ -84,7 +85,7 @@ def test_plans_are_paged_and_filtered_whatever_the_nodes_are_called(store):
     job = finished_job(store, report=report)
 
     def window(after=None, limit=10):
-        return plans.Window("default", job.id, after, limit)
+        return plans.PlanPage("default", job.id, after, limit)
 
     first = plans.assignments(store, window(limit=3), None, None)
     last = plans.assignments(store, window(int(first.next_cursor), limit=3), None, None)

@@ -11,7 +11,6 @@ from obstore.exceptions import GenericError
 
 from graphmill.store.errors import DamagedBlobError, UnavailableError
 from graphmill.store.objects import Bucket, reaching_storage
-from graphmill.store.outages import Patience
 from tests.support.backends import Seaweed, until
 
 
@@ -57,15 +56,18 @@ def test_a_download_that_fails_leaves_no_file(store, tmp_path):
     assert list(folder.iterdir()) == []
 
 
-def test_only_some_threads_wait_at_once():
-    patience, is_up = Patience(60), False
+def test_only_some_threads_wait_at_once(monkeypatch):
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "unused")
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "unused")
+    monkeypatch.delenv("AWS_PROFILE", raising=False)
+    bucket, is_up = Bucket("s3://never-called", retry_s=60), False
 
     def request():
         if not is_up:
             raise GenericError("connection refused")
 
     with ThreadPoolExecutor(30) as pool:
-        calls = [pool.submit(patience.call, request) for _ in range(30)]
+        calls = [pool.submit(bucket._retried, request) for _ in range(30)]
         until(lambda: sum(call.done() for call in calls) >= 6, what="the surplus calls to fail")
         is_up = True
     assert sum(call.exception() is None for call in calls) == 24

@@ -20,10 +20,10 @@ from tempfile import TemporaryDirectory
 import onnx
 import psycopg
 
-from graphmill.store import attempts, gc, postponed
+from graphmill.store import attempts, gc
 from tests.support.backends import Postgres
 from tests.support.deployment import Api, Deployment, tiny_model
-from tests.support.stored import hashed
+from tests.support.stored import begin, hashed
 
 RELEASES = sorted((Path(__file__).parents[1] / "store/releases").iterdir())
 EVERY_STAGE = {
@@ -97,7 +97,7 @@ def _postponed_job(store, api: Api) -> str:
     store.blobs.add([hashed(store, model := tiny_model(4))], lambda _: None)
     gc.collect(store, older_than=timedelta(days=1), grace=timedelta(0))
     job = api.start(model)
-    assert postponed.for_storage(store, attempts.begin(store, job["id"], "worker"), pause_s=1, stalled_s=1)
+    assert attempts.postpone_for_storage(store, begin(store, job["id"]), pause_s=1, stalled_s=1)
     return job["id"]
 
 

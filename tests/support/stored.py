@@ -3,6 +3,7 @@
 import json
 import uuid
 
+import sqlalchemy as sa
 from dbos import DBOSClient
 
 from graphmill.documents import JobRequest
@@ -27,10 +28,20 @@ def result(store, report):
     return Result("1", {"report.json": hashed(store, json.dumps(report).encode())}, report)
 
 
+def begin(store, job_id, worker="worker"):
+    with store.db.read() as connection:
+        workflow = connection.scalar(sa.select(tables.jobs.c.workflow).where(tables.jobs.c.id == job_id))
+    return attempts.begin(store, workflow, worker)
+
+
+def dbos_client(store):
+    return DBOSClient(system_database_engine=store.db.engine, application_name=queue.APPLICATION)
+
+
 def finished_job(store, model=b"model", report=None):
     job = queued_job(store, model)
     if not job.ended:
-        attempts.succeed(store, attempts.begin(store, job.id, "worker"), result(store, report or {"of": model.hex()}))
+        attempts.succeed(store, begin(store, job.id), result(store, report or {"of": model.hex()}))
     return job
 
 
@@ -54,4 +65,4 @@ def drop_queued(store, ids):
     """Removes jobs together with their workflows, so that no worker has to work through them."""
     waiting = tables.jobs.delete().where(tables.jobs.c.id.in_(ids), tables.jobs.c.status == "queued")
     dropped = store.db.write(lambda connection: connection.scalars(waiting.returning(tables.jobs.c.id)).all())
-    DBOSClient(system_database_engine=store.db.engine, application_name=queue.APPLICATION).delete_workflows(dropped)
+    dbos_client(store).delete_workflows(dropped)

@@ -1,6 +1,6 @@
-"""Lists the public surface of the installed graphmill, as facts about each public name.
+"""Lists the public surface of the installed graphmill, as facts about each name.
 
-A release is pinned with `python -m tests.support.surface > tests/released/RELEASE.json`.
+What a release's user docs show is pinned with `python -m tests.support.surface > tests/released/RELEASE.json`.
 """
 
 import inspect
@@ -39,7 +39,7 @@ ERROR_CODES = """
     range_not_satisfiable timeout too_large unauthorized unavailable unreachable unsupported_media_type
     verification_failed worker_lost
 """
-WARNING_CODES = re.findall(r"(?m)^\| `(\w+)`", (Path(__file__).parents[2] / "docs/warnings.md").read_text("utf-8"))
+_ROOT = Path(__file__).parents[2]
 
 
 def surface():
@@ -57,9 +57,29 @@ def surface():
         "settings": [f"{Settings.model_config['env_prefix']}{name.upper()}" for name in Settings.model_fields],
         "targets": built_in_targets(),
         "error codes": _texts_in_source().intersection(ERROR_CODES.split()),
-        "warning codes": _texts_in_source().intersection(WARNING_CODES),
     }
     return {name: sorted(set(facts)) for name, facts in found.items()}
+
+
+def documented(found, root=_ROOT):
+    """Keeps the Python names, parameters and rules that the user docs show as code.
+
+    All else is kept whole, since the service's `/docs` and the command's `--help` show it.
+    """
+    pages = [page for page in (root / "README.md", *root.glob("docs/*.md")) if page.name != "architecture.md"]
+    text = re.sub(r"(?s)<!--.*?-->", "", "".join(page.read_text("utf-8") for page in pages))
+    code = " ".join(re.findall(r"(?s)```.*?```|`[^`]+`", text))
+    words = {*re.findall(r"\w+", code), "__init__", "__enter__", "__exit__"}
+
+    def is_shown(fact):
+        return fact.removeprefix("keyword ") in words or re.search(f"^{REQUIRED}|^variadic| at position ", fact)
+
+    python = {name for name in found if re.match(r"(graphmill|[A-Z]\w+|\w+\(\))\.", name)}
+    return {
+        name: list(filter(is_shown, facts)) if name in python or name == "rules" else facts
+        for name, facts in found.items()
+        if name not in python or name.rpartition(".")[2] in words
+    }
 
 
 def breaks(released, current):
@@ -123,7 +143,8 @@ def _routes():
 
 
 def _commands(command, name):
-    facts = [flag for parameter in command.params for flag in (*parameter.opts, *parameter.secondary_opts)]
+    shown = [parameter for parameter in command.params if not getattr(parameter, "hidden", False)]
+    facts = [flag for parameter in shown for flag in (*parameter.opts, *parameter.secondary_opts)]
     yield name, facts + [REQUIRED + parameter.opts[0] for parameter in command.params if parameter.required]
     for word, subcommand in getattr(command, "commands", {}).items():
         yield from _commands(subcommand, f"{name} {word}")
@@ -154,5 +175,5 @@ def _texts_in_source():
 
 
 if __name__ == "__main__":
-    lines = (f"{json.dumps(name)}: {json.dumps(facts)}" for name, facts in surface().items())
+    lines = (f"{json.dumps(name)}: {json.dumps(facts)}" for name, facts in documented(surface()).items())
     print("{\n" + ",\n".join(lines) + "\n}")

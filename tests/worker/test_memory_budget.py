@@ -2,7 +2,7 @@ import pytest
 
 from graphmill.engine.runtime.isolation import system
 from graphmill.settings import Settings
-from graphmill.worker.children import MemoryBudget
+from graphmill.worker.child import MemoryBudget
 
 MIB = 2**20
 CGROUPS = {
@@ -22,7 +22,7 @@ def test_the_default_limits_are_shares_of_the_cgroups_memory(tmp_path, monkeypat
         (tmp_path / name).write_text(f"{content}\n")
     monkeypatch.setattr(system, "_OWN_CGROUPS", tmp_path / "own")
     monkeypatch.setattr(system, "_CGROUP_ROOT", tmp_path)
-    monkeypatch.setattr("graphmill.worker.children.machine_mb", system.machine_mb.__wrapped__)
+    monkeypatch.setattr("graphmill.worker.child.machine_mb", system.machine_mb.__wrapped__)
     default, generous = MemoryBudget(Settings()), MemoryBudget(Settings(job_memory_mb=950))
     assert (default.job_mb, default.total_mb) == (500, 800)
     assert (generous.job_mb, generous.total_mb) == (950, 950)

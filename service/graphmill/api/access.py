@@ -8,12 +8,12 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
-from starlette.datastructures import Headers
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.datastructures import Headers, MutableHeaders
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from graphmill.api import problems, requestlog
 from graphmill.api.context import Context, Service
-from graphmill.api.problems import Refusal
+from graphmill.api.problems import ApiError
 from graphmill.api.proxies import named_hosts
 from graphmill.engine.errors import GraphmillError
 from graphmill.store import tokens
@@ -37,9 +37,9 @@ def _reader(request: Request, service: Context, bearer: _Bearer) -> Caller:
     from_own_page = request.headers.get("sec-fetch-site") == "same-origin" or _is_same_origin(request.headers)
     cookie = request.cookies.get(_COOKIE) if from_own_page else None
     if not (secret := bearer.credentials if bearer else cookie):
-        raise Refusal("unauthorized", "this service needs a token, in the header `Authorization: Bearer TOKEN`")
+        raise ApiError("unauthorized", "this service needs a token, in the header `Authorization: Bearer TOKEN`")
     if (token := tokens.find(service.store, secret)) is None:
-        raise Refusal("unauthorized", "the token is unknown or has been revoked")
+        raise ApiError("unauthorized", "the token is unknown or has been revoked")
     request.scope[requestlog.PROJECT] = token.project
     return Caller(token.project, token.can_submit, tokens_required=True)
 
@@ -55,7 +55,7 @@ def note_optional_token(request: Request, service: Context, bearer: _Bearer) -> 
 
 async def _submitter(caller: Reader) -> Caller:
     if not caller.can_submit:
-        raise Refusal("forbidden", "this token is read-only")
+        raise ApiError("forbidden", "this token is read-only")
     return caller
 
 
@@ -117,7 +117,7 @@ class TokenlessGuard:
         if scope["type"] == "http" and (objection := self._objection(scope)):
             try:
                 if not await run_in_threadpool(self._service.requires_tokens):
-                    raise Refusal("forbidden", objection)
+                    raise ApiError("forbidden", objection)
             except GraphmillError as error:
                 return await problems.respond(error)(scope, receive, send)
         return await self._app(scope, receive, send)
@@ -133,3 +133,18 @@ class TokenlessGuard:
         if not _is_same_origin(headers):
             return f"without tokens, requests from the Origin {headers['origin']!r} are refused"
         return None
+
+
+class NoStoreByDefault:
+    """Keeps a project's data out of browsers' and proxies' caches, where it would outlast signing out."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def add_header(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                MutableHeaders(scope=message).setdefault("Cache-Control", "no-store")
+            await send(message)
+
+        await self._app(scope, receive, add_header)

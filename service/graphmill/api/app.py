@@ -13,21 +13,19 @@ from graphmill.api import (
     archives,
     catalog,
     changes,
-    constants,
     dashboard,
-    descriptions,
     graphs,
     jobs,
-    layouts,
     openapi,
     operations,
     plans,
     problems,
     queries,
     submissions,
+    views,
 )
-from graphmill.api.caching import NoStoreByDefault
 from graphmill.api.context import Service
+from graphmill.api.derive import graph_router
 from graphmill.api.requestlog import RequestLog
 from graphmill.documents import JobRequest, Problem
 
@@ -38,10 +36,9 @@ ROUTERS = [
     archives.router,
     plans.router,
     graphs.router,
-    queries.router,
-    layouts.router,
-    descriptions.router,
-    constants.router,
+    graph_router("graph", queries.router, views.router),
+    graph_router("input", queries.router, views.router, changes.lineage_router),
+    graph_router("result", queries.router, views.router, changes.lineage_router),
     changes.router,
     catalog.router,
     access.router,
@@ -80,7 +77,7 @@ def create_app(service: Service) -> FastAPI:
     app.state.service = service
     problems.install(app)
     app.add_middleware(access.TokenlessGuard, service=service)
-    app.add_middleware(NoStoreByDefault)
+    app.add_middleware(access.NoStoreByDefault)
     app.add_middleware(RequestLog)
     # Swagger UI would otherwise send the document to its maker's validator.
     patch_fastapi(app, redirect_from_root_to_docs=False, swagger_ui_parameters={"validatorUrl": None})

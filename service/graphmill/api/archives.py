@@ -9,8 +9,7 @@ from fastapi import APIRouter, Request, Response
 
 from graphmill.api import problems
 from graphmill.api.access import Reader
-from graphmill.api.blob_threads import run_in_blob_thread
-from graphmill.api.context import Context, JobId
+from graphmill.api.context import Context, JobId, run_in_blob_thread
 from graphmill.api.downloads import Chunks, not_modified, saved_as, streamed
 from graphmill.store import Store, results
 from graphmill.store.objects import CHUNK_BYTES
@@ -28,14 +27,14 @@ async def get_archive(request: Request, service: Context, caller: Reader, job_id
 
 
 def _archive(request: Request, store: Store, project: str, job_id: str) -> Response:
-    blobs, files = store.blobs, results.all_artifacts(store, project, job_id)
+    blobs, files = store.blobs, sorted(results.job_files(store, project, job_id).items())
     # The tag is weak, because the same files may be framed differently by another version of zlib.
     etag = f'W/"{hashlib.sha256(repr(files).encode()).hexdigest()}"'
     if unchanged := not_modified(request, etag):
         return unchanged
-    for _, digest, size in files:
+    for _, (digest, size) in files:
         blobs.require(digest, size)
-    entries = ((name, size, blobs.stream(digest, size, range(size))) for name, digest, size in files)
+    entries = ((name, size, blobs.stream(digest, size, range(size))) for name, (digest, size) in files)
     headers = {"ETag": etag, "Content-Type": _ZIP, "Content-Disposition": saved_as(f"{job_id}.zip")}
     return streamed(request, zip_stream(entries), headers)
 

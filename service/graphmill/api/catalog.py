@@ -1,15 +1,18 @@
-"""Serves the lists of rules and targets, and the example model. The engine is loaded on the first request."""
+"""Serves the lists of rules and targets, a schema and the example model. The engine is loaded on the first request."""
+
+from typing import Any
 
 from fastapi import APIRouter, Response
 
 from graphmill.api.access import Reader
 from graphmill.documents import Document, Page
+from graphmill.engine.formats.graph_json.schema import json_schema
 from graphmill.engine.spec.target import BuiltInTarget
 
 router = APIRouter(prefix="/v1", tags=["engine"])
 
 
-class Rule(Document):
+class ListedRule(Document):
     """A rewrite rule or whole-graph pass."""
 
     name: str
@@ -20,11 +23,12 @@ class Rule(Document):
 
 
 @router.get("/passes")
-def list_passes(_: Reader) -> Page[Rule]:
+def list_passes(_: Reader) -> Page[ListedRule]:
     """Every rule."""
     from graphmill.engine.rewrite.registry import all_rules
 
-    return Page[Rule](items=[Rule.model_validate(rule, from_attributes=True) for rule in all_rules()], next_cursor=None)
+    rules = [ListedRule.model_validate(rule, from_attributes=True) for rule in all_rules()]
+    return Page[ListedRule](items=rules, next_cursor=None)
 
 
 @router.get("/targets")
@@ -33,6 +37,12 @@ def list_targets(_: Reader) -> Page[BuiltInTarget]:
     from graphmill.engine.targets.catalog import built_in_targets
 
     return Page[BuiltInTarget](items=list(built_in_targets().values()), next_cursor=None)
+
+
+@router.get("/schemas/graph.json")
+def graph_json_schema() -> dict[str, Any]:
+    """The JSON Schema of graph JSON."""
+    return json_schema()
 
 
 @router.get("/example", response_class=Response, responses={200: {"content": {"application/octet-stream": {}}}})

@@ -1,8 +1,6 @@
-"""Data that a worker derives from a graph on demand, once, for routes that answer questions about it.
+"""Data that a worker derives from a graph on demand, once, for routes that answer questions about it."""
 
-A route takes one of `StoredGraph`, `InputGraph` and `ResultGraph`, and declares `problems.responses(404, 409)`.
-"""
-
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -10,19 +8,21 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated
 
-from fastapi import Depends
+from fastapi import APIRouter, Depends, Query, Request
 from fastapi.concurrency import run_in_threadpool
 from pydantic import JsonValue
 
+from graphmill.api import problems
 from graphmill.api.access import Reader
-from graphmill.api.blob_threads import run_in_blob_thread
-from graphmill.api.context import Context, GraphId, JobId, Service
-from graphmill.api.problems import Refusal
+from graphmill.api.context import Context, GraphId, JobId, Service, run_in_blob_thread
+from graphmill.api.problems import ApiError
 from graphmill.documents import Job
+from graphmill.engine.spec import FormatName
 from graphmill.store import graphs, jobs, results, workers
 from graphmill.store.errors import DamagedBlobError, NotFoundError, UnavailableError
 from graphmill.store.submit import Derivation, submit_derivation
 
+_Format = Annotated[FormatName | None, Query(description="The file's format. By default it is detected.")]
 _TRIES = 3
 _WAIT_S = 120
 _WAIT_FOR_A_WORKER_S = 10
@@ -41,6 +41,7 @@ class GraphSource:
     project: str
     graph: int
     result: int | None = None
+    format: str | None = None
 
     async def derive(self, kind: Derivation, **options: JsonValue) -> Path:
         """Returns the file in which a worker has written this kind of data about the graph.
@@ -51,7 +52,7 @@ class GraphSource:
         for _ in range(_TRIES):
             # The derived file may be damaged, or `gc` or another request may have deleted its hidden job.
             with suppress(DamagedBlobError, NotFoundError):
-                return await self._derive(kind, options)
+                return await self._derive(kind, {**options, "format": self.format})
         raise UnavailableError("what a worker derived from this graph was lost before it could be read")
 
     async def _derive(self, kind: Derivation, options: JsonValue) -> Path:
@@ -76,7 +77,7 @@ class GraphSource:
         if _failed_temporarily(job):
             self._forget(job)
         if job.error:
-            raise Refusal(job.error.code, job.error.message)
+            raise ApiError(job.error.code, job.error.message)
         digest, _ = results.artifact(self.service.store, self.project, job.id, "output")
         try:
             return self.service.derived_files.path(digest)
@@ -93,25 +94,42 @@ def _failed_temporarily(job: Job) -> bool:
     return job.error is not None and job.error.code in _TEMPORARY_ERRORS
 
 
-def _stored_graph(service: Context, caller: Reader, graph_id: GraphId) -> GraphSource:
+def _stored(request: Request, service: Context, caller: Reader, graph_id: GraphId, format: _Format = None) -> None:
     with service.store.db.read() as connection:
-        return GraphSource(service, caller.project, graphs.require(connection, caller.project, graph_id).seq)
+        graph = graphs.require(connection, caller.project, graph_id)
+    request.state.graph = GraphSource(service, caller.project, graph.seq, format=format)
 
 
-def _input_graph(service: Context, caller: Reader, job_id: JobId) -> GraphSource:
+def _input(request: Request, service: Context, caller: Reader, job_id: JobId, format: _Format = None) -> None:
     with service.store.db.read() as connection:
-        return GraphSource(service, caller.project, jobs.require(connection, caller.project, job_id).graph)
+        job = jobs.require(connection, caller.project, job_id)
+    request.state.graph = GraphSource(service, caller.project, job.graph, format=format)
 
 
-def _result_graph(service: Context, caller: Reader, job_id: JobId) -> GraphSource:
+def _result(request: Request, service: Context, caller: Reader, job_id: JobId) -> None:
     with service.store.db.read() as connection:
         job = jobs.require_succeeded(connection, caller.project, job_id)
-    return GraphSource(service, caller.project, job.graph, job.result)
+    request.state.graph = GraphSource(service, caller.project, job.graph, job.result)
 
 
-StoredGraph = Annotated[GraphSource, Depends(_stored_graph)]
-"""The graph that `{graph_id}` in the path names."""
-InputGraph = Annotated[GraphSource, Depends(_input_graph)]
-"""The graph that the job `{job_id}` was given."""
-ResultGraph = Annotated[GraphSource, Depends(_result_graph)]
-"""The graph that the job `{job_id}` made. The worker also finds "report.json" in `files.data`."""
+def graph_router(kind: str, *routers: APIRouter) -> APIRouter:
+    """Returns these routes for one kind of graph: a stored `graph`, a job's `input` or a job's `result`."""
+    finders: dict[str, Callable[..., None]] = {"graph": _stored, "input": _input, "result": _result}
+    graph_routes = APIRouter(
+        prefix="/v1/graphs/{graph_id}" if kind == "graph" else f"/v1/jobs/{{job_id}}/{kind}",
+        dependencies=[Depends(finders[kind])],
+        responses=problems.responses(404, 409),
+        generate_unique_id_function=lambda route: f"{kind}_{route.name}",
+    )
+    for router in routers:
+        graph_routes.include_router(router)
+    return graph_routes
+
+
+async def _requested(request: Request) -> GraphSource:
+    graph: GraphSource = request.state.graph
+    return graph
+
+
+RequestedGraph = Annotated[GraphSource, Depends(_requested)]
+"""The graph that the path names, in a route under `graph_router`."""

@@ -1,5 +1,6 @@
 """Blobs as streamed responses, the same from a folder and from S3."""
 
+import re
 import uuid
 from collections.abc import AsyncIterator, Callable, Generator, Mapping
 from contextlib import closing
@@ -11,11 +12,12 @@ from fastapi.responses import FileResponse, StreamingResponse
 from starlette.types import Receive, Scope, Send
 
 from graphmill.api import problems
-from graphmill.api.blob_threads import run_in_blob_thread
-from graphmill.api.ranges import requested_ranges
+from graphmill.api.context import run_in_blob_thread
 from graphmill.store import Store
 
 Chunks = Generator[bytes | memoryview]
+_RANGE = re.compile(r"([0-9]{0,30})-([0-9]{0,30})")
+_MOST_RANGES = 100
 
 
 def download(request: Request, store: Store, digest: str, size: int, name: str, *, attachment: bool) -> Response:
@@ -30,7 +32,7 @@ def download(request: Request, store: Store, digest: str, size: int, name: str, 
     is_same_file = request.headers.get("if-range", etag) == etag
     parts = requested_ranges(request.headers.get("range", ""), size) if is_same_file else None
     if parts == []:
-        refusal = problems.respond(problems.Refusal("range_not_satisfiable", f"the file has only {size} bytes"))
+        refusal = problems.respond(problems.ApiError("range_not_satisfiable", f"the file has only {size} bytes"))
         refusal.headers["Content-Range"] = f"bytes */{size}"
         return refusal
     store.blobs.require(digest, size)
@@ -47,6 +49,36 @@ def download(request: Request, store: Store, digest: str, size: int, name: str, 
         case _:
             chunks, multipart_headers = _multipart(read, parts, size, media_type)
             return streamed(request, chunks, headers | multipart_headers, 206)
+
+
+def requested_ranges(header: str, size: int) -> list[range] | None:
+    """Returns the requested parts of a file of `size` bytes, in order and without overlaps.
+
+    The list is empty if all of them lie past the end. None means that the header is to be ignored.
+    """
+    unit, _, listed = header.partition("=")
+    items = [item.strip() for item in listed.split(",") if item.strip()]
+    if unit.strip().lower() != "bytes" or not 0 < len(items) <= _MOST_RANGES:
+        return None
+    parts = []
+    for item in items:
+        if item == "-" or not (match := _RANGE.fullmatch(item)):
+            return None
+        first, last = match.groups()
+        if not first:
+            parts.append(range(max(size - int(last), 0), size))
+        elif last and int(last) < int(first):
+            return None
+        else:
+            parts.append(range(int(first), min(int(last) + 1, size) if last else size))
+
+    merged: list[range] = []
+    for part in sorted(filter(None, parts), key=lambda part: part.start):
+        if merged and part.start <= merged[-1].stop:
+            merged[-1] = range(merged[-1].start, max(merged[-1].stop, part.stop))
+        else:
+            merged.append(part)
+    return merged
 
 
 def derived_json(request: Request, path: Path) -> Response:

@@ -7,8 +7,7 @@ from fastapi.concurrency import run_in_threadpool
 
 from graphmill.api import problems, uploads
 from graphmill.api.access import Reader, Submitter
-from graphmill.api.blob_threads import run_in_blob_thread
-from graphmill.api.context import Context, GraphId
+from graphmill.api.context import Context, GraphId, run_in_blob_thread
 from graphmill.documents import Graph
 from graphmill.store import graphs
 from graphmill.store.errors import InvalidRequestError

@@ -12,7 +12,7 @@ from graphmill.engine.spec import parse_spec
 Unit = Literal["count", "bytes", "seconds", "ratio"]
 
 
-class Difference(Document):
+class JobDifference(Document):
     """Something that differs between the jobs `a` and `b`. Null means that the job does not have it."""
 
     name: str
@@ -34,11 +34,11 @@ class JobDifferences(Document):
 
     a: Job
     b: Job
-    spec: list[Difference]
+    spec: list[JobDifference]
     """The keys that differ once defaults are filled in, with dots between levels. A stage that is on is `true`."""
-    ops: list[Difference]
+    ops: list[JobDifference]
     """The ops whose counts differ after the optimizer, and before any compression. It is empty unless both ran it."""
-    rules: list[Difference]
+    rules: list[JobDifference]
     """The rules that did not fire equally often. It is empty unless both jobs succeeded."""
     figures: list[Figure]
     """The sizes and times that either job has, whether or not they differ.
@@ -47,7 +47,7 @@ class JobDifferences(Document):
     """
 
 
-class Outcome(NamedTuple):
+class ComparedJob(NamedTuple):
     """A job and, if it succeeded, its report and the size of its result."""
 
     job: Job
@@ -70,7 +70,7 @@ _FIGURES: dict[str, tuple[Unit, str, float]] = {
 """For each figure: its unit, its place in the report, and the factor that converts it to that unit."""
 
 
-def compare_jobs(a: Outcome, b: Outcome) -> JobDifferences:
+def compare_jobs(a: ComparedJob, b: ComparedJob) -> JobDifferences:
     figures = [dict(_figures(outcome)) for outcome in (a, b)]
     ops = [_field(outcome.report, "optimize.after.ops") for outcome in (a, b)]
     rules = [_field(outcome.report, "optimize.rules") or {} for outcome in (a, b)]
@@ -88,8 +88,8 @@ def compare_jobs(a: Outcome, b: Outcome) -> JobDifferences:
     )
 
 
-def _differences(a: Mapping[str, Any], b: Mapping[str, Any], absent: int | None = None) -> list[Difference]:
-    rows = (Difference(name=name, a=a.get(name, absent), b=b.get(name, absent)) for name in sorted({*a, *b}))
+def _differences(a: Mapping[str, Any], b: Mapping[str, Any], absent: int | None = None) -> list[JobDifference]:
+    rows = (JobDifference(name=name, a=a.get(name, absent), b=b.get(name, absent)) for name in sorted({*a, *b}))
     return [row for row in rows if row.a != row.b]
 
 
@@ -108,7 +108,7 @@ def _settings(job: Job) -> dict[str, Any]:
     return settings
 
 
-def _figures(outcome: Outcome) -> Iterator[tuple[tuple[str, Unit], float | None]]:
+def _figures(outcome: ComparedJob) -> Iterator[tuple[tuple[str, Unit], float | None]]:
     report = outcome.report
     yield ("file", "bytes"), outcome.file_bytes
     for name, (unit, path, factor) in _FIGURES.items():

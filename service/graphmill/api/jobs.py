@@ -11,8 +11,7 @@ from fastapi.sse import EventSourceResponse
 
 from graphmill.api import problems
 from graphmill.api.access import Reader, Submitter
-from graphmill.api.blob_threads import run_in_blob_thread
-from graphmill.api.context import Context, Cursor, JobId, Limit, Service
+from graphmill.api.context import Context, Cursor, JobId, Limit, Service, run_in_blob_thread
 from graphmill.api.downloads import download
 from graphmill.documents import Job, Page, Status
 from graphmill.engine.report import Report
@@ -56,8 +55,8 @@ def delete_job(service: Context, caller: Submitter, job_id: JobId) -> None:
     jobs.delete(service.store, caller.project, job_id)
 
 
-async def _hold_a_seat(service: Context, caller: Reader) -> AsyncIterator[None]:
-    with service.watcher.waiting_room.seat(caller.project):
+async def _count_as_waiting(service: Context, caller: Reader) -> AsyncIterator[None]:
+    with service.watcher.counted(caller.project):
         yield
 
 
@@ -65,7 +64,7 @@ async def _hold_a_seat(service: Context, caller: Reader) -> AsyncIterator[None]:
     "/{job_id}/events",
     response_class=Response,
     responses={200: {"content": {"text/event-stream": {}}}},
-    dependencies=[Depends(_hold_a_seat)],
+    dependencies=[Depends(_count_as_waiting)],
 )
 async def follow_job(service: Context, caller: Reader, job_id: JobId) -> Response:
     """Server-sent events. Each is the job, sent when its status or stage changes; the last is the ended job."""

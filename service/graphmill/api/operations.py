@@ -7,8 +7,7 @@ from fastapi import APIRouter, Depends, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Gauge, generate_latest
 
 from graphmill.api.access import Reader, note_optional_token
-from graphmill.api.blob_threads import run_in_blob_thread
-from graphmill.api.context import Context, Service, is_from_operator
+from graphmill.api.context import Context, Service, is_from_operator, run_in_blob_thread
 from graphmill.api.requestlog import request_seconds
 from graphmill.documents import Document, Page, Status, Worker
 from graphmill.store import jobs, workers
@@ -73,7 +72,7 @@ def metrics(request: Request, service: Context, caller: Reader) -> Response:
     """Prometheus metrics: the workers, and the project's jobs and requests. The operator sees those of all projects."""
     sees_all = not caller.tokens_required or is_from_operator(request)
     project = None if sees_all else caller.project
-    counts, oldest = jobs.census(service.store, project)
+    counts, oldest = jobs.statistics(service.store, project)
     live = workers.live(service.store)
     # These differ from caller to caller, so they are not in the process's registry.
     registry = CollectorRegistry()

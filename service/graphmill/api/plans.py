@@ -12,29 +12,29 @@ from graphmill.store import plans
 router = APIRouter(prefix="/v1/jobs/{job_id}", tags=["plans"], responses=problems.responses(404, 409))
 
 
-async def _window(caller: Reader, job_id: JobId, cursor: Cursor = None, limit: Limit = 1000) -> plans.Window:
-    return plans.Window(caller.project, job_id, int(cursor) if cursor else None, limit)
+async def _page(caller: Reader, job_id: JobId, cursor: Cursor = None, limit: Limit = 1000) -> plans.PlanPage:
+    return plans.PlanPage(caller.project, job_id, int(cursor) if cursor else None, limit)
 
 
-_Window = Annotated[plans.Window, Depends(_window)]
+_Page = Annotated[plans.PlanPage, Depends(_page)]
 _Node = Annotated[str | None, Query(description="A node's name in the result graph.")]
 
 
 @router.get("/streams")
 def list_assignments(
-    service: Context, window: _Window, stream: Annotated[int | None, Query(ge=0, le=2**31)] = None, node: _Node = None
+    service: Context, page: _Page, stream: Annotated[int | None, Query(ge=0, le=2**31)] = None, node: _Node = None
 ) -> plans.Items:
     """The report's `streams.assignments`: each node's stream and position."""
-    return plans.assignments(service.store, window, stream, node)
+    return plans.assignments(service.store, page, stream, node)
 
 
 @router.get("/streams/events")
-def list_events(service: Context, window: _Window, node: _Node = None) -> plans.Items:
+def list_events(service: Context, page: _Page, node: _Node = None) -> plans.Items:
     """The report's `streams.events`: the waits between streams. `node` matches either end."""
-    return plans.events(service.store, window, node)
+    return plans.events(service.store, page, node)
 
 
 @router.get("/partitions")
-def list_clusters(service: Context, window: _Window, kind: str | None = None, node: _Node = None) -> plans.Items:
+def list_clusters(service: Context, page: _Page, kind: str | None = None, node: _Node = None) -> plans.Items:
     """The report's `partition.clusters`, in an order in which they can run."""
-    return plans.partitions(service.store, window, kind, node)
+    return plans.partitions(service.store, page, kind, node)

@@ -41,7 +41,7 @@ _HEADERS_BY_STATUS = {
 }
 
 
-class Refusal(GraphmillError):
+class ApiError(GraphmillError):
     """An error with a code that is chosen where it is raised."""
 
     def __init__(self, code: str, detail: str) -> None:

@@ -14,12 +14,11 @@ from pydantic_core import from_json
 
 from graphmill.api import problems, uploads
 from graphmill.api.access import Submitter
-from graphmill.api.blob_threads import run_in_blob_thread
-from graphmill.api.context import Context, Service
+from graphmill.api.context import Context, Service, run_in_blob_thread
 from graphmill.api.graphs import GRAPH_FORM
 from graphmill.api.jobs import Wait
-from graphmill.api.problems import Refusal
-from graphmill.api.waiting import TooManyWaitingError
+from graphmill.api.problems import ApiError
+from graphmill.api.watcher import TooManyWaitingError
 from graphmill.documents import Job, JobRequest
 from graphmill.store.errors import InvalidRequestError
 from graphmill.store.submit import Submission, submit
@@ -100,7 +99,7 @@ async def _read(request: Request, service: Service) -> AsyncIterator[Submission]
         case "application/json" | "application/x-www-form-urlencoded":
             yield Submission(_validate(_parse_json("body", await uploads.read_text(request))))
         case other:
-            raise Refusal("unsupported_media_type", f"send {uploads.MULTIPART} or application/json, not {other!r}")
+            raise ApiError("unsupported_media_type", f"send {uploads.MULTIPART} or application/json, not {other!r}")
 
 
 def _parse_json(name: str, text: str) -> Any:

@@ -13,7 +13,7 @@ from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import parse_options_header
 
 from graphmill.api.context import Service
-from graphmill.api.problems import Refusal
+from graphmill.api.problems import ApiError
 from graphmill.store.blobs import HashedFile
 from graphmill.store.errors import InvalidRequestError
 from graphmill.store.graphs import GraphUpload
@@ -43,7 +43,7 @@ class _Spool:
 
 
 @dataclass
-class Form:
+class MultipartForm:
     texts: dict[str, list[str]] = field(default_factory=dict)
     files: dict[str, list[tuple[str, HashedFile]]] = field(default_factory=dict)
     """File names and contents, by field."""
@@ -70,10 +70,10 @@ class Form:
 
 
 class _FormReader:
-    """Gathers the parser's callbacks into a `Form`. Only `data` and `label` may be repeated."""
+    """Gathers the parser's callbacks into a `MultipartForm`. Only `data` and `label` may be repeated."""
 
     def __init__(self, boundary: bytes, folder: Path, files: Collection[str], texts: Collection[str]) -> None:
-        self.form, self.complete = Form(), False
+        self.form, self.complete = MultipartForm(), False
         self.spool: _Spool | None = None
         self._folder, self._file_fields, self._text_fields = folder, files, texts
         self._header_name = self._header_value = self._disposition = b""
@@ -109,7 +109,7 @@ class _FormReader:
         self._file_name = options.get(b"filename", b"").decode(errors="replace").replace("\0", "\ufffd")
         self._parts += 1
         if self._parts > MAX_PARTS:
-            raise Refusal("too_large", f"the form has more than {MAX_PARTS} parts, which is the limit")
+            raise ApiError("too_large", f"the form has more than {MAX_PARTS} parts, which is the limit")
         if len(self._file_name.encode()) > MAX_NAME_BYTES:
             raise InvalidRequestError(f"{name}: the file name is longer than {MAX_NAME_BYTES} bytes")
         if name not in ("data", "label") and (name in self.form.files or name in self.form.texts):
@@ -127,7 +127,7 @@ class _FormReader:
         self._text += data[start:end]
         self._text_bytes += end - start
         if self._text_bytes > MAX_TEXT_BYTES:
-            raise Refusal("too_large", f"{self._field}: the form's text is past the limit of {MAX_TEXT_BYTES} bytes")
+            raise ApiError("too_large", f"{self._field}: the form's text is past the limit of {MAX_TEXT_BYTES} bytes")
 
     def _end_part(self) -> None:
         if self.spool:
@@ -166,7 +166,7 @@ async def read_text(request: Request) -> str:
 @asynccontextmanager
 async def read_form(
     request: Request, service: Service, files: Collection[str], texts: Collection[str] = ()
-) -> AsyncIterator[Form]:
+) -> AsyncIterator[MultipartForm]:
     """Yields the parsed form. Its files are deleted when the context ends."""
     if not (boundary := parse_options_header(request.headers.get("content-type"))[1].get(b"boundary")):
         raise InvalidRequestError("the Content-Type names no multipart boundary")
@@ -174,7 +174,7 @@ async def read_form(
         reader = None
         try:
             reader = _FormReader(boundary, folder, files, texts)
-            await _pump(request, service, reader.parser.write)
+            await _copy_body(request, service, reader.parser.write)
         except FormParserError as error:
             raise InvalidRequestError(f"the multipart body is malformed: {error}") from None
         finally:
@@ -192,14 +192,14 @@ async def read_file(request: Request, service: Service) -> AsyncIterator[HashedF
         with reaching_storage():
             spool = _Spool(folder / "body")
             try:
-                await _pump(request, service, spool.write)
+                await _copy_body(request, service, spool.write)
                 file = spool.finish()
             finally:
                 spool.abandon()
         yield file
 
 
-async def _pump(request: Request, service: Service, write: Callable[[bytes], object]) -> None:
+async def _copy_body(request: Request, service: Service, write: Callable[[bytes], object]) -> None:
     """Passes the request body to `write` on a thread, so that other requests are not blocked."""
     chunks, size = [], 0
     with reaching_storage():
@@ -213,7 +213,7 @@ async def _pump(request: Request, service: Service, write: Callable[[bytes], obj
 
 
 async def _limited(request: Request, limit: int) -> AsyncIterator[bytes]:
-    too_large = Refusal("too_large", f"the request is larger than the limit of {limit} bytes")
+    too_large = ApiError("too_large", f"the request is larger than the limit of {limit} bytes")
     if int(request.headers.get("content-length", 0)) > limit:
         raise too_large
     received = 0

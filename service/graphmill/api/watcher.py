@@ -1,23 +1,31 @@
 """Lets any number of requests wait for their jobs, at the cost of one query for each commit."""
 
 import asyncio
+import resource
 import threading
 import time
-from collections.abc import AsyncGenerator, Callable
-from contextlib import aclosing, suppress
+from collections import Counter
+from collections.abc import AsyncGenerator, Callable, Iterator
+from contextlib import aclosing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 
 from fastapi import Request
 from fastapi.concurrency import run_in_threadpool
 
-from graphmill.api.waiting import WaitingRoom
 from graphmill.documents import UNFINISHED, Job
 from graphmill.store import Store, jobs
-from graphmill.store.changes import watch_commits
+from graphmill.store.commits import watch_commits
 from graphmill.store.errors import UnavailableError
 
 _LONGEST_SILENCE_S = 15
+_SHARE_OF_OPEN_FILES = 0.75
+_SHARE_FOR_ONE_PROJECT = 0.75
+_MOST_BY_DEFAULT = 10_000
+
+
+class TooManyWaitingError(UnavailableError):
+    """The process holds as many event streams and waiting requests as it may."""
 
 
 @dataclass(eq=False)
@@ -36,10 +44,13 @@ class _Waiter:
 class Watcher:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self.waiting_room = WaitingRoom(store.settings)
+        open_files, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+        affordable = min(int(open_files * _SHARE_OF_OPEN_FILES), _MOST_BY_DEFAULT)
+        self._most = store.settings.max_waiting_requests or affordable
+        self._waiting: Counter[str] = Counter()
         self._waiters: set[_Waiter] = set()
         self._closed = threading.Event()
-        watch_commits(store.db, self._look, store.settings.poll_s, self._closed)
+        watch_commits(store.db, self._wake_waiters, store.settings.poll_s, self._closed)
 
     def close(self) -> None:
         """Ends every wait."""
@@ -47,7 +58,18 @@ class Watcher:
         for waiter in self._waiters.copy():
             waiter.wake()
 
-    def _look(self) -> None:
+    @contextmanager
+    def counted(self, project: str) -> Iterator[None]:
+        """Limits the open requests, so that they cannot use up the file descriptors. Only the event loop calls it."""
+        if self._waiting.total() >= self._most or self._waiting[project] >= self._most * _SHARE_FOR_ONE_PROJECT:
+            raise TooManyWaitingError("too many event streams and waiting requests are open; ask without waiting")
+        self._waiting[project] += 1
+        try:
+            yield
+        finally:
+            self._waiting[project] -= 1
+
+    def _wake_waiters(self) -> None:
         if waiters := self._waiters.copy():
             states = jobs.states(self._store, {waiter.job.id for waiter in waiters})
             for waiter in waiters:
@@ -80,7 +102,7 @@ class Watcher:
         """Returns the job as soon as it has ended, or after `seconds`, or soon after the request's client has left."""
         if not seconds or job.ended:
             return job
-        with self.waiting_room.seat(project):
+        with self.counted(project):
             async with aclosing(self.follow(project, job, seconds, every_change=False)) as updates:
                 async for update in updates:
                     job = update

@@ -8,7 +8,7 @@ from graphmill.store.blobs import Blobs
 from graphmill.store.database import Database
 from graphmill.store.migrate import migrate
 from graphmill.store.objects import open_objects
-from graphmill.store.queue import Queue
+from graphmill.store.queue import JobQueue
 
 
 @dataclass(frozen=True)
@@ -16,7 +16,7 @@ class Store:
     settings: Settings
     db: Database
     blobs: Blobs
-    queue: Queue
+    queue: JobQueue
 
     @classmethod
     def open(cls, settings: Settings) -> Self:
@@ -27,4 +27,4 @@ class Store:
             raise SettingsError(f"cannot use the data folder {settings.data_dir}: {error.strerror}") from None
         db = Database(settings)
         migrate(db)
-        return cls(settings, db, Blobs(db, open_objects(settings)), Queue(db))
+        return cls(settings, db, Blobs(db, open_objects(settings)), JobQueue(db))

@@ -6,8 +6,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from graphmill.documents import UNFINISHED
-from graphmill.store import Store, graphs, results, tables
+from graphmill.documents import MAX_PRIORITY, UNFINISHED
+from graphmill.store import Store, graphs, queue, results, tables
 from graphmill.store.tables import Now, jobs
 
 MAX_ATTEMPTS = 3
@@ -15,10 +15,7 @@ MAX_ATTEMPTS = 3
 # Every job runs these, and building a statement costs more than running it.
 _IS_UNFINISHED = sa.and_(jobs.c.id == sa.bindparam("job_id"), sa.or_(*(jobs.c.status == s for s in UNFINISHED)))
 _UPDATE_UNFINISHED = jobs.update().where(_IS_UNFINISHED)
-_WORKFLOW = sa.func.coalesce(jobs.c.workflow, jobs.c.id)
-_UPDATE_OWN = _UPDATE_UNFINISHED.where(
-    sa.func.coalesce(sa.bindparam("workflow_id", type_=sa.Text), _WORKFLOW) == _WORKFLOW
-)
+_UPDATE_OWN = _UPDATE_UNFINISHED.where(jobs.c.workflow == sa.bindparam("workflow_id"))
 _START = (
     _UPDATE_OWN.where(jobs.c.attempts < MAX_ATTEMPTS)
     .values(status="running", stage=None, attempts=jobs.c.attempts + 1, started_at=Now())
@@ -31,6 +28,18 @@ _MODEL = sa.select(tables.graphs.c.model).where(tables.graphs.c.seq == sa.bindpa
 # This query filters only by the input key, which is far more selective than the other columns.
 _SAME_INPUTS = sa.select(jobs.c.project, jobs.c.seq, jobs.c.status).where(
     jobs.c.input_key == sa.bindparam("input_key"), jobs.c.finished_at.is_(None)
+)
+# A job that cannot run yet leaves its slot and the queue, and returns as a new workflow.
+_IS_POSTPONED = sa.and_(jobs.c.status == "queued", jobs.c.postponed_until.is_not(None))
+_running = jobs.alias()
+_RUNNING_INPUTS = sa.select(_running.c.project, _running.c.input_key).where(_running.c.status == "running")
+# Identical jobs return one at a time. If the first must do the work after all, the others stay where they are.
+_DUE = (
+    sa.select(sa.func.min(jobs.c.seq))
+    .where(_IS_POSTPONED, jobs.c.postponed_until <= Now())
+    .where(~jobs.c.use_cache | sa.tuple_(jobs.c.project, jobs.c.input_key).not_in(_RUNNING_INPUTS))
+    .group_by(jobs.c.project, jobs.c.input_key)
+    .limit(100)
 )
 
 
@@ -58,9 +67,9 @@ class Attempt:
         )
 
 
-def begin(store: Store, job_id: str, worker: str, workflow: str | None = None) -> Attempt | None:
-    """Marks the job as running and returns the attempt. Returns None if it has ended, or has left `workflow`."""
-    own = {"job_id": job_id, "workflow_id": workflow}
+def begin(store: Store, workflow: str, worker: str) -> Attempt | None:
+    """Marks the workflow's job as running and returns the attempt. Returns None if the job has ended or moved on."""
+    own = {"job_id": queue.job_of(workflow), "workflow_id": workflow}
 
     def claim(connection: sa.Connection) -> Attempt | None:
         if job := connection.execute(_START, {**own, "worker": worker}).first():
@@ -74,7 +83,7 @@ def begin(store: Store, job_id: str, worker: str, workflow: str | None = None) -
 
 def _graph_files(connection: sa.Connection, job: sa.Row[Any]) -> tuple[str, dict[str, str]]:
     if job.source is not None:
-        files = results.digests(connection, job.source)
+        files = {name: digest for name, (digest, _) in results.files(connection, job.source).items()}
         beside: dict[str, str] = {name: files[name] for name in ("model.onnx.data", "report.json") if name in files}
         return files.get("model.onnx") or files["graph.json"], beside
     return connection.execute(_MODEL, {"graph": job.graph}).scalar_one(), graphs.data_of(connection, job.graph)
@@ -142,6 +151,38 @@ def requeue(store: Store, worker: str, *, count_attempt: bool) -> None:
     """Marks the jobs of a dead or stopped worker as queued again."""
     held = jobs.update().where(jobs.c.status == "running", jobs.c.worker == worker)
     store.db.execute(held.values(status="queued", stage=None, attempts=jobs.c.attempts - (0 if count_attempt else 1)))
+
+
+def postpone_for_identical_job(store: Store, attempt: Attempt) -> bool:
+    return _postpone(store, attempt, stage="waiting for an identical job", postponed_until=Now())
+
+
+def postpone_for_storage(store: Store, attempt: Attempt, pause_s: float, stalled_s: float) -> bool:
+    return _postpone(store, attempt, stage="waiting for storage", postponed_until=Now() + pause_s, stalled_s=stalled_s)
+
+
+def _postpone(store: Store, attempt: Attempt, **values: object) -> bool:
+    """Ends the attempt without counting it, and returns whether it was the current one.
+
+    The job gets a new workflow id, so the old workflow cannot start it again even if it is recovered.
+    """
+    workflow = queue.new_workflow(attempt.job.id)
+    update = jobs.update().where(attempt.is_current).values(status="queued", attempts=jobs.c.attempts - 1)
+    return store.db.execute(update.values(workflow=workflow, **values)) > 0
+
+
+def resume_due(store: Store) -> None:
+    """Puts the jobs that can run again at the front of their projects' queues, where they were before."""
+    with store.db.read() as connection:
+        due = connection.scalars(_DUE).all()
+
+    def resume(connection: sa.Connection) -> None:
+        update = jobs.update().where(jobs.c.seq.in_(due), _IS_POSTPONED).values(postponed_until=None, stage=None)
+        for job in connection.execute(update.returning(jobs)).all():
+            store.queue.add(connection, queue.name_for(job.function), job.project, job.workflow, MAX_PRIORITY)
+
+    if due:
+        store.db.write(resume)
 
 
 def _failure(code: str, message: str) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from typing import Self, TypeVar
 
 import sqlalchemy as sa
 
+from graphmill.retrying import retry
 from graphmill.settings import SettingsError
 from graphmill.store.database import Database
 from graphmill.store.errors import DamagedBlobError, UnavailableError, WrongBlobStoreError
@@ -26,7 +27,6 @@ _LOOK_UP = sa.select(
     sa.exists().where(discarded_objects.c.name == OBJECT_NAME).label("discarded"),
 ).where(blobs.c.digest.in_(sa.bindparam("digests", expanding=True)))
 _HOLD = _LOOK_UP.with_for_update(read=True, key_share=True, of=blobs)
-_TRIES = 3
 _CORRUPT = "is corrupt, since its content has another SHA-256"
 
 
@@ -44,7 +44,7 @@ class HashedFile:
             return cls(path, hashlib.file_digest(file, "sha256").hexdigest(), path.stat().st_size)
 
 
-class _Collected(Exception):
+class _CollectedEarlyError(UnavailableError):
     """`gc` took a blob before any row referred to it."""
 
 
@@ -79,12 +79,7 @@ class Blobs:
             return self._db.write(refer)
         if not self._is_verified:
             self.verify(may_choose=True)
-        for _ in range(_TRIES):
-            try:
-                return self._add(distinct, refer)
-            except _Collected:
-                continue
-        raise UnavailableError("gc removed the files before they were used; give it a longer --grace")
+        return retry(lambda: self._add(distinct, refer), _CollectedEarlyError, pauses=[0, 0])
 
     def _add(self, files: list[HashedFile], refer: Callable[[sa.Connection], T]) -> T:
         names, damaged = self._db.write(lambda connection: self._reserve(connection, files), announce=False)
@@ -95,14 +90,14 @@ class Blobs:
 
         def commit(connection: sa.Connection) -> T:
             if {row.digest: row.name for row in connection.execute(_HOLD, {"digests": list(names)})} != names:
-                raise _Collected
+                raise _CollectedEarlyError("gc removed the files before they were used; give it a longer --grace")
             if damaged:
                 connection.execute(blobs.update().where(blobs.c.digest.in_(damaged)).values(damaged=False))
             return refer(connection)
 
         try:
             return self._db.write(commit)
-        except _Collected:
+        except _CollectedEarlyError:
             # The bytes may have arrived after `gc` deleted them, so its next run must delete them again.
             discarded = discarded_objects.update().where(discarded_objects.c.name.in_(names.values()))
             self._db.execute(discarded.values(deleted_at=None))

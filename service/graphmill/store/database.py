@@ -8,12 +8,12 @@ from typing import Any, TypeVar
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
+from graphmill.retrying import retry
 from graphmill.settings import Settings, SettingsError
 from graphmill.store.errors import UnavailableError
 
 T = TypeVar("T")
 CHANNEL = "graphmill"
-_RACE_RETRIES = 4
 _SQLITE_WAIT_S = 30
 _POOLED = "graphmill.pooled"
 
@@ -47,15 +47,17 @@ class Database:
 
         With `announce=False`, processes that watch for commits need not be woken.
         """
-        for _ in range(_RACE_RETRIES):
-            try:
-                with reaching_database(), self._turn_to_write(), self.engine.begin() as connection:
-                    if self.is_sqlite or announce:
-                        connection.exec_driver_sql("BEGIN IMMEDIATE" if self.is_sqlite else f"NOTIFY {CHANNEL}")
-                    return change(connection)
-            except sa.exc.IntegrityError as error:
-                lost = error
-        raise UnavailableError("something that this request needs was removed meanwhile") from lost
+
+        def transact() -> T:
+            with reaching_database(), self._turn_to_write(), self.engine.begin() as connection:
+                if self.is_sqlite or announce:
+                    connection.exec_driver_sql("BEGIN IMMEDIATE" if self.is_sqlite else f"NOTIFY {CHANNEL}")
+                return change(connection)
+
+        try:
+            return retry(transact, sa.exc.IntegrityError, pauses=[0] * 3)
+        except sa.exc.IntegrityError as error:
+            raise UnavailableError("something that this request needs was removed meanwhile") from error
 
     @contextmanager
     def _turn_to_write(self) -> Iterator[None]:

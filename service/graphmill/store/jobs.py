@@ -1,13 +1,14 @@
 """Reading, listing, cancelling and deleting a project's jobs."""
 
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from typing import Any
 
 import sqlalchemy as sa
 
 from graphmill.documents import UNFINISHED, Job, Page, Status
 from graphmill.store import Store, queue
-from graphmill.store.errors import ConflictError, NotFoundError
+from graphmill.store.errors import ConflictError, NotFoundError, UnavailableError
 from graphmill.store.tables import Now, graphs, job_labels, jobs, results
 
 ROWS = (
@@ -35,6 +36,7 @@ _ANY_QUEUED = sa.select(
     _ANY.where(~VISIBLE),
     _ANY.where(jobs.c.postponed_until.is_not(None)),
 )
+_LAST_START = sa.select(sa.func.max(jobs.c.started_at)).where(jobs.c.project == sa.bindparam("project"), VISIBLE)
 
 
 def document(row: sa.Row[Any]) -> Job:
@@ -106,6 +108,16 @@ def count(connection: sa.Connection, project: str, status: Status) -> int:
     return connection.execute(_COUNT, {"status": status, "project": project}).scalar_one()
 
 
+def next_project(store: Store, waiting: Sequence[str]) -> str:
+    """Returns the project with the fewest running jobs. In a tie, the one whose last job started longest ago wins."""
+    with store.db.read() as connection:
+
+        def service_received(project: str) -> tuple[int, float]:
+            return count(connection, project, "running"), connection.scalar(_LAST_START, {"project": project}) or 0
+
+        return min(waiting, key=service_received)
+
+
 def waiting_queues(store: Store) -> tuple[list[str], bool]:
     """Returns the queues in which a job may be waiting, and whether any job is postponed."""
     with store.db.read() as connection:
@@ -113,7 +125,7 @@ def waiting_queues(store: Store) -> tuple[list[str], bool]:
     return [*([queue.JOBS] if visible else []), *([queue.DERIVATIONS, queue.LAYOUTS] if hidden else [])], postponed
 
 
-def census(store: Store, project: str | None) -> tuple[dict[str, int], float]:
+def statistics(store: Store, project: str | None) -> tuple[dict[str, int], float]:
     """Returns the job counts by status, and the oldest queued job's wait in seconds. None means all projects."""
     wanted = [] if project is None else [jobs.c.project == project]
     counts = sa.select(jobs.c.status, sa.func.count()).where(VISIBLE, *wanted).group_by(jobs.c.status)
@@ -125,31 +137,33 @@ def census(store: Store, project: str | None) -> tuple[dict[str, int], float]:
 def cancel(store: Store, project: str, id: str) -> Job:
     """A worker that runs the job sees the row change, and kills its child."""
 
-    def stop(connection: sa.Connection) -> Job:
-        unfinished = jobs.update().where(jobs.c.id == id, jobs.c.project == project, jobs.c.status.in_(UNFINISHED))
-        connection.execute(unfinished.values(status="cancelled", stage=None, finished_at=Now()))
+    def stop(connection: sa.Connection) -> sa.Row[Any]:
         row = require(connection, project, id)
-        if row.status != "cancelled":
-            raise ConflictError(f"job {id} has already {row.status}")
-        _leave_queue(store, connection, row)
-        return document(row)
+        unfinished = jobs.update().where(jobs.c.id == id, jobs.c.status.in_(UNFINISHED))
+        connection.execute(unfinished.values(status="cancelled", stage=None, finished_at=Now()))
+        return row
 
-    return store.db.write(stop)
+    _leave_queue(store, store.db.write(stop))
+    if (job := get(store, project, id)).status != "cancelled":
+        raise ConflictError(f"job {id} has already {job.status}")
+    return job
 
 
 def delete(store: Store, project: str, id: str) -> None:
     """Deletes the job, and its result too unless another job shares it."""
 
-    def remove(connection: sa.Connection) -> None:
+    def remove(connection: sa.Connection) -> sa.Row[Any]:
         row = require(connection, project, id)
         connection.execute(jobs.delete().where(jobs.c.seq == row.seq))
-        _leave_queue(store, connection, row)
         shared = sa.exists().where(jobs.c.result == results.c.seq)
         connection.execute(results.delete().where(results.c.seq == row.result, ~shared))
+        return row
 
-    store.db.write(remove)
+    _leave_queue(store, store.db.write(remove))
 
 
-def _leave_queue(store: Store, connection: sa.Connection, job: sa.Row[Any]) -> None:
-    """A workflow with nothing to run would win a turn for its project without using it up, and so delay the others."""
-    store.queue.remove(connection, job.workflow or job.id)
+def _leave_queue(store: Store, job: sa.Row[Any]) -> None:
+    """A workflow that is left behind does nothing, but it wins a turn for its project and so delays the others."""
+    if job.status == "queued":
+        with suppress(UnavailableError):
+            store.queue.remove(job.workflow)

@@ -9,10 +9,9 @@ from alembic.util import CommandError
 from dbos import DBOS
 
 from graphmill.settings import SettingsError
-from graphmill.store import queue
 from graphmill.store.database import Database, is_pooled, reaching_database
-from graphmill.store.pooled_migration import migrate_queue_tables
-from graphmill.store.tables import jobs, metadata
+from graphmill.store.dbos_internals import migrate_behind_pooler
+from graphmill.store.tables import metadata
 
 _ADVISORY_LOCK = int.from_bytes(b"graphmil")
 
@@ -41,25 +40,9 @@ def migrate(db: Database) -> None:
         pooled = is_pooled(connection)
     with reaching_database():
         if pooled:
-            migrate_queue_tables(db.engine)
+            migrate_behind_pooler(db.engine)
         else:
             DBOS.migrate(db.url)
-    _partition_old_workflows(db)
-
-
-def _partition_old_workflows(db: Database) -> None:
-    """Puts the jobs that the first release queued into their projects' partitions, where workers look for them.
-
-    This is not a revision, since a process of that release may go on queuing jobs until it is restarted too.
-    """
-    workflows = queue.workflow_table(db)
-    project = sa.select(jobs.c.project).where(jobs.c.id == workflows.c.workflow_uuid).scalar_subquery()
-    unpartitioned = workflows.update().where(
-        workflows.c.queue_name.in_([queue.JOBS, queue.DERIVATIONS]),
-        workflows.c.status.in_(["ENQUEUED", "PENDING"]),
-        workflows.c.queue_partition_key.is_(None),
-    )
-    db.execute(unpartitioned.values(queue_partition_key=sa.func.coalesce(project, "default")))
 
 
 def _scripts() -> Path:

@@ -3,24 +3,29 @@
 import errno
 import os
 import shutil
+import threading
 import time
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing, contextmanager, suppress
 from datetime import timedelta
 from pathlib import Path
+from typing import TypeVar
 from urllib.parse import unquote, urlsplit
 
 from obstore.exceptions import BaseError as ObjectStoreError
 from obstore.exceptions import GenericError
 from obstore.store import S3Store
 
+from graphmill.retrying import backoff, retry
 from graphmill.settings import Settings, SettingsError
 from graphmill.store.errors import UnavailableError
-from graphmill.store.outages import Patience
 
+T = TypeVar("T")
 CHUNK_BYTES = 2**20
+_MOST_WAITING = 24
+"""The API has 40 threads for the blob store. In an outage the others refuse requests, so that these do not pile up."""
 
 
 @contextmanager
@@ -115,7 +120,7 @@ class Bucket(_Objects):
     """S3, with credentials, region and endpoint from the usual `AWS_*` variables."""
 
     def __init__(self, url: str, retry_s: float) -> None:
-        self._url, self._patiently = url, Patience(retry_s).call
+        self._url, self._retry_s, self._waiting = url, retry_s, threading.Semaphore(_MOST_WAITING)
         profile = {}
         if os.getenv("AWS_PROFILE"):
             from graphmill.store.aws_profile import profile_options  # botocore is slow to load
@@ -135,16 +140,31 @@ class Bucket(_Objects):
         except ObjectStoreError as error:
             raise SettingsError(f"GRAPHMILL_BLOB_URL: {str(error).splitlines()[0]}") from None
 
+    def _retried(self, request: Callable[[], T]) -> T:
+        """Repeats a request while the store cannot be reached or answers with a server error.
+
+        obstore's own retries do not limit how many threads wait, and cannot redo a multipart upload that was lost.
+        """
+        with closing(self._pauses()) as pauses:
+            return retry(request, GenericError, pauses)
+
+    def _pauses(self) -> Generator[float]:
+        if self._waiting.acquire(blocking=False):
+            try:
+                yield from backoff(self._retry_s)
+            finally:
+                self._waiting.release()
+
     def address(self, name: str) -> str:
         return f"{self._url.rstrip('/')}/{name}"
 
     def put(self, name: str, file: Path) -> None:
         # S3 takes 10,000 parts at most.
         part_bytes = max(8 * 2**20, file.stat().st_size // 9_000)
-        self._patiently(lambda: self._store.put(name, file, chunk_size=part_bytes, max_concurrency=4))
+        self._retried(lambda: self._store.put(name, file, chunk_size=part_bytes, max_concurrency=4))
 
     def size(self, name: str) -> int:
-        return self._patiently(lambda: self._store.head(name))["size"]
+        return self._retried(lambda: self._store.head(name))["size"]
 
     def stream(self, name: str, part: range) -> Iterator[memoryview]:
         """Yields these bytes of the object. After an outage, it goes on where it stopped."""
@@ -160,7 +180,7 @@ class Bucket(_Objects):
                 chunks = None
                 raise
 
-        while position < part.stop and (chunk := self._patiently(read)):
+        while position < part.stop and (chunk := self._retried(read)):
             position += len(chunk)
             yield chunk
 
@@ -177,7 +197,7 @@ class Bucket(_Objects):
         return target
 
     def delete(self, names: list[str]) -> None:
-        self._patiently(lambda: self._store.delete(names))
+        self._retried(lambda: self._store.delete(names))
 
     def check(self) -> None:
         """Does not wait, so that a readiness probe learns of an outage at once."""

@@ -17,6 +17,7 @@ JOBS = "jobs"
 # Hidden jobs have their own queues, so that a query waits neither for a long job nor for a large layout.
 DERIVATIONS = "derivations"
 LAYOUTS = "layouts"
+_ENDED = ["SUCCESS", "ERROR", "CANCELLED"]
 
 
 def name_for(derivation: str | None) -> str:
@@ -33,19 +34,11 @@ def new_workflow(job_id: str) -> str:
 
 
 def job_of(workflow: str) -> str:
-    """Returns the id of a workflow's job. In the first release, the two ids were the same."""
     return workflow.rpartition("-")[2]
 
 
-def workflow_table(db: Database) -> sa.TableClause:
-    """Returns DBOS's table of workflows, for the statements that its client does not offer."""
-    columns = (sa.column(name, sa.Text) for name in ("workflow_uuid", "status", "queue_name", "queue_partition_key"))
-    return sa.table("workflow_status", *columns, schema=None if db.is_sqlite else "dbos")
-
-
-class Queue:
+class JobQueue:
     def __init__(self, db: Database) -> None:
-        self._workflows = workflow_table(db)
         self._client = DBOSClient(
             system_database_engine=db.engine, application_name=APPLICATION, retry_connection_errors=False, lazy=True
         )
@@ -66,12 +59,9 @@ class Queue:
             queue,
         )
 
-    def remove(self, connection: sa.Connection, workflow: str) -> None:
-        """Takes a workflow out of the queue in the caller's transaction, unless a worker has already taken it."""
-        id, status = self._workflows.c.workflow_uuid, self._workflows.c.status
-        if connection.scalar(sa.select(id).where(id == workflow, status == "ENQUEUED").with_for_update()):
-            self._client._sys_db._apply_caller_schema(connection)
-            self._client._sys_db.delete_workflows([workflow], conn=connection)
+    def remove(self, workflow: str) -> None:
+        with reaching_database():
+            self._client.cancel_workflow(workflow)
 
     def holders(self) -> dict[str, str]:
         """The worker that holds each workflow that has left the queue and not finished."""
@@ -83,6 +73,6 @@ class Queue:
         before = (datetime.now(UTC) - age).isoformat()
         with reaching_database():
             while finished := self._client.list_workflows(
-                status=["SUCCESS", "ERROR"], completed_before=before, limit=500, load_input=False, load_output=False
+                status=_ENDED, completed_before=before, limit=500, load_input=False, load_output=False
             ):
                 self._client.delete_workflows([workflow.workflow_id for workflow in finished])

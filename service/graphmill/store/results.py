@@ -81,26 +81,19 @@ def _rows(items: list[dict[str, Any]], *columns: str) -> list[dict[str, Any]]:
     ]
 
 
-def digests(connection: sa.Connection, result: int) -> dict[str, str]:
-    query = sa.select(artifacts.c.name, artifacts.c.blob).where(artifacts.c.result == result)
-    return {row.name: row.blob for row in connection.execute(query)}
+def files(connection: sa.Connection, result: int, name: str | None = None) -> dict[str, tuple[str, int]]:
+    """Returns the digest and size of each of a result's files, or only of the one with this name."""
+    query = sa.select(artifacts.c.name, blobs.c.digest, blobs.c.bytes).join_from(artifacts, blobs)
+    query = query.where(artifacts.c.result == result, *([] if name is None else [artifacts.c.name == name]))
+    return {row.name: (row.digest, row.bytes) for row in connection.execute(query)}
+
+
+def job_files(store: Store, project: str, job_id: str, name: str | None = None) -> dict[str, tuple[str, int]]:
+    with store.db.read() as connection:
+        return files(connection, jobs.require_succeeded(connection, project, job_id).result, name)
 
 
 def artifact(store: Store, project: str, job_id: str, name: str) -> tuple[str, int]:
-    """The digest and size of one of a job's files."""
-    with store.db.read() as connection:
-        result = jobs.require_succeeded(connection, project, job_id).result
-        query = sa.select(blobs).join(artifacts).where(artifacts.c.result == result, artifacts.c.name == name)
-        if (blob := connection.execute(query).first()) is None:
-            raise NotFoundError(f"job {job_id} has no artifact {name!r}")
-        return blob.digest, blob.bytes
-
-
-def all_artifacts(store: Store, project: str, job_id: str) -> list[tuple[str, str, int]]:
-    """The name, digest and size of each of a job's files, sorted by name."""
-    with store.db.read() as connection:
-        result = jobs.require_succeeded(connection, project, job_id).result
-        query = sa.select(artifacts.c.name, blobs.c.digest, blobs.c.bytes).join_from(artifacts, blobs)
-        return sorted(
-            (row.name, row.digest, row.bytes) for row in connection.execute(query.where(artifacts.c.result == result))
-        )
+    for file in job_files(store, project, job_id, name).values():
+        return file
+    raise NotFoundError(f"job {job_id} has no artifact {name!r}")

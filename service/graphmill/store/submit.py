@@ -135,7 +135,7 @@ def _named_job(connection: sa.Connection, project: str, submission: Submission, 
         return dict(jobs.require(connection, project, id)._mapping)
     except NotFoundError:
         made = _job_with_key(connection, project, submission.idempotency_key)
-        if made is None or made.lineage_key not in (None, _lineage_key(submission)):
+        if made is None or made.lineage_key != _lineage_key(submission):
             raise
         return dict(made._mapping)
 

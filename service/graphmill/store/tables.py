@@ -165,7 +165,7 @@ jobs = sa.Table(
     _column("source", Serial, sa.ForeignKey("results.seq", ondelete="CASCADE"), nullable=True, index=True),
     _column("input_key", Text, index=True),
     _column("idempotency_key", Text, nullable=True),
-    # A digest of the request's `from_job` and of what it took from there. Null in the first release's rows.
+    # A digest of the request's `from_job` and of what it took from there.
     _column("lineage_key", Text, nullable=True),
     _column("labels", sa.JSON),
     _column("priority", sa.Integer),
@@ -183,7 +183,7 @@ jobs = sa.Table(
     _column("created_at", sa.Double),
     _column("started_at", sa.Double, nullable=True),
     _column("finished_at", sa.Double, nullable=True),
-    # The only workflow that may start the job. Null in jobs from the first release, where it has the job's id.
+    # The only workflow that may start the job.
     _column("workflow", Text, nullable=True),
     # Set while a queued job is not in the queue, because it cannot run yet.
     _column("postponed_until", sa.Double, nullable=True),

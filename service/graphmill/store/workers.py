@@ -31,7 +31,7 @@ def remove(store: Store, ids: list[str]) -> None:
         store.db.execute(workers.delete().where(workers.c.id.in_(ids)))
 
 
-def silence(store: Store) -> dict[str, float]:
+def heartbeat_ages(store: Store) -> dict[str, float]:
     """Seconds since each worker's last heartbeat."""
     with store.db.read() as connection:
         return dict(connection.execute(sa.select(workers.c.id, Now() - workers.c.seen_at)).all())

@@ -1,23 +1,28 @@
-"""A warm child process for one job at a time, so that a crash, a timeout or a cancel touches no other job."""
+"""A worker's child processes. Each runs one job at a time, so that a crash, a timeout or a cancel touches no other."""
 
 import os
 import signal
 import subprocess
 import sys
-from contextlib import suppress
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from multiprocessing import Pipe
 from pathlib import Path
 
 import psutil
 
-from graphmill.engine.runtime.isolation.system import used_mb
-from graphmill.worker.messages import Crashed, Message, Ready, Task
+from graphmill.engine.runtime.isolation.system import machine_mb, used_mb
+from graphmill.settings import Settings
+from graphmill.worker.messages import Crashed, JobTask, Message, Ready
 
 # A child that has kept more than this from its jobs is replaced.
 _LEFTOVER_MB = 128
+_SHARE_FOR_ONE_JOB = 0.5
+_SHARE_FOR_ALL_JOBS = 0.8
 
 
-class Child:
+class JobProcess:
     def __init__(self) -> None:
         self._start()
 
@@ -32,7 +37,7 @@ class Child:
         """None until the child has loaded the engine."""
         self._fresh_mb = 0.0
 
-    def send(self, task: Task) -> None:
+    def send(self, task: JobTask) -> None:
         with suppress(ConnectionError):
             self._pipe.send(task)
 
@@ -69,6 +74,45 @@ class Child:
             os.killpg(self._process.pid, signal.SIGKILL)
         self._process.wait()
         self._pipe.close()
+
+
+class ChildPool:
+    def __init__(self, warm: list[JobProcess], most_idle: int) -> None:
+        """Children beyond those in `warm` are started when they are needed."""
+        self._idle, self._most_idle = list(warm), most_idle
+        self._lock = threading.Lock()
+
+    @contextmanager
+    def borrow(self) -> Iterator[JobProcess]:
+        """Yields a child. A new one dies with the calling thread, so that thread must last."""
+        with self._lock:
+            child = self._idle.pop() if self._idle else JobProcess()
+        try:
+            yield child
+        finally:
+            with self._lock:
+                if len(self._idle) < self._most_idle:
+                    self._idle.append(child)
+                else:
+                    child.close()
+
+
+class MemoryBudget:
+    """Keeps one job, and all of a worker's jobs together, from using up the machine's memory."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.job_mb = settings.job_memory_mb or int(machine_mb() * _SHARE_FOR_ONE_JOB)
+        self.total_mb = settings.worker_memory_mb or max(self.job_mb, int(machine_mb() * _SHARE_FOR_ALL_JOBS))
+        self._used_mb: dict[JobProcess, float] = {}
+
+    def must_stop(self, child: JobProcess, used_mb: float) -> bool:
+        """Records a busy child's memory. Returns whether it is the largest, and the total is over the budget."""
+        self._used_mb[child] = used_mb
+        sizes = self._used_mb.copy().values()
+        return sum(sizes) > self.total_mb and used_mb == max(sizes)
+
+    def release(self, child: JobProcess) -> None:
+        self._used_mb.pop(child, None)
 
 
 def _children(pid: int) -> list[int]:

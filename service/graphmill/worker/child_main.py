@@ -6,14 +6,15 @@ import resource
 import signal
 import sys
 import traceback
+from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.connection import Connection
 
 from graphmill.engine.errors import GraphmillError
 from graphmill.engine.runtime.errors import OutOfMemoryError, RunError
-from graphmill.engine.runtime.isolation.lifetime import end_first_without_memory, end_with_parent
 from graphmill.engine.runtime.isolation.process import current_process, isolated
-from graphmill.worker.messages import DiskFull, Done, Failed, Message, Ready, Stage, Task
+from graphmill.engine.runtime.isolation.system import end_first_without_memory, end_with_parent
+from graphmill.worker.messages import DiskFull, Done, Failed, JobTask, Message, Ready, StageStarted
 
 _STORAGE_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
@@ -36,7 +37,7 @@ def serve(pipe: Connection) -> None:
         pipe.send(outcome)
 
 
-def _outcome(task: Task, pipe: Connection) -> Message:
+def _outcome(task: JobTask, pipe: Connection) -> Message:
     try:
         return _run(task, pipe)
     except GraphmillError as error:
@@ -50,21 +51,36 @@ def _outcome(task: Task, pipe: Connection) -> Message:
         return Failed("internal_error", message, traceback.format_exc())
 
 
-def _run(task: Task, pipe: Connection) -> Done:
+def _run(task: JobTask, pipe: Connection) -> Done:
     from graphmill.engine.pipeline import rare_collections, run_job
     from graphmill.engine.spec import parse_spec
 
     if task.derivation:
-        from graphmill.worker.derivations import run_derivation
-
         with rare_collections():
-            return Done(run_derivation(task))
+            _writer(task.derivation)(task.files, task.out_dir / "output", task.limits, **task.spec)
+        return Done(["output"])
     spec = parse_spec(task.spec)
-    report = run_job(task.files, spec, task.out_dir, lambda stage: pipe.send(Stage(stage)), task.limits)
+    report = run_job(task.files, spec, task.out_dir, lambda stage: pipe.send(StageStarted(stage)), task.limits)
     lacked_memory = any(warning.code == OutOfMemoryError.code for warning in report.warnings)
     if lacked_memory and spec.verify and report.verification.status != "passed":
         raise MemoryError  # a job's memory limit never weakens its verdict
     return Done(report.artifacts, reusable=not report.depends_on_machine)
+
+
+def _writer(derivation: str) -> Callable[..., None]:
+    """Returns the function that writes the one file of a hidden job."""
+    from graphmill.engine.inspect.describing import write_description
+    from graphmill.engine.inspect.drawing.layout import write_layout
+    from graphmill.engine.inspect.index.from_model import write_index
+    from graphmill.engine.inspect.reading_constants import write_constants
+
+    writers: dict[str, Callable[..., None]] = {
+        "index": write_index,
+        "layout": write_layout,
+        "description": write_description,
+        "constants": write_constants,
+    }
+    return writers[derivation]
 
 
 if __name__ == "__main__":

@@ -1,18 +1,17 @@
-"""Connects the slots to DBOS's queues. This uses DBOS's internals, for which it is pinned."""
+"""Connects the slots to DBOS's queues."""
 
 import threading
 from collections.abc import Mapping
 
 from dbos import DBOS, Queue
 
-from graphmill.store import Store, jobs, postponed, queue, turns
-from graphmill.store.changes import watch_commits
+from graphmill.store import Store, attempts, dbos_internals, jobs, queue
+from graphmill.store.commits import watch_commits
 from graphmill.worker.slots import Slots
 
 
 def start_dispatch(store: Store, worker: str, slots: Mapping[str, Slots], stop: threading.Event) -> None:
     """Starts taking jobs from each named queue into its slots."""
-
     queue_of: dict[str, str] = {}
 
     # No steps, since the job's row records progress; no limit on recoveries, since the row counts tries.
@@ -20,7 +19,7 @@ def start_dispatch(store: Store, worker: str, slots: Mapping[str, Slots], stop: 
     def run_job(job_id: str, queue_name: str) -> None:
         workflow = str(DBOS.workflow_id)
         queue_of[workflow] = queue_name
-        slots[queue_name].run(job_id, workflow)
+        slots[queue_name].run(workflow)
 
     dbos = DBOS(
         config={
@@ -46,41 +45,16 @@ def start_dispatch(store: Store, worker: str, slots: Mapping[str, Slots], stop: 
             if slots[name].has_room:
                 wake(name)
         if any_postponed:
-            postponed.resume_due(store)
+            attempts.resume_due(store)
 
-    # A queue registered the public way has one slot count for all workers, and fills a free slot only at its next poll.
-    queues = {
-        name: dbos._registry._register_internal_queue(
-            name, worker_concurrency=group.count, polling_interval_sec=store.settings.poll_s
-        )
-        for name, group in slots.items()
-    }
-    for name, registered in queues.items():
-        # This limit makes DBOS treat a queue as partitioned. One project's hidden jobs cannot take every slot.
-        registered._partition_worker_concurrency = slots[name].count if name == queue.JOBS else 1
-    dbos._active_workflows_set.on_idle = lambda workflow: wake(queue_of.pop(workflow, queue.JOBS))
+    def register(name: str, slots_per_project: int) -> Queue:
+        return dbos_internals.register_own_queue(dbos, name, slots[name].count, slots_per_project, poll_s)
 
+    poll_s = store.settings.poll_s
+    job_queue = register(queue.JOBS, slots[queue.JOBS].count)
+    for name in (queue.DERIVATIONS, queue.LAYOUTS):
+        register(name, slots_per_project=1)
+    dbos_internals.on_free_slot(dbos, lambda workflow: wake(queue_of.pop(workflow, queue.JOBS)))
     DBOS.launch()
-    _take_turns(dbos, store, queues[queue.JOBS], slots[queue.JOBS].count)
-    watch_commits(store.db, wake_if_jobs_wait, store.settings.poll_s, stop)
-
-
-def _take_turns(dbos: DBOS, store: Store, job_queue: Queue, slot_count: int) -> None:
-    """Makes each poll take one job from the project whose turn it is.
-
-    By itself, DBOS picks a partition at random and fills every free slot from it.
-    """
-    waiting_projects = dbos._sys_db.get_queue_partitions
-
-    def projects_to_poll(queue_name: str) -> list[str]:
-        projects = waiting_projects(queue_name)
-        if queue_name != job_queue.name:
-            return projects
-        job_queue._partition_worker_concurrency = slot_count
-        if len(projects) > 1:
-            projects = [turns.next_project(store, projects)]
-            held = dbos._active_workflows_set.count_for_partition(queue_name, projects[0])
-            job_queue._partition_worker_concurrency = held + 1
-        return projects
-
-    dbos._sys_db.get_queue_partitions = projects_to_poll  # type: ignore[method-assign]
+    dbos_internals.choose_partitions(dbos, job_queue, lambda projects: jobs.next_project(store, projects))
+    watch_commits(store.db, wake_if_jobs_wait, poll_s, stop)

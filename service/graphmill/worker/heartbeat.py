@@ -55,12 +55,12 @@ class Heartbeat:
         workers.remove(store, self._scratch.sweep())
         # Read before the workers: a worker has a row before it holds a job.
         holders = set(store.queue.holders().values())
-        silence = workers.silence(store)
+        ages = workers.heartbeat_ages(store)
         # No worker can write during an outage, so afterwards the others get one timeout to send a heartbeat.
         judging = time.monotonic() - self._in_touch_since > self._timeout_s
-        silent = [id for id, seconds in silence.items() if judging and seconds > self._timeout_s]
+        silent = [id for id, seconds in ages.items() if judging and seconds > self._timeout_s]
         workers.remove(store, silent)
-        for dead in sorted(holders - (silence.keys() - silent) - {self._scratch.id}):
+        for dead in sorted(holders - (ages.keys() - silent) - {self._scratch.id}):
             for workflow in DBOS.recover_workflows([dead]):
                 log.warning("job taken over", extra={"job_id": queue.job_of(workflow.workflow_id), "from_worker": dead})
             attempts.requeue(store, dead, count_attempt=True)

@@ -10,7 +10,7 @@ from contextlib import suppress
 from typing import NoReturn
 
 from graphmill.settings import Settings, SettingsError
-from graphmill.worker.child import Child
+from graphmill.worker.child import ChildPool, JobProcess, MemoryBudget
 from graphmill.worker.messages import Crashed
 
 log = logging.getLogger(__name__)
@@ -23,7 +23,7 @@ _SETTLING_S = 5
 
 
 def run_worker(settings: Settings) -> NoReturn:
-    children = [Child() for _ in range(settings.workers)]
+    children = [JobProcess() for _ in range(settings.workers)]
 
     # The children load the engine while this process loads the store.
     from dbos import DBOS
@@ -31,13 +31,12 @@ def run_worker(settings: Settings) -> NoReturn:
     from graphmill.store import Store, attempts, queue, workers
     from graphmill.store.errors import UnavailableError
     from graphmill.store.scratch import Scratch
-    from graphmill.worker.children import ChildPool, MemoryBudget
     from graphmill.worker.dispatch import start_dispatch
     from graphmill.worker.heartbeat import Heartbeat
-    from graphmill.worker.slots import Slots, persist
+    from graphmill.worker.slots import Slots, until_available
 
     store = Store.open(settings.model_copy(update={"s3_retry_s": min(settings.s3_retry_s, _S3_RETRY_S)}))
-    while not persist(lambda: store.blobs.verify_at_start(may_choose=False)):
+    while not until_available(lambda: store.blobs.verify_at_start(may_choose=False)):
         log.info("waiting: no API has started on %s yet, so the farm has no blob store", store.db.name)
         time.sleep(1)
     if isinstance(crash := children[-1].receive(None), Crashed):

@@ -8,7 +8,7 @@ from graphmill.engine.job import JobFiles, Limits
 
 
 @dataclass(frozen=True)
-class Task:
+class JobTask:
     files: JobFiles
     spec: dict[str, Any]
     """The job's spec, or the options of a derivation."""
@@ -25,7 +25,7 @@ class Ready:
 
 
 @dataclass(frozen=True)
-class Stage:
+class StageStarted:
     name: str
 
 
@@ -54,4 +54,4 @@ class Crashed:
     cause: str
 
 
-Message = Ready | Stage | Done | Failed | DiskFull | Crashed
+Message = Ready | StageStarted | Done | Failed | DiskFull | Crashed

@@ -2,18 +2,18 @@
 
 import logging
 import threading
-import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from itertools import repeat
 from typing import TypeVar
 from weakref import WeakValueDictionary
 
-from graphmill.store import Store, attempts
+from graphmill.retrying import retry
+from graphmill.store import Store, attempts, queue
 from graphmill.store.errors import UnavailableError
 from graphmill.store.scratch import Scratch
-from graphmill.worker.child import Child
-from graphmill.worker.children import ChildPool, MemoryBudget
-from graphmill.worker.trial import Trial
+from graphmill.worker.attempt_runner import AttemptRunner
+from graphmill.worker.child import ChildPool, JobProcess, MemoryBudget
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -25,8 +25,8 @@ class Slots:
         self._store, self._scratch, self._children, self._memory = store, scratch, children, memory
         # Children die with the thread that started them, and these threads last.
         self._threads = ThreadPoolExecutor(count, thread_name_prefix="slot")
-        self._turns: WeakValueDictionary[str, threading.Semaphore] = WeakValueDictionary()
-        self._turns_lock = threading.Lock()
+        self._workflow_locks: WeakValueDictionary[str, threading.Semaphore] = WeakValueDictionary()
+        self._lock = threading.Lock()
         self._open = threading.Event()
         self._open.set()
 
@@ -45,44 +45,40 @@ class Slots:
 
     @property
     def busy(self) -> bool:
-        return bool(self._turns)
+        return bool(self._workflow_locks)
 
     @property
     def has_room(self) -> bool:
-        return len(self._turns) < self.count
+        return len(self._workflow_locks) < self.count
 
-    def run(self, job_id: str, workflow: str) -> None:
+    def run(self, workflow: str) -> None:
         """Returns only when the job has ended, is postponed or belongs to another worker, so that none is lost."""
+        job_id = queue.job_of(workflow)
         # A worker that was taken for dead can be handed a job that it is still running.
-        with self._turns_lock:
-            turn = self._turns.setdefault(workflow, threading.Semaphore())
-        with turn:
+        with self._lock:
+            lock = self._workflow_locks.setdefault(workflow, threading.Semaphore())
+        with lock:
             try:
-                self._threads.submit(self._run_in_child, job_id, workflow).result()
+                self._threads.submit(self._run_in_child, workflow).result()
             except Exception:
                 log.exception("job failed", extra={"job_id": job_id})
                 message = "a fault in graphmill's worker; its log has the cause"
-                persist(lambda: attempts.abandon(self._store, job_id, message))
+                until_available(lambda: attempts.abandon(self._store, job_id, message))
 
-    def _run_in_child(self, job_id: str, workflow: str) -> None:
+    def _run_in_child(self, workflow: str) -> None:
         with self._children.borrow() as child:
-            self._try_until_settled(job_id, workflow, child)
+            self._try_until_settled(workflow, child)
             child.refresh()
 
-    def _try_until_settled(self, job_id: str, workflow: str, child: Child) -> None:
+    def _try_until_settled(self, workflow: str, child: JobProcess) -> None:
         store, worker = self._store, self._scratch.id
-        while self._open.wait() and (attempt := persist(lambda: attempts.begin(store, job_id, worker, workflow))):
-            log.info("job started", extra={"job_id": job_id, "attempt": attempt.job.attempts})
-            if Trial(store, self._scratch, child, self._memory, attempt).run():
+        while self._open.wait() and (attempt := until_available(lambda: attempts.begin(store, workflow, worker))):
+            log.info("job started", extra={"job_id": attempt.job.id, "attempt": attempt.job.attempts})
+            if AttemptRunner(store, self._scratch, child, self._memory, attempt).run():
                 return
-            if persist(store.queue.holders).get(workflow) != worker:
+            if until_available(store.queue.holders).get(workflow) != worker:
                 return
 
 
-def persist(operation: Callable[[], T]) -> T:
-    while True:
-        try:
-            return operation()
-        except UnavailableError as error:
-            log.warning("waiting: %s", error)
-            time.sleep(1)
+def until_available(operation: Callable[[], T]) -> T:
+    return retry(operation, UnavailableError, repeat(1), lambda error: log.warning("waiting: %s", error))

@@ -44,18 +44,18 @@ def run_job(files, spec, out_dir, progress, limits):
     return report
 
 
-def run_derivation(task):
+def write_layout(files, *arguments, **options):
     """A hidden job has no profile, so it misbehaves if its graph file reads `hold PATH`."""
-    with task.files.model.open("rb") as file:
+    with files.model.open("rb") as file:
         if file.read(5) == b"hold ":
             misbehave(lambda _: None, hold=file.read().decode())
-    return well_derived(task)
+    well_drawn(files, *arguments, **options)
 
 
 if "graphmill.worker.child_main" in sys.orig_argv:
     from graphmill.engine import pipeline
+    from graphmill.engine.inspect.drawing import layout
     from graphmill.engine.report.warnings import JobWarning
-    from graphmill.worker import derivations
 
     well_behaved, pipeline.run_job = pipeline.run_job, run_job
-    well_derived, derivations.run_derivation = derivations.run_derivation, run_derivation
+    well_drawn, layout.write_layout = layout.write_layout, write_layout

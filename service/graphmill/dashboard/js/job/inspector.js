@@ -89,7 +89,7 @@ function lineage(data, side, name) {
   const title = isBefore ? "What became of it" : "Where it came from";
   const { value: trace, error } = data.ask(side, "lineage", { node: name });
   if (!trace) return section(title, error ? h("p.muted", error.message) : h("progress.late"));
-  if (!trace.recorded) return section(title, h("p.muted", "This was not recorded, because the job is from an older release."));
+  if (!trace.recorded) return section(title, h("p.muted", "The job's report does not record this."));
   const nodes = links(trace.nodes, "", (other) => sideLink(data, opposite(side), other));
   if (!trace.rules.length) return section(title, facts([[isBefore ? "It stays as" : "It was", nodes]]));
   const rows = [

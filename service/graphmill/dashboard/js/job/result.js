@@ -58,7 +58,7 @@ function verdict({ status, reason, runs = [], max_error }, subject = "") {
 }
 
 function warnings(report) {
-  const lines = report.warnings?.map(({ code, message }) => [prose(sentence(message)), " ", h("code.muted", code)]) ?? olderWarnings(report);
+  const lines = report.warnings?.map(({ code, message }) => [prose(sentence(message)), " ", h("code.muted", code)]) ?? [];
   return lines.length > 0 && notice("warn", plural(lines.length, "warning"), ...lines);
 }
 
@@ -66,16 +66,6 @@ function profileFit(job, { streams = null, partition = null }) {
   const match = (streams ?? partition?.stages)?.costs?.profile;
   if (match) return notice(matchesFew(match) ? "warn" : "idle", "Profile", profileMatch(match));
   return job.has_profile && notice("warn", "The profile was not used", "Only a stream plan and a partition into stages read a profile.");
-}
-
-/** The first release's reports have no `warnings`. */
-function olderWarnings({ optimize, verification }) {
-  return [
-    ...(verification.rolled_back ?? []).map(({ rule, reason }) => `${rule} was rolled back: ${reason}`),
-    ...(verification.untaken_branches ?? []).map((branch) => `No input reached the branch ${branch}, so it was not compared.`),
-    ...Object.entries(optimize?.failed_rules ?? {}).map(([rule, error]) => `${rule} failed and was left out: ${error}`),
-    ...(optimize?.looping_rules ?? []).map((rule) => `${rule} kept firing and was stopped.`),
-  ];
 }
 
 function sizes({ nodes_before, nodes_after, before, after }, beforeCompression) {

@@ -58,7 +58,6 @@ function buffers(plan) {
   return table(columns, plan.buffers.toSorted((a, b) => b.bytes - a.bytes));
 }
 
-/** The first release's reports have no `from_weights`. */
 function unplaced({ unknown_size, in_variables, from_weights = [] }) {
   const rows = [
     ...unknown_size.map((row) => ({ ...row, why: "its size is unknown" })),

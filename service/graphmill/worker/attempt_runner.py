@@ -4,22 +4,22 @@ import json
 import logging
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
 from graphmill.engine.job import JobFiles
-from graphmill.store import Store, attempts, postponed
-from graphmill.store.attempts import Attempt
+from graphmill.retrying import retry
+from graphmill.store import Store, attempts
+from graphmill.store.attempts import MAX_ATTEMPTS, Attempt
 from graphmill.store.blobs import HashedFile
 from graphmill.store.errors import DamagedBlobError, UnavailableError
 from graphmill.store.objects import reaching_storage
 from graphmill.store.results import Result
 from graphmill.store.scratch import Scratch
-from graphmill.worker.child import Child
-from graphmill.worker.children import MemoryBudget
-from graphmill.worker.messages import Crashed, DiskFull, Done, Failed, Stage, Task
+from graphmill.worker.child import JobProcess, MemoryBudget
+from graphmill.worker.messages import Crashed, DiskFull, Done, Failed, JobTask, StageStarted
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -32,12 +32,14 @@ _DAMAGE_RETRY_S = 5
 _LONGEST_SAVE_S = 60
 
 
-class _Overtaken(Exception):
+class _NotCurrentError(Exception):
     """The job was cancelled, deleted or given to another worker."""
 
 
-class Trial:
-    def __init__(self, store: Store, scratch: Scratch, child: Child, memory: MemoryBudget, attempt: Attempt) -> None:
+class AttemptRunner:
+    def __init__(
+        self, store: Store, scratch: Scratch, child: JobProcess, memory: MemoryBudget, attempt: Attempt
+    ) -> None:
         self._store, self._scratch, self._child, self._attempt = store, scratch, child, attempt
         self._job = attempt.job
         self._timeout_s = min(filter(None, (self._job.timeout_s, store.settings.job_timeout_s)))
@@ -49,7 +51,7 @@ class Trial:
 
     def run(self) -> bool:
         """Returns whether this try ended or postponed the job."""
-        with suppress(_Overtaken):
+        with suppress(_NotCurrentError):
             try:
                 with self._scratch.folder() as folder:
                     return self._run_in(folder)
@@ -57,13 +59,17 @@ class Trial:
                 return self._retry_later(error)
         return False
 
+    @property
+    def _where(self) -> str:
+        return f" in the {self._stage} stage" if self._stage else ""
+
     def _run_in(self, folder: Path) -> bool:
         if crash := self._await_child():
             return self._crashed(crash)
         engine_version = self._store.settings.result_version(str(self._child.engine_version))
         if self._job.use_cache and attempts.identical_job_is_running(self._store, self._attempt):
             self._log("job waits for an identical job")
-            return postponed.until_identical_job_ends(self._store, self._attempt)
+            return attempts.postpone_for_identical_job(self._store, self._attempt)
         if self._job.use_cache and attempts.succeed_from_cache(self._store, self._attempt, engine_version):
             self._log("job succeeded", cached=True)
             return True
@@ -83,10 +89,10 @@ class Trial:
         while self._child.engine_version is None:
             if isinstance(message := self._child.receive(_WATCH_S), Crashed):
                 return message
-            self._check_in()
+            self._update_job()
         return None
 
-    def _task(self, folder: Path) -> Task:
+    def _task(self, folder: Path) -> JobTask:
         def fetch(digest: str) -> Path:
             return self._store.blobs.fetch(digest, folder)
 
@@ -99,9 +105,9 @@ class Trial:
             profile=fetch(job.profile) if job.profile else None,
             samples=fetch(job.samples) if job.samples else None,
         )
-        return Task(files, job.spec, job.function, out_dir, self._store.settings.limits, self._memory_mb)
+        return JobTask(files, job.spec, job.function, out_dir, self._store.settings.limits, self._memory_mb)
 
-    def _execute(self, task: Task) -> Done | Failed | DiskFull | Crashed:
+    def _execute(self, task: JobTask) -> Done | Failed | DiskFull | Crashed:
         deadline = time.monotonic() + self._timeout_s
         self._child.send(task)
         try:
@@ -109,12 +115,12 @@ class Trial:
                 message = self._child.receive(_WATCH_S)
                 if isinstance(message, Done | Failed | DiskFull | Crashed):
                     return message
-                if isinstance(message, Stage):
+                if isinstance(message, StageStarted):
                     self._stage = message.name
                 if failure := self._past_limit(deadline):
                     self._child.restart()
                     return failure
-                self._check_in()
+                self._update_job()
         except BaseException:
             self._child.restart()
             raise
@@ -122,20 +128,19 @@ class Trial:
             self._memory.release(self._child)
 
     def _past_limit(self, deadline: float) -> Failed | None:
-        where = f" in the {self._stage} stage" if self._stage else ""
         if time.monotonic() > deadline:
-            return Failed("timeout", f"the job passed its time limit of {self._timeout_s:g} s{where}")
+            return Failed("timeout", f"the job passed its time limit of {self._timeout_s:g} s{self._where}")
         if time.monotonic() < self._next_measurement:
             return None
         self._next_measurement, used_mb = time.monotonic() + _WATCH_S / 2, self._child.memory_mb()
         if used_mb > self._memory_mb:
-            return Failed("out_of_memory", f"the job passed its memory limit of {self._memory_mb} MiB{where}")
+            return Failed("out_of_memory", f"the job passed its memory limit of {self._memory_mb} MiB{self._where}")
         if self._memory.must_stop(self._child, used_mb):
             cause = f"the worker's jobs together passed {self._memory.total_mb} MiB, and this one was the largest"
-            return Failed("out_of_memory", f"{cause}, with {used_mb:.0f} MiB{where}")
+            return Failed("out_of_memory", f"{cause}, with {used_mb:.0f} MiB{self._where}")
         return None
 
-    def _check_in(self) -> None:
+    def _update_job(self) -> None:
         """Stores the current stage and checks that the job is still wanted.
 
         The work goes on if the database is unavailable.
@@ -145,7 +150,7 @@ class Trial:
         with suppress(UnavailableError):
             if not attempts.is_current(self._store, self._attempt):
                 self._log("job stopped")
-                raise _Overtaken
+                raise _NotCurrentError
             if self._stage and self._stage != self._stored_stage:
                 attempts.set_stage(self._store, self._attempt, self._stage)
                 self._stored_stage = self._stage
@@ -153,32 +158,30 @@ class Trial:
 
     def _retry_later(self, error: UnavailableError | DamagedBlobError) -> bool:
         """Postpones a job that storage has failed, or fails it if that has gone on for too long."""
-        self._log(f"job waits: {error}", logging.WARNING)
-        patience = self._store.settings.storage_retry_s
+        self._log_wait(error)
+        limit_s = self._store.settings.storage_retry_s
         if isinstance(error, DamagedBlobError):
-            patience = min(patience, _DAMAGE_RETRY_S)
-        if (stalled := self._job.stalled_s) >= patience:
+            limit_s = min(limit_s, _DAMAGE_RETRY_S)
+        if (stalled := self._job.stalled_s) >= limit_s:
             summary = error.summary if isinstance(error, UnavailableError) else error
             return self._fail(Failed(error.code, f"{summary} (tried for {stalled:.0f} s)"))
         pause = min(max(stalled / 2, _SHORTEST_PAUSE_S), _LONGEST_PAUSE_S)
         # The lost try counts too, but only so far that a long job still gets a few more.
-        stalled += pause + min(time.monotonic() - self._started, patience / 3)
-        return self._persist(lambda: postponed.for_storage(self._store, self._attempt, pause, stalled))
+        stalled += pause + min(time.monotonic() - self._started, limit_s / 3)
+        return self._save(lambda: attempts.postpone_for_storage(self._store, self._attempt, pause, stalled))
 
-    def _persist(self, operation: Callable[[], T], seconds: float = math.inf) -> T:
-        """Retries an operation for `seconds`, and for longer while the database is down, as no job can start then."""
+    def _save(self, write: Callable[[], T], seconds: float = math.inf) -> T:
+        """Retries a write for `seconds`, and for longer while the database is down, as no job can start then."""
         deadline = time.monotonic() + seconds
-        while True:
-            patient = time.monotonic() < deadline
-            try:
-                return operation()
-            except UnavailableError as error:
-                if not patient and self._database_answers():
-                    raise
-                self._log(f"job waits: {error}", logging.WARNING)
-            self._stage = "waiting for storage"
-            time.sleep(_SHORTEST_PAUSE_S)
-            self._check_in()
+
+        def pauses() -> Iterator[float]:
+            self._stage, is_late = "waiting for storage", False
+            while not (is_late and self._database_answers()):
+                self._update_job()
+                is_late = time.monotonic() > deadline
+                yield _SHORTEST_PAUSE_S
+
+        return retry(write, UnavailableError, pauses(), self._log_wait)
 
     def _database_answers(self) -> bool:
         with suppress(UnavailableError):
@@ -186,14 +189,14 @@ class Trial:
             return True
         return False
 
-    def _succeed(self, task: Task, done: Done, engine_version: str) -> bool:
+    def _succeed(self, task: JobTask, done: Done, engine_version: str) -> bool:
         with reaching_storage():
             artifacts = {name: HashedFile.of(task.out_dir / name) for name in done.artifacts}
             report = {} if task.derivation else json.loads((task.out_dir / "report.json").read_bytes())
         result = Result(engine_version, artifacts, report, done.reusable)
         # Holding the slot for longer than the work took would cost more than doing the work again.
         worth_s = min(time.monotonic() - self._started, _LONGEST_SAVE_S)
-        if self._persist(lambda: attempts.succeed(self._store, self._attempt, result), worth_s):
+        if self._save(lambda: attempts.succeed(self._store, self._attempt, result), worth_s):
             self._log("job succeeded", cached=False)
         return True
 
@@ -201,16 +204,18 @@ class Trial:
         self._log(f"the job's process {crash.cause}", logging.WARNING)
         if not self._attempt.is_last:
             return False
-        where = f" in the {self._stage} stage" if self._stage else ""
-        message = f"the job was tried {attempts.MAX_ATTEMPTS} times; the last time,{where} its process {crash.cause}"
+        message = f"the job was tried {MAX_ATTEMPTS} times; the last time,{self._where} its process {crash.cause}"
         return self._fail(Failed("crashed", message))
 
     def _fail(self, failure: Failed) -> bool:
-        ended = self._persist(lambda: attempts.fail(self._store, self._attempt, failure.code, failure.message))
+        ended = self._save(lambda: attempts.fail(self._store, self._attempt, failure.code, failure.message))
         if ended:
             level = logging.ERROR if failure.traceback else logging.INFO
             self._log("job failed", level, code=failure.code, detail=failure.message, traceback=failure.traceback)
         return ended
+
+    def _log_wait(self, error: Exception) -> None:
+        self._log(f"job waits: {error}", logging.WARNING)
 
     def _log(self, message: str, level: int = logging.INFO, **fields: Any) -> None:
         log.log(level, message, extra={"job_id": self._job.id, "attempt": self._job.attempts, **fields})
