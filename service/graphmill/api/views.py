@@ -12,7 +12,7 @@ from graphmill.api.derive import RequestedGraph
 from graphmill.api.downloads import derived_json
 from graphmill.engine.errors import InvalidSpecError
 from graphmill.engine.inspect.drawing.elements import Grouping, Layout
-from graphmill.engine.inspect.index.constants import Constant, ConstantList
+from graphmill.engine.inspect.index.answers import Constant, ConstantList
 from graphmill.engine.report.description import Description
 from graphmill.engine.spec import parse_spec
 from graphmill.store.errors import InvalidRequestError

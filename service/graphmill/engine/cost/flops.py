@@ -1,4 +1,4 @@
-"""Counts a model's parameters and floating-point operations (FLOPs), for the report and for cost estimates."""
+"""Counts a model's parameters and floating-point operations (FLOPs), and estimates a node's time from them."""
 
 from collections.abc import Iterator, Mapping
 from contextvars import copy_context
@@ -10,17 +10,21 @@ from graphmill.engine.ir import Model, Node, TensorType, Value
 from graphmill.engine.ir.copying import copy_value
 from graphmill.engine.ir.model import count_ops
 from graphmill.engine.ir.node import ABSENT
-from graphmill.engine.ops import op_info
+from graphmill.engine.ops import Trait, has_trait, op_info, ops_with
 from graphmill.engine.ops.effects import is_task
 from graphmill.engine.report.optimize import GraphStats
 from graphmill.engine.shapes.planning import planning_types
 from graphmill.engine.shapes.sample_sizes import Sizes
 from graphmill.engine.shapes.substitution import substituted_types
+from graphmill.engine.spec.schedule import DeviceSpec
 
 _STANDARD_OP = {"FusedConv": "Conv", "QLinearConv": "QLinearConv", "FusedGemm": "Gemm", "QGemm": "Gemm"}
 _STANDARD_OP |= dict.fromkeys(("DynamicQuantizeMatMul", "MatMulBnb4", "MatMulIntegerToFloat", "MatMulNBits"), "MatMul")
 _STANDARD_OP |= {"FusedMatMul": "MatMul", "DynamicQuantizeLSTM": "LSTM"}
 """ONNX Runtime's own ops that do as much arithmetic as a standard one."""
+_TOUCH_NO_ELEMENTS = ops_with(Trait.VIEW, Trait.IDENTITY, Trait.READS_SHAPE_ONLY)
+_WORK_THAT_FILLS = 0.8
+"""A task fills the device if at least this part of its time is work, which is four times its launch."""
 
 
 def graph_stats(model: Model, sample_shapes: Sizes, *, inferred: bool = False) -> GraphStats:
@@ -98,3 +102,35 @@ def _onnx_flops(op: str, node: Node, written: int, shapes: list[list[int]]) -> i
         case "MaxPool" | "AveragePool" | "LpPool":
             return written * prod(int(size) for size in node.attrs["kernel_shape"])
     return (op_info(node.op).flops or 1) * max([written, *map(prod, shapes[:1])])
+
+
+def roofline(node: Node, model: Model, types: Mapping[Value, TensorType], device: DeviceSpec) -> float:
+    """Returns the microseconds of a launch, plus those of computing or of moving data, whichever takes longer.
+
+    A tensor of unknown size counts as empty.
+    """
+    return device.launch_us + _work_us(node, model, types, device)
+
+
+def device_share(node: Node, model: Model, types: Mapping[Value, TensorType], device: DeviceSpec) -> float:
+    """Estimates the share of the device that a node fills while it runs, from 0 to 1.
+
+    Only a launch leaves the device to other tasks, so the share grows with the part of the time that is work.
+    """
+    work = _work_us(node, model, types, device)
+    return min(work / (work + device.launch_us) / _WORK_THAT_FILLS, 1.0) if work else 0.0
+
+
+def _work_us(node: Node, model: Model, types: Mapping[Value, TensorType], device: DeviceSpec) -> float:
+    counts = sum(filter(None, expanded_flops(node, model, types))), _bytes_moved(node, types)
+    flops, moved = (min(count, 10**100) for count in counts)
+    return max(flops / device.flops, moved / device.bandwidth) * 1e6
+
+
+def _bytes_moved(node: Node, types: Mapping[Value, TensorType]) -> int:
+    if node.domain == "" and node.op in _TOUCH_NO_ELEMENTS:
+        return 0
+    written = sum(types.get(value, value.type).nbytes or 0 for value in node.outputs)
+    if node.domain == "" and has_trait(node, Trait.INDEXING):  # it reads only the elements that it writes
+        return 2 * written
+    return written + sum(types.get(value, value.type).nbytes or 0 for value in dict.fromkeys(node.inputs))

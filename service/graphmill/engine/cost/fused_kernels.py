@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from onnx import NodeProto
 
-from graphmill.engine.cost.roofline import roofline
+from graphmill.engine.cost.flops import roofline
 from graphmill.engine.ir import Graph, Model, Node, TensorType, Value
 from graphmill.engine.ops.effects import is_task, nodes_on_weights
 from graphmill.engine.spec.schedule import DeviceSpec

@@ -9,11 +9,11 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from math import fsum
 
+from graphmill.engine.cost.flops import device_share, roofline
 from graphmill.engine.cost.fused_kernels import share_kernels
 from graphmill.engine.cost.measuring import Measurement
 from graphmill.engine.cost.name_matching import match_profile
 from graphmill.engine.cost.profile_reader import read_profile, read_shares
-from graphmill.engine.cost.roofline import device_share, roofline
 from graphmill.engine.errors import LimitExceededError
 from graphmill.engine.ir import Model, Node, TensorType, Value
 from graphmill.engine.job import Job

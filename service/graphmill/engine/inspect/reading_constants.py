@@ -9,7 +9,7 @@ from graphmill.engine.formats import load_model
 from graphmill.engine.formats.graph_json.values import JsonTensor
 from graphmill.engine.formats.onnx.arrays import from_raw
 from graphmill.engine.formats.onnx.tensors import ProtoTensor, SparseTensor
-from graphmill.engine.inspect.index.constants import LISTED_VALUES, Constant, ConstantList, ListedConstant, Statistics
+from graphmill.engine.inspect.index.answers import LISTED_VALUES, Constant, ConstantList, ListedConstant, Statistics
 from graphmill.engine.ir import Array, Model, Tensor, Value
 from graphmill.engine.ir.dtypes import BITS
 from graphmill.engine.ir.naming import tensor_name

@@ -38,6 +38,10 @@ class Model:
         """The version of the standard ONNX ops."""
         return self.opsets.get("", 0)
 
+    def op_name(self, domain: str, op: str) -> str:
+        """Returns an op's name as users write it, with its domain in front unless that is the usual one."""
+        return op if domain in ("", self.dialect) else f"{domain}.{op}"
+
     def function_of(self, node: Node) -> Any | None:
         return self.functions.get((node.domain, node.op, node.overload)) if self.functions else None
 
@@ -75,7 +79,7 @@ def count_ops(model: Model) -> Counter[str]:
             if key in model.functions:
                 ops.update({inner: times * count for inner, times in body_of(key, callers).items()})
             elif (domain, op) != ("", "Constant"):
-                ops[op if domain in ("", model.dialect) else f"{domain}.{op}"] += count
+                ops[model.op_name(domain, op)] += count
         return ops
 
     def body_of(key: FunctionKey, callers: tuple[FunctionKey, ...]) -> Counter[str]:

@@ -1,7 +1,6 @@
 """Builds a model from graph JSON records. Each error names the node at fault."""
 
 from collections import ChainMap
-from collections.abc import Iterator
 
 from graphmill.engine.errors import InvalidGraphError, LimitExceededError, did_you_mean
 from graphmill.engine.formats.graph_json.schema import GraphRecord, NodeRecord, OutputRecord
@@ -208,14 +207,9 @@ def _make_names_unique(root: Graph) -> None:
 
 
 def _check_variable_marks(root: Graph) -> None:
-    known = set(_variable_names(root))
+    variables = [node for node in root.all_nodes() if has_trait(node, Trait.VARIABLE)]
+    known = {name for node in variables for name in (node.name, ops.variable_key(node))}
     for node in root.all_nodes():
         for value in node.outputs:
             if (name := value.marks.assign_var_name) and name not in known:
                 raise InvalidGraphError(f"node {node.name!r}: assign_var_name {name!r} is not a variable")
-
-
-def _variable_names(root: Graph) -> Iterator[str]:
-    for node in root.all_nodes():
-        if has_trait(node, Trait.VARIABLE):
-            yield from (node.name, ops.variable_key(node))

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import cache
 
 from graphmill.engine.formats.onnx.framing import LARGE_BYTES
-from graphmill.engine.formats.onnx.quantization import restore_parameters
+from graphmill.engine.formats.onnx.metadata import restore_parameters
 from graphmill.engine.ir import Graph, Model, Node, Value
 from graphmill.engine.ir.naming import Names
 from graphmill.engine.ir.sorting import sort_graphs

@@ -14,7 +14,7 @@ from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProt
 
 from graphmill.engine.errors import InvalidGraphError, LimitExceededError
 from graphmill.engine.formats.onnx.framing import Payload
-from graphmill.engine.formats.onnx.quantization import read_annotations
+from graphmill.engine.formats.onnx.metadata import read_annotations
 from graphmill.engine.formats.onnx.tensors import SparseTensor, read_tensor
 from graphmill.engine.formats.onnx.types import read_type
 from graphmill.engine.ir import Graph, Model, Node, Tensor, Value

@@ -8,8 +8,7 @@ from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProt
 
 from graphmill.engine.formats.onnx.binding import bind_names
 from graphmill.engine.formats.onnx.framing import Payload
-from graphmill.engine.formats.onnx.metadata import device_configurations, merge_notes, write_metadata
-from graphmill.engine.formats.onnx.quantization import write_annotations
+from graphmill.engine.formats.onnx.metadata import device_configurations, merge_notes, write_annotations, write_metadata
 from graphmill.engine.formats.onnx.reader import bodies
 from graphmill.engine.formats.onnx.tensors import SparseTensor, write_tensor
 from graphmill.engine.formats.onnx.types import read_type, write_type

@@ -6,9 +6,11 @@ from pathlib import Path
 from reprlib import Repr
 from typing import Any
 
+from pydantic_core import to_json
+
 from graphmill.engine.formats import load_model
 from graphmill.engine.formats.detect import detect_format
-from graphmill.engine.inspect.index.records import GraphEntry, Index, NodeEntry, ValueEntry, save_index
+from graphmill.engine.inspect.index.records import GraphEntry, Index, NodeEntry, ValueEntry
 from graphmill.engine.ir import Graph, Model, Node, NodeMarks, TensorType, Value, ValueMarks
 from graphmill.engine.ir.model import count_ops
 from graphmill.engine.job import JobFiles, Limits
@@ -25,8 +27,7 @@ _UNMARKED = (NodeMarks(), ValueMarks())
 
 
 def write_index(files: JobFiles, out: Path, limits: Limits, format: str | None = None) -> None:
-    """Reads a graph file and writes its index to `out`."""
-    save_index(read_index(files, limits, format), out)
+    out.write_bytes(to_json(read_index(files, limits, format)))
 
 
 def read_index(files: JobFiles, limits: Limits | None = None, format: str | None = None) -> Index:
@@ -50,7 +51,7 @@ class _Numbering:
     """Numbers a model's graphs, nodes and values, and makes the index entry of each."""
 
     def __init__(self, model: Model, types: Mapping[Value, TensorType]) -> None:
-        self.dialect = model.dialect
+        self.model = model
         self.graphs = {graph: number for number, graph in enumerate(model.graph.graphs())}
         self.nodes = {node: number for number, node in enumerate(model.graph.all_nodes())}
         self.values = {value: number for number, value in enumerate(types)}
@@ -58,7 +59,10 @@ class _Numbering:
     def graph(self, graph: Graph) -> GraphEntry:
         given = [value for node in graph.nodes if has_trait(node, Trait.INPUT) for value in node.outputs]
         returned = [
-            value for node in graph.nodes if node.is_op("NetOutput", domain=self.dialect) for value in node.reads()
+            value
+            for node in graph.nodes
+            if node.is_op("NetOutput", domain=self.model.dialect)
+            for value in node.reads()
         ]
         return {
             "name": graph.name,
@@ -73,7 +77,7 @@ class _Numbering:
         assert node.graph is not None
         return {
             "name": node.name,
-            "op": node.op if node.domain in ("", self.dialect) else f"{node.domain}.{node.op}",
+            "op": self.model.op_name(node.domain, node.op),
             "graph": self.graphs[node.graph],
             "is_task": is_task(node),
             "attrs": {name: _shortened(item) for name, item in node.attrs.items()},

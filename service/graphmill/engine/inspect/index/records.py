@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any, NotRequired, TypedDict
 
-from pydantic_core import from_json, to_json
+from pydantic_core import from_json
 
 from graphmill.engine.dag.frozen import TensorKind
 
@@ -63,10 +63,6 @@ class Index(TypedDict):
     """For each input of the main graph, the nodes that move when a query sets the order of the inputs."""
     reported_ops: NotRequired[dict[str, int]]
     """The ops as a report counts them. Indexes that older releases stored lack this."""
-
-
-def save_index(index: Index, path: Path) -> None:
-    path.write_bytes(to_json(index))
 
 
 def load_index(path: Path) -> Index:

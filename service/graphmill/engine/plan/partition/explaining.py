@@ -11,7 +11,7 @@ from graphmill.engine.plan.partition.balancing import Pipeline, balance
 from graphmill.engine.plan.partition.clustering import SEARCH_STEPS, fewest_clusters, without_small_clusters
 from graphmill.engine.plan.partition.labelling import Labeller
 from graphmill.engine.plan.partition.partition_plan import Part, PartitionPlan, task_clusters
-from graphmill.engine.plan.partition.pipeline_stages import microseconds_per_byte, transfer_times
+from graphmill.engine.plan.partition.pipeline_stages import transfer_times
 from graphmill.engine.plan.partition.problem import Labels, grouped
 from graphmill.engine.report.partition import (
     Bottleneck,
@@ -225,7 +225,7 @@ def _has_part_between(needs: list[set[int]], first: int, last: int) -> bool:
 def _explain_moved_cuts(report: PartitionReport, plan: PartitionPlan, spec: PartitionSpec, cap: int) -> None:
     """If the best stages without a cap are too heavy, marks each stage that starts elsewhere than they do."""
     problem, stages = plan.units.problem, plan.unrefined.labels.kinds
-    free = balance(problem, Pipeline(plan.costs, len(plan.kinds), microseconds_per_byte(spec))) or stages
+    free = balance(problem, Pipeline(plan.costs, len(plan.kinds), 1e6 / spec.link_bandwidth)) or stages
     if (heaviest := max(map(problem.weight_of, grouped(free)))) <= cap:
         return
     moved = {cut for pair in set(zip(stages, free, strict=True)) for cut in range(min(pair) + 1, max(pair) + 1)}

@@ -11,10 +11,6 @@ from graphmill.engine.plan.partition.units import Units
 from graphmill.engine.spec.partition import PartitionSpec
 
 
-def microseconds_per_byte(spec: PartitionSpec) -> float:
-    return 1e6 / spec.link_bandwidth
-
-
 def transfer_times(
     problem: PartitionProblem, stages: Sequence[int], clusters: Sequence[int], spec: PartitionSpec
 ) -> list[float]:
@@ -27,7 +23,7 @@ def transfer_times(
         touched = {stages[unit]: clusters[unit] for unit in reversed(endpoints)}
         for number in touched.values() if len(touched) > 1 else ():
             moved[number] += size
-    return [size * microseconds_per_byte(spec) for size in moved]
+    return [size * (1e6 / spec.link_bandwidth) for size in moved]
 
 
 def assign_stages(units: Units, spec: PartitionSpec, costs: Sequence[float]) -> list[int]:
@@ -46,7 +42,7 @@ def assign_stages(units: Units, spec: PartitionSpec, costs: Sequence[float]) -> 
             f"partition: {spec.count} stage{' was' if spec.count == 1 else 's were'} asked for, but the graph has only "
             f"{tasks} computing node{'s' * (tasks != 1)}{pieces}"
         )
-    stages = balance(problem, Pipeline(costs, spec.count, microseconds_per_byte(spec), cap))
+    stages = balance(problem, Pipeline(costs, spec.count, 1e6 / spec.link_bandwidth, cap))
     if stages is None:
         raise InvalidSpecError(
             f"partition: found no way to fit {sum(problem.weight_bytes):,} bytes of weights into {spec.count} stages "

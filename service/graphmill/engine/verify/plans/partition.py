@@ -118,13 +118,15 @@ class _PartConditions:
 
     def _runs(self, engine: EngineSpec, node: Node) -> bool:
         typed = engine.dtypes is not None or engine.max_rank is not None or engine.static_shapes
-        own = self._op(node.domain, node.op)
+        own = self._model.op_name(node.domain, node.op)
         needed = [own]
         if self._model.function_of(node) and not typed and own not in (*(engine.ops or ()), *engine.exclude_ops):
             functions = (self._model.functions[key] for key in called_functions(self._model, [node]))
             keys = (key for function in functions for key, _ in body_records(function))
             needed = [
-                self._op(*key[:2]) for key in keys if key not in self._model.functions and key[:2] != ("", "Constant")
+                self._model.op_name(*key[:2])
+                for key in keys
+                if key not in self._model.functions and key[:2] != ("", "Constant")
             ]
         if any(op in engine.exclude_ops or (engine.ops is not None and op not in engine.ops) for op in needed):
             return False
@@ -143,9 +145,6 @@ class _PartConditions:
             and (engine.max_rank is None or (type.shape is not None and len(type.shape) <= engine.max_rank))
             and (not engine.static_shapes or type.is_static)
         )
-
-    def _op(self, domain: str, op: str) -> str:
-        return f"{domain}.{op}" if domain and domain != self._model.dialect else op
 
 
 def _matches(node: Node, patterns: list[str]) -> bool:
