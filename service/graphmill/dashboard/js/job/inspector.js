@@ -123,7 +123,7 @@ function plans({ job, report, rules, layers, parts, reasons, tasks, critical }, 
     task && ["Stream", [link("streams", `stream ${task.stream}`), critical.has(name) && ", on the critical path"]],
     task && ["Runs", `${micros(task.end_us - task.start_us)}, from ${micros(task.start_us)}`],
     waits.length > 0 && ["Waits for", links(waits)],
-    ...buffers.map((buffer) => ["Memory", [link("memory", `${bytes(buffer.bytes)} at ${count(buffer.offset)}`), buffer.observed && ", as seen in one run"]]),
+    ...buffers.map((buffer) => ["Memory", [link("memory", `${bytes(buffer.bytes)} at ${count(buffer.offset)}`), buffer.bounded ? ", an upper bound" : buffer.observed && ", as seen in one run"]]),
   ];
   return rows.some(Boolean) && facts(rows);
 }

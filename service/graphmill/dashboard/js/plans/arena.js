@@ -4,7 +4,7 @@ import { bytes, count } from "../format.js";
 import { shortName } from "../graph/layout.js";
 import { Chart, timeTick } from "./chart.js";
 
-export const [OWN, IN_PLACE, OBSERVED, PEAK] = [0, 1, 3, 5];
+export const [OWN, IN_PLACE, VARYING, PEAK] = [0, 1, 3, 5];
 
 /** Each buffer from its first write to its last read, with offset 0 at the bottom. */
 export class Arena extends Chart {
@@ -27,7 +27,7 @@ export class Arena extends Chart {
 
   describe({ buffer }) {
     const lines = [buffer.tensor, `${bytes(buffer.bytes)} at offset ${count(buffer.offset)}`, `Written by ${buffer.producer}`];
-    const notes = [buffer.reuses && `In place of ${buffer.reuses}`, buffer.observed && "Its size was seen in one run, and is not proved"];
+    const notes = [buffer.reuses && `In place of ${buffer.reuses}`, buffer.bounded && "Its size depends on the data, and is at most this", buffer.observed && "Its size was seen in one run, and is not proved"];
     return [...lines, ...notes.filter(Boolean)].join("\n");
   }
 
@@ -61,7 +61,7 @@ export class Arena extends Chart {
     const marked = [];
     context.textAlign = "left";
     for (const [box, x, y, width, height] of this.visible()) {
-      const series = box.buffer.observed ? OBSERVED : box.buffer.reuses ? IN_PLACE : OWN;
+      const series = box.buffer.bounded || box.buffer.observed ? VARYING : box.buffer.reuses ? IN_PLACE : OWN;
       const roomy = width > 2.5 && height > 2.5;
       context.fillStyle = roomy ? colours.tint(series) : colours.solid(series);
       context.fillRect(x, y, width, height);

@@ -3,7 +3,7 @@
 import { h } from "../dom.js";
 import { inputSizes, plural, sentence, share } from "../format.js";
 
-const SOURCES = { profile: "from the profile", cost_us: "from the graph", measured: "measured", roofline: "estimated" };
+const SOURCES = { profile: "from the profile", cost_us: "from the graph", measured: "measured", roofline: "estimated", from_weights: "computed once from weights" };
 const GOOD_MATCH = 0.8;
 
 /**

@@ -4,7 +4,7 @@ import { h } from "../dom.js";
 import { bytes, count, ratio } from "../format.js";
 import { nodeLink, nodePanel } from "../job/inspector.js";
 import { empty, figure, table } from "../widgets.js";
-import { Arena, IN_PLACE, OBSERVED, OWN, PEAK } from "./arena.js";
+import { Arena, IN_PLACE, OWN, PEAK, VARYING } from "./arena.js";
 import { assumptions } from "./assumptions.js";
 
 /** @type {Tab} */
@@ -13,10 +13,11 @@ export function memoryTab(data, signal) {
   if (!plan.buffers.length) return ({ node }) => h(".workbench", withoutBuffers(plan), nodePanel(data, node));
   const arena = new Arena(plan, signal);
   const inPlace = plan.buffers.some((buffer) => buffer.reuses) && [IN_PLACE, "overwrites its input"];
-  const observed = plan.buffers.some((buffer) => buffer.observed) && [OBSERVED, "size seen in one run"];
+  const observed = plan.buffers.some((buffer) => buffer.observed) && [VARYING, "size seen in one run"];
+  const bounded = plan.buffers.some((buffer) => buffer.bounded) && [VARYING, "upper bound on its size"];
   const bound = arena.peak.bytes < plan.lower_bound_bytes && arena.timed ? "lower bound: another timing has a higher peak" : "lower bound";
   const key = legend(
-    [[OWN, "buffer"], inPlace, observed, [PEAK, "peak"], [h("span.dashes"), bound]].filter(Boolean),
+    [[OWN, "buffer"], inPlace, bounded, observed, [PEAK, "peak"], [h("span.dashes"), bound]].filter(Boolean),
     `Offset against ${arena.timed ? "simulated time" : "steps"} · scroll to zoom time · Shift+scroll to zoom offsets`,
   );
   const below = h(".below", h("h2", "Buffers, largest first"), buffers(plan), unplaced(plan));
@@ -46,7 +47,7 @@ const TENSOR = [
   ["Written by", (row) => nodeLink(row.producer)],
 ];
 
-const SIZE = ["Size", (row) => [row.observed && h("span.caution", "observed: "), row.bytes !== undefined && bytes(row.bytes)], ".number"];
+const SIZE = ["Size", (row) => [row.observed && h("span.caution", "observed: "), row.bounded && "at most ", row.bytes !== undefined && bytes(row.bytes)], ".number"];
 
 function buffers(plan) {
   const columns = [
@@ -60,7 +61,7 @@ function buffers(plan) {
 
 function unplaced({ unknown_size, in_variables, from_weights = [] }) {
   const rows = [
-    ...unknown_size.map((row) => ({ ...row, why: "its size is unknown" })),
+    ...unknown_size.map((row) => ({ ...row, why: "its size has no known bound, so the runtime allocates it" })),
     ...in_variables.map((row) => ({ ...row, why: `it lives in the variable ${row.variable}` })),
     ...from_weights.map((row) => ({ ...row, why: "it depends only on weights, so it is computed once" })),
   ];
