@@ -6,7 +6,7 @@ import onnx
 import pytest
 
 import graphmill as package
-from graphmill.cli.summary import print_summary
+from graphmill.cli.terminal import print_summary
 from graphmill.demo import example_model
 from tests.support.backends import free_ports
 from tests.support.deployment import environment, graphmill, tiny_model

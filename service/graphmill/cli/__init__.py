@@ -5,8 +5,8 @@ import sys
 
 import typer
 
-from graphmill.cli import admin, local, looking, remote, services
-from graphmill.cli.exits import describe, status_of
+from graphmill.cli import local, remote, services
+from graphmill.cli.exits import code_of, describe, status_for
 from graphmill.engine.errors import GraphmillError
 
 app = typer.Typer(
@@ -19,17 +19,17 @@ app = typer.Typer(
 for command in (
     local.run,
     remote.submit,
-    looking.inspect,
-    looking.compare,
+    local.inspect,
+    local.compare,
     local.example,
     local.passes,
     local.targets,
     services.serve,
     services.worker,
-    admin.gc,
+    services.gc,
 ):
     app.command()(command)
-app.add_typer(admin.token, name="token")
+app.add_typer(services.token, name="token")
 
 
 @app.callback(invoke_without_command=True)
@@ -48,4 +48,4 @@ def main() -> None:
         app(prog_name="graphmill")
     except (GraphmillError, OSError) as error:
         print(f"error: {describe(error)}", file=sys.stderr)
-        sys.exit(status_of(error))
+        sys.exit(status_for(code_of(error)))

@@ -15,7 +15,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
 
 from graphmill.cli import exits
-from graphmill.cli.summary import print_summary
+from graphmill.cli.terminal import print_summary
 from graphmill.client import Client, ServerError
 from graphmill.documents import Job, JobError
 from graphmill.engine.errors import GraphmillError
@@ -39,21 +39,20 @@ class _Entry:
     error: JobError | None = None
 
 
+@dataclass
 class Batch:
-    def __init__(
-        self,
-        client: Client,
-        options: Mapping[str, Any],
-        out: Path | None,
-        *,
-        wait: bool,
-        archive: bool,
-        strict: bool,
-        as_json: bool,
-    ) -> None:
-        self._client, self._options, self._out, self._wait, self._as_json = client, options, out, wait, as_json
-        self._archive, self._strict = archive, strict
-        self._models: Sequence[Path] = ()
+    """`options` are those of `Client.submit`. Without `out`, nothing is downloaded."""
+
+    client: Client
+    models: Sequence[Path]
+    options: Mapping[str, Any]
+    out: Path | None
+    wait: bool
+    archive: bool
+    strict: bool
+    as_json: bool
+
+    def __post_init__(self) -> None:
         self._server_error: ServerError | None = None
         self._bars = Progress(
             TextColumn("{task.description}", markup=False),
@@ -66,13 +65,12 @@ class Batch:
             disable=not sys.stderr.isatty(),
         )
 
-    def run(self, models: Sequence[Path]) -> int:
+    def run(self) -> int:
         """Returns the exit status: the highest of any model."""
         entries = [
             _Entry(model, out, self._bars.add_task(printable(str(model)), visible=False, doing=""))
-            for model, out in zip(models, _folders(models, self._out), strict=True)
+            for model, out in zip(self.models, _folders(self.models, self.out), strict=True)
         ]
-        self._models = models
         with cleaning_up_on_signals(), self._bars:
             # All are queued before any is waited for, so that a large farm is kept busy.
             list(self._each(self._submit, entries))
@@ -117,45 +115,45 @@ class Batch:
         self._bars.update(entry.bar, visible=True, doing=doing, completed=done, total=total)
 
     def _submit(self, entry: _Entry) -> None:
-        if entry.out and self._wait and not self._archive:
-            format = self._options["spec"].get("format") or detect_format(entry.model)
+        if entry.out and self.wait and not self.archive:
+            format = self.options["spec"].get("format") or detect_format(entry.model)
             Destination(entry.out, [JobFiles(entry.model)]).check_early(format)
         self._show(entry, "hashing")
-        entry.job = self._client.submit(
-            entry.model, **self._options, progress=lambda *sizes: self._show(entry, "uploading", *sizes)
+        entry.job = self.client.submit(
+            entry.model, **self.options, progress=lambda *sizes: self._show(entry, "uploading", *sizes)
         )
 
     def _collect(self, entry: _Entry) -> None:
-        if not (self._wait and entry.job):
+        if not (self.wait and entry.job):
             return
-        job = entry.job = self._client.wait(entry.job.id, lambda job: self._show(entry, job.stage or job.status))
+        job = entry.job = self.client.wait(entry.job.id, lambda job: self._show(entry, job.stage or job.status))
         if job.status != "succeeded":
             entry.error = job.error or JobError(code=job.status, message=f"the job was {job.status}")
             return
         if entry.out:
             progress = partial(self._show, entry, "downloading")
-            if self._archive:
-                self._client.download_archive(job.id, entry.out / "artifacts.zip", progress)
+            if self.archive:
+                self.client.download_archive(job.id, entry.out / "artifacts.zip", progress)
             else:
-                self._client.download(job.id, entry.out, progress, keep=self._models)
-        if self._strict or not self._as_json:
-            entry.report = self._client.report(job.id)
-            if self._strict:
+                self.client.download(job.id, entry.out, progress, keep=self.models)
+        if self.strict or not self.as_json:
+            entry.report = self.client.report(job.id)
+            if self.strict:
                 exits.require_strict(entry.report)
 
     def _print(self, entry: _Entry) -> None:
         job, error = entry.job, entry.error
         succeeded = job is not None and job.status == "succeeded" and (error is None or entry.report is not None)
-        if self._as_json:
+        if self.as_json:
             line = {
                 **(job.model_dump(mode="json") if job else {"status": "failed"}),
                 "model": str(entry.model),
-                "out_dir": str(entry.out) if entry.out and self._wait and succeeded else None,
+                "out_dir": str(entry.out) if entry.out and self.wait and succeeded else None,
                 "error": error and error.model_dump(),
             }
             print(json.dumps(line), flush=True)
         elif error:
-            message = self._options["spec"].naming_flags(error.message)
+            message = self.options["spec"].naming_flags(error.message)
             which = f" (job {job.id})" if job else ""
             print(printable(f"error: {entry.model}: {message}{which}"), file=sys.stderr)
         elif job:

@@ -58,10 +58,6 @@ def code_of(error: GraphmillError | OSError) -> str:
     return error.code if isinstance(error, GraphmillError) else "file_error"
 
 
-def status_of(error: GraphmillError | OSError) -> int:
-    return status_for(code_of(error))
-
-
 def describe(error: GraphmillError | OSError) -> str:
     from graphmill.engine.report.text import printable
 

@@ -1,37 +1,39 @@
 """Commands that need no server."""
 
 import json
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from graphmill.cli.flags import Json, Profile, Samples, Spec, Strict, with_spec_flags
+from graphmill.cli import exits, flag_values, flags
+from graphmill.cli.terminal import print_rows, print_summary, print_verdict, stage_progress, terminal_width
 from graphmill.engine.errors import InvalidSpecError
 
+_model = partial(typer.Argument, exists=True, dir_okay=False)
 
-@with_spec_flags
+
+@flags.with_spec_flags
 def run(
-    model: Annotated[Path, typer.Argument(exists=True, dir_okay=False, metavar="MODEL")],
-    spec: Spec,
+    model: Annotated[Path, _model(metavar="MODEL")],
+    spec: flags.Spec,
     result: Annotated[
         Path | None, typer.Argument(dir_okay=False, metavar="[RESULT]", help="Write just the model, to this file.")
     ] = None,
     out: Annotated[
         Path | None, typer.Option("--out", "-o", file_okay=False, metavar="DIR", help="Write all artifacts here.")
     ] = None,
-    profile: Profile = None,
-    samples: Samples = None,
-    strict: Strict = False,
-    as_json: Json = False,
+    profile: flags.Profile = None,
+    samples: flags.Samples = None,
+    strict: flags.Strict = False,
+    as_json: flags.Json = False,
 ) -> None:
     """Run a job in this process, with no server or database."""
     from graphmill.engine.runtime.isolation.process import current_process
 
     if spec.get("verify") is not False:
         current_process().start()  # ONNX Runtime's subprocess gets ready while the engine is imported
-    from graphmill.cli.exits import require_strict
-    from graphmill.cli.progress import stage_progress
     from graphmill.engine.job import JobFiles
     from graphmill.engine.pipeline import run_job, run_to_file
     from graphmill.engine.spec import parse_spec
@@ -45,11 +47,68 @@ def run(
     if as_json:
         print(report.to_json())
     else:
-        from graphmill.cli.summary import print_summary
-
         print_summary(report, result.parent if result else out)
     if strict:
-        require_strict(report)
+        exits.require_strict(report)
+
+
+def inspect(
+    model: Annotated[Path, _model(metavar="MODEL")],
+    target: flags.TargetName = None,
+    dim: flags.Dims = None,
+    input_shape: flags.InputShapes = None,
+    sample_shape: flags.SampleShapes = None,
+    as_json: flags.Json = False,
+) -> None:
+    """Describe a model without reading its weights. With --target, list what does not fit."""
+    from graphmill.engine.inspect.describing import describe
+    from graphmill.engine.job import JobFiles
+    from graphmill.engine.spec import parse_spec
+
+    spec = flags.build_spec(target=target, dim=dim, input_shape=input_shape, sample_shape=sample_shape)
+    with flags.errors_naming_flags(spec):
+        description = describe(JobFiles(model), parse_spec(spec))
+    print(description.model_dump_json() if as_json else "\n".join(description.lines(terminal_width())))
+
+
+def compare(
+    first: Annotated[Path, _model(metavar="A")],
+    second: Annotated[Path, _model(metavar="B")],
+    samples: flags.Samples = None,
+    sample_shape: flags.SampleShapes = None,
+    rtol: Annotated[float | None, typer.Option(help="Allow this error, relative to A's values.")] = None,
+    atol: Annotated[float | None, typer.Option(help="Allow this absolute error.")] = None,
+    max_kl: flags.MaxKl = None,
+    min_cosine: flags.MinCosine = None,
+    min_top1: flags.MinTop1 = None,
+    budget: Annotated[
+        str | None, typer.Option(metavar="JSON", help="Judge B as a lossy copy, by these keys of `compress`.")
+    ] = None,
+    benchmark: Annotated[bool, typer.Option("--benchmark", help="Time both models.")] = False,
+    target: flags.TargetName = None,
+    as_json: flags.Json = False,
+) -> None:
+    """Run two models on the same inputs. The exit status is 0 if they agree or B shows its budget, and 1 if not."""
+    from graphmill.engine.job import JobFiles
+    from graphmill.engine.spec import parse_spec
+    from graphmill.engine.verify.comparing import compare_models
+
+    spec = flags.build_spec(sample_shape=sample_shape, benchmark=benchmark, target=target)
+    if budget is not None:
+        spec.assign("--budget", ["compress"], flag_values.json_object("--budget", budget))
+    for key, limit in {"max_kl": max_kl, "min_cosine": min_cosine, "min_top1": min_top1}.items():
+        if limit is not None:
+            spec.assign(f"--{key.replace('_', '-')}", ["compress", key], limit)
+    spec.assign("--rtol", ["verify", "rtol"], rtol)
+    spec.assign("--atol", ["verify", "atol"], atol)
+    with flags.errors_naming_flags(spec), stage_progress("comparing"):
+        comparison = compare_models(JobFiles(first, samples=samples), JobFiles(second), parse_spec(spec))
+    if as_json:
+        print(comparison.model_dump_json())
+    else:
+        print_verdict(comparison.status, comparison.lines(terminal_width()))
+    if comparison.status != "passed":
+        raise typer.Exit(exits.FAILED)
 
 
 def example(
@@ -66,15 +125,13 @@ def example(
 
 def passes() -> None:
     """List the rules that --skip and --only take."""
-    from graphmill.cli.summary import print_rows
     from graphmill.engine.rewrite.registry import all_rules
 
     print_rows([(rule.name, rule.description.partition("\n")[0]) for rule in all_rules()])
 
 
-def targets(as_json: Json = False) -> None:
+def targets(as_json: flags.Json = False) -> None:
     """List the built-in targets that --target takes."""
-    from graphmill.cli.summary import print_rows
     from graphmill.engine.targets.catalog import built_in_targets
 
     found = built_in_targets().values()

@@ -57,7 +57,5 @@ def submit(
         "cache": cache,
     }
     with Client(url, retry_s=retry_s) as client:
-        batch = Batch(
-            client, options, out if download else None, wait=wait, archive=archive, strict=strict, as_json=as_json
-        )
-        raise typer.Exit(batch.run(models))
+        batch = Batch(client, models, options, out if download else None, wait, archive, strict, as_json)
+        raise typer.Exit(batch.run())

@@ -4,6 +4,7 @@ The search builds only packings in which each buffer rests on the ground or on a
 Time is cut into sections, each a maximal set of buffers that are live together. A section's floor is the lowest offset
 that one of its unplaced buffers can get, and the floors form a skyline. Each step picks a buffer that fits into a
 valley of the skyline. It either lies there, or on top of a buffer that is not yet placed.
+The ideas come from MiniMalloc (Moffitt, ASPLOS 2023).
 
 A branch fails when a section's unplaced buffers do not fit above its floor. The search then jumps back to the last
 choice that changed one of these buffers. It restarts often, and turns first to the sections that failed most.

@@ -1,4 +1,9 @@
-"""Fuses scaled dot-product attention into the Attention op of opset 23."""
+"""Fuses scaled dot-product attention into the Attention op of opset 23.
+
+No rule makes ONNX Runtime's own ops for decoders. In 1.32, MultiHeadAttention and SkipSimplifiedLayerNormalization are
+slower than their parts. GroupQueryAttention is no faster than Attention, refuses a batch that adds several tokens to a
+cache, and gives NaN for a wholly masked row.
+"""
 
 from math import inf
 
