@@ -10,32 +10,31 @@ import pytest
 import graphmill
 from graphmill.demo import example_model
 from graphmill.engine.runtime.isolation.process import current_process
+from tests.support.rewriting import parse
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs signals, and to delete a folder that is in use")
 
-# The model counts as large. Both of its subprocesses are in calls that never end when the signal comes.
+# A large model is run in two subprocesses. Both are in calls that never end when the signal comes.
 STUCK_JOB = """
 import os, signal, sys, threading, time
 import psutil
 import graphmill.cli
 from graphmill.engine.runtime.isolation.process import isolated
-from graphmill.engine.verify.onnx import default_level, equivalence, reference
+from graphmill.engine.runtime.runner import Runner
 
-def in_background(*_):
-    isolated(os.getpid, doing="starting")
-    started.set()
-    isolated(time.sleep, 86400, doing="hanging", seconds=86400)
+def run(runner, *args):
+    if threading.current_thread() is not threading.main_thread():
+        is_stuck.set()
+        isolated(time.sleep, 86400, doing="hanging", seconds=86400)
+    if runner._name == "the result":
+        is_stuck.wait()
+        print(*(child.pid for child in psutil.Process().children()), flush=True)
+        code = f"import os, time; os.kill({os.getpid()}, {signal.SIGINT}); time.sleep(86400)"
+        isolated(exec, code, doing="hanging", seconds=86400)
+    return usual(runner, *args)
 
-def in_foreground(*_):
-    started.wait()
-    print(*(child.pid for child in psutil.Process().children()), flush=True)
-    code = f"import os, time; os.kill({os.getpid()}, {signal.SIGINT}); time.sleep(86400)"
-    isolated(exec, code, doing="hanging", seconds=86400)
-
-started = threading.Event()
+usual, Runner.run, is_stuck = Runner.run, run, threading.Event()
 signal.signal(signal.SIGINT, signal.default_int_handler)
-reference.Reference.is_large = True
-default_level.DefaultLevel.run, equivalence.Checker._judge = in_background, in_foreground
 if sys.argv[1] == "run":
     graphmill.cli.main()
 try:
@@ -52,7 +51,8 @@ def subprocesses():
 
 @pytest.mark.parametrize("arguments", [["run", "model.onnx", "-o", "out"], ["model.onnx"]], ids=["command", "python"])
 def test_ctrl_c_does_not_wait_for_a_call_in_either_subprocess(arguments, tmp_path):
-    onnx.save(example_model(), tmp_path / "model.onnx")
+    chain = " ".join(f"x{step + 1} = Sin(x{step})" for step in range(2001))
+    onnx.save(parse(f"g (float[2] x0) => (float[2] x2001) {{ {chain} }}"), tmp_path / "model.onnx")
     command = [sys.executable, "-c", STUCK_JOB, *arguments]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=120)
     assert (done.returncode, done.stderr) == (130, "")
