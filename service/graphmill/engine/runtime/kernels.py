@@ -15,7 +15,7 @@ from graphmill.engine.ir import Graph, Model, Node, TensorType, Value
 from graphmill.engine.ir.copying import copy_nodes
 from graphmill.engine.ir.model import body_records
 from graphmill.engine.ir.node import ABSENT
-from graphmill.engine.ops.schemas import schema_at
+from graphmill.engine.ops.schemas import schema_at, schema_of
 from graphmill.engine.runtime.backends.onnxruntime import OrtSettings
 from graphmill.engine.runtime.ort_private import cpu_kernels
 from graphmill.engine.runtime.protocol import Settings
@@ -101,6 +101,7 @@ def _is_function(schema: Any) -> bool:
     return bool(schema.has_function or schema.has_context_dependent_function)
 
 
+@cache
 def _kernel_types(op: str, opset: int) -> set[str]:
     """Returns the types of an op's kernels. A kernel with no last version covers only its first version of the op."""
     schema = schema_at(op, opset)
@@ -148,16 +149,8 @@ def may_be_replaced(node: Node, model: Model, types: Mapping[Value, TensorType])
     dtypes = [types[value].dtype for value in (*node.inputs, *node.outputs) if value in types]
     if model.function_of(node) is not None or any(dtype in _WIDENED_DTYPES for dtype in dtypes):
         return True
-    return not _runs_directly(node.domain, node.op, model.opsets.get(node.domain, 0), dtypes[0] if dtypes else None)
-
-
-@cache
-def _runs_directly(domain: str, op: str, opset: int, dtype: str | None) -> bool:
-    """Returns whether the runtime runs an op directly. This is assumed for an op that has no function body."""
-    if not onnx.defs.has(op, opset, domain) or not _is_function(onnx.defs.get_schema(op, opset, domain)):
-        return True
-    tensor = SCHEMA_NAMES.get(dtype or "")
-    return any(first <= opset <= last and tensor in types for first, last, types in cpu_kernels().get((domain, op), ()))
+    schema, first = schema_of(node, model), SCHEMA_NAMES.get(dtypes[0] or "") if dtypes else None
+    return schema is not None and _is_function(schema) and first not in _kernel_types(node.op, model.opset)
 
 
 def loaded_nodes(model: Path, scratch: Path) -> list[onnx.NodeProto]:

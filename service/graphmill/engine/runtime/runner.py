@@ -4,6 +4,7 @@ import os
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import count
 from operator import methodcaller
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -11,8 +12,7 @@ from typing import Any, TypeVar, cast
 
 from graphmill.engine.runtime.backends.onnxruntime import OnnxRuntime
 from graphmill.engine.runtime.errors import RunError, StoppedError
-from graphmill.engine.runtime.isolation.child import Bounds
-from graphmill.engine.runtime.isolation.process import DEFAULT_MEMORY_MB, DEFAULT_SECONDS, Kept, current_process
+from graphmill.engine.runtime.isolation.process import DEFAULT_MEMORY_MB, DEFAULT_SECONDS, current_process
 from graphmill.engine.runtime.isolation.serving import Call
 from graphmill.engine.runtime.protocol import DEFAULT, Runtime, Settings, Values
 
@@ -22,6 +22,7 @@ T = TypeVar("T")
 
 REFERENCE = OnnxRuntime()
 MIN_LOAD_SECONDS = 300
+_keys = count()
 
 
 class Runner:
@@ -43,12 +44,12 @@ class Runner:
         keep: TemporaryDirectory[str] | None = None,
     ) -> None:
         self.seconds, self.memory_mb = seconds, memory_mb
-        self._model = model.absolute() if isinstance(model, Path) else model
-        self._opening, self._name = Call(runtime.open, (self._model, settings)), name
+        self._model, self._name, self._key = model.absolute() if isinstance(model, Path) else model, name, next(_keys)
+        self._loading = Call(runtime.open, (self._model, settings), f"loading {name}", max(seconds, MIN_LOAD_SECONDS))
         if keep is not None:
             weakref.finalize(self, keep.cleanup)
         self._process = current_process()
-        self._session = self._load()
+        self._load()
 
     def run(self, feed: Mapping[str, Any], outputs: Sequence[str] | None = None) -> Values:
         """Returns the named outputs, or all of them."""
@@ -60,10 +61,10 @@ class Runner:
 
     def apply(self, function: Callable[..., T], *args: Any) -> T:
         """Returns `function(session, *args)`, which is computed in the subprocess within the limits of one run."""
-        if not self._session.child.is_alive:
-            self._session = self._load()
-        call, bounds = Call(function, args, self._session.key), Bounds(self.seconds, self.memory_mb)
-        return cast(T, self._process.call(call, bounds, f"running {self._name}"))
+        if not self._child.is_alive:
+            self._load()
+        call = Call(function, args, f"running {self._name}", self.seconds, self.memory_mb, subject=self._key)
+        return cast(T, self._process.call(call))
 
     @contextmanager
     def memory_limit(self, memory_mb: float) -> Iterator[None]:
@@ -74,14 +75,16 @@ class Runner:
         finally:
             self.memory_mb = usual
 
-    def _load(self) -> Kept:
-        bounds = Bounds(max(self.seconds, MIN_LOAD_SECONDS))
+    def _load(self) -> None:
+        child = self._process.start()
         try:
-            return self._process.keep(self._opening, bounds, f"loading {self._name}")
+            self._process.call(self._loading._replace(keep_as=self._key))
         except RunError as error:
             if isinstance(error, StoppedError) or isinstance(self._model, bytes):
                 raise
             raise RunError(without_folder(error, self._model)) from None
+        self._child = child
+        weakref.finalize(self, child.unused.append, self._key)
 
 
 def without_folder(error: RunError, model: Path) -> str:

@@ -36,6 +36,13 @@ class SpeedComparison(NamedTuple):
         return self.ratio - self.noise > 1
 
 
+def warm_seconds(session: Session, feed: Values, repeats: int = 0) -> float:
+    """Returns the time of one run. With `repeats`, it returns the mean time of that many runs after the first."""
+    if repeats:
+        session.run(feed)
+    return session.time(feed, repeats or 1)
+
+
 def compare_speed(
     before: Runner,
     after: Runner,
@@ -48,7 +55,7 @@ def compare_speed(
     for pair in pairs:  # the first run at a size plans its memory
         once = [before.time(pair[0]), after.time(pair[1])]
     repeats = ceil(_SHORTEST_READING / max(*once, 1e-6)) if max(once) < _FITS_IN_CACHE_SECONDS else 0
-    rounds = rounds_within(seconds, sum(once) * (1 + repeats))
+    rounds = _rounds_within(seconds, sum(once) * (1 + repeats))
     readings: tuple[list[float], list[float]] = [], []
     for turn in range(rounds):
         for side in (1, 0) if turn % 2 else (0, 1):
@@ -60,22 +67,20 @@ def compare_speed(
     return SpeedComparison(before_ms, before_ms * ratio, ratio, ratio * max(spread, _SESSION_NOISE), rounds)
 
 
-def time_in_turns(runs: Sequence[tuple[Runner, Values]], seconds: float) -> list[float]:
-    """Returns the seconds of each run: the lower quartile, as disturbances only add time.
+def time_in_turns(
+    runs: Sequence[tuple[Runner, Values]],
+    seconds: float,
+    timer: Callable[[Session, Values], float] = warm_seconds,
+    quantile: float = 0.25,
+) -> list[float]:
+    """Returns the seconds of each run: by default the lower quartile, as disturbances only add time.
 
     Like the layers of one model, the runs share the CPU's cache.
     """
-    rounds = rounds_within(seconds, sum(runner.time(feed) for runner, feed in runs))
-    readings = [[runner.time(feed) for runner, feed in runs] for _ in range(rounds)]
-    return [sorted(of_one_run)[rounds // 4] for of_one_run in zip(*readings, strict=True)]
+    rounds = _rounds_within(seconds, sum(runner.apply(timer, feed) for runner, feed in runs))
+    readings = [[runner.apply(timer, feed) for runner, feed in runs] for _ in range(rounds)]
+    return [sorted(of_one_run)[int(rounds * quantile)] for of_one_run in zip(*readings, strict=True)]
 
 
-def rounds_within(seconds: float, one_round: float) -> int:
+def _rounds_within(seconds: float, one_round: float) -> int:
     return min(max(int(seconds / max(one_round, 1e-6)), _MIN_ROUNDS), _MAX_ROUNDS)
-
-
-def warm_seconds(session: Session, feed: Values, repeats: int) -> float:
-    """Returns the time of one run. With `repeats`, it returns the mean time of that many runs after the first."""
-    if repeats:
-        session.run(feed)
-    return session.time(feed, repeats or 1)

@@ -17,7 +17,7 @@ import psutil
 from graphmill.engine.runtime.backends.onnxruntime import OrtSettings
 from graphmill.engine.runtime.protocol import Session, Values
 from graphmill.engine.runtime.runner import Runner
-from graphmill.engine.runtime.speed import rounds_within, warm_seconds
+from graphmill.engine.runtime.speed import time_in_turns, warm_seconds
 
 _CONTENTION_ROUNDS = 7
 _SHORTEST_READING = 0.02
@@ -85,9 +85,7 @@ def wall_seconds(runners: Sequence[Runner], feed: Values, seconds: float = 3) ->
     """Times sessions in turns by the wall clock, which is the only one that shows what threads gain."""
     for runner in runners:
         runner.time(feed)
-    rounds = rounds_within(seconds, sum(runner.apply(_by_wall_clock, feed) for runner in runners))
-    readings = [[runner.apply(_by_wall_clock, feed) for runner in runners] for _ in range(rounds)]
-    return [median(of_one) for of_one in zip(*readings, strict=True)]
+    return time_in_turns([(runner, feed) for runner in runners], seconds, _by_wall_clock, 0.5)
 
 
 def _by_wall_clock(session: Session, feed: Values) -> float:

@@ -8,7 +8,6 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from threading import Event, Thread
 from typing import IO, Any, cast
@@ -23,15 +22,6 @@ _PIPE_BYTES = 2**20
 _LAUNCHED_EXIT_SECONDS = 5
 
 
-@dataclass
-class Bounds:
-    """The limits of one call."""
-
-    seconds: float
-    memory_mb: float | None = None
-    """How much the process may grow during the call. In any case it gets only a share of the machine's memory."""
-
-
 class Child:
     """A subprocess that answers one call at a time."""
 
@@ -42,8 +32,8 @@ class Child:
         """The keys of kept objects that the next message will free."""
         self._owner = os.getpid()
         self._process: subprocess.Popen[bytes] | None = None
-        self._current: tuple[Bounds, float] | None = None
-        """The limits and the start time of the call in progress."""
+        self._current: tuple[serving.Call, float] | None = None
+        """The call in progress, and when it started."""
         self._stop: StoppedError | None = None
         self._spawned, self._wake = Event(), Event()
         self._watcher = Thread(target=self._spawn_and_watch, name="graphmill-watch", daemon=True)
@@ -56,20 +46,20 @@ class Child:
     @property
     def is_alive(self) -> bool:
         """False also in a fork of the owner, which must not share the owner's pipes."""
-        return self._owner == os.getpid() and not self._stop and self._process is not None and not self._has_ended()
+        return self._owner == os.getpid() and not self._stop and not self._has_ended()
 
-    def call(self, call: serving.Call, bounds: Bounds) -> Any:
-        """Returns the reply. Raises `StoppedError` if the subprocess ends first."""
+    def call(self, call: serving.Call) -> Any:
+        """Returns the reply, or a `StoppedError` if the subprocess ends first."""
         try:
             replies = self._wait_until_ready()
-            self._current = bounds, time.monotonic()
+            self._current = call, time.monotonic()
             self._wake.set()
             self.send(call)
             return pickle.load(replies)
         except (OSError, EOFError, pickle.UnpicklingError):
             stop = self._stop or self._cause_of_death()
             self.close()
-            raise stop from None
+            return stop
         except BaseException:  # a part of a message may be left in a pipe
             self.close()
             raise
@@ -140,18 +130,18 @@ class Child:
             memory_mb = used_mb(self.pid or self._process.pid)
             if current is not watched:
                 watched, first_mb = current, memory_mb
-            bounds, started = current
-            stop = _overrun(bounds, time.monotonic() - started, memory_mb, first_mb)
+            call, started = current
+            stop = _overrun(call, time.monotonic() - started, memory_mb, first_mb)
             if stop and self._current is current:
                 self._stop = stop
                 self._process.kill()
 
 
-def _overrun(bounds: Bounds, seconds: float, memory_mb: float, first_mb: float) -> StoppedError | None:
-    if seconds > bounds.seconds:
-        return TooSlowError(f"took more than {bounds.seconds:g} s")
-    if bounds.memory_mb is not None and memory_mb - first_mb > bounds.memory_mb:
-        return OutOfMemoryError(f"took more than {bounds.memory_mb:,.0f} MiB of memory")
+def _overrun(call: serving.Call, seconds: float, memory_mb: float, first_mb: float) -> StoppedError | None:
+    if seconds > call.seconds:
+        return TooSlowError(f"took more than {call.seconds:g} s")
+    if call.memory_mb is not None and memory_mb - first_mb > call.memory_mb:
+        return OutOfMemoryError(f"took more than {call.memory_mb:,.0f} MiB of memory")
     if memory_mb > _SHARE_OF_MACHINE * machine_mb():
         return OutOfMemoryError(f"took more than {_SHARE_OF_MACHINE:.0%} of the machine's memory")
     return None

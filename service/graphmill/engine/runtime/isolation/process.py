@@ -5,12 +5,10 @@ import weakref
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, Future
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-from itertools import count
 from typing import Any, TypeVar, cast
 
 from graphmill.engine.runtime.errors import RunError, StoppedError
-from graphmill.engine.runtime.isolation.child import Bounds, Child
+from graphmill.engine.runtime.isolation.child import Child
 from graphmill.engine.runtime.isolation.serving import Call
 
 T = TypeVar("T")
@@ -18,16 +16,7 @@ T = TypeVar("T")
 DEFAULT_SECONDS = 60
 DEFAULT_MEMORY_MB = 6144
 
-_keys = count()
 _of_thread = threading.local()
-
-
-@dataclass(frozen=True)
-class Kept:
-    """An object in a subprocess. It is freed with this handle, and lost if that subprocess ends."""
-
-    child: Child
-    key: int
 
 
 class IsolatedProcess:
@@ -60,54 +49,20 @@ class IsolatedProcess:
         with self._starting:
             self._close()
 
-    def call(self, call: Call, bounds: Bounds, doing: str) -> Any:
-        """Returns the call's result, or raises `RunError`. `doing` begins the message of a `StoppedError`."""
+    def call(self, call: Call) -> Any:
+        """Returns the call's result, or raises `RunError`."""
         with self._lock:
-            try:
-                result = self.start().call(call, bounds)
-            except StoppedError as error:
-                result = error
+            result = self.start().call(call)
         if isinstance(result, StoppedError):
-            if self.stops is not None:  # a copy, since a raised error keeps its frames alive
-                self.stops.append(type(result)(f"{doing} {result}"))
-            raise type(result)(f"{doing} {result}")
+            result = type(result)(f"{call.doing} {result}")
+            if self.stops is not None:
+                self.stops.append(result)
         if isinstance(result, RunError):
-            raise RunError(str(result))
+            raise type(result)(str(result))  # a copy, since a raised error keeps its frames alive
         return result
 
-    def keep(self, call: Call, bounds: Bounds, doing: str) -> Kept:
-        """Like `call`, but the result stays in the subprocess."""
-        with self._lock:
-            kept = Kept(self.start(), next(_keys))
-            self.call(call._replace(keep_as=kept.key), bounds, doing)
-        weakref.finalize(kept, kept.child.unused.append, kept.key)
-        return kept
-
-    def in_background(self, work: Callable[[], T]) -> Callable[[], T]:
-        background = self._background = self._background or IsolatedProcess()
-        future = Future[tuple[T, list[StoppedError]]]()
-
-        def run() -> None:
-            _of_thread.process = background
-            try:
-                with background._lock, recording_stops() as stops:
-                    result = work()
-                future.set_result((result, stops))
-            except BaseException as error:
-                future.set_exception(error)
-
-        def wait() -> T:
-            result, stops = future.result()
-            if self.stops is not None:
-                self.stops += stops
-            return result
-
-        # This is no executor, because Python would wait for an executor's thread before it exits on Ctrl-C.
-        threading.Thread(target=run, name="graphmill-background", daemon=True).start()
-        return wait
-
     def free_unused(self) -> None:
-        """Frees the objects whose handles are gone. Otherwise that waits for the next call."""
+        """Frees the objects that are no longer used. Otherwise that waits for the next call."""
         with self._lock, suppress(OSError):
             if self._child is not None and self._child.unused and self._child.is_alive:
                 self._child.send(None)
@@ -127,7 +82,7 @@ def isolated(
     memory_mb: float | None = DEFAULT_MEMORY_MB,
 ) -> T:
     """Calls a function that can be pickled in the subprocess. Raises `RunError` if it raises, crashes or is stopped."""
-    return cast(T, current_process().call(Call(function, args), Bounds(seconds, memory_mb), doing))
+    return cast(T, current_process().call(Call(function, args, doing, seconds, memory_mb)))
 
 
 @contextmanager
@@ -150,4 +105,24 @@ def in_background(work: Callable[[], T]) -> Callable[[], T]:
 
     Returns a function that waits for the result, and records the work's stops for the calling thread.
     """
-    return current_process().in_background(work)
+    owner, future = current_process(), Future[tuple[T, list[StoppedError]]]()
+    background = owner._background = owner._background or IsolatedProcess()
+
+    def run() -> None:
+        _of_thread.process = background
+        try:
+            with background._lock, recording_stops() as stops:
+                result = work()
+            future.set_result((result, stops))
+        except BaseException as error:
+            future.set_exception(error)
+
+    def wait() -> T:
+        result, stops = future.result()
+        if owner.stops is not None:
+            owner.stops += stops
+        return result
+
+    # This is no executor, because Python would wait for an executor's thread before it exits on Ctrl-C.
+    threading.Thread(target=run, name="graphmill-background", daemon=True).start()
+    return wait

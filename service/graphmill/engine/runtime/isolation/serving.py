@@ -29,7 +29,12 @@ _SOURCE_LOCATION = re.compile(
 
 class Call(NamedTuple):
     function: Callable[..., Any]
-    args: tuple[Any, ...] = ()
+    args: tuple[Any, ...]
+    doing: str
+    """Begins the message of a `StoppedError`."""
+    seconds: float
+    memory_mb: float | None = None
+    """How much the process may grow during the call. In any case it gets only a share of the machine's memory."""
     subject: int | None = None
     """The key of a kept object, which the function gets as its first argument."""
     keep_as: int | None = None
