@@ -26,6 +26,7 @@ from graphmill.engine.spec.compress import MetricFunction
 from graphmill.engine.stages import (
     benchmark,
     compress,
+    float16,
     interface,
     load,
     memory,
@@ -43,7 +44,7 @@ from graphmill.engine.stages import (
 )
 from graphmill.engine.stages.base import Results, Stage, run_stages
 from graphmill.engine.stages.caveats import caveats
-from graphmill.engine.targets.catalog import FOLDER
+from graphmill.engine.targets.catalog import FOLDER, wants_float16
 
 _RARE_THRESHOLDS = (200_003, 50, 100)
 STAGES = [
@@ -56,7 +57,9 @@ STAGES = [
     Stage("save", save.run),
     # Verification may run the stages above again. The stages below must not change what it has checked.
     Stage("verify", verify.run, when=lambda spec: spec.verify),
-    # Compression makes a new result, and judges that file itself.
+    # The conversion to float16 and compression each make a new result, and judge it themselves.
+    Stage("float16", float16.run, when=lambda spec: wants_float16(spec.target)),
+    Stage("float16", recount.run, when=lambda spec: wants_float16(spec.target)),
     Stage("compress", compress.run, when=lambda spec: spec.compress),
     Stage("compress", recount.run, when=lambda spec: spec.compress),
     Stage("partition", partition.run, when=lambda spec: spec.partition),

@@ -38,6 +38,10 @@ def target_notes(target: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
         yield "Unsupported", f"and {len(groups) - _MOST_LISTED} more kinds, which the JSON lists"
     for description, count in Counter(row["description"] for row in target["approximations"]).items():
         yield "Approximated", f"{description} ({count})"
+    if (float16 := target.get("float16")) and not float16["reason"]:
+        kept = _counts(Counter(node["op"] for node in float16["kept"])) or "nothing"
+        yield "Float16", f"{float16['casts']} Casts added; still float32: {kept}"
+        yield from AccuracyReport.model_validate({key: float16[key] for key in AccuracyReport.model_fields}).notes()
 
 
 def _before_and_after(optimize: OptimizeReport, is_compressed: bool) -> Iterator[tuple[str, ...]]:

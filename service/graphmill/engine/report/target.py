@@ -1,5 +1,6 @@
 """The `target` section."""
 
+from graphmill.engine.report.accuracy import AccuracyReport
 from graphmill.engine.report.base import ReportModel
 
 
@@ -27,6 +28,25 @@ class Approximation(ReportModel):
     """The largest absolute error in the output of `op`. None if it is exact while the stated assumption holds."""
 
 
+class KeptNode(ReportModel):
+    """A node that stays float32."""
+
+    node: str
+    op: str
+    reason: str
+
+
+class Float16Report(AccuracyReport):
+    """How a float32 model was converted, and how close it is to the original in real float16."""
+
+    reason: str | None = None
+    """Why the whole model stays float32, if it does."""
+    casts: int = 0
+    """The number of Casts that were added between float16 and float32."""
+    kept: list[KeptNode] = []
+    """The nodes that stay float32, each with its reason."""
+
+
 class TargetReport(ReportModel):
     """Whether the result fits the target."""
 
@@ -34,3 +54,5 @@ class TargetReport(ReportModel):
     fits: bool
     unsupported: list[Unsupported] = []
     approximations: list[Approximation] = []
+    float16: Float16Report | None = None
+    """Set if the target asks for float16. `verification` then describes the float32 model before its conversion."""

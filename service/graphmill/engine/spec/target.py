@@ -1,6 +1,6 @@
 """The `target` section, and the conditions that it shares with a partition's engines."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field, JsonValue
 
@@ -73,6 +73,8 @@ class TargetSpec(EngineSpec):
     """The highest ONNX IR version that the target reads."""
     approximate: bool = False
     """Whether lowerings that are not exact may be used. The report lists each one."""
+    precision: Literal["float16"] | None = None
+    """Computes in float16 wherever that does not overflow, even if the target has float32 too."""
     runtime: str | None = Field(default=None, min_length=1, max_length=200)
     """What runs and times models for this target: `onnxruntime`, or a plug-in. Without it, ONNX Runtime stands in."""
     runtime_options: dict[str, JsonValue] = {}

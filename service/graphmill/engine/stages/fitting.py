@@ -20,7 +20,7 @@ from graphmill.engine.rules.opsets.stepping import opset_check
 from graphmill.engine.shapes.inference import infer_model
 from graphmill.engine.spec import JobSpec
 from graphmill.engine.targets import Target
-from graphmill.engine.targets.catalog import engines_of, resolve_target
+from graphmill.engine.targets.catalog import engines_of, resolve_target, wants_float16, with_float32
 from graphmill.engine.targets.target import Explanation
 
 
@@ -95,10 +95,17 @@ def count_misfits(model: Model, spec: JobSpec) -> int:
 def _target_of(model: Model, spec: JobSpec) -> Target | None:
     if spec.target is None:
         return None
-    target = Target(resolve_target(spec.target), model)
+    conditions = resolve_target(spec.target)
+    is_early = wants_float16(conditions) and _has_wide_floats(model)  # a later stage converts the model
+    target = Target(with_float32(conditions) if is_early else conditions, model)
     if target.opset is not None:
         target.why_not_at_opset = opset_check(model, target.opset)
     return target
+
+
+def _has_wide_floats(model: Model) -> bool:
+    types = (value.const or value.type for graph in model.graph.graphs() for value in graph.values())
+    return any(found.dtype in ("float32", "float64") for found in types)
 
 
 def _rule_runner(model: Model, spec: JobSpec, spill: Spill, target: Target | None) -> Callable[..., RuleLog]:

@@ -1,4 +1,4 @@
-"""Makes the figures after optimizing describe the compressed model, which is the one that the user gets."""
+"""Makes the figures after optimizing describe the compressed or float16 model, which is the one that the user gets."""
 
 from graphmill.engine.cost.flops import graph_stats
 from graphmill.engine.formats import load_model
@@ -8,10 +8,11 @@ from graphmill.engine.stages.base import Results
 
 
 def run(job: Job, earlier: Results) -> Results:
-    report, compress = earlier.report.optimize, earlier.report.compress
-    if report is None or compress is None or compress.status != "compressed":
+    report, compress, target = earlier.report.optimize, earlier.report.compress, earlier.report.target
+    is_float16 = target and target.float16 and not target.float16.reason
+    if report is None or not (compress.status == "compressed" if compress else is_float16):
         return earlier
     model = load_model(JobFiles(earlier.saved[0]), job.limits)
     after = graph_stats(model, result_sizes(model, job.spec.sample_shapes))
-    figures = {"nodes_after": sum(after.ops.values()), "after": after, "lossless": report.after}
+    figures = {"nodes_after": sum(after.ops.values()), "after": after, "lossless": report.lossless or report.after}
     return earlier.reporting(optimize=report.model_copy(update=figures))

@@ -37,6 +37,25 @@ def target_runtime(job: Job, needs: Capability) -> JobRuntime:
     return runtime if named and (runtime := job_runtime(job, named)).can(needs) else job_runtime(job)
 
 
+def wants_float16(spec: TargetSpec | None) -> bool:
+    """Returns whether float32 tensors are to become float16 for a target."""
+    target = resolve_target(spec or TargetSpec())
+    dtypes = ("float16", "float32") if target.dtypes is None else target.dtypes
+    if target.precision and "float16" not in dtypes:
+        raise InvalidSpecError(f"target.precision: {target.name} does not have float16")
+    return bool(target.precision) or (target.approximate and "float16" in dtypes and "float32" not in dtypes)
+
+
+def with_float32(target: TargetSpec) -> TargetSpec:
+    """Returns the conditions of a target as they apply to a model before it is converted to float16."""
+
+    def widened(dtypes: list[str] | None) -> dict[str, list[str]]:
+        return {"dtypes": [*dtypes, "float32"]} if dtypes and "float16" in dtypes else {}
+
+    limits = {op: one.model_copy(update=widened(one.dtypes)) for op, one in target.limits.items()}
+    return target.model_copy(update={"limits": limits, **widened(target.dtypes)})
+
+
 def engines_of(spec: JobSpec) -> list[EngineSpec]:
     """Returns the engines of a job's partition. The target fills in for a first engine that has no conditions."""
     engines = spec.partition.engines if spec.partition else []

@@ -7,7 +7,7 @@ import numpy as np
 
 from graphmill.engine.formats.onnx.types import DTYPE_CODES
 from graphmill.engine.ir import Model, Node, Tensor, Value
-from graphmill.engine.ir.dtypes import INTEGERS
+from graphmill.engine.ir.dtypes import INTEGERS, largest_float, smallest_float
 from graphmill.engine.ir.node import ABSENT
 from graphmill.engine.rewrite.legality import signature_at, typed_ports
 from graphmill.engine.rewrite.rewriter import Rewriter
@@ -52,7 +52,7 @@ def find_groups(model: Model, old: str, new: str) -> list[Group]:
     for node in model.graph.all_nodes():
         if node.domain or old not in map(dtype_of, (*node.inputs, *node.outputs)) or model.function_of(node):
             continue
-        for uses, made in _ties(node, model.opset, new):
+        for uses, made in tied_ports(node, model.opset, new):
             read = [reader.inputs[port] for reader, port in uses]
             if {dtype_of(value) for value in (*read, *made)} != {old}:
                 continue
@@ -68,7 +68,7 @@ def find_groups(model: Model, old: str, new: str) -> list[Group]:
     return list(dict.fromkeys(group_of.values()))
 
 
-def _ties(node: Node, opset: int, new: str) -> Iterator[tuple[list[Use], list[Value]]]:
+def tied_ports(node: Node, opset: int, new: str) -> Iterator[tuple[list[Use], list[Value]]]:
     """Yields the sets of input ports and results that must have one dtype, if the op allows them dtype `new`."""
     if node.subgraphs:
         yield from _control_flow_ties(node, opset)
@@ -83,7 +83,8 @@ def _ties(node: Node, opset: int, new: str) -> Iterator[tuple[list[Use], list[Va
     for port, value in typed_ports(signature.outputs, node.outputs):
         if new in port.dtypes and (port.group in ties or node.op in ("Cast", "ConstantOfShape")):
             ties.setdefault(port.group, ([], []))[1].append(value)
-    if node.op == "Cast" or has_kernel_for(node.op, new, opset):
+    # ONNX Runtime runs float16 on its float32 kernels.
+    if node.op == "Cast" or has_kernel_for(node.op, "float32" if new == "float16" else new, opset):
         yield from ties.values()
 
 
@@ -141,13 +142,16 @@ def _place_at(rewrite: Rewriter, reader: Node) -> None:
 
 
 def _converted(value: Value, rewrite: Rewriter, new: str) -> Value:
-    return cast_to(rewrite, value, new) if value.const is None else rewrite.constant(_clamped(value.const, new))
+    return cast_to(rewrite, value, new) if value.const is None else rewrite.constant(_clamped(value.const, new).numpy())
 
 
 def _clamped(tensor: Tensor, new: str) -> Tensor:
     array = tensor.numpy()
     if new in INTEGERS:
         array = np.clip(array, np.iinfo(new).min, np.iinfo(new).max)
+    elif new == "float16":  # a bound stays finite, and an epsilon stays positive
+        least = smallest_float(new) if array.size == 1 else 0
+        array = np.where(np.isfinite(array), np.sign(array) * np.abs(array).clip(least, largest_float(new)), array)
     return Tensor.of(np.asarray(array).astype(new))
 
 
@@ -155,7 +159,8 @@ def _make_in(value: Value, rewrite: Rewriter, new: str) -> None:
     """Makes a value's producer give it another dtype. Most ops simply follow their inputs."""
     graph, fact = rewrite.model.graph, fact_of(value)
     if (node := value.produced_by("Cast", "ConstantOfShape")) is not None:
-        changed = {"to": DTYPE_CODES[new]} if node.op == "Cast" else {"value": _clamped(node.attrs["value"], new)}
+        fill = node.attrs.get("value") or Tensor.of(np.zeros(1, "float32"))
+        changed = {"to": DTYPE_CODES[new]} if node.op == "Cast" else {"value": _clamped(fill, new)}
         graph.update(node, "attrs", node.attrs | changed)
         graph.update(node, "source", None)
     is_clamped = any(isinstance(entry, int) and abs(entry) >= 2**31 for entry in fact.entries or ())

@@ -26,6 +26,7 @@ from graphmill.engine.runtime.evaluation import evaluate
 from graphmill.engine.shapes.dims import Dim, at_least
 from graphmill.engine.shapes.facts import Shape, dtype_of, fact_of, rank_of, shape_of
 from graphmill.engine.shapes.operands import attribute_of
+from graphmill.engine.targets.catalog import resolve_target, wants_float16
 
 _ANY_RANK = 64
 LARGEST_HALF, _LEAST_NORMAL_HALF = 65504, 2.0**-14
@@ -153,7 +154,10 @@ class Term:
 
     @property
     def is_half(self) -> bool:
-        """Whether the tensor is float16, whose squares overflow from 256 on."""
+        """Whether the tensor is or will become float16, whose squares overflow from 256 on."""
+        target = self.site.rewrite.spec.target
+        if self.dtype == "float32" and target and wants_float16(target):
+            return "float32" not in (resolve_target(target).dtypes or ["float32"])
         return self.dtype == "float16"
 
     @property
