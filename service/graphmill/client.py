@@ -4,7 +4,6 @@ import hashlib
 import io
 import json
 import os
-import random
 import time
 import uuid
 import zipfile
@@ -23,6 +22,7 @@ from graphmill.engine.formats.destination import Destination, is_inside
 from graphmill.engine.job import JobFiles
 from graphmill.engine.report import Report
 from graphmill.engine.spec import JobSpec
+from graphmill.retrying import backoff
 
 T = TypeVar("T")
 AnyPath = str | PathLike[str]
@@ -31,7 +31,6 @@ ByteProgress = Callable[[int, int], None]
 
 DEFAULT_URL = "http://127.0.0.1:8000"
 _RETRIED_STATUSES = (429, 502, 503, 504)
-_LONGEST_PAUSE_S = 15
 
 
 class ServerError(GraphmillError):
@@ -273,7 +272,7 @@ class Client:
         return self._retry(lambda: _json(self._http.request(method, path, **options)))
 
     def _retry(self, request: Callable[[], T]) -> T:
-        deadline, pause = time.monotonic() + self._retry_s, 0.25
+        pauses = backoff(self._retry_s, first=0.5, longest=15)
         while True:
             try:
                 return request()
@@ -287,10 +286,9 @@ class Client:
                 if error.status not in _RETRIED_STATUSES:
                     raise
                 failure = error
-            if (left := deadline - time.monotonic()) <= 0:
+            if (pause := next(pauses, None)) is None:
                 raise failure
-            time.sleep(min(left, max(pause, failure.retry_after) * random.uniform(1, 1.3)))
-            pause = min(2 * pause, _LONGEST_PAUSE_S)
+            time.sleep(min(pause + failure.retry_after, self._retry_s))
 
 
 class _Counted(io.RawIOBase):

@@ -40,7 +40,7 @@ export const resultTab = (data) => () => {
     ),
     profileFit(job, report),
     measuredCards(job, report),
-    optimize && sizes(optimize, beforeCompression),
+    optimize && sizes(optimize, optimize.lossless ? "" : beforeCompression),
     h(
       ".columns",
       (optimize || report.state?.races.length > 0) && h(".stack", optimize && rules(data, optimize), races(job, report.state)),
