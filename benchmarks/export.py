@@ -75,8 +75,8 @@ class JoinedHead(torch.nn.Module):
             torch.nn.init.kaiming_normal_(layers[-2].weight)
         self.body = torch.nn.Sequential(*layers)
         self.sides, self.classes = torch.nn.Conv2d(128, 4, 1), torch.nn.Conv2d(128, 20, 1)
-        torch.nn.init.normal_(self.sides.weight, std=0.1)
-        torch.nn.init.normal_(self.classes.weight, std=0.35)
+        torch.nn.init.normal_(self.sides.weight, std=0.25)
+        torch.nn.init.normal_(self.classes.weight, std=0.6)
         torch.nn.init.constant_(self.classes.bias, -6)
         places = torch.arange(self.SIDE) + 0.5
         self.register_buffer("grid", torch.stack(torch.meshgrid(places, places, indexing="xy")).reshape(1, 2, -1))
