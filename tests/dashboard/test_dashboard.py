@@ -14,6 +14,7 @@ from playwright.sync_api import expect
 from graphmill.demo import example_model
 from tests.dashboard.steps import UNCHANGED, choose, graph_json, open_job, run, tab, task, type_in
 from tests.support.deployment import environment, tiny_model
+from tests.support.rewriting import parse
 from tests.support.verifying import with_weights
 
 MARKUP = '<img src=x onerror="alert(1)">'
@@ -337,3 +338,13 @@ def test_a_compressed_result_shows_its_accuracy_and_each_layers_form(page, api):
     expect(page.locator(".figure", has_text="Cosine")).to_contain_text("limit 0.99")
     page.get_by_role("link", name="See each layer's form").click()
     expect(page.get_by_role("cell", name="int8_weights")).to_be_visible()
+
+
+def test_the_form_fixes_inputs(page, api):
+    text = "g (float[2] x, float[1,2] gain, float bias) => (float[1,2] y) { p = Mul(x, gain) y = Add(p, bias) }"
+    page.goto("/#/new")
+    choose(page, {"model.onnx": parse(text).SerializeToString()})
+    page.get_by_text("More options").first.click()
+    type_in(page.get_by_label("Fix inputs"), "gain=[[1, 2.5]], bias = -3")
+    job = run(page, api)
+    assert (job["spec"], job["verdict"]) == ({"constants": {"gain": [[1, 2.5]], "bias": -3}}, "passed")

@@ -83,7 +83,7 @@ class Rewriter:
         self._rewired: dict[Node, list[Value]] = {}
         """Each node that the rule gave another input, with the inputs that it had before."""
         self._names_to_take: dict[Node, str] = {}
-        self._donors: dict[Node, list[Node]] = {}
+        self._metadata_sources: dict[Node, list[Node]] = {}
         """Each added node, with the nodes whose metadata it takes."""
         self._dropped: list[Value] = []
         self._replacements: dict[Value, Value] = {}
@@ -91,7 +91,7 @@ class Rewriter:
         self._is_whole_graph_pass = False
         self._records: tuple[Any, ...] = (
             *(self.revisits, self.better_known, self.approximations, self._new_values, self._new_nodes),
-            *(self._removed, self._quantized, self._rewired, self._names_to_take, self._donors),
+            *(self._removed, self._quantized, self._rewired, self._names_to_take, self._metadata_sources),
             *(self._dropped, self._replacements, self._copies),
         )
 
@@ -316,7 +316,7 @@ class Rewriter:
         for node, name in self._names_to_take.items():
             if node.graph is not None and node.graph.node(name) is None:
                 node.graph.rename(node, name)
-        if self._is_onnx and self._donors:
+        if self._is_onnx and self._metadata_sources:
             self._pass_on_metadata()
         self.budget.settle()
 
@@ -332,7 +332,7 @@ class Rewriter:
         else:
             # Rules may erase nodes from the graph directly. Opsets are converted without a journal.
             removed = self.journal.erased or self._removed
-            edit = FinishedEdit(removed, self._donors, self._dropped, self._replacements, self._copies)
+            edit = FinishedEdit(removed, self._metadata_sources, self._dropped, self._replacements, self._copies)
             record_edit(self.model.graph, self.rule_name, edit)
         self.journal.clear()
         self.budget.pending = self._swept = 0
@@ -343,10 +343,10 @@ class Rewriter:
         """Gives each new node the metadata of its template and of the nodes that it replaces."""
         # A whole-graph pass makes many unrelated edits, so there a removed node need not be part of a new one.
         fused = [] if self._is_whole_graph_pass else [node for node in self._removed if node.op != "Constant"]
-        for node, donors in self._donors.items():
+        for node, sources in self._metadata_sources.items():
             if node.graph is not None:
                 template = self._new_nodes.get(node)
-                inherit_metadata(node, [*([template] if template else ()), *donors, *fused])
+                inherit_metadata(node, [*([template] if template else ()), *sources, *fused])
 
     def _make(
         self,
@@ -382,7 +382,7 @@ class Rewriter:
 
     def _add(self, node: Node) -> Node:
         node.changed_by = self.rule_name
-        self._donors[node] = [self._anchor] if self._anchor else []
+        self._metadata_sources[node] = [self._anchor] if self._anchor else []
         self.graph.add(node, beside=self._anchor)
         for predecessor in list(self._anchor.control_predecessors) if self._anchor else ():
             self.graph.add_control(predecessor, node)
@@ -425,8 +425,8 @@ class Rewriter:
         new.source = old.source
         if new.producer is None:
             new.metadata = node.metadata
-        elif new.producer in self._donors:
-            self._donors[new.producer].insert(0, node)
+        elif new.producer in self._metadata_sources:
+            self._metadata_sources[new.producer].insert(0, node)
         self.journal.steps.append((_restore, (new, new.name, new.type, new.fact)))
         if new.const is None:
             new.type = old.type

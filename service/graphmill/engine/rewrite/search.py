@@ -28,7 +28,7 @@ class Cost(NamedTuple):
     error: float
     """The sum of the approximations' bounds."""
     approximations: int
-    adaptors: int
+    border_reshapes: int
     """The number of Reshapes that fit only once they are merged with a neighbour."""
     work: int
 
@@ -64,9 +64,9 @@ class LoweringSearch:
         rewrite, target = self._rewrite, self._target
         if not self._could_fit(node) or self._is_inside_fallback(node):
             return []
-        may_adapt = self._may_adapt(node)
+        leaves_reshapes = self._may_leave_reshapes(node)
         start, refusals = rewrite.savepoint(), rewrite.budget.refusals
-        cost = self._start(node, may_adapt=may_adapt)
+        cost = self._start(node, leaves_reshapes=leaves_reshapes)
         if cost is None and rewrite.budget.refusals > refusals:
             target.explain(node, "one of its lowerings would pass the size budget", "raise `optimize.size_budget`")
         if cost is not None and cost.approximations and not target.approximate:
@@ -99,7 +99,7 @@ class LoweringSearch:
         before, after = [other for other in node.predecessors() if is_task(other)], node.successors()
         return bool(before and after) and all(map(target.lacks_only_the_op, (*before, *after)))
 
-    def _may_adapt(self, node: Node) -> bool:
+    def _may_leave_reshapes(self, node: Node) -> bool:
         """Checks whether a node's lowering may leave Reshapes above the target's rank, for later merging.
 
         They fit only once they are merged with their neighbours', so a region of such tensors is lowered as a whole,
@@ -118,13 +118,13 @@ class LoweringSearch:
 
     def _can_lower(self, node: Node) -> bool:
         start = self._rewrite.savepoint()
-        cost = self._start(node, may_adapt=True) if self._could_fit(node) else None
+        cost = self._start(node, leaves_reshapes=True) if self._could_fit(node) else None
         self._rewrite.roll_back(start)
         return cost is not None and (self._target.approximate or not cost.approximations)
 
-    def _start(self, node: Node, *, may_adapt: bool) -> Cost | None:
+    def _start(self, node: Node, *, leaves_reshapes: bool) -> Cost | None:
         self._steps, self._tries = [], 0
-        self._border = {value.name for value in _tensors_above_rank(node, self._target)} if may_adapt else set()
+        self._border = {value.name for value in _tensors_above_rank(node, self._target)} if leaves_reshapes else set()
         cost = self._search(node, ())
         self._rewrite.floor = None
         return cost
@@ -192,7 +192,7 @@ class LoweringSearch:
         for made in made_nodes:
             if made.graph is None or self._target.takes(made):
                 continue
-            if self._search(made, ancestors) is None and not self._is_adaptor(made):
+            if self._search(made, ancestors) is None and not self._is_border_reshape(made):
                 if not any(self._target.value_obstacles(made.output)):
                     return False
                 waiting.append(made)
@@ -214,7 +214,7 @@ class LoweringSearch:
             return False
         return node.graph is None or self._target.takes(node)
 
-    def _is_adaptor(self, node: Node) -> bool:
+    def _is_border_reshape(self, node: Node) -> bool:
         """Checks for a Reshape whose only fault is the rank of a tensor that the lowered node already had."""
         if not node.is_op("Reshape") or any(found.cause is not Cause.RANK for found in self._target.obstacles(node)):
             return False

@@ -33,6 +33,10 @@ class Fact(NamedTuple):
         """The entries, or None unless they are all numbers."""
         return None if self.entries is None or Poly in map(type, self.entries) else cast("list[int]", [*self.entries])
 
+    def array(self) -> Array | None:
+        """Returns the elements in the value's shape and dtype, or None unless they are all known numbers."""
+        return None if (ints := self.ints) is None else np.array(ints, self.dtype).reshape(self.static_shape or ())
+
     def grid(self) -> Array | None:
         """Returns the entries as an object array of the value's shape, or None if they are not tracked."""
         shape = None if self.entries is None else self.static_shape

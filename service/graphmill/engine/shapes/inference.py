@@ -35,8 +35,20 @@ _MAX_SIZE = 2**62
 
 
 def infer_model(model: Model, sizes: Mapping[str, Sequence[int]] | None = None) -> None:
-    """Infers all facts from scratch, in the stored node order. `sizes` overrides the shapes of the named inputs."""
-    start_inference(model, sizes or {})
+    """Infers all facts from scratch, in the stored node order. `sizes` overrides the shapes of the named inputs.
+
+    The declared input types are the only thing that inference trusts. Dims with the same name have the same size.
+    """
+    end_inference(model)
+    for value in model.graph.inputs:
+        declared = (sizes or {}).get(value.name, value.type.shape)
+        shape: list[Dim] = []
+        for axis, dim in enumerate(declared or ()):
+            # A name that repeats within one input is often only a placeholder, so it is not trusted.
+            named = isinstance(dim, str) and dim not in (declared or ())[:axis]
+            name = dim if named else (value.name, axis)
+            shape.append(dim if isinstance(dim, int) else symbol(("input", name)))
+        value.fact = completed_fact(Fact(value.type.dtype, None if declared is None else tuple(shape)), value)
     _infer_graph(model.graph, model)
 
 
@@ -50,23 +62,6 @@ def _forget_facts(root: Graph) -> None:
     for graph in root.graphs():
         for value in graph.values():
             value.fact = None
-
-
-def start_inference(model: Model, sizes: Mapping[str, Sequence[int]]) -> None:
-    """Discards earlier facts, and sets the facts of the graph's inputs.
-
-    The declared input types are the only thing that inference trusts. Dims with the same name have the same size.
-    """
-    end_inference(model)
-    for value in model.graph.inputs:
-        declared = sizes.get(value.name, value.type.shape)
-        shape: list[Dim] = []
-        for axis, dim in enumerate(declared or ()):
-            # A name that repeats within one input is often only a placeholder, so it is not trusted.
-            named = isinstance(dim, str) and dim not in (declared or ())[:axis]
-            name = dim if named else (value.name, axis)
-            shape.append(dim if isinstance(dim, int) else symbol(("input", name)))
-        value.fact = completed_fact(Fact(value.type.dtype, None if declared is None else tuple(shape)), value)
 
 
 def infer_node(node: Node, model: Model) -> list[Value]:

@@ -10,7 +10,7 @@ from graphmill.engine.ir.node import ABSENT
 from graphmill.engine.ops import Trait, has_trait, op_info
 from graphmill.engine.ops.schemas import default_of
 from graphmill.engine.shapes.dims import Dim
-from graphmill.engine.shapes.facts import fact_of, rank_of
+from graphmill.engine.shapes.facts import fact_of, rank_of, shape_of
 
 END = 2**63 - 1
 """The `ends` of a Slice that runs to the end of its axis."""
@@ -72,6 +72,13 @@ def permutation(node: Node) -> list[int] | None:
         return perm if sorted(perm) == list(range(len(perm))) else None
     rank = rank_of(node.inputs[0])
     return None if rank is None else list(reversed(range(rank)))
+
+
+def moves_only_unit_axes(transpose: Node) -> bool:
+    """Checks that a Transpose is proved to keep the elements in their order, as a Reshape does."""
+    perm, shape = permutation(transpose), shape_of(transpose.inputs[0]) or ()
+    moved = [axis for axis in perm or () if shape[axis : axis + 1] != (1,)]
+    return perm is not None and moved == sorted(moved)
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,7 +3,7 @@ import onnxruntime
 import pytest
 
 from graphmill.engine.errors import InvalidSpecError, VerificationError
-from graphmill.engine.rewrite.interface.rebatch import lanes
+from graphmill.engine.rewrite.interface.rebatch import axes
 from tests.support.verifying import verified, with_weights
 
 INDEPENDENT = {
@@ -118,7 +118,7 @@ def test_a_constant_that_differs_by_row_is_refused():
 
 
 def test_verification_does_not_trust_the_rebatching(monkeypatch):
-    monkeypatch.setitem(lanes.LANES, "Softmax", lanes.LANES["Relu"])
+    monkeypatch.setitem(axes.MAPPINGS, "Softmax", axes.MAPPINGS["Relu"])
     with pytest.raises(VerificationError, match="with its new interface"):
         verified("g (float[1,4] x) => (float[1,4] y) { y = Softmax<axis = 0>(x) }", spec={"rebatch": "batch"})
 

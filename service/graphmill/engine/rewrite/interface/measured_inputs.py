@@ -62,8 +62,8 @@ class _SizeBuilder(NodeBuilder):
         fact = fact_of(value)
         if fact.entries is None or (shape := fact.static_shape) is None:
             return None
-        if fact.ints is not None:
-            return self._constant(np.array(fact.ints, fact.dtype).reshape(shape))
+        if (array := fact.array()) is not None:
+            return self._constant(array)
         if fact.dtype != "int64" or not all(isinstance(dim, int) or dim in self._sources for dim in fact.entries):
             return None
         vector = self._op("Concat", *map(self._entry, fact.entries), axis=0)

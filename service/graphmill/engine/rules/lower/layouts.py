@@ -9,7 +9,7 @@ from graphmill.engine.rules.lower.terms import Site, Term, concat, fixed, formul
 from graphmill.engine.rules.simplify.views import unit_axes_added
 from graphmill.engine.shapes.dims import floor_divide, product
 from graphmill.engine.shapes.facts import fact_of
-from graphmill.engine.shapes.operands import pad_amounts
+from graphmill.engine.shapes.operands import moves_only_unit_axes, pad_amounts
 
 _MAX_CONCATENATED = 8
 
@@ -18,9 +18,7 @@ _MAX_CONCATENATED = 8
 def lower_view_to_reshape(site: Site, x: Term, *_: Term | None) -> Term:
     """Replaces an op that keeps the elements in their order with Reshape."""
     shape = site.output.shape
-    if site.op == "Transpose":
-        moved = [axis for axis in known(site["perm"]) if x.shape[axis] != 1]
-        require(moved == sorted(moved))
+    require(site.op != "Transpose" or moves_only_unit_axes(site.node))
     require(site.op != "Expand" or product(shape) == product(x.shape))
     return x.op("Reshape", shape=[0] * x.rank) if site.op == "Identity" else x.reshape(shape)
 

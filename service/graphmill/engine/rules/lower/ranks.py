@@ -1,8 +1,7 @@
 """Lowers tensors above the target's rank.
 
 A node with such an output cannot fit on its own. So the node that leads back to a lower rank rebuilds all the nodes
-before it. In place of each high tensor it uses a stand-in: a tensor of lower rank with the same elements in the same
-order.
+before it. In place of each high tensor it uses one of lower rank, with the same elements in the same order.
 """
 
 from collections.abc import Callable, Sequence
@@ -21,12 +20,12 @@ _VIEWS = sorted_ops_with(Trait.VIEW, Trait.IDENTITY)
 _REDUCTIONS = sorted_ops_with(Trait.REDUCTION)
 
 
-class _Step:
-    """One node to rebuild, with the stand-ins of its inputs."""
+class _HighRankNode:
+    """One node to rebuild, with its inputs at a lower rank."""
 
-    def __init__(self, site: Site, node: Node, stand_ins: dict[Value, Term]) -> None:
+    def __init__(self, site: Site, node: Node, reshaped: dict[Value, Term]) -> None:
         self.node, self.attributes = node, Site(node, site.rewrite)
-        self.inputs = [stand_ins.get(value) or Term(site, value) for value in node.inputs]
+        self.inputs = [reshaped.get(value) or Term(site, value) for value in node.inputs]
         self.x, self.dims, self.limit = self.inputs[0], self.shape(0), site.max_rank
 
     def shape(self, port: int) -> Shape:
@@ -47,19 +46,19 @@ class _Step:
 def lower_rank(site: Site, *_: Term | None) -> Term:
     """Rebuilds the tensors above the target's rank before a node, by merging axes or in several steps."""
     require(any(map(site.is_too_high, site.node.inputs)) and not site.is_too_high(site.node.output))
-    stand_ins: dict[Value, Term] = {}
+    reshaped: dict[Value, Term] = {}
     region = [node for value in site.node.inputs for node in region_before(value, site.is_too_high)]
     for node in dict.fromkeys([*region, site.node]):
         require(node.domain == "")
-        results = known(_REBUILDERS.get(node.op))(_Step(site, node, stand_ins))
-        stand_ins.update(zip(node.outputs, [results] if isinstance(results, Term) else results, strict=False))
-        require(all(value in stand_ins or not value.uses for value in node.outputs))
-    return stand_ins[site.node.output].reshape(site.output.shape)
+        results = known(_REBUILDERS.get(node.op))(_HighRankNode(site, node, reshaped))
+        reshaped.update(zip(node.outputs, [results] if isinstance(results, Term) else results, strict=False))
+        require(all(value in reshaped or not value.uses for value in node.outputs))
+    return reshaped[site.node.output].reshape(site.output.shape)
 
 
-def _unary(step: _Step) -> Term:
-    x = step.x if step.x.rank <= step.limit else step.x.reshape([product(step.dims)])
-    return x.op(step.node, *step.inputs[1:])
+def _unary(high: _HighRankNode) -> Term:
+    x = high.x if high.x.rank <= high.limit else high.x.reshape([product(high.dims)])
+    return x.op(high.node, *high.inputs[1:])
 
 
 def _merge_broadcast(
@@ -86,114 +85,114 @@ def _merge_broadcast(
     ]
 
 
-def _broadcasting(step: _Step) -> Term:
-    shapes = [step.shape(port) for port in range(len(step.inputs))]
-    first, *others = _merge_broadcast(step.inputs, shapes, [()] * len(shapes), step.limit)
-    return first.op(step.node, *others)
+def _broadcasting(high: _HighRankNode) -> Term:
+    shapes = [high.shape(port) for port in range(len(high.inputs))]
+    first, *others = _merge_broadcast(high.inputs, shapes, [()] * len(shapes), high.limit)
+    return first.op(high.node, *others)
 
 
-def _matmul(step: _Step) -> Term:
-    (a, b), left, right = step.inputs, step.dims, step.shape(1)
+def _matmul(high: _HighRankNode) -> Term:
+    (a, b), left, right = high.inputs, high.dims, high.shape(1)
     left, right = (1, *left) if len(left) == 1 else left, (*right, 1) if len(right) == 1 else right
     if len(right) == 2:
         return a.reshape([product(left[:-1]), left[-1]]) @ b.reshape(right)
-    a, b = _merge_broadcast([a, b], [left[:-2], right[:-2]], [left[-2:], right[-2:]], step.limit - 2)
+    a, b = _merge_broadcast([a, b], [left[:-2], right[:-2]], [left[-2:], right[-2:]], high.limit - 2)
     return a @ b
 
 
-def _gather(step: _Step) -> Term:
-    indices = step.inputs[1]
-    return step.along_axis().take(indices if indices.rank <= 1 else indices.reshape([product(step.shape(1))]), 1)
+def _gather(high: _HighRankNode) -> Term:
+    indices = high.inputs[1]
+    return high.along_axis().take(indices if indices.rank <= 1 else indices.reshape([product(high.shape(1))]), 1)
 
 
-def _softmax(step: _Step) -> Term:
-    axis = step.attributes["axis"]
-    if step.x.site.rewrite.opset >= 13 and axis < len(step.dims) - 1:
-        return step.along_axis().op(step.node, axis=1)
-    return _as_matrix(step, axis).op(step.node, axis=1)
+def _softmax(high: _HighRankNode) -> Term:
+    axis = high.attributes["axis"]
+    if high.x.site.rewrite.opset >= 13 and axis < len(high.dims) - 1:
+        return high.along_axis().op(high.node, axis=1)
+    return _as_matrix(high, axis).op(high.node, axis=1)
 
 
-def _as_matrix(step: _Step, axis: int) -> Term:
-    return step.x.reshape([product(step.dims[:axis]), product(step.dims[axis:])])
+def _as_matrix(high: _HighRankNode, axis: int) -> Term:
+    return high.x.reshape([product(high.dims[:axis]), product(high.dims[axis:])])
 
 
-def _last_axes_norm(step: _Step) -> Term:
-    axis = step.attributes["axis"]
-    tail = step.dims[axis:]
-    require(all(len(step.shape(port)) <= len(tail) for port in range(1, len(step.inputs))))
-    return step.x.reshape([product(step.dims[:axis]), *tail]).op(step.node, *step.inputs[1:], axis=-len(tail))
+def _last_axes_norm(high: _HighRankNode) -> Term:
+    axis = high.attributes["axis"]
+    tail = high.dims[axis:]
+    require(all(len(high.shape(port)) <= len(tail) for port in range(1, len(high.inputs))))
+    return high.x.reshape([product(high.dims[:axis]), *tail]).op(high.node, *high.inputs[1:], axis=-len(tail))
 
 
-def _channel_norm(step: _Step) -> Term:
-    return around(step.x, step.dims, 1, 2).op(step.node, *step.inputs[1:])
+def _channel_norm(high: _HighRankNode) -> Term:
+    return around(high.x, high.dims, 1, 2).op(high.node, *high.inputs[1:])
 
 
-def _cumsum(step: _Step) -> Term:
-    (axis,) = known(normalize_axes(fact_of(step.node.inputs[1]).ints, len(step.dims)))
-    return around(step.x, step.dims, axis, axis + 1).op(step.node, step.inputs[1].term(1))
+def _cumsum(high: _HighRankNode) -> Term:
+    (axis,) = known(normalize_axes(fact_of(high.node.inputs[1]).ints, len(high.dims)))
+    return around(high.x, high.dims, axis, axis + 1).op(high.node, high.inputs[1].term(1))
 
 
-def _split(step: _Step) -> list[Term]:
-    return step.along_axis().ops(step.node, *step.inputs[1:], outputs=len(step.node.outputs), axis=1)
+def _split(high: _HighRankNode) -> list[Term]:
+    return high.along_axis().ops(high.node, *high.inputs[1:], outputs=len(high.node.outputs), axis=1)
 
 
-def _axis_by_axis(step: _Step, changes: dict[int, Callable[[Term], Term]]) -> Term:
+def _axis_by_axis(high: _HighRankNode, changes: dict[int, Callable[[Term], Term]]) -> Term:
     """Applies each change to its axis, which it is given as the middle one of three."""
-    x, dims = step.x, list[Dim](step.dims)
+    x, dims = high.x, list[Dim](high.dims)
     for axis, change in changes.items():
-        x, dims[axis] = change(around(x, dims, axis, axis + 1)), step.result_shape[axis]
+        x, dims[axis] = change(around(x, dims, axis, axis + 1)), high.result_shape[axis]
     return x
 
 
-def _slice(step: _Step) -> Term:
+def _slice(high: _HighRankNode) -> Term:
     def sliced(start: Dim, end: Dim, stride: int) -> Callable[[Term], Term]:
         return lambda x: x.slice(1, fixed(start), fixed(end), stride)
 
-    return _axis_by_axis(step, {w.axis: sliced(w.start, w.end, w.step) for w in known(slice_windows(step.node))})
+    return _axis_by_axis(high, {w.axis: sliced(w.start, w.end, w.step) for w in known(slice_windows(high.node))})
 
 
-def _pad(step: _Step) -> Term:
+def _pad(high: _HighRankNode) -> Term:
     def padded(before: Dim, after: Dim) -> Callable[[Term], Term]:
-        return lambda x: x.op(step.node, *step.inputs[1:3], pads=[0, fixed(before), 0, 0, fixed(after), 0])
+        return lambda x: x.op(high.node, *high.inputs[1:3], pads=[0, fixed(before), 0, 0, fixed(after), 0])
 
-    amounts = enumerate(known(pad_amounts(step.node)))
-    return _axis_by_axis(step, {axis: padded(*pair) for axis, pair in amounts if pair != (0, 0)})
+    amounts = enumerate(known(pad_amounts(high.node)))
+    return _axis_by_axis(high, {axis: padded(*pair) for axis, pair in amounts if pair != (0, 0)})
 
 
-def _tile(step: _Step) -> Term:
+def _tile(high: _HighRankNode) -> Term:
     def tiled(count: int) -> Callable[[Term], Term]:
-        return lambda x: x.op("Tile", step.inputs[1].term([1, count, 1]))
+        return lambda x: x.op("Tile", high.inputs[1].term([1, count, 1]))
 
-    counts = enumerate(known(fact_of(step.node.inputs[1]).ints))
-    return _axis_by_axis(step, {axis: tiled(count) for axis, count in counts if count != 1})
+    counts = enumerate(known(fact_of(high.node.inputs[1]).ints))
+    return _axis_by_axis(high, {axis: tiled(count) for axis, count in counts if count != 1})
 
 
-def _reduction(step: _Step) -> Term:
-    axes = sorted(known(reduced_axes(step.node)))
+def _reduction(high: _HighRankNode) -> Term:
+    axes = sorted(known(reduced_axes(high.node)))
     require(axes)
     if axes[-1] - axes[0] < len(axes):
-        return around(step.x, step.dims, axes[0], axes[-1] + 1).reduce(step.node.op, [1])
-    others = [axis for axis in range(len(step.dims)) if axis not in axes]
-    sizes = [product(step.dims[axis] for axis in group) for group in (others, axes)]
-    return permute(step.x, step.dims, others + axes, sizes).reduce(step.node.op, [1])
+        return around(high.x, high.dims, axes[0], axes[-1] + 1).reduce(high.node.op, [1])
+    others = [axis for axis in range(len(high.dims)) if axis not in axes]
+    sizes = [product(high.dims[axis] for axis in group) for group in (others, axes)]
+    return permute(high.x, high.dims, others + axes, sizes).reduce(high.node.op, [1])
 
 
-_REBUILDERS: dict[str, Callable[[_Step], Term | list[Term]]] = {
-    **dict.fromkeys(_VIEWS, lambda step: step.x),
+_REBUILDERS: dict[str, Callable[[_HighRankNode], Term | list[Term]]] = {
+    **dict.fromkeys(_VIEWS, lambda high: high.x),
     **dict.fromkeys(sorted_ops_with(Trait.UNARY), _unary),
     **dict.fromkeys((*sorted_ops_with(Trait.BROADCASTING), "PRelu"), _broadcasting),
     **dict.fromkeys(_REDUCTIONS, _reduction),
     **dict.fromkeys(sorted_ops_with(Trait.SOFTMAX_LIKE), _softmax),
     **dict.fromkeys(("LayerNormalization", "RMSNormalization"), _last_axes_norm),
     **dict.fromkeys(("BatchNormalization", "InstanceNormalization"), _channel_norm),
-    "Concat": lambda step: concat([step.along_axis(port) for port in range(len(step.inputs))], 1),
+    "Concat": lambda high: concat([high.along_axis(port) for port in range(len(high.inputs))], 1),
     "CumSum": _cumsum,
-    "Expand": lambda step: repeat(step.x, step.dims, step.result_shape),
+    "Expand": lambda high: repeat(high.x, high.dims, high.result_shape),
     "Gather": _gather,
     "MatMul": _matmul,
     "Pad": _pad,
     "Slice": _slice,
     "Split": _split,
     "Tile": _tile,
-    "Transpose": lambda step: permute(step.x, step.dims, known(step.attributes["perm"])),
+    "Transpose": lambda high: permute(high.x, high.dims, known(high.attributes["perm"])),
 }

@@ -100,8 +100,8 @@ def _known_result(node: Node) -> list[Tensor] | None:
     shape = fact.static_shape
     if shape is None or len(node.outputs) > 1:
         return None
-    if fact.ints is not None:
-        return [Tensor.of(np.array(fact.ints, fact.dtype).reshape(shape))]
+    if (array := fact.array()) is not None:
+        return [Tensor.of(array)]
     if not node.is_op(*_VIEWS) or source is None or source.size != prod(shape) or source.dtype not in NATIVE:
         return None
     span = source.span if isinstance(source, ProtoTensor | FileTensor) else None

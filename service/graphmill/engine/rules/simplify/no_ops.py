@@ -9,7 +9,7 @@ from graphmill.engine.rewrite.outline import Outline
 from graphmill.engine.rewrite.rewriter import Rewriter
 from graphmill.engine.rewrite.rule import rule
 from graphmill.engine.shapes import dtype_of, shape_of
-from graphmill.engine.shapes.operands import pad_amounts, permutation, reduced_axes, slice_windows
+from graphmill.engine.shapes.operands import moves_only_unit_axes, pad_amounts, permutation, reduced_axes, slice_windows
 
 _SHAPE_DECIDES = (*sorted_ops_with(Trait.VIEW), "Expand", "Tile")
 """These ops change nothing if their result has the shape of their input."""
@@ -66,9 +66,7 @@ def _moves_nothing(node: Node) -> bool:
         case "Pad":
             return (amounts := pad_amounts(node)) is not None and all(pair == (0, 0) for pair in amounts)
         case "Transpose":
-            perm = permutation(node)
-            moved = [axis for axis in perm or () if shape is None or not same_shape or shape[axis] != 1]
-            return perm is not None and moved == sorted(moved)
+            return moves_only_unit_axes(node) if same_shape else (perm := permutation(node)) == sorted(perm or ())
     return same_shape if node.op in _SHAPE_DECIDES else len(node.outputs) == 1
 
 

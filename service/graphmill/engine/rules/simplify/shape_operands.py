@@ -16,10 +16,10 @@ from graphmill.engine.shapes.operands import END, slice_windows
 @rule("*", when=lambda outline: outline.is_shape_arithmetic and outline.op != "Constant")
 def fold_shapes(node: Node, rewrite: Rewriter) -> list[Value | None] | bool:
     """Replaces arithmetic on shapes with its result, if that is the same at every size of the dynamic dims."""
-    known = {value: fact for value in node.outputs if (fact := fact_of(value)).ints is not None and value.uses}
+    known = {value: array for value in node.outputs if value.uses and (array := fact_of(value).array()) is not None}
     if not known or effect_of(node, rewrite.model) is not Effect.PURE:
         return False
-    constants = {value: rewrite.constant(np.array(fact.grid(), fact.dtype)) for value, fact in known.items()}
+    constants = {value: rewrite.constant(array) for value, array in known.items()}
     if all(value in constants or not value.uses for value in node.outputs):
         return [constants.get(value) for value in node.outputs]
     for value, constant in constants.items():

@@ -11,7 +11,7 @@ from graphmill.engine.rules.simplify.views import VIEWS, reshape_to
 from graphmill.engine.shapes.facts import fact_of, rank_of, shape_of
 from graphmill.engine.shapes.operands import END, FAR, SliceRange, axis_of, slice_windows, static_window
 
-Bounds = tuple[int, int, int]
+_SliceBounds = tuple[int, int, int]
 """Start, end and step."""
 _GATHER_BLOCK = 8
 """Gather copies block by block, so with shorter blocks than this it is slower than Slice."""
@@ -37,13 +37,13 @@ def merge_slices(rewrite: Rewriter, node: Node, inner: Node, x: Value) -> Value 
     return rewrite.for_opset(node, x, starts=starts, ends=ends, axes=list(merged), steps=strides).output
 
 
-def _constant_bounds(node: Node) -> dict[int, Bounds] | None:
+def _constant_bounds(node: Node) -> dict[int, _SliceBounds] | None:
     windows = slice_windows(node) or []
     found = {w.axis: (w.start, w.end, w.step) for w in windows if isinstance(w.start, int) and isinstance(w.end, int)}
     return found if found and len(found) == len(windows) else None
 
 
-def _compose(first: Bounds, second: Bounds, length: int | None) -> Bounds | None:
+def _compose(first: _SliceBounds, second: _SliceBounds, length: int | None) -> _SliceBounds | None:
     """Returns the bounds of one slice that equals two slices of an axis, whose length may be unknown."""
     if length is not None:
         outer = static_window(SliceRange(0, *first), length)

@@ -11,7 +11,7 @@ from graphmill.engine.rewrite.rule import rule
 from graphmill.engine.rules.operand_checks import is_movable
 from graphmill.engine.shapes.dims import Dim, at_least, product
 from graphmill.engine.shapes.facts import Shape, fact_of, shape_of
-from graphmill.engine.shapes.operands import axis_of, permutation
+from graphmill.engine.shapes.operands import axis_of, moves_only_unit_axes
 from graphmill.engine.shapes.preconditions import divisors
 
 VIEWS = sorted_ops_with(Trait.VIEW)
@@ -79,8 +79,7 @@ def _is_view(node: Node) -> bool:
         return axis is not None and source[axis] == 1 and fact_of(node.inputs[1]).ints in ([0], [-1])
     if node.op == "Expand":
         return shape == (1,) * (len(shape) - len(source)) + source
-    moved = [axis for axis in permutation(node) or (1, 0) if axis >= len(source) or source[axis] != 1]
-    return moved == sorted(moved)
+    return moves_only_unit_axes(node)
 
 
 @rule("Reshape", when=has_computed_input(1))

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator
 from functools import cached_property, wraps
 
-from graphmill.engine.ir import Graph, Node, TensorType
+from graphmill.engine.ir import Graph, Node, TensorType, Value
 from graphmill.engine.ops import DIALECTS, Trait, has_trait
 from graphmill.engine.ops.aliases import Aliases
 from graphmill.engine.rewrite.rewriter import Rewriter
@@ -74,6 +74,11 @@ class Analysis:
             if later in behind or earlier in ahead or self._search_budget < 0:
                 return True
         return not ahead.keys().isdisjoint(behind)
+
+
+def same_type(a: Value, b: Value) -> bool:
+    """Returns whether two values are known to have the same dtype and shape."""
+    return a.type == b.type and a.type.dtype is not None and a.type.is_static
 
 
 def contradict(a: TensorType, b: TensorType) -> bool:

@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
-from graphmill.engine.ir import Graph, Node, Value
+from graphmill.engine.ir import Graph, Node
 from graphmill.engine.ops import Trait, has_trait
 from graphmill.engine.rewrite.rewriter import Rewriter
-from graphmill.engine.rules.stateful.analysis import Analysis, contradict, stateful_pass
+from graphmill.engine.rules.stateful.analysis import Analysis, contradict, same_type, stateful_pass
 
 
 @stateful_pass
@@ -16,11 +16,6 @@ def remove_assigns(graph: Graph, rewrite: Rewriter) -> int:
         if node.op == "Assign" and _is_removable(node, analysis):
             _remove(node, analysis, rewrite)
     return size - len(graph)
-
-
-def same_type(a: Value, b: Value) -> bool:
-    """Returns whether two values are known to have the same dtype and shape."""
-    return a.type == b.type and a.type.dtype is not None and a.type.is_static
 
 
 def _is_removable(assign: Node, analysis: Analysis) -> bool:

@@ -5,8 +5,7 @@ from dataclasses import replace
 from graphmill.engine.ir import Graph, Node, Value
 from graphmill.engine.ops import STATEFUL, Effect, Trait, has_trait, ops_with, ops_with_effect
 from graphmill.engine.rewrite.rewriter import Rewriter
-from graphmill.engine.rules.stateful.analysis import Analysis, stateful_pass
-from graphmill.engine.rules.stateful.assigns import same_type
+from graphmill.engine.rules.stateful.analysis import Analysis, same_type, stateful_pass
 
 _STATELESS = ops_with_effect(Effect.PURE, Effect.RANDOM, domain=STATEFUL) | ops_with(Trait.INPUT, domain=STATEFUL)
 

@@ -5,9 +5,8 @@ from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
-from graphmill.engine.ir import Graph, Model, Node, Value
-from graphmill.engine.ops import Effect
-from graphmill.engine.ops.effects import effect_of
+from graphmill.engine.ir import Graph, Model, Node
+from graphmill.engine.ops.effects import nodes_on_weights
 from graphmill.engine.runtime.runner import RunError, Runner, Values
 from graphmill.engine.verify.onnx.edits import expose, keep_outputs
 from graphmill.engine.verify.onnx.jitter import computed_from_data
@@ -26,7 +25,9 @@ class Branch(NamedTuple):
 
 def cover_branches(model: Model, finder: CaseFinder, open_edited: Callable[..., Runner]) -> list[Branch]:
     """Adds cases that reach further branches, and returns the main graph's branches that no case reaches."""
-    ifs = [node for node in model.graph.all_nodes() if node.is_op("If") and not _is_fixed(node.inputs[0], model)]
+    ifs = [node for node in model.graph.all_nodes() if node.is_op("If") and node.inputs[0].const is None]
+    fixed = nodes_on_weights(model) if ifs else set()  # as after the spec's `constants`
+    ifs = [node for node in ifs if node.inputs[0].producer not in fixed]
     outer = [node for node in ifs if node.graph is model.graph]
     if len(ifs) > len(outer):  # a nested condition cannot be made an output, so we can only try more inputs
         for feed in islice(finder.further_feeds(), _EXTRA_CASES_FOR_NESTED_IFS):
@@ -70,18 +71,6 @@ def _outline(body: Graph) -> list[object]:
         if readers and all(reader in inside for reader in readers):
             inside[node] = None
     return [(node.op, node.changed_by, [value.name for value in node.inputs]) for node in inside]
-
-
-def _is_fixed(condition: Value, model: Model) -> bool:
-    """Returns whether a condition is computed from constants alone, as after the spec's `constants`."""
-    pending, seen = [condition], {condition}
-    while pending:
-        if (value := pending.pop()).const is None:
-            if value.producer is None or effect_of(value.producer, model) is not Effect.PURE:
-                return False
-            pending += (unseen := set(value.producer.reads()) - seen)
-            seen |= unseen
-    return True
 
 
 def _taken(probe: Runner, feed: Values, ifs: list[Node]) -> list[Branch]:

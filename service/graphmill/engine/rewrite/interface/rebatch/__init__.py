@@ -1,6 +1,6 @@
 """Frees or changes a batch size that an exporter built into a model.
 
-`lanes` says along which axes each op keeps rows apart. `placement` follows the batch from the inputs to every tensor,
+`axes` says along which axes each op keeps rows apart. `placement` follows the batch from the inputs to every tensor,
 and `resizing` then edits the sizes and constants that depend on it.
 """
 
@@ -27,8 +27,8 @@ def rebatch(model: Model, batch: int | str) -> None:
         return
     remove_unused(graph)
     infer_model(model)
-    places, steps = place_batch(model, inputs, old_size)
-    Resizer(model, places, old_size, batch).apply(steps)
+    places, options = place_batch(model, inputs, old_size)
+    Resizer(model, places, old_size, batch).apply(options)
     end_inference(model)
     sort_graphs(graph)
     remove_unused(graph)

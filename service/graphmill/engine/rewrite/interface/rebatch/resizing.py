@@ -14,8 +14,14 @@ import numpy as np
 from graphmill.engine.ir import Array, Model, Node, TensorType, Value
 from graphmill.engine.ops import Trait, has_trait
 from graphmill.engine.rewrite.interface.cutting import NodeBuilder
-from graphmill.engine.rewrite.interface.rebatch.lanes import Lane, shape
-from graphmill.engine.rewrite.interface.rebatch.placement import Place, Step, elements_before, refusal, repeated_ports
+from graphmill.engine.rewrite.interface.rebatch.axes import AxisMapping, shape
+from graphmill.engine.rewrite.interface.rebatch.placement import (
+    Option,
+    Place,
+    elements_before,
+    refusal,
+    repeated_ports,
+)
 from graphmill.engine.rewrite.interface.rebatch.shared_rows import has_equal_rows, indices_of_each_row
 from graphmill.engine.shapes.facts import fact_of
 from graphmill.engine.shapes.operands import END, slice_windows
@@ -32,18 +38,18 @@ class Resizer(NodeBuilder):
         """New inputs of nodes. They are set at the end, so that until then every node has its old operands."""
         self._replacements: dict[Value, Value] = {}
 
-    def apply(self, steps: Mapping[Node, Step]) -> None:
+    def apply(self, options: Mapping[Node, Option]) -> None:
         places = dict(self._inputs)
-        for node, step in steps.items():
-            places |= step.places
-            if step.lane is not None:
-                self._resize_operands(node, step.lane, step.places)
+        for node, option in options.items():
+            places |= option.places
+            if option.mapping is not None:
+                self._resize_operands(node, option.mapping, option.places)
             elif has_trait(node, Trait.READS_SHAPE_ONLY):
-                self._keep_old_sizes(node, step.places[node.inputs[0]])
+                self._keep_old_sizes(node, option.places[node.inputs[0]])
             elif node.op == "Gather":
-                self._gather_within_rows(node, step.places[node.output].axis)
-            elif step.places:
-                self._resize_view(node, step.places[node.inputs[0]], step.places[node.output])
+                self._gather_within_rows(node, option.places[node.output].axis)
+            elif option.places:
+                self._resize_view(node, option.places[node.inputs[0]], option.places[node.output])
         outputs = zip(self._graph.outputs, self._graph.output_slots, strict=True)
         for value, declared in (*outputs, *((value, value) for value in places)):
             if value in places:
@@ -64,11 +70,11 @@ class Resizer(NodeBuilder):
             dims[axis] = factor * self._new if isinstance(self._new, int) or factor == 1 else f"{factor}*{self._new}"
         return replace(declared, shape=tuple(dims))
 
-    def _resize_operands(self, node: Node, lane: Lane, places: Mapping[Value, Place]) -> None:
+    def _resize_operands(self, node: Node, mapping: AxisMapping, places: Mapping[Value, Place]) -> None:
         outer = next(iter(places.values())).outer
-        for port, axis in repeated_ports(node, lane, places).items():
+        for port, axis in repeated_ports(node, mapping, places).items():
             self._edits.append((node, port, self._repeated(node, node.inputs[port], Place(axis, outer))))
-        axis = lane.outputs[0]
+        axis = mapping.outputs[0]
         if node.op == "Expand":
             self._expand_all_rows(node, axis - len(shape(node.output)))
         elif node.op == "Resize" and fact_of(node.input(3)).entries and 0 in node.attrs.get("axes", [0]):
@@ -111,10 +117,8 @@ class Resizer(NodeBuilder):
     def _keep_old_sizes(self, node: Node, place: Place) -> None:
         """Makes Shape and Size return what they did at the old batch size."""
         fact = fact_of(node.output)
-        if fact.ints is not None:
-            self._replacements[node.output] = self._constant(
-                np.array(fact.ints, "int64").reshape(fact.static_shape or ())
-            )
+        if (array := fact.array()) is not None:
+            self._replacements[node.output] = self._constant(array)
             return
         rank = len(shape(node.inputs[0]))
         axes = range(rank)[node.attrs.get("start", 0) : node.attrs.get("end")] if node.op == "Shape" else [place.axis]

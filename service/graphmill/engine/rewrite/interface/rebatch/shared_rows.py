@@ -61,7 +61,5 @@ def _computed(model: Model, value: Value) -> Array | None:
 
 
 def _known(value: Value) -> Tensor | None:
-    fact = fact_of(value)
-    if value.const is not None or fact.ints is None:
-        return value.const
-    return Tensor.of(np.array(fact.ints, fact.dtype).reshape(fact.static_shape or ()))
+    array = fact_of(value).array() if value.const is None else None
+    return value.const if array is None else Tensor.of(array)
