@@ -177,6 +177,16 @@ def test_what_the_earlier_report_lists_is_removed_and_nothing_else(folder):
     assert set(contents()) == {"in.onnx", "out/parts/notes.txt", *(f"out/{name}" for name in artifacts)}
 
 
+def test_earlier_parts_are_removed_from_a_linked_folder_too(folder):
+    write_model("in.onnx")
+    for name in ("out", "elsewhere"):
+        Path(name).mkdir()
+    Path("out/parts").symlink_to("../elsewhere")
+    for count in (3, 2):
+        graphmill.run("in.onnx", stages(count), "out")
+    assert set(contents("elsewhere")) == {"000.onnx", "001.onnx"}
+
+
 def test_an_earlier_artifact_that_is_now_the_input_stays(folder):
     write_model("in.onnx")
     graphmill.run("in.onnx", stages(2), "out")

@@ -109,12 +109,14 @@ class Destination:
             report = json.loads((self.folder / REPORT).read_bytes())
             names = report["artifacts"] if {"format", "verification"} <= report.keys() else []
             listed = {self.folder / name for name in names if is_inside(name)} - set(targets)
-            inside = [
-                path for path in listed if path.is_file() and _real(path.parent).is_relative_to(_real(self.folder))
-            ]
+            inside = [path for path in listed if path.is_file() and self._is_ours(path.parent, targets)]
         except (OSError, ValueError, TypeError, AttributeError, KeyError, RecursionError):  # it is not our report
             return []
         return sorted(set(inside) - self._needed(inside, replaced=[*targets, *inside]).keys())
+
+    def _is_ours(self, folder: Path, targets: Sequence[Path]) -> bool:
+        """A link that leads out of the destination is followed only if the new result is written through it too."""
+        return _real(folder).is_relative_to(_real(self.folder)) or any(path.parent == folder for path in targets)
 
 
 def is_inside(name: str) -> bool:
