@@ -18,6 +18,8 @@ _EXTRA_CASES_FOR_NESTED_IFS = 4
 class Branch(NamedTuple):
     node: Node
     side: str
+    fails: bool = False
+    """Whether inputs that take the branch were found, and the original failed on all of them."""
 
     def __str__(self) -> str:
         return f"{self.node.name}/{self.side}"
@@ -41,11 +43,13 @@ def cover_branches(model: Model, finder: CaseFinder, open_edited: Callable[..., 
         return list(untaken)
     for branch in [branch for case in finder.cases for branch in _taken(probe, case.feed, outer)]:
         untaken.pop(branch, None)
+    reached: set[Branch] = set()
     for feed in finder.further_feeds() if untaken else ():
         new = [branch for branch in _taken(probe, feed, outer) if branch in untaken] if untaken else []
+        reached.update(new)
         if new and finder.add(feed):
             untaken = {branch: None for branch in untaken if branch not in new}
-    return list(untaken)
+    return [branch._replace(fails=branch in reached) for branch in untaken]
 
 
 def unchecked_branch(original: Model, result: Model, untaken: list[Branch]) -> str | None:
@@ -57,6 +61,8 @@ def unchecked_branch(original: Model, result: Model, untaken: list[Branch]) -> s
     for branch in untaken:
         node = result.graph.node(branch.node.name)
         body = node.subgraphs.get(branch.side) if node else None
+        if body is None and branch.fails:
+            continue  # the rules have removed it as impossible, and the runs agree
         is_same = body is not None and _outline(body) == _outline(branch.node.subgraphs[branch.side])
         if not is_same and branch.node.inputs[0] in from_data:
             return f"no input reached {branch}, which the rules have changed: upload a sample that takes it"
