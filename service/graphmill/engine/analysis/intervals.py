@@ -10,7 +10,7 @@ from graphmill.engine.ir.dtypes import INTEGERS
 
 
 @dataclass(frozen=True)
-class Interval:
+class ValueRange:
     """The numbers from `low` to `high`, and perhaps NaN. The bounds of integers are exact, as Python's integers are."""
 
     low: float
@@ -18,15 +18,15 @@ class Interval:
     may_be_nan: bool = False
 
     @staticmethod
-    def around(numbers: Iterable[float], may_be_nan: bool = False) -> "Interval":
+    def around(numbers: Iterable[float], may_be_nan: bool = False) -> "ValueRange":
         found = list(numbers)
-        return Interval(min(found, default=0), max(found, default=0), may_be_nan)
+        return ValueRange(min(found, default=0), max(found, default=0), may_be_nan)
 
     @staticmethod
-    def of_dtype(dtype: str | None) -> "Interval":
+    def of_dtype(dtype: str | None) -> "ValueRange":
         if dtype in INTEGERS:
-            return Interval(np.iinfo(dtype).min, np.iinfo(dtype).max)
-        return Interval(0, 1) if dtype == "bool" else Interval(-inf, inf, True)
+            return ValueRange(np.iinfo(dtype).min, np.iinfo(dtype).max)
+        return ValueRange(0, 1) if dtype == "bool" else ValueRange(-inf, inf, True)
 
     @property
     def magnitude(self) -> float:
@@ -40,33 +40,33 @@ class Interval:
     def is_finite(self) -> bool:
         return self.is_bounded and not self.may_be_nan
 
-    def is_within(self, other: "Interval") -> bool:
+    def is_within(self, other: "ValueRange") -> bool:
         return other.low <= self.low and self.high <= other.high
 
-    def __or__(self, other: "Interval") -> "Interval":
-        return Interval(min(self.low, other.low), max(self.high, other.high), self.may_be_nan or other.may_be_nan)
+    def __or__(self, other: "ValueRange") -> "ValueRange":
+        return ValueRange(min(self.low, other.low), max(self.high, other.high), self.may_be_nan or other.may_be_nan)
 
-    def __neg__(self) -> "Interval":
-        return Interval(-self.high, -self.low, self.may_be_nan)
+    def __neg__(self) -> "ValueRange":
+        return ValueRange(-self.high, -self.low, self.may_be_nan)
 
-    def __add__(self, other: "Interval") -> "Interval":
+    def __add__(self, other: "ValueRange") -> "ValueRange":
         corners = [a + b for a in (self.low, self.high) for b in (other.low, other.high)]
         if any(map(isnan, corners)):
-            return Interval.of_dtype(None)
-        return Interval.around(corners, self.may_be_nan or other.may_be_nan)
+            return ValueRange.of_dtype(None)
+        return ValueRange.around(corners, self.may_be_nan or other.may_be_nan)
 
-    def __mul__(self, other: "Interval") -> "Interval":
+    def __mul__(self, other: "ValueRange") -> "ValueRange":
         zero_times_infinity = any(a.low <= 0 <= a.high and not b.is_bounded for a, b in ((self, other), (other, self)))
         corners = (a and b and a * b for a in (self.low, self.high) for b in (other.low, other.high))
-        return Interval.around(corners, self.may_be_nan or other.may_be_nan or zero_times_infinity)
+        return ValueRange.around(corners, self.may_be_nan or other.may_be_nan or zero_times_infinity)
 
-    def at_least(self, other: "Interval") -> "Interval":
-        return Interval(max(self.low, other.low), max(self.high, other.high), self.may_be_nan or other.may_be_nan)
+    def at_least(self, other: "ValueRange") -> "ValueRange":
+        return ValueRange(max(self.low, other.low), max(self.high, other.high), self.may_be_nan or other.may_be_nan)
 
-    def at_most(self, other: "Interval") -> "Interval":
+    def at_most(self, other: "ValueRange") -> "ValueRange":
         return -(-self).at_least(-other)
 
-    def rounded_to(self, dtype: str) -> "Interval":
+    def rounded_to(self, dtype: str) -> "ValueRange":
         """Returns an interval that holds these floats both before and after rounding, since runtimes may skip that."""
         with np.errstate(over="ignore"):
-            return self | Interval.around(np.array([self.low, self.high], float).astype(dtype).astype(float).tolist())
+            return self | ValueRange.around(np.array([self.low, self.high], float).astype(dtype).astype(float).tolist())

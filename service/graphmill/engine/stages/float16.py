@@ -18,7 +18,7 @@ from graphmill.engine.report.target import Approximation, Float16Report, KeptNod
 from graphmill.engine.report.warnings import JobWarning
 from graphmill.engine.rewrite.rewriter import Rewriter
 from graphmill.engine.rewrite.spill import Spill
-from graphmill.engine.rules.float16.choosing import Choice, choose
+from graphmill.engine.rules.float16.choosing import PrecisionPlan, choose
 from graphmill.engine.rules.float16.masks import soften_masks
 from graphmill.engine.rules.float16.peaks import measure_peaks
 from graphmill.engine.rules.lower.narrowing_groups import change_dtype
@@ -113,7 +113,7 @@ class _Conversion:
         faults = (first_fault(original.run(one.feed), result.run(one.feed), spec) for one in self._held_out)
         return next((f"output {fault}, which is beyond your tolerance" for fault in faults if fault), None)
 
-    def _convert(self, model: Model, peaks: dict[Value, float], least: float) -> Choice:
+    def _convert(self, model: Model, peaks: dict[Value, float], least: float) -> PrecisionPlan:
         assert self._job.spec.target is not None
         with self._editing(model) as rewrite:
             choice = choose(model, Target(resolve_target(self._job.spec.target), model), peaks, least)
@@ -145,7 +145,7 @@ class _Conversion:
             edit(copy)
         return self._runtime.open(copy, name, UNOPTIMIZED)
 
-    def _results(self, model: Model, choice: Choice) -> Results:
+    def _results(self, model: Model, choice: PrecisionPlan) -> Results:
         earlier, is_real = self._earlier, self._split.can_calibrate
         explanations = {node.name: Explanation(f"it stays float32, since {why}") for node, why in choice.kept.items()}
         results = replace(earlier, model=model, explanations={**explanations, **earlier.explanations})
@@ -158,7 +158,7 @@ class _Conversion:
         message = "The ranges for float16 were measured on generated inputs. Upload real ones, which may overflow."
         return results if is_real else results.warning(JobWarning(code="float16_without_samples", message=message))
 
-    def _report(self, model: Model, choice: Choice, score: Score) -> Float16Report:
+    def _report(self, model: Model, choice: PrecisionPlan, score: Score) -> Float16Report:
         old_names = {node.name for node in self._earlier.model.graph.all_nodes()}
         return Float16Report(
             **dict(score.report(other_samples=len(self._split.search))),

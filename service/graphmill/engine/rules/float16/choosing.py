@@ -40,14 +40,14 @@ class _Unit(NamedTuple):
         return [*(reader.inputs[port] for reader, port in self.uses), *self.made]
 
 
-class Choice(NamedTuple):
+class PrecisionPlan(NamedTuple):
     group: Group
     """All that becomes float16."""
     kept: dict[Node, str]
     """Why each other node that has float32 tensors keeps them."""
 
 
-def choose(model: Model, target: Target, peaks: Mapping[Value, float], least: float = 0) -> Choice:
+def choose(model: Model, target: Target, peaks: Mapping[Value, float], least: float = 0) -> PrecisionPlan:
     """The values must hold facts. A tensor whose peak is below `least` stays float32 too."""
     units, counting = list(_units(model)), _counting_nodes(model)
     reasons = [
@@ -68,7 +68,7 @@ def choose(model: Model, target: Target, peaks: Mapping[Value, float], least: fl
         else:
             group.uses |= dict.fromkeys(unit.uses)
             group.made |= dict.fromkeys(unit.made)
-    return Choice(group, kept)
+    return PrecisionPlan(group, kept)
 
 
 def _units(model: Model) -> Iterator[_Unit]:

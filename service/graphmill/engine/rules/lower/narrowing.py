@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from graphmill.engine.analysis.intervals import Interval
+from graphmill.engine.analysis.intervals import ValueRange
 from graphmill.engine.analysis.ranges import Ranges
 from graphmill.engine.ir import Graph, Node, Tensor, Value
 from graphmill.engine.ir.dtypes import INTEGERS
@@ -20,7 +20,7 @@ from graphmill.engine.runtime.kernels import has_kernel_for
 from graphmill.engine.shapes import dtype_of
 from graphmill.engine.targets import Target
 
-_INT32 = Interval.of_dtype("int32")
+_INT32 = ValueRange.of_dtype("int32")
 _MOVING = ops_with(Trait.MOVES_DATA)
 _KEEP_LOW_BITS = _MOVING | {"Add", "Sub", "Mul", "Neg", "Where", "Trilu", "If", "Loop", "Scan", "Shape", "Size"}
 """The low 32 bits of these ops' results depend only on the low 32 bits of their data."""

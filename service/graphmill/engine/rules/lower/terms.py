@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from graphmill.engine.analysis.intervals import Interval
+from graphmill.engine.analysis.intervals import ValueRange
 from graphmill.engine.analysis.ranges import Ranges
 from graphmill.engine.formats.onnx.types import DTYPE_CODES
 from graphmill.engine.ir import Node, Value
@@ -173,7 +173,7 @@ class Term:
         return len(self.shape)
 
     @property
-    def range(self) -> Interval:
+    def range(self) -> ValueRange:
         ranges: Ranges = self.site.rewrite.notes.setdefault(Ranges, Ranges())
         return ranges[self.value]
 

@@ -2,16 +2,15 @@
 
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
 
 from graphmill.engine.errors import InvalidSpecError
 from graphmill.engine.ir import Model
 from graphmill.engine.job import Job
 from graphmill.engine.report.comparison import Comparison
-from graphmill.engine.runtime.compare import Difference, differences
+from graphmill.engine.runtime.compare import differences
 from graphmill.engine.runtime.errors import StoppedError
 from graphmill.engine.runtime.real_float16 import computes_in_float16
-from graphmill.engine.runtime.runner import RunError
+from graphmill.engine.runtime.runner import RunError, Values
 from graphmill.engine.verify.comparing.divergence import first_divergence
 from graphmill.engine.verify.comparing.figures import compare_tensor
 from graphmill.engine.verify.comparing.lossy import judge_copy, time_copy
@@ -24,8 +23,6 @@ from graphmill.engine.workload.feeds import feed_shapes
 from graphmill.engine.workload.workload import Workload
 
 _FLOAT16_NOTE = "float16 was rounded after each op, as on a GPU; ONNX Runtime's CPU provider would keep float32"
-_Pairs = dict[str, tuple[Any, Any]]
-"""Both models' values in one run, by output."""
 
 
 def compare_onnx(job: Job, model: Model, other_job: Job, other: Model) -> Comparison:
@@ -54,17 +51,15 @@ def compare_onnx(job: Job, model: Model, other_job: Job, other: Model) -> Compar
 def _compare_exactly(workload: Workload, other_job: Job, other: Model, pairing: Pairing) -> Comparison:
     reference = run_original(workload, real_float16=True)
     runs = _run_second(reference, other_job, other, pairing)
-    errors = [
-        differences(
-            {name: pair[0] for name, pair in run.items()}, {name: pair[1] for name, pair in run.items()}, reference.spec
-        )
-        for run in runs
-    ]
+    errors = [differences(*run, reference.spec) for run in runs]
     judged = Sensitivity(reference).judge(errors)
     differing = {one.name for one in (*judged.faults, *judged.doubts)}
     comparison = Comparison(
         status="passed",
-        outputs=[compare_tensor(name, [run[name] for run in runs], agrees=name not in differing) for name in runs[0]],
+        outputs=[
+            compare_tensor(name, [(a[name], b[name]) for a, b in runs], agrees=name not in differing)
+            for name in errors[0]
+        ],
         runs=[feed_shapes(case.feed) for case in reference.cases],
         notes=[warning.message for warning in reference.warnings],
     )
@@ -74,7 +69,8 @@ def _compare_exactly(workload: Workload, other_job: Job, other: Model, pairing: 
         excuse = "" if judged.faults else ", but the first model is so sensitive that rounding alone moves it as far"
         figures = {output.name: output for output in comparison.outputs}
         largest = figures[name].max_error  # of all runs, as in the table
-        fault = f"{name!r} is off by up to {largest:.3g}" if largest else _worst(errors, name).fault
+        worst = max((run[name] for run in errors), key=lambda error: error.absolute)
+        fault = f"{name!r} is off by up to {largest:.3g}" if largest else worst.fault
         comparison.reason = f"output {fault}{excuse}"
         feed, faults = reference.cases[index].feed, {name: errors[index][name] for name in differing}
         with suppress(RunError):  # the verdict stands even if the inner tensors cannot be shown
@@ -87,21 +83,17 @@ def _compare_exactly(workload: Workload, other_job: Job, other: Model, pairing: 
     return comparison
 
 
-def _worst(errors: list[dict[str, Difference]], name: str) -> Difference:
-    return max((run[name] for run in errors), key=lambda error: error.absolute)
-
-
-def _run_second(reference: Reference, job: Job, model: Model, pairing: Pairing) -> list[_Pairs]:
-    case, runs = None, []
+def _run_second(reference: Reference, job: Job, model: Model, pairing: Pairing) -> list[tuple[Values, Values]]:
+    """Returns both models' outputs on each case, in one dtype."""
+    feed, runs = None, []
     try:
         runner = reference.open_input(job, model, "the second model")[0]
         for case in reference.cases:
-            found = pairing.outputs(runner.run(pairing.feed(case.feed)))
-            runs.append({name: in_one_dtype(value, found[name]) for name, value in case.outputs.items()})
+            found = pairing.outputs(runner.run(pairing.feed(feed := case.feed)))
+            pairs = {name: in_one_dtype(value, found[name]) for name, value in case.outputs.items()}
+            runs.append(({name: a for name, (a, _) in pairs.items()}, {name: b for name, (_, b) in pairs.items()}))
     except StoppedError as error:
         raise UnverifiableError(f"the second model was stopped: {error}") from None
     except RunError as error:
-        raise MismatchError(
-            f"the first model runs, but the second fails: {error}", case.feed if case else None
-        ) from None
+        raise MismatchError(f"the first model runs, but the second fails: {error}", feed) from None
     return runs

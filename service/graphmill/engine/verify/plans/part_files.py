@@ -8,18 +8,17 @@ from math import isfinite
 from pathlib import Path
 
 from graphmill.engine.errors import VerificationError
-from graphmill.engine.formats import load_model, save_model
+from graphmill.engine.formats import load_model
 from graphmill.engine.ir import ONNX, Model
-from graphmill.engine.ir.dtypes import dtype_name
 from graphmill.engine.job import Job, JobFiles, Limits
 from graphmill.engine.report.partition import PartitionReport
 from graphmill.engine.report.verification import VerificationReport
-from graphmill.engine.runtime.compare import Difference, differences
+from graphmill.engine.runtime.compare import Difference, differences, widest
 from graphmill.engine.runtime.errors import StoppedError
-from graphmill.engine.runtime.isolation.held_files import scratch_folder
 from graphmill.engine.runtime.job_runtime import job_runtime
 from graphmill.engine.runtime.protocol import DEFAULT, UNOPTIMIZED, Settings
-from graphmill.engine.runtime.runner import RunError, Runner, Values
+from graphmill.engine.runtime.real_float16 import computes_in_float16, round_to_float16
+from graphmill.engine.runtime.runner import RunError, Values
 from graphmill.engine.runtime.seeding import is_random, seed_random_ops
 from graphmill.engine.spec.verify import VerifySpec
 from graphmill.engine.verify.errors import MismatchError, UnverifiableError
@@ -28,7 +27,6 @@ from graphmill.engine.verify.stateful.checker import StatefulChecker
 from graphmill.engine.workload.cases import Case, uninformative_outputs
 from graphmill.engine.workload.feeds import feed_shapes
 
-_HALF_FLOAT_ROUNDING = 2.0**-8
 _FEEDS_AT_DEFAULT_LEVEL = 2
 
 
@@ -57,7 +55,7 @@ def _verify_onnx(job: Job, model: Model, report: PartitionReport, feeds: Sequenc
     """Runs the files on the inputs that verified the result. The same kernels run, so even rounding should agree."""
     if not feeds:
         return VerificationReport(status="skipped", reason="the unpartitioned model could not be run either")
-    files = _ArtifactRunner(job, is_random(model), UNOPTIMIZED)
+    files = _ArtifactRunner(job, model, UNOPTIMIZED)
     try:
         expected = files.run("model.onnx", feeds)
     except RunError as error:
@@ -71,14 +69,10 @@ def _verify_onnx(job: Job, model: Model, report: PartitionReport, feeds: Sequenc
         raise VerificationError(f"the model runs, but {files.current} does not: {error}") from None
     spec = job.spec.verify or VerifySpec()
     of_calls, of_parts = _all_differences(expected, called, spec), _all_differences(expected, chained, spec)
-    if fault := next((difference.fault for difference in of_calls if difference.fault), None):
-        raise VerificationError(f"{report.file} differs from the unpartitioned model: output {fault}")
-    reason = _inconclusive_reason(
-        max(of_parts, key=lambda difference: (bool(difference.fault), difference.relative)),
-        files.passed_half_floats,
-        spec,
-    )
-    reason = reason or _doubt_at_default_level(job, model, report, feeds[:_FEEDS_AT_DEFAULT_LEVEL], expected)
+    for subject, errors in ((f"{report.file} differs", of_calls), ("the parts differ", of_parts)):
+        if fault := widest(errors).fault:
+            raise VerificationError(f"{subject} from the unpartitioned model: output {fault}")
+    reason = _doubt_at_default_level(job, model, report, feeds[:_FEEDS_AT_DEFAULT_LEVEL], expected)
     if empty := uninformative_outputs([Case(*pair) for pair in zip(feeds, expected, strict=True)]):
         reason = reason or f"output {empty[0]!r} is empty, NaN or infinite on every input tried"
     return VerificationReport(
@@ -99,7 +93,7 @@ def _doubt_at_default_level(
 
     A cut changes what the runtime fuses, so only an error that is too large for rounding counts.
     """
-    files, expected = _ArtifactRunner(job, is_random(model), DEFAULT), expected[: len(feeds)]
+    files, expected = _ArtifactRunner(job, model, DEFAULT), expected[: len(feeds)]
 
     def fault_of(run: Callable[[], list[Values]]) -> str | None:
         try:
@@ -115,20 +109,6 @@ def _doubt_at_default_level(
     return f"the parts agree only with ONNX Runtime's optimizations off; with them, {fault}"
 
 
-def _inconclusive_reason(worst: Difference, passed_half_floats: bool, spec: VerifySpec) -> str | None:
-    """Returns why a difference is inconclusive, or None if it is acceptable. Raises if it is a real mismatch.
-
-    On a CPU, ONNX Runtime keeps float16 values as float32 between nodes, but it has to round them between parts.
-    """
-    if worst.fault is None:
-        return None
-    if not passed_half_floats or spec.has_tolerance:
-        raise VerificationError(f"the parts differ from the unpartitioned model: output {worst.fault}")
-    if worst.relative <= _HALF_FLOAT_ROUNDING:
-        return None
-    return f"output {worst.fault}; float16 is rounded between parts, where ONNX Runtime otherwise keeps float32"
-
-
 def _all_differences(expected: list[Values], actual: list[Values], spec: VerifySpec) -> list[Difference]:
     return [
         difference for pair in zip(expected, actual, strict=True) for difference in differences(*pair, spec).values()
@@ -138,25 +118,22 @@ def _all_differences(expected: list[Values], actual: list[Values], spec: VerifyS
 class _ArtifactRunner:
     """Runs the job's artifacts, with one session open at a time."""
 
-    def __init__(self, job: Job, random: bool, settings: Settings) -> None:
-        self._job, self._random, self._settings = job, random, settings
-        self.current = ""
-        self.passed_half_floats = False
+    def __init__(self, job: Job, model: Model, settings: Settings) -> None:
+        self._job, self._settings, self.current = job, settings, ""
+        # All random ops get the same seed, because a node inside a function cannot be found by its name.
+        self._edits: list[Callable[[Model], object]] = [partial(seed_random_ops, named_seeds=())] * is_random(model)
+        if not settings.optimized and computes_in_float16(model):  # or else only the tensors at a cut would be rounded
+            self._edits.append(round_to_float16)
 
     def run(self, name: str, feeds: Sequence[Values]) -> list[Values]:
-        self.current = name
-        runner = self._open(self._job.artifacts / name)
+        self.current, path = name, self._job.artifacts / name
+        source: Model | Path = path
+        if self._edits:
+            source = load_model(JobFiles(path), _unlimited(self._job.limits))
+            for edit in self._edits:
+                edit(source)
+        runner = job_runtime(self._job).with_margin(3).open(source, name, self._settings)
         return [runner.run(feed) for feed in feeds]
-
-    def _open(self, path: Path) -> Runner:
-        open_runner = partial(job_runtime(self._job).with_margin(3).open, name=self.current, settings=self._settings)
-        # All random ops get the same seed, because a node inside a function cannot be found by its name.
-        if self._random and seed_random_ops(
-            model := load_model(JobFiles(path), _unlimited(self._job.limits)), named_seeds=()
-        ):
-            folder = scratch_folder(self._job.scratch)
-            return open_runner(save_model(model, Path(folder.name))[0], keep=folder)
-        return open_runner(path)
 
 
 def _run_in_order(
@@ -173,6 +150,4 @@ def _run_in_order(
             for name in cluster.inputs:
                 if last_reader[name] == cluster.id and name not in wanted:
                     values.pop(name, None)
-            crossing = (value for name, value in outputs.items() if name in last_reader)
-            files.passed_half_floats |= any(hasattr(v, "dtype") and dtype_name(v.dtype) == "float16" for v in crossing)
     return known
