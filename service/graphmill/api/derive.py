@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, get_args
 
 from fastapi import APIRouter, Depends, Query, Request
 from fastapi.concurrency import run_in_threadpool
@@ -19,7 +19,7 @@ from graphmill.api.problems import ApiError
 from graphmill.documents import Job
 from graphmill.engine.spec import FormatName
 from graphmill.store import graphs, jobs, results, workers
-from graphmill.store.errors import DamagedBlobError, NotFoundError, UnavailableError
+from graphmill.store.errors import DamagedBlobError, InvalidRequestError, NotFoundError, UnavailableError
 from graphmill.store.submit import Derivation, submit_derivation
 
 _Format = Annotated[FormatName | None, Query(description="The file's format. By default it is detected.")]
@@ -127,6 +127,8 @@ def graph_router(kind: str, *routers: APIRouter) -> APIRouter:
 
 
 async def _requested(request: Request) -> GraphSource:
+    if not hasattr(request.state, "graph"):  # FastAPI skips a dependency whose parameter is invalid, and goes on
+        raise InvalidRequestError(f"format: must be one of {', '.join(get_args(FormatName))}")
     graph: GraphSource = request.state.graph
     return graph
 
