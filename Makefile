@@ -8,7 +8,7 @@ COMPILE := $(BIN)/python -m compileall -q service
 LOWEST := $(VENV)-lowest
 # The tests that depend most on the releases of onnx and ONNX Runtime.
 LOWEST_TESTS := $(addprefix tests/engine/,formats/onnx ops runtime shapes rewrite rules/simplify rules/fuse rules/opsets \
-	rules/lower verify/onnx targets stages/test_verify.py) tests/test_library.py
+	rules/lower verify/onnx targets compress accuracy stages/test_verify.py stages/test_compress.py) tests/test_library.py
 PORTABLE := $(addprefix service/graphmill/,engine client.py in_memory.py local.py parts.py)
 
 .PHONY: run test test-lowest lint lint-systems bench docs constraints
@@ -62,9 +62,9 @@ $(VENV)/installed: pyproject.toml constraints.txt | $(BIN)/python
 	$(COMPILE)
 	touch $@
 
-$(LOWEST)/installed: pyproject.toml constraints-lowest.txt
-	$(PYTHON) -m venv $(LOWEST)
-	$(LOWEST)/bin/python -m pip install --quiet --disable-pip-version-check --constraint constraints-lowest.txt \
+$(LOWEST)/installed: pyproject.toml constraints-lowest.txt | $(VENV)/installed-dev
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(LOWEST)
+	$(BIN)/uv pip install --quiet --system-certs --python $(LOWEST) --constraint constraints-lowest.txt \
 		--editable . $(shell grep -E '^pytest(-xdist)?==' constraints.txt)
 	touch $@
 

@@ -1,7 +1,12 @@
 import uuid
+from unittest import mock
 
 import pytest
+from typer.testing import CliRunner
 
+from graphmill import cli
+from graphmill.api import server
+from graphmill.settings import Settings, SettingsError
 from tests.support.deployment import Api, Deployment, tiny_model
 from tests.support.service_fixtures import sqlite_only
 
@@ -96,20 +101,29 @@ def test_without_tokens_foreign_hosts_and_origins_are_refused(tokenless, headers
     assert tokenless.get("/v1/jobs", headers=headers).status_code == status
 
 
-@pytest.mark.slow
 def test_tokens_are_made_and_revoked_by_the_command(tmp_path):
-    with Deployment(tmp_path) as deployment:
-        refusal = deployment.command("serve", "--host", "0.0.0.0", "--port", 0)
-        assert (refusal.returncode, "graphmill token create" in refusal.stderr) == (2, True)
+    def token_command(*arguments):
+        with mock.patch("graphmill.logs.log_as_json"):  # in this process, which is quicker than starting one
+            run = CliRunner().invoke(cli.app, ["token", *arguments], env=deployment.env, catch_exceptions=False)
+        assert run.exit_code == 0
+        return run
 
+    with Deployment(tmp_path) as deployment:
         url = deployment.serve(workers=0).url
         assert Api(url).get("/v1/session").json()["tokens_required"] is False
-        made = deployment.command("token", "create", "--project", "vision", "--name", "[ci]")
-        token = made.stdout.strip()
+        made = token_command("create", "--project", "vision", "--name", "[ci]")
         assert "data/graphmill.db" in made.stderr
-        assert Api(url, token).get("/v1/session", headers={"Host": "farm"}).json()["project"] == "vision"
+        program, browser = Api(url, made.stdout.strip()), Api(url)
+        assert program.get("/v1/session", headers={"Host": "farm"}).json()["project"] == "vision"
+        browser.post("/v1/session", headers=program.headers)
+        assert browser.get("/v1/jobs").is_success
 
-        id, project, rights, _, name = deployment.command("token", "list").stdout.splitlines()[1].split()
+        id, project, rights, _, name = token_command("list").stdout.splitlines()[1].split()
         assert (project, rights, name) == ("vision", "submit", "[ci]")
-        assert deployment.command("token", "revoke", id).returncode == 0
-        assert Api(url, token).get("/v1/jobs").status_code == Api(url).get("/v1/jobs").status_code == 401
+        token_command("revoke", id)
+        assert [client.get("/v1/jobs").status_code for client in (program, browser, Api(url))] == [401] * 3
+
+
+def test_without_tokens_the_service_listens_only_on_loopback(tmp_path):
+    with pytest.raises(SettingsError, match="graphmill token create"), mock.patch.object(server, "_listen", None):
+        server.serve(Settings(data_dir=tmp_path, host="0.0.0.0"))

@@ -6,6 +6,7 @@ import sqlalchemy as sa
 from graphmill.engine.inspect.drawing.elements import Layout
 from graphmill.store import jobs, tables
 from tests.support.backends import until
+from tests.support.deployment import tiny_model
 from tests.support.service_fixtures import sqlite_only
 
 pytestmark = sqlite_only
@@ -52,6 +53,13 @@ def test_a_request_whose_hidden_job_is_deleted_asks_for_another(api, farm, tmp_p
         until(lambda: answer.done() or hold.read_text() not in ("", first_child))
         hold.unlink()
     assert answer.result().json()["code"] == "invalid_graph"
+
+
+def test_an_unknown_format_and_clusters_of_an_input_are_refused(api):
+    graph = f"/v1/graphs/{api.post('/v1/graphs', content=tiny_model()).json()['id']}"
+    for query, cause in (("summary?format=png", "onnxtxt"), ("layout?group=cluster", "result")):
+        refusal = api.get(f"{graph}/{query}")
+        assert (refusal.status_code, cause in refusal.json()["detail"]) == (422, True)
 
 
 def test_clusters_need_a_partition(api):

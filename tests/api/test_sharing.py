@@ -67,7 +67,6 @@ def test_metrics_time_only_the_callers_requests_except_for_the_operator(idle):
 
 
 @pytest.mark.parametrize("farm", ["postgresql+s3"], indirect=True)
-@pytest.mark.slow
 def test_a_frozen_blob_store_delays_no_request_that_needs_no_blob(api, seaweed):
     job = api.run(spec={"verify": False})
     with ExitStack() as stack:

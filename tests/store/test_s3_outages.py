@@ -1,39 +1,32 @@
-"""Calls to S3 while SeaweedFS is killed and started again."""
+"""Calls to S3 while it cannot be reached."""
 
 import random
-import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from pathlib import Path
 
 import pytest
 from obstore.exceptions import GenericError
 
 from graphmill.store.errors import DamagedBlobError, UnavailableError
 from graphmill.store.objects import Bucket, reaching_storage
-from tests.support.backends import Seaweed, until
+from tests.support.backends import Relay, until
 
 
-@pytest.mark.slow
 def test_calls_wait_for_a_restart_and_give_up_after_their_time(seaweed, tmp_path, monkeypatch):
     # More than the sockets can buffer, and enough for a multipart upload.
     content, file = random.Random(0).randbytes(2**20) * 48, tmp_path / "model"
     file.write_bytes(content)
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        closing(Seaweed(Path(folder))) as server,
-        ThreadPoolExecutor() as pool,
-    ):
-        for name, value in server.environment.items():
+    with closing(Relay(seaweed.port)) as relay, ThreadPoolExecutor() as pool:
+        for name, value in (seaweed.environment | {"AWS_ENDPOINT_URL": f"http://127.0.0.1:{relay.port}"}).items():
             monkeypatch.setenv(name, value)
-        url = server.new_bucket()
+        url = seaweed.new_bucket()
         bucket, impatient = Bucket(url, retry_s=90), Bucket(url, retry_s=0.5)
         for name in ("kept", "dropped"):
             bucket.put(name, file)
         download = bucket.stream("kept", range(len(content)))
         first_chunk = next(download)
 
-        server.close()
+        relay.close()
         calls = {
             "download": pool.submit(lambda: b"".join([first_chunk, *download]) == content),
             "fetch": pool.submit(lambda: bucket.fetch("kept", tmp_path).read_bytes() == content),
@@ -44,7 +37,7 @@ def test_calls_wait_for_a_restart_and_give_up_after_their_time(seaweed, tmp_path
             with pytest.raises(UnavailableError), reaching_storage():
                 call()
         assert [name for name, call in calls.items() if call.done()] == []
-        server.start()
+        relay.start()
         assert {name: call.result() for name, call in calls.items()} == dict.fromkeys(calls, True)
 
 

@@ -7,9 +7,10 @@ import signal
 import socket
 import subprocess
 import tempfile
+import threading
 import time
 import uuid
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import httpx
@@ -95,6 +96,7 @@ class Seaweed:
             "AWS_REGION": "us-east-1",
             "AWS_ENDPOINT_URL": endpoint,
         }
+        self.port = ports["-s3.port"]
         self.start()
 
     def start(self):
@@ -124,6 +126,38 @@ class Seaweed:
     def close(self):
         self._process.kill()
         self._process.wait()
+
+
+class Relay:
+    """Passes connections on to a port. `close` breaks them all and refuses new ones, as a crash of the server would."""
+
+    def __init__(self, target_port):
+        self._target, (self.port,) = target_port, free_ports(1)
+        self.start()
+
+    def start(self):
+        self._sockets = [socket.create_server(("127.0.0.1", self.port))]
+        threading.Thread(target=self._accept, args=[self._sockets], daemon=True).start()
+
+    def _accept(self, sockets):
+        with suppress(OSError):
+            while True:
+                pair = sockets[0].accept()[0], socket.create_connection(("127.0.0.1", self._target))
+                sockets += pair
+                for ends in (pair, pair[::-1]):
+                    threading.Thread(target=self._copy, args=ends, daemon=True).start()
+
+    @staticmethod
+    def _copy(source, sink):
+        with suppress(OSError):
+            while data := source.recv(2**16):
+                sink.sendall(data)
+            sink.shutdown(socket.SHUT_WR)
+
+    def close(self):
+        for each in self._sockets:
+            with suppress(OSError), each:
+                each.shutdown(socket.SHUT_RDWR)
 
 
 def _answers(url):

@@ -83,16 +83,26 @@ def test_a_job_that_outlasts_the_drain_goes_back_to_the_queue_uncounted(tmp_path
         assert (job["status"], job["attempts"]) == ("succeeded", 1)
 
 
-@pytest.mark.slow
-def test_workers_keep_their_own_slot_counts(tmp_path):
-    with Deployment(tmp_path) as deployment:
-        deployment.worker(slots=2)
-        api = Api(deployment.serve(workers=1).url)
-        for _ in range(3):
-            api.start_held(tmp_path)
-        assert api.start(wait=1)["status"] == "queued"
-        workers = api.get("/v1/workers").json()["items"]
-        assert sorted((worker["slots"], worker["running"]) for worker in workers) == [(1, 1), (2, 2)]
+@pytest.mark.parametrize("deployment", ["postgresql"], indirect=True)
+def test_workers_keep_their_own_slot_counts_and_one_takes_over_from_another_that_is_killed(deployment, tmp_path):
+    # With its own data folder, the survivor is as if on another machine: only missing heartbeats tell it of the death.
+    deployment.env |= {"GRAPHMILL_WORKER_TIMEOUT_S": "4", "GRAPHMILL_BLOB_URL": str(tmp_path / "shared")}
+    survivor = deployment.start("worker", "--slots", 2, "--data-dir", tmp_path / "other")
+    victim, api = deployment.worker(slots=1), Api(deployment.serve(workers=0).url)
+    for worker in (survivor, victim):
+        worker.logged(message="worker started")
+    held, waiting = [api.start_held(tmp_path) for _ in range(3)], api.start(wait=0.5)
+    assert waiting["status"] == "queued"
+    workers = api.get("/v1/workers").json()["items"]
+    assert sorted((worker["slots"], worker["running"]) for worker in workers) == [(1, 1), (2, 2)]
+
+    lost = victim.logged(message="job started")["job_id"]
+    victim.kill()
+    for job, hold, child in sorted(held, key=lambda entry: entry[0]["id"] == lost):
+        release_next_try(hold, child) if job["id"] == lost else hold.unlink()
+    ended = [api.job(job, wait=90) for job in (waiting, *(job for job, _, _ in held))]
+    for job in ended:
+        assert (job["verdict"], job["attempts"]) == ("passed", 2 if job["id"] == lost else 1)
 
 
 @pytest.mark.slow

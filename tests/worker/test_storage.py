@@ -76,7 +76,6 @@ def small(tmp_path_factory):
         yield Api(deployment.serve(workers=2).url)
 
 
-@pytest.mark.slow
 def test_jobs_that_meet_a_full_disk_leave_their_slots_and_fail_in_the_end(small, tmp_path):
     (full := tmp_path / "full").touch()
     jobs = [small.start(mischief={"full_disk": full}) for _ in range(2)]

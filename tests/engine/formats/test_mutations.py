@@ -16,7 +16,6 @@ from tests.support import dumps
 from tests.support.rewriting import parse
 from tests.support.stateful import sketch
 
-MUTANTS = 150
 EVERY_STAGE = {"verify": False, "partition": {"by": "shape"}, "order": "dfs", "streams": {}, "memory": {}}
 TEXT = """<ir_version: 9, opset_import: ["" : 18, "local" : 1]>
 g (float[N,2,4] x, bool c) => (float[N,8] y) <float[2,2,1] w = {1, 2, 3, 4}, int64[2] flat = {0, -1}> {
@@ -96,13 +95,14 @@ def run(folder, role, content):
 
 
 @pytest.mark.parametrize("kind", FILES)
-@pytest.mark.slow
-def test_a_damaged_file_gives_a_result_or_a_clear_error(tmp_path, kind):
+@pytest.mark.parametrize("mutants", [25, pytest.param(150, marks=pytest.mark.slow)])
+def test_a_damaged_file_gives_a_result_or_a_clear_error(tmp_path, kind, mutants):
     role, content, mutate = FILES[kind]
     run(tmp_path, role, content)
     accepted = 0
-    for seed in range(MUTANTS):
+    for seed in range(mutants):
         with suppress(graphmill.GraphmillError):
             run(tmp_path, role, mutate(content, Random(seed)))
             accepted += 1
-    assert 0 < accepted < MUTANTS
+    assert accepted < mutants
+    assert accepted or mutants < 100, "no mutant got past the reader"
