@@ -37,6 +37,7 @@ class _Server(uvicorn.Server):
                 log_config=None,
                 access_log=False,
                 lifespan="off",
+                h11_max_incomplete_event_size=2**20,  # room for the longest `target` in a query, with escapes
                 timeout_graceful_shutdown=settings.drain_s,
             )
         )
