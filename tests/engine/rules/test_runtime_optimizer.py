@@ -99,6 +99,11 @@ def test_a_gemm_takes_the_factors_that_the_runtime_gives_a_matmul(body):
     assert fires("fold_scale_into_gemm", original).ops == ["Gemm"]
 
 
+def test_transposes_that_the_runtime_would_cancel_do_not_become_reshapes():
+    body = "r = Reshape(x, [1,-1]); z = Softmax(r); t = Transpose(r); m = Min(t, 0.5); y = Transpose(m)"
+    assert_no_worse(original := sketch("float[2,3] x", body), optimized(original).model)
+
+
 def test_a_gemm_leaves_the_last_factor_of_a_gelu():
     body = "d = Div(x, 1.4142135); e = Erf(d); f = Add(e, 1.0); g = Mul(x, f); h = Mul(g, 0.5); y = Gemm(h, w)"
     result = declines("fold_scale_into_gemm", sketch("float[N,4] x, float[4,4] w", body))

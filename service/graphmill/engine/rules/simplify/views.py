@@ -15,7 +15,8 @@ from graphmill.engine.shapes.operands import axis_of, moves_only_unit_axes
 from graphmill.engine.shapes.preconditions import divisors
 
 VIEWS = sorted_ops_with(Trait.VIEW)
-_maybe_view = op(*VIEWS, "Transpose", "Expand", "Gather")
+_MAYBE_VIEWS = (*VIEWS, "Transpose", "Expand", "Gather")
+_maybe_view = op(*_MAYBE_VIEWS)
 
 
 def reshape_to(
@@ -115,6 +116,9 @@ def merge_reshapes(rewrite: Rewriter, node: Node, inner: Node, x: Value) -> Valu
     """Replaces a chain of Reshape, Flatten, Squeeze and Unsqueeze with one of them, or with nothing."""
     if not _is_view(inner) or not _is_view(node):
         return None
+    stays = any(reader.op not in _MAYBE_VIEWS for reader in inner.output.readers)
+    if node.op == "Transpose" and stays and shape_of(x) != shape_of(node.output):
+        return None  # that would save no node, and a Reshape cannot cancel a later Transpose
     nonzero = [dim for view in (inner, node) if view.op == "Reshape" for dim in divisors(view)]
     merged = reshape_to(rewrite, x, shape_of(node.output), nonzero)
     if merged is None and node.op == "Reshape" and _ignores_middle_shape(node, x):

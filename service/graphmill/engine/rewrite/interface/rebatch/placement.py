@@ -27,7 +27,7 @@ class Place(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Option:
+class NodeAxes:
     """One way in which a node takes the batch from its inputs to its outputs."""
 
     places: Mapping[Value, Place]
@@ -39,7 +39,7 @@ def refusal(node: Node, why: str) -> InvalidSpecError:
     return InvalidSpecError(f"rebatch: node {node.name!r} ({node.op}) {why}")
 
 
-def place_batch(model: Model, inputs: Sequence[Value], size: int) -> tuple[dict[Value, Place], dict[Node, Option]]:
+def place_batch(model: Model, inputs: Sequence[Value], size: int) -> tuple[dict[Value, Place], dict[Node, NodeAxes]]:
     """Returns the batch's place in each batched input, and an option for each node that reads it, in running order.
 
     `inputs` have the batch size as their first dim. The model's values must hold facts.
@@ -73,7 +73,7 @@ def repeated_ports(node: Node, mapping: AxisMapping, places: Mapping[Value, Plac
     }
 
 
-def _repeated_inputs(model: Model, options: Mapping[Node, Option]) -> list[Value]:
+def _repeated_inputs(model: Model, options: Mapping[Node, NodeAxes]) -> list[Value]:
     """Returns the inputs that would be copied for each row. A state or a cache is, if its batch is not found."""
     repeated = {
         node.inputs[port]
@@ -91,7 +91,7 @@ def _axes_of_size(value: Value, size: int) -> list[Place]:
     return [Place(axis) for axis, dim in enumerate(value.type.shape or ()) if dim == size]
 
 
-def _solve(model: Model, candidates: Mapping[Value, Sequence[Place]], size: int) -> dict[Node, Option]:
+def _solve(model: Model, candidates: Mapping[Value, Sequence[Place]], size: int) -> dict[Node, NodeAxes]:
     try:
         return _choose(_OptionFinder(model, size, may_transpose=False).options(candidates))
     except InvalidSpecError:
@@ -111,7 +111,7 @@ class _OptionFinder:
         self._model, self._size, self._may_transpose = model, size, may_transpose
         self._places: dict[Value, dict[Place, None]] = {}
 
-    def options(self, candidates: Mapping[Value, Sequence[Place]]) -> dict[Node, list[Option]]:
+    def options(self, candidates: Mapping[Value, Sequence[Place]]) -> dict[Node, list[NodeAxes]]:
         self._places = {value: dict.fromkeys(places) for value, places in candidates.items()}
         found = {}
         for node in self._model.graph.nodes:
@@ -122,7 +122,7 @@ class _OptionFinder:
                         self._places.setdefault(value, {})[option.places[value]] = None
         return found
 
-    def _checked_options(self, node: Node) -> list[Option]:
+    def _checked_options(self, node: Node) -> list[NodeAxes]:
         is_understood = node.op in MAPPINGS or has_trait(node, Trait.VIEW) or has_trait(node, Trait.READS_SHAPE_ONLY)
         if node.domain or not is_understood:
             raise refusal(node, "is not known to keep the rows of a batch independent")
@@ -146,15 +146,15 @@ class _OptionFinder:
         dims = shape_of(value)
         return place is not None and dims is not None and dims[place.axis] == self._size
 
-    def _options(self, node: Node) -> Iterator[Option]:
+    def _options(self, node: Node) -> Iterator[NodeAxes]:
         data = node.inputs[:1] if node.op == "CastLike" else node.inputs
         batched = {port: value for port, value in enumerate(data) if value in self._places}
         if not batched:
-            yield Option({})
+            yield NodeAxes({})
             return
         first = next(iter(batched.values()))
         if has_trait(node, Trait.READS_SHAPE_ONLY):
-            yield from (Option({first: place}) for place in self._places[first])
+            yield from (NodeAxes({first: place}) for place in self._places[first])
             return
         for mapping in MAPPINGS[node.op](node, self._model) if node.op in MAPPINGS else ():
             for place in self._places[first]:
@@ -168,9 +168,9 @@ class _OptionFinder:
             if node.op == "Reshape" or (
                 is_static and has_trait(node, Trait.VIEW) and (is_merged or node.op != "Unsqueeze")
             ):
-                yield from (Option({first: place, node.output: new}) for new in self._reshaped(node, place))
+                yield from (NodeAxes({first: place, node.output: new}) for new in self._reshaped(node, place))
             elif node.op == "Gather" and is_static and is_merged and self._gathers_within_rows(node, place):
-                yield Option({first: place, node.output: place})
+                yield NodeAxes({first: place, node.output: place})
 
     def _gathers_within_rows(self, node: Node, place: Place) -> bool:
         """Returns whether a Gather may pick from a flattened batch, as PyTorch's `as_strided` is exported."""
@@ -178,7 +178,7 @@ class _OptionFinder:
         along_batch = (axis_of(node, len(shape(node.inputs[0]))), 1) == place
         return along_batch and indices is not None and len(indices) > 0 and indices[0] % self._size == 0
 
-    def _along(self, node: Node, mapping: AxisMapping, batched: Mapping[int, Value], outer: Dim) -> Option | None:
+    def _along(self, node: Node, mapping: AxisMapping, batched: Mapping[int, Value], outer: Dim) -> NodeAxes | None:
         """Returns the option that keeps the batch on these axes, or None if the node's tensors do not allow it."""
         results = {port: value for port, value in enumerate(node.outputs) if value.uses}
         if not (batched.keys() <= mapping.inputs.keys() and results.keys() <= mapping.outputs.keys()):
@@ -190,7 +190,7 @@ class _OptionFinder:
         sizes = {dims[place.axis] for value, place in places.items() if (dims := shape_of(value))}
         is_resized = len([size for size in sizes if isinstance(size, int)]) > 1
         is_broadcast = (mapping.broadcasts or node.op == "Expand") and 1 in sizes and len(sizes) > 1
-        return None if is_resized or is_broadcast else Option(places, mapping)
+        return None if is_resized or is_broadcast else NodeAxes(places, mapping)
 
     def _reshaped(self, node: Node, place: Place) -> list[Place]:
         """Returns the places that the batch can have after a Reshape."""
@@ -209,7 +209,7 @@ class _OptionFinder:
         return found
 
 
-def _choose(options: dict[Node, list[Option]]) -> dict[Node, Option]:
+def _choose(options: dict[Node, list[NodeAxes]]) -> dict[Node, NodeAxes]:
     """Gives each node in turn the first of its options that leaves every other node with an option."""
     options |= _narrowed(options, {}, options)
     for node in options:
@@ -224,8 +224,8 @@ def _choose(options: dict[Node, list[Option]]) -> dict[Node, Option]:
 
 
 def _narrowed(
-    options: dict[Node, list[Option]], changes: dict[Node, list[Option]], changed: Iterable[Node]
-) -> dict[Node, list[Option]]:
+    options: dict[Node, list[NodeAxes]], changes: dict[Node, list[NodeAxes]], changed: Iterable[Node]
+) -> dict[Node, list[NodeAxes]]:
     """Removes the options that put a tensor's batch where a neighbour cannot, and returns the shortened lists."""
     current, pending = ChainMap(changes, options), list(changed)
     while pending:

@@ -16,7 +16,7 @@ from graphmill.engine.ops import Trait, has_trait
 from graphmill.engine.rewrite.interface.cutting import NodeBuilder
 from graphmill.engine.rewrite.interface.rebatch.axes import AxisMapping, shape
 from graphmill.engine.rewrite.interface.rebatch.placement import (
-    Option,
+    NodeAxes,
     Place,
     elements_before,
     refusal,
@@ -38,7 +38,7 @@ class Resizer(NodeBuilder):
         """New inputs of nodes. They are set at the end, so that until then every node has its old operands."""
         self._replacements: dict[Value, Value] = {}
 
-    def apply(self, options: Mapping[Node, Option]) -> None:
+    def apply(self, options: Mapping[Node, NodeAxes]) -> None:
         places = dict(self._inputs)
         for node, option in options.items():
             places |= option.places
