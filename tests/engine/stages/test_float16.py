@@ -1,5 +1,7 @@
 """A model becomes float16 throughout, except around what float16 cannot hold."""
 
+from pathlib import Path
+
 import numpy as np
 import onnx
 import onnx.reference
@@ -129,6 +131,12 @@ def test_a_model_that_float16_changes_too_much_stays_float32(body, verify):
     assert "Cast" not in result.ops
     assert not result.report.target.fits
     assert "stays float32, since in real float16" in result.report.target.unsupported[0].reason
+
+
+@pytest.mark.parametrize("trap", ["optional_outputs_left_empty", "scatter_full_cover_with_reduction"])
+def test_the_result_avoids_forms_that_onnx_runtime_lacks_in_float16(trap):
+    model = judge.load(Path(__file__).parents[2] / f"traps/{trap}.onnxtxt")
+    assert verified(model, spec={"target": ONLY["target"]}).report.target.float16.budget_kept
 
 
 def test_without_samples_there_is_a_warning():

@@ -13,6 +13,7 @@ from graphmill.engine.accuracy.score import Score
 from graphmill.engine.formats.onnx.binding import bind_names
 from graphmill.engine.ir import Model, Value
 from graphmill.engine.ir.copying import copy_model
+from graphmill.engine.ir.naming import Names
 from graphmill.engine.job import Job
 from graphmill.engine.report.target import Approximation, Float16Report, KeptNode
 from graphmill.engine.report.warnings import JobWarning
@@ -122,6 +123,9 @@ class _Conversion:
         for (node, port), old in weights:  # users look for weights by their names
             if old.const is not None and not old.uses and node.graph is not None:
                 node.inputs[port].name = old.name
+        names = Names.of(model.graph)
+        for value in choice.group.made:  # ONNX Runtime's CPU provider cannot load a float16 node that omits an output
+            value.name = value.name or names.fresh("unused")
         end_inference(model)
         bind_names(model)
         return choice

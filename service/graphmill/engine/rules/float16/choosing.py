@@ -73,8 +73,8 @@ def choose(model: Model, target: Target, peaks: Mapping[Value, float], least: fl
 
 def _units(model: Model) -> Iterator[_Unit]:
     for node in model.graph.all_nodes():
-        if node.domain or model.function_of(node):
-            continue
+        if node.domain or model.function_of(node) or node.attrs.get("reduction", "none") != "none":
+            continue  # ONNX Runtime scatters float16 only without a reduction
         ties = [_Unit(node, *tie) for tie in tied_ports(node, model.opset, "float16")]
         ties = [tie for tie in ties if set(map(dtype_of, tie.values)) == {"float32"}]
         if node.subgraphs:
