@@ -218,6 +218,22 @@ def test_an_untaken_branch_is_a_warning_and_leaves_a_doubt_if_it_was_changed(op,
     assert verdict(result) == (status, [])
 
 
+LONG_INPUTS = """g (float[N] x) => (float[N] y) <int64 most = {5000}, float k = {2}> { n = Size(x)  c = Greater(n, most)
+    y = If(c) <then_branch = a () => (float[N] u) { s = Sin(x)  u = Mul(s, k) },
+               else_branch = b () => (float[N] v) { v = Cos(x) }>
+}"""
+
+
+def test_a_changed_branch_for_sizes_that_never_ran_leaves_a_doubt():
+    assert verdict(verified(LONG_INPUTS, dropping("Sin"))) == ("inconclusive", [])
+    assert verdict(verified(LONG_INPUTS, spec={"dims": {"N": 4}})) == ("passed", [])
+
+
+@pytest.mark.parametrize(("factor", "status"), [("{2}", "passed"), ("{3}", "inconclusive")])
+def test_compare_does_not_pass_a_difference_in_an_untaken_branch(factor, status):
+    assert graphmill.compare(parse(LONG_INPUTS), parse(LONG_INPUTS.replace("{2}", factor))).status == status
+
+
 def test_a_stopped_run_with_the_runtimes_optimizations_leaves_a_doubt(monkeypatch):
     open_session = reference.Reference.open
 

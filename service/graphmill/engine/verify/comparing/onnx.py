@@ -16,6 +16,7 @@ from graphmill.engine.verify.comparing.figures import compare_tensor
 from graphmill.engine.verify.comparing.lossy import judge_copy, time_copy
 from graphmill.engine.verify.comparing.pairing import Pairing, in_one_dtype
 from graphmill.engine.verify.errors import MismatchError, UnverifiableError
+from graphmill.engine.verify.onnx.branches import unchecked_branch
 from graphmill.engine.verify.onnx.judging import Sensitivity
 from graphmill.engine.verify.onnx.reference import Reference, run_original
 from graphmill.engine.workload.cases import uninformative_outputs
@@ -80,6 +81,10 @@ def _compare_exactly(workload: Workload, other_job: Job, other: Model, pairing: 
     elif blank := uninformative_outputs(reference.cases):
         comparison.status = "inconclusive"
         comparison.reason = f"output {blank[0]!r} is empty, NaN or infinite on every input that was tried"
+    elif doubt := unchecked_branch(reference.model, other, reference.untaken_branches) or next(
+        iter(reference.doubts), None
+    ):
+        comparison.status, comparison.reason = "inconclusive", doubt
     return comparison
 
 

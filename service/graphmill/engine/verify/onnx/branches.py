@@ -53,19 +53,15 @@ def cover_branches(model: Model, finder: CaseFinder, open_edited: Callable[..., 
 
 
 def unchecked_branch(original: Model, result: Model, untaken: list[Branch]) -> str | None:
-    """Returns a doubt if the result differs from the original in a part that only an untaken branch runs.
-
-    Other sizes are tried, so a branch whose condition reads only shapes is one that no run takes.
-    """
+    """Returns a doubt if the result differs from the original in a part that only an untaken branch runs."""
     from_data = computed_from_data(original.graph) if untaken else set()
     for branch in untaken:
         node = result.graph.node(branch.node.name)
         body = node.subgraphs.get(branch.side) if node else None
-        if body is None and branch.fails:
-            continue  # the rules have removed it as impossible, and the runs agree
-        is_same = body is not None and _outline(body) == _outline(branch.node.subgraphs[branch.side])
-        if not is_same and branch.node.inputs[0] in from_data:
-            return f"no input reached {branch}, which the rules have changed: upload a sample that takes it"
+        if body is None and (branch.fails or branch.node.inputs[0] not in from_data):
+            continue  # the rules have removed it as impossible, and the runs or the shapes agree
+        if body is None or _outline(body) != _outline(branch.node.subgraphs[branch.side]):
+            return f"no input reached {branch}, which differs between the models: upload a sample that takes it"
     return None
 
 
@@ -76,7 +72,11 @@ def _outline(body: Graph) -> list[object]:
         readers = [reader for value in node.outputs for reader in value.readers]
         if readers and all(reader in inside for reader in readers):
             inside[node] = None
-    return [(node.op, node.changed_by, [value.name for value in node.inputs]) for node in inside]
+    return [
+        (node.op, node.changed_by, repr(node.attrs), [v.const.digest() if v.const else v.name for v in node.inputs])
+        for node in inside
+        if node.op != "Constant"
+    ]
 
 
 def _taken(probe: Runner, feed: Values, ifs: list[Node]) -> list[Branch]:
