@@ -57,7 +57,7 @@ def test_samples_may_be_arrays(samples):
 def test_compare_pairs_a_renamed_pinned_and_retyped_interface():
     spec = {"rename": {"x": "image", "y": "z"}, "dims": {"n": 3}, "io_types": {"y": "float16"}}
     comparison = graphmill.compare(chain(), graphmill.optimize(chain(), spec).model)
-    assert (comparison.status, comparison.runs[0], len(comparison.notes)) == ("passed", {"x": [3, 8]}, 4)
+    assert (comparison.status, comparison.runs[0], len(comparison.notes)) == ("passed", {"x": [3, 8]}, 5)
 
 
 def test_compare_gives_the_error_the_cosine_and_the_first_tensor_that_differs():

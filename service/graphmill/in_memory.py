@@ -124,9 +124,22 @@ def compare(
     sample_shapes: Mapping[str, Sequence[int]] | None = None,
     rtol: float | None = None,
     atol: float | None = None,
+    max_kl: float | None = None,
+    min_cosine: float | None = None,
+    min_top1: float | None = None,
+    budget: Mapping[str, Any] | None = None,
+    benchmark: bool = False,
+    target: str | Mapping[str, Any] | None = None,
 ) -> Comparison:
-    """Runs two models on the same inputs. Without a tolerance, they agree if they differ only by rounding."""
-    spec = parse_spec({"sample_shapes": sample_shapes or {}, "verify": {"rtol": rtol, "atol": atol}})
+    """Runs two models on the same inputs. Without a tolerance, they agree if they differ only by rounding.
+
+    With a limit, or a `budget` that has the keys of `compress`, the second model is judged as a lossy copy.
+    """
+    limits = {"max_kl": max_kl, "min_cosine": min_cosine, "min_top1": min_top1}
+    given = {key: limit for key, limit in limits.items() if limit is not None}
+    options = {"sample_shapes": sample_shapes or {}, "verify": {"rtol": rtol, "atol": atol}, "target": target}
+    lossy = {**(budget or {}), **given} if given or budget is not None else None
+    spec = parse_spec(options | {"compress": lossy, "benchmark": benchmark})
     with work_folder() as scratch:
         return compare_models(_job_files(a, scratch / "a.onnx", samples), _job_files(b, scratch / "b.onnx"), spec)
 

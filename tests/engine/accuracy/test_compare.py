@@ -1,9 +1,12 @@
 import re
+import subprocess
+import sys
 
 import numpy as np
 import onnx
 import pytest
 
+import graphmill
 from graphmill.engine.errors import InvalidSpecError
 from graphmill.engine.job import JobFiles
 from graphmill.engine.spec import parse_spec
@@ -57,6 +60,18 @@ def test_a_copy_that_overflows_in_real_float16_fails(compare):
         h = Cast<to = 10>(x) s = Cast<to = 10>(k)
         a = Mul(h, s) b = Mul(a, s) c = Div(b, s) d = Div(c, s) e = Cast<to = 1>(d) logits = MatMul(e, w) }"""
     assert compare(build(text, w=WEIGHTS), 16, compress={}).status == "failed"
+
+
+def test_the_library_and_the_command_take_a_budget(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    onnx.save(ORIGINAL, "a.onnx")
+    onnx.save(lossy_copy(0.05), "b.onnx")
+    np.savez("s.npz", x=normal(np.random.default_rng(2), 40, 32))
+    for options, status in (({"budget": {}}, "passed"), ({"max_kl": 1e-4}, "failed"), ({}, "failed")):
+        assert graphmill.compare("a.onnx", "b.onnx", samples="s.npz", target="onnxruntime", **options).status == status
+    command = [sys.executable, "-m", "graphmill", "compare", "a.onnx", "b.onnx", "--samples", "s.npz"]
+    done = subprocess.run([*command, "--budget", "{}", "--min-cosine", "0.9999"], capture_output=True, text=True)
+    assert done.returncode == 1 and "the cosine of 'logits' uses" in done.stdout
 
 
 def test_there_is_one_largest_error(compare):

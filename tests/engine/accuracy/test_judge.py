@@ -134,6 +134,8 @@ def test_a_detectors_few_objects_are_not_thinned_out_by_its_empty_queries(bench)
     )
     bench("float[1, 100, 32] logits, float[1, 100, 4] boxes", body, (1, 100, 32), edit=with_one_object)
     assert missed(bench.score(lambda x: -0.6 * (x == 12.5))) == ["the scores of 'logits'"]
+    assert bench.score(lambda x: np.roll(x, 1, axis=1) - x).loads()["the scores of 'logits'"] == 0
+    assert bench.kinds == {"logits": "logits+scores", "boxes": "values"}
 
 
 def test_padded_positions_do_not_count(bench):

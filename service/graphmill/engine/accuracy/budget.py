@@ -12,6 +12,8 @@ from graphmill.engine.spec.compress import BudgetSpec
 
 ROUNDING = 1e-9
 """Two float models that compute the same can lose this much to rounding, so no limit is tighter."""
+_SCORE_ERROR_OF_QUERIES = 0.075
+"""Queries pass parts of an object's score among them, so scores move further before a detection is lost."""
 _TOP1_OF_LABELS = 0.99
 """The default limit for an output of integers whose errors no float output would show."""
 USERS_METRIC, STAND_IN = "the drop of your metric", "the stand-in for your metric"
@@ -55,7 +57,8 @@ def _checks(part: Part, spec: BudgetSpec, *, is_first: bool) -> Iterator[Check]:
     if is_distribution:
         yield check(KL, "logits", spec.max_kl)
     if "scores" in kinds:
-        yield check(SCORE_ERROR, "scores", spec.max_score_error)
+        is_looser = part.has_queries and "max_score_error" not in spec.model_fields_set
+        yield check(SCORE_ERROR, "scores", _SCORE_ERROR_OF_QUERIES if is_looser else spec.max_score_error)
     if "values" in kinds or (sets_cosine and spec.min_cosine and part.kind != "labels"):
         lost = None if spec.min_cosine is None else 1 - spec.min_cosine
         yield check(COSINE, "centred", lost)

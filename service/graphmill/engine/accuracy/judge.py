@@ -48,7 +48,7 @@ class Judge:
         try:
             for sample in self._read():
                 self._outputs.append(original.apply(run_into_file, sample.feed, self._folder, self._names))
-                self._labels.append(sample.label)
+                self._labels.append(_plain_label(sample.label))
                 if (stored := stored + self._outputs[-1].path.stat().st_size) > _MOST_STORED_BYTES:
                     self.samples = samples[: len(self._outputs)]
                     break
@@ -140,12 +140,17 @@ class Judge:
         def figure(without: int | None) -> float:
             chosen = [index for index in range(len(outputs)) if index % groups != without]
             labels = None if self._labels[0] is None else [self._labels[index] for index in chosen]
-            return float(function([outputs[index] for index in chosen], labels))
+            return float(np.asarray(function([outputs[index] for index in chosen], labels)).item())
 
         groups = min(len(outputs), _MOST_CALLS)
         whole = figure(None)
         others = np.array([figure(group) for group in range(groups)] if groups > 1 else [whole])
         return list((whole + (groups - 1) * (others.mean() - others)).tolist())
+
+
+def _plain_label(label: Any) -> Any:
+    """A list of labels that each kept an axis of 1 would broadcast against a list of answers, without any error."""
+    return np.asarray(label).item() if np.shape(label) == (1,) else label
 
 
 def _figure(sample: Mapping[str, Measurement]) -> float | None:

@@ -21,6 +21,8 @@ _FEW_NUMBERS = 16
 _MOST_LOGIT_SPREAD = 20
 _UNLIKE_SIZES = 4
 _MOST_PARTS = 8
+_MOST_QUERIES = 1000
+"""A detector with more rows has one for each place in the image."""
 _OFFSET_SHARE = 0.9
 
 _MOVES = {"Identity", "Cast", "Reshape", "Transpose", "Squeeze", "Unsqueeze", "Flatten", "Slice", "Gather", "Split"}
@@ -29,6 +31,7 @@ _KEEPS_LOGITS |= {"AveragePool", "QuantizeLinear", "DequantizeLinear", "BatchNor
 _MAKES_LOGITS = {"MatMul", "Gemm", "Einsum", "Conv", "ConvTranspose", "MatMulInteger", "QLinearMatMul", "Loop", "Scan"}
 _NAMES_OF_VALUES = re.compile("embed|hidden|feature|box|pooler|state|audio|wave", re.IGNORECASE)
 _NAMES_OF_CACHES = re.compile("present|past|cache", re.IGNORECASE)
+_BOXES_OR_SCORES = "it may hold boxes or scores"
 
 _Spans = list[tuple[int, int, int]]
 
@@ -42,7 +45,9 @@ def find_parts(model: Model, outputs: Sequence[Mapping[str, Any]], given: Mappin
     if needs_shapes := any(node.is_op("Concat") for value in joined for node in _makers(value)):
         infer_model(model)
     seen = {name: _arrays(name, outputs) for name in values if not _is_cache(name)}
-    boxes = {name: arrays[0].shape for name, arrays in seen.items() if _are_boxes(arrays)}
+    rows = {name: arrays[0].shape[:-1] for name, arrays in seen.items() if arrays and is_float(arrays[0])}
+    boxes = [name for name in rows if _are_boxes(seen[name])]
+    detectors = [(name, other) for name in boxes for other in rows if other != name and rows[other] == rows[name]]
     parts = []
     for name, value in values.items():
         arrays = seen[name] if name in seen else _arrays(name, outputs[:2])
@@ -50,8 +55,9 @@ def find_parts(model: Model, outputs: Sequence[Mapping[str, Any]], given: Mappin
             found = [_as_given(name, given[name], arrays)]
         else:
             found = _split(name, value, arrays) or [_classify(name, value, arrays)]
-        positions = arrays[0].shape[:-1] if arrays else None
-        has_boxes = any(shape[:-1] == positions for other, shape in boxes.items() if other != name)
+        has_boxes = len(found) == 1 and any(pair[1] == name for pair in detectors)
+        if found[0].reason == _BOXES_OR_SCORES and any(name == one and other not in boxes for one, other in detectors):
+            found = [Part(name, "values", "it holds boxes")] if len(found) == 1 else found
         parts += [_measured(part, [part.of(array) for array in arrays], has_boxes=has_boxes) for part in found]
     if needs_shapes:
         end_inference(model)
@@ -112,7 +118,7 @@ def _classify(name: str, value: Value | None, arrays: Sequence[Array]) -> Part:
         if (axis := _axis_of_sum(arrays)) is not None:
             return Part(name, "probabilities", "it adds up to 1", axis=axis)
         if _are_boxes(arrays):
-            return Part(name, "values", "it may hold boxes or scores", also=("scores",))
+            return Part(name, "values", _BOXES_OR_SCORES, also=("scores",))
         if makers and all(node.is_op("Sigmoid", "Softmax") for node in makers):
             return Part(name, "scores", f"a {makers[0].op} makes it")
         return Part(name, "scores", "it stays between 0 and 1, but may hold other values", also=("values",))
@@ -203,13 +209,15 @@ def _measured(part: Part, arrays: Sequence[Array], *, has_boxes: bool) -> Part:
     if has_boxes and part.kind in ("logits", "probabilities"):
         counts = np.bincount(np.concatenate([row.argmax(-1) for row in rows]))
         has_background = counts.max() > counts.sum() / 2 and counts.argmax() in (0, rows[0].shape[1] - 1)
-        part = replace(part, also=(*part.also, "scores"), background=int(counts.argmax()) if has_background else None)
+        background = int(counts.argmax()) if has_background and arrays[0].shape[-1] > 1 else None
+        has_queries = arrays[0].shape[1] <= _MOST_QUERIES
+        part = replace(part, also=(*part.also, "scores"), background=background, has_queries=has_queries)
     if "scores" in (part.kind, *part.also):
         peak = max(float(part.scores(array).max()) for array in arrays)
         part = replace(part, gain=max(0.5 / peak, 1) if peak > 0 else 1)
     if part.span and part.span[2] - part.span[1] <= 4 and arrays[0].ndim > 2:
         part = replace(part, column_axis=part.span[0])
-    elif _are_boxes(arrays):
+    elif _are_boxes(arrays) and not _are_fractions(arrays):
         part = replace(part, column_axis=-1)
     return _with_offset(part, [np.atleast_1d(array) for array in arrays])
 

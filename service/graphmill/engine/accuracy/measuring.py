@@ -39,6 +39,8 @@ class Part:
     """The mean difference between the best two classes."""
     background: int | None = None
     """For a detector's logits, the class that stands for no object."""
+    has_queries: bool = False
+    """Whether the rows are a detector's queries, which trade objects at the least error. Their order does not count."""
     gain: float = 1
     """Scores that stay low on every sample are magnified by this."""
     is_cache: bool = False
@@ -71,10 +73,12 @@ class Part:
         if self.kind not in ("logits", "probabilities"):
             return array * self.gain
         if self.background is None:
-            return (np.tanh(array / 2) / 2 + 0.5 if self.kind == "logits" else array) * self.gain
-        rows = self.logits(array)
-        weights = np.exp(rows - rows.max(-1, keepdims=True))
-        return np.delete(weights / weights.sum(-1, keepdims=True), self.background, -1) * self.gain
+            scores = np.tanh(array / 2) / 2 + 0.5 if self.kind == "logits" else array
+        else:
+            logits = self.logits(array).reshape(array.shape)
+            weights = np.exp(logits - logits.max(-1, keepdims=True))
+            scores = np.delete(weights / weights.sum(-1, keepdims=True), self.background, -1)
+        return self.gain * (np.sort(scores, -2) if self.has_queries else scores)
 
     def view(self, view: View, expected: Array, actual: Array) -> list[tuple[Array, Array]]:
         """Returns both arrays as a metric takes them. If there are several pairs, their figures are averaged."""

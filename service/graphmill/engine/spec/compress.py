@@ -33,7 +33,7 @@ class BudgetSpec(SpecModel):
     @model_serializer(mode="wrap")
     def _only_if_given(self, serialize: SerializerFunctionWrapHandler):  # type: ignore[no-untyped-def]
         """These keys mean more if they are given. A return type would replace the model's JSON schema."""
-        unset = {"min_cosine", "min_top1", "max_drop"} - self.model_fields_set
+        unset = {"max_score_error", "min_cosine", "min_top1", "max_drop"} - self.model_fields_set
         return {key: value for key, value in serialize(self).items() if key not in unset}
 
 

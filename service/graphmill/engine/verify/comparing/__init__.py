@@ -23,6 +23,8 @@ def compare_models(first: JobFiles, second: JobFiles, spec: JobSpec) -> Comparis
         model, other = load_input(job), load_input(other_job)
         if (model.dialect == ONNX) != (other.dialect == ONNX):
             raise InvalidSpecError("an ONNX model can only be compared with another ONNX model")
+        if model.dialect != ONNX and (spec.compress or spec.benchmark):
+            raise InvalidSpecError("only ONNX models can be judged by a budget, or timed")
         try:
             return compare_onnx(job, model, other_job, other) if model.dialect == ONNX else _interpret(job, other)
         except UnverifiableError as error:
