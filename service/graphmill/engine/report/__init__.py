@@ -13,6 +13,16 @@ from graphmill.engine.report.verification import StateReport, VerificationReport
 from graphmill.engine.report.warnings import MACHINE_CODES, JobWarning
 
 
+class Requirements(ReportModel):
+    """What the returned ONNX file needs of the runtime that loads it."""
+
+    onnxruntime: str | None
+    """The oldest release of ONNX Runtime, from 1.16 on, that has the file's IR version, opsets and ops. None if the
+    file is newer than every known release. A rare dtype or attribute may need a later one."""
+    domains: list[str]
+    """The domains of its ops that are not part of ONNX. Other runtimes may not load a file that has any."""
+
+
 class Report(ReportModel):
     """What a job did. Sections of stages that did not run are left out of the JSON."""
 
@@ -27,6 +37,7 @@ class Report(ReportModel):
     state: StateReport | None = None
     optimize: OptimizeReport | None = None
     target: TargetReport | None = None
+    requires: Requirements | None = None
     compress: CompressReport | None = None
     partition: PartitionReport | None = None
     order: OrderReport | None = None

@@ -65,6 +65,10 @@ def _notes(report: Mapping[str, Any], out: Path | None) -> Iterator[tuple[str, s
         yield "Rules", _counts(optimize["rules"]) or "none fired"
     if target := report.get("target"):
         yield from target_notes(target)
+    if requires := report.get("requires"):
+        release = requires["onnxruntime"]
+        runtime = f"ONNX Runtime {release} or later" if release else "a newer ONNX Runtime than graphmill knows"
+        yield "Requires", runtime + (f"; vendor ops from {_some(requires['domains'])}" if requires["domains"] else "")
     if compress := report.get("compress"):
         yield from _compress_notes(compress)
     if partition := report.get("partition"):

@@ -5,6 +5,7 @@ from dataclasses import replace
 from graphmill.engine.formats import onnx, save_model
 from graphmill.engine.ir import ONNX
 from graphmill.engine.job import Job
+from graphmill.engine.runtime.ort_releases import requirements
 from graphmill.engine.stages.base import Results
 
 
@@ -15,4 +16,4 @@ def run(job: Job, earlier: Results) -> Results:
     if model.dialect != ONNX:
         return replace(earlier, saved=save_model(model, job.artifacts))
     saved = onnx.save(model, job.artifacts / "model.onnx", external=job.spec.external_data, data_name=job.data_name)
-    return replace(earlier, saved=saved)
+    return replace(earlier, saved=saved).reporting(requires=requirements(model))
