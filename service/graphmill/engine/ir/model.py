@@ -68,6 +68,15 @@ def called_functions(model: Model, nodes: Iterable[Node]) -> list[FunctionKey]:
     return list(called)
 
 
+def with_callers(model: Model, keys: Iterable[FunctionKey]) -> set[FunctionKey]:
+    """Returns these local functions, and those that call one of them, directly or indirectly."""
+    found = set(keys)
+    callees = {key: {inner for inner, _ in body_records(function)} for key, function in model.functions.items()}
+    while callers := {key for key, called in callees.items() if key not in found and called & found}:
+        found |= callers
+    return found
+
+
 def count_ops(model: Model) -> Counter[str]:
     """Returns the number of nodes of each op, at any depth. A call counts as its body, and ONNX's Constant as none."""
     bodies: dict[FunctionKey, Counter[str]] = {}

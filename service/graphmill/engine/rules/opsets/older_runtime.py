@@ -2,7 +2,7 @@
 
 from graphmill.engine.formats.onnx.reader import standard_domain
 from graphmill.engine.ir import ONNX, Model, Node
-from graphmill.engine.ir.model import FunctionKey, body_records, called_functions
+from graphmill.engine.ir.model import FunctionKey, body_records, called_functions, with_callers
 from graphmill.engine.ir.sorting import sort_graphs
 from graphmill.engine.rules.opsets.editing import function_at, inline_call, unlimited_rewriter
 from graphmill.engine.rules.opsets.ir_versions import ir_version_of_function, set_ir_version, why_not_at_ir_version
@@ -58,11 +58,7 @@ def inline_newer_functions(model: Model, target: Target) -> None:
 
 def _newer_functions(model: Model, target: Target) -> set[FunctionKey]:
     """Returns the functions that are newer than the target, and those that call one of them."""
-    newer = {key for key in model.functions if _is_newer_function(model, key, target)}
-    callees = {key: {inner for inner, _ in body_records(function)} for key, function in model.functions.items()}
-    while callers := {key for key, called in callees.items() if key not in newer and called & newer}:
-        newer |= callers
-    return newer
+    return with_callers(model, (key for key in model.functions if _is_newer_function(model, key, target)))
 
 
 def _is_newer_function(model: Model, key: FunctionKey, target: Target) -> bool:

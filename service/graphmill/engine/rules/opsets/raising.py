@@ -1,11 +1,11 @@
 """Raises a model's opset: checks the request, and then converts each graph and local function."""
 
-from onnx import defs, helper
+from onnx import FunctionProto, defs, helper
 
 from graphmill.engine.errors import InvalidSpecError
 from graphmill.engine.formats.onnx.reader import standard_domain
 from graphmill.engine.ir import ONNX, Model, Node
-from graphmill.engine.ir.model import FunctionKey, body_records, called_functions
+from graphmill.engine.ir.model import body_records, called_functions, with_callers
 from graphmill.engine.ir.sorting import sort_graphs
 from graphmill.engine.ops.table import REVIEWED_OPSETS
 from graphmill.engine.rewrite.rewriter import Rewriter
@@ -80,20 +80,12 @@ def _check_request(model: Model, target: int) -> None:
 
 def _raise_functions(model: Model, rewrite: Rewriter, target: int) -> None:
     """Inlines each function whose body has to change, as the change may depend on a call's attributes and ranks."""
-    changing: dict[FunctionKey, bool] = {}
 
-    def changes(key: FunctionKey) -> bool:
-        if key not in changing:
-            changing[key] = False
-            function = model.functions[key]
-            own = next((entry.version for entry in function.opset_import if not standard_domain(entry.domain)), target)
-            changing[key] = any(
-                changes(inner) if inner in model.functions else not inner[0] and changes_between(inner[1], own, target)
-                for inner, _ in body_records(function)
-            )
-        return changing[key]
+    def changes(function: FunctionProto) -> bool:
+        own = next((entry.version for entry in function.opset_import if not standard_domain(entry.domain)), target)
+        return any(not domain and changes_between(op, own, target) for (domain, op, _), _ in body_records(function))
 
-    to_inline = {key for key in model.functions if changes(key)}
+    to_inline = with_callers(model, (key for key, function in model.functions.items() if changes(function)))
     while to_inline and (calls := [n for n in model.graph.all_nodes() if (n.domain, n.op, n.overload) in to_inline]):
         for call in calls:
             if not inline_call(call, rewrite):
