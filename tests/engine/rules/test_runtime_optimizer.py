@@ -102,7 +102,8 @@ def test_a_gemm_takes_the_factors_that_the_runtime_gives_a_matmul(body):
 def test_transposes_that_the_runtime_would_cancel_do_not_become_reshapes():
     body = "t = Transpose<perm=[1,0]>(r); m = Min(t, 0.5); y = Transpose<perm=[1,0]>(m)"
     original = sketch("float[2,3] x", f"r = Reshape(x, [1,-1]); z = Softmax(r); {body}")
-    assert sorted((result := optimized(original)).ops) == ["Min", "Reshape", "Softmax"]
+    result = optimized(original)
+    assert sorted(result.ops) == ["Min", "Reshape", "Softmax"]
     assert_no_worse(original, result.model)
 
 
