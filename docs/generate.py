@@ -34,14 +34,14 @@ def _page(title: str, source: str, root: Schema, *, with_types: bool) -> str:
                     paths[name] = f"{path}.{key}{suffix}".lstrip(".")
                     found.append((paths[name], definitions[name]))
     order = list(root["properties"])
-    found[1:] = sorted(found[1:], key=lambda item: order.index(item[0].split(".")[0].removesuffix("[]")))
+    sections = sorted(found[1:], key=lambda item: order.index(item[0].split(".")[0].removesuffix("[]")))
 
     lines = [f"# {title}", "", _NOTICE.format(source)]
-    for position, (path, schema) in enumerate(found):
+    for path, schema in (found[0], *sections):
         lines += ["", f"{'###' if '.' in path else '##'} `{path}`"] if path else []
         lines += ["", _text(schema), ""]
         fields = dict(schema["properties"])
-        for other_path, other in found[:position]:
+        for other_path, other in found[: found.index((path, schema))]:
             same = [key for key, field in fields.items() if other["properties"].get(key) == field]
             if len(same) >= _FEWEST_SHARED:
                 lines.append(f"- {_names(same)}: as in `{other_path}`.")

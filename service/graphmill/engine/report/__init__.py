@@ -46,7 +46,7 @@ class Report(ReportModel):
     benchmark: BenchmarkReport | None = None
     verification: VerificationReport
     rewrites: list[Rewrite] | None = None
-    """Each replacement of nodes, in order. Reports of the first release lack it."""
+    """Each replacement of nodes, in order. A stored report may lack it."""
 
     def __str__(self) -> str:
         return "\n".join(summary_lines(self))
