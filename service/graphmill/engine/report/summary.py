@@ -40,7 +40,7 @@ def target_notes(target: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
         yield "Approximated", f"{description} ({count})"
     if (float16 := target.get("float16")) and not float16["reason"]:
         kept = _counts(Counter(node["op"] for node in float16["kept"])) or "nothing"
-        yield "Float16", f"{float16['casts']} Casts added; still float32: {kept}"
+        yield "Float16", f"Casts added: {float16['casts']}; still float32: {kept}"
         yield from AccuracyReport.model_validate({key: float16[key] for key in AccuracyReport.model_fields}).notes()
 
 

@@ -159,7 +159,7 @@ class _Conversion:
         assumption = f"float32 becomes float16, assuming that no value grows past twice its largest on the {inputs}"
         added = Approximation(node="", op="", rule=_RULE, description=assumption, bound=None)
         results = replace(results, approximations=[*earlier.approximations, added])
-        message = "The ranges for float16 were measured on generated inputs. Upload real ones, which may overflow."
+        message = "The ranges for float16 were measured on generated inputs. Real ones may overflow, so give samples."
         return results if is_real else results.warning(JobWarning(code="float16_without_samples", message=message))
 
     def _report(self, model: Model, choice: PrecisionPlan, score: Score) -> Float16Report:
