@@ -15,7 +15,7 @@ from graphmill.engine.formats.destination import REPORT, Destination
 from graphmill.engine.formats.detect import detect_format
 from graphmill.engine.job import Job, JobFiles, Limits, Progress
 from graphmill.engine.report import Report
-from graphmill.engine.report.warnings import JobWarning
+from graphmill.engine.report.warnings import JobWarning, warnings_of_sections
 from graphmill.engine.rewrite.registry import all_rules
 from graphmill.engine.runtime.isolation.held_files import move, work_folder
 from graphmill.engine.runtime.isolation.process import current_process, recording_stops
@@ -33,7 +33,6 @@ from graphmill.engine.stages import (
     optimize,
     order,
     partition,
-    parts_check,
     recount,
     save,
     state,
@@ -43,7 +42,6 @@ from graphmill.engine.stages import (
     verify,
 )
 from graphmill.engine.stages.base import Results, Stage, run_stages
-from graphmill.engine.stages.caveats import caveats
 from graphmill.engine.targets.catalog import FOLDER, wants_float16
 
 _RARE_THRESHOLDS = (200_003, 50, 100)
@@ -63,7 +61,7 @@ STAGES = [
     Stage("compress", compress.run, when=lambda spec: spec.compress),
     Stage("compress", recount.run, when=lambda spec: spec.compress),
     Stage("partition", partition.run, when=lambda spec: spec.partition),
-    Stage("verify", parts_check.run, when=lambda spec: spec.partition and spec.verify),
+    Stage("verify", partition.check_files, when=lambda spec: spec.partition and spec.verify),
     Stage("streams", streams.run, when=lambda spec: spec.streams),
     Stage("memory", memory.run, when=lambda spec: spec.memory),
     Stage("save", stream_ids.run, when=lambda spec: spec.streams),
@@ -101,7 +99,8 @@ def _run_all(job: Job, progress: Progress | None) -> Results:
     with recording_stops() as stops:
         results = run_stages(STAGES, job, progress)
     results = results.reporting(rewrites=results.model.graph.rewrites)
-    return results.warning(*(JobWarning(code=stop.code, message=str(stop)) for stop in stops), *caveats(job, results))
+    doubts = warnings_of_sections(results.report, verified=job.spec.verify is not None)
+    return results.warning(*(JobWarning(code=stop.code, message=str(stop)) for stop in stops), *doubts)
 
 
 @contextmanager

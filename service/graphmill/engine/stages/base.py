@@ -1,4 +1,4 @@
-"""What all stages share: their signature, the results that they pass on, and the loop that runs them."""
+"""What all stages share: their signature, the results that they pass on, the loop that runs them, and their dumps."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -7,6 +7,7 @@ from time import perf_counter
 from typing import Any, Self
 
 from graphmill.engine.cost.measuring import Measurement
+from graphmill.engine.formats import save_model
 from graphmill.engine.ir import Graph, Model, Node
 from graphmill.engine.job import Job, Progress
 from graphmill.engine.plan.sizes import PlanSizes, prove_sizes
@@ -16,12 +17,15 @@ from graphmill.engine.report.optimize import GraphStats
 from graphmill.engine.report.target import Approximation
 from graphmill.engine.report.verification import VerificationReport
 from graphmill.engine.report.warnings import JobWarning
+from graphmill.engine.runtime.isolation.held_files import delete
 from graphmill.engine.spec import JobSpec
 from graphmill.engine.targets.target import Explanation
 from graphmill.engine.verify.plans.replay import Replays
 from graphmill.engine.workload.workload import Workload
 
 NOT_VERIFIED = "the spec turns it off"
+_NUMBERING = ("optimize", "partition", "order", "streams")
+"""The spec sections whose stages write a dump. Those that a spec has are numbered in this order, after `load`."""
 
 
 @dataclass(frozen=True)
@@ -98,3 +102,15 @@ def run_stages(stages: Iterable[Stage], job: Job, progress: Progress | None = No
         results = replace(stage.run(replace(job, progress=progress), results), stages=tuple(done))
         seconds[stage.name] = round(seconds.get(stage.name, 0) + perf_counter() - started, 6)
     return results.reporting(seconds=seconds)
+
+
+def dump(job: Job, name: str, model: Model) -> None:
+    """Saves the graph after a stage, if the spec has `"dump": true`."""
+    if not job.spec.dump:
+        return
+    names = ["load", *(section for section in _NUMBERING if getattr(job.spec, section))]
+    folder, stem = job.artifacts / "dump", f"{names.index(name)}_{name}"
+    folder.mkdir(exist_ok=True)
+    for outdated in folder.glob(f"{stem}.*"):  # written before verification rolled a rule back
+        delete(outdated)
+    save_model(model, folder, stem)

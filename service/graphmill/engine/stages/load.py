@@ -4,8 +4,7 @@ from dataclasses import replace
 
 from graphmill.engine.formats import load_input
 from graphmill.engine.job import Job
-from graphmill.engine.stages.base import Results
-from graphmill.engine.stages.dumps import dump
+from graphmill.engine.stages.base import Results, dump
 from graphmill.engine.targets.reporting import check_op_names
 
 

@@ -17,15 +17,14 @@ from graphmill.engine.rewrite.driver import RuleLog
 from graphmill.engine.rewrite.registry import phase_of, select_rules
 from graphmill.engine.rewrite.rule import Phase, Rule
 from graphmill.engine.rewrite.spill import Spill
+from graphmill.engine.rules.fitting import count_misfits, fit
 from graphmill.engine.rules.opsets.raising import raise_opset
 from graphmill.engine.shapes.declarations import declare_proved_sizes
 from graphmill.engine.shapes.inference import end_inference, infer_model
 from graphmill.engine.shapes.sample_sizes import result_sizes
 from graphmill.engine.spec import JobSpec
 from graphmill.engine.spec.optimize import OptimizeSpec
-from graphmill.engine.stages.base import Results
-from graphmill.engine.stages.dumps import dump
-from graphmill.engine.stages.fitting import count_misfits, fit
+from graphmill.engine.stages.base import Results, dump
 from graphmill.engine.targets.target import Explanation
 
 _NEEDED_FOR_LOWERING = ("inline_functions", "fold_constants")

@@ -10,8 +10,7 @@ from graphmill.engine.plan.tasks import freeze, ordered
 from graphmill.engine.report.schedule import OrderReport
 from graphmill.engine.shapes.planning import planning_types
 from graphmill.engine.shapes.sample_sizes import Sizes, result_sizes
-from graphmill.engine.stages.base import Results
-from graphmill.engine.stages.dumps import dump
+from graphmill.engine.stages.base import Results, dump
 
 
 def run(job: Job, earlier: Results) -> Results:

@@ -19,12 +19,12 @@ from graphmill.engine.plan.sizes import PlanSizes
 from graphmill.engine.report.partition import PartitionReport
 from graphmill.engine.report.verification import VerificationReport
 from graphmill.engine.report.warnings import JobWarning
+from graphmill.engine.rules.fitting import convert_versions
 from graphmill.engine.runtime.errors import RunError
 from graphmill.engine.spec.partition import PartitionSpec
-from graphmill.engine.stages.base import NOT_VERIFIED, Results
-from graphmill.engine.stages.dumps import dump
-from graphmill.engine.stages.fitting import convert_versions
+from graphmill.engine.stages.base import NOT_VERIFIED, Results, dump
 from graphmill.engine.targets.catalog import engines_of
+from graphmill.engine.verify.plans.part_files import verify_parts
 from graphmill.engine.verify.plans.partition import check_partition
 
 
@@ -48,7 +48,7 @@ def run(job: Job, earlier: Results) -> Results:
     check_partition(model, spec, report, types.known)
     refused = refused_calls(job, model, parts, types) if model.dialect == ONNX else {}
     _save(job, model, parts, report, types, set(range(len(parts))) - refused.keys())
-    report.verification = VerificationReport(status="skipped", reason=NOT_VERIFIED)  # unless `parts_check` runs
+    report.verification = VerificationReport(status="skipped", reason=NOT_VERIFIED)  # unless `check_files` runs
     engines = {node: part.kind.name for part in parts for node in part.nodes} if spec.by == "engine" else {}
     warnings = [
         JobWarning(
@@ -59,6 +59,14 @@ def run(job: Job, earlier: Results) -> Results:
         for number, error in refused.items()
     ]
     return replace(earlier, engines=engines).reporting(partition=report).warning(*warnings)
+
+
+def check_files(job: Job, earlier: Results) -> Results:
+    """Runs the files of the partition, and compares their outputs with those of the unpartitioned result."""
+    partition = earlier.report.partition  # the check uses the parts just as the report tells the user to
+    assert partition is not None
+    verdict = verify_parts(job, earlier.model, partition, earlier.feeds)
+    return earlier.reporting(partition=partition.model_copy(update={"verification": verdict}))
 
 
 def plan_partition(

@@ -16,8 +16,7 @@ from graphmill.engine.formats import save_model
 from graphmill.engine.ir import ONNX
 from graphmill.engine.job import Job
 from graphmill.engine.plan.streams.stream_plan import apply_streams
-from graphmill.engine.stages.base import Results
-from graphmill.engine.stages.dumps import dump
+from graphmill.engine.stages.base import Results, dump
 
 
 def run(job: Job, earlier: Results) -> Results:

@@ -9,7 +9,7 @@ from graphmill.engine.plan.partition import call_graph
 from graphmill.engine.report.partition import Cluster, PartitionReport
 from graphmill.engine.shapes.planning import planning_types
 from graphmill.engine.spec.partition import PartitionSpec
-from graphmill.engine.stages import parts_check as stage
+from graphmill.engine.stages import partition as stage
 from graphmill.engine.verify.plans.partition import check_partition
 from tests.support.partitions import engines, partitioned
 from tests.support.stateful import sketch
