@@ -35,11 +35,7 @@ def run(job: Job, earlier: Results) -> Results:
     types = find_types(model)
     measurement = measure(earlier.workload, model, "partition", fused=True) if spec.measure else None
     earlier, sizes = earlier.with_sizes(measurement)
-    try:
-        parts, report = plan_partition(job, model, spec, types, sizes, measurement)
-    except RunError as error:
-        earlier = earlier.warning(JobWarning(code="not_timed", message=f"The stages could not be timed: {error}"))
-        parts, report = plan_partition(job, model, spec, types, sizes, measurement, time_parts=False)
+    parts, report, not_timed = plan_partition(job, model, spec, types, sizes, measurement)
     report.input_shapes = sizes.input_shapes
     is_estimated = report.stages and report.stages.costs and "roofline" in report.stages.costs.sources
     crossing = {name for edge in report.edges for name in edge.tensors}
@@ -58,7 +54,7 @@ def run(job: Job, earlier: Results) -> Results:
         )
         for number, error in refused.items()
     ]
-    return replace(earlier, engines=engines).reporting(partition=report).warning(*warnings)
+    return replace(earlier, engines=engines).reporting(partition=report).warning(*not_timed, *warnings)
 
 
 def check_files(job: Job, earlier: Results) -> Results:
@@ -76,21 +72,22 @@ def plan_partition(
     types: BoundaryTypes,
     found: PlanSizes,
     measurement: Measurement | None = None,
-    *,
-    time_parts: bool = True,
-) -> tuple[list[Part], PartitionReport]:
+) -> tuple[list[Part], PartitionReport, list[JobWarning]]:
     sizes, unsized = sample_types(types, found.types)
     units = find_units(model, types, sizes)
     costs = find_costs(job, model, sizes, spec.device, measurement) if spec.by == "stages" else None
     plan = plan_stages(spec, units, costs.micros) if costs else plan_engines(model, spec, units, types)
-    measured = None
-    if measurement and time_parts:
-        plan, measured = time_stages(job, model, types, spec, plan, measurement.feed)
+    measured, not_timed = None, []
+    if measurement:
+        try:
+            plan, measured = time_stages(job, model, types, spec, plan, measurement.feed)
+        except RunError as error:
+            not_timed.append(JobWarning(code="not_timed", message=f"The stages could not be timed: {error}"))
     parts = list_parts(model, plan, Kind(spec.engines[0].name if spec.engines else "static"))
     report = explain(plan, parts, spec, unsized)
     if costs and report.stages:
         report.stages.costs, report.stages.measured = costs.report, measured
-    return parts, report
+    return parts, report, not_timed
 
 
 def _save(

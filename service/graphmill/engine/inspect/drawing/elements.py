@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict
+from graphmill.engine.report.base import ReportModel
 
 Grouping = Literal["scope", "order", "cluster"]
 Kind = Literal["node", "input", "output", "group", "outside"]
@@ -10,11 +10,7 @@ Place = tuple[int, int]
 """Locates an item: the index of its view, and its index in that view."""
 
 
-class _Element(BaseModel):
-    model_config = ConfigDict(use_attribute_docstrings=True)
-
-
-class Item(_Element):
+class Item(ReportModel):
     """A box in a view. `x` and `y` are its centre."""
 
     kind: Kind
@@ -36,7 +32,7 @@ class Item(_Element):
     height: int = 0
 
 
-class ViewEdge(_Element):
+class ViewEdge(ReportModel):
     """All the data edges, or all the control edges, from one item to another."""
 
     source: int
@@ -47,7 +43,7 @@ class ViewEdge(_Element):
     """The points that the edge passes through. Null if the view has too many long edges to route this one."""
 
 
-class View(_Element):
+class View(ReportModel):
     """The items and edges that are drawn together."""
 
     title: str
@@ -59,7 +55,7 @@ class View(_Element):
     edges: list[ViewEdge] = []
 
 
-class Layout(_Element):
+class Layout(ReportModel):
     """All views of a graph, of which the first is the whole graph.
 
     Every node except ONNX's Constant is an item of exactly one view.

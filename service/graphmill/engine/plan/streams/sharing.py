@@ -53,17 +53,17 @@ def simulate_sharing(
     streams = schedule.streams
     if sharing is None or len(set(streams)) < 2:
         return simulate(dag, costs, schedule, sync, parent)
-    successors, blockers, last_tasks = _with_stream_order(dag, schedule)
+    successors, waiting, last_tasks = _with_stream_order(dag, schedule)
     starts, ends = [0.0 if parent in (None, stream) else sync for stream in streams], [0.0] * len(dag)
     devices = {name: _Device() for name in sharing.devices}
-    ready = sorted((starts[task], task) for task in range(len(dag)) if not blockers[task])
+    ready = sorted((starts[task], task) for task in range(len(dag)) if not waiting[task])
 
     def finish(task: int, time: float) -> None:
         ends[task] = time
         for successor in successors[task]:
             starts[successor] = max(starts[successor], time if streams[successor] == streams[task] else time + sync)
-            blockers[successor] -= 1
-            if not blockers[successor]:
+            waiting[successor] -= 1
+            if not waiting[successor]:
                 heappush(ready, (starts[successor], successor))
 
     while (device := min(devices.values(), key=_Device.next_end)).running or ready:
@@ -84,11 +84,11 @@ def simulate_sharing(
 
 def _with_stream_order(dag: Dag, schedule: Schedule) -> tuple[list[list[int]], list[int], dict[int, int]]:
     """Returns the tasks that wait for each task, the number that each waits for, and the last task of each stream."""
-    successors, blockers = list(map(list, dag.successors)), list(map(len, dag.predecessors))
+    successors, waiting = list(map(list, dag.successors)), list(map(len, dag.predecessors))
     last_tasks: dict[int, int] = {}
     for task in schedule.order:
         if (stream := schedule.streams[task]) in last_tasks:
             successors[last_tasks[stream]].append(task)
-            blockers[task] += 1
+            waiting[task] += 1
         last_tasks[stream] = task
-    return successors, blockers, last_tasks
+    return successors, waiting, last_tasks

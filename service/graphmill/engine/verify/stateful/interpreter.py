@@ -36,7 +36,7 @@ class _Storage:
 
 
 @dataclass(slots=True, eq=False)
-class _View:
+class _TensorReference:
     buffer: _Storage
     shape: tuple[int, ...] | None = None
     """None if it has the shape of the buffer."""
@@ -45,7 +45,7 @@ class _View:
         return self.buffer.elements if self.shape is None else self.buffer.elements.reshape(self.shape)
 
 
-_MaybeDead = _View | None
+_MaybeDead = _TensorReference | None
 """None means a dead value: the untaken output of a Switch, or an output of any node that depends on it."""
 
 
@@ -151,7 +151,7 @@ class _Interpreter:
         inputs = [self.take(value, keep=node.op == "NetOutput") for value in node.inputs if value is not ABSENT]
         live = [reference for reference in inputs if reference is not None]
         if has_trait(node, Trait.MERGE) and live:
-            return [live[0], _View(_Storage(np.array(inputs.index(live[0]), "int32")))]
+            return [live[0], _TensorReference(_Storage(np.array(inputs.index(live[0]), "int32")))]
         if len(live) < len(inputs) or not self.dead.isdisjoint(node.control_predecessors):
             self.dead.add(node)
             return [None] * len(node.outputs)
@@ -167,7 +167,7 @@ class _Interpreter:
         self.reads[value] += not keep
         return self.values.pop(value) if self.reads[value] == len(value.uses) else self.values[value]
 
-    def evaluate(self, node: Node, inputs: list[_View]) -> list[_MaybeDead]:
+    def evaluate(self, node: Node, inputs: list[_TensorReference]) -> list[_MaybeDead]:
         op, traits = node.op, op_info(node.op, node.domain).traits
         if Trait.VARIABLE in traits:
             return [self.variable(node, inputs)]
@@ -184,8 +184,8 @@ class _Interpreter:
         if op == "Reshape" and len(arrays) == 1 and node.outputs and (shape := node.output.type.shape) is not None:
             arrays.append(np.array([dim if isinstance(dim, int) else -1 for dim in shape], "int64"))
         if Trait.VIEW in traits:  # only the kernel's shape is used, and the elements stay in the input's buffer
-            return [_View(inputs[0].buffer, _kernel(node)(node.attrs, *arrays).shape)]
-        return [_View(_Storage(np.asarray(self.compute(node, arrays))))]
+            return [_TensorReference(inputs[0].buffer, _kernel(node)(node.attrs, *arrays).shape)]
+        return [_TensorReference(_Storage(np.asarray(self.compute(node, arrays))))]
 
     def compute(self, node: Node, arrays: list[Array]) -> object:
         traits = op_info(node.op, node.domain).traits
@@ -213,28 +213,28 @@ class _Interpreter:
         if prod(shape) * _WIDEST_ELEMENT > self.max_bytes:
             raise ValueError(f"a tensor of shape {list(shape)} is too large to compute")
 
-    def variable(self, node: Node, inputs: list[_View]) -> _View:
+    def variable(self, node: Node, inputs: list[_TensorReference]) -> _TensorReference:
         key = ops.variable_key(node)
         if key not in self.variables:
             self.variables[key] = _Storage(self.input_values(node), key)
-        reference = _View(self.variables[key])
+        reference = _TensorReference(self.variables[key])
         if inputs and inputs[0].buffer is not reference.buffer:
             self.write(reference, inputs[0].read())
         return reference
 
-    def call(self, node: Node, inputs: list[_View]) -> list[_MaybeDead]:
+    def call(self, node: Node, inputs: list[_TensorReference]) -> list[_MaybeDead]:
         bodies = sorted(node.subgraphs.items(), key=lambda named: "else" in named[0].lower())
         body = bodies[node.op in _BRANCHES and not inputs[0].read().all()][1]
         self.graph(body, list(inputs))
         return [self.values[value] for value in ops.results(body)]
 
-    def place(self, value: Value, result: _View, inputs: list[_View]) -> _View:
+    def place(self, value: Value, result: _TensorReference, inputs: list[_TensorReference]) -> _TensorReference:
         """Stores an output in the buffer that its marks name, and returns a reference to it."""
         if result.buffer.variable is None:
             _check_type(value, result.read())
         if name := value.marks.assign_var_name:
             key = self.keys.get(name, name)
-            target = _View(self.variables.setdefault(key, _Storage(result.read(), key)))
+            target = _TensorReference(self.variables.setdefault(key, _Storage(result.read(), key)))
         elif value.marks.inplace_input is not None and self.reuses(value):
             target = inputs[value.marks.inplace_input]
         else:
@@ -242,7 +242,7 @@ class _Interpreter:
         self.write(target, result.read())
         return target
 
-    def write(self, target: _View, elements: Array) -> None:
+    def write(self, target: _TensorReference, elements: Array) -> None:
         buffer = target.buffer
         buffer.elements = elements if target.shape is None else elements.reshape(buffer.elements.shape)
         if buffer.variable is not None:
