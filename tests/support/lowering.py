@@ -95,12 +95,16 @@ def _agree(expected, actual, case, bound):
     return np.allclose(actual.astype(float), expected.astype(float), rtol, case.atol + bound, equal_nan=True)
 
 
+def _model(text, opset):
+    return parse(text, opset, ir_version=10) if isinstance(text, str) else text
+
+
 def lowered(text, target, opset=18, feeds=None, rule=None, atol=1e-6):
     """Lowers a model without our own verification, and fails unless it fits and agrees in every element.
 
     With `rule`, that lowering must be used: the others that start from the same ops are skipped.
     """
-    model = parse(text, opset, ir_version=10)
+    model = _model(text, opset)
     lowerings = {found.name: set(found.ops) for found in all_rules() if found.is_lowering}
     forbidden = lowerings.get(rule, set()) & set(target.get("exclude_ops", ()))
     rivals = [name for name, ops in lowerings.items() if name != rule and ops & forbidden]
@@ -124,7 +128,7 @@ def lowered(text, target, opset=18, feeds=None, rule=None, atol=1e-6):
 
 def refused(text, target, opset=18):
     """Fails unless the model is left not to fit, with no rule at fault. Returns the report's rows."""
-    report = run_spec(parse(text, opset, ir_version=10), {"verify": False, "target": target}).report
+    report = run_spec(_model(text, opset), {"verify": False, "target": target}).report
     assert report.optimize.failed_rules == {}
     assert not report.target.fits
     return report.target.unsupported

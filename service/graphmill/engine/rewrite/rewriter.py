@@ -221,12 +221,17 @@ class Rewriter:
             value.home.remove_constant(value)
             self._dropped.append(value)
 
-    def inline(self, body: Graph, arguments: Sequence[Value] = ()) -> list[Value]:
-        """Copies a graph's nodes to here under fresh names, and returns the copies of its outputs."""
-        mapping: ValueMap = dict(zip(body.inputs, arguments, strict=False))
+    def inline(self, body: Graph, arguments: Sequence[Value] = (), constants: ValueMap | None = None) -> list[Value]:
+        """Copies a graph's nodes to here under fresh names, and returns the copies of its outputs.
+
+        Calls that are given the same dict as `constants` share one copy of the graph's constants.
+        """
+        constants = {} if constants is None else constants
         for value in body.constants:
-            mapping[value] = self._add_constant(copy_value(value))
-            mapping[value].name = self._names.fresh(value.name)
+            if value not in constants:
+                constants[value] = self._add_constant(copy_value(value))
+                constants[value].name = self._names.fresh(value.name)
+        mapping = dict(zip(body.inputs, arguments, strict=False)) | constants
         originals = stable(body)
         for original, node in zip(originals, copy_nodes(originals, mapping), strict=True):
             self._copies += zip((original, *original.nested_nodes()), (node, *node.nested_nodes()), strict=True)

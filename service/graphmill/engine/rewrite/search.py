@@ -81,10 +81,12 @@ class LoweringSearch:
         self._worth_lowering.clear()
 
     def _could_fit(self, node: Node) -> bool:
-        """No lowering can change a node's placement, or make its output static."""
+        """No lowering can change a node's placement, or make its output static unless a body or a sequence hid that."""
         causes = {obstacle.cause for obstacle in self._target.obstacles(node)}
         if Cause.PLACEMENT in causes or not self._target.own_obstacles(node):
             return False
+        if node.subgraphs or "Sequence" in node.op:
+            return True
         outputs = [value for value in node.outputs if value.uses] if Cause.DYNAMIC in causes else []
         return not any(found.cause is Cause.DYNAMIC for v in outputs for found in self._target.value_obstacles(v))
 

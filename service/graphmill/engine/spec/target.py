@@ -29,6 +29,8 @@ class OpLimits(SpecModel):
     """The ranks that the first input may have."""
     dtypes: list[str] | None = None
     """The element types that the first input may have."""
+    symmetric: bool = False
+    """For QuantizeLinear and DequantizeLinear: whether the quantized type must be signed, and the zero point 0."""
     max_inputs: int | None = Field(default=None, ge=0)
     """The number of inputs that the op may have."""
     max_outputs: int | None = Field(default=None, ge=1)

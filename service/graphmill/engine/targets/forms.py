@@ -26,6 +26,8 @@ def broken_limit(node: Node, limits: OpLimits, model: Model, type_of: TypeOf) ->
         return f"at rank {_either(limits.ranks)}"
     if limits.dtypes is not None and first.dtype not in limits.dtypes:
         return f"on {_either(limits.dtypes)}"
+    if limits.symmetric and not _is_symmetric(node, type_of):
+        return "with a signed type and a zero point of 0"
     if limits.max_inputs is not None and len(node.inputs) > limits.max_inputs:
         return f"with up to {limits.max_inputs} inputs"
     if limits.max_outputs is not None and any(value.name for value in node.outputs[limits.max_outputs :]):
@@ -81,6 +83,12 @@ def _form_at(op: str, opset: int) -> tuple[frozenset[str], int]:
     schema = schema_at(op, opset)
     assert schema is not None
     return frozenset(schema.attributes), schema.max_input
+
+
+def _is_symmetric(node: Node, type_of: TypeOf) -> bool:
+    zero, dtype = node.input(2), type_of(node.output if node.op == "QuantizeLinear" else node.input(0)).dtype
+    is_zero = zero is ABSENT or (zero.const is not None and not zero.const.numpy().any())
+    return is_zero and not (dtype or "").startswith("uint")
 
 
 def _is_computed(value: Value) -> bool:

@@ -66,7 +66,8 @@ def _row(node: Node, obstacles: list[Obstacle], model: Model, target: Target) ->
 
 
 def _help(obstacle: Obstacle, node: Node, model: Model, target: Target) -> str | None:
-    if obstacle.cause is Cause.DYNAMIC:
+    is_static = all(target.type_of(value).is_static for value in node.outputs)
+    if obstacle.cause is Cause.DYNAMIC or (obstacle.cause is Cause.RANK and not is_static):
         dims = [(value, dim) for value in model.graph.inputs for dim in value.type.shape or ()]
         names = dict.fromkeys(f"`{dim}`" for _, dim in dims if isinstance(dim, str))
         inputs = dict.fromkeys(repr(value.name) for value, dim in dims if dim is None)

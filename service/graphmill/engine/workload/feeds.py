@@ -10,7 +10,7 @@ from onnx import TypeProto
 
 from graphmill.engine.formats.onnx.types import DTYPE_NAMES
 from graphmill.engine.ir import Array, Model, Node, Value
-from graphmill.engine.ir.dtypes import numpy_dtype
+from graphmill.engine.ir.dtypes import INTEGERS, numpy_dtype
 from graphmill.engine.runtime.runner import Values
 from graphmill.engine.workload.tree_splits import Splits
 from graphmill.engine.workload.trial_shapes import Shapes, element_type
@@ -171,7 +171,11 @@ class _Generator:
             return np.full(shape, self.near_threshold(0.75))
         if is_setting:  # a speed or a scale near 0 could make the output extremely long
             return self.rng.uniform(0.7, 1.3, shape)
-        return self.rng.normal(self.distribution.mean, self.distribution.deviation, shape)
+        data = self.rng.normal(self.distribution.mean, self.distribution.deviation, shape)
+        if self.usage.only_cast_to in INTEGERS:  # ONNX leaves the Cast of a float outside the range open
+            limits = np.iinfo(self.usage.only_cast_to)
+            return np.clip(data if limits.min else np.abs(data), float(limits.min), float(limits.max))
+        return data
 
     def near_threshold(self, step: float) -> float:
         marks = self.usage.thresholds

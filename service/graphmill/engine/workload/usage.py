@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from graphmill.engine.formats.onnx.types import DTYPE_NAMES
 from graphmill.engine.ir import Model, Node, Value
 from graphmill.engine.ops import Trait, ops_with
 from graphmill.engine.shapes import shape_of
@@ -29,6 +30,8 @@ class InputUsage:
     """Whether the input indexes an axis, whose size may be dynamic."""
     is_length: bool = False
     is_mask: bool = False
+    only_cast_to: str | None = None
+    """The dtype of the Cast that alone reads the input."""
     splits: Splits | None = None
     """Where the tree ensembles that the input feeds split it."""
     thresholds: list[float] = field(default_factory=list)
@@ -69,6 +72,8 @@ def outputs_that_read_values(model: Model) -> set[str]:
 def _usage_of(source: Value) -> InputUsage:
     name = source.name.lower()
     usage = InputUsage(is_length="length" in name or name.endswith(("len", "lens")), is_mask="mask" in name)
+    if (reader := source.sole_reader) is not None and reader.is_op("Cast"):
+        usage.only_cast_to = DTYPE_NAMES.get(reader.attrs["to"])
     for node, port in _uses_of_elements(source):
         if (node.op in _INDEXED_BY_SECOND_INPUT and port == 1) or (node.op == "OneHot" and port == 0):
             usage.is_index = True

@@ -65,3 +65,26 @@ def test_repeated_heads_keep_a_dynamic_length():
 
 def test_an_input_of_high_rank_does_not_fit():
     refused("g (float[2,2,2,2,2] x) => (float[2,16] y) { r = Relu(x) y = Flatten(r) }", RANK_FOUR)
+
+
+@pytest.mark.parametrize(
+    "node",
+    [
+        "Conv<pads = [2, 1], strides = [2], dilations = [2]>(x, w)",
+        'Conv<auto_pad = "SAME_LOWER">(x, w)',
+        "ConvTranspose<strides = [3], output_padding = [1], pads = [1, 0]>(x, w)",
+        "MaxPool<kernel_shape = [2], strides = [2], ceil_mode = 1>(x)",
+        "AveragePool<kernel_shape = [3], pads = [1, 2]>(x)",
+        "GlobalMaxPool(x)",
+    ],
+)
+def test_a_window_along_one_axis_gets_a_second_one(node):
+    text = f"g (float[N,1,7] x) => (float[N,1,T] y) <float[1,1,2] w = {{2, -1}}> {{ y = {node} }}"
+    op = node.replace("<", "(").partition("(")[0]
+    target = {"ops": [op, "Squeeze", "Unsqueeze"], "limits": {op: {"ranks": [4]}}}
+    assert lowered(text, target).ops == ["Unsqueeze", op, "Squeeze"]
+
+
+def test_a_window_along_three_axes_stays():
+    text = "g (float[1,1,2,2,2] x) => (float[1,1,1,1,1] y) { y = MaxPool<kernel_shape = [2, 2, 2]>(x) }"
+    refused(text, {"limits": {"MaxPool": {"ranks": [4]}}})

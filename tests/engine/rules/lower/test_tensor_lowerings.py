@@ -14,6 +14,7 @@ from tests.support.lowering import (
     cases_with_lowering,
     lower_case,
     lowered,
+    refused,
     without,
 )
 
@@ -123,3 +124,17 @@ def test_a_sample_of_the_node_suite(target):
     outcomes = {case.name: lower_case(case, target) for case in random.Random(0).sample(cases_with_lowering(), 25)}
     assert [item for item in outcomes.items() if item[1].startswith(WRONG)] == []
     assert RIGHT in outcomes.values()
+
+
+@pytest.mark.parametrize("split", ["Split<num_outputs = 3>(x)", "Split(x, sizes)"])
+def test_a_split_of_a_dynamic_axis_becomes_slices(split):
+    text = f"g (float[N] x, int64[3] sizes) => (float[A] a, float[B] b, float[C] c) {{ a, b, c = {split} }}"
+    feed = {"x": np.arange(7, dtype="float32"), "sizes": np.array([2, 0, 5])}
+    lowered(text, without("Split"), feeds=[feed], rule="lower_dynamic_split")
+
+
+def test_a_resize_that_shrinks_has_no_upsample():
+    text = """g (float[1,1,4,4] x) => (float[1,1,2,2] y) <float[4] scales = {1, 1, 0.5, 0.5}> {
+      y = Resize<mode = "linear">(x, scales)
+    }"""
+    assert "Resize" in {row.op for row in refused(text, {"opset": 9}, 10)}

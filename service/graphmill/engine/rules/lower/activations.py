@@ -149,10 +149,14 @@ def lower_mish_to_exp(site: Site, x: Term) -> Term:
 @formula("Gelu")
 def lower_gelu(site: Site, x: Term) -> Term:
     """Replaces Gelu with its definition by Erf, or by Tanh if the node asks for that form."""
-    if site["approximate"] == "tanh":
+    require(site["approximate"] == "tanh" or site.has("Erf"))  # or else the bound would be Erf's, and not Gelu's
+    return gelu(x, site["approximate"])
+
+
+def gelu(x: Term, approximate: str) -> Term:
+    if approximate == "tanh":
         factor = sqrt(2 / pi)
         return (x * 0.5) * ((x * polynomial(x * x, (factor, factor * 0.044715))).op("Tanh") + 1)
-    require(site.has("Erf"))  # or else the bound of its approximation would not be that of the Gelu
     return (x * 0.5) * ((x / sqrt(2)).op("Erf") + 1)
 
 

@@ -122,6 +122,21 @@ def lower_slice_to_gather(site: Site, x: Term, *_: Term | None) -> Term:
     return x
 
 
+@formula("OneHot")
+def lower_one_hot(site: Site, indices: Term, depth: Term, values: Term) -> Term:
+    """Replaces OneHot with arithmetic on the distance of each index from each class."""
+    count, axis = int(known(depth.value.array()).item()), site.node.attrs.get("axis", -1) % (indices.rank + 1)
+    require(0 < count <= 2**24 and site.rewrite.can_afford(4 * count))
+    whole = indices.cast("int64" if site.takes("int64") else "int32") if indices.is_float else _narrowest(indices)
+    places = whole.cast("float32")
+    if indices.range.low < 0:  # those that are still negative then name no class
+        places -= places.clip(-1, 0) * count
+    distances = places.unsqueeze(axis) - np.arange(count).reshape([count] + [1] * (indices.rank - axis))
+    hits = (1 - distances * distances).op("Relu")
+    pair = values.value.array()
+    return hits.cast(values.dtype) if pair is not None and pair.tolist() == [0, 1] else values.take(hits.cast("int32"))
+
+
 @formula("Trilu")
 def lower_trilu(site: Site, x: Term, shift: Term | None = None) -> Term:
     """Replaces Trilu with a Where."""

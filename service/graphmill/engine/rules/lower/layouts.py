@@ -118,6 +118,19 @@ def lower_split(site: Site, x: Term, *_: Term | None) -> list[Term]:
     return [x.slice(axis, start, end) for start, end in pairwise(accumulate(sizes, initial=0))]
 
 
+@formula("Split")
+def lower_dynamic_split(site: Site, x: Term, sizes: Term | None = None) -> list[Term]:
+    """Replaces a Split whose sizes are computed with Slices whose bounds are computed."""
+    axis, count = site["axis"], len(site.node.outputs)
+    require(site.rewrite.opset >= 10 and "split" not in site.node.attrs)
+    if sizes is None:  # a Slice stops at the end of the axis, so the last part may be shorter
+        parts = [(site.sizes([x.shape[axis]]) + (count - 1)) / count] * count
+    else:
+        parts = [sizes.slice(0, index, index + 1) for index in range(count)]
+    bounds = [parts[0].term([0]), *accumulate(parts)]
+    return [x.op("Slice", start, end, axes=[axis]) for start, end in pairwise(bounds)]
+
+
 @formula("Pad")
 def lower_pad_to_concat(
     site: Site, x: Term, pads: Term | None = None, fill: Term | None = None, *_: Term | None

@@ -18,7 +18,7 @@ from graphmill.engine.shapes.operands import normalize_axes
 _VARIANCE_EPSILON = 1e-9
 
 
-def _root_mean_square(x: Term, axes: Sequence[int], epsilon: float) -> Term:
+def root_mean_square(x: Term, axes: Sequence[int], epsilon: float) -> Term:
     small, size = x.scaled_down(axes, sqrt(epsilon))
     mean_square = (small * small).reduce("ReduceMean", axes)
     if size is None or not epsilon:
@@ -43,7 +43,7 @@ def lower_layer_norm(site: Site, x: Term, scale: Term, bias: Term | None = None)
     wide, axes = x.widened(), _last_axes(site, x)
     mean = wide.reduce("ReduceMean", axes)
     centered = wide - mean
-    deviation = _root_mean_square(centered, axes, site["epsilon"])
+    deviation = root_mean_square(centered, axes, site["epsilon"])
     scaled = (centered / deviation).cast(x.dtype) * scale
     statistics = zip((mean, 1 / deviation), site.node.outputs[1:], strict=False)
     return [
@@ -56,7 +56,7 @@ def lower_layer_norm(site: Site, x: Term, scale: Term, bias: Term | None = None)
 def lower_rms_norm(site: Site, x: Term, scale: Term) -> Term:
     """Replaces RMSNormalization with a mean and arithmetic."""
     wide = x.widened()
-    return (wide / _root_mean_square(wide, _last_axes(site, x), site["epsilon"])).cast(scale.dtype) * scale
+    return (wide / root_mean_square(wide, _last_axes(site, x), site["epsilon"])).cast(scale.dtype) * scale
 
 
 @formula("InstanceNormalization")
@@ -65,7 +65,7 @@ def lower_instance_norm(site: Site, x: Term, scale: Term, bias: Term) -> Term:
     require(x.rank > 2)
     wide, axes = x.widened(), range(2, x.rank)
     centered = wide - wide.reduce("ReduceMean", axes)
-    gain, deviation = _by_channel(scale.widened(), x.rank), _root_mean_square(centered, axes, site["epsilon"])
+    gain, deviation = _by_channel(scale.widened(), x.rank), root_mean_square(centered, axes, site["epsilon"])
     scaled = centered / deviation * gain if wide.is_half else centered * (gain / deviation)
     return scaled.cast(x.dtype) + _by_channel(bias, x.rank)
 
@@ -109,4 +109,4 @@ def lower_mean_variance_norm(site: Site, x: Term) -> Term:
     epsilon = _VARIANCE_EPSILON if site["epsilon"] is None else site["epsilon"]
     centered = wide - wide.reduce("ReduceMean", axes)
     least = smallest_float("float16" if wide.is_half else wide.dtype)
-    return (centered / (_root_mean_square(centered, axes, 0) + (epsilon and max(epsilon, least)))).cast(x.dtype)
+    return (centered / (root_mean_square(centered, axes, 0) + (epsilon and max(epsilon, least)))).cast(x.dtype)

@@ -35,6 +35,13 @@ def _dtype_from_zero_point(change: Downgrade) -> None:
     change.edit(data, scale, zero, output_dtype=None)
 
 
+@before(21, "DequantizeLinear")
+def _weights_of_four_bits(change: Downgrade) -> None:
+    (data, scale, zero), wider = map(change.node.input, range(3)), {"int4": "int8", "uint4": "uint8"}
+    if data.const is not None and (dtype := wider.get(data.const.dtype)):
+        change.edit(_stored_as(change, data, dtype), scale, zero if zero is ABSENT else _stored_as(change, zero, dtype))
+
+
 @before(21, "QuantizeLinear", "DequantizeLinear")
 def _blocks(change: Downgrade) -> None:
     """Repeats the scale and the zero point of each block for its elements."""
@@ -45,6 +52,24 @@ def _blocks(change: Downgrade) -> None:
     blocks = change.rewrite.constant(np.arange(change.need_length(change.data, axis)) // block, "int64")
     spread = [change.op("Gather", value, blocks, axis=axis) for value in change.node.inputs[1:] if value is not ABSENT]
     _as_arithmetic(change, *spread)
+
+
+@before(19, "QuantizeLinear", "DequantizeLinear")
+def _float32_scale(change: Downgrade) -> None:
+    data, scale, zero = map(change.node.input, range(3))
+    if (dtype := change.need_dtype(scale)) == "float32":
+        return
+    scale = _stored_as(change, scale, "float32")
+    if change.node.op == "QuantizeLinear":
+        change.edit(change.cast(data, "float32"), scale, zero)
+    else:
+        change.replace(change.cast(change.rewrite.like(change.node, data, scale, zero), dtype))
+
+
+def _stored_as(change: Downgrade, value: Value, dtype: str) -> Value:
+    """Widens an operand. A constant stays a constant, as runtimes need to fuse the node."""
+    array = value.array()
+    return change.cast(value, dtype) if array is None else change.rewrite.constant(array.astype(dtype))
 
 
 @before(13, "QuantizeLinear", "DequantizeLinear")

@@ -104,6 +104,13 @@ def _corner_sampling(change: Downgrade) -> None:
     change.edit(change.data, scales, **dict.fromkeys(attrs) | {"mode": mode})
 
 
+@before(10, "Resize")
+def _upsample(change: Downgrade) -> None:
+    if (change.need_array(change.node.inputs[1], "scales") < 1).any():
+        change.refuse("a scale below 1")
+    change.replace(change.op("Upsample", *change.node.inputs, **change.node.attrs))
+
+
 @before(20, "GridSample")
 def _planar_grid_sample(change: Downgrade) -> None:
     if len(change.need_shape(change.data)) != 4:
