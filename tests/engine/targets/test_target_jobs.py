@@ -99,7 +99,7 @@ def test_the_report_says_what_would_help():
 )
 def test_limits_hold_for_the_report_and_the_partition_alike(limits, reason):
     text = "g (float[2,3] x) => (float[2,2] y, int64[2,2] i) <int64[1] k = {2}> { y, i = TopK<axis=1>(x, k) }"
-    result = run(text, target={"limits": {"TopK": limits}}, partition={})
+    result = run(text, target={"limits": {"TopK": limits}}, partition={}, optimize={"skip": ["lower_extremes"]})
     assert reasons(result) == ([("TopK", f"target runs TopK only {reason}", None)] if reason else [])
     assert [part.kind for part in result.report.partition.clusters] == ["cpu" if reason else "target"]
 

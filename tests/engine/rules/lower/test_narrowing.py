@@ -110,7 +110,7 @@ def test_a_plain_overflow_is_never_narrowed(name):
 
 
 def test_ports_that_need_int64_keep_it():
-    report = narrowed("""g (float[N,5] x) => (int64[N] y) <int64 one = {1}, int64 two = {2}> {
+    report = narrowed("""g (float[N,T] x) => (int64[N] y) <int64 one = {1}, int64 two = {2}> {
         best = ArgMax<axis = 1, keepdims = 0>(x)  a = Add(best, one)  b = Mul(a, a)  c = Mul(b, best)
         y = Div(c, two) }""")
     assert [row.op for row in report.unsupported] == ["ArgMax", "Cast", "Cast"]
