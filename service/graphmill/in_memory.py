@@ -44,23 +44,23 @@ class _ResultFiles:
     def __init__(self, folder: WorkFolder) -> None:
         self._folder: WorkFolder | None = folder
         self._contents: dict[str, bytes] = {}
-        if sum(path.stat().st_size for path in folder.path.glob(f"{_MODEL}*")) <= _SMALL_BYTES:
+        if sum(path.stat().st_size for path in folder.path.glob("model.*")) <= _SMALL_BYTES:
             self.__dict__ = self.__getstate__()
             folder.close()
 
     def __getstate__(self) -> dict[str, Any]:
-        on_disk = self._folder.path.glob(f"{_MODEL}*") if self._folder else ()
+        on_disk = self._folder.path.glob("model.*") if self._folder else ()
         return {"_folder": None, "_contents": self._contents or {path.name: path.read_bytes() for path in on_disk}}
 
     def __deepcopy__(self, memo: object) -> Self:
         return self  # the files never change
 
     @contextmanager
-    def model_path(self) -> Iterator[Path]:
+    def path_of(self, model: str) -> Iterator[Path]:
         with nullcontext(self._folder.path) if self._folder else work_folder() as folder:
             for name, content in self._contents.items():
                 (folder / name).write_bytes(content)
-            yield folder / _MODEL
+            yield folder / model
 
 
 class Optimized:
@@ -68,19 +68,28 @@ class Optimized:
 
     def __init__(self, files: _ResultFiles, report: Report, inputs: list[JobFiles], external_data: bool | None) -> None:
         self.report = report
-        self._files, self._inputs, self._external_data = files, inputs, external_data
+        self._files, self._inputs, self._external_data, self._name = files, inputs, external_data, _MODEL
+
+    @property
+    def alternatives(self) -> list["Optimized"]:
+        """The models that `report.compress.alternatives` describes, in the same order."""
+        found = []
+        for alternative in self.report.compress.alternatives if self.report.compress else ():
+            found.append(Optimized(self._files, self.report, self._inputs, self._external_data))
+            found[-1]._name = alternative.file
+        return found
 
     @cached_property
     def model(self) -> onnx.ModelProto:
         """The result with all its weights, even above 2 GB."""
-        with self._files.model_path() as path:
+        with self._files.path_of(self._name) as path:
             return onnx.load(path)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Writes the result as it was verified, without any edits to `model`. Past 2 GB, it adds `<path>.data`."""
         destination = Destination.file(Path(path), self._inputs)
         destination.check_early("onnx")
-        with self._files.model_path() as source, destination.writing() as staged:
+        with self._files.path_of(self._name) as source, destination.writing() as staged:
             model = onnx_files.load_binary(JobFiles(source), Limits())
             onnx_files.save(model, staged / Path(path).name, external=self._external_data)
 

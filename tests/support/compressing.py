@@ -16,8 +16,11 @@ def draw(feed, count, seed=0):
     return [feed(rng) for _ in range(count)]
 
 
-def compressed(model, samples, spec=None, progress=None, **compress):
-    """Runs a job with the goal `size` and without verification, unless the arguments say otherwise."""
+def compressed(model, samples, spec=None, progress=None, status="compressed", **compress):
+    """Runs a job with the goal `size` and without verification, unless the arguments say otherwise.
+
+    It fails if nothing was compressed, unless that is the expected `status`.
+    """
     spec = {"verify": False, "compress": {"goal": "size", **compress}, **(spec or {})}
     with TemporaryDirectory() as name:
         source, path, out = Path(name, "in.onnx"), Path(name, "samples.npz"), Path(name, "out")
@@ -26,6 +29,7 @@ def compressed(model, samples, spec=None, progress=None, **compress):
         report = graphmill.run(source, spec, out, samples=path if samples else None, progress=progress)
         result = onnx.load(out / "model.onnx")
     onnx.checker.check_model(result, full_check=True)
+    assert report.compress.status == status, report.compress.reason
     return Result(result, report)
 
 

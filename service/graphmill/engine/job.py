@@ -50,8 +50,8 @@ class Job:
     """If the job succeeds, the user gets every file in this folder."""
     scratch: Path
     """A folder for temporary files, which is deleted when the job ends."""
-    data_name: str | None = None
-    """The name of the result's external data file, if the user chose a name for the result."""
+    result_name: str | None = None
+    """The name that the user chose for the result's file. Its data and its alternatives are named after it."""
     progress: Progress | None = None
     """A long stage calls this with its name and what it is doing, such as `compress: calibrating 40%`."""
     metric: MetricFunction | None = None

@@ -84,11 +84,13 @@ def run_job(
 def run_to_file(
     files: JobFiles, spec: JobSpec, path: Path, progress: Progress | None = None, metric: MetricFunction | None = None
 ) -> Report:
-    """Runs a job and writes only the resulting model, with its external data beside it if it has any."""
+    """Runs a job and writes only the resulting model, with any external data and alternatives beside it."""
     with _new_job(files, spec, Destination.file(path, [files])) as (job, staged):
         results = _run_all(replace(job, metric=metric), progress)
-        model, *data = results.saved
-        written = [move(model, staged / path.name), *(move(file, staged / file.name) for file in data)]
+        model, *others = results.saved
+        for alternative in results.report.compress.alternatives if results.report.compress else ():
+            others += [file for file in job.artifacts.iterdir() if file.name.startswith(alternative.file)]
+        written = [move(model, staged / path.name), *(move(file, staged / file.name) for file in others)]
     return results.reporting(artifacts=sorted(file.name for file in written)).report
 
 
@@ -114,8 +116,7 @@ def _new_job(
         artifacts, scratch = folder / "out" if destination.name else staged, folder / "scratch"
         artifacts.mkdir(exist_ok=True)
         scratch.mkdir()
-        data_name = destination.name and f"{destination.name}.data"
-        yield Job(files, format, spec, limits or Limits(), artifacts, scratch, data_name=data_name), staged
+        yield Job(files, format, spec, limits or Limits(), artifacts, scratch, result_name=destination.name), staged
 
 
 def engine_version() -> str:

@@ -70,4 +70,4 @@ def test_labels_limit_the_drop_in_accuracy(budget, function):
 def test_strict_fails_if_nothing_was_compressed():
     model = build("g (float[n, 8] x) => (float[n, 8] y) { y = Relu(x) }")
     with pytest.raises(StrictError, match="was not compressed"):
-        require_strict(compressed(model, draw(noise(1, 8), 32), {"verify": True}).report)
+        require_strict(compressed(model, draw(noise(1, 8), 32), {"verify": True}, status="unchanged").report)

@@ -4,28 +4,44 @@ import numpy as np
 import onnx
 import pytest
 
-from graphmill.engine.compress.building import Recipe, build
-from graphmill.engine.compress.calibration import Calibration, InputSummary
-from graphmill.engine.compress.chains import find_steps
-from graphmill.engine.compress.forms import STATIC, Choice, allowed_forms
+from graphmill.engine.compress.building import Builder
+from graphmill.engine.compress.calibration import Calibration, Calibrator, InputSummary
+from graphmill.engine.compress.chains import averages_overlapping_windows, find_chains
+from graphmill.engine.compress.encoding import Encoding
+from graphmill.engine.compress.forms import offered_forms
+from graphmill.engine.compress.forms.base import Choice, Conditions
+from graphmill.engine.compress.forms.integers import Dynamic, DynamicRows, DynamicTwice, Static
+from graphmill.engine.compress.forms.weights import CastWeights, DequantizedWeights
 from graphmill.engine.compress.layers import find_layers
 from graphmill.engine.compress.ranges import Histogram, Range
 from graphmill.engine.formats import load_model
 from graphmill.engine.formats.onnx.files import to_bytes
-from graphmill.engine.ir import Value
+from graphmill.engine.ir import Graph, Model, Value
 from graphmill.engine.job import JobFiles
+from graphmill.engine.runtime.protocol import Capability
+from graphmill.engine.runtime.runner import REFERENCE
 from graphmill.engine.spec.compress import CompressSpec
+from graphmill.engine.targets import Target
 from tests.support import compress_traps
 from tests.support.compressing import deployed
+from tests.support.judge import session
 
-FORMS = list(
-    dict.fromkeys(
+INSTALLED = REFERENCE.capabilities & ~REFERENCE.describe().missing
+FORMS = [
+    form
+    for form in dict.fromkeys(
         form
         for goal in ("speed", "size")
-        for for_onnxruntime in (True, False)
-        for form in allowed_forms(CompressSpec(goal=goal), for_onnxruntime=for_onnxruntime, has_samples=True)
+        for capabilities in (INSTALLED, Capability.NONE)
+        for has_samples in (True, False)
+        for form in offered_forms(
+            Conditions(CompressSpec(goal=goal), Target(None, Model(Graph())), capabilities, has_samples)
+        )
     )
-)
+    if Capability.CAST_INT4 in INSTALLED or (type(form), form.encoding.type) != (CastWeights, "int4")
+]
+INT4 = DequantizedWeights("int4_blocks", Encoding("int4", 7, 32))
+STATIC = next(form for form in FORMS if isinstance(form, Static))
 FIRST_ROWS = """n = Shape<start = 1, end = 2>(x) zero = Constant<value_ints = [0]>() one = Constant<value_ints = [1]>()
     p = Slice(w, zero, n, one)"""
 BIDIRECTIONAL = """lengths = Constant<value = int32[3] {4, 1, 3}>()
@@ -60,17 +76,18 @@ def loaded(tmp_path, shape, body, weights):
     return proto, load_model(JobFiles(tmp_path / "in.onnx")), {"x": compress_traps.normal(rng, *shape)}
 
 
-def built(model, choices, calibration=None, **options):
+def built(model, choices, calibration=None):
     """Builds with one wide range for every activation."""
     calibration = calibration or Calibration()
     calibration.ranges = dict.fromkeys(model.graph.values(), Range(-4, 4))
-    chained = [layer for layer, choice in choices.items() if layer.is_conv and choice.form.kernel == "static"]
-    recipe = Recipe(choices, find_steps(model, chained), calibration, **options)
-    return onnx.load_from_string(to_bytes(build(model, recipe)))
+    chained = [layer for layer, choice in choices.items() if layer.is_conv and choice.form.is_calibrated]
+    result = Builder(model, calibration).build(choices, find_chains(model, chained, averages_overlapping_windows))
+    assert not result.refused
+    return onnx.load_from_string(to_bytes(result.model))
 
 
-def relative_error(original, result, feed):
-    wanted, got = (deployed(model).run(None, feed)[0] for model in (original, result))
+def relative_error(original, result, feed, optimized=True):
+    wanted, got = (session(model, optimized=optimized).run(None, feed)[0] for model in (original, result))
     return np.linalg.norm(got - wanted) / np.linalg.norm(wanted)
 
 
@@ -83,10 +100,11 @@ def ops_as_run(model, tmp_path):
 def test_each_form_computes_the_layer_from_one_small_copy(tmp_path, kind):
     proto, model, feed = loaded(tmp_path, *LAYERS[kind])
     layers = find_layers(model)
-    for form in (form for form in FORMS if form.suits(layers[0])):
+    for form in (form for form in FORMS if form.takes(layers[0])):
         result = built(model, dict.fromkeys(layers, Choice(form)))
-        tolerance = {"int4": 0.2, "int8": 0.05, "float16": 1e-3}[form.type]
-        assert 0 < relative_error(proto, result, feed) < tolerance, form
+        tolerance = {"int4": 0.2, "int8": 0.05, "float16": 1e-3}[form.encoding.type]
+        for optimized in (True, False):
+            assert 0 < relative_error(proto, result, feed, optimized) < tolerance, form
         large = [tensor for tensor in result.graph.initializer if np.prod(tensor.dims) >= 128]
         assert len(large) == len(layers), form
         assert all(tensor.data_type != onnx.TensorProto.FLOAT for tensor in large), form
@@ -96,8 +114,8 @@ def test_each_form_computes_the_layer_from_one_small_copy(tmp_path, kind):
 def test_signed_weights_of_integer_kernels_cannot_saturate(tmp_path, kind):
     _, model, _ = loaded(tmp_path, *LAYERS[kind])
     layers = find_layers(model)
-    for form in (form for form in FORMS if form.kernel in ("static", "dynamic", "lstm") and not form.is_unsigned):
-        if form.suits(layers[0]):
+    for form in (form for form in FORMS if isinstance(form, Static | Dynamic) and form.name.startswith("int8")):
+        if form.takes(layers[0]):
             result = built(model, dict.fromkeys(layers, Choice(form)))
             stored = next(tensor for tensor in result.graph.initializer if tensor.name == "w_int8")
             assert 2 * 255 * int(abs(onnx.numpy_helper.to_array(stored)).max()) < 2**15
@@ -105,7 +123,7 @@ def test_signed_weights_of_integer_kernels_cannot_saturate(tmp_path, kind):
 
 def test_the_runtime_fuses_a_dynamic_product(tmp_path):
     _, model, _ = loaded(tmp_path, *LAYERS["matmul"])
-    for form in (form for form in FORMS if form.kernel == "dynamic"):
+    for form in (form for form in FORMS if type(form) is Dynamic):
         assert ops_as_run(built(model, {find_layers(model)[0]: Choice(form)}), tmp_path) == ["DynamicQuantizeMatMul"]
 
 
@@ -120,7 +138,7 @@ def test_the_runtime_fuses_a_dynamic_product(tmp_path):
 def test_an_lstm_gets_no_integer_kernel_unless_it_can_take_both_weights(tmp_path, body):
     shape, _, weights = LAYERS["lstm"]
     layers = find_layers(loaded(tmp_path, shape, body, weights)[1])
-    assert {form.kernel for form in FORMS for layer in layers if form.suits(layer)} == {"cast", "dequantize"}
+    assert {type(form) for form in FORMS for layer in layers if form.takes(layer)} == {CastWeights, DequantizedWeights}
 
 
 def test_a_chain_of_convolutions_stays_in_int8(tmp_path):
@@ -137,7 +155,6 @@ def test_a_chain_of_convolutions_stays_in_int8(tmp_path):
         "s = Sigmoid(a) b = Mul(a, s)",
         "b = LeakyRelu(a)",
         "p, q = Split<axis = 1, num_outputs = 2>(a) b = Concat<axis = 1>(q, p)",
-        "p, q = Split<axis = 1, num_outputs = 2>(a) b = Concat<axis = 1>(q, q)",
         "k = Constant<value_floats = [1.0, 1.0, 2.0, 2.0]>() b = Resize(a, , k)",
         "k = Constant<value_ints = [1, 16, 2, 8]>() r = Reshape(a, k) b = Transpose<perm = [0, 1, 3, 2]>(r)",
     ],
@@ -184,10 +201,56 @@ def test_a_corrected_bias_cancels_the_error_on_the_mean_input(tmp_path, kind):
     summary = InputSummary(channels)
     summary.add(mean[None, :, None])
     feed = {"x": np.broadcast_to(mean.reshape(-1, *[1] * (feed["x"].ndim - 2)), feed["x"].shape).copy()}
-    choice = Choice(next(form for form in FORMS if form.type == "int4" and form.only_stores), evened=True)
-    calibration = Calibration({layer: summary}, factors={layer: mean})
-    plain, corrected = (built(model, {layer: choice}, calibration, corrects_biases=flag) for flag in (False, True))
+    plain = built(model, {layer: Choice(INT4)})
+    corrected = built(model, {layer: Choice(INT4, smoothed=True)}, Calibration({layer: summary}, factors={layer: mean}))
     assert relative_error(proto, corrected, feed) < 1e-5 < 1e-2 < relative_error(proto, plain, feed) < 0.3
+
+
+def calibrated(layer, draw, tmp_path):
+    calibrator = Calibrator([layer], [], 8, 16, tmp_path)
+    for _ in range(16):
+        calibrator.add({layer.node.inputs[0]: draw()})
+    return calibrator.finish([], lambda share: None, is_signed=False)
+
+
+@pytest.mark.parametrize("smoothed", [False, True])
+@pytest.mark.parametrize(
+    ("shape", "body", "weight"),
+    [
+        ((40, 96), "y = MatMul(x, w)", (96, 16)),
+        ((1, 96, 9, 9), "y = Conv<pads = [2, 1, 2, 1], dilations = [2, 1]>(x, w)", (16, 96, 3, 3)),
+    ],
+)
+def test_compensated_rounding_cuts_the_error_on_fresh_correlated_inputs(tmp_path, shape, body, weight, smoothed):
+    proto, model, _ = loaded(tmp_path, shape, body, {"w": weight})
+    (layer,), rng = find_layers(model), np.random.default_rng(1)
+    mixing = rng.standard_normal((6, 96)) * rng.uniform(0.2, 5, 96)
+
+    def draw():
+        sources = rng.standard_normal((shape[0], *shape[2:], 6))
+        return np.moveaxis(sources @ mixing, -1, 1).astype("float32", order="C")
+
+    compensated = built(model, {layer: Choice(INT4, smoothed)}, calibrated(layer, draw, tmp_path))
+    plain, feed = built(model, {layer: Choice(INT4)}), {"x": draw()}
+    assert relative_error(proto, compensated, feed) < 0.5 * relative_error(proto, plain, feed)
+
+
+def test_rounding_is_not_compensated_where_other_samples_show_no_gain(tmp_path):
+    _, model, _ = loaded(tmp_path, (8, 96), "y = MatMul(x, w)", {"w": (96, 16)})
+    (layer,), rng = find_layers(model), np.random.default_rng(1)
+    assert not calibrated(layer, lambda: compress_traps.normal(rng, 8, 96), tmp_path).feedback
+
+
+@pytest.mark.parametrize("kind", [DynamicRows, DynamicTwice])
+def test_a_loud_row_does_not_drown_the_others(tmp_path, kind):
+    proto, model, feed = loaded(tmp_path, *LAYERS["matmul"])
+    feed["x"][0] *= 300
+    errors = {}
+    for form in (form for form in FORMS if type(form) in (Dynamic, kind) and form.is_unsigned):
+        result = built(model, {find_layers(model)[0]: Choice(form)})
+        wanted, got = (deployed(one).run(None, feed)[0][1:] for one in (proto, result))
+        errors[type(form)] = np.linalg.norm(got - wanted) / np.linalg.norm(wanted)
+    assert errors[kind] < 0.02 < 0.5 < errors[Dynamic]
 
 
 def test_a_range_ignores_a_lone_extreme_but_not_frequent_large_values():

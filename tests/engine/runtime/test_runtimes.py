@@ -76,7 +76,7 @@ def test_the_benchmark_runs_in_the_targets_runtime():
 def test_compression_is_judged_in_the_targets_runtime(runtime, status):
     text = "g (float[n, 128] x) => (float[n, 128] y) { y = MatMul(x, w) }"
     model = build(text, opset=21, w=dense(np.random.default_rng(0), 128, 128))
-    result = compressed(model, draw(noise(4, 128), 32), {"target": {"runtime": runtime}}, goal="size", types=["int8"])
+    result = compressed(model, draw(noise(4, 128), 32), {"target": {"runtime": runtime}}, status=status, types=["int8"])
     assert (result.report.compress.status, result.report.compress.timing.runtime) == (status, "toy 1.0")
     assert not any(node.domain for node in result.model.graph.node)
 

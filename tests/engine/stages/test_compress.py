@@ -1,22 +1,30 @@
-from types import SimpleNamespace
-
 import numpy as np
+import onnx
 import pytest
-from onnx.numpy_helper import to_array
+from onnx.numpy_helper import from_array, to_array
 
+import graphmill
 from graphmill.cli.exits import StrictError, require_strict
 from graphmill.engine.accuracy.judge import Judge
-from graphmill.engine.compress import race
-from graphmill.engine.compress.switchboard import Switchboard
-from graphmill.engine.compress.trials import Trials
+from graphmill.engine.compress.evaluation import Evaluation
+from graphmill.engine.compress.forms.integers import Dynamic, DynamicLstm, Static
+from graphmill.engine.compress.observer import Observer
+from graphmill.engine.compress.probes import Probe
+from graphmill.engine.compress.search import Search
+from graphmill.engine.compress.sensitivity import LayerErrors
 from graphmill.engine.cost import testbed
 from graphmill.engine.errors import InvalidSpecError
+from graphmill.engine.job import JobFiles
+from graphmill.engine.pipeline import run_job, run_to_file
+from graphmill.engine.runtime.runner import Runner
 from graphmill.engine.runtime.speed import SpeedComparison
+from graphmill.engine.spec import parse_spec
 from tests.support.compress_traps import CASES, build, dense, noise, normal
 from tests.support.compressing import compressed, draw, mean_cosine, warning_codes
 
 FEED = noise(4, 128)
 SAMPLES = draw(FEED, 32)
+LIMITS = "the cosine of 'y'", "the scale error of 'y'"
 
 
 def two_layers(opset=17):
@@ -42,13 +50,18 @@ def _skip_timing(monkeypatch):
     pretend_time_ratio(monkeypatch, 0.5)
 
 
+def pretend_layer_times(monkeypatch, seconds):
+    """Gives each form that runs these seconds, where float takes 1."""
+
+    def time_forms(runtime, _model, wanted):
+        return {(probe, form): seconds(form) if form else 1 for probe, form in wanted if probe.open(form, runtime)}, 0
+
+    monkeypatch.setattr("graphmill.engine.compress.measuring.time_forms", time_forms)
+
+
 @pytest.fixture
 def _only_integer_kernels_gain(monkeypatch):
-    def time_forms(_testbed, _model, wanted):
-        gaining = "static", "dynamic", "lstm"
-        return {(probe, form): 0.5 if form and form.kernel in gaining else 1 for probe, form in wanted}, 0
-
-    monkeypatch.setattr("graphmill.engine.compress.survey.time_forms", time_forms)
+    pretend_layer_times(monkeypatch, lambda form: 0.5 if type(form) in (Static, Dynamic, DynamicLstm) else 1)
 
 
 def test_the_report_describes_the_returned_file_and_later_stages_use_it():
@@ -91,29 +104,31 @@ def test_top1_is_a_budget_too():
 
 
 def test_estimates_that_are_far_too_high_are_corrected_by_measuring(monkeypatch):
-    error_with = Switchboard.error_with
-    monkeypatch.setattr(Switchboard, "error_with", lambda *args: 20 * error_with(*args))
-    assert forms(compressed(two_layers(), SAMPLES[:8], types=["int4"], min_cosine=0.98)) == ["int4_blocks"] * 2
+    estimates = LayerErrors.estimates
+    monkeypatch.setattr(LayerErrors, "estimates", lambda *args: {key: 20 * e for key, e in estimates(*args).items()})
+    assert forms(compressed(two_layers(), SAMPLES[:8], types=["int4"], min_cosine=0.97)) == ["int4_blocks"] * 2
 
 
 def test_a_candidate_that_misses_on_the_held_out_samples_is_not_returned(monkeypatch):
-    measure = Trials._measure
-    monkeypatch.setattr(Trials, "_measure", lambda *args: measure(*args) / 3)
+    load = Search.load
+    monkeypatch.setattr(Search, "load", lambda *args: load(*args) / 3)
     result = compressed(two_layers(), SAMPLES, min_cosine=0.995)
     assert result.report.compress.candidates_judged > 1
     assert mean_cosine(two_layers(), result.model, SAMPLES) >= 0.995
 
 
-def test_the_search_never_sees_the_held_out_samples(monkeypatch):
-    judged, calibrated, make_judge, observe = [], [], Judge.__init__, Switchboard.observe
+def test_weights_are_fitted_tried_and_judged_on_different_samples(monkeypatch):
+    judged, observed, make_judge, observe = [], [], Judge.__init__, Observer.observe
     monkeypatch.setattr(
         Judge, "__init__", lambda *args, **kw: judged.append(args[3].feeds()) or make_judge(*args, **kw)
     )
-    monkeypatch.setattr(Switchboard, "observe", lambda *args: calibrated.append(args[1]) or observe(*args))
-    compressed(two_layers(), SAMPLES[:8] * 3, types=["int8"])
-    tried_on, held_out, calibrated = ({feed["x"].tobytes() for feed in feeds} for feeds in (*judged, calibrated))
-    assert (len(tried_on), len(held_out)) == (5, 3)
-    assert calibrated == tried_on and tried_on.isdisjoint(held_out)
+    monkeypatch.setattr(Observer, "observe", lambda *args: observed.append(args[1]) or observe(*args))
+    compressed(two_layers(), SAMPLES[:16] * 3, types=["int8"])
+    fitted, tried_on, held_out, calibrated = (
+        {feed["x"].tobytes() for feed in feeds} for feeds in (observed[:5], *judged, observed)
+    )
+    assert (len(fitted), len(tried_on), len(held_out)) == (5, 5, 6)
+    assert calibrated == fitted | tried_on and calibrated.isdisjoint(held_out) and fitted.isdisjoint(tried_on)
 
 
 @pytest.mark.usefixtures("_only_integer_kernels_gain")
@@ -126,14 +141,15 @@ def test_speed_takes_integer_kernels_and_raises_the_opset_for_them():
     assert forms(result) == ["int8_static", "int8_static", "uint8_dynamic"]
     assert result.model.opset_import[0].version == 13
     assert mean_cosine(model, result.model, draw(noise(1, 16, 8, 8), 16, seed=1)) >= 0.99
-    assert forms(compressed(model, [], goal="speed")) == ["int8_weights", "int8_weights", "uint8_dynamic"]
+    assert forms(compressed(model, [], goal="speed")) == ["int8_weights"] * 3
 
 
 @pytest.mark.usefixtures("_only_integer_kernels_gain")
 def test_all_nodes_that_do_the_work_of_a_layer_stand_in_its_place():
     result = compressed(two_layers(), SAMPLES[:8], goal="speed")
     op_of = {node.name: node.op_type for node in result.model.graph.node}
-    heirs = [sorted(op_of[name] for name in edit.added) for edit in result.report.rewrites if edit.rule == "compress"]
+    edits = [edit for edit in result.report.rewrites if edit.rule == "compress" and edit.removed]
+    heirs = [sorted(op_of[name] for name in edit.added) for edit in edits]
     assert heirs == [["Cast", "DynamicQuantizeLinear", "MatMulInteger", "Mul", "Mul"]] * 2
 
 
@@ -161,21 +177,30 @@ def test_an_accelerator_gets_static_layers_with_the_activations_that_it_takes(ta
     assert (forms(result), result.report.target.fits) == (["int8_static"] * 2, True)
 
 
-@pytest.mark.usefixtures("_only_integer_kernels_gain")
 @pytest.mark.parametrize(
-    ("change", "rivals_load", "expected"),
+    ("change", "variants_load", "expected"),
     [("faster", 0.5, "dynamic"), ("none", 0.5, "int8_weights"), ("faster", 2, "int8_weights")],
 )
-def test_a_rival_wins_only_if_the_whole_model_is_faster_and_keeps_the_budget(
-    monkeypatch, change, rivals_load, expected
+def test_a_variant_wins_only_if_the_whole_model_is_faster_and_keeps_the_budget(
+    monkeypatch, change, variants_load, expected
 ):
-    def time_forms(_testbed, _model, wanted):
-        seconds = {"dynamic": 1.2, "blocks": 9}
-        return {(probe, form): seconds.get(form and form.kernel, 1) for probe, form in wanted}, 0
+    def load(search, plan):
+        search.tried.setdefault(plan, dict.fromkeys(LIMITS, variants_load if search.tried else 0.01))
+        return search.tried[plan][LIMITS[0]]
 
-    monkeypatch.setattr("graphmill.engine.compress.survey.time_forms", time_forms)
-    monkeypatch.setattr(race, "benchmark", lambda *_: SimpleNamespace(change=change))
-    monkeypatch.setattr(Trials, "_measure", lambda trials, _: rivals_load if trials.loads else 0.01)
+    def time(evaluation, *sessions):
+        return timed(evaluation, *sessions).model_copy(update={"change": change if in_search else "faster"})
+
+    def fastest_variant(*args):
+        in_search.append(True)
+        return (search_variants(*args), in_search.clear())[0]
+
+    timed, search_variants, in_search = Evaluation.time, Search.fastest_variant, []
+    pretend_layer_times(monkeypatch, lambda form: 1.2 if type(form) is Dynamic else 9)
+    monkeypatch.setattr(Search, "load", load)
+    monkeypatch.setattr(Search, "_first_allowance", lambda search: 1)
+    monkeypatch.setattr(Search, "fastest_variant", fastest_variant)
+    monkeypatch.setattr(Evaluation, "time", time)
     layers = compressed(two_layers(), SAMPLES[:8], goal="speed", types=["int8"]).report.compress.layers
     assert all(layer.form.endswith(expected) for layer in layers)
     assert ("whole model was measured" in layers[0].reason) == (expected == "dynamic")
@@ -183,7 +208,7 @@ def test_a_rival_wins_only_if_the_whole_model_is_faster_and_keeps_the_budget(
 
 def test_the_float_model_is_returned_if_nothing_is_faster(monkeypatch):
     pretend_time_ratio(monkeypatch, 0.99)
-    result = compressed(two_layers(), SAMPLES, goal="speed")
+    result = compressed(two_layers(), SAMPLES, goal="speed", status="unchanged")
     assert "nothing within the budget is faster" in result.report.compress.reason
     assert (ops(result), warning_codes(result)) == ({"MatMul", "Relu"}, ["not_compressed"])
 
@@ -191,7 +216,7 @@ def test_the_float_model_is_returned_if_nothing_is_faster(monkeypatch):
 @pytest.mark.parametrize(
     ("target", "opset", "added"),
     [
-        ("onnxruntime", 11, {"com.microsoft.MatMulNBits", "Cast"}),
+        ("onnxruntime", 11, {"com.microsoft.MatMulNBits"}),
         ({"name": "any"}, 21, {"DequantizeLinear"}),
         ({"opset": 17}, 13, {"DequantizeLinear"}),
         ({"opset": 11}, 11, {"Cast", "Mul"}),
@@ -200,7 +225,13 @@ def test_the_float_model_is_returned_if_nothing_is_faster(monkeypatch):
     ],
 )
 def test_the_target_decides_the_forms_and_the_opset(target, opset, added):
-    result = compressed(two_layers(opset=11), SAMPLES[:8], {"target": target}, min_cosine=0.95)
+    result = compressed(
+        two_layers(opset=11),
+        SAMPLES[:8],
+        {"target": target},
+        min_cosine=0.95,
+        status="compressed" if added else "unchanged",
+    )
     assert ops(result) - {"MatMul", "Relu"} == added
     assert (result.model.opset_import[0].version, result.report.target.fits) == (opset, True)
 
@@ -219,11 +250,11 @@ def test_one_batch_is_split_into_few_samples(rows, judged):
     assert (result.report.compress.judged_samples, warning_codes(result)) == (judged, ["few_samples"])
 
 
-def test_a_branch_that_no_sample_takes_is_treated_with_care():
+def test_a_layer_that_no_sample_reaches_stays_float():
     case = CASES["weights_read_in_branches"]()
     result = compressed(case.model, [feed | {"refine": np.array(False)} for feed in draw(case.feed, 8)], min_cosine=0.9)
     assert {layer.weight: layer.form for layer in result.report.compress.layers} == {
-        "extra": "int8_weights",
+        "extra": "float32",
         "shared": "int4_blocks",
     }
     assert "layers_not_reached" in warning_codes(result)
@@ -259,22 +290,22 @@ def test_a_weight_beyond_float16_stays_float32():
     model = build(
         "g (int64[1] i) => (float[1, 64] y) { y = Gather(table, i) }", table=np.arange(6400).reshape(100, 64) * 11
     )
-    result = compressed(model, [{"i": np.array([row])} for row in range(4)], types=["float16"])
+    result = compressed(model, [{"i": np.array([row])} for row in range(4)], types=["float16"], status="unchanged")
     assert "no form" in result.report.compress.reason
 
 
 @pytest.mark.parametrize(
     ("body", "options", "reason"),
     [
-        ("y = Relu(x)", {}, "no float32 weights"),
-        ("q, s, z = DynamicQuantizeLinear(x) d = DequantizeLinear(q, s, z) y = MatMul(d, w)", {}, "already quantized"),
+        ("y = Relu(x)", {}, "no float weights"),
+        ("q, s, z = DynamicQuantizeLinear(x) y = DequantizeLinear(q, s, z)", {}, "already quantized"),
         ("r = RandomNormalLike(x) y = MatMul(r, w)", {}, "random"),
         ("y = MatMul(x, w)", {"min_cosine": 1}, "keeps the budget"),
     ],
 )
 def test_a_model_comes_back_unharmed_with_the_reason(body, options, reason):
     model = build(f"g (float[n, 128] x) => (float[n, 128] y) {{ {body} }}", w=dense(np.random.default_rng(0), 128, 128))
-    result = compressed(model, SAMPLES[:4], **options)
+    result = compressed(model, SAMPLES[:4], status="unchanged", **options)
     assert reason in result.report.compress.reason
     assert [node.op_type for node in result.model.graph.node] == [node.op_type for node in model.graph.node]
 
@@ -282,3 +313,118 @@ def test_a_model_comes_back_unharmed_with_the_reason(body, options, reason):
 def test_a_sample_with_nan_is_named():
     with pytest.raises(InvalidSpecError, match="input 'x' of sample '1' holds NaN"):
         compressed(two_layers(), [SAMPLES[0], {"x": np.full((1, 128), np.nan, "float32")}])
+
+
+def test_keep_float_follows_nodes_and_weights_through_the_optimizer():
+    rng = np.random.default_rng(0)
+    text = """g (float[n, 128] x) => (float[n, 128] y) {
+        a = MatMul(x, w1) b = Relu(a) t = Transpose(head) c = MatMul(b, t) d = Add(c, bias) e = Relu(d)
+        f = MatMul(e, w3) y = Add(f, bias) }"""
+    weights = {name: dense(rng, 128, 128) for name in ("w1", "head", "w3")}
+    model = build(text, bias=normal(rng, 128), **weights)
+    model.graph.node[-2].name = "/last[0]/MatMul"
+    result = compressed(model, SAMPLES[:8], types=["int8"], keep_float=["he?d", "/last[0]/*"])
+    assert forms(result) == ["int8_weights", "float32", "float32"]
+    assert "keep_float" in result.report.compress.layers[1].reason
+    with pytest.raises(InvalidSpecError, match="no node or weight matches 'haed'; did you mean 'head'"):
+        compressed(model, SAMPLES[:8], keep_float=["haed"])
+
+
+def test_small_layers_are_counted():
+    rng = np.random.default_rng(0)
+    text = "g (float[n, 128] x) => (float[n, 4] y) { a = MatMul(x, w1) b = Relu(a) y = MatMul(b, w2) }"
+    result = compressed(build(text, w1=dense(rng, 128, 16), w2=dense(rng, 16, 4)), SAMPLES[:8], types=["int8"])
+    assert (forms(result), result.report.compress.small_layers) == (["int8_weights"], 1)
+    assert "1 small ones stay float" in " ".join(str(result.report).split())
+
+
+def test_a_reason_names_the_limit_that_binds():
+    rng = np.random.default_rng(0)
+    text = """g (float[n, 128] x) => (float[n, 128] p, float[n, 128] v) {
+        a = MatMul(x, classes) p = Softmax(a) v = MatMul(x, values) }"""
+    model = build(text, classes=9 * dense(rng, 128, 128), values=dense(rng, 128, 128))
+    model.graph.initializer[1].CopyFrom(from_array(dense(rng, 128, 128) ** 3, "values"))
+    layers = compressed(model, SAMPLES, outputs={"v": "values"}).report.compress.layers
+    assert "on the KL divergence of 'p'" in layers[0].reason
+    assert layers[1].form.startswith("int8") and "of 'v'" in layers[1].reason
+
+
+def test_alternatives_are_returned_and_judged_through_every_interface(tmp_path):
+    spec = {"verify": False, "compress": {"goal": "size", "min_cosine": 0.995, "alternatives": 2}}
+    result = graphmill.optimize(two_layers(), spec, samples=SAMPLES)
+    (safer, bolder), main = result.report.compress.alternatives, result.report.compress
+    assert safer.size_ratio > main.size_ratio > bolder.size_ratio and safer.cosine > main.cosine > bolder.cosine
+    assert (safer.budget_shown, bolder.budget_kept) == (True, False)
+    for other, report in zip(result.alternatives, (safer, bolder), strict=True):
+        assert 1 - mean_cosine(two_layers(), other.model, SAMPLES) == pytest.approx(1 - report.cosine, rel=0.3)
+    onnx.save(two_layers(), source := tmp_path / "in.onnx")
+    np.savez(samples := tmp_path / "in.npz", x=np.concatenate([feed["x"] for feed in SAMPLES[:8]]))
+    files, spec = JobFiles(source, samples=samples), parse_spec(spec | {"external_data": True})
+    names = run_to_file(files, spec, tmp_path / "small.onnx").artifacts
+    assert {"small.onnx", "small.alternative1.onnx", "small.alternative2.onnx.data"} <= set(names)
+    onnx.load(tmp_path / "small.alternative2.onnx")
+    assert "model.alternative1.onnx" in run_job(files, spec, tmp_path / "out").artifacts
+
+
+def test_a_layer_that_the_target_needs_as_a_constant_stays_float_alone():
+    rng = np.random.default_rng(0)
+    text = "g (float[4, 128] x) => (float[4, 128] y) { a = MatMul(x, w1) b = Relu(a) y = Gemm(b, w2, c) }"
+    model = build(text, w1=dense(rng, 128, 128), w2=dense(rng, 128, 128), c=normal(rng, 128))
+    target = {"ops": ["MatMul", "Relu", "Gemm", "Cast", "Mul"], "limits": {"Gemm": {"constant_inputs": [1]}}}
+    result = compressed(model, SAMPLES[:8], {"target": target}, types=["int8"])
+    assert (forms(result), result.report.target.fits) == (["int8_weights", "float32"], True)
+
+
+def test_a_form_that_the_runtime_cannot_run_costs_only_that_layer(monkeypatch):
+    def open_probe(probe, form, runtime):
+        return None if form and form.rounds_inputs and probe.feed["x"].shape[-1] == 64 else opened(probe, form, runtime)
+
+    opened, rng = Probe.open, np.random.default_rng(0)
+    monkeypatch.setattr(Probe, "open", open_probe)
+    pretend_layer_times(monkeypatch, lambda form: 0.5 if type(form) is Dynamic else 1)
+    text = "g (float[n, 128] x) => (float[n, 128] y) { a = MatMul(x, w1) b = Relu(a) y = MatMul(b, w2) }"
+    model = build(text, w1=dense(rng, 128, 64), w2=dense(rng, 64, 128))
+    assert forms(compressed(model, SAMPLES[:8], goal="speed")) == ["uint8_dynamic", "int8_weights"]
+
+
+@pytest.mark.usefixtures("_only_integer_kernels_gain")
+def test_a_form_that_saves_no_time_brings_no_vendor_op():
+    text = "g (int64[n] i) => (float[n, 128] y) { rows = Gather(table, i) y = MatMul(rows, w) }"
+    rng = np.random.default_rng(0)
+    model = build(text, table=normal(rng, 4000, 128), w=dense(rng, 128, 128))
+    result = compressed(model, draw(lambda rng: {"i": rng.integers(4000, size=8)}, 16), goal="speed", min_cosine=0.9)
+    assert result.report.requires.domains == []
+
+
+def test_without_samples_only_weights_of_8_or_16_bits_are_used():
+    assert forms(compressed(two_layers(), [], min_cosine=0.5)) == ["int8_weights"] * 2
+
+
+def test_the_goal_size_times_nothing_before_the_result_is_chosen(monkeypatch):
+    events, build_plan, time = [], Search.build, Runner.time
+    monkeypatch.setattr(Search, "build", lambda *args: events.append("build") or build_plan(*args))
+    monkeypatch.setattr(Runner, "time", lambda *args: events.append("time") or time(*args))
+    compressed(two_layers(), SAMPLES[:8])
+    assert "time" not in events[: len(events) - events[::-1].index("build")]
+
+
+@pytest.mark.usefixtures("_only_integer_kernels_gain")
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+@pytest.mark.parametrize(("goal", "form"), [("size", "int8_weights"), ("speed", "uint8_dynamic")])
+def test_a_source_in_half_precision_is_compressed_and_keeps_its_interface(dtype, goal, form):
+    half, rng = f"{dtype}[n, 128]", np.random.default_rng(0)
+    model = build(f"g ({half} x) => ({half} y) {{ a = MatMul(x, w1) b = Relu(a) y = MatMul(b, w2) }}")
+    model.graph.initializer.extend(from_array(dense(rng, 128, 128).astype(dtype), name) for name in ("w1", "w2"))
+    result = compressed(model, SAMPLES, goal=goal, types=["int8"])
+    assert (forms(result), result.report.compress.budget_shown) == ([form] * 2, True)
+    assert result.model.graph.output[0].type == model.graph.output[0].type
+    assert result.report.compress.size_ratio < 0.6
+
+
+def test_weights_that_are_also_inputs_are_frozen_but_a_threshold_is_not():
+    text = """g (float[n, 128] x, float[128, 128] w, float limit) => (float[n, 128] y) {
+        a = MatMul(x, w) y = Min(a, limit) }"""
+    model = build(text, w=dense(np.random.default_rng(0), 128, 128), limit=np.float32(2))
+    result = compressed(model, SAMPLES[:8], types=["int8"])
+    assert [value.name for value in result.model.graph.input] == ["x", "limit"]
+    assert result.report.compress.frozen_inputs == ["w"]

@@ -1,25 +1,31 @@
-"""Streams the samples through the float model, and keeps a small summary of each activation that matters."""
+"""Streams the samples through the float model, and keeps a summary of each activation that matters."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from math import prod
+from pathlib import Path
+from tempfile import NamedTemporaryFile
+from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
-from graphmill.engine.compress.chains import Step
+from graphmill.engine.compress.chains import ChainNode
+from graphmill.engine.compress.compensation import MAX_COLUMNS, Feedback, learn_feedback
 from graphmill.engine.compress.encoding import peak
 from graphmill.engine.compress.layers import Layer
 from graphmill.engine.compress.ranges import Histogram, Range
-from graphmill.engine.compress.switchboard import Switchboard, can_observe
 from graphmill.engine.ir import Array, Value
-from graphmill.engine.runtime.runner import Values
+from graphmill.engine.runtime.stored_values import store
 
-_SAMPLES_KEPT, _ROWS_KEPT = 8, 8
+_SAMPLES_KEPT, _ROWS_KEPT = 16, 8
 _QUIETEST_SHARE = 0.1
-"""Evening treats a channel as at least this share of a typical one, since other inputs may use it more."""
-_RARE_SHARE = 0.03
-"""The few rows that are kept may miss a rarely used channel, so this share of its peak is added to every row."""
-_MAX_EVENING = 1e6
+"""Smoothing treats a channel as at least this share of a typical one, since other inputs may use it more."""
+_RARE_SHARE, _RARE_SHARE_OF_MANY = 0.03, 0.01
+"""The rows that are kept may miss a rarely used channel, so a share of its peak is added to every row."""
+_MAX_SMOOTHING = 1e6
+_ROWS_PER_COLUMN, _LEAST_ROWS, _CHECKING_ROWS = 2, 1024, 384
 
 
 class InputSummary:
@@ -36,7 +42,7 @@ class InputSummary:
         if not np.isfinite([low, high]).all():
             return
         self.low, self.high = np.minimum(self.low, low), np.maximum(self.high, high)
-        self._sum += array.sum(axis=(0, 2), dtype="float64")
+        self._sum += array.sum(axis=(0, 2))
         self._count += array[:, 0].size
         if len(self._rows) < _SAMPLES_KEPT:
             loudest = abs(array[:, np.maximum(high, -low).argmax()]).argmax()  # it decides a dynamic range
@@ -58,7 +64,7 @@ class InputSummary:
         return np.stack(self._rows)
 
     @cached_property
-    def _peaks(self) -> Array:
+    def peaks(self) -> Array:
         """The largest magnitude of each channel. One that the samples leave silent counts as a typical one."""
         peaks = np.maximum(self.high, -self.low).astype("float64")
         return np.where(peaks > 0, peaks, np.median(peaks[peaks > 0]) if peaks.any() else 1)
@@ -75,17 +81,17 @@ class InputSummary:
     def importance(self, *, without_mean: bool) -> Array:
         """Returns how much a squared error in the weights of each input channel adds to the output's."""
         energy = self.energy(self.rows - self.mean if without_mean else self.rows)
-        energy += self.energy(np.broadcast_to(_RARE_SHARE * self._peaks, self.rows.shape))
+        energy += self.energy(np.broadcast_to(_RARE_SHARE * self.peaks, self.rows.shape))
         return np.asarray(energy.clip(1e-30, 1e30), "float32")
 
-    def evening_factors(self, weight_energy: Array) -> Array:
+    def smoothing_factors(self, weight_energy: Array) -> Array:
         """Returns the divisors that split each channel's magnitude evenly between the input and the weights."""
         weights = np.sqrt(weight_energy)
-        peaks = self._peaks.clip(_QUIETEST_SHARE * np.median(self._peaks))
+        peaks = self.peaks.clip(_QUIETEST_SHARE * np.median(self.peaks))
         factors = np.sqrt(peaks / (weights + 1e-3 * np.median(weights) + 1e-20))
-        return np.asarray((factors / np.median(factors)).clip(1 / _MAX_EVENING, _MAX_EVENING), "float32")
+        return np.asarray((factors / np.median(factors)).clip(1 / _MAX_SMOOTHING, _MAX_SMOOTHING), "float32")
 
-    def evened_range(self, factors: Array, *, is_signed: bool) -> Range:
+    def smoothed_range(self, factors: Array, *, is_signed: bool) -> Range:
         return Range(float((self.low / factors).min()), float((self.high / factors).max()), is_signed)
 
 
@@ -97,53 +103,122 @@ class Calibration:
     ranges: dict[Value, Range] = field(default_factory=dict)
     shapes: dict[Value, tuple[int, ...]] = field(default_factory=dict)
     peaks: dict[Value, float] = field(default_factory=dict)
-    """The largest magnitude of each `bounded` value, which is infinite if the value was ever not finite."""
+    """The largest magnitude of each value, which is infinite if the value was ever not finite."""
     factors: dict[Layer, Array] = field(default_factory=dict)
-    """The evening factors of the layers that have one reader."""
+    """The smoothing factors of the layers that have one reader."""
+    feedback: dict[Layer, Mapping[str, Feedback]] = field(default_factory=dict)
+    """For the layers whose rounding errors can be compensated, a file that holds the `feedback`."""
+    compensated_importance: dict[Layer, Array] = field(default_factory=dict)
+
+    def importance(self, layer: Layer) -> Array:
+        """Returns how much a squared rounding error of each weight adds to the output's, in a broadcastable shape."""
+        if layer in self.compensated_importance:
+            return self.compensated_importance[layer][None]
+        summary = self.inputs.get(layer)
+        return layer.by_column(summary.importance(without_mean=bool(layer.bias)) if summary else np.ones(1, "float32"))
 
 
-def observed_values(layers: Sequence[Layer], others: Sequence[Value]) -> list[Value]:
-    inputs = [use.node.inputs[0] for layer in layers for use in layer.products]
-    return list(filter(can_observe, dict.fromkeys([*inputs, *others])))
+class Calibrator:
+    """Rounding errors are compensated for the first `fitting` of `count` samples. The others check the gain."""
+
+    def __init__(
+        self, layers: Sequence[Layer], ranged: Iterable[Value], fitting: int, count: int, folder: Path
+    ) -> None:
+        self._fitting, self._count, self._folder, self._added = fitting, count, folder, 0
+        self._found = Calibration()
+        self._histograms = {value: Histogram() for value in ranged}
+        self._readers: dict[tuple[object, ...], list[Layer]] = {}
+        """The layers that read one input in one way."""
+        for layer in layers:
+            if layer.products:
+                view = (layer.layout.shape[1:], repr(layer.node.attrs)) if layer.is_conv else ()
+                self._readers.setdefault((layer.node.inputs[0], view), []).append(layer)
+        self._summaries: dict[Layer, InputSummary] = {}
+        self._row_files: dict[tuple[Layer, bool], Path] = {}
+
+    def add(self, arrays: Mapping[Value, Array]) -> None:
+        found = self._found
+        for value, array in arrays.items():
+            found.shapes[value] = array.shape
+            found.peaks[value] = max(found.peaks.get(value, 0), np.nan_to_num(peak(array), nan=np.inf))
+            if value in self._histograms:
+                self._histograms[value].add(array)
+        for layer, *_ in self._readers.values():
+            if layer.node.inputs[0] in arrays:
+                array = arrays[layer.node.inputs[0]]
+                flat = array.reshape(*array.shape[:2], -1) if layer.is_conv else array.reshape(-1, array.shape[-1], 1)
+                self._summaries.setdefault(layer, InputSummary(flat.shape[1])).add(flat)
+                if self._fitting and layer.node.attrs.get("group", 1) == 1:
+                    self._keep_rows(layer, array)
+        self._added += 1
+
+    def finish(self, chains: Sequence[ChainNode], progress: Callable[[float], None], *, is_signed: bool) -> Calibration:
+        found = self._found
+        for number, layers in enumerate(self._readers.values()):
+            progress(number / len(self._readers))
+            if (summary := self._summaries.get(layers[0])) is None or summary.is_empty:
+                continue
+            found.inputs |= dict.fromkeys(layers, summary)
+            for layer in layers:
+                if len(layer.uses) == 1 and layer.is_float32:
+                    found.factors[layer] = summary.smoothing_factors(layer.by_input_channel(np.square(layer.matrix())))
+            self._learn_feedback(layers, summary)
+        usable = {value: histogram for value, histogram in self._histograms.items() if histogram.is_usable}
+        found.ranges = {value: histogram.best_range(value, is_signed=is_signed) for value, histogram in usable.items()}
+        for member in chains:
+            if member.keeps_range and member.inputs[0] in found.ranges:
+                found.ranges |= dict.fromkeys(member.results, found.ranges[member.inputs[0]])
+        return found
+
+    def _keep_rows(self, layer: Layer, array: Array) -> None:
+        """Appends some of the vectors that the layer's matrix is multiplied by to a file."""
+        is_fitting = self._added < self._fitting
+        wanted = max(_ROWS_PER_COLUMN * min(layer.layout.width, MAX_COLUMNS), _LEAST_ROWS)
+        count = -(-wanted // self._fitting) if is_fitting else -(-_CHECKING_ROWS // (self._count - self._fitting))
+        vectors = _windows(layer, array) if layer.is_conv else array.reshape(-1, array.shape[-1])
+        positions = vectors.shape[: array.ndim - 1 if layer.is_conv else 1]
+        drawn = np.random.default_rng(self._added).choice(prod(positions), min(count, prod(positions)), replace=False)
+        if (layer, is_fitting) not in self._row_files:
+            with NamedTemporaryFile(dir=self._folder, suffix=".rows", delete=False) as created:
+                self._row_files[layer, is_fitting] = Path(created.name)
+        with self._row_files[layer, is_fitting].open("ab") as file:
+            file.write(vectors[np.unravel_index(drawn, positions)].tobytes())
+
+    def _learn_feedback(self, layers: Sequence[Layer], summary: InputSummary) -> None:
+        first = layers[0]
+        if not all((first, is_fitting) in self._row_files for is_fitting in (True, False)):
+            return
+        unit = np.median(summary.peaks)  # in this unit, squares neither overflow nor vanish
+        rows, other_rows = (
+            _read_rows(self._row_files[first, kind], first.layout.width, unit) for kind in (True, False)
+        )
+        floor = first.by_column(np.square(_RARE_SHARE_OF_MANY * summary.peaks / unit).clip(1e-20))[0].astype("float32")
+        if len(rows) and len(other_rows) and (learned := learn_feedback(rows, floor, other_rows)):
+            feedback, shares = learned
+            stored, total = store({"feedback": feedback}, self._folder), summary.importance(without_mean=False)
+            for layer in layers:
+                if len(layer.products) == 1:
+                    self._found.feedback[layer] = stored
+                    self._found.compensated_importance[layer] = shares * first.by_column(total).sum()
 
 
-def calibrate(
-    board: Switchboard,
-    feeds: Sequence[Values],
-    layers: Sequence[Layer],
-    ranged: Sequence[Value],
-    bounded: Sequence[Value],
-    steps: Sequence[Step],
-    *,
-    is_signed: bool,
-    progress: Callable[[float], None],
-) -> Calibration:
-    """Summarizes the inputs of the layers, chooses ranges for the `ranged` values, and bounds the `bounded` ones."""
-    found, observed = Calibration(), observed_values(layers, [*ranged, *bounded])
-    histograms = {value: Histogram() for value in ranged}
-    keys = {layer: (layer.node.inputs[0], layer.is_conv) for layer in layers if layer.products}
-    summaries: dict[tuple[Value, bool], InputSummary] = {}
-    for number, feed in enumerate(feeds):
-        progress(number / len(feeds))
-        arrays = board.observe(feed, observed)
-        found.shapes |= {value: array.shape for value, array in arrays.items()}
-        for value in histograms.keys() & arrays.keys():
-            histograms[value].add(arrays[value])
-        for value in filter(arrays.__contains__, bounded):
-            found.peaks[value] = max(found.peaks.get(value, 0), np.nan_to_num(peak(arrays[value]), nan=np.inf))
-        for value, is_conv in dict.fromkeys(keys.values()):
-            if (array := arrays.get(value)) is not None:
-                array = array.reshape(*array.shape[:2], -1) if is_conv else array.reshape(-1, array.shape[-1], 1)
-                summaries.setdefault((value, is_conv), InputSummary(array.shape[1])).add(array)
-    found.inputs = {
-        layer: summaries[key] for layer, key in keys.items() if key in summaries and not summaries[key].is_empty
-    }
-    for layer, summary in found.inputs.items():
-        if len(layer.uses) == 1:
-            found.factors[layer] = summary.evening_factors(layer.by_input_channel(np.square(layer.matrix())))
-    usable = {value: histogram for value, histogram in histograms.items() if histogram.is_usable}
-    found.ranges = {value: histogram.best_range(value, is_signed=is_signed) for value, histogram in usable.items()}
-    for step in steps:
-        if step.keeps_range and step.inputs[0] in found.ranges:
-            found.ranges |= dict.fromkeys(step.results, found.ranges[step.inputs[0]])
-    return found
+def _windows(layer: Layer, array: Array) -> Array:
+    """Returns a view of a Conv's input with the axes (batch, *positions, channels, *kernel). Strides are ignored."""
+    kernel, attrs = layer.layout.shape[2:], layer.node.attrs
+    dilations, rank = attrs.get("dilations", [1] * len(kernel)), len(kernel)
+    spans = [(size - 1) * dilation + 1 for size, dilation in zip(kernel, dilations, strict=True)]
+    is_same = "SAME" in str(attrs.get("auto_pad"))
+    pads = [span // 2 for span in spans] * 2 if is_same else attrs.get("pads", [0] * 2 * rank)
+    padded = np.pad(array, [(0, 0), (0, 0), *zip(pads[:rank], pads[rank:], strict=True)]) if any(pads) else array
+    windows: Any = sliding_window_view(padded, spans, tuple(range(2, 2 + rank)))
+    return np.moveaxis(np.asarray(windows[(..., *(slice(None, None, step) for step in dilations))]), 1, 1 + rank)
+
+
+def _read_rows(path: Path, width: int, unit: float) -> Array:
+    """Returns the finite rows of a file, and deletes it. Very loud rows are scaled down to typical ones."""
+    rows = np.fromfile(path, "float32").reshape(-1, width) / np.float32(unit)
+    path.unlink()
+    energies = np.einsum("rk,rk->r", rows, rows)
+    rows, energies = rows[np.isfinite(energies)], energies[np.isfinite(energies)]
+    typical = np.median(energies) + 1e-30 if len(rows) else 1
+    return np.asarray(rows * np.sqrt(typical / energies.clip(typical), dtype="float32")[:, None])

@@ -3,7 +3,7 @@
 An int8 Conv reads and writes int8. Each tensor that it shares with a float node must be converted, which takes time.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from math import prod
 from typing import NamedTuple
 
@@ -15,7 +15,7 @@ _SELECTING_OPS = "MaxPool", "Resize", "Split", "Slice", "Reshape", "Transpose"
 """These only select elements of their first input, so they run on the integers directly if the range stays the same."""
 
 
-class Step(NamedTuple):
+class ChainNode(NamedTuple):
     """A node that can run in int8."""
 
     node: Node
@@ -34,32 +34,43 @@ class Step(NamedTuple):
         return self.node.op in _SELECTING_OPS
 
 
-def find_steps(model: Model, convolutions: Iterable[Layer], *, for_onnxruntime: bool = True) -> list[Step]:
+def chain_node(node: Node, layer: Layer) -> ChainNode:
+    return ChainNode(node, layer, node.inputs[:1], [_result(node)])
+
+
+def rounded_activations(layer: Layer) -> list[Value]:
+    """Returns the tensors that need calibrated ranges if the layer is to run on integers."""
+    if layer.is_conv:
+        return [value for use in layer.products for value in chain_node(use.node, layer).tensors]
+    return [use.node.inputs[0] for use in layer.products]
+
+
+def find_chains(model: Model, convolutions: Iterable[Layer], stays_float: Callable[[Node], bool]) -> list[ChainNode]:
     """Returns the layers' nodes, and the light ops that lie on a way from one of them to another, in running order."""
     layers = {use.node: layer for layer in convolutions for use in layer.products}
-    steps, available = [], {node.inputs[0] for node in layers}
+    members, available = [], {node.inputs[0] for node in layers}
     for node in model.graph.all_nodes():
         if node in layers:
-            steps.append(Step(node, layers[node], node.inputs[:1], [_result(node)]))
-        elif for_onnxruntime and _averages_overlapping_windows(node):
-            available.add(node.output)
+            members.append(chain_node(node, layers[node]))
+        elif stays_float(node):
+            available.update(node.outputs)
             continue
         elif node.is_op(*_COMPUTING_OPS) and available.issuperset(node.inputs):
-            steps.append(Step(node, None, node.inputs, [_result(node)]))
+            members.append(ChainNode(node, None, node.inputs, [_result(node)]))
         elif _only_selects(node) and node.inputs[0] in available:
-            steps.append(Step(node, None, node.inputs[:1], node.outputs))
+            members.append(ChainNode(node, None, node.inputs[:1], node.outputs))
         else:
             continue
-        available.update(steps[-1].results)
+        available.update(members[-1].results)
     useful, wanted = [], set[Value]()
-    for step in reversed(steps):
-        if step.layer or not wanted.isdisjoint(step.results):
-            useful.append(step)
-            wanted.update(step.inputs)
+    for member in reversed(members):
+        if member.layer or not wanted.isdisjoint(member.results):
+            useful.append(member)
+            wanted.update(member.inputs)
     return useful[::-1]
 
 
-def _averages_overlapping_windows(node: Node) -> bool:
+def averages_overlapping_windows(node: Node) -> bool:
     """ONNX Runtime's int8 kernel takes several times as long for these as its float kernel with both conversions."""
     return node.is_op("AveragePool") and prod(node.attrs["kernel_shape"]) > prod(node.attrs.get("strides", [1]))
 
@@ -68,7 +79,11 @@ def _only_selects(node: Node) -> bool:
     if node.is_op("Resize"):  # its other modes blend elements, and cropping may fill in a constant
         crops = node.attrs.get("coordinate_transformation_mode") == "tf_crop_and_resize"
         return node.attrs.get("mode", "nearest") == "nearest" and not crops
-    return node.is_op(*_SELECTING_OPS) and (len(node.outputs) == 1 or node.op == "Split")
+    return (
+        node.is_op(*_SELECTING_OPS)
+        and (len(node.outputs) == 1 or node.op == "Split")
+        and all(v.uses for v in node.outputs)
+    )
 
 
 def _result(node: Node) -> Value:

@@ -1,30 +1,45 @@
-"""Edits a copy of a model, given nodes and values of the model itself."""
+"""Edits a copy of a model through the rewriter, given nodes and values of the model itself."""
 
-from dataclasses import replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
 import ml_dtypes
+import numpy as np
 
-from graphmill.engine.compress.encoding import pack_nibbles
+from graphmill.engine.compress.chains import ChainNode
+from graphmill.engine.compress.encoding import Encoded, pack_nibbles
+from graphmill.engine.compress.layers import Layer, Use
+from graphmill.engine.compress.ranges import Range
+from graphmill.engine.formats.onnx.binding import bind_names
 from graphmill.engine.ir import Array, Graph, Model, Node, Tensor, Value
 from graphmill.engine.ir.copying import ValueMap, copy_graph
-from graphmill.engine.ir.naming import Names
-from graphmill.engine.ir.node import ABSENT
 from graphmill.engine.ir.tensor import FileTensor
+from graphmill.engine.rewrite.legality import IllegalRewriteError
+from graphmill.engine.rewrite.rewriter import Rewriter
+from graphmill.engine.rewrite.rule import Phase
 from graphmill.engine.rewrite.spill import Spill
+from graphmill.engine.rewrite.target_guard import target_veto
+from graphmill.engine.rules.opsets.editing import unlimited_rewriter
+from graphmill.engine.shapes.inference import end_inference, infer_model
+from graphmill.engine.spec.target import TargetSpec
+from graphmill.engine.targets import Target
 
-MICROSOFT = "com.microsoft"
 
+class Editor:
+    """Holds the copy, and its inferred shapes until `finish`. Large new constants go to a file in `folder`."""
 
-class Draft:
-    """A copy of a model. New large constants go to a file in `folder`, which must outlive the copy."""
-
-    def __init__(self, model: Model, folder: Path | None = None) -> None:
+    def __init__(self, model: Model, target: TargetSpec | None = None, folder: Path | None = None) -> None:
         self.values: ValueMap = {}
         """The copy of each of the model's values."""
-        self.model = replace(model, graph=copy_graph(model.graph, self.values), opsets=dict(model.opsets))
-        self.names, self._spill = Names.of(model.graph), Spill(folder)
+        graph = copy_graph(model.graph, self.values)
+        self.model = replace(model, graph=graph, opsets=dict(model.opsets), functions=dict(model.functions))
+        infer_model(self.model)
+        veto, self.spill = target_veto(self.model, [Target(target, self.model)] if target else []), Spill(folder)
+        # Like a lowering, a form may take quantized ops apart. Unlike one, it must leave the fit no worse.
+        self.rewrite = unlimited_rewriter(self.model, "compress", self.spill, lambda e: veto(replace(e, phase=None)))
+        graph.journal = self.rewrite.journal
+        self._rounded: dict[tuple[Value, Graph | None], Value] = {}
 
     def node(self, original: Node) -> Node:
         """Returns the copy of one of the model's nodes, or of a graph's sink."""
@@ -38,78 +53,112 @@ class Draft:
         assert producer is not None
         return producer
 
-    def constant(self, name: str, array: Array) -> Value:
-        """Adds a constant to the main graph, where every subgraph can read it."""
-        return self._store(name, self._spill.keep(array))
+    def attempt(self, original: Node, change: Callable[[], None], *, keep: bool = True) -> bool:
+        """Makes one rewrite at a node. Returns False, and undoes it, if it is illegal or the target refuses it."""
+        node, rewrite = self.node(original), self.rewrite
+        rewrite.begin(graph_of(node), node)
+        try:
+            change()
+            is_accepted = rewrite.accepts(Phase.LOWER)
+        except IllegalRewriteError:  # as when the model's opset lacks an op for this dtype
+            is_accepted = False
+        if is_accepted and keep:
+            rewrite.commit()
+        rewrite.end(undo=not (is_accepted and keep))
+        return is_accepted
 
-    def int4_constant(self, name: str, levels: Array) -> Value:
-        packed = self._spill.keep(pack_nibbles(levels))
+    def finish(self) -> Model:
+        self.model.graph.journal = None
+        end_inference(self.model)
+        bind_names(self.model)
+        return self.model
+
+    def round_input(self, node: Node, port: int, range: Range) -> None:
+        """Puts QuantizeLinear and DequantizeLinear before a port. Readers of one value share them."""
+        self.rewrite.at(node)
+        self.rewrite.set_input(node, port, self._round(node.inputs[port], range))
+
+    def round_around(self, member: ChainNode, ranges: dict[Value, Range]) -> None:
+        """Puts Q/DQ pairs on all of a node's tensors, which runtimes read as one int8 op."""
+        node, rewrite = self.node(member.node), self.rewrite
+        for port, value in enumerate(member.inputs):
+            self.round_input(node, port, ranges[value])
+        for value in member.results:
+            result = self.values[value]
+            if uses := [(reader, port) for reader, port in result.uses if not reader.is_op("QuantizeLinear")]:
+                rounded = self._round(result, ranges[value])
+                for reader, port in uses:
+                    rewrite.set_input(reader, port, rounded)
+
+    def _round(self, value: Value, range: Range) -> Value:
+        rewrite, key = self.rewrite, (value, self.rewrite.graph)
+        if key not in self._rounded or self._rounded[key].graph is None:  # the edit that made it may have been undone
+            operands = rewrite.constant(range.scale), rewrite.constant(range.zero_point)
+            rounded = rewrite.op("DequantizeLinear", rewrite.op("QuantizeLinear", value, *operands), *operands)
+            self._rounded[key] = self._rounded[rounded, rewrite.graph] = rounded
+        return self._rounded[key]
+
+
+@dataclass
+class LayerEdit:
+    """What a form needs to rewrite one layer."""
+
+    editor: Editor
+    layer: Layer
+    encoded: Encoded
+    ranges: dict[Value, Range]
+    """The calibrated ranges of the layer's activations, by the values of the model itself."""
+    partner: "LayerEdit | None" = None
+    _stored: dict[str, Value] = field(default_factory=dict)
+
+    @property
+    def rewrite(self) -> Rewriter:
+        return self.editor.rewrite
+
+    def op(self, op: str, *inputs: Value | Array, **attrs: object) -> Value:
+        """Adds a node beside the current reader, and returns its output. Arrays become constants."""
+        values = (item if isinstance(item, Value) else self.rewrite.constant(item) for item in inputs)
+        return self.rewrite.op(op, *values, **attrs)
+
+    def readers(self, *, only_products: bool = False) -> Iterator[tuple[Use, Node]]:
+        """Yields each use of the weight with its node in the copy. New nodes then go beside that node."""
+        for use in self.layer.products if only_products else self.layer.uses:
+            if (node := self.editor.node(use.node)).graph is None:
+                raise IllegalRewriteError("the form of another weight has replaced this reader")
+            self.rewrite.at(node)
+            yield use, node
+
+    def stored(self, kind: str, content: Callable[[], Array], *, as_int4: bool = False) -> Value:
+        """Returns the layer's constant of this kind, which is stored once, where all subgraphs can read it."""
+        if kind not in self._stored:
+            rewrite, array, here = self.rewrite, content(), self.rewrite.graph
+            rewrite.graph = self.editor.model.graph
+            self._stored[kind] = rewrite.constant(self._int4(array) if as_int4 else array)
+            self._stored[kind].name, rewrite.graph = f"{self.layer.weight.name}_{kind}", here
+        return self._stored[kind]
+
+    def as_weight(self, matrix: Value) -> Value:
+        """Adds the nodes that turn the layer's matrix into the weight's own shape."""
+        layout, weight = self.layer.layout, matrix
+        if len(layout.view) > 2:
+            weight = self.op("Reshape", weight, np.array([layout.view[axis] for axis in layout.order]))
+        if layout.order != sorted(layout.order):
+            weight = self.op("Transpose", weight, perm=np.argsort(layout.order).tolist())
+        return weight if layout.view == layout.shape else self.op("Reshape", weight, np.array(layout.shape))
+
+    def without_padding(self, rows: Value) -> Value:
+        """Cuts rows of the layer's matrix, which were stored in whole blocks, to their real width."""
+        if self.encoded.levels[0].size == (width := self.layer.layout.width):
+            return rows
+        return self.op("Slice", rows, np.array([0]), np.array([width]), np.array([-1]))
+
+    def _int4(self, levels: Array) -> Tensor:
+        packed = self.editor.spill.keep(pack_nibbles(levels))
         if isinstance(packed, FileTensor):
-            return self._store(name, FileTensor("int4", levels.shape, packed.span))
-        return self._store(name, Tensor.of(levels.astype(ml_dtypes.int4)))
-
-    def add(
-        self, beside: Node, op: str, *inputs: Value | Array, outputs: int = 1, domain: str = "", **attrs: Any
-    ) -> Node:
-        """Adds a node to the graph of `beside`, and names it after that node. Arrays become constants."""
-        name = self.names.fresh(f"{beside.name}_{op}")
-        values = [item if isinstance(item, Value) else self.constant(f"{name}_input", item) for item in inputs]
-        if domain:
-            self.model.opsets.setdefault(domain, 1)
-        results = [Value(self.names.fresh(f"{name}_output")) for _ in range(outputs)]
-        return graph_of(beside).add(Node(name, op, values, results, attrs, domain), None if beside.is_sink else beside)
-
-    def op(self, beside: Node, op: str, *inputs: Value | Array, **attrs: Any) -> Value:
-        """Like `add`, but returns the node's output."""
-        return self.add(beside, op, *inputs, **attrs).output
-
-    def set_input(self, node: Node, port: int, value: Value) -> None:
-        """Connects a port, which may be an optional one, and removes what only the old input needed."""
-        old, graph = node.input(port), graph_of(node)
-        if port >= len(node.inputs):
-            graph.set_inputs(node, [*node.inputs, *[ABSENT] * (port + 1 - len(node.inputs))])
-        graph.set_input(node, port, value)
-        _remove_if_unread(old)
-
-    def replace(self, node: Node, value: Value) -> None:
-        """Puts a new value in the place of a node's output, with its name."""
-        _take_place(node.output, value)
-        graph_of(node).erase(node)
-        for old in node.inputs:
-            _remove_if_unread(old)
-
-    def change_op(self, node: Node, op: str, attrs: dict[str, Any], domain: str) -> None:
-        """Puts a node of another op in the place of this one, with the same inputs and output names."""
-        changed = self.add(node, op, *node.inputs, outputs=len(node.outputs), domain=domain, **attrs)
-        for old, new in zip(node.outputs, changed.outputs, strict=True):
-            _take_place(old, new)
-        graph_of(node).erase(node)
-
-    def reroute(self, readers: list[tuple[Node, int]], new: Value) -> None:
-        for reader, port in readers:
-            graph_of(reader).set_input(reader, port, new)
-
-    def _store(self, name: str, tensor: Tensor) -> Value:
-        return self.model.graph.add_constant(Value(self.names.fresh(name), tensor.type, tensor))
+            return FileTensor("int4", levels.shape, packed.span)
+        return Tensor.of(levels.astype(ml_dtypes.int4))
 
 
 def graph_of(item: Node | Value) -> Graph:
     assert item.graph is not None
     return item.graph
-
-
-def _take_place(old: Value, new: Value) -> None:
-    graph_of(old).replace_uses(old, new)
-    new.name, new.type, new.source = old.name, old.type, old.source
-
-
-def _remove_if_unread(value: Value) -> None:
-    """Removes a constant that nothing reads any more, also if a Constant or a Transpose provides it."""
-    while not value.uses and value.graph is not None:
-        if (node := value.produced_by("Constant", "Transpose")) is not None:
-            value.graph.erase(node)
-            value = node.input(0)
-        elif value.const is not None:
-            graph_of(value).remove_constant(value)
-        else:
-            return

@@ -9,12 +9,15 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from graphmill.engine.ir import Array, Model, Node, Tensor, Value
-from graphmill.engine.ir.naming import Names
 from graphmill.engine.ir.node import ABSENT
-from graphmill.engine.ir.sorting import sort_graphs
 
+LARGEST_BIAS = 2**30
+"""A static layer adds its bias as an int32, which must leave room for the sum."""
 _MIN_ELEMENTS = 128
-_QUANTIZED_OP_MARKS = ("Quantize", "Dequantize", "QLinear", "Integer", "NBits", "QGemm", "QAttention", "QMoE", "Bnb4")
+"""A smaller weight would save less than the nodes that restore it take."""
+_FLOATS = "float32", "float16", "bfloat16"
+_QUANTIZED_OP_MARKS = "Quantize", "Dequantize", "QLinear", "Integer", "NBits", "QGemm", "QAttention", "QMoE", "Bnb4"
+"""The float matrices that these ops read are scales."""
 
 
 class Layout(NamedTuple):
@@ -87,17 +90,25 @@ class Layer:
         return bool(self.products) and self.node.op == "Conv"
 
     @property
+    def is_matrix(self) -> bool:
+        return len(self.layout.shape) == 2 and not self.is_conv
+
+    @property
+    def is_float32(self) -> bool:
+        return self.tensor.dtype == "float32"
+
+    @property
+    def is_small(self) -> bool:
+        return self.tensor.size < _MIN_ELEMENTS
+
+    @property
     def is_timed(self) -> bool:
         """Whether an integer kernel could change the layer's time, which depends on its node's first input."""
         return bool(self.products or self.partner)
 
-    @property
-    def is_in_subgraph(self) -> bool:
-        return all(use.node.graph is not None and use.node.graph.parent is not None for use in self.uses)
-
     def matrix(self) -> Array:
         """Reads the weight. The result is not kept, so that only one layer is in memory at a time."""
-        return self.layout.as_matrix(self.tensor.numpy())
+        return self.layout.as_matrix(self.tensor.numpy().astype("float32", copy=False))
 
     def by_column(self, per_input_channel: Array) -> Array:
         """Spreads a number for each channel of a product's input so that it broadcasts against the matrix."""
@@ -117,12 +128,12 @@ class Layer:
 
     @cached_property
     def bias(self) -> tuple[Node, int] | None:
-        """The node and the port of a constant that is added to each channel. The port may be unconnected."""
+        """The node and the port of a constant that is added to each channel."""
         if len(self.products) != 1 or self.layout.axis is None:
             return None
         node = self.node
         if node.op != "MatMul":
-            return (node, 2) if has_constant_bias(node) and node.attrs.get("beta", 1) else None
+            return (node, 2) if node.input(2).const is not None and node.attrs.get("beta", 1) else None
         adder = node.output.sole_reader
         if adder is None or not adder.is_op("Add"):
             return None
@@ -136,48 +147,36 @@ def has_constant_bias(node: Node) -> bool:
     return node.input(2) is ABSENT or node.input(2).const is not None
 
 
-def quantized_op(model: Model) -> str | None:
-    """Returns an op of the model that shows that it is quantized already."""
-    ops = dict.fromkeys(node.op for node in model.graph.all_nodes())
-    return next((op for op in ops if any(mark in op for mark in _QUANTIZED_OP_MARKS)), None)
+def channel_bias(node: Node, channels: int) -> Array | None:
+    """Returns the bias of a Conv or a Gemm, if it has one number for each channel."""
+    bias = node.input(2).array()
+    return bias.astype("float64") if bias is not None and bias.shape == (channels,) else None
+
+
+def is_quantized(model: Model) -> bool:
+    return any(mark in node.op for node in model.graph.all_nodes() for mark in _QUANTIZED_OP_MARKS)
 
 
 def find_layers(model: Model) -> list[Layer]:
     """Returns the layers of all graphs, in the order of their first readers."""
     read = dict.fromkeys(value for node in model.graph.all_nodes() for value in node.inputs)
-    layers = [layer for value in read if _is_weight(value) and (layer := _layer_of(value))]
+    layers = [layer for value in read if is_weight(value.const) and (layer := _layer_of(value))]
     _pair_lstm_weights(layers)
     return layers
 
 
 def _pair_lstm_weights(layers: Sequence[Layer]) -> None:
     """Makes the input weight and the recurrent weight of each LSTM partners, unless another node reads one of them."""
-    by_node = {(layer.node, layer.uses[0].port): layer for layer in layers if len(layer.uses) == 1}
+    by_node = {
+        (layer.node, layer.uses[0].port): layer for layer in layers if len(layer.uses) == 1 and not layer.is_small
+    }
     for (node, port), layer in by_node.items():
         if node.is_op("LSTM") and port in (1, 2) and not node.attrs.get("layout"):
             layer.partner = by_node.get((node, 3 - port))
 
 
-def tie_transposed_copies(model: Model) -> None:
-    """Replaces each matrix that is the transpose of another with a Transpose, as the two are one shared weight."""
-    names, seen = Names.of(model.graph), dict[tuple[object, ...], Value]()
-    for value in list(model.graph.constants):
-        if value.const is None or not _is_weight(value) or len(value.const.shape) != 2:
-            continue
-        matrix = value.const.numpy()
-        other = seen.get((matrix.shape[::-1], matrix[:, 0].tobytes()))
-        if other is not None and other.const is not None and np.array_equal(other.const.numpy().T, matrix):
-            transpose = Node(names.fresh("Transpose"), "Transpose", [other], [Value(value.name)], {"perm": [1, 0]})
-            model.graph.replace_uses(value, model.graph.add(transpose).output)
-            model.graph.remove_constant(value)
-        else:
-            seen[matrix.shape, matrix[0].tobytes()] = value
-    sort_graphs(model.graph)
-
-
-def _is_weight(value: Value) -> bool:
-    tensor = value.const
-    return tensor is not None and tensor.dtype == "float32" and len(tensor.shape) > 1 and tensor.size >= _MIN_ELEMENTS
+def is_weight(tensor: Tensor | None) -> bool:
+    return tensor is not None and tensor.dtype in _FLOATS and len(tensor.shape) > 1 and tensor.size > 1
 
 
 def _layer_of(weight: Value) -> Layer | None:
@@ -240,7 +239,7 @@ def _layout(use: Use, shape: tuple[int, ...]) -> Layout | None:
             axes = tuple(range(rank - 1))
         case "LSTM" | "GRU" | "RNN", 1 | 2:
             axes = (0, 1)
-        case "Einsum", _:  # and the ops of other domains, of which nothing is known
+        case "Einsum", _ if not any(mark in node.op for mark in _QUANTIZED_OP_MARKS):  # and unknown ops
             axes = (rank - 1,)
         case _:
             return None

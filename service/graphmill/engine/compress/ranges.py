@@ -48,6 +48,9 @@ class Range(NamedTuple):
         lowest = -128 if self.is_signed else -int(self.zero_point)
         return np.asarray(np.rint(array / self.scale).clip(lowest, lowest + 255) * self.scale)
 
+    def error_of(self, array: Array) -> Array:
+        return np.asarray(self.rounded(array) - array)
+
 
 class Histogram:
     """Counts the elements of one activation over any number of samples."""

@@ -15,16 +15,31 @@ class LayerReport(ReportModel):
     """The nodes that read the weight before it is compressed."""
     op: str
     form: str
-    """`float32`, or one of the forms in the docs, such as `int8_static`."""
+    """The weight's own float type, or one of the forms in the docs, such as `int8_static`."""
     evened: bool = False
     """Whether the layer's input channels were rescaled, so that none dominates the range."""
     bias_corrected: bool = False
+    compensated: bool = False
+    """Whether each weight's rounding error was made up for in others, as in GPTQ."""
     error: float
     """An estimate of the cosine that this layer's form costs."""
+    budget_share: float | None = None
+    """An estimate of the share of the budget that this layer's form uses."""
     saved_bytes: int
     saved_ms: float | None = None
     """The time gained on the layer alone, without conversions between neighbours. Only the goal `speed` measures it."""
     reason: str
+
+
+class AlternativeReport(AccuracyReport):
+    """Another model from the same measurements. It is judged against the job's budget, which it may miss."""
+
+    file: str
+    forms: dict[str, int]
+    """The number of layers in each form."""
+    size_ratio: float
+    time_ratio: float
+    timing: BenchmarkReport
 
 
 class CompressReport(AccuracyReport):
@@ -44,3 +59,9 @@ class CompressReport(AccuracyReport):
     """It is above 1 if a candidate missed the budget on the held-out samples, and a safer one was tried."""
     opset: int
     layers: list[LayerReport] = []
+    small_layers: int = 0
+    """The number of weights that stay float because they have under 128 numbers. `layers` does not list them."""
+    frozen_inputs: list[str] = []
+    """The weights that were also inputs, and that are constants now."""
+    alternatives: list[AlternativeReport] = []
+    """From the most accurate to the least."""

@@ -114,13 +114,19 @@ def _stage_notes(partition: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
 
 
 def _compress_notes(compress: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
-    """Yields nothing for a model that is unchanged, since a warning says why."""
-    if compress["status"] != "compressed":
-        return
-    forms = Counter(layer["form"] for layer in compress["layers"])
-    yield "Compressed", f"to {compress['size_ratio']:.2f} of the original's size; layers: {_counts(forms)}"
-    yield from AccuracyReport.model_validate(compress).notes()
-    yield "Speed", _timing(compress["timing"])
+    """Yields only the alternatives for a model that is unchanged, since a warning says why."""
+    if compress["status"] == "compressed":
+        forms, small = Counter(layer["form"] for layer in compress["layers"]), compress["small_layers"]
+        layers = _counts(forms) + (f"; {small} small ones stay float" if small else "")
+        yield "Compressed", f"to {compress['size_ratio']:.2f} of the original's size; layers: {layers}"
+        if frozen := compress["frozen_inputs"]:
+            yield "Frozen", f"{len(frozen)} weights were also inputs, and are constants now: {_some(frozen)}"
+        yield from AccuracyReport.model_validate(compress).notes()
+        yield "Speed", _timing(compress["timing"])
+    for other in compress["alternatives"]:
+        (_, accuracy), *_, (_, verdict) = AccuracyReport.model_validate(other).notes()
+        figures = "{file}: {size_ratio:.2f} of the size, {time_ratio:.2f} of the time".format_map(other)
+        yield "Alternative", f"{figures}; {accuracy}; budget {verdict}"
 
 
 def _timing(timing: Mapping[str, Any]) -> str:

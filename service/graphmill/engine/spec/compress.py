@@ -46,3 +46,7 @@ class CompressSpec(BudgetSpec):
     """The types that may be used, as far as the target runs them."""
     full_range: bool = False
     """Lets integer kernels use all 8 bits of signed weights. Their sums then saturate on x86 CPUs without VNNI."""
+    keep_float: list[str] = []
+    """Patterns, with `*` and `?`, for the names of nodes or weights that stay as they are."""
+    alternatives: int = Field(default=0, ge=0, le=8)
+    """How many more models to return, with looser and tighter budgets."""

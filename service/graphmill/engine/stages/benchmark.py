@@ -1,6 +1,6 @@
 """Times the original and the result in the target's runtime."""
 
-from graphmill.engine.cost.testbed import Testbed, benchmark
+from graphmill.engine.cost.testbed import Testbed
 from graphmill.engine.errors import InvalidSpecError
 from graphmill.engine.ir import ONNX
 from graphmill.engine.job import Job
@@ -12,16 +12,17 @@ from graphmill.engine.stages.base import Results
 def run(job: Job, earlier: Results) -> Results:
     if earlier.model.dialect != ONNX:
         raise InvalidSpecError(f"benchmark: only ONNX models can be timed, and this is a {earlier.model.dialect} graph")
-    testbed = Testbed(earlier.workload)
+    model = earlier.workload.model
     try:
-        original = testbed.open_original()
+        testbed = Testbed(job)
+        original = testbed.open(model, "the original")
         feeds = earlier.workload.timed(original).feeds()
         results = earlier.reporting(
-            benchmark=benchmark(testbed.runtime, original, testbed.open(earlier.saved[0], "the result"), feeds)
+            benchmark=testbed.time(original, testbed.open(earlier.saved[0], "the result"), feeds)
         )
     except RunError as error:
         return earlier.warning(JobWarning(code="not_timed", message=f"The model could not be timed: {error}"))
-    if job.spec.sample_shapes or job.files.samples or all(v.type.is_static for v in testbed.original.graph.inputs):
+    if job.spec.sample_shapes or job.files.samples or all(v.type.is_static for v in model.graph.inputs):
         return results
     message = "The model was timed at small, guessed input sizes. Give sample_shapes or upload samples of real sizes."
     return results.warning(JobWarning(code="timed_at_guessed_size", message=message))

@@ -1,37 +1,36 @@
 """Replaces the lossless result with a compressed one, if one gains and keeps the budget on held-out samples."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from tempfile import mkdtemp
+from typing import Any
 
-from graphmill.engine.accuracy.judge import Judge
 from graphmill.engine.accuracy.score import Score
+from graphmill.engine.compress.evaluation import Evaluation
 from graphmill.engine.compress.explaining import explain_layers
-from graphmill.engine.compress.preparing import NothingToGainError, prepare
-from graphmill.engine.compress.race import fastest_plan
-from graphmill.engine.compress.search import best_plan, why_no_plan
-from graphmill.engine.compress.survey import Survey
-from graphmill.engine.compress.trials import Trials
-from graphmill.engine.cost.testbed import Testbed, benchmark
+from graphmill.engine.compress.measuring import Measurements
+from graphmill.engine.compress.preparing import NothingToGainError, Prepared, prepare
+from graphmill.engine.compress.search import Search
+from graphmill.engine.compress.selection import Plan
 from graphmill.engine.errors import InvalidSpecError, VerificationError
-from graphmill.engine.formats.onnx import external_files
+from graphmill.engine.formats import onnx
 from graphmill.engine.ir import ONNX, Model
 from graphmill.engine.job import Job
-from graphmill.engine.report.compress import CompressReport
+from graphmill.engine.report.compress import AlternativeReport, CompressReport
 from graphmill.engine.report.warnings import JobWarning
-from graphmill.engine.rewrite.recording import record_differences, roster_of
 from graphmill.engine.runtime.isolation.held_files import delete, move
+from graphmill.engine.runtime.protocol import ONE_THREAD, Settings
 from graphmill.engine.runtime.runner import RunError
 from graphmill.engine.runtime.seeding import is_random
 from graphmill.engine.shapes.inference import end_inference
 from graphmill.engine.stages import optimize, order, save, target
 from graphmill.engine.stages.base import Results
-from graphmill.engine.workload.workload import Split
 
-_SEARCHED, _JUDGED, _ENOUGH_SAMPLES = 160, 96, 32
-_RERUNS = 2
 _MAX_JUDGED = 3
+"""The intervals are wide enough for this many candidates to be judged on the same held-out samples."""
 _TIGHTENING = 0.8
 """After a miss on the held-out samples, the next candidate aims this far below what would just have passed."""
 
@@ -51,9 +50,6 @@ def run(job: Job, earlier: Results) -> Results:
         return results.warning(
             JobWarning(code="not_compressed", message=f"The model was not compressed: {report.reason}.")
         )
-    # Compression mixes rules with edits of its own, so it is recorded as one step.
-    results.model.graph.rewrites = earlier.model.graph.rewrites[:]
-    record_differences(results.model.graph, "compress", roster_of(earlier.model.graph))
     for path in earlier.saved:
         delete(path)
     return replace(results, saved=[move(path, job.artifacts / path.name) for path in results.saved])
@@ -61,54 +57,90 @@ def run(job: Job, earlier: Results) -> Results:
 
 class _Compression:
     def __init__(self, job: Job, lossless: Results) -> None:
-        assert job.spec.compress is not None
-        self._job, self._spec, self._testbed = job, job.spec.compress, Testbed(lossless.workload)
-        original = self._testbed.open_original()
-        split = lossless.workload.split(original)
-        self._inputs = inputs = split._replace(search=split.search[:_SEARCHED], held_out=split.held_out[:_JUDGED])
-        self._search_judge = Judge(lossless.workload, original, inputs.search, self._spec)
-        self._final_judge = Judge(lossless.workload, original, inputs.held_out, self._spec, like=self._search_judge)
-        self._rerun = self._search_judge.score(original, most=_RERUNS)
-        self._lossless = lossless.warning(*_input_warnings(split))
-        self._judged, self._last_progress = 0, ""
+        self._job, self._evaluation = job, Evaluation(job, lossless.workload)
+        self._lossless = lossless.warning(*self._evaluation.warnings())
+        self._judged = 0
 
     def run(self) -> Results:
+        search = plan = None
         try:
-            return self._compressed()
+            search = Search(Measurements(self._prepared(), self._evaluation), self._evaluation)
+            plan, results, score, details = self._compressed(search)
         except NothingToGainError as error:
-            reason = str(error)
-        score = self._judge(self._lossless)
-        if not score.kept and not is_random(self._testbed.original):
-            raise VerificationError(
-                f"compress: nothing meets the budget; even without compression {score.misses()}. "
-                "Loosen the budget, or do not let the target approximate"
-            )
-        return self._measured(self._lossless, score, reason=reason)
+            results, details = self._lossless, {"reason": str(error)}
+            if not (score := self._judge(results)).kept and not is_random(results.workload.model):
+                raise VerificationError(
+                    f"compress: nothing meets the budget; even without compression {score.misses()}. "
+                    "Loosen the budget, or do not let the target approximate"
+                ) from None
+        return _reported(
+            self._job,
+            results,
+            **self._figures(results, score),
+            search_samples=len(self._evaluation.search),
+            candidates_judged=self._judged,
+            alternatives=list(self._alternatives(search, plan)) if search else [],
+            **details,
+        )
 
-    def _compressed(self) -> Results:
-        spec, inputs = self._spec, self._inputs
+    def _prepared(self) -> Prepared:
+        evaluation, lossless = self._evaluation, self._lossless
         prepared = prepare(
-            self._lossless.model,
+            lossless.model,
+            lossless.workload.model,
             self._job.spec,
             self._optimized,
-            self._testbed.runtime,
-            has_samples=inputs.can_calibrate,
+            missing=evaluation.testbed.runtime.description.missing,
+            fed=evaluation.search[0].feed if evaluation.has_samples else (),
+            has_samples=evaluation.has_samples,
         )
-        self._require_judgeable()
-        survey = Survey(*prepared, spec.goal == "speed", self._testbed, inputs, self._show_progress)
-        trials, limit = Trials(survey, spec, self._search_judge, self._show_progress), 1.0
-        while self._judged < _MAX_JUDGED and (estimated := best_plan(trials, limit)):
-            plan = fastest_plan(trials, estimated, limit) if survey.for_speed else estimated
-            results = self._saved(trials.build(plan, self._new_folder()))
+        if not evaluation.rerun.kept:
+            raise NothingToGainError(
+                "its outputs are random, and two runs of the original differ by more than the budget"
+            )
+        if not evaluation.rerun.is_judged:
+            raise NothingToGainError("no limit of the budget applies to its outputs, so give one such as `min_top1`")
+        return prepared
+
+    def _compressed(self, search: Search) -> tuple[Plan, Results, Score, dict[str, Any]]:
+        prepared, limit = search.measurements.prepared, 1.0
+        while self._judged < _MAX_JUDGED and (estimated := search.best_plan(limit)):
+            plan = search.fastest_variant(estimated, limit) if prepared.conditions.for_speed else estimated
+            model, refused = search.build(plan, self._new_folder())
+            results = self._saved(model, self._job.result_name)
             self._require_fit(results)
             self._require_gain(results)
             self._judged += 1
             score = self._judge(results)
-            if score.passes:
-                layers = explain_layers(trials, plan, estimated, 1 - (score.report().cosine or 1))
-                return self._measured(results.warning(*survey.warnings()), score, layers=layers)
-            limit = trials.loads[plan] / max(score.load(unseen=score.samples), 1) * _TIGHTENING
-        raise NothingToGainError(why_no_plan(trials))
+            # The last candidate is returned if it keeps the budget, and the report then says that this is not shown.
+            is_good = score.passes or (score.kept and self._judged == _MAX_JUDGED)
+            if is_good and self._judge(results, Settings(optimized=False, threads=1)).kept:
+                details = {
+                    "layers": list(explain_layers(search, plan, estimated, refused, 1 - (score.report().cosine or 1))),
+                    "small_layers": sum(layer.is_small for layer in prepared.all_layers),
+                    "frozen_inputs": prepared.frozen_inputs,
+                }
+                return plan, results.warning(*_unreached_warnings(search)), score, details
+            limit = search.load(plan) / max(score.load(unseen=score.samples), 1) * _TIGHTENING
+        raise NothingToGainError(search.why_no_plan())
+
+    def _alternatives(self, search: Search, main: Plan | None) -> Iterator[AlternativeReport]:
+        plans = sorted(islice(search.alternatives(main), self._evaluation.spec.alternatives), key=lambda one: one.error)
+        folder = self._job.artifacts
+        for number, plan in enumerate(plans, 1):
+            self._evaluation.show_progress(f"building alternative {number}")
+            model, refused = search.build(plan, self._new_folder())
+            name = f"{Path(self._job.result_name or 'model.onnx').stem}.alternative{number}.onnx"
+            results, choices = self._saved(model, name), search.space.choices(plan)
+            first, *data = results.saved
+            moved = [move(first, folder / name), *(move(path, folder / path.name) for path in data)]
+            results = replace(results, saved=moved)
+            yield AlternativeReport(
+                file=name,
+                forms=Counter(choice.form.name for layer, choice in choices.items() if layer not in refused),
+                size_ratio=_size_ratio(self._job, results),
+                **self._figures(results, self._judge(results)),
+            )
 
     def _optimized(self, model: Model) -> Model:
         """Applies the rules again, without those that verification found faulty."""
@@ -121,98 +153,74 @@ class _Compression:
         end_inference(model)
         return model
 
-    def _require_judgeable(self) -> None:
-        if not self._rerun.kept:
-            raise NothingToGainError(
-                "its outputs are random, and two runs of the original differ by more than the budget"
-            )
-        if not self._rerun.is_judged:
-            raise NothingToGainError("it has no finite float output that could be judged, so give `min_top1`")
-
     def _require_fit(self, candidate: Results) -> None:
         before, after = self._lossless.report.target, candidate.report.target
         if before and after and before.fits and not after.fits:
             raise NothingToGainError(f"it would no longer fit {after.name}: {after.unsupported[0].reason}")
 
     def _require_gain(self, candidate: Results) -> None:
-        if self._spec.goal == "size":
+        evaluation = self._evaluation
+        if evaluation.spec.goal == "size":
             if _size(candidate.saved) >= _size(self._lossless.saved):
                 raise NothingToGainError("no candidate within the budget is smaller than the float model")
             return
-        self._show_progress("timing the candidate")
-        before, after = (self._testbed.open(results.saved[0], "a candidate") for results in (self._lossless, candidate))
-        timing = benchmark(self._testbed.runtime, before, after, self._inputs.timed.feeds())
+        evaluation.show_progress("timing the candidate")
+        timing = evaluation.time(*(evaluation.open(one.model, one.saved[0]) for one in (self._lossless, candidate)))
         if timing.change != "faster":
+            advice = 'The goal "size" may still shrink it' if evaluation.has_samples else "Integer kernels need samples"
             raise NothingToGainError(
                 f"nothing within the budget is faster: the best candidate takes {timing.time_ratio:.2f} "
-                f'(+/- {timing.noise:.2f}) of the float model\'s time on this CPU. The goal "size" may still shrink it'
+                f"(+/- {timing.noise:.2f}) of the float model's time on this CPU. {advice}"
             )
 
-    def _saved(self, model: Model) -> Results:
+    def _saved(self, model: Model, name: str | None) -> Results:
         """Does for a candidate what the earlier stages did for the lossless model, so that the final file is judged."""
-        job, results = replace(self._job, artifacts=self._new_folder()), replace(self._lossless, model=model)
+        job = replace(self._job, artifacts=self._new_folder(), result_name=name)
+        results = replace(self._lossless, model=model)
         if job.spec.target:
             results = target.run(job, results)
         return save.run(job, order.run(job, results) if job.spec.order else results)
 
-    def _judge(self, results: Results) -> Score:
-        self._show_progress("judging")
-        return self._final_judge.score(self._testbed.open(results.saved[0], "the result"))
+    def _judge(self, results: Results, settings: Settings = ONE_THREAD) -> Score:
+        evaluation = self._evaluation
+        evaluation.show_progress("judging")
+        return evaluation.final_judge.score(evaluation.open_to_judge(results.model, results.saved[0], settings))
 
-    def _measured(self, results: Results, score: Score, **details: object) -> Results:
-        testbed, inputs = self._testbed, self._inputs
-        result = testbed.open(results.saved[0], "the result")  # first, since loading it takes the most memory
-        timing = benchmark(testbed.runtime, testbed.open_original(), result, inputs.timed.feeds())
-        return _reported(
-            self._job,
-            results,
-            **dict(score.report(other_samples=len(inputs.search) * inputs.can_calibrate)),
-            time_ratio=timing.time_ratio,
-            timing=timing,
-            search_samples=len(inputs.search),
-            candidates_judged=self._judged,
-            **details,
-        )
+    def _figures(self, results: Results, score: Score) -> dict[str, Any]:
+        evaluation = self._evaluation
+        timing = evaluation.time_against_original(evaluation.open(results.model, results.saved[0]))
+        accuracy = score.report(other_samples=evaluation.samples_not_judged)
+        return {**dict(accuracy), "time_ratio": timing.time_ratio, "timing": timing}
 
     def _new_folder(self) -> Path:
         return Path(mkdtemp(dir=self._job.scratch))
 
-    def _show_progress(self, doing: str, share: float = 0) -> None:
-        text = f"compress: {doing}" + (f" {int(share * 10) * 10}%" if share >= 0.1 else "")
-        if text != self._last_progress and self._job.progress is not None:
-            self._job.progress(text)
-        self._last_progress = text
 
-
-def _input_warnings(split: Split) -> Iterator[JobWarning]:
-    count = sum(len(part) for part in (split.search, split.held_out) if part.origin == "user")
-    if not count:
-        message = (
-            "There were no samples, so accuracy and time were judged on generated inputs, which may be unlike yours. "
-            f"Only forms that need no data were used. Upload {_ENOUGH_SAMPLES} or more real inputs as samples."
-        )
-        yield JobWarning(code="compressed_without_samples", message=message)
-    elif count < _ENOUGH_SAMPLES:
-        message = (
-            f"The number of distinct samples is {count}, so ranges may be too narrow and the accuracy figures are "
-            f"rough. Upload {_ENOUGH_SAMPLES} or more. A batch is one sample unless its rows prove independent."
-        )
-        yield JobWarning(code="few_samples", message=message)
-    if split.timed.origin == "next_token":
-        message = "The samples are prompts with an empty cache. The model was timed and tuned on the token after them."
-        yield JobWarning(code="timed_on_next_token", message=message)
+def _unreached_warnings(search: Search) -> list[JobWarning]:
+    names = [
+        repr(layer.node.name) for layer in search.measurements.prepared.layers if layer not in search.space.options
+    ]
+    message = (
+        f"No input reached {len(names)} of the layers, such as {', '.join(names[:5])}, so they stay float. "
+        "Upload samples that take every branch."
+    )
+    return [JobWarning(code="layers_not_reached", message=message)] if names else []
 
 
 def _reported(job: Job, results: Results, **details: object) -> Results:
     assert job.spec.compress is not None
-    data = external_files(job.files.model) if job.files.data is None else job.files.data
     fixed = {
         "status": "unchanged" if "reason" in details else "compressed",
         "goal": job.spec.compress.goal,
-        "size_ratio": round(_size(results.saved) / _size({job.files.model, *data.values()}), 4),
+        "size_ratio": _size_ratio(job, results),
         "opset": results.model.opset,
     }
     return results.reporting(compress=CompressReport.model_validate(fixed | details))
+
+
+def _size_ratio(job: Job, results: Results) -> float:
+    data = onnx.external_files(job.files.model) if job.files.data is None else job.files.data
+    return round(_size(results.saved) / _size({job.files.model, *data.values()}), 4)
 
 
 def _size(files: Iterable[Path]) -> int:

@@ -15,5 +15,10 @@ def run(job: Job, earlier: Results) -> Results:
         return earlier  # nothing reads the file until `stream_ids` writes it with the streams
     if model.dialect != ONNX:
         return replace(earlier, saved=save_model(model, job.artifacts))
-    saved = onnx.save(model, job.artifacts / "model.onnx", external=job.spec.external_data, data_name=job.data_name)
+    saved = onnx.save(
+        model,
+        job.artifacts / "model.onnx",
+        external=job.spec.external_data,
+        data_name=job.result_name and f"{job.result_name}.data",
+    )
     return replace(earlier, saved=saved).reporting(requires=requirements(model))

@@ -79,8 +79,8 @@ class Target:
         """Tries to convert a node to the target's opset. Without it, only an op that the opset lacks is an obstacle."""
         self._model, self.type_of = model, types
         self._ops, self._excluded = None if spec.ops is None else set(spec.ops), set(spec.exclude_ops)
-        self._wanted = None if spec.nodes is None else _matcher(spec.nodes)
-        self._unwanted = _matcher(spec.exclude_nodes)
+        self._wanted = None if spec.nodes is None else name_matcher(spec.nodes)
+        self._unwanted = name_matcher(spec.exclude_nodes)
         self._checks_types = spec.dtypes is not None or spec.max_rank is not None or spec.static_shapes
         self._checks_names = spec.nodes is not None or bool(spec.exclude_nodes)
         self._by_op: dict[tuple[str, str, str, int], tuple[Obstacle, ...]] = {}
@@ -249,6 +249,6 @@ def _check_names(spec: EngineSpec, model: Model) -> None:
                 raise InvalidSpecError(f"{section}: {spec.name} limits {name!r}, but {op} has no such attribute{hint}")
 
 
-def _matcher(patterns: list[str]) -> re.Pattern[str]:
+def name_matcher(patterns: list[str]) -> re.Pattern[str]:
     """Compiles name patterns with the wildcards `*` and `?`. Brackets are common in names, so they match literally."""
     return re.compile("|".join(translate(pattern.replace("[", "[[]")) for pattern in patterns) or "(?!)")

@@ -10,6 +10,7 @@ from graphmill.engine.formats.onnx.functions import expand_call
 from graphmill.engine.formats.onnx.reader import standard_domain
 from graphmill.engine.ir import Model, Node, Value
 from graphmill.engine.ir.node import ABSENT
+from graphmill.engine.rewrite.guards import Veto
 from graphmill.engine.rewrite.rewriter import Rewriter
 from graphmill.engine.rewrite.spill import Spill
 from graphmill.engine.spec import JobSpec
@@ -18,9 +19,9 @@ from graphmill.engine.spec.optimize import OptimizeSpec
 _NO_SIZE_LIMIT = JobSpec(optimize=OptimizeSpec(size_budget=2**62))
 
 
-def unlimited_rewriter(model: Model, rule_name: str) -> Rewriter:
+def unlimited_rewriter(model: Model, rule_name: str, spill: Spill | None = None, veto: Veto | None = None) -> Rewriter:
     """Returns a rewriter without a size budget, whose edits are reported under this name."""
-    rewrite = Rewriter(model, _NO_SIZE_LIMIT, Spill(None))
+    rewrite = Rewriter(model, _NO_SIZE_LIMIT, spill or Spill(None), veto)
     rewrite.rule_name = rule_name
     return rewrite
 

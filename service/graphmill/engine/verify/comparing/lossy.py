@@ -3,14 +3,11 @@
 from dataclasses import replace
 
 from graphmill.engine.accuracy.judge import Judge
-from graphmill.engine.cost.testbed import Testbed, benchmark
+from graphmill.engine.cost.testbed import Testbed
 from graphmill.engine.ir import Model
-from graphmill.engine.ir.copying import copy_model
 from graphmill.engine.report.benchmark import BenchmarkReport
 from graphmill.engine.report.comparison import Comparison
 from graphmill.engine.runtime.errors import RunError, StoppedError
-from graphmill.engine.runtime.real_float16 import computes_in_float16, round_to_float16
-from graphmill.engine.runtime.runner import Runner
 from graphmill.engine.spec.compress import BudgetSpec
 from graphmill.engine.verify.comparing.pairing import Pairing
 from graphmill.engine.verify.errors import MismatchError, UnverifiableError
@@ -21,9 +18,9 @@ _MOST_SAMPLES = 10_000
 
 def judge_copy(workload: Workload, other: Model, pairing: Pairing, budget: BudgetSpec) -> Comparison:
     """The copy passes only if its budget is shown. No search took place, so all distinct samples are judged."""
-    testbed = Testbed(workload)
+    testbed = Testbed(workload.job)
     try:
-        original = _open_as_float16_would_run(testbed, workload.model, "the first model")
+        original = testbed.open_to_judge(workload.model, "the first model")
         search, samples, _ = workload.split(original)
         if search.origin == samples.origin:
             samples = replace(samples, indices=[*dict.fromkeys([*samples.indices, *search.indices])])
@@ -34,7 +31,7 @@ def judge_copy(workload: Workload, other: Model, pairing: Pairing, budget: Budge
         raise UnverifiableError(f"the first model could not be run: {error}") from None
     del original
     try:
-        copy = _open_as_float16_would_run(testbed, other, "the second model")
+        copy = testbed.open_to_judge(other, "the second model")
         score = judge.score(copy, convert=pairing.feed, renamed=pairing.output_names)
     except StoppedError as error:
         raise UnverifiableError(f"the second model was stopped: {error}") from None
@@ -51,13 +48,7 @@ def judge_copy(workload: Workload, other: Model, pairing: Pairing, budget: Budge
 
 
 def time_copy(workload: Workload, other: Model, pairing: Pairing) -> BenchmarkReport:
-    testbed = Testbed(workload)
-    original = testbed.open_original()
+    testbed = Testbed(workload.job)
+    original = testbed.open(workload.model, "the first model")
     feeds = workload.timed(original).feeds()
-    return benchmark(testbed.runtime, original, testbed.open(other, "the second model"), feeds, pairing.feed)
-
-
-def _open_as_float16_would_run(testbed: Testbed, model: Model, name: str) -> Runner:
-    if computes_in_float16(model):
-        round_to_float16(model := copy_model(model))
-    return testbed.open(model, name)
+    return testbed.time(original, testbed.open(other, "the second model"), feeds, pairing.feed)

@@ -1,0 +1,103 @@
+"""The samples, sessions and judges with which one job measures its candidates."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+
+from graphmill.engine.accuracy.judge import Judge
+from graphmill.engine.compress.preparing import widened
+from graphmill.engine.cost.flops import graph_stats
+from graphmill.engine.cost.testbed import Testbed
+from graphmill.engine.ir import Model
+from graphmill.engine.job import Job
+from graphmill.engine.report.benchmark import BenchmarkReport
+from graphmill.engine.report.warnings import JobWarning
+from graphmill.engine.runtime.job_runtime import job_runtime
+from graphmill.engine.runtime.protocol import ONE_THREAD, Settings
+from graphmill.engine.runtime.runner import Runner
+from graphmill.engine.workload.workload import Workload
+
+_ENOUGH_SAMPLES = 32
+_SEARCH_FLOPS, _SEARCH_SAMPLES = 4e11, (96, 512)
+_JUDGING_FLOPS, _JUDGED_SAMPLES = 8e11, (128, 2048)
+"""A small model gets more samples, within these bounds. Counting FLOPs keeps the result the same on any machine."""
+_JUDGED_IN_STEPS = 20_000
+"""A figure that moves in steps, such as accuracy, takes far more samples to show."""
+
+
+class Evaluation:
+    """The search's samples are split again. Weights are fitted to the first half, and plans are tried on the second."""
+
+    def __init__(self, job: Job, workload: Workload) -> None:
+        assert job.spec.compress is not None
+        self.job, self.spec, self._workload = job, job.spec.compress, workload
+        self.testbed = Testbed(job)
+        original = job_runtime(job).open(_runnable(workload.model), "the original", ONE_THREAD)
+        self._split = split = workload.split(original)
+        shapes = {name: list(array.shape) for name, array in split.search[0].feed.items() if hasattr(array, "shape")}
+        self.flops = max(graph_stats(workload.model, shapes).flops, 1)
+        """About what one run of a sample takes."""
+        has_steps = self.spec.min_top1 or self.spec.metric or job.metric
+        self.search = split.search[: _within(_SEARCH_FLOPS / self.flops, _SEARCH_SAMPLES)]
+        self.held_out = split.held_out[
+            : _JUDGED_IN_STEPS if has_steps else _within(_JUDGING_FLOPS / self.flops, _JUDGED_SAMPLES)
+        ]
+        self.timed, self.has_samples = split.timed.feeds(), split.can_calibrate
+        self.fitting = len(self.search) // 2 if self.has_samples and len(self.search) >= 8 else 0
+        self.trial_judge = Judge(workload, original, self.search[self.fitting :], self.spec)
+        self.final_judge = Judge(workload, original, self.held_out, self.spec, like=self.trial_judge)
+        self.rerun = self.trial_judge.score(original, most=2)
+        """The original against itself."""
+        self._shown = ""
+
+    def open(self, model: Model, saved: Path | None = None) -> Runner:
+        """Opens a model, or its `saved` file, in order to time it."""
+        runnable = _runnable(model)
+        return self.testbed.open(saved if saved and runnable is model else runnable, "a candidate")
+
+    def open_to_judge(self, model: Model, saved: Path | None = None, settings: Settings = ONE_THREAD) -> Runner:
+        runnable = _runnable(model)
+        return self.testbed.open_to_judge(runnable, "a candidate", saved if runnable is model else None, settings)
+
+    def time(self, before: Runner, after: Runner) -> BenchmarkReport:
+        return self.testbed.time(before, after, self.timed)
+
+    def time_against_original(self, session: Runner) -> BenchmarkReport:
+        return self.time(self.open(self._workload.model), session)
+
+    @cached_property
+    def samples_not_judged(self) -> int:
+        return len(self.held_out) * len(self._split.search) // len(self._split.held_out) if self.has_samples else 0
+
+    def show_progress(self, doing: str, share: float = 0) -> None:
+        text = f"compress: {doing}" + (f" {int(share * 10) * 10}%" if share >= 0.1 else "")
+        if text != self._shown and self.job.progress is not None:
+            self.job.progress(text)
+        self._shown = text
+
+    def warnings(self) -> Iterator[JobWarning]:
+        count = sum(len(part) for part in (self._split.search, self._split.held_out) if part.origin == "user")
+        if not count:
+            message = (
+                "There were no samples, so accuracy and time were judged on generated inputs, which may be unlike "
+                f"yours. Only weights of 8 or 16 bits were used. Upload {_ENOUGH_SAMPLES} or more real inputs."
+            )
+            yield JobWarning(code="compressed_without_samples", message=message)
+        elif count < _ENOUGH_SAMPLES:
+            message = (
+                f"The number of distinct samples is {count}, so ranges may be too narrow and the accuracy figures are "
+                f"rough. Upload {_ENOUGH_SAMPLES} or more. A batch is one sample unless its rows prove independent."
+            )
+            yield JobWarning(code="few_samples", message=message)
+        if self._split.timed.origin == "next_token":
+            message = "The samples are prompts with an empty cache, so the model was timed on the token after them."
+            yield JobWarning(code="timed_on_next_token", message=message)
+
+
+def _runnable(model: Model) -> Model:
+    """CPUs have few kernels for bfloat16, so such a model is run in float32."""
+    return widened(model, ["bfloat16"])
+
+
+def _within(count: float, bounds: tuple[int, int]) -> int:
+    return min(max(int(count), bounds[0]), bounds[1])

@@ -1,0 +1,203 @@
+"""Measures a float model, and lists what each form of each layer would gain and cost."""
+
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from functools import partial
+from math import inf, prod
+
+from graphmill.engine.compress.building import Builder
+from graphmill.engine.compress.calibration import Calibration, Calibrator
+from graphmill.engine.compress.chains import averages_overlapping_windows, find_chains, rounded_activations
+from graphmill.engine.compress.evaluation import Evaluation
+from graphmill.engine.compress.forms.base import Choice, Form
+from graphmill.engine.compress.layers import Layer
+from graphmill.engine.compress.observer import Observer, can_observe
+from graphmill.engine.compress.preparing import Prepared
+from graphmill.engine.compress.probes import Probe, input_shape, signature, time_forms
+from graphmill.engine.compress.selection import Option, SearchSpace, TensorCost, is_chained
+from graphmill.engine.compress.sensitivity import LayerErrors, Loads, measure_sensitivities
+from graphmill.engine.ir import Node, Value
+from graphmill.engine.runtime.protocol import Capability
+from graphmill.engine.targets.catalog import target_runtime
+
+_EXPERIMENT_FLOPS, _MAX_REPEATS = 1.2e12, 8
+"""Each experiment is repeated on as many samples as this work allows, but on at least one."""
+_SIZE_BESIDE_SPEED = 0.02
+"""With the goal `speed`, saving all bytes counts as much as saving this share of the time."""
+_SMOOTHING_MUST_LEAVE = 0.7
+"""Smoothing adds a Mul, so it is offered only if it leaves at most this share of the error."""
+_WORTH_A_VENDOR_OP = 0.95
+"""With the goal `speed`, a form that is not portable may take at most this share of the float layer's time."""
+_NODE_BYTES, _NODE_SECONDS = 150, 2e-6
+"""About what one more node adds to the file, and to the run time."""
+
+Seconds = dict[Form | None, float]
+
+
+class Measurements:
+    def __init__(self, prepared: Prepared, evaluation: Evaluation) -> None:
+        self.prepared, self._evaluation, self._conditions = prepared, evaluation, prepared.conditions
+        self._probes: dict[Hashable, Probe] = {}
+        forms = {layer: [form for form in prepared.forms if form.takes(layer)] for layer in prepared.layers}
+        static = [layer for layer, found in forms.items() if any(form.is_calibrated for form in found)]
+        self._chains = find_chains(prepared.model, [layer for layer in static if layer.is_conv], self._stays_float)
+        errors, self.sensitivities = self._measure_errors(forms, static)
+        """What the experiment on each weight and on each chained activation cost."""
+        learned = self.calibration if self._conditions.has_samples else Calibration()
+        self.builder = Builder(prepared.model, learned, prepared.target, evaluation.job.scratch)
+        choices = self._accepted({layer: found for layer, found in forms.items() if layer.weight in self.sensitivities})
+        seconds, self._per_element = self._measure_times(choices) if self._conditions.for_speed else ({}, 0.0)
+        self.options = {layer: self._options(errors[layer], choices[layer], seconds.get(layer)) for layer in choices}
+        """For each layer that a sample reached. The errors are multiples of the one in the layer's experiment."""
+        self._probes.clear()
+
+    def search_space(self, weights: Mapping[str, float]) -> SearchSpace:
+        """Counts each error as its largest share of any limit. `weights` correct the shares of some limits."""
+
+        def worst(value: Value) -> float:
+            return max(load * weights.get(name, 1) for name, load in self.sensitivities[value].items())
+
+        options = {
+            layer: [option._replace(error=option.error * worst(layer.weight)) for option in found]
+            for layer, found in self.options.items()
+        }
+        chains = [
+            member
+            for member in self._chains
+            if all(value in self.sensitivities for value in member.tensors)
+            and (not member.layer or any(is_chained(member.layer, one) for one in options.get(member.layer, ())))
+        ]
+        shapes, tensors = self.calibration.shapes, (value for member in chains for value in member.tensors)
+        costs = {value: TensorCost(worst(value), self._per_element * prod(shapes[value])) for value in tensors}
+        total_seconds = sum(found[0].seconds for found in options.values())
+        total_bytes = sum(layer.tensor.nbytes for layer in options) or 1
+        per_byte = (_SIZE_BESIDE_SPEED if self._conditions.for_speed else 1) / total_bytes
+        return SearchSpace(options, chains, costs, 1 / total_seconds if total_seconds else 0, per_byte)
+
+    def estimated_loads(self, choices: Mapping[Layer, Choice]) -> Loads:
+        """Returns about how much of each limit some choices would use."""
+        parts = {
+            value: 1.0
+            for layer, one in choices.items()
+            if one.form.is_calibrated
+            for value in rounded_activations(layer)
+        }
+        parts |= {
+            layer.weight: one.error for layer in choices for one in self.options[layer] if one.choice == choices[layer]
+        }
+        loads: Loads = {}
+        for value, multiple in parts.items():
+            for name, load in self.sensitivities.get(value, {}).items():
+                loads[name] = loads.get(name, 0) + multiple * load
+        return loads
+
+    def _stays_float(self, node: Node) -> bool:
+        is_slow = Capability.INTEGER_CHAINS in self._conditions.capabilities and averages_overlapping_windows(node)
+        return is_slow or node in self.prepared.kept
+
+    def _measure_errors(
+        self, forms: Mapping[Layer, Sequence[Form]], static: Sequence[Layer]
+    ) -> tuple[dict[Layer, LayerErrors], dict[Value, Loads]]:
+        evaluation, layers = self._evaluation, list(forms)
+        chained = [value for member in self._chains for value in member.tensors if can_observe(value)]
+        ranged = dict.fromkeys([*chained, *(value for layer in static for value in rounded_activations(layer))])
+        inputs = (use.node.inputs[0] for layer in layers if layer.is_timed for use in layer.products or layer.uses)
+        read = dict.fromkeys([*inputs, *ranged, *(v for one in layers for f in forms[one] for v in f.watched(one))])
+        runtime = target_runtime(evaluation.job, Capability.RUN | Capability.REPLACE_WEIGHTS)
+        observer = Observer(self.prepared.model, [one.weight for one in layers], read, dict.fromkeys(chained), runtime)
+        calibrator = Calibrator(layers, ranged, evaluation.fitting, len(evaluation.search), evaluation.job.scratch)
+        for number, sample in enumerate(evaluation.search):
+            evaluation.show_progress("calibrating", number / len(evaluation.search))
+            calibrator.add(observer.observe(sample.feed))
+        progress = partial(evaluation.show_progress, "learning how to round")
+        self.calibration = found = calibrator.finish(
+            self._chains, progress, is_signed=self._conditions.has_signed_activations
+        )
+        found.shapes |= {value: array.shape for value, array in observer.observe(evaluation.timed[0]).items()}
+        errors = {layer: LayerErrors(layer, found) for layer in layers if _may_be_reached(layer, found)}
+        ranges = {value: found.ranges[value] for value in chained if value in found.ranges}
+        repeats = min(max(int(_EXPERIMENT_FLOPS / evaluation.flops / (len(layers) + len(ranges))), 1), _MAX_REPEATS)
+        progress = partial(evaluation.show_progress, "measuring layers")
+        reached = list(errors.values())
+        return errors, measure_sensitivities(observer, evaluation.trial_judge, reached, ranges, repeats, progress)
+
+    def _accepted(self, forms: Mapping[Layer, Sequence[Form]]) -> dict[Layer, list[Choice]]:
+        """Returns the choices that the measurements can vouch for, and that the target and the runtime take."""
+        wanted = [(layer, choice) for layer, found in forms.items() for choice in self._candidates(layer, found)]
+        accepted: dict[Layer, list[Choice]] = {layer: [] for layer in forms}
+        runs: dict[tuple[Probe, Form], bool] = {}
+        for (layer, choice), is_accepted in zip(wanted, self.builder.accepted(wanted), strict=True):
+            form, others = choice.form, (one.form for one in accepted[layer] if not one.form.is_fallback)
+            if not is_accepted or (form.is_fallback and any(form.name in (one.name, *one.replaces) for one in others)):
+                continue
+            if not self._conditions.for_speed and not form.is_fallback:  # with the goal `speed`, timing finds this out
+                if (key := (self._probe(layer), form)) not in runs:
+                    runs[key] = key[0].open(form, self._evaluation.testbed.runtime) is not None
+                if not runs[key]:
+                    continue
+            accepted[layer].append(choice)
+        return accepted
+
+    def _candidates(self, layer: Layer, forms: Sequence[Form]) -> Iterable[Choice]:
+        for form in forms:
+            is_chain = form.is_calibrated and layer.is_conv
+            if is_chain and not all(value in self.sensitivities for value in rounded_activations(layer)):
+                continue
+            if form.is_joint and (layer.partner is None or layer.partner.weight not in self.sensitivities):
+                continue
+            if form.is_safe(layer, self.calibration):
+                yield Choice(form)
+                if layer in self.builder.calibration.factors and not is_chain and not form.watched(layer):
+                    yield Choice(form, smoothed=True)
+
+    def _probe(self, layer: Layer) -> Probe:
+        shapes, is_signed = self.calibration.shapes, self._conditions.has_signed_activations
+        if (key := signature(layer, shapes)) not in self._probes:
+            self._probes[key] = Probe(self.prepared.model, layer, shapes, is_signed=is_signed)
+        return self._probes[key]
+
+    def _measure_times(self, choices: Mapping[Layer, Sequence[Choice]]) -> tuple[dict[Layer, Seconds], float]:
+        """Returns the seconds of each layer as float and in the forms that differ, and those of one conversion."""
+        self._evaluation.show_progress("timing layers")
+        timed = {
+            layer: [None, *(choice.form for choice in found if choice.form.changes_time(layer))]
+            for layer, found in choices.items()
+        }
+        probes = {layer: self._probe(layer) for layer, found in timed.items() if layer.is_timed or len(found) > 1}
+        wanted = dict.fromkeys((probe, form) for layer, probe in probes.items() for form in timed[layer])
+        seconds, per_element = time_forms(self._evaluation.testbed.runtime, self.prepared.model, wanted)
+        by_layer: dict[Layer, Seconds] = {}
+        for layer, probe in probes.items():
+            work = max(len(layer.products), 1) * layer.tensor.size / probe.elements
+            by_layer[layer] = found = {
+                form: work * seconds[probe, form] for form in timed[layer] if (probe, form) in seconds
+            }
+            # The probe of an int8 Conv converts its input and output. A plan counts that only next to a float node.
+            for form in filter(None, found) if layer.is_conv else ():
+                if form.is_calibrated:
+                    converted = sum(prod(self.calibration.shapes[value]) for value in rounded_activations(layer))
+                    found[form] = max(found[form] - per_element * converted, found[form] / 2)
+        return by_layer, per_element
+
+    def _options(self, local: LayerErrors, choices: Sequence[Choice], seconds: Seconds | None) -> list[Option]:
+        layer, as_float = local.layer, (seconds or {}).get(None, 0)
+        errors, options = local.estimates(choices), [Option(None, 0, as_float, layer.tensor.nbytes)]
+        for choice, error in errors.items():
+            form = choice.form
+            spent = seconds.get(form, inf) if seconds is not None and form.changes_time(layer) else as_float
+            nodes = (6 if form.encoding.block else 3) * len(layer.uses)
+            nbytes = form.encoding.stored_bytes(layer.layout) + nodes * _NODE_BYTES
+            if choice.smoothed:
+                if error >= _SMOOTHING_MUST_LEAVE * errors.get(Choice(form), inf):
+                    continue
+                spent += _NODE_SECONDS + self._per_element * prod(input_shape(layer, self.calibration.shapes))
+                nbytes += _NODE_BYTES + self.calibration.factors[layer].nbytes
+            is_needless = self._conditions.for_speed and not form.is_portable and spent >= _WORTH_A_VENDOR_OP * as_float
+            if spent < inf and not is_needless:
+                options.append(Option(choice, error, spent, nbytes))
+        return options
+
+
+def _may_be_reached(layer: Layer, calibration: Calibration) -> bool:
+    """False spares the experiments on a layer whose input no sample computed."""
+    inputs = [use.node.inputs[0] for use in layer.products]
+    return layer.products != layer.uses or any(x in calibration.shapes or not can_observe(x) for x in inputs)
