@@ -27,6 +27,8 @@ lint: $(VENV)/installed-dev node_modules/installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	mkdir -p build
+	$(BIN)/python -c 'import json, graphmill.api.app as api; print(json.dumps(api.create_app(None).openapi()))' >build/openapi.json
 	npm run --silent lint
 
 # Checks the types as Windows and macOS have them, and that every dependency has a wheel for each system.

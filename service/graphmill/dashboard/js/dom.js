@@ -38,6 +38,9 @@ export function create(description) {
   return element;
 }
 
+/** An element that is sure to be in the page. @param {string} id */
+export const byId = (id) => /** @type {HTMLElement} */ (document.getElementById(id));
+
 /** The event that `window` gets after each handler, since the handler may have changed the page's state. */
 export const HANDLED = "handled";
 
@@ -48,19 +51,20 @@ const ATTRIBUTES = new Set(["class", "for", "list", "role"]);
 const records = new WeakMap();
 
 function recordOf(/** @type {Element} */ element) {
-  if (!records.has(element)) records.set(element, { properties: {}, nodes: new Map(), memories: new Map() });
-  return records.get(element);
+  const record = records.get(element) ?? { properties: /** @type {Properties} */ ({}), nodes: new Map(), memories: new Map() };
+  records.set(element, record);
+  return record;
 }
 
 /** The fields that were typed in since they were last patched. */
 const typedIn = new WeakSet();
-document.addEventListener("input", ({ target }) => typedIn.add(target), true);
+document.addEventListener("input", ({ target }) => target && typedIn.add(target), true);
 
 /** Makes the children of `root` match the view. @param {Element} root @param {View} view */
 export function patch(root, view) {
   const focusPath = [];
-  for (let element = document.activeElement; root.contains(element); element = element.parentElement) focusPath.push(element);
-  const effects = [];
+  for (let element = document.activeElement; element && root.contains(element); element = element.parentElement) focusPath.push(element);
+  const effects = /** @type {Function[]} */ ([]);
   patchChildren(root, view, effects);
   if (focusPath.length && document.activeElement === document.body) refocus(focusPath);
   for (const effect of effects) effect();

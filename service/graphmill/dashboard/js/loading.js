@@ -9,10 +9,11 @@ import { redraw } from "./screen.js";
 
 /** Redraws the page when the promise settles. @template T @param {Promise<T>} promise @returns {Loading<T>} */
 export function loading(promise) {
-  const settle = (outcome) => {
+  const settle = (/** @type {Partial<Loading<T>>} */ outcome) => {
     Object.assign(result, outcome);
     redraw();
   };
+  /** @type {Loading<T>} */
   const result = { done: promise.then((value) => settle({ value }), unlessAborted((error) => settle({ error }))) };
   return result;
 }
@@ -24,8 +25,9 @@ export class Loader {
 
   /** @template T @param {string} key @param {() => Promise<T>} load @returns {Loading<T>} */
   once(key, load) {
-    if (!this.#kept.has(key)) this.#kept.set(key, loading(load()));
-    return this.#kept.get(key);
+    const kept = this.#kept.get(key) ?? loading(load());
+    this.#kept.set(key, kept);
+    return kept;
   }
 
   /** Forgets the failures, so that the next render asks again. */
@@ -42,9 +44,9 @@ export class Loader {
  * @returns {(...values: any[]) => T}
  */
 export function latestOnly(outer, work) {
-  let current;
+  let current = new AbortController();
   return (...values) => {
-    current?.abort();
+    current.abort();
     current = new AbortController();
     return work(AbortSignal.any([outer, current.signal]), ...values);
   };

@@ -1,5 +1,4 @@
-/** @import { View } from "./dom.js" */
-import { h } from "./dom.js";
+import { byId, h } from "./dom.js";
 import { latestOnly, loading } from "./loading.js";
 import { go, href, route } from "./router.js";
 import { redraw, show } from "./screen.js";
@@ -32,7 +31,7 @@ const open = latestOnly(new AbortController().signal, (signal, /** @type {Promis
   show(() => h(".page", { key }, opened.error ? failure(opened.error) : opened.value?.()));
 });
 
-let shown;
+let shown = "";
 function navigate() {
   const { parts, query } = route();
   const [section, id] = parts;
@@ -53,6 +52,6 @@ function followAddress() {
   navigate();
 }
 
-startTheme(document.getElementById("theme"));
+startTheme(byId("theme"));
 // The first page's code loads while the session opens.
 Promise.all([openSession(), addressedPage()]).then(followAddress, (error) => show(() => failure(error)));

@@ -2,22 +2,22 @@
 import { withQuery } from "./api.js";
 
 export function route() {
-  const [, path, query] = location.hash.match(/^#?\/?([^?]*)\??(.*)$/s);
+  const [, path, query] = location.hash.match(/^#?\/?([^?]*)\??(.*)$/s) ?? [];
   return { parts: path.split("/").filter(Boolean), query: Object.fromEntries(new URLSearchParams(query)) };
 }
 
-export const href = (path, query) => withQuery(`#/${path}`, query);
+export const href = (/** @type {string} */ path, /** @type {QueryValues} */ query = {}) => withQuery(`#/${path}`, query);
 
-/** This view's address with some of its query changed. Null removes a key. */
+/** This view's address with some of its query changed. Null removes a key. @param {QueryValues} changes */
 export function hrefWith(changes) {
   const { parts, query } = route();
   return href(parts.join("/"), { ...query, ...changes });
 }
 
-/** `replace` is for small steps, such as a selection, that the Back button should pass over. */
+/** `replace` is for small steps, such as a selection, that the Back button should pass over. @param {string} target */
 export function go(target, { replace = false } = {}) {
   if (replace) location.replace(target);
   else location.assign(target);
 }
 
-export const change = (changes, options) => go(hrefWith(changes), options);
+export const change = (/** @type {QueryValues} */ changes, options = {}) => go(hrefWith(changes), options);

@@ -1,6 +1,5 @@
 /** Shows one page at a time. A page is a function from its state to a view, which is called again after each change. */
-/** @import { View } from "./dom.js" */
-import { HANDLED, patch } from "./dom.js";
+import { byId, HANDLED, patch } from "./dom.js";
 
 /** @type {() => View} */
 let render = () => null;
@@ -23,7 +22,7 @@ export function redraw() {
 function flush() {
   if (pressed || !scheduled) return;
   scheduled = false;
-  patch(document.getElementById("page"), render());
+  patch(byId("page"), render());
 }
 
 // Nothing is redrawn while a control is pressed: if it moved away from the pointer, the click would be lost.

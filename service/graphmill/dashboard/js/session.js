@@ -1,5 +1,5 @@
 import { get, post, request } from "./api.js";
-import { h, patch } from "./dom.js";
+import { byId, h, patch } from "./dom.js";
 import { loading } from "./loading.js";
 import { show } from "./screen.js";
 import { button } from "./widgets.js";
@@ -16,14 +16,14 @@ export async function openSession() {
   Object.assign(session, caller);
   if (!session.tokens_required) return;
   const who = h("span.muted", session.project, !session.can_submit && " (read-only)");
-  patch(document.getElementById("account"), h("span.row", who, button("Sign out", signOut, ".quiet")));
+  patch(byId("account"), h("span.row", who, button("Sign out", signOut, ".quiet")));
   window.addEventListener("unauthorized", () => location.reload(), { once: true });
 }
 
 /** @param {(caller: object) => void} signedIn */
 function signInPage(signedIn) {
-  const state = { attempt: null };
-  function onsubmit(event) {
+  const state = { attempt: /** @type {import("./loading.js").Loading<void> | null} */ (null) };
+  function onsubmit(/** @type {SubmitEvent & {target: HTMLFormElement}} */ event) {
     event.preventDefault();
     state.attempt = loading(post("v1/session", { Authorization: `Bearer ${event.target.token.value.trim()}` }).then(signedIn));
   }

@@ -2,7 +2,7 @@
 const system = matchMedia("(prefers-color-scheme: dark)");
 const systemTheme = () => (system.matches ? "dark" : "light");
 
-export function startTheme(toggle) {
+export function startTheme(/** @type {HTMLElement} */ toggle) {
   const other = () => (document.documentElement.dataset.theme === "dark" ? "light" : "dark");
   function apply() {
     document.documentElement.dataset.theme = localStorage.getItem("graphmill-theme") ?? systemTheme();

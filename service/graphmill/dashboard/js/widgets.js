@@ -1,5 +1,5 @@
-/** @import { Properties, View, Views } from "./dom.js" */
-import { h } from "./dom.js";
+/** @import { Properties, Views } from "./dom.js" */
+import { byId, h } from "./dom.js";
 import { count } from "./format.js";
 
 /** @param {View} text @param {(event: Event) => unknown} onclick @param {Properties} properties */
@@ -48,12 +48,12 @@ export const section = (title, ...content) => h("section", h("h3", title), conte
 /** @param {Options} options @param {string | number} value @param {(value: string) => unknown} onchange @param {Properties} properties */
 export function select(options, value, onchange, properties = {}) {
   const choices = options.map(([value, text]) => h("option", { key: value, value }, text));
-  return h("select", { value, onchange: (event) => onchange(event.target.value), ...properties }, choices);
+  return h("select", { value, onchange: (/** @type {FieldEvent} */ { target }) => onchange(target.value), ...properties }, choices);
 }
 
-/** @param {string} label @param {Options} options @param {string} value @param {(value: any) => unknown} onchange */
+/** @param {string} label @param {Options} options @param {string} value @param {(value: string) => unknown} onchange */
 export function segments(label, options, value, onchange) {
-  const choices = options.map(([option, text]) => button(text, () => onchange(option), "", { "aria-pressed": option === value }));
+  const choices = options.map(([option, text]) => button(text, () => onchange(String(option)), "", { "aria-pressed": option === value }));
   return h(".segments", { role: "group", "aria-label": label }, choices);
 }
 
@@ -62,14 +62,14 @@ const PAGE = 100;
 /**
  * A long table grows on request, so that it opens at once.
  * @template Row
- * @param {any[][]} columns Each is [heading, the cell of a row, classes].
+ * @param {Column<Row>[]} columns
  * @param {Row[]} rows
  * @param {(row: Row) => string} [keyOf] For rows that come and go.
  * @returns {View}
  */
 export const table = (columns, rows, keyOf) => (memory) => {
   const shown = memory.shown ?? PAGE;
-  const line = (row) => h("tr", { key: keyOf?.(row) }, columns.map(([, cell, style = ""]) => h(`td${style}`, [cell(row)])));
+  const line = (/** @type {Row} */ row) => h("tr", { key: keyOf?.(row) }, columns.map(([, cell, style = ""]) => h(`td${style}`, [cell(row)])));
   const more = button(`Show more (${count(rows.length - shown)} left)`, () => Object.assign(memory, { shown: 2 * shown }), ".quiet.small");
   return h(
     "table",
@@ -79,11 +79,11 @@ export const table = (columns, rows, keyOf) => (memory) => {
   );
 };
 
-let toastTimer;
+let toastTimer = 0;
 
 /** @param {string} text */
 export function toast(text) {
-  const element = document.getElementById("toast");
+  const element = byId("toast");
   element.textContent = text;
   element.hidden = false;
   clearTimeout(toastTimer);

@@ -20,9 +20,9 @@ export class Scene {
   scaleY = 1;
   width = 0;
   height = 0;
-  hovered = null;
+  hovered = /** @type {any} */ (null);
   #frame = 0;
-  #drag = null;
+  #drag = /** @type {{x: number, y: number, moved: boolean} | null} */ (null);
 
   /** @param {string} label @param {any} content @param {AbortSignal} signal */
   constructor(label, content, signal) {
@@ -41,10 +41,11 @@ export class Scene {
   /**
    * The canvas with its controls.
    * @param {string} style Classes for the area.
-   * @param {() => void} after Brings the picture up to date, once the canvas has its place and size.
+   * @param {(() => void) | null} after Brings the picture up to date, once the canvas has its place and size.
    * @param {Views} overlays
    */
   render(style, after, ...overlays) {
+    /** @param {string} text @param {string} ariaLabel @param {() => unknown} act */
     const control = (text, ariaLabel, act) => button(text, act, ".quiet", { ariaLabel, title: ariaLabel });
     const controls = h(
       ".overlay.zoom",
@@ -74,12 +75,12 @@ export class Scene {
     this.redraw();
   }
 
-  zoom(factor, x = this.width / 2, y = this.height / 2, event = {}) {
+  zoom(/** @type {number} */ factor, x = this.width / 2, y = this.height / 2, event = {}) {
     this.content.zoom(factor, x, y, event);
     this.redraw();
   }
 
-  /** Scales about a point on the screen. */
+  /** Scales about a point on the screen. @param {number} factorX @param {number} factorY @param {number} x @param {number} y */
   scale(factorX, factorY, x, y) {
     this.left = x - (x - this.left) * factorX;
     this.top = y - (y - this.top) * factorY;
@@ -87,7 +88,7 @@ export class Scene {
     this.scaleY *= factorY;
   }
 
-  pan(dx, dy) {
+  pan(/** @type {number} */ dx, /** @type {number} */ dy) {
     this.left += dx;
     this.top += dy;
     this.tip.hidden = true;
@@ -104,7 +105,7 @@ export class Scene {
 
   #listen() {
     const { canvas, content } = this;
-    const thingAt = (event) => content.at(event.offsetX, event.offsetY);
+    const thingAt = (/** @type {MouseEvent} */ event) => content.at(event.offsetX, event.offsetY);
     canvas.onpointerdown = (event) => {
       if (event.button !== 0) return;
       canvas.setPointerCapture(event.pointerId);
@@ -123,18 +124,19 @@ export class Scene {
     canvas.addEventListener("wheel", (event) => this.#wheel(event), { passive: false });
   }
 
-  #dragTo({ clientX: x, clientY: y }) {
+  #dragTo(/** @type {MouseEvent} */ { clientX: x, clientY: y }) {
     const drag = this.#drag;
-    if (!drag.moved && Math.hypot(x - drag.x, y - drag.y) < DRAG_PIXELS) return;
+    if (!drag || (!drag.moved && Math.hypot(x - drag.x, y - drag.y) < DRAG_PIXELS)) return;
     this.pan(x - drag.x, y - drag.y);
     this.#drag = { x, y, moved: true };
   }
 
+  /** @param {unknown} thing @param {MouseEvent} [event] */
   #hover(thing, event) {
     const { tip } = this;
     tip.hidden = !thing;
     this.canvas.classList.toggle("pointing", Boolean(thing));
-    if (thing) {
+    if (thing && event) {
       tip.textContent = this.content.describe(thing);
       tip.style.left = "0";
       const [x, y] = [event.offsetX + 14, event.offsetY + 16];
@@ -145,7 +147,7 @@ export class Scene {
     this.hovered = thing;
   }
 
-  #wheel(event) {
+  #wheel(/** @type {WheelEvent} */ event) {
     event.preventDefault();
     const unit = event.deltaMode ? 30 : 1;
     const [dx, dy] = [event.deltaX * unit, event.deltaY * unit];
@@ -155,7 +157,7 @@ export class Scene {
     this.zoom(Math.exp(-amount / 130), event.offsetX, event.offsetY, event);
   }
 
-  #key(event) {
+  #key(/** @type {KeyboardEvent} */ event) {
     const keys = {
       ArrowLeft: () => this.pan(KEY_STEP, 0),
       ArrowRight: () => this.pan(-KEY_STEP, 0),
@@ -176,12 +178,12 @@ export class Scene {
   }
 }
 
-/** The keys N and P, which select the next or previous of `things()`. */
+/** The keys N and P, which select the next or previous of `things()`. @template T @param {() => T[]} things @param {() => T | null | undefined} current @param {(thing: T) => void} choose */
 export function steppingKeys(things, current, choose) {
-  function step(by) {
+  function step(/** @type {number} */ by) {
     const all = things();
-    const at = all.indexOf(current());
-    if (all.length) choose(all.at(at < 0 ? Math.min(by, 0) : (at + by) % all.length));
+    const at = all.indexOf(/** @type {T} */ (current()));
+    if (all.length) choose(all[((at < 0 ? Math.min(by, 0) : at + by) + all.length) % all.length]);
   }
   return { n: () => step(1), p: () => step(-1) };
 }

@@ -1,6 +1,4 @@
 /** Two jobs side by side, at `compare?a=ID&b=ID`. */
-/** @import { View } from "../dom.js" */
-/** @import { Job } from "../types.js" */
 import { get, jobPath } from "../api.js";
 import { h } from "../dom.js";
 import { ago, bytes, cosine, count, change as percent, seconds, words } from "../format.js";
@@ -11,7 +9,9 @@ import { button, card, empty, failure, select, table } from "../widgets.js";
 
 /** @typedef {{name: string, a: any, b: any, unit?: string}} Row */
 
+/** @type {Record<string, (value: number) => string>} */
 const UNITS = { count, bytes, seconds, ratio: cosine };
+/** @type {Record<string, string>} */
 const FIGURES = {
   file: "Size of the result",
   flops: "FLOPs",
@@ -96,17 +96,18 @@ function withoutLoneDefaults(rows, specs) {
   return rows.filter(({ name }) => names.has(name) || !lone.some((stage) => name.startsWith(`${stage.name}.`)));
 }
 
-const figure = (/** @type {number | null} */ value, /** @type {Row} */ row) => (value === null ? "–" : UNITS[row.unit](value));
+const figure = (/** @type {number | null} */ value, /** @type {Row} */ row) => (value === null ? "–" : UNITS[row.unit ?? "count"](value));
 const figureChange = (/** @type {Row} */ row) => row.a !== null && row.b !== null && percent(row.a, row.b);
 
 /** @param {Row[]} rows @param {(name: string) => View} title @param {(value: any, row: Row) => View} cell @param {(row: Row) => View} [difference] */
 function sideBySide(rows, title, cell, difference) {
   if (!rows.length) return h("p.body.muted", "No differences.");
+  /** @type {Column<Row>[]} */
   const columns = [
-    ["", (/** @type {Row} */ row) => title(row.name)],
-    ["A", (/** @type {Row} */ row) => cell(row.a, row)],
-    ["B", (/** @type {Row} */ row) => cell(row.b, row)],
-    [difference && "Change", (/** @type {Row} */ row) => difference?.(row), ".number.muted"],
+    ["", (row) => title(row.name)],
+    ["A", (row) => cell(row.a, row)],
+    ["B", (row) => cell(row.b, row)],
+    [difference && "Change", (row) => difference?.(row), ".number.muted"],
   ];
   return table(columns, rows);
 }

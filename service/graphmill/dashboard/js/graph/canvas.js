@@ -3,7 +3,7 @@ import { h } from "../dom.js";
 import { plural } from "../format.js";
 import { hrefWith } from "../router.js";
 import { button } from "../widgets.js";
-import { shortName, trail } from "./layout.js";
+import { kindOf, shortName, trail } from "./layout.js";
 import { Minimap } from "./minimap.js";
 import { paintView } from "./paint.js";
 
@@ -11,16 +11,17 @@ const MARGIN = 44;
 const READABLE = 0.95;
 const SMALLEST_FIT = 0.75;
 
-/** Shows one view of a layout. `actions` are choose(item or null), open(item) and up(). */
+/** Shows one view of a layout. */
 export class GraphCanvas {
   wheelPans = true;
-  view = null;
-  look = null;
+  view = /** @type {LayoutView | null} */ (null);
+  look = /** @type {Look | null} */ (null);
   #cameras = new WeakMap();
 
+  /** @param {string} label @param {{choose(item: Item | null): void, open(item: Item): void, up(owner: Item): void}} actions @param {AbortSignal} signal */
   constructor(label, actions, signal) {
     this.choose = actions.choose;
-    this.open = (item) => item && actions.open(item);
+    this.open = (/** @type {Item | null | undefined} */ item) => item && actions.open(item);
     const inOrder = () => (this.view?.items ?? []).filter((item) => item.kind !== "outside").sort((a, b) => a.y - b.y || a.x - b.x);
     this.keys = {
       ...steppingKeys(inOrder, () => this.look?.selected, actions.choose),
@@ -32,7 +33,7 @@ export class GraphCanvas {
     this.windowWidth = window.innerWidth;
   }
 
-  /** The picture of one view of a layout. `look` is as `paintView` describes it. */
+  /** The picture of one view of a layout. @param {LayoutView} view @param {Look} look */
   render(view, look) {
     const message = !view.items.length && h(".empty", { role: "status" }, "This graph has no nodes to draw.");
     return this.scene.render("", () => this.#show(view, look), this.minimap.element, trailLinks(view), message);
@@ -52,7 +53,7 @@ export class GraphCanvas {
     return this.scene.render("", null, h(".empty", { role: "status" }, content));
   }
 
-  #show(view, look) {
+  #show(/** @type {LayoutView} */ view, /** @type {Look} */ look) {
     const { scene } = this;
     const [earlierView, earlierSelection] = [this.view, this.look?.selected];
     if (earlierView) this.#cameras.set(earlierView, { left: scene.left, top: scene.top, scaleX: scene.scaleX, scaleY: scene.scaleY });
@@ -62,28 +63,29 @@ export class GraphCanvas {
     if (view !== earlierView) {
       scene.hovered = null;
       if (this.#cameras.has(view)) Object.assign(scene, this.#cameras.get(view));
-      else this.#start();
+      else this.#start(view);
     }
     if (look.selected && look.selected !== earlierSelection) this.#reveal(look.selected);
     scene.redraw();
   }
 
-  paint(context) {
-    if (!this.view) return;
+  paint(/** @type {Context} */ context) {
+    if (!this.view || !this.look) return;
     const look = { ...this.look, hovered: this.scene.hovered };
     paintView(context, this.scene, this.view, look);
     this.minimap.paint(this.view, look);
-    this.scene.canvas.dataset.view = this.view.id;
+    this.scene.canvas.dataset.view = String(this.view.id);
   }
 
   fit() {
-    if (this.view) this.#centre(this.view.width / 2, this.view.height / 2, this.#fittingScale());
+    if (this.view) this.#centre(this.view.width / 2, this.view.height / 2, this.#fittingScale(this.view));
   }
 
+  /** @param {number} factor @param {number} x @param {number} y */
   zoom(factor, x, y) {
     if (!this.view) return;
     const now = this.scene.scaleX;
-    const allowed = Math.max(Math.min(this.#fittingScale(), 0.3), Math.min(2.5, now * factor)) / now;
+    const allowed = Math.max(Math.min(this.#fittingScale(this.view), 0.3), Math.min(2.5, now * factor)) / now;
     this.scene.scale(allowed, allowed, x, y);
   }
 
@@ -95,29 +97,29 @@ export class GraphCanvas {
     scene.top = Math.max(80 - view.height * scene.scaleY, Math.min(scene.height - 80, scene.top));
   }
 
-  at(screenX, screenY) {
+  at(/** @type {number} */ screenX, /** @type {number} */ screenY) {
     const { left, top, scaleX } = this.scene;
     const [x, y, slack] = [(screenX - left) / scaleX, (screenY - top) / scaleX, 2 / scaleX];
-    const under = (item) => Math.abs(item.x - x) <= item.width / 2 + slack && Math.abs(item.y - y) <= item.height / 2 + slack;
+    const under = (/** @type {Item} */ item) => Math.abs(item.x - x) <= item.width / 2 + slack && Math.abs(item.y - y) <= item.height / 2 + slack;
     return this.view?.items.find(under) ?? null;
   }
 
-  describe(item) {
-    const what = { node: item.op, group: plural(item.size, "node"), outside: "Outside this view" }[item.kind] ?? `Graph ${item.kind}`;
+  describe(/** @type {Item} */ item) {
+    const what = kindOf(item);
     const unrouted = item.unrouted && `${plural(item.unrouted, "long edge")}, drawn only while it is pointed at or selected`;
     const opens = item.opens.length > 0 || item.target;
-    return [item.name, what, this.look.caption(item), unrouted, opens && "Double-click to open"].filter(Boolean).join("\n");
+    return [item.name, what, this.look?.caption(item), unrouted, opens && "Double-click to open"].filter(Boolean).join("\n");
   }
 
-  #fittingScale() {
-    const { scene, view } = this;
+  #fittingScale(/** @type {LayoutView} */ view) {
+    const { scene } = this;
     return Math.min(1.1, (scene.width - MARGIN) / (view.width || 1), (scene.height - MARGIN) / (view.height || 1));
   }
 
-  /** The whole view if it can be read that way, and otherwise its top. */
-  #start() {
-    const { scene, view } = this;
-    if (this.#fittingScale() >= SMALLEST_FIT) return this.fit();
+  /** The whole view if it can be read that way, and otherwise its top. @param {LayoutView} view */
+  #start(view) {
+    const { scene } = this;
+    if (this.#fittingScale(view) >= SMALLEST_FIT) return this.fit();
     const across = (scene.width - 200) / view.width;
     const scale = Math.max(0.85, Math.min(READABLE, across));
     const first = view.items.filter((item) => item.y * scale < scene.height).map((item) => item.x).sort((a, b) => a - b);
@@ -125,25 +127,26 @@ export class GraphCanvas {
     scene.top = view.owner ? MARGIN : MARGIN / 3;
   }
 
-  #reveal(item) {
+  #reveal(/** @type {Item} */ item) {
     const { left, top, scaleX, width, height } = this.scene;
     const [x, y] = [left + item.x * scaleX, top + item.y * scaleX];
     const inSight = x > 10 && x < width - 10 && y > 10 && y < height - 10;
     if (!inSight) this.#centre(item.x, item.y, Math.max(scaleX, READABLE));
   }
 
+  /** @param {number} x @param {number} y @param {number} scale */
   #centre(x, y, scale) {
     const { scene } = this;
     Object.assign(scene, { scaleX: scale, scaleY: scale, left: scene.width / 2 - x * scale, top: scene.height / 2 - y * scale });
   }
 }
 
-function trailLinks(view) {
-  const title = ({ owner, title }) => {
+function trailLinks(/** @type {LayoutView} */ view) {
+  const title = (/** @type {LayoutView} */ { owner, title }) => {
     if (!owner) return "Whole graph";
     return owner.kind === "node" ? `${shortName(owner.name)}: ${title}` : shortName(title);
   };
-  const link = (outer) => [h("a", { href: hrefWith({ view: outer.id, item: null }) }, title(outer)), h("span.muted", "›")];
+  const link = (/** @type {LayoutView} */ outer) => [h("a", { href: hrefWith({ view: outer.id, item: null }) }, title(outer)), h("span.muted", "›")];
   const outer = trail(view).slice(0, -1);
   return outer.length > 0 && h("nav.overlay.row.wrap.crumbs", { ariaLabel: "Open groups" }, outer.map(link), h("strong", title(view)));
 }

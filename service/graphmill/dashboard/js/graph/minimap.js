@@ -9,13 +9,13 @@ export class Minimap {
   /** @type {HTMLCanvasElement} */
   element = create(h("canvas.overlay.minimap", { ariaHidden: true, hidden: true }));
   #picture = document.createElement("canvas");
-  #drawnFor = [];
+  #drawnFor = /** @type {unknown[]} */ ([]);
   scaleX = 1;
   scaleY = 1;
 
-  constructor(scene) {
+  constructor(/** @type {import("../canvas/scene.js").Scene} */ scene) {
     this.scene = scene;
-    const jump = ({ offsetX, offsetY }) => {
+    const jump = (/** @type {MouseEvent} */ { offsetX, offsetY }) => {
       scene.left = scene.width / 2 - ((offsetX - PADDING) / this.scaleX) * scene.scaleX;
       scene.top = scene.height / 2 - ((offsetY - PADDING) / this.scaleY) * scene.scaleY;
       scene.redraw();
@@ -27,7 +27,7 @@ export class Minimap {
     this.element.onpointermove = (event) => event.buttons && jump(event);
   }
 
-  paint(view, look) {
+  paint(/** @type {LayoutView} */ view, /** @type {Look} */ look) {
     const { scene, element } = this;
     element.hidden = view.width * scene.scaleX <= scene.width && view.height * scene.scaleY <= scene.height;
     if (element.hidden) return;
@@ -35,6 +35,7 @@ export class Minimap {
     const scale = Math.min(0.12, 130 / view.width, tallest / view.height);
     const [width, height] = [Math.max(view.width * scale, 48), Math.max(view.height * scale, 30)];
     [this.scaleX, this.scaleY] = [width / view.width, height / view.height];
+    /** @type {Point} */
     const size = [Math.round(width) + 2 * PADDING, Math.round(height) + 2 * PADDING];
     const key = [view, look.shares, look.selected, palette(), ...size];
     if (key.some((part, at) => part !== this.#drawnFor[at])) this.#drawItems(view, look, size);
@@ -53,6 +54,7 @@ export class Minimap {
     context.fillRect(x, y, right - x, bottom - y);
   }
 
+  /** @param {LayoutView} view @param {Look} look @param {Point} size */
   #drawItems(view, look, size) {
     const [context, colours] = [prepare(this.#picture, ...size), palette()];
     context.strokeStyle = colours.text;

@@ -1,17 +1,17 @@
-/** @import { JobData } from "../job/data.js" */
 /** @import { Layout } from "./layout.js" */
 import { h } from "../dom.js";
 import { count } from "../format.js";
 
 const PAGE = 50;
 
-/** @typedef {{name: string, note: string, item: any}} Match `item` is the box that stands for it. */
+/** @typedef {{name: string, note: string, item: Item}} Match `item` is the box that stands for it. */
+/** @typedef {{data: JobData, side: string, layout: Layout | undefined}} Searched */
 
 /** Makes the state of a search box. The key `/` goes to the box. @param {AbortSignal} signal */
 export function newSearch(signal) {
-  function onShortcut(event) {
+  function onShortcut(/** @type {KeyboardEvent} */ event) {
     const input = document.getElementById("find");
-    if (event.key !== "/" || !(input instanceof HTMLInputElement) || event.target.matches("input, textarea, select")) return;
+    if (event.key !== "/" || !(input instanceof HTMLInputElement) || document.activeElement?.matches("input, textarea, select")) return;
     event.preventDefault();
     input.select();
     input.focus();
@@ -23,8 +23,8 @@ export function newSearch(signal) {
 /**
  * Finds nodes, ops, inputs, outputs and tensors by a part of their name, in closed groups too.
  * @param {ReturnType<typeof newSearch>} state
- * @param {{data: JobData, side: string, layout: Layout | undefined}} graph
- * @param {(item: any) => void} choose
+ * @param {Searched} graph
+ * @param {(item: Item) => void} choose
  */
 export function searchBox(state, graph, choose) {
   const open = state.open && state.text.trim() !== "";
@@ -35,7 +35,7 @@ export function searchBox(state, graph, choose) {
     choose(match.item);
   };
   const showMore = () => Object.assign(state, { shown: 2 * state.shown });
-  function onkeydown(event) {
+  function onkeydown(/** @type {KeyboardEvent} */ event) {
     const step = { ArrowDown: 1, ArrowUp: -1, PageDown: 10, PageUp: -10 }[event.key];
     if (event.key === "Enter") Object.assign(state, { open: true, entered: true });
     if (!step) return;
@@ -43,7 +43,7 @@ export function searchBox(state, graph, choose) {
     Object.assign(state, { open: true, active: Math.max(0, Math.min(state.active + step, found.length - 1)), scroll: true });
     if (state.active >= state.shown - 1) showMore();
   }
-  const start = ({ target }) => Object.assign(state, { text: target.value, open: true, active: 0, shown: PAGE, entered: false, scroll: true });
+  const start = (/** @type {FieldEvent} */ { target }) => Object.assign(state, { text: target.value, open: true, active: 0, shown: PAGE, entered: false, scroll: true });
   const input = h("input", {
     id: "find",
     type: "search",
@@ -59,14 +59,14 @@ export function searchBox(state, graph, choose) {
     onblur: () => Object.assign(state, { open: false }),
     onkeydown,
   });
-  const option = (/** @type {Match} */ match, at) =>
+  const option = (/** @type {Match} */ match, /** @type {number} */ at) =>
     h(
       "li.row",
       { id: `found-${at}`, role: "option", ariaSelected: at === state.active, title: match.name, onclick: () => pick(match) },
       h("span.mono.clip.grow", match.name),
       h("span.muted", match.note),
     );
-  function after(list) {
+  function after(/** @type {HTMLElement} */ list) {
     // Enter may come before the tensors' names do.
     if (state.entered && found[state.active]) pick(found[state.active]);
     else if (state.scroll) list.children[state.active]?.scrollIntoView({ block: "nearest" });
@@ -74,7 +74,7 @@ export function searchBox(state, graph, choose) {
   }
   const list = h(
     "ul.overlay",
-    { id: "found", role: "listbox", hidden: !open, tabIndex: -1, onmousedown: (event) => event.preventDefault(), after },
+    { id: "found", role: "listbox", hidden: !open, tabIndex: -1, onmousedown: (/** @type {KeyboardEvent} */ event) => event.preventDefault(), after },
     found.slice(0, state.shown).map(option),
     left > 0 && h("li.muted", { onclick: showMore }, `Show more (${count(left)} left)`),
     !found.length && h("li.muted", waiting ? "Searching…" : "Nothing matches"),
@@ -83,11 +83,12 @@ export function searchBox(state, graph, choose) {
 }
 
 /** Exact names come first, then exact ops. Tensors are asked for page by page, as far as the list is shown. */
-function find({ text, shown }, { data, side, layout }) {
+function find(/** @type {ReturnType<typeof newSearch>} */ { text, shown }, /** @type {Searched} */ { data, side, layout }) {
   if (!layout) return { found: [], unloaded: 0, waiting: true };
   const wanted = text.trim().toLowerCase();
   /** @type {Match[][]} */
   const ranks = [[], [], []];
+  /** @param {string} name @param {string} op @param {string} note @param {Item} item */
   function add(name, op, note, item) {
     const [lowerName, lowerOp] = [name.toLowerCase(), op.toLowerCase()];
     const rank = [lowerName === wanted, lowerOp === wanted, lowerName.includes(wanted) || lowerOp.includes(wanted)].indexOf(true);
@@ -97,12 +98,13 @@ function find({ text, shown }, { data, side, layout }) {
   for (const node of layout.nodes.values()) add(node.name, node.op, node.op, node);
 
   const ports = new Set(layout.ports.map((port) => port.name));
-  for (let cursor = null, loaded = 0; ; ) {
+  for (let cursor = /** @type {string | null} */ (null), loaded = 0; ; ) {
     const { value: page, error } = data.ask(side, "tensors", { containing: wanted, cursor });
     if (!page) return { found: ranks.flat(), unloaded: 0, waiting: !error };
     for (const { name, kind, node } of page.items) {
       const listed = name === node || ports.has(name);
-      if (!listed && layout.nodes.has(node)) add(name, "", kind === "computed" ? "tensor" : kind, layout.nodes.get(node));
+      const item = !listed && node && layout.nodes.get(node);
+      if (item) add(name, "", kind === "computed" ? "tensor" : kind, item);
     }
     [cursor, loaded] = [page.next_cursor, loaded + page.items.length];
     const found = ranks.flat();

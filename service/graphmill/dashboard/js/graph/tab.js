@@ -1,4 +1,3 @@
-/** @import { Tab } from "../job/page.js" */
 import { edgeSigns, legend } from "../canvas/legend.js";
 import { h } from "../dom.js";
 import { itemPanel, nodePanel } from "../job/inspector.js";
@@ -9,7 +8,10 @@ import { byFate, byOp, byPartition, byPrecision, byRule, byStream, byTarget, loo
 import { counterpart, standingIn } from "./layout.js";
 import { newSearch, searchBox } from "./search.js";
 
+/** @typedef {{side: string, colour: string, group: string}} Choice */
+
 const HINT = "Drag or scroll to pan · Ctrl+scroll to zoom · double-click to open";
+/** @type {Record<string, (data: any) => Colouring>} */
 const COLOURINGS = { op: byOp, rule: byRule, partition: byPartition, stream: byStream, precision: byPrecision };
 
 /**
@@ -21,25 +23,25 @@ export function graphTab(data, signal) {
   const search = newSearch(signal);
   const looks = new Map();
 
-  function show(item, options = { replace: true }) {
+  function show(/** @type {Item} */ item, options = { replace: true }) {
     const { side, group } = choices(data.report, route().query);
     const isNode = data.layout(side, group).value?.nodes.get(item.name) === item;
     change({ view: item.view.id, node: isNode ? item.name : null, item: isNode ? null : item.index }, options);
   }
-  function choose(item) {
+  function choose(/** @type {Item | null} */ item) {
     if (item) show(item);
     else change({ view: canvas.view?.id, node: null, item: null }, { replace: true });
   }
-  function open(item) {
+  function open(/** @type {Item} */ item) {
     if (item.target) show(item.target, { replace: false });
     else if (item.opens.length) change({ view: item.opens[0].id, item: null });
   }
-  function chooseAndFocus(item) {
+  function chooseAndFocus(/** @type {Item | null} */ item) {
     choose(item);
     canvas.scene.canvas.focus();
   }
 
-  /** Goes to another side or grouping, and there to the selected node, or else to the branch or group that was open. */
+  /** Goes to another side or grouping, and there to the selected node, or else to the branch or group that was open. @param {QueryValues} changes */
   async function switchLayout(changes) {
     const [earlier, selected] = [canvas.view, canvas.look?.selected];
     change({ ...changes, view: null, item: null });
@@ -52,19 +54,19 @@ export function graphTab(data, signal) {
   }
 
   /** Two colourings of the input need another answer: the result's layout, or how the input fits the target. */
-  function basisFor({ side, colour, group }) {
+  function basisFor(/** @type {Choice} */ { side, colour, group }) {
     if (side === "after") return [];
     if (colour === "rule") return [data.layout("after", group)];
     const { target } = data.job.spec;
     return colour === "target" ? [data.ask(side, "inspect", { target: typeof target === "string" ? target : JSON.stringify(target) })] : [];
   }
 
-  function colouringFor(colour, basis) {
+  function colouringFor(/** @type {string} */ colour, /** @type {any} */ basis) {
     if (colour === "target") return byTarget((basis ?? data.report).target);
     return basis ? byFate(data, basis) : COLOURINGS[colour](data);
   }
 
-  function lookFor({ side, colour }, basis) {
+  function lookFor(/** @type {Choice} */ { side, colour }, /** @type {any} */ basis) {
     const name = `${side} ${colour}`;
     if (!looks.has(name)) {
       const colouring = colouringFor(colour, basis);
@@ -73,19 +75,19 @@ export function graphTab(data, signal) {
     return looks.get(name);
   }
 
-  /** Returns the picture, its legend and the panel. */
+  /** Returns the picture, its legend and the panel. @param {Query} query @param {Choice} choice */
   function contents(query, choice) {
     const { side, group } = choice;
     const needed = [data.layout(side, group), ...basisFor(choice)];
     const error = needed.find((layout) => layout.error)?.error;
     if (needed.some((layout) => !layout.value)) return [canvas.covered("graph", error, () => data.loader.retry())];
-    const [layout, basis] = needed.map(({ value }) => value);
+    const [layout, basis] = needed.map(({ value }) => /** @type {any} */ (value));
     const look = lookFor(choice, basis);
     const node = layout.nodes.get(query.node);
     // A selected node that is not drawn, such as a Constant, leaves the open view as it is.
     const kept = query.node && layout.views.includes(canvas.view) ? canvas.view : layout.views[0];
-    const view = layout.views[query.view] ?? node?.view ?? kept;
-    const item = view.items[query.item];
+    const view = layout.views[Number(query.view)] ?? node?.view ?? kept;
+    const item = view.items[Number(query.item)];
     const close = () => chooseAndFocus(null);
     return [
       canvas.render(view, { ...look, selected: item ?? standingIn(view, node) }),
@@ -103,32 +105,32 @@ export function graphTab(data, signal) {
   };
 }
 
-/** Precision, parts and streams are the result's, so the graph as it came cannot be coloured or grouped by them. */
+/** Precision, parts and streams are the result's, so the graph as it came cannot be coloured or grouped by them. @param {JobReport} report @param {string} side */
 function options(report, side) {
-  const planned = (section) => side === "after" && report[section];
+  const planned = (/** @type {"compress" | "partition" | "streams"} */ section) => side === "after" && report[section];
   return {
     colour: [
       ["op", "Op"],
       report.optimize && ["rule", "Changed by a rule"],
       report.target && ["target", "Fit to the target"],
-      planned("compress")?.status === "compressed" && ["precision", "Precision"],
+      planned("compress") && report.compress?.status === "compressed" && ["precision", "Precision"],
       planned("partition") && ["partition", "Part"],
       planned("streams") && ["stream", "Stream"],
-    ].filter(Boolean),
-    group: [["scope", "Name scope"], planned("partition") && ["cluster", "Part"], ["order", "Node order"]].filter(Boolean),
+    ].filter(Array.isArray),
+    group: [["scope", "Name scope"], planned("partition") && ["cluster", "Part"], ["order", "Node order"]].filter(Array.isArray),
   };
 }
 
-function choices(report, query) {
+function choices(/** @type {JobReport} */ report, /** @type {Query} */ query) {
   const side = query.side === "before" ? "before" : "after";
-  const pick = (name) => {
+  const pick = (/** @type {"colour" | "group"} */ name) => {
     const offered = options(report, side)[name];
     return (offered.find(([value]) => value === query[name]) ?? offered[0])[0];
   };
   return { side, colour: pick("colour"), group: pick("group") };
 }
 
-function toolbar(report, { side, colour, group }, switchLayout) {
+function toolbar(/** @type {JobReport} */ report, /** @type {Choice} */ { side, colour, group }, /** @type {(changes: QueryValues) => void} */ switchLayout) {
   const offered = options(report, side);
   return [
     segments("Graph", [["before", "Before"], ["after", "After"]], side, (side) => switchLayout({ side })),

@@ -1,6 +1,4 @@
 /** The values of a constant, in the panel. */
-/** @import { View } from "../dom.js" */
-/** @import { JobData } from "./data.js" */
 import { h } from "../dom.js";
 import { count, share } from "../format.js";
 import { facts } from "../widgets.js";
@@ -26,31 +24,32 @@ export function constantView(data, side, { name, producer, shape }, reader) {
   };
 }
 
-/** @param {{value?: any, error?: Error}} loading */
+/** @param {{value?: Api<"Constant">, error?: Error}} loading */
 function answer({ value: constant, error }) {
   if (!constant) return error ? h("p.muted", error.message) : h("progress.late");
   if (constant.unavailable) return h("p.muted", `No values: ${constant.unavailable}.`);
   return h(".stack.tight", constant.statistics && statistics(constant.statistics), h("pre.values", { tabIndex: 0 }, valuesText(constant)));
 }
 
-/** A whole tensor has a line for each row. @param {{values: string[], dtype: string, shape: number[], elements: number}} constant */
+/** A whole tensor has a line for each row. @param {Api<"Constant">} constant */
 function valuesText({ values, dtype, shape, elements }) {
   const items = dtype === "string" ? values.map((text) => JSON.stringify(text)) : values;
-  if (items.length < elements) return `${items.join(", ")}, … and ${count(elements - items.length)} more`;
-  if (!shape.length) return items[0];
-  const width = shape.at(-1) > 1 ? shape.at(-1) : items.length;
+  if (elements && items.length < elements) return `${items.join(", ")}, … and ${count(elements - items.length)} more`;
+  if (!shape?.length) return items[0];
+  const last = Number(shape.at(-1));
+  const width = last > 1 ? last : items.length;
   const rows = Map.groupBy(items, (_, at) => Math.floor(at / width));
   return [...rows.values()].map((row) => `[${row.join(", ")}]`).join("\n") || "[]";
 }
 
-/** @param {{min: number | null, max: number, zero_share: number, nans: number, infinities: number, histogram: number[]}} found */
+/** @param {Api<"Statistics">} found */
 function statistics({ min, max, zero_share, nans, infinities, histogram }) {
   const tallest = Math.max(...histogram);
   const bin = (/** @type {number} */ total) => h("span", { title: count(total), "--share": total ? `max(1px, ${(100 * total) / tallest}%)` : "0" });
   return [
     histogram.length > 1 && h(".histogram", { role: "img", ariaLabel: "Histogram" }, histogram.map(bin)),
     facts([
-      min !== null && ["Range", `${short(min)} to ${short(max)}`],
+      min !== null && max !== null && ["Range", `${short(min)} to ${short(max)}`],
       ["Zeros", share(zero_share)],
       nans > 0 && ["NaN", count(nans)],
       infinities > 0 && ["Infinite", count(infinities)],

@@ -1,5 +1,4 @@
 /** @import { Loading } from "../loading.js" */
-/** @import { Job, Report } from "../types.js" */
 import { get, jobPath, withQuery } from "../api.js";
 import { Layout } from "../graph/layout.js";
 import { Loader } from "../loading.js";
@@ -7,6 +6,14 @@ import { Loader } from "../loading.js";
 /** What the views of one succeeded job share. Each thing is fetched once, when a view first asks for it. */
 export class JobData {
   loader = new Loader();
+  report = /** @type {JobReport} */ ({});
+  // These are by node name.
+  rules = /** @type {Map<string, string>} */ (new Map());
+  reasons = /** @type {Map<string, string>} */ (new Map());
+  parts = /** @type {Map<string, Api<"Cluster">>} */ (new Map());
+  tasks = /** @type {Map<string, Api<"Assignment">>} */ (new Map());
+  layers = /** @type {Map<string, Api<"LayerReport">>} */ (new Map());
+  critical = new Set();
 
   /** @param {Job} job @param {AbortSignal} signal */
   constructor(job, signal) {
@@ -16,10 +23,9 @@ export class JobData {
 
   /** No view is shown before this has ended. */
   async loadReport() {
-    /** @type {Report} */
+    /** @type {JobReport} */
     const report = await get(jobPath(this.job.id, "/report"), {}, this.signal);
     this.report = report;
-    // These are by node name.
     this.rules = new Map(Object.entries(report.optimize?.changed_nodes ?? {}));
     this.reasons = new Map(Object.entries(report.partition?.reasons ?? {}));
     this.parts = new Map(report.partition?.clusters.flatMap((part) => part.nodes.map((name) => [name, part])));
@@ -33,7 +39,7 @@ export class JobData {
     return this.loader.once(path, () => get(path, {}, this.signal));
   }
 
-  /** A query on one side of the job. @param {string} side "before" or "after". @param {string} question */
+  /** A query on the graph "before" or "after" the job. @template {keyof Answers} Q @param {string} side @param {Q} question @returns {Loading<Answers[Q]>} */
   ask(side, question, query = {}) {
     return this.fetch(this.#path(side, question, query));
   }
@@ -44,13 +50,14 @@ export class JobData {
     return this.loader.once(path, async () => new Layout(await get(path, {}, this.signal)));
   }
 
+  /** @param {string} side @param {string} question @param {QueryValues} query */
   #path(side, question, query) {
     if (side === "after") return withQuery(jobPath(this.job.id, `/result/${question}`), query);
     return withQuery(jobPath(this.job.id, `/input/${question}`), { ...query, format: this.job.spec.format });
   }
 }
 
-/** The report names a layer's nodes as they were before compression, which may have replaced them. @param {Report} report */
+/** The report names a layer's nodes as they were before compression, which may have replaced them. @param {JobReport} report */
 function layersByNode({ compress, rewrites }) {
   if (compress?.status !== "compressed") return new Map();
   const replaced = (rewrites ?? []).filter(({ rule }) => rule === "compress");

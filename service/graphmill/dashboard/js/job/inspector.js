@@ -1,15 +1,14 @@
 /** The panel that describes the selection, in every view. */
-/** @import { JobData } from "./data.js" */
 import { h } from "../dom.js";
-import { bytes, count, micros, plural, sentence, tensorType } from "../format.js";
-import { members } from "../graph/layout.js";
+import { bytes, count, micros, sentence, tensorType } from "../format.js";
+import { kindOf, members } from "../graph/layout.js";
 import { change, href, hrefWith, route } from "../router.js";
 import { button, cross, facts, prose, section } from "../widgets.js";
 import { constantView } from "./constant.js";
 
 const MOST_LINKS = 30;
 
-/** Selects a node in the view that is open. */
+/** Selects a node in the view that is open. @param {string} name */
 export const nodeLink = (name, changes = {}) =>
   h("a.mono", { href: hrefWith({ node: name, view: null, item: null, graph: null, ...changes }), title: name }, name);
 
@@ -18,15 +17,15 @@ const deselect = () => change({ node: null }, { replace: true });
 /**
  * @param {JobData} data
  * @param {string | undefined} name
- * @param {{side?: string, item?: any, close?: () => void}} options `item` is the node's box, if a layout is at hand.
+ * @param {{side?: string, item?: Item, close?: () => void}} options `item` is the node's box, if a layout is at hand.
  */
 export function nodePanel(data, name, { side = "after", item, close = deselect } = {}) {
   if (!name) return null;
   const { node, message, isMissing } = lookUp(data, side, name, item);
-  const subgraphs = item?.opens.map((view) => h("a.button.small", { href: hrefWith({ view: view.id }) }, `Open ${view.title}`));
+  const subgraphs = item?.opens.map((view) => h("a.button.small", { href: hrefWith({ view: view.id }) }, `Open ${view.title}`)) ?? [];
   return panel(
     { title: node?.op ?? item?.op ?? "Node", name, close },
-    subgraphs?.length > 0 && h(".row.wrap", subgraphs),
+    subgraphs.length > 0 && h(".row.wrap", subgraphs),
     !node && isMissing && otherSide(data, side, name),
     side === "after" && plans(data, name),
     node && lineage(data, side, name),
@@ -34,7 +33,7 @@ export function nodePanel(data, name, { side = "after", item, close = deselect }
   );
 }
 
-/** A node that was selected on one side of the job may be missing on the other. */
+/** A node that was selected on one side of the job may be missing on the other. @param {JobData} data @param {string} side @param {string} name @param {Item | undefined} item */
 function lookUp(data, side, name, item) {
   if (!item) {
     const { value, error } = data.ask(side, "nodes", { name });
@@ -48,24 +47,23 @@ function lookUp(data, side, name, item) {
 /**
  * For a group, an input or output of the graph, or a neighbour in another view.
  * @param {JobData} data
- * @param {any} item
- * @param {{side: string, open: (item: any) => void, close: () => void}} options
+ * @param {Item} item
+ * @param {{side: string, open: (item: Item) => void, close: () => void}} options
  */
 export function itemPanel(data, item, { side, open, close }) {
-  const title = { group: plural(item.size, "node"), outside: "Outside this view" }[item.kind] ?? `Graph ${item.kind}`;
   const opens = item.kind === "group" || item.target;
   const ops = item.kind === "group" && [...Map.groupBy(members(item), (node) => node.op)].sort((a, b) => b[1].length - a[1].length);
   const summary = (item.kind === "input" || item.kind === "output") && !item.view.owner && data.ask(side, "summary");
-  const tensor = summary ? summary.value?.[`${item.kind}s`].find(({ name }) => name === item.name) : null;
+  const tensor = summary ? summary.value?.[item.kind === "input" ? "inputs" : "outputs"].find(({ name }) => name === item.name) : null;
   return panel(
-    { title, name: item.name, close },
+    { title: kindOf(item), name: item.name, close },
     opens && h("div", button(item.target ? "Go there" : "Open", () => open(item), ".small")),
     ops && section("Ops", facts(ops.map(([op, nodes]) => [op, count(nodes.length)]))),
     summary && h("p.mono.type", tensor ? tensorType(tensor) : summary.error?.message),
   );
 }
 
-function panel({ title, name, close }, ...content) {
+function panel(/** @type {{title: string, name: string, close: () => void}} */ { title, name, close }, /** @type {View[]} */ ...content) {
   const heading = h("section", h(".row", h("h2.grow", title), cross("Close", close)), h("code", name));
   return h("aside.panel.stack", { ariaLabel: "Selection", tabIndex: -1 }, heading, h(".stack", { key: name }, content));
 }
@@ -108,9 +106,9 @@ function heirTensor(data, name) {
   return h("div", h("code", name), constant && links(constant.readers, "→ ", (reader) => sideLink(data, "after", reader)));
 }
 
-/** What the job did with the node, each with a link to the view that shows it. */
-function plans({ job, report, rules, layers, parts, reasons, tasks, critical }, name) {
-  const link = (tab, text) => h("a", { href: href(`jobs/${job.id}/${tab}`, { node: name }) }, text);
+/** What the job did with the node, each with a link to the view that shows it. @param {string} name */
+function plans(/** @type {JobData} */ { job, report, rules, layers, parts, reasons, tasks, critical }, name) {
+  const link = (/** @type {string} */ tab, /** @type {string} */ text) => h("a", { href: href(`jobs/${job.id}/${tab}`, { node: name }) }, text);
   const [layer, part, task] = [layers.get(name), parts.get(name), tasks.get(name)];
   const buffers = report.memory?.buffers.filter((buffer) => buffer.producer === name).slice(0, MOST_LINKS) ?? [];
   const waits = report.streams?.events.filter((event) => event.wait_before === name).map((event) => event.record_after) ?? [];
@@ -128,21 +126,22 @@ function plans({ job, report, rules, layers, parts, reasons, tasks, critical }, 
   return rows.some(Boolean) && facts(rows);
 }
 
-function links(names, sign = "", link = (/** @type {string} */ name) => nodeLink(name)) {
+function links(/** @type {string[]} */ names, sign = "", link = (/** @type {string} */ name) => nodeLink(name)) {
   const more = names.length > MOST_LINKS && h(".muted", `and ${count(names.length - MOST_LINKS)} more`);
   return [names.slice(0, MOST_LINKS).map((name) => h(".neighbour", sign && h("span.muted", sign), link(name))), more];
 }
 
-function details(data, side, { name, attrs, marks, inputs, outputs, after, before, owner }) {
+function details(/** @type {JobData} */ data, /** @type {string} */ side, /** @type {Api<"NodeDetail">} */ { name, attrs, marks, inputs, outputs, after, before, owner }) {
+  /** @param {Api<"Tensor">} tensor @param {string | false} note @param {View} neighbours */
   const port = (tensor, note, neighbours) =>
     h("li", h("div", h("span.mono", tensorType(tensor)), h("span.muted", ` ${[note, ...pairs(tensor.marks).map((pair) => pair.join(" "))].filter(Boolean).join(", ")}`)), neighbours);
-  function input(tensor) {
+  function input(/** @type {Api<"Tensor"> | null} */ tensor) {
     if (!tensor) return h("li.muted", "not connected");
     const note = tensor.kind !== "computed" && tensor.kind;
     const source = tensor.producer === null ? h("code.muted", tensor.name) : links([tensor.producer], "← ");
     return port(tensor, note, [source, tensor.kind === "constant" && constantView(data, side, tensor, name)]);
   }
-  function output(tensor) {
+  function output(/** @type {Api<"Output">} */ tensor) {
     const values = tensor.kind === "constant" && constantView(data, side, tensor);
     return port(tensor, tensor.is_graph_output && "graph output", [h("code.muted", tensor.name), values, links(tensor.readers, "→ ")]);
   }
@@ -156,4 +155,4 @@ function details(data, side, { name, attrs, marks, inputs, outputs, after, befor
   ];
 }
 
-const pairs = (fields) => Object.entries(fields).map(([name, value]) => [name, String(value) || '""']);
+const pairs = (/** @type {Record<string, unknown>} */ fields) => Object.entries(fields).map(([name, value]) => [name, String(value) || '""']);

@@ -1,12 +1,12 @@
 /** The cards that tell whether the result fits its target, what compression cost, and how fast it runs. */
-/** @import { Job, Report } from "../types.js" */
 import { h } from "../dom.js";
 import { cosine, count, inputSizes, micros, plural, sentence } from "../format.js";
 import { href } from "../router.js";
 import { card, figure, notice, prose, table } from "../widgets.js";
 
 const MOST_OPS = 6;
-const small = (value) => String(Number(value.toPrecision(2)));
+const small = (/** @type {number} */ value) => String(Number(value.toPrecision(2)));
+/** @type {{key: "kl" | "score_error" | "cosine" | "top1", label: string, text: (value: number) => string, sign: number}[]} */
 const ACCURACY = [
   { key: "kl", label: "KL divergence", text: small, sign: 1 },
   { key: "score_error", label: "Score error", text: small, sign: 1 },
@@ -14,7 +14,7 @@ const ACCURACY = [
   { key: "top1", label: "Same top-1", text: (value) => `${(100 * value).toFixed(1)}%`, sign: -1 },
 ];
 
-/** @param {Job} job @param {Report} report */
+/** @param {Job} job @param {JobReport} report */
 export function measuredCards(job, { target, partition, compress, benchmark }) {
   return [
     target && fit(job, target, Boolean(partition)),
@@ -23,10 +23,10 @@ export function measuredCards(job, { target, partition, compress, benchmark }) {
   ];
 }
 
-/** @param {Job} job @param {string} tab @param {string} text @param {object} [query] */
+/** @param {Job} job @param {string} tab @param {string} text @param {QueryValues} [query] */
 const tabLink = (job, tab, text, query) => h("a", { href: href(`jobs/${job.id}/${tab}`, query) }, text);
 
-/** @param {Job} job @param {any} target @param {boolean} isPartitioned */
+/** @param {Job} job @param {Api<"TargetReport">} target @param {boolean} isPartitioned */
 function fit(job, { name, fits, unsupported, approximations }, isPartitioned) {
   const approximated = [...Map.groupBy(approximations, (use) => use.description)].map(
     ([description, uses]) => ["Approximated in ", plural(uses.length, "place"), ": ", prose(sentence(description))],
@@ -40,14 +40,15 @@ function fit(job, { name, fits, unsupported, approximations }, isPartitioned) {
   return [notice("bad", `✕ It does not fit ${name}`, advice, ...approximated), card("What does not fit", null, h(".scroll", misfits(job, unsupported)))];
 }
 
-/** Nodes share a row if one change helps them all, or else if they have the same op. @param {Job} job @param {any[]} unsupported */
+/** Nodes share a row if one change helps them all, or else if they have the same op. @param {Job} job @param {Api<"Unsupported">[]} unsupported */
 function misfits(job, unsupported) {
   const groups = [...Map.groupBy(unsupported, ({ node, op, help, reason }) => (node ? (help ?? op) : reason)).values()];
-  function ops(/** @type {any[]} */ rows) {
+  function ops(/** @type {Api<"Unsupported">[]} */ rows) {
     const examples = [...Map.groupBy(rows, (row) => row.op).values()].map(([first]) => first);
-    const link = ({ op, node }, at) => [at > 0 && ", ", tabLink(job, "graph", op, { colour: "target", node })];
+    const link = (/** @type {Api<"Unsupported">} */ { op, node }, /** @type {number} */ at) => [at > 0 && ", ", tabLink(job, "graph", op, { colour: "target", node })];
     return [examples.slice(0, MOST_OPS).map(link), examples.length > MOST_OPS && ` and ${examples.length - MOST_OPS} more`];
   }
+  /** @type {Column<Api<"Unsupported">[]>[]} */
   const columns = [
     ["Op", (rows) => (rows[0].node ? ops(rows) : "The model")],
     ["Nodes", (rows) => rows[0].node && count(rows.length), ".number"],
@@ -57,7 +58,7 @@ function misfits(job, unsupported) {
   return table(columns, groups);
 }
 
-/** @param {Job} job @param {any} compress */
+/** @param {Job} job @param {Api<"CompressReport">} compress */
 function compression(job, compress) {
   const { size_ratio, timing, layers } = compress;
   const forms = [...Map.groupBy(layers, (layer) => layer.form)].map(([form, found]) => `${count(found.length)} ${form}`);
@@ -74,31 +75,33 @@ function compression(job, compress) {
 }
 
 /** For each figure, the worst output. A report without `outputs` has only a cosine. */
-function accuracyFigures({ outputs = {}, metric, budget_shown, judged_on, judged_samples, samples_needed, ...plain }) {
+function accuracyFigures(/** @type {Api<"CompressReport">} */ { outputs = {}, metric, budget_shown, judged_on, judged_samples, samples_needed, ...plain }) {
   const parts = Object.entries(outputs).flatMap(([name, output]) => (output.parts.length ? output.parts : [{ ...output, name }]));
-  const ranged = (label, { mean, low, high, limit }, text, name) =>
+  /** @param {string} label @param {(value: number) => string} text @param {string} name */
+  const ranged = (label, /** @type {Api<"Interval">} */ { mean, low, high, limit }, text, name) =>
     figure(label, text(mean), [`${text(low)} to ${text(high)}`, limit != null && `, limit ${limit}`, h(".clip", { title: name }, name)]);
   const figures = ACCURACY.map(({ key, label, text, sign }) => {
-    const [worst] = parts.filter((part) => part[key]).sort((a, b) => sign * (b[key].mean - a[key].mean));
-    return worst && ranged(label, worst[key], text, `${worst.name}, as ${worst.kind}`);
+    const judged = parts.flatMap((part) => (part[key] ? [{ ...part, interval: part[key] }] : []));
+    const [worst] = judged.sort((a, b) => sign * (b.interval.mean - a.interval.mean));
+    return worst && ranged(label, worst.interval, text, `${worst.name}, as ${worst.kind}`);
   });
   const judgedOn = `on ${plural(judged_samples, budget_shown || judged_on === "samples" ? "held-out sample" : "generated input")}`;
   return [
     figure("Budget", budget_shown ? "Shown" : "Not shown", [judgedOn, samples_needed && `; about ${count(samples_needed)} samples in all would show it`]),
     figures,
     metric && ranged(`Drop in ${metric.name}`, metric.drop, small, `from ${metric.original.toPrecision(4)}`),
-    !parts.length && plain.cosine != null && figure("Cosine", cosine(plain.cosine), `worst ${cosine(plain.worst_cosine)}`),
+    !parts.length && plain.cosine != null && figure("Cosine", cosine(plain.cosine), `worst ${cosine(plain.worst_cosine ?? plain.cosine)}`),
   ];
 }
 
-function timing(benchmark) {
+function timing(/** @type {Api<"BenchmarkReport">} */ benchmark) {
   const { cpu, runtime, rounds } = benchmark;
-  const method = `${plural(rounds, "round")} in ONNX Runtime ${runtime}, on one thread of ${cpu}`;
+  const method = `${plural(rounds, "round")} in ${runtime}, on one thread of ${cpu}`;
   return card("Benchmark", method, h(".figures", timeFigure(benchmark)));
 }
 
 /** Compression and the benchmark may time different input sizes, so each figure names its own. */
-function timeFigure({ before_ms, after_ms, time_ratio, noise, change, input_shapes }) {
+function timeFigure(/** @type {Api<"BenchmarkReport">} */ { before_ms, after_ms, time_ratio, noise, change, input_shapes }) {
   const verdict = `${time_ratio.toFixed(2)}× ± ${noise.toFixed(2)}, ${change === "none" ? "no change" : change}`;
   const sizes = input_shapes.map(inputSizes).filter(Boolean);
   const where = sizes.length > 0 && h(".clip", { title: sizes.join("\n") }, `on ${sizes[0]}`, sizes.length > 1 && `, and ${plural(sizes.length - 1, "other size")}`);

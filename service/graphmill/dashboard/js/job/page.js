@@ -1,5 +1,3 @@
-/** @import { View } from "../dom.js" */
-/** @import { Job, Query, Section } from "../types.js" */
 import { get, jobPath, request, unlessAborted } from "../api.js";
 import { h } from "../dom.js";
 import { ago } from "../format.js";
@@ -15,13 +13,8 @@ import { unfinished } from "./unfinished.js";
 const RETRY_MS = 2000;
 
 /**
- * @typedef {(data: JobData, signal: AbortSignal) => (query: Query) => View} Tab
- *   Makes what lasts, such as a canvas, and returns the tab's render function.
- */
-
-/**
  * A tab's code is loaded when the tab is first opened. `needs` is a section of the report.
- * @type {{path: string, title: string, load: () => Promise<Tab>, needs?: Section}[]}
+ * @type {{path: string, title: string, load: () => Promise<(data: any, signal: AbortSignal) => (query: Query) => View>, needs?: keyof JobReport}[]}
  */
 const TABS = [
   { path: "", title: "Result", load: async () => (await import("./result.js")).resultTab },
@@ -69,7 +62,7 @@ export async function jobPage(signal) {
     const { job } = state;
     const [{ query }, current, data] = [route(), addressedTab(), result.value];
     const offered = data ? TABS.filter((tab) => !tab.needs || data.report[tab.needs]) : [];
-    const link = (tab) => {
+    const link = (/** @type {typeof TABS[0]} */ tab) => {
       const target = href(`jobs/${job.id}/${tab.path}`.replace(/\/$/, ""), { node: query.node });
       return h("a", { href: target, ariaCurrent: tab === current ? "page" : null }, tab.title);
     };
@@ -91,7 +84,7 @@ async function loadData(job, signal) {
   return data;
 }
 
-/** Resolves with the ended job, or, after a pause, with the job as it is if the stream of events breaks. */
+/** Resolves with the ended job, or, after a pause, with the job as it is if the stream of events breaks. @param {Job} job @param {(job: Job) => void} show @param {AbortSignal} signal */
 async function follow(job, show, signal) {
   const events = new EventSource(jobPath(job.id, "/events"));
   const ended = await new Promise((resolve) => {
@@ -112,7 +105,7 @@ async function follow(job, show, signal) {
   });
 }
 
-function heading(job, show) {
+function heading(/** @type {Job} */ job, /** @type {(job: Job) => void} */ show) {
   function remove() {
     if (!confirm(`Delete this job on ${job.name}, with its results?`)) return;
     request(jobPath(job.id), { method: "DELETE" }).then(() => go(href("jobs")), unlessAborted((error) => toast(error.message)));
@@ -128,10 +121,10 @@ function heading(job, show) {
   ];
 }
 
-function labelsAndTimes(job) {
+function labelsAndTimes(/** @type {Job} */ job) {
   const times = [!isLive(job) && duration(job), ago(job.created_at)].filter(Boolean);
   return h(".row.wrap.grow.about", labelChips(job), h("span.muted", times.join(" · ")));
 }
 
-const missing = (job, tab) =>
+const missing = (/** @type {Job} */ job, /** @type {typeof TABS[0]} */ tab) =>
   empty(`This job has no “${tab.needs}” stage`, h("a", { href: href("new", { from: job.id }) }, "Run it again with one"));

@@ -1,4 +1,3 @@
-/** @import { Tab } from "./page.js" */
 import { artifactPath } from "../api.js";
 import { h } from "../dom.js";
 import { bytes, change, count, inputSizes, large, plural, seconds, sentence } from "../format.js";
@@ -8,11 +7,13 @@ import { bar, card, figure, notice, prose, table } from "../widgets.js";
 import { measuredCards } from "./measured.js";
 import { jobFacts } from "./unfinished.js";
 
+/** @type {Record<string, string[]>} */
 const VERDICTS = {
   passed: ["good", "✓ Verification passed"],
   inconclusive: ["warn", "? Verification was inconclusive"],
   skipped: ["idle", "– Not verified"],
 };
+/** @type {Record<string, string>} */
 const FILES = {
   "model.onnx": "The optimized model",
   "model.onnx.data": "Its weights: keep them beside it",
@@ -43,13 +44,13 @@ export const resultTab = (data) => () => {
     optimize && sizes(optimize, optimize.lossless ? "" : beforeCompression),
     h(
       ".columns",
-      (optimize || report.state?.races.length > 0) && h(".stack", optimize && rules(data, optimize), races(job, report.state)),
-      h(".stack", downloads(job), optimize?.before && ops(optimize), jobFacts(job, [["Format", report.format], ["Stages", stages.join(", ")]])),
+      Boolean(optimize || report.state?.races.length) && h(".stack", optimize && rules(data, optimize), races(job, report.state)),
+      h(".stack", downloads(job), optimize && ops(optimize), jobFacts(job, [["Format", report.format], ["Stages", stages.join(", ")]])),
     ),
   );
 };
 
-function verdict({ status, reason, runs = [], max_error }, subject = "") {
+function verdict(/** @type {Api<"VerificationReport">} */ { status, reason, runs = [], max_error }, subject = "") {
   const [tone, title] = VERDICTS[status] ?? ["idle", status];
   const agreed = status === "passed" && "The result's outputs agree with the original's.";
   const difference = max_error == null ? "" : `; the largest difference was ${max_error === 0 ? 0 : max_error.toExponential(1)}`;
@@ -57,23 +58,24 @@ function verdict({ status, reason, runs = [], max_error }, subject = "") {
   return notice(tone, title + subject, reason ? prose(sentence(reason)) : agreed, compared);
 }
 
-function warnings(report) {
+function warnings(/** @type {JobReport} */ report) {
   const lines = report.warnings?.map(({ code, message }) => [prose(sentence(message)), " ", h("code.muted", code)]) ?? [];
   return lines.length > 0 && notice("warn", plural(lines.length, "warning"), ...lines);
 }
 
-function profileFit(job, { streams = null, partition = null }) {
+function profileFit(/** @type {Job} */ job, /** @type {JobReport} */ { streams, partition }) {
   const match = (streams ?? partition?.stages)?.costs?.profile;
   if (match) return notice(matchesFew(match) ? "warn" : "idle", "Profile", profileMatch(match));
   return job.has_profile && notice("warn", "The profile was not used", "Only a stream plan and a partition into stages read a profile.");
 }
 
-function sizes({ nodes_before, nodes_after, before, after }, beforeCompression) {
+function sizes(/** @type {Api<"OptimizeReport">} */ { nodes_before, nodes_after, before, after }, /** @type {string} */ beforeCompression) {
+  /** @param {string} label @param {(value: number) => string} format @param {number} from @param {number} to */
   const pair = (label, format, from, to, note = "") => figure(label, `${format(from)} → ${format(to)}`, change(from, to) + note);
   return h(
     ".card.figures",
     pair("Nodes", count, nodes_before, nodes_after, beforeCompression),
-    before && [
+    before && after && [
       pair("Parameters", large, before.parameters, after.parameters),
       pair("Weight bytes", bytes, before.bytes, after.bytes, beforeCompression),
       before.flops + after.flops > 0 &&
@@ -82,11 +84,13 @@ function sizes({ nodes_before, nodes_after, before, after }, beforeCompression) 
   );
 }
 
-function ops({ before, after }) {
+function ops(/** @type {Api<"OptimizeReport">} */ { before, after }) {
+  if (!before || !after) return null;
   const [had, has] = [new Map(Object.entries(before.ops)), new Map(Object.entries(after.ops))];
   const rows = [...new Set([...had.keys(), ...has.keys()])].map((op) => ({ op, from: had.get(op) ?? 0, to: has.get(op) ?? 0 }));
   rows.sort((a, b) => Math.abs(b.to - b.from) - Math.abs(a.to - a.from) || b.to - a.to);
   const most = Math.max(...rows.map((row) => Math.max(row.from, row.to)));
+  /** @type {Column<typeof rows[0]>[]} */
   const columns = [
     ["Op", (row) => row.op],
     ["Before", (row) => count(row.from), ".number"],
@@ -97,14 +101,15 @@ function ops({ before, after }) {
   return card("Ops", `${had.size} kinds before, ${has.size} after`, h(".scroll", { tabIndex: 0 }, table(columns, rows)));
 }
 
-function rules(data, optimize) {
+function rules(/** @type {JobData} */ data, /** @type {Api<"OptimizeReport">} */ optimize) {
   const rows = Object.entries(optimize.rules).sort((a, b) => b[1] - a[1]);
   if (!rows.length) return card("Rules", null, h("p.body.muted", "No rule found anything to change."));
   // The table is whole without descriptions, so a failure to get them is not shown.
-  const descriptions = new Map(data.fetch("v1/passes").value?.items.map((rule) => [rule.name, rule.description]));
+  const descriptions = new Map(data.fetch("v1/passes").value?.items.map((/** @type {Api<"ListedRule">} */ rule) => [rule.name, rule.description]));
   const examples = new Map(Object.entries(optimize.changed_nodes ?? {}).map(([node, rule]) => [rule, node]));
-  const name = (rule) =>
+  const name = (/** @type {string} */ rule) =>
     examples.has(rule) ? h("a.mono", { href: href(`jobs/${data.job.id}/graph`, { colour: "rule", node: examples.get(rule) }) }, rule) : h("code", rule);
+  /** @type {Column<typeof rows[0]>[]} */
   const columns = [
     ["Rule", ([rule]) => [name(rule), h(".muted", prose(descriptions.get(rule)))]],
     ["Fired", ([, times]) => count(times), ".number"],
@@ -112,9 +117,10 @@ function rules(data, optimize) {
   return card("Rules that fired", null, table(columns, rows));
 }
 
-function races(job, state) {
+function races(/** @type {Job} */ job, /** @type {JobReport["state"]} */ state) {
   if (!state?.races.length) return null;
-  const link = (node) => h("a.mono", { href: href(`jobs/${job.id}/graph`, { node }) }, node);
+  const link = (/** @type {string} */ node) => h("a.mono", { href: href(`jobs/${job.id}/graph`, { node }) }, node);
+  /** @type {Column<Api<"Race">>[]} */
   const columns = [
     ["Variable", (race) => link(race.variable)],
     ["Write", (race) => link(race.write)],
@@ -124,8 +130,9 @@ function races(job, state) {
   return card("Unordered accesses", note, h(".scroll", table(columns, state.races)));
 }
 
-function downloads(job) {
-  const names = job.artifacts.toSorted((a, b) => a.includes("/") - b.includes("/"));
+function downloads(/** @type {Job} */ job) {
+  const names = job.artifacts.toSorted((a, b) => Number(a.includes("/")) - Number(b.includes("/")));
+  /** @type {Column<string>[]} */
   const columns = [
     ["File", (name) => h("a.mono", { href: artifactPath(job.id, name), download: "" }, name)],
     ["", (name) => FILES[name] ?? (name.startsWith("parts/") && "One part, standalone"), ".muted"],

@@ -1,9 +1,9 @@
 /** A job with no result: it waits, runs, failed or was cancelled. */
-/** @import { Job } from "../types.js" */
 import { h } from "../dom.js";
 import { count } from "../format.js";
 import { card, facts, notice } from "../widgets.js";
 
+/** @type {Record<string, string[]>} */
 const FAILURES = {
   invalid_graph: ["The model cannot be read", "If external data is missing, choose “Run again” and drop that file. Otherwise export the model again."],
   invalid_profile: ["The profile cannot be used", "Choose “Run again”, and remove the profile or drop another: a CSV file of node names and times, or a trace from ONNX Runtime."],

@@ -15,9 +15,9 @@ const IDLE_POLL_MS = 2500;
 /** @param {AbortSignal} signal */
 export async function jobsPage(signal) {
   document.title = "Jobs · graphmill";
-  /** `query` is what `page` answers, and `error` is why the last poll failed. */
-  const state = { query: {}, page: null, workers: null, error: null };
-  let timer;
+  /** `query` is what `page` answers, and `error` is why the last poll failed. @type {{query: QueryValues, page?: Api<"Page_Job_">, workers?: Api<"Farm">, error?: Error}} */
+  const state = { query: {} };
+  let timer = 0;
   const refresh = latestOnly(signal, async (signal) => {
     clearTimeout(timer);
     const { status, label, cursor } = route().query;
@@ -28,7 +28,7 @@ export async function jobsPage(signal) {
     );
     if (signal.aborted) return;
     redraw();
-    const busy = !state.error && state.page.items.some(isLive);
+    const busy = !state.error && state.page?.items.some(isLive);
     timer = setTimeout(() => document.hidden || refresh(), busy ? BUSY_POLL_MS : IDLE_POLL_MS);
   });
   window.addEventListener("routechange", refresh, { signal });
@@ -48,7 +48,7 @@ export async function jobsPage(signal) {
 
 function filters({ status = "", label = "" }) {
   const options = [["", "all"], ...STATUSES.map((status) => [status, status])];
-  const onchange = ({ target }) => change({ label: target.value.trim(), cursor: null });
+  const onchange = (/** @type {FieldEvent} */ { target }) => change({ label: target.value.trim(), cursor: null });
   return h(
     ".row.wrap",
     segments("Status", options, status, (status) => change({ status, cursor: null })),
@@ -56,7 +56,7 @@ function filters({ status = "", label = "" }) {
   );
 }
 
-function farmSummary({ items, queued, running }) {
+function farmSummary(/** @type {Api<"Farm">} */ { items, queued, running }) {
   const slots = items.reduce((sum, worker) => sum + worker.slots, 0);
   const hosts = [...new Set(items.map((worker) => worker.host).filter(Boolean))];
   return [
@@ -70,21 +70,22 @@ function farmSummary({ items, queued, running }) {
   ];
 }
 
-function jobList({ items, next_cursor }, query, refresh) {
+function jobList(/** @type {Api<"Page_Job_">} */ { items, next_cursor }, /** @type {QueryValues} */ query, /** @type {() => unknown} */ refresh) {
   if (!items.length) return h(".card", query.status || query.label || query.cursor ? noMatch() : welcome());
-  const name = (job) => h("a", { href: href(`jobs/${job.id}`), title: job.name }, job.name);
+  const name = (/** @type {Job} */ job) => h("a", { href: href(`jobs/${job.id}`), title: job.name }, job.name);
+  /** @type {Column<Job>[]} */
   const columns = [
     ["Model", name, ".clip"],
     ["Status", (job) => h("span", { title: job.error?.message }, statusBadge(job))],
-    ["Verification", (job) => job.verdict && h(".row.wrap", badge(job.verdict), job.warnings > 0 && h("span.badge.warn", plural(job.warnings, "warning")))],
+    ["Verification", (job) => job.verdict && h(".row.wrap", badge(job.verdict), !!job.warnings && h("span.badge.warn", plural(job.warnings, "warning")))],
     ["Labels", (job) => h(".row.wrap", labelChips(job))],
-    ["Nodes", (job) => job.nodes_before !== null && `${count(job.nodes_before)} → ${count(job.nodes_after)}`, ".number"],
-    ["", (job) => job.nodes_before !== job.nodes_after && percent(job.nodes_before, job.nodes_after), ".number.muted.optional"],
+    ["Nodes", (job) => job.nodes_before !== null && `${count(job.nodes_before)} → ${count(job.nodes_after ?? 0)}`, ".number"],
+    ["", (job) => job.nodes_before !== job.nodes_after && percent(job.nodes_before ?? 0, job.nodes_after ?? 0), ".number.muted.optional"],
     ["Took", duration, ".number.optional"],
     ["Submitted", (job) => h("time", { title: new Date(job.created_at).toLocaleString() }, ago(job.created_at)), ".number.muted"],
     ["", (job) => jobAction(job, refresh, ".small"), ".number"],
   ];
-  const pager = (text, cursor) => h("a.button", { href: hrefWith({ cursor }) }, text);
+  const pager = (/** @type {string} */ text, /** @type {string | null} */ cursor) => h("a.button", { href: hrefWith({ cursor }) }, text);
   return [
     h(".card.jobs", table(columns, items, (job) => job.id)),
     h(".row", query.cursor && pager("Newest", null), next_cursor && pager("Older", next_cursor)),

@@ -1,5 +1,4 @@
 /** A job's status, labels and next action, as the list, the job's page and the comparison show them. */
-/** @import { Job } from "../types.js" */
 import { jobPath, post, unlessAborted } from "../api.js";
 import { h } from "../dom.js";
 import { seconds } from "../format.js";
@@ -8,6 +7,7 @@ import { session } from "../session.js";
 import { button, toast } from "../widgets.js";
 
 /** A sign as well as a colour, since colour alone is lost on some readers. */
+/** @type {Record<string, string[]>} */
 const LOOKS = {
   queued: ["idle", "○"],
   running: ["busy", "◐"],
@@ -22,7 +22,7 @@ export const STATUSES = ["queued", "running", "succeeded", "failed", "cancelled"
 
 export const isLive = (/** @type {Job} */ job) => job.status === "queued" || job.status === "running";
 
-export function badge(state, text = state) {
+export function badge(/** @type {string} */ state, text = state) {
   const [tone, sign] = LOOKS[state] ?? LOOKS.queued;
   return h(`span.badge.${tone}`, h("span", { ariaHidden: true }, sign), text);
 }

@@ -6,9 +6,11 @@ import { Chart, timeTick } from "./chart.js";
 
 export const [OWN, IN_PLACE, VARYING, PEAK] = [0, 1, 3, 5];
 
-/** Each buffer from its first write to its last read, with offset 0 at the bottom. */
+/** @typedef {Box & {buffer: Api<"Buffer">}} BufferBox */
+
+/** Each buffer from its first write to its last read, with offset 0 at the bottom. @extends {Chart<BufferBox>} */
 export class Arena extends Chart {
-  constructor(plan, signal) {
+  constructor(/** @type {Api<"MemoryReport">} */ plan, /** @type {AbortSignal} */ signal) {
     super("Memory arena", signal);
     this.plan = plan;
     this.timed = plan.buffers.every((buffer) => buffer.start_us !== null);
@@ -16,8 +18,8 @@ export class Arena extends Chart {
     this.boxes = plan.buffers.map((buffer) => ({
       node: buffer.producer,
       buffer,
-      x0: this.timed ? buffer.start_us : buffer.first_step,
-      x1: this.timed ? buffer.end_us : buffer.last_step + 1,
+      x0: this.timed ? Number(buffer.start_us) : buffer.first_step,
+      x1: this.timed ? Number(buffer.end_us) : buffer.last_step + 1,
       y0: this.ceiling - buffer.offset - buffer.bytes,
       y1: this.ceiling - buffer.offset,
     }));
@@ -25,13 +27,13 @@ export class Arena extends Chart {
     this.peak = peakOf(this.boxes, plan.alignment);
   }
 
-  describe({ buffer }) {
+  describe(/** @type {BufferBox} */ { buffer }) {
     const lines = [buffer.tensor, `${bytes(buffer.bytes)} at offset ${count(buffer.offset)}`, `Written by ${buffer.producer}`];
     const notes = [buffer.reuses && `In place of ${buffer.reuses}`, buffer.bounded && "Its size depends on the data, and is at most this", buffer.observed && "Its size was seen in one run, and is not proved"];
     return [...lines, ...notes.filter(Boolean)].join("\n");
   }
 
-  paintAxes(context) {
+  paintAxes(/** @type {Context} */ context) {
     const { left, top, width, height } = this.plot;
     if (this.timed) this.paintTimeAxis(context, timeTick);
     else this.paintTimeAxis(context, (step) => `step ${count(step)}`, 1);
@@ -47,7 +49,7 @@ export class Arena extends Chart {
     this.#paintPeakLabel(context);
   }
 
-  /** It stands below the plot, where it hides no buffer. */
+  /** It stands below the plot, where it hides no buffer. @param {Context} context */
   #paintPeakLabel(context) {
     const [{ left, top, width, height }, colours, x] = [this.plot, palette(), this.x(this.peak.at)];
     if (x < left || x > left + width) return;
@@ -56,9 +58,9 @@ export class Arena extends Chart {
     tag(context, text, Math.max(left + 110, Math.min(left + width - 60, x)), top + height + 19, colours.solid(PEAK), colours.surface);
   }
 
-  paintPlot(context) {
+  paintPlot(/** @type {Context} */ context) {
     const colours = palette();
-    const marked = [];
+    const marked = /** @type {[number, number, number, number, boolean][]} */ ([]);
     context.textAlign = "left";
     for (const [box, x, y, width, height] of this.visible()) {
       const series = box.buffer.bounded || box.buffer.observed ? VARYING : box.buffer.reuses ? IN_PLACE : OWN;
@@ -82,12 +84,12 @@ export class Arena extends Chart {
   }
 }
 
-/** Where on the time axis the most bytes are live, and how many. Sizes are aligned, as they are in the lower bound. */
+/** Where on the time axis the most bytes are live, and how many. Sizes are aligned, as they are in the lower bound. @param {BufferBox[]} boxes @param {number} alignment */
 function peakOf(boxes, alignment) {
-  const sizeOf = (buffer) => Math.ceil(buffer.bytes / alignment) * alignment;
+  const sizeOf = (/** @type {Api<"Buffer">} */ buffer) => Math.ceil(buffer.bytes / alignment) * alignment;
   const ends = new Map(boxes.map(({ buffer, x1 }) => [buffer.tensor, x1]));
   // A buffer that overwrites its input adds nothing until that input ends.
-  const changes = boxes.flatMap(({ buffer, x0, x1 }) => [[Math.max(x0, ends.get(buffer.reuses) ?? 0), sizeOf(buffer)], [x1, -sizeOf(buffer)]]);
+  const changes = boxes.flatMap(({ buffer, x0, x1 }) => [[Math.max(x0, ends.get(buffer.reuses ?? "") ?? 0), sizeOf(buffer)], [x1, -sizeOf(buffer)]]);
   changes.sort((a, b) => a[0] - b[0] || a[1] - b[1]);
   let [live, most, at] = [0, 0, 0];
   for (const [index, [time, change]] of changes.entries()) {

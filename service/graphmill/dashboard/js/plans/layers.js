@@ -1,5 +1,4 @@
 /** The compression tab: each layer's error against its gain. */
-/** @import { Tab } from "../job/page.js" */
 import { legend } from "../canvas/legend.js";
 import { h } from "../dom.js";
 import { bytes, micros, plural, sentence } from "../format.js";
@@ -7,7 +6,7 @@ import { byPrecision } from "../graph/colouring.js";
 import { href } from "../router.js";
 import { card, empty, swatch, table } from "../widgets.js";
 
-/** @typedef {{weight: string, nodes: string[], op: string, form: string, evened: boolean, error: number, saved_bytes: number, saved_ms: number | null, reason: string}} Layer */
+/** @typedef {Api<"LayerReport">} Layer */
 
 const MOST_TICKS = 6;
 const SMALLEST_DECADE = -12;
@@ -17,30 +16,32 @@ const GAINS = {
   speed: { title: "Time saved", of: (/** @type {Layer} */ layer) => 1000 * (layer.saved_ms ?? 0), text: micros, base: 10 },
 };
 
-/** @type {Tab} */
+/** @type {Tab<"compress">} */
 export function layersTab(data) {
   const { status, reason, goal, layers } = data.report.compress;
-  if (status !== "compressed") return () => empty("The model was not compressed", h("p", sentence(reason)));
+  if (status !== "compressed") return () => empty("The model was not compressed", h("p", sentence(reason ?? "")));
   const colouring = byPrecision(data);
   const gain = GAINS[goal];
   const nodesOf = Map.groupBy(data.layers.keys(), (node) => data.layers.get(node));
   const nameOf = (/** @type {Layer} */ layer) => layer.nodes[0] || layer.weight;
   const inGraph = (/** @type {Layer} */ layer) =>
     href(`jobs/${data.job.id}/graph`, { colour: "precision", node: nodesOf.get(layer)?.[0] ?? layer.nodes[0] });
-  const gainColumn = ({ title, of, text }) => [title, (/** @type {Layer} */ layer) => text(of(layer)), ".number"];
-  const points = layers.map((/** @type {Layer} */ layer) => ({
+  /** @returns {Column<Layer>} */
+  const gainColumn = (/** @type {typeof GAINS.size} */ { title, of, text }) => [title, (layer) => text(of(layer)), ".number"];
+  const points = layers.map((layer) => ({
     gain: gain.of(layer),
     error: layer.error,
     series: colouring.seriesOf(layer.form),
     href: inGraph(layer),
     title: `${nameOf(layer)}: ${layer.form}, saves ${gain.text(gain.of(layer))}, loses ${layer.error.toExponential(1)}`,
   }));
+  /** @type {Column<Layer>[]} */
   const columns = [
-    ["Layer", (/** @type {Layer} */ layer) => h("a.mono", { href: inGraph(layer) }, nameOf(layer)), ".layer"],
-    ["Form", (/** @type {Layer} */ { form, evened }) => h("span.row", swatch(colouring.seriesOf(form)), evened ? `${form}, evened` : form)],
-    ["Cosine lost", (/** @type {Layer} */ { error }) => error > 0 && error.toExponential(1), ".number"],
+    ["Layer", (layer) => h("a.mono", { href: inGraph(layer) }, nameOf(layer)), ".layer"],
+    ["Form", ({ form, evened }) => h("span.row", swatch(colouring.seriesOf(form)), evened ? `${form}, evened` : form)],
+    ["Cosine lost", ({ error }) => error > 0 && error.toExponential(1), ".number"],
     ...(goal === "speed" ? [GAINS.speed, GAINS.size] : [GAINS.size]).map(gainColumn),
-    ["Why", (/** @type {Layer} */ layer) => layer.reason],
+    ["Why", (layer) => layer.reason],
   ];
   const view = h(
     ".sheet.stack",
@@ -60,7 +61,7 @@ function scatter(points, gain) {
   const top = Math.ceil(Math.max(...decades, SMALLEST_DECADE));
   const bottom = Math.floor(Math.min(...decades, top)) - 1;
   const ticks = roundTicks(points.map((point) => point.gain), gain.base);
-  const across = (/** @type {number} */ value) => `${(100 * (value - ticks[0])) / (ticks.at(-1) - ticks[0])}%`;
+  const across = (/** @type {number} */ value) => `${(100 * (value - ticks[0])) / (ticks[ticks.length - 1] - ticks[0])}%`;
   const height = (/** @type {number} */ decade) => `${(100 * (decade - bottom)) / (top - bottom)}%`;
   const levels = Array.from({ length: top - bottom + 1 }, (_, at) => bottom + at);
   const dots = points.map(({ gain, error, series, href, title }) => {
@@ -85,7 +86,7 @@ function roundTicks(values, base) {
   const [low, high] = [Math.min(0, ...values), Math.max(0, ...values)];
   const least = (high - low || MOST_TICKS) / MOST_TICKS;
   const power = base ** Math.floor(Math.log(least) / Math.log(base));
-  const step = power * [1, 2, 5, 10].find((times) => times * power >= least);
+  const step = power * ([1, 2, 5].find((times) => times * power >= least) ?? 10);
   const [first, last] = [Math.floor(low / step), Math.ceil(high / step)];
   return Array.from({ length: Math.max(last - first, 1) + 1 }, (_, at) => (first + at) * step);
 }

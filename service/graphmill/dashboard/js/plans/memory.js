@@ -1,4 +1,3 @@
-/** @import { Tab } from "../job/page.js" */
 import { legend } from "../canvas/legend.js";
 import { h } from "../dom.js";
 import { bytes, count, ratio } from "../format.js";
@@ -7,17 +6,17 @@ import { empty, figure, table } from "../widgets.js";
 import { Arena, IN_PLACE, OWN, PEAK, VARYING } from "./arena.js";
 import { assumptions } from "./assumptions.js";
 
-/** @type {Tab} */
+/** @type {Tab<"memory">} */
 export function memoryTab(data, signal) {
   const plan = data.report.memory;
   if (!plan.buffers.length) return ({ node }) => h(".workbench", withoutBuffers(plan), nodePanel(data, node));
   const arena = new Arena(plan, signal);
-  const inPlace = plan.buffers.some((buffer) => buffer.reuses) && [IN_PLACE, "overwrites its input"];
-  const observed = plan.buffers.some((buffer) => buffer.observed) && [VARYING, "size seen in one run"];
-  const bounded = plan.buffers.some((buffer) => buffer.bounded) && [VARYING, "upper bound on its size"];
+  /** @param {"reuses" | "bounded" | "observed"} field @param {LegendEntry} entry */
+  const ifAny = (field, entry) => plan.buffers.some((buffer) => buffer[field]) && entry;
+  const kinds = [ifAny("reuses", [IN_PLACE, "overwrites its input"]), ifAny("bounded", [VARYING, "upper bound on its size"]), ifAny("observed", [VARYING, "size seen in one run"])];
   const bound = arena.peak.bytes < plan.lower_bound_bytes && arena.timed ? "lower bound: another timing has a higher peak" : "lower bound";
   const key = legend(
-    [[OWN, "buffer"], inPlace, bounded, observed, [PEAK, "peak"], [h("span.dashes"), bound]].filter(Boolean),
+    [[OWN, "buffer"], ...kinds, [PEAK, "peak"], [h("span.dashes"), bound]],
     `Offset against ${arena.timed ? "simulated time" : "steps"} · scroll to zoom time · Shift+scroll to zoom offsets`,
   );
   const below = h(".below", h("h2", "Buffers, largest first"), buffers(plan), unplaced(plan));
@@ -25,12 +24,12 @@ export function memoryTab(data, signal) {
     h(".workbench", h(".bench", summary(plan), assumptions(data.report, plan), arena.render(node), key, below), nodePanel(data, node));
 }
 
-function withoutBuffers(plan) {
+function withoutBuffers(/** @type {Api<"MemoryReport">} */ plan) {
   const advice = plan.unknown_size.length > 0 && "No computed tensor has a known size. Declare dtypes and shapes in the graph, or run it again with sample shapes.";
   return h(".bench", empty("The arena is empty", advice), h(".below.whole", unplaced(plan)));
 }
 
-function summary(plan) {
+function summary(/** @type {Api<"MemoryReport">} */ plan) {
   return h(
     ".figures",
     figure("Arena", bytes(plan.arena_bytes), `${ratio(plan.arena_bytes, plan.lower_bound_bytes)} the lower bound`),
@@ -42,14 +41,17 @@ function summary(plan) {
   );
 }
 
+/** @type {Column<{tensor: string, producer: string}>[]} */
 const TENSOR = [
   ["Tensor", (row) => h("code", row.tensor)],
   ["Written by", (row) => nodeLink(row.producer)],
 ];
 
+/** @type {Column<{tensor: string, bytes?: number, observed?: boolean, bounded?: boolean}>} */
 const SIZE = ["Size", (row) => [row.observed && h("span.caution", "observed: "), row.bounded && "at most ", row.bytes !== undefined && bytes(row.bytes)], ".number"];
 
-function buffers(plan) {
+function buffers(/** @type {Api<"MemoryReport">} */ plan) {
+  /** @type {Column<Api<"Buffer">>[]} */
   const columns = [
     ...TENSOR,
     SIZE,
@@ -59,7 +61,7 @@ function buffers(plan) {
   return table(columns, plan.buffers.toSorted((a, b) => b.bytes - a.bytes));
 }
 
-function unplaced({ unknown_size, in_variables, from_weights = [] }) {
+function unplaced(/** @type {Api<"MemoryReport">} */ { unknown_size, in_variables, from_weights = [] }) {
   const rows = [
     ...unknown_size.map((row) => ({ ...row, why: "its size has no known bound, so the runtime allocates it" })),
     ...in_variables.map((row) => ({ ...row, why: `it lives in the variable ${row.variable}` })),

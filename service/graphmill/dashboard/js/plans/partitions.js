@@ -1,4 +1,3 @@
-/** @import { Tab } from "../job/page.js" */
 import { edgeSigns, legend } from "../canvas/legend.js";
 import { h } from "../dom.js";
 import { bytes, count, micros, plural, ratio } from "../format.js";
@@ -12,14 +11,15 @@ import { partDetails, cutExplanation } from "./cuts.js";
 
 const HINT = "Click a part for its reasons · double-click to see its nodes";
 
-/** The selected part is the query's `cluster`, or else the one that holds its `node`. @type {Tab} */
+/** The selected part is the query's `cluster`, or else the one that holds its `node`. @type {Tab<"partition">} */
 export function partitionsTab(data, signal) {
   const plan = data.report.partition;
   const colouring = byPartition(data);
-  const graphOf = (item) => href(`jobs/${data.job.id}/graph`, { group: "cluster", colour: "partition", view: item.opens[0].id, node: route().query.node });
+  const graphOf = (/** @type {Item} */ item) => href(`jobs/${data.job.id}/graph`, { group: "cluster", colour: "partition", view: item.opens[0].id, node: route().query.node });
+  /** @type {ConstructorParameters<typeof GraphCanvas>[1]} */
   const actions = {
     choose: (item) => change({ cluster: item?.cluster, view: canvas.view?.id, ...(item ? {} : { node: null }) }, { replace: true }),
-    open(item) {
+    open(/** @type {Item} */ item) {
       if (item.target) change({ view: item.target.view.id, cluster: item.target.cluster });
       else if (item.kind !== "group") return;
       else if (item.opens[0].items.some((inner) => inner.cluster !== undefined)) change({ view: item.opens[0].id });
@@ -28,50 +28,52 @@ export function partitionsTab(data, signal) {
     up: (owner) => change({ view: owner.view.id }),
   };
   const canvas = new GraphCanvas("Graph of the parts", actions, signal);
+  /** @type {ReturnType<typeof partPicture> | undefined} */
   let picture;
 
-  /** Returns the picture and its legend. */
+  /** Returns the picture and its legend. @param {Query} query @param {Api<"Cluster"> | undefined} part */
   function drawing(query, part) {
     const { value: layout, error } = data.layout("after", "cluster");
     if (!layout) return [canvas.covered("parts", error, () => data.loader.retry())];
     picture ??= partPicture(layout, plan, colouring);
     const item = picture.items.get(part?.id);
-    const view = layout.views[query.view] ?? item?.view ?? layout.views[0];
+    const view = layout.views[Number(query.view)] ?? item?.view ?? layout.views[0];
     return [canvas.render(view, { ...picture.look, selected: standingIn(view, item) }), legend([...colouring.legend, ...edgeSigns(view)], HINT)];
   }
 
   return (query) => {
-    const part = plan.clusters[query.cluster] ?? data.parts.get(query.node);
+    const part = plan.clusters[Number(query.cluster)] ?? data.parts.get(query.node);
     const bench = h(".bench", summary(plan), assumptions(data.report, plan, plan.stages?.costs), drawing(query, part));
-    const inGraph = part && picture && graphOf(picture.items.get(part.id));
+    const item = part && picture?.items.get(part.id);
+    const inGraph = item && graphOf(item);
     const details = part ? partDetails(data, part, { node: query.node, inGraph, close: () => actions.choose(null) }) : cutExplanation(data, colouring);
     return h(".workbench", bench, h("aside.panel.wide", { ariaLabel: "Cuts", tabIndex: -1 }, h(".stack", { key: part?.id }, details)));
   };
 }
 
-/** Over 600 parts are folded into runs, so an edge's bytes go to the edge between the items that hold its ends. */
+/** Over 600 parts are folded into runs, so an edge's bytes go to the edge between the items that hold its ends. @param {import("../graph/layout.js").Layout} layout @param {Api<"PartitionReport">} plan @param {Colouring} colouring */
 function partPicture(layout, plan, colouring) {
   const parts = layout.views.flatMap((view) => view.items.filter((item) => item.cluster !== undefined));
   const items = new Map(parts.map((item) => [item.cluster, item]));
   const totals = new Map();
-  const key = (from, to) => `${from.view.id} ${from.index} ${to.index}`;
+  const key = (/** @type {Item} */ from, /** @type {Item} */ to) => `${from.view.id} ${from.index} ${to.index}`;
   for (const edge of plan.edges) {
     let [from, to] = [items.get(edge.source), items.get(edge.target)];
     while (from && !standingIn(from.view, to)) from = from.view.owner;
-    if (!from) continue;
-    to = standingIn(from.view, to);
+    to = (from && standingIn(from.view, to)) ?? undefined;
+    if (!from || !to) continue;
     const [size, tensors] = totals.get(key(from, to)) ?? [0, 0];
     totals.set(key(from, to), [size + edge.bytes, tensors + edge.tensors.length]);
   }
-  function edgeLabel({ from, to, control }) {
+  function edgeLabel(/** @type {Edge} */ { from, to, control }) {
     const [size, tensors] = (!control && totals.get(key(from, to))) || [0, 0];
     return size ? bytes(size) : tensors > 0 && plural(tensors, "tensor");
   }
-  const kind = (item) => plan.clusters[item.cluster]?.kind;
+  const kind = (/** @type {Item} */ item) => plan.clusters[item.cluster ?? -1]?.kind;
   return { items, look: { ...lookOf(colouring), edgeLabel, mark: kind, caption: kind } };
 }
 
-function summary(plan) {
+function summary(/** @type {Api<"PartitionReport">} */ plan) {
   const total = plan.clusters.length;
   const measured = plan.stages?.measured;
   const unsized = plan.unsized_tensors > 0 && `and ${plural(plan.unsized_tensors, "tensor")} of unknown size`;

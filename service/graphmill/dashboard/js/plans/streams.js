@@ -1,4 +1,3 @@
-/** @import { Tab } from "../job/page.js" */
 import { legend } from "../canvas/legend.js";
 import { h } from "../dom.js";
 import { count, micros, ratio } from "../format.js";
@@ -8,7 +7,7 @@ import { figure, select, table } from "../widgets.js";
 import { assumptions } from "./assumptions.js";
 import { CRITICAL, ORDINARY, Timeline } from "./timeline.js";
 
-/** @type {Tab} */
+/** @type {Tab<"streams">} */
 export function streamsTab(data, signal) {
   const plan = data.report.streams;
   const timeline = new Timeline(data, signal);
@@ -20,7 +19,7 @@ export function streamsTab(data, signal) {
   );
 
   return (query) => {
-    const graph = graphs[query.graph] ?? data.tasks.get(query.node)?.graph ?? "";
+    const graph = graphs[Number(query.graph)] ?? data.tasks.get(query.node)?.graph ?? "";
     timeline.setGraph(graph);
     const options = graphs.map((name, at) => [at, name || "Main graph"]);
     const picker = graphs.length > 1 && h(".toolbar", h("label", "Graph", select(options, graphs.indexOf(graph), (graph) => change({ graph }))));
@@ -30,9 +29,9 @@ export function streamsTab(data, signal) {
   };
 }
 
-const time = (task) => task.end_us - task.start_us;
+const time = (/** @type {Api<"Assignment">} */ task) => task.end_us - task.start_us;
 
-function summary(plan) {
+function summary(/** @type {Api<"StreamsReport">} */ plan) {
   return h(
     ".figures",
     figure("Makespan, simulated", micros(plan.makespan_us), `${ratio(plan.makespan_us, plan.lower_bound_us)} the lower bound`),
@@ -43,7 +42,8 @@ function summary(plan) {
   );
 }
 
-function taskTable({ critical }, tasks) {
+function taskTable(/** @type {JobData} */ { critical }, /** @type {Api<"Assignment">[]} */ tasks) {
+  /** @type {Column<Api<"Assignment">>[]} */
   const columns = [
     ["Node", (task) => nodeLink(task.node)],
     ["", (task) => critical.has(task.node) && "critical", ".muted"],

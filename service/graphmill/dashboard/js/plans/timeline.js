@@ -8,18 +8,20 @@ export const [ORDINARY, CRITICAL] = [0, 1];
 const [THINNEST_LANE, THICKEST_LANE] = [26, 84];
 const MOST_WAITS = 120;
 
-/** A lane for each stream, with time across. */
-export class Timeline extends Chart {
-  lanes = [];
-  waits = [];
-  graph = null;
+/** @typedef {Box & {task: Api<"Assignment">}} TaskBox */
 
-  constructor(data, signal) {
+/** A lane for each stream, with time across. @extends {Chart<TaskBox>} */
+export class Timeline extends Chart {
+  lanes = /** @type {Api<"StreamSummary">[]} */ ([]);
+  waits = /** @type {TaskBox[][]} */ ([]);
+  graph = /** @type {string | null} */ (null);
+
+  constructor(/** @type {DataWith<"streams">} */ data, /** @type {AbortSignal} */ signal) {
     super("Timeline of the streams", signal);
     this.data = data;
   }
 
-  /** `graph` is empty for the root graph. */
+  /** `graph` is empty for the root graph. @param {string} graph */
   setGraph(graph) {
     if (graph === this.graph) return;
     this.graph = graph;
@@ -29,11 +31,11 @@ export class Timeline extends Chart {
     this.lanes = plan.streams.filter((stream) => used.has(stream.id));
     const laneOf = new Map(this.lanes.map((stream, at) => [stream.id, at]));
     const boxes = tasks.map((task) => {
-      const lane = laneOf.get(task.stream);
+      const lane = laneOf.get(task.stream) ?? 0;
       return { node: task.node, task, x0: task.start_us, x1: task.end_us, y0: lane + 0.22, y1: lane + 0.78 };
     });
     const byNode = new Map(boxes.map((box) => [box.node, box]));
-    this.waits = plan.events.filter((event) => event.graph === graph).map((event) => [byNode.get(event.record_after), byNode.get(event.wait_before)]);
+    this.waits = plan.events.filter((event) => event.graph === graph).map((event) => [event.record_after, event.wait_before].flatMap((node) => byNode.get(node) ?? []));
     this.bound = graph ? null : plan.lower_bound_us;
     const end = boxes.reduce((end, box) => Math.max(end, box.x1), 0);
     this.setBoxes(boxes.sort((a, b) => a.x0 - b.x0), { x: end * 1.01 || 1, y: this.lanes.length || 1 });
@@ -49,16 +51,17 @@ export class Timeline extends Chart {
     super.constrain();
   }
 
+  /** @param {number} factor @param {number} x @param {number} y */
   zoom(factor, x, y) {
     super.zoom(factor, x, y, {});
   }
 
-  describe({ node, task }) {
+  describe(/** @type {TaskBox} */ { node, task }) {
     const time = `${micros(task.end_us - task.start_us)}, from ${micros(task.start_us)}`;
     return `${node}\n${time}${this.data.critical.has(node) ? "\nOn the critical path" : ""}`;
   }
 
-  paintAxes(context) {
+  paintAxes(/** @type {Context} */ context) {
     const { left, top, width, height } = this.plot;
     this.paintTimeAxis(context, timeTick);
     context.textAlign = "left";
@@ -81,7 +84,7 @@ export class Timeline extends Chart {
     }
   }
 
-  /** Says how many lanes lie above and below the plot. */
+  /** Says how many lanes lie above and below the plot. @param {Context} context */
   #paintHiddenLanes(context) {
     const { left, top, height } = this.plot;
     const middles = this.lanes.map((_, lane) => this.y(lane + 0.5));
@@ -91,9 +94,9 @@ export class Timeline extends Chart {
     if (below) context.fillText(`↓ ${plural(below, "more stream")}: drag up to see`, left + 40, top + height + 19);
   }
 
-  paintPlot(context) {
+  paintPlot(/** @type {Context} */ context) {
     const colours = palette();
-    const marked = [];
+    const marked = /** @type {[number, number, number, number, boolean][]} */ ([]);
     context.textAlign = "left";
     for (const [box, x, y, width, height] of this.visible()) {
       const series = this.data.critical.has(box.node) ? CRITICAL : ORDINARY;
@@ -112,15 +115,16 @@ export class Timeline extends Chart {
   }
 
   #waitsInSight() {
-    const inSight = (time) => this.x(time) >= this.inset.left && this.x(time) <= this.scene.width;
+    const inSight = (/** @type {number} */ time) => this.x(time) >= this.inset.left && this.x(time) <= this.scene.width;
     return this.waits.filter(([from, to]) => inSight(from.x1) || inSight(to.x0));
   }
 
-  /** Too many waits at once would hide the tasks, so then only the selected node's are drawn. */
+  /** Too many waits at once would hide the tasks, so then only the selected node's are drawn. @param {Context} context */
   #paintWaits(context) {
     const inSight = this.#waitsInSight();
     const own = inSight.filter((ends) => ends.some((box) => box.node === this.selected || box === this.scene.hovered));
-    for (const [waits, colour, alpha] of [[inSight.length > MOST_WAITS ? [] : inSight, palette().muted, 0.55], [own, palette().text, 1]]) {
+    for (const waits of [inSight.length > MOST_WAITS ? [] : inSight, own]) {
+      const [colour, alpha] = waits === own ? [palette().text, 1] : [palette().muted, 0.55];
       Object.assign(context, { strokeStyle: colour, fillStyle: colour, globalAlpha: alpha });
       for (const [from, to] of waits) {
         const down = to.y0 > from.y0;

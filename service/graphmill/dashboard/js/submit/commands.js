@@ -1,16 +1,16 @@
 /** The same job as shell commands. */
-import { h } from "../dom.js";
+import { byId, h } from "../dom.js";
 import { session } from "../session.js";
 import { button, card, toast } from "../widgets.js";
 
-const quote = (text) => (/^[\w@%+=:,./-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`);
-const join = (lines) => lines.filter(Boolean).join(" \\\n  ");
-const address = (path) => new URL(path, document.baseURI).href;
+const quote = (/** @type {string} */ text) => (/^[\w@%+=:,./-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`);
+const join = (/** @type {(string | false | undefined)[]} */ lines) => lines.filter(Boolean).join(" \\\n  ");
+const address = (/** @type {string} */ path) => new URL(path, document.baseURI).href;
 
-/** curl gives commas and semicolons in a file's name a meaning, unless the name is in double quotes. */
+/** curl gives commas and semicolons in a file's name a meaning, unless the name is in double quotes. @param {string} name */
 const curlFile = (name) => (/^[\w.+-]+$/.test(name) && name !== "-" ? name : `"./${name.replace(/["\\]/g, "\\$&")}"`);
 
-/** `files` and `fields` are [form field, text] pairs. */
+/** `files` and `fields` are [form field, text] pairs. @param {string[][]} files @param {string[][]} fields */
 export function curlCommand(files, fields) {
   return join([
     `curl ${quote(address("v1/jobs?wait=600"))}`,
@@ -20,7 +20,7 @@ export function curlCommand(files, fields) {
   ]);
 }
 
-/** It finds external data beside the model, and its token in GRAPHMILL_TOKEN. */
+/** It finds external data beside the model, and its token in GRAPHMILL_TOKEN. @param {string} model @param {string[][]} files @param {string[][]} fields */
 export function graphmillCommand(model, files, fields) {
   const flags = [...files, ...fields].filter(([field]) => ["profile", "samples", "spec", "label", "priority"].includes(field));
   return join([
@@ -33,13 +33,13 @@ export function graphmillCommand(model, files, fields) {
 
 /** @param {Record<string, string>} commands By the name of the program. @param {string | false} note */
 export function commandsCard(commands, note) {
-  function copy(name) {
-    getSelection().selectAllChildren(document.getElementById(`${name}-command`));
+  function copy(/** @type {string} */ name) {
+    getSelection()?.selectAllChildren(byId(`${name}-command`));
     // Outside HTTPS and localhost there is no clipboard to write to, and the text stays selected.
     const written = navigator.clipboard?.writeText(commands[name]) ?? Promise.reject();
     written.then(() => toast("Copied"), () => toast("Press Ctrl+C to copy"));
   }
-  const command = ([name, text]) =>
+  const command = (/** @type {string[]} */ [name, text]) =>
     h(
       ".stack.tight",
       h(".row", h("h3.grow", name), button("Copy", () => copy(name), ".quiet.small", { ariaLabel: `Copy the ${name} command` })),

@@ -1,5 +1,5 @@
 /** Controls for the kinds of value in a spec. */
-/** @import { Properties, View } from "../dom.js" */
+/** @import { Properties } from "../dom.js" */
 import { h } from "../dom.js";
 import { dimsText } from "../format.js";
 import { button } from "../widgets.js";
@@ -9,7 +9,7 @@ import { asObject } from "./draft.js";
 
 /** @param {Slot} slot @param {any} schema */
 export function numberInput({ id, get, set }, schema) {
-  const oninput = ({ target }) => set(target.value === "" ? undefined : target.valueAsNumber);
+  const oninput = (/** @type {FieldEvent} */ { target }) => set(target.value === "" ? undefined : target.valueAsNumber);
   const placeholder = schema.default >= 1e9 ? schema.default.toExponential() : schema.default;
   const step = schema.type === "integer" ? 1 : "any";
   return h("input", { id, type: "number", step, min: schema.minimum, max: schema.maximum, placeholder, value: get(), oninput });
@@ -17,26 +17,26 @@ export function numberInput({ id, get, set }, schema) {
 
 /** @param {Slot} slot @param {(text: string) => any} parse @param {Properties} properties */
 export function textInput({ id, get, set }, parse, properties = {}) {
-  const oninput = ({ target }) => set(target.value.trim() ? parse(target.value.trim()) : undefined);
+  const oninput = (/** @type {FieldEvent} */ { target }) => set(target.value.trim() ? parse(target.value.trim()) : undefined);
   return h("input", { id, value: get(), oninput, ...properties });
 }
 
 /** A list of names, each typed or taken from those offered. @param {Slot} slot @param {string[][]} offered [name, note] */
 export function namePicker({ id, get, set }, offered) {
   const names = () => [get() ?? []].flat().map(String);
-  const update = (next) => set(next.length ? [...new Set(next)] : undefined);
-  function take({ target }) {
+  const update = (/** @type {string[]} */ next) => set(next.length ? [...new Set(next)] : undefined);
+  function take(/** @type {FieldEvent} */ { target }) {
     const text = target.value.trim();
     target.value = "";
     const typed = offered.some(([name]) => name === text) ? [text] : text.split(",").map((name) => name.trim());
     if (text) update([...names(), ...typed.filter(Boolean)]);
   }
-  function onkeydown(event) {
+  function onkeydown(/** @type {KeyboardEvent & FieldEvent} */ event) {
     if (event.key !== "Enter") return;
     event.preventDefault();
     take(event);
   }
-  const remove = (name) => button("✕", () => update(names().filter((other) => other !== name)), ".quiet", { ariaLabel: `Remove ${name}` });
+  const remove = (/** @type {string} */ name) => button("✕", () => update(names().filter((other) => other !== name)), ".quiet", { ariaLabel: `Remove ${name}` });
   const taken = new Set(names());
   return h(
     ".row.wrap.picker",
@@ -48,9 +48,9 @@ export function namePicker({ id, get, set }, offered) {
 
 /** Any of a few fixed names. @param {Slot} slot @param {string[]} names @param {string[]} usual */
 export function checkboxes({ id, get, set }, names, usual) {
-  const chosen = (name) => [get() ?? usual].flat().includes(name);
-  const toggle = (name) => set(names.filter((other) => chosen(other) !== (other === name)));
-  const box = (name) => h("label.row", h("input", { type: "checkbox", checked: chosen(name), onchange: () => toggle(name) }), name);
+  const chosen = (/** @type {string} */ name) => [get() ?? usual].flat().includes(name);
+  const toggle = (/** @type {string} */ name) => set(names.filter((other) => chosen(other) !== (other === name)));
+  const box = (/** @type {string} */ name) => h("label.row", h("input", { type: "checkbox", checked: chosen(name), onchange: () => toggle(name) }), name);
   return h(".row.wrap", { id, role: "group" }, names.map(box));
 }
 
@@ -68,7 +68,7 @@ export function jsonOrText(text) {
 
 /** Values by name, typed as `a=1, b=[2, 3]`. @param {Slot} slot @param {(text: string) => any} parse @param {string} [example] */
 export function pairsInput(slot, parse, example = "name=value") {
-  function parsePairs(text) {
+  function parsePairs(/** @type {string} */ text) {
     const pairs = text.split(/,(?=[^=,]+=|\s*$)/).map((typed) => typed.split("=").map((part) => part.trim())).filter(([name, value]) => name && value);
     return pairs.length ? Object.fromEntries(pairs.map(([name, value]) => [name, parse(value)])) : undefined;
   }
@@ -84,15 +84,15 @@ const SIZES_OR_NAMES = { pattern: "[\\w\\s,?\\[\\]]*", title: "Sizes, names, or 
 /**
  * A row of sizes for each of the model's inputs. A row that was typed in stays, even if the model changes.
  * @param {Slot} slot
- * @param {{inputs?: any[], label: string, takesNames: boolean}} options `inputs` are known once the model is read.
+ * @param {{inputs?: Api<"Tensor">[], label: string, takesNames: boolean}} options `inputs` are known once the model is read.
  * @returns {View}
  */
 export const shapeInputs = ({ get, set }, { inputs, label, takesNames }) => (memory) => {
   memory.typedIn ??= new Set();
   const shapes = () => new Map(Object.entries(asObject(get())));
   const declared = new Map(inputs?.map(({ name, shape }) => [name, dimsText(shape ?? [])]));
-  function row(name) {
-    function oninput({ target }) {
+  function row(/** @type {string} */ name) {
+    function oninput(/** @type {FieldEvent} */ { target }) {
       const dims = target.value.match(/^[\d\s,x[\]]*$/.test(target.value) ? /\d+/g : /\w+|\?/g);
       const next = shapes();
       if (dims && target.validity.valid) next.set(name, dims.map((dim) => (dim === "?" ? null : numberOrText(dim))));

@@ -5,8 +5,11 @@
 /** The stages that run unless the spec says `false`. */
 const USUAL = ["optimize", "verify"];
 /** A name in place of one of these sections stands for the section with only this key. */
+/** @type {Record<string, string>} */
 const SHORT_FORMS = { target: "extends", order: "by" };
+/** @type {Record<string, Json>} */
 const STARTS = { order: { by: "stable" }, benchmark: true };
+/** @type {Record<string, Json>} */
 const MODE_STARTS = {
   engine: { engines: [{ name: "npu", ops: ["Conv", "MatMul", "Gemm", "Add", "Relu"] }, { name: "cpu" }] },
   stages: { count: 2 },
@@ -15,7 +18,7 @@ const MODE_STARTS = {
 /** The spec can be typed as text, so any value may have the wrong type. @returns {Record<string, any>} */
 export const asObject = (/** @type {any} */ value) => (value?.constructor === Object ? value : {});
 
-const isEmpty = (value) => Object.keys(value).length === 0;
+const isEmpty = (/** @type {Json} */ value) => Object.keys(value).length === 0;
 
 export class Draft {
   /** The text that was typed for the spec, with its fault, for as long as it cannot be read. */
@@ -37,7 +40,7 @@ export class Draft {
       if (spec?.constructor !== Object) throw new Error("it is not an object");
       [this.spec, this.unread] = [spec, null];
     } catch (error) {
-      this.unread = { text, fault: error.message };
+      this.unread = { text, fault: /** @type {Error} */ (error).message };
     }
   }
 
@@ -75,14 +78,14 @@ export class Draft {
     this.set(["partition"], this.#setAside.get(`partition by ${by}`) ?? this.#start("partition", by));
   }
 
-  /** With a target, a partition by engines needs no engines: what does not fit goes to the CPU. */
+  /** With a target, a partition by engines needs no engines: what does not fit goes to the CPU. @param {string} stage */
   #start(stage, by = "engine") {
     if (stage !== "partition") return STARTS[stage] ?? {};
     return { by, ...(by === "engine" && this.runs("target") ? {} : MODE_STARTS[by]) };
   }
 }
 
-/** Returns a copy of the holder with the value at the path. Objects on the way that become empty are left out. */
+/** Returns a copy of the holder with the value at the path. Objects on the way that become empty are left out. @returns {Json} @param {Json} holder @param {Json} value */
 function withValue(holder, /** @type {Path} */ [key, ...rest], value) {
   const inner = rest.length ? withValue(holder?.[key], rest, value) : value;
   if (Array.isArray(holder) && typeof key === "number") return holder.with(key, inner);

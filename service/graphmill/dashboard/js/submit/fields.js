@@ -1,5 +1,4 @@
 /** Fields from the service's own JSON Schema, so that the form has every option that the service has. */
-/** @import { View } from "../dom.js" */
 /** @import { Slot } from "./controls.js" */
 /** @import { Draft, Path } from "./draft.js" */
 import { h } from "../dom.js";
@@ -13,9 +12,9 @@ import { CHOICES, EXAMPLES, FIELDS } from "./wording.js";
  * @typedef {object} Form What the fields are made from.
  * @property {Draft} draft
  * @property {Record<string, any>} schemas
- * @property {any[]} rules
- * @property {any[]} targets
- * @property {any} [model] The model's summary, once it is read.
+ * @property {Api<"ListedRule">[]} rules
+ * @property {Api<"BuiltInTarget">[]} targets
+ * @property {Api<"Summary"> | null} [model] The model's summary, once it is read.
  * @property {boolean} hasSamples
  */
 
@@ -31,8 +30,9 @@ function offered(path, { model, rules }) {
   return key === "dtypes" ? DTYPES.map((dtype) => [dtype, ""]) : [];
 }
 
-/** A field's schema, with references followed and without the alternatives null, true and false. */
+/** A field's schema, with references followed and without the alternatives null, true and false. @param {Json} schema @param {Record<string, Json>} schemas */
 export function resolve(schema, schemas) {
+  /** @type {Json[]} */
   const choices = schema.anyOf ?? [schema];
   const choice = choices.find(({ $ref }) => $ref) ?? choices.find(({ type }) => type !== "null" && type !== "boolean") ?? choices[0];
   return { ...(choice.$ref ? schemas[choice.$ref.split("/").pop()] : choice), ...schema };
@@ -54,8 +54,8 @@ export const slotAt = ({ draft }, path) => ({
  * @returns {View}
  */
 export function objectFields(form, path, schema, { main, others = Object.keys(schema.properties) }) {
-  const known = (key) => key in schema.properties;
-  const fields = (keys) => keys.filter(known).map((key) => field(form, [...path, key], resolve(schema.properties[key], form.schemas)));
+  const known = (/** @type {string} */ key) => key in schema.properties;
+  const fields = (/** @type {string[]} */ keys) => keys.filter(known).map((key) => field(form, [...path, key], resolve(schema.properties[key], form.schemas)));
   const rest = others.filter((key) => !main.includes(key));
   const open = rest.some((key) => form.draft.get([...path, key]) !== undefined);
   return [fields(main), rest.length > 0 && h("details", { open }, h("summary", "More options"), h(".fields", fields(rest)))];
@@ -79,11 +79,11 @@ function control(form, path, schema, label) {
   const [slot, name] = [slotAt(form, path), path.join(".")];
   const { id, get, set } = slot;
   if (schema.enum) {
-    const options = [...(schema.default == null ? [["", "default"]] : []), ...schema.enum.map((value) => [value, CHOICES[name]?.[value] ?? value])];
+    const options = [...(schema.default == null ? [["", "default"]] : []), ...schema.enum.map((/** @type {string} */ value) => [value, CHOICES[name]?.[value] ?? value])];
     return select(options, get() ?? schema.default ?? "", (value) => set(value || undefined), { id });
   }
   if (schema.type === "boolean") {
-    const onchange = ({ target }) => set(target.checked === Boolean(schema.default) ? undefined : target.checked);
+    const onchange = (/** @type {FieldEvent} */ { target }) => set(target.checked === Boolean(schema.default) ? undefined : target.checked);
     return h("input", { id, type: "checkbox", checked: get() ?? schema.default, onchange });
   }
   if (name === "rebatch") return textInput(slot, numberOrText, { placeholder: "batch" });
@@ -100,11 +100,11 @@ function control(form, path, schema, label) {
   return textInput(slot, String, { required: schema.minLength > 0 && !("default" in schema) });
 }
 
-/** The engines of a partition. A new one goes before the last, which is the fallback. @param {Form} form @param {Path} path */
+/** The engines of a partition. A new one goes before the last, which is the fallback. @param {Form} form @param {Path} path @param {Json} schema */
 function engines(form, path, schema) {
   const { get, set } = slotAt(form, path);
   const list = () => (Array.isArray(get()) ? get() : []);
-  const entry = (_, at) =>
+  const entry = (/** @type {unknown} */ _, /** @type {number} */ at) =>
     h(
       ".entry.row",
       h(".grow.fields", objectFields(form, [...path, at], schema, { main: ["name", "ops"] })),

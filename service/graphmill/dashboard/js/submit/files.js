@@ -1,9 +1,9 @@
 /** The chosen files, and what each is for. */
-import { h } from "../dom.js";
+import { byId, h } from "../dom.js";
 import { bytes } from "../format.js";
 import { button, cross, select, table } from "../widgets.js";
 
-/** By the name of the form field that carries it. */
+/** By the name of the form field that carries it. @type {Record<string, string>} */
 const ROLES = { model: "Model", data: "External data", profile: "Profile", samples: "Sample inputs" };
 
 /** @typedef {{role: string, file?: File}} Entry Without a file, it stands for what the earlier job had in that role. */
@@ -25,10 +25,10 @@ export class Files {
   /** The latest is last. Those that a later one has replaced stay here, in case its role was guessed wrongly. @type {Entry[]} */
   #all;
 
-  /** @param {import("../types.js").Job} [earlier] The job that is run again. */
+  /** @param {Job} [earlier] The job that is run again. */
   constructor(earlier) {
     this.earlier = earlier;
-    this.#all = ["profile", "samples"].filter((role) => earlier?.[`has_${role}`]).map((role) => ({ role }));
+    this.#all = /** @type {const} */ (["profile", "samples"]).filter((role) => earlier?.[`has_${role}`]).map((role) => ({ role }));
   }
 
   /** The files in use: all external data, and the latest file in each other role. */
@@ -39,7 +39,7 @@ export class Files {
 
   /** @param {string} role */
   of(role) {
-    return this.entries.filter((entry) => entry.role === role && entry.file).map((entry) => entry.file);
+    return this.entries.filter((entry) => entry.role === role).flatMap((entry) => entry.file ?? []);
   }
 
   /** The roles in which the earlier job's files are used. */
@@ -74,7 +74,7 @@ export class Files {
 export function fileButton(text, use) {
   function onclick() {
     const input = Object.assign(document.createElement("input"), { type: "file" });
-    input.onchange = () => use([...input.files]);
+    input.onchange = () => use([...(input.files ?? [])]);
     input.click();
   }
   return button(text, onclick);
@@ -82,8 +82,8 @@ export function fileButton(text, use) {
 
 /** @param {Files} files @param {{add: (files: File[]) => unknown, useExample: () => unknown}} actions */
 export function dropZone({ earlier }, { add, useExample }) {
-  function onchange({ target }) {
-    add([...target.files]);
+  function onchange(/** @type {FieldEvent} */ { target }) {
+    add([...(target.files ?? [])]);
     target.value = "";
   }
   return h(
@@ -92,7 +92,7 @@ export function dropZone({ earlier }, { add, useExample }) {
     h("p.muted", "ONNX, graph JSON, a TensorFlow GraphDef or a GE dump. Add its external data, samples (.npz), a profile or a target."),
     h(
       ".row",
-      button("Choose files…", () => document.getElementById("files").click()),
+      button("Choose files…", () => byId("files").click()),
       !earlier && button("Use the example model", useExample, ".quiet"),
       h("input", { id: "files", type: "file", multiple: true, hidden: true, onchange }),
     ),
@@ -102,15 +102,16 @@ export function dropZone({ earlier }, { add, useExample }) {
 /** @param {Files} files @param {() => void} changed */
 export function fileList(files, changed) {
   const nameOf = (/** @type {Entry} */ { file, role }) => file?.name ?? `the earlier job's ${ROLES[role].toLowerCase()}`;
-  function assign(entry, role) {
+  function assign(/** @type {Entry} */ entry, /** @type {string} */ role) {
     files.assign(entry, role);
     changed();
   }
-  function remove(entry) {
+  function remove(/** @type {Entry} */ entry) {
     files.remove(entry);
     changed();
   }
-  const role = (entry) => select(Object.entries(ROLES), entry.role, (role) => assign(entry, role), { ariaLabel: `Use ${nameOf(entry)} as` });
+  const role = (/** @type {Entry} */ entry) => select(Object.entries(ROLES), entry.role, (role) => assign(entry, role), { ariaLabel: `Use ${nameOf(entry)} as` });
+  /** @type {Column<Entry>[]} */
   const columns = [
     ["File", (entry) => (entry.file ? h("code", nameOf(entry)) : `Kept: ${nameOf(entry)}`)],
     ["Size", ({ file }) => file && bytes(file.size), ".number"],

@@ -11,12 +11,12 @@ export class StoredModel {
   uploaded = null;
   /** @type {string | null} */
   id = null;
-  summary = null;
+  summary = /** @type {Api<"Summary"> | null} */ (null);
   /** @type {Error | null} */
   error = null;
-  /** Resolves with the graph's id. @type {Promise<string> | null} */
+  /** Resolves with the graph's id. @type {Promise<string | undefined> | null} */
   stored = null;
-  /** @type {File[] | null} */
+  /** @type {(File | undefined)[] | null} */
   #files = null;
 
   /** @param {AbortSignal} signal @param {string} [earlierId] The graph to use while there is no model file. */
@@ -28,11 +28,12 @@ export class StoredModel {
   /** Does nothing if these files are stored already, or are on their way. @param {File | undefined} model @param {File[]} data */
   use(model, data) {
     const files = [model, ...data];
-    if (this.#files?.length === files.length && files.every((file, at) => file === this.#files[at])) return;
+    if (this.#files?.length === files.length && files.every((file, at) => file === this.#files?.[at])) return;
     this.#files = files;
     this.load(model, data);
   }
 
+  /** @param {AbortSignal} signal @param {File | undefined} model @param {File[]} data */
   async #load(signal, model, data) {
     Object.assign(this, { uploaded: null, id: null, summary: null, error: null, stored: null });
     if (!model && !this.earlierId) return;
@@ -44,17 +45,18 @@ export class StoredModel {
     } catch (error) {
       if (signal.aborted) return;
       if (!this.id) this.#files = null; // The next use tries the upload again.
-      unlessAborted(() => Object.assign(this, { error, uploaded: null }))(error);
+      unlessAborted(() => Object.assign(this, { error, uploaded: null }))(/** @type {Error} */ (error));
     }
     redraw();
   }
 
+  /** @param {AbortSignal} signal @param {File | undefined} model @param {File[]} data */
   async #store(signal, model, data) {
     const form = new FormData();
     if (model) form.append("model", model);
     for (const file of data) form.append("data", file);
     this.uploaded = 0;
-    const onprogress = (share) => {
+    const onprogress = (/** @type {number} */ share) => {
       this.uploaded = share;
       redraw();
     };
@@ -64,7 +66,7 @@ export class StoredModel {
 
 /** @param {StoredModel} model */
 export function modelStatus({ uploaded, id, summary, error }) {
-  const status = (...content) => h("div", { role: "status" }, content);
+  const status = (/** @type {View[]} */ ...content) => h("div", { role: "status" }, content);
   if (error) return status(notice("bad", "The model was not read", error.message));
   if (uploaded !== null) return status(h("p.muted", `Uploading… ${Math.floor(100 * uploaded)}%`), h("progress", { value: uploaded, ariaLabel: "Upload" }));
   if (!summary) return id && status(h("p.muted", "Reading the model…"), h("progress"));

@@ -22,8 +22,8 @@ const EXAMPLE_SPEC = {
 
 /**
  * @typedef {object} State
- * @property {{schemas: Record<string, any>, rules: any[], targets: any[]}} catalog What the service offers.
- * @property {import("../types.js").Job} [earlier] The job that is run again.
+ * @property {{schemas: Record<string, any>, rules: Api<"ListedRule">[], targets: Api<"BuiltInTarget">[]}} catalog What the service offers.
+ * @property {Job} [earlier] The job that is run again.
  * @property {Draft} draft
  * @property {Files} files
  * @property {StoredModel} model
@@ -60,8 +60,8 @@ export async function submitPage(signal) {
 }
 
 /** A field cannot show its fault while it is folded away. */
-function unfold({ target }) {
-  for (let details = target.closest("details"); details; details = details.parentElement.closest("details")) details.open = true;
+function unfold(/** @type {Event} */ { target }) {
+  for (let details = /** @type {Element} */ (target).closest("details"); details; details = details.parentElement?.closest("details") ?? null) details.open = true;
 }
 
 /** @param {State} state */
@@ -86,7 +86,7 @@ async function useExample(state) {
 function render(state) {
   const { catalog, earlier, draft, files, model } = state;
   const actions = {
-    add: (chosen) => addFiles(state, chosen),
+    add: (/** @type {File[]} */ chosen) => addFiles(state, chosen),
     useExample: () => useExample(state).catch(unlessAborted((error) => toast(error.message))),
   };
   const hasSamples = files.entries.some(({ role }) => role === "samples");
@@ -98,7 +98,7 @@ function render(state) {
     aims(draft),
     stageCards({ ...catalog, draft, model: model.summary, hasSamples }),
   );
-  function onsubmit(event) {
+  function onsubmit(/** @type {Event} */ event) {
     event.preventDefault();
     if (isSending(state)) return;
     state.sending = { share: 0 };
@@ -111,22 +111,22 @@ function render(state) {
 
 /** Files can be dropped anywhere in the window. The browser would otherwise open them, and the form would be lost. @param {State} state */
 function acceptDrops(state) {
-  function onDrag(event) {
-    if (!event.dataTransfer.types.includes("Files")) return;
+  function onDrag(/** @type {DragEvent} */ event) {
+    if (!event.dataTransfer?.types.includes("Files")) return;
     event.preventDefault();
     state.dragging = event.type === "dragover";
     if (event.type === "drop") addFiles(state, [...event.dataTransfer.files]);
     redraw();
   }
-  for (const type of ["dragover", "dragleave", "drop"]) window.addEventListener(type, onDrag, { signal: state.signal });
+  for (const type of /** @type {const} */ (["dragover", "dragleave", "drop"])) window.addEventListener(type, onDrag, { signal: state.signal });
 }
 
-const isSending = (/** @type {State} */ { sending }) => Boolean(sending && !sending.outcome.error);
+const isSending = (/** @type {State} */ { sending }) => Boolean(sending && !sending.outcome?.error);
 
 /** @param {State} state */
 function runCard(state) {
-  const slot = (id) => ({ id, get: () => state[id], set: (value) => Object.assign(state, { [id]: value }) });
-  const error = state.sending?.outcome.error;
+  const slot = (/** @type {"labels" | "priority"} */ id) => ({ id, get: () => state[id], set: (/** @type {Json} */ value) => Object.assign(state, { [id]: value }) });
+  const error = state.sending?.outcome?.error;
   return h(
     ".card",
     h(
@@ -134,7 +134,7 @@ function runCard(state) {
       h("button.primary", { disabled: !state.earlier && !state.files.of("model").length, ariaDisabled: isSending(state) }, "Run job"),
       labelled("labels", "Labels", namePicker(slot("labels"), [])),
       labelled("priority", "Priority", numberInput(slot("priority"), state.catalog.schemas.JobRequest.properties.priority)),
-      isSending(state) && h("progress", { value: state.sending.share }),
+      isSending(state) && h("progress", { value: state.sending?.share }),
       error && h("div", { role: "alert" }, notice("bad", "The job was not accepted", error.message)),
     ),
   );
@@ -148,7 +148,7 @@ function specCard(draft) {
     spellcheck: false,
     ariaLabel: "Spec as JSON",
     value: draft.text,
-    oninput: ({ target }) => Object.assign(draft, { text: target.value }),
+    oninput: (/** @type {FieldEvent} */ { target }) => Object.assign(draft, { text: target.value }),
     after: (/** @type {any} */ element) => element.setCustomValidity(fault),
   });
   const advice = draft.unread && [
@@ -165,14 +165,14 @@ function settings({ draft, labels = [], priority }) {
 }
 
 /** The form fields that name the earlier job's files that are kept. @param {State} state */
-const keptFiles = ({ files, earlier }) => files.kept.map((role) => [`${role}_from`, earlier.id]);
+const keptFiles = ({ files, earlier }) => files.kept.map((role) => [`${role}_from`, String(earlier?.id)]);
 
 const modelName = (/** @type {State} */ { files, earlier }) => files.of("model")[0]?.name ?? earlier?.name ?? "model.onnx";
 
 /** @param {State} state */
 function commands(state) {
   const { files, earlier, model } = state;
-  const named = (...roles) => roles.flatMap((role) => files.of(role).map((file) => [role, file.name]));
+  const named = (/** @type {string[]} */ ...roles) => roles.flatMap((role) => files.of(role).map((file) => [role, file.name]));
   const [name, extras] = [modelName(state), named("profile", "samples")];
   const fields = [...keptFiles(state), ...settings(state)];
   const curl =
@@ -186,12 +186,12 @@ function commands(state) {
 /** @param {State} state */
 async function send(state) {
   storeModel(state); // Takes up an upload that failed.
-  const source = [["graph_id", await state.model.stored], ["name", modelName(state)]];
+  const source = [["graph_id", String(await state.model.stored)], ["name", modelName(state)]];
   const form = new FormData();
   for (const [field, value] of [...source, ...keptFiles(state), ...settings(state)]) form.append(field, value);
   for (const role of ["profile", "samples"]) for (const file of state.files.of(role)) form.append(role, file);
-  function onprogress(share) {
-    state.sending.share = share;
+  function onprogress(/** @type {number} */ share) {
+    if (state.sending) state.sending.share = share;
     redraw();
   }
   const job = await upload("v1/jobs", form, onprogress, state.signal);

@@ -7,13 +7,14 @@ import { button, card, select } from "../widgets.js";
 import { labelled, objectFields, resolve } from "./fields.js";
 import { targetChoice } from "./target.js";
 
+/** @type {Record<string, {main: string[], others: string[]}>} */
 const PARTITION_MODES = {
   engine: { main: ["engines"], others: ["min_nodes", "max_weight_bytes"] },
   shape: { main: ["min_nodes"], others: [] },
   stages: { main: ["count", "measure"], others: ["max_weight_bytes", "link_bandwidth", "device"] },
 };
 
-/** The stages of the usual aims come first. `first` makes the fields that are not made from the schema. */
+/** The stages of the usual aims come first. `first` makes the fields that are not made from the schema. @type {Record<string, {note: string, first?: (form: Form) => View, main?: string[], own?: string}>} */
 const STAGES = {
   target: { note: "Rewrite it into ops that a device or runtime takes.", first: targetChoice, main: ["approximate"], own: "extends" },
   compress: { note: "Use fewer bits, within a budget of accuracy.", first: samplesAdvice, main: ["goal", "max_kl", "min_cosine", "min_top1"] },
@@ -31,7 +32,7 @@ const INTERFACE = ["input_shapes", "dims", "sample_shapes"];
 export function aims(draft) {
   const fits = draft.runs("target");
   const fast = draft.runs("compress") && draft.get(["compress", "goal"]) !== "size";
-  function turn(stages, on) {
+  function turn(/** @type {string[]} */ stages, /** @type {boolean} */ on) {
     for (const stage of stages) draft.turn(stage, on);
     draft.turn("optimize", true);
   }
@@ -39,6 +40,7 @@ export function aims(draft) {
     turn(["compress", "benchmark"], !fast);
     if (!fast) draft.set(["compress", "goal"], "speed");
   }
+  /** @param {string} title @param {string} note @param {boolean} pressed @param {() => unknown} onclick */
   const aim = (title, note, pressed, onclick) => button([h("strong", title), h("span.muted", note)], onclick, ".aim", { "aria-pressed": pressed });
   return h(
     ".aims",
@@ -60,9 +62,9 @@ export function stageCards(form) {
 
 /** @param {Form} form @param {string} key @param {any} schema */
 function stageCard(form, key, schema) {
-  const { note, first, main, own } = STAGES[key];
+  const { note, first, main = [], own } = STAGES[key];
   const on = form.draft.runs(key);
-  const box = h("input", { type: "checkbox", checked: on, onchange: ({ target }) => form.draft.turn(key, target.checked) });
+  const box = h("input", { type: "checkbox", checked: on, onchange: (/** @type {FieldEvent} */ { target }) => form.draft.turn(key, target.checked) });
   const others = Object.keys(schema.properties ?? {}).filter((other) => other !== own);
   const keys = key === "partition" ? PARTITION_MODES[modeOf(form)] : { main, others };
   const body = on && schema.properties && h(".body.fields", first?.(form), objectFields(form, [key], schema, keys));

@@ -32,7 +32,7 @@ export async function useTargetFile(draft, file) {
     draft.set(["target"], await readObject(file));
     toast(`${file.name} is now the target.`);
   } catch (error) {
-    toast(`${file.name} cannot be read as a target: ${error.message}`);
+    toast(`${file.name} cannot be read as a target: ${/** @type {Error} */ (error).message}`);
   }
   redraw();
 }
@@ -61,7 +61,7 @@ export function targetChoice(form) {
 
 /** The names of the inputs that have a dim which neither the model nor the spec fixes. @param {Form} form */
 function dynamicInputs({ draft, model }) {
-  function isFixed(/** @type {string} */ name, /** @type {any} */ dim, /** @type {number} */ axis) {
+  function isFixed(/** @type {string} */ name, /** @type {number | string | null} */ dim, /** @type {number} */ axis) {
     const chosen = draft.get(["input_shapes", name, axis]) ?? dim;
     const size = typeof chosen === "string" ? draft.get(["dims", chosen]) : chosen;
     return Number.isInteger(size) && size >= 0;

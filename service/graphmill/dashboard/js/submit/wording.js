@@ -1,6 +1,6 @@
 /** Plain words for the spec's keys and choices. A key that is not here is shown as the service's schema has it. */
 
-/** By the key, or by `section.key`. Each is a label, and perhaps a note that replaces the schema's description. */
+/** By the key, or by `section.key`. Each is a label, and perhaps a note that replaces the schema's description. @type {Record<string, string[]>} */
 export const FIELDS = {
   input_shapes: ["Input shapes", "Fixes these shapes in the result. A number pins a dim, a word names it, and ? keeps it."],
   dims: ["Pin named dims", "Gives the dims with these names a fixed size, in every input."],
@@ -22,8 +22,8 @@ export const FIELDS = {
   "compress.types": ["Number types"],
 };
 
-/** The names of choices, by `section.key`. */
+/** The names of choices, by `section.key`. @type {Record<string, Record<string, string>>} */
 export const CHOICES = { "compress.goal": { speed: "faster", size: "smaller" } };
 
-/** What to type, by the key. */
+/** What to type, by the key. @type {Record<string, string>} */
 export const EXAMPLES = { dims: "batch=1", constants: "sr=16000", rename: "input.1=image", io_types: "input_ids=int32", "compress.outputs": "out=logits" };
