@@ -56,6 +56,8 @@ def test_logs_are_json_and_carry_the_job_id(farm, api):
     job = api.run()
     for message in ("job accepted", "job started", "job succeeded"):
         assert farm.server.logged(message=message, job_id=job["id"])["level"] == "info"
+    api.get(f"/v1/jobs/{job['id']}/result/summary")
+    farm.server.logged(route="/v1/jobs/{job_id}/result/summary", job_id=job["id"], status=200)
     assert all(line.startswith("{") for line in farm.server.log.read_text().splitlines())
 
 

@@ -10,6 +10,7 @@ from typing import Annotated, get_args
 
 from fastapi import APIRouter, Depends, Query, Request
 from fastapi.concurrency import run_in_threadpool
+from fastapi.routing import APIRoute
 from pydantic import JsonValue
 
 from graphmill.api import problems
@@ -23,6 +24,7 @@ from graphmill.store.errors import DamagedBlobError, InvalidRequestError, NotFou
 from graphmill.store.submit import Derivation, submit_derivation
 
 _Format = Annotated[FormatName | None, Query(description="The file's format. By default it is detected.")]
+_ROUTE_OPTIONS = ("methods", "tags", "response_model", "response_class", "responses", "include_in_schema")
 _TRIES = 3
 _WAIT_S = 120
 _WAIT_FOR_A_WORKER_S = 10
@@ -121,8 +123,10 @@ def graph_router(kind: str, *routers: APIRouter) -> APIRouter:
         responses=problems.responses(404, 409),
         generate_unique_id_function=lambda route: f"{kind}_{route.name}",
     )
-    for router in routers:
-        graph_routes.include_router(router)
+    # With `include_router`, logs and metrics would get each route's path without the prefix.
+    for route in (route for router in routers for route in router.routes if isinstance(route, APIRoute)):
+        options = {name: getattr(route, name) for name in _ROUTE_OPTIONS}
+        graph_routes.add_api_route(route.path, route.endpoint, **options)
     return graph_routes
 
 

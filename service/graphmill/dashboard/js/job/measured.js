@@ -18,6 +18,7 @@ const ACCURACY = [
 export function measuredCards(job, { target, partition, compress, benchmark }) {
   return [
     target && fit(job, target, Boolean(partition)),
+    target?.float16 && !target.float16.reason && card("In real float16", null, h(".figures", accuracyFigures(target.float16))),
     compress?.status === "compressed" && compression(job, compress),
     benchmark && timing(benchmark),
   ];
@@ -75,7 +76,7 @@ function compression(job, compress) {
 }
 
 /** For each figure, the worst output. A report without `outputs` has only a cosine. */
-function accuracyFigures(/** @type {Api<"CompressReport">} */ { outputs = {}, metric, budget_shown, judged_on, judged_samples, samples_needed, ...plain }) {
+function accuracyFigures(/** @type {Api<"CompressReport" | "Float16Report">} */ { outputs = {}, metric, budget_shown, judged_on, judged_samples, samples_needed, ...plain }) {
   const parts = Object.entries(outputs).flatMap(([name, output]) => (output.parts.length ? output.parts : [{ ...output, name }]));
   /** @param {string} label @param {(value: number) => string} text @param {string} name */
   const ranged = (label, /** @type {Api<"Interval">} */ { mean, low, high, limit }, text, name) =>

@@ -78,8 +78,9 @@ function field(form, path, schema) {
 function control(form, path, schema, label) {
   const [slot, name] = [slotAt(form, path), path.join(".")];
   const { id, get, set } = slot;
-  if (schema.enum) {
-    const options = [...(schema.default == null ? [["", "default"]] : []), ...schema.enum.map((/** @type {string} */ value) => [value, CHOICES[name]?.[value] ?? value])];
+  const choices = schema.enum ?? (schema.const && [schema.const]);
+  if (choices) {
+    const options = [...(schema.default == null ? [["", "default"]] : []), ...choices.map((/** @type {string} */ value) => [value, CHOICES[name]?.[value] ?? value])];
     return select(options, get() ?? schema.default ?? "", (value) => set(value || undefined), { id });
   }
   if (schema.type === "boolean") {
@@ -97,7 +98,7 @@ function control(form, path, schema, label) {
   if (member?.$ref) return h("span.muted", `${Object.keys(asObject(get())).join(", ") || "None"}. Edit them in the spec's text.`);
   if (member?.type === "array") return shapeInputs(slot, { inputs: form.model?.inputs, label, takesNames: name === "input_shapes" });
   if (member) return pairsInput(slot, member.type === "integer" ? numberOrText : String, EXAMPLES[name]);
-  return textInput(slot, String, { required: schema.minLength > 0 && !("default" in schema) });
+  return textInput(slot, String, { required: schema.minLength > 0 && !("default" in schema || schema.anyOf) });
 }
 
 /** The engines of a partition. A new one goes before the last, which is the fallback. @param {Form} form @param {Path} path @param {Json} schema */

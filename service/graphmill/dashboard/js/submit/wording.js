@@ -13,6 +13,7 @@ export const FIELDS = {
   dump: ["Keep each stage's graph"],
   "order.inputs": ["Inputs"],
   "target.approximate": ["Allow approximations", "Replaces an op by a close formula where no exact one fits. The result lists each use."],
+  "target.precision": ["Compute in", "Converts the model to float16, except around what would overflow."],
   "compress.goal": ["Make it", "The layers that gain the most for the least error are compressed first."],
   "compress.max_kl": ["Keep divergence below", "For logits and probabilities: the KL divergence from the original's. 0 means the same."],
   "compress.max_score_error": ["Keep score changes below"],
