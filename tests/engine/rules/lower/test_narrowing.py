@@ -10,9 +10,9 @@ from tests.support.rewriting import parse, run_spec
 NO_INT64 = {"dtypes": ["float32", "int32", "bool"]}
 
 
-def narrowed(text, feeds=None, tolerance=1e-6, **target):
+def narrowed(text, feeds=None, tolerance=1e-6, skip=(), **target):
     model = parse(text, 14)
-    result = run_spec(model, {"verify": False, "target": NO_INT64 | target})
+    result = run_spec(model, {"verify": False, "target": NO_INT64 | target, "optimize": {"skip": list(skip)}})
     assert (result.report.optimize.failed_rules, result.report.optimize.looping_rules) == ({}, [])
     onnx.checker.check_model(result.model, full_check=True)
     assert judge.fault(model, result.model, feeds or judge.generated_feeds(model), tolerance) is None
@@ -110,9 +110,12 @@ def test_a_plain_overflow_is_never_narrowed(name):
 
 
 def test_ports_that_need_int64_keep_it():
-    report = narrowed("""g (float[N,T] x) => (int64[N] y) <int64 one = {1}, int64 two = {2}> {
+    report = narrowed(
+        """g (float[N,5] x) => (int64[N] y) <int64 one = {1}, int64 two = {2}> {
         best = ArgMax<axis = 1, keepdims = 0>(x)  a = Add(best, one)  b = Mul(a, a)  c = Mul(b, best)
-        y = Div(c, two) }""")
+        y = Div(c, two) }""",
+        skip=["lower_reader_of_places"],
+    )
     assert [row.op for row in report.unsupported] == ["ArgMax", "Cast", "Cast"]
 
 

@@ -46,7 +46,11 @@ def test_another_zero_point_becomes_float_arithmetic():
 
 @pytest.mark.parametrize(
     "body",
-    ["q = QuantizeLinear(x, s, low) y = DequantizeLinear(q, s, low)", "y = DequantizeLinear<axis = 0>(w_u, ss, zs)"],
+    [
+        "q = QuantizeLinear(x, s, low) y = DequantizeLinear(q, s, low)",
+        "q = QuantizeLinear(x, s) y = DequantizeLinear(q, s)",
+        "y = DequantizeLinear<axis = 0>(w_u, ss, zs)",
+    ],
 )
 def test_with_approximations_it_becomes_symmetric_within_the_bound(body):
     feed = {"x": np.array([[-9, -0.3, 0], [0.4, 7.6, 20]], "float32"), "image": np.zeros((1, 3, 2, 2), "float32")}

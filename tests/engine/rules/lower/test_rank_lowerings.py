@@ -85,6 +85,13 @@ def test_a_window_along_one_axis_gets_a_second_one(node):
     assert lowered(text, target).ops == ["Unsqueeze", op, "Squeeze"]
 
 
+def test_an_activation_stays_next_to_its_convolution():
+    text = """g (float[N,1,7] x) => (float[N,1,5] y) <float[1,1,2] w = {2, -1}> {
+      c = Conv(x, w)  r = Relu(c)  y = Conv(r, w)
+    }"""
+    assert lowered(text, {"limits": {"Conv": {"ranks": [4]}}}).ops == ["Unsqueeze", "Conv", "Relu", "Conv", "Squeeze"]
+
+
 def test_a_window_along_three_axes_stays():
     text = "g (float[1,1,2,2,2] x) => (float[1,1,1,1,1] y) { y = MaxPool<kernel_shape = [2, 2, 2]>(x) }"
     refused(text, {"limits": {"MaxPool": {"ranks": [4]}}})

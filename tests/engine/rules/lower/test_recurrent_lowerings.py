@@ -58,6 +58,10 @@ def test_a_recurrent_op_that_cannot_be_unrolled_stays(changes):
     assert [row.op for row in refused(recurrent("RNN", **changes), without("RNN"))] == ["RNN"]
 
 
+def test_the_longest_sequence_keeps_its_static_shapes():
+    lowered(recurrent("RNN", steps=128), EXACT_ACCELERATOR, atol=1e-4)
+
+
 def test_the_report_says_that_a_sequence_is_too_long():
     assert "128 steps" in refused(recurrent("RNN", steps=129), without("RNN"))[0].reason
 

@@ -61,6 +61,8 @@ BY_RULE = [
     ("lower_tile_to_expand", "Tile", "y = Tile(x, repeats)", 3),
     ("lower_split", "Split", "a, b = Split<axis = 2, num_outputs = 2>(x) y = Concat<axis = 2>(b, a)", 3),
     ("lower_pad_to_concat", "Pad", "y = Pad(x, pads)", 3),
+    ("lower_pad_to_gather", "Pad", 'y = Pad<mode = "reflect">(x, pads)', 3),
+    ("lower_pad_to_gather", "Pad", 'y = Pad<mode = "wrap">(x, pads)', 3),
     ("lower_gather_to_slices", "Gather", "y = Gather<axis = 1>(x, picks)", 3),
     ("lower_slice_to_gather", "Slice", "y = Slice(x, one, back, one)", 3),
 ]

@@ -146,6 +146,18 @@ def lower_pad_to_concat(
     return x
 
 
+@formula("Pad")
+def lower_pad_to_gather(site: Site, x: Term, *_: Term | None) -> Term:
+    """Replaces a Pad that reflects, wraps or repeats the edge with a Gather for each padded axis."""
+    require(site["mode"] != "constant")
+    for axis, amounts in enumerate(known(pad_amounts(site.node))):
+        if amounts != (0, 0):
+            size, before, after = map(fixed, (x.shape[axis], *amounts))
+            require(size and min(before, after) >= 0 and site.rewrite.can_afford(4 * (size + before + after)))
+            x = x.take(np.pad(np.arange(size), (before, after), site["mode"]), axis)
+    return x
+
+
 @formula("DepthToSpace")
 def lower_depth_to_space(site: Site, x: Term) -> Term:
     """Replaces DepthToSpace with Reshapes and Transposes."""

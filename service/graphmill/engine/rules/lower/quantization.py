@@ -49,7 +49,8 @@ def quantize_to_int8(node: Node, rewrite: Rewriter) -> Value | None:
         steps = (stored - zero.reshape(along)) * (scale / wider).reshape(along)
         x, bound = rewrite.constant(np.rint(steps), "int8"), wider.max() / 2
     elif scale.size == 1:  # quantizers drop a Relu whose work the old range did
-        x = rewrite.for_opset("Clip", known(source).inputs[0], min=low.item(), max=high.item()).output
+        clamp, bounds = ("Clip", {"min": low.item(), "max": high.item()}) if low else ("Relu", {})
+        x = rewrite.for_opset(clamp, known(source).inputs[0], **bounds).output
         bound = (wider + scale).item() / 2
     else:
         return None

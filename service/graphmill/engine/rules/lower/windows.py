@@ -1,5 +1,6 @@
 """Lowers convolutions and pools along one axis, for targets that have them only for images."""
 
+from graphmill.engine.ops import Trait, sorted_ops_with
 from graphmill.engine.rules.lower.terms import Site, Term, formula, require
 
 _POOLS = ("AveragePool", "LpPool", "MaxPool", "GlobalAveragePool", "GlobalLpPool", "GlobalMaxPool")
@@ -20,5 +21,14 @@ def lower_window_to_image(site: Site, x: Term, *others: Term | None) -> list[Ter
         weights = operands[port - 1]
         array = weights.value.array()  # it must stay a constant, even if it is larger than the size budget
         operands[port - 1] = weights.unsqueeze(2) if array is None else weights.term(array[:, :, None])
-    results = x.unsqueeze(2).ops(site.node, *operands, outputs=len(site.node.outputs), **changed)
+    results = _as_image(x).ops(site.node, *operands, outputs=len(site.node.outputs), **changed)
     return [result.op("Squeeze", axes=[2]) for result in results]
+
+
+def _as_image(x: Term) -> Term:
+    """Adds the axis. An activation between two lowered nodes gets it too, so that runtimes can still fuse it."""
+    activation = x.value.produced_by(*sorted_ops_with(Trait.UNARY))
+    if activation is None or x.value.sole_reader is None or not activation.inputs[0].produced_by("Squeeze", "Reshape"):
+        return x.unsqueeze(2)
+    data, *bounds = (Term(x.site, value) for value in activation.inputs)
+    return data.unsqueeze(2).op(activation, *bounds)

@@ -110,7 +110,8 @@ def split_sizes(node: Node, total: Dim) -> list[Dim] | None:
     """Returns the length of each part that a Split cuts from an axis of length `total`, or None if unknown."""
     count = len(node.outputs)
     if has_operand(node, "split"):
-        sizes = dims_operand(node, "split")
+        stored = node.input(1).array()  # facts hold the elements only of a short list
+        sizes = dims_operand(node, "split") if stored is None else stored.ravel().tolist()
         return sizes if sizes is not None and len(sizes) == count else None
     if "num_outputs" not in node.attrs:
         return [dims.floor_divide(total, count)] * count
