@@ -5,6 +5,9 @@ import onnx
 import pytest
 
 from graphmill.engine.accuracy.judge import Judge
+from graphmill.engine.accuracy.measuring import Check, Part
+from graphmill.engine.accuracy.metrics import KL
+from graphmill.engine.accuracy.score import Score
 from graphmill.engine.errors import InvalidSpecError
 from graphmill.engine.job import Job, JobFiles, Limits
 from graphmill.engine.runtime.runner import Runner
@@ -178,6 +181,17 @@ def test_twelve_unchanged_answers_show_nothing(bench):
 def test_a_confident_model_is_not_shown_by_samples_that_are_far_from_a_tie(bench):
     score = bench("float[1, 2] logits", "logits = Identity(a)", (1, 2), edit=lambda x: x + np.array([12, 0])).score(0.5)
     assert score.kept and not score.passes
+
+
+def test_the_interval_holds_for_a_classifier_that_errs_most_at_its_rare_ties():
+    rng, part = np.random.default_rng(0), Part("logits", "logits", "")
+    leads = rng.choice([0, 3, 5, 7, 9], 1000, p=[0.04, 0.06, 0.1, 0.3, 0.5])
+    rows = np.stack([leads, 0 * leads], 1)[:, None].astype("float32")
+    moved = rows + normal(rng, 1000, 1, 2) * np.exp(-leads / 4)[:, None, None]
+    found = [{"kl": KL.assess(*pair)} for pair in zip(rows, moved, strict=True)]
+    check = Check("kl", part, KL, allowed=np.mean([sample["kl"].loss for sample in found]))
+    draws = ([found[index] for index in rng.integers(1000, size=24)] for _ in range(200))
+    assert np.mean([Score([part], [check], samples, None, True).shown for samples in draws]) <= 0.05
 
 
 def test_smooth_loads_grow_with_the_variance_of_the_error(bench):

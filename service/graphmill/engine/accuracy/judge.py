@@ -10,7 +10,8 @@ import numpy as np
 
 from graphmill.engine.accuracy.budget import USERS_METRIC, checks_for
 from graphmill.engine.accuracy.kinds import find_parts
-from graphmill.engine.accuracy.measuring import Check, Measurement, Part, measure, measure_run
+from graphmill.engine.accuracy.measuring import Check, Part, measure, measure_run
+from graphmill.engine.accuracy.metrics import Measurement
 from graphmill.engine.accuracy.score import Drops, Score
 from graphmill.engine.errors import InvalidSpecError
 from graphmill.engine.runtime.errors import RunError, StoppedError

@@ -3,11 +3,11 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import numpy as np
 
-from graphmill.engine.accuracy.metrics import Array, Distance, Metric, are_alike, is_float
+from graphmill.engine.accuracy.metrics import Array, Distance, Measurement, Metric, are_alike, is_float
 
 View = Literal["plain", "centred", "logits", "answers", "scores"]
 
@@ -126,13 +126,6 @@ class Check:
         return self.is_stand_in or (self.allowed is not None and isinstance(self.metric, Distance))
 
 
-class Measurement(NamedTuple):
-    loss: float | None
-    """None leaves the sample out. For a metric that is no `Distance`, this is the figure with its sign changed."""
-    stand_in: float = 0
-    surprise: float = 0
-
-
 def measure_run(
     session: Any,
     feed: Mapping[str, Any],
@@ -186,17 +179,16 @@ def _distances(check: Check, metric: Distance, pair: tuple[Array, Array] | None)
     expected, actual = map(check.part.of, pair)
     found = []
     for before, after in check.part.view(check.view, expected, actual) if expected.size else []:
-        loss = metric.measure(before, after)
-        figures = Measurement(loss, metric.stand_in(before, after, loss), metric.surprise(before, after))
-        is_finite = np.isfinite([loss or 0, *figures[1:]]).all()
+        figures = metric.assess(before, after)
+        is_finite = np.isfinite([figure or 0 for figure in figures]).all()
         found.append(figures if is_finite else Measurement(metric.worst, metric.worst))
     return found
 
 
 def _mean(found: Sequence[Measurement]) -> Measurement:
     losses = [one.loss for one in found if one.loss is not None]
-    stand_in, surprise = (sum(one[field] or 0 for one in found) / len(found) for field in (1, 2))
-    return Measurement(sum(losses) / len(losses) if losses else None, stand_in, surprise)
+    others = (sum(column) / len(found) for column in zip(*(one[1:] for one in found), strict=True))
+    return Measurement(sum(losses) / len(losses) if losses else None, *others)
 
 
 def _centred(expected: Array, actual: Array) -> tuple[Array, Array]:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from math import sqrt
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +16,17 @@ _LEAST_SCORE = 0.1
 """A score matters if either model puts it above this."""
 _RIVALS = 4
 """The number of leading classes whose errors stand for the error between the best two."""
+
+
+class Measurement(NamedTuple):
+    loss: float | None
+    """None leaves the sample out. For a metric that is no `Distance`, this is the figure with its sign changed."""
+    stand_in: float = 0
+    """A figure like the loss that any error moves, however small it is."""
+    surprise: float = 0
+    """What a less lucky sample could lose besides, at the same error."""
+    ties: float = 0
+    """How many near ties the sample has. The more were seen, the less another one can surprise."""
 
 
 class Metric(ABC):
@@ -41,13 +52,9 @@ class Distance(Metric):
     is_similarity = False
     """Whether users see 1 minus the loss."""
 
-    def surprise(self, expected: Array, actual: Array) -> float:
-        """Returns what a less lucky sample could lose besides, at the same error."""
-        return 0
-
-    def stand_in(self, expected: Array, actual: Array, loss: float | None) -> float:
-        """Returns a figure like the loss that any error moves, however small it is."""
-        return loss or 0
+    def assess(self, expected: Array, actual: Array) -> Measurement:
+        loss = self.measure(expected, actual)
+        return Measurement(loss, loss or 0)
 
 
 class Cosine(Distance):
@@ -78,12 +85,13 @@ class KullbackLeibler(Distance):
         rows = (weights * (before - after)).sum(-1, "float64") / total + np.log(new_total / total)
         return max(float(rows.mean()), 0)
 
-    def surprise(self, expected: Array, actual: Array) -> float:
-        """A confident model loses nearly all on its rare ties, which a few samples can miss. This adds one tie."""
-        return margin_variance(expected, actual) / 8 / len(expected)
-
-    def stand_in(self, expected: Array, actual: Array, loss: float | None) -> float:
-        return (loss or 0) + self.surprise(expected, actual) / 10
+    def assess(self, expected: Array, actual: Array) -> Measurement:
+        """A confident model loses nearly all on its rare ties, which few samples can miss. The surprise is one tie."""
+        loss, (margins, variances) = self.measure(expected, actual), _margins(expected, actual)
+        at_a_tie = variances / 8 / len(expected)
+        saturation = np.clip(margins / 2, 1, 4)  # a text classifier's logits move far less when it is sure
+        ties = (1 - np.tanh(margins / 2) ** 2).sum()
+        return Measurement(loss, loss + float(at_a_tie.mean()) / 10, float((saturation * at_a_tie).mean()), float(ties))
 
 
 class ScoreError(Distance):
@@ -97,8 +105,9 @@ class ScoreError(Distance):
         weights = np.maximum(before, after) - least
         return sqrt((weights * (after - before) ** 2).sum() / weights.sum()) if weights.sum() > 0 else None
 
-    def stand_in(self, expected: Array, actual: Array, loss: float | None) -> float:
-        return loss or self.measure(expected, actual, float(expected.max()) / 4) or 0
+    def assess(self, expected: Array, actual: Array) -> Measurement:
+        loss = self.measure(expected, actual)
+        return Measurement(loss, loss or self.measure(expected, actual, float(expected.max()) / 4) or 0)
 
 
 class Top1(Distance):
@@ -109,16 +118,15 @@ class Top1(Distance):
     def measure(self, expected: Array, actual: Array) -> float:
         return float(np.mean(_answers(expected) != _answers(actual)))
 
-    def surprise(self, expected: Array, actual: Array) -> float:
-        """The positions of one sample tend to change together, so more than one is added."""
-        return 1 / sqrt(len(expected) if is_float(expected) else expected.size)
+    def assess(self, expected: Array, actual: Array) -> Measurement:
+        """The stand-in is the share of changes to expect, for rows in units of the typical margin of the best class.
 
-    def stand_in(self, expected: Array, actual: Array, loss: float | None) -> float:
-        """Returns the expected share of changes, if the margins between the best two are spread evenly near 0.
-
-        The rows must be in units of the typical margin.
+        The positions of one sample tend to change together, so the surprise is more than one of them.
         """
-        return 0.4 * sqrt(margin_variance(expected, actual)) if is_float(expected) else loss or 0
+        loss = self.measure(expected, actual)
+        if not is_float(expected):
+            return Measurement(loss, loss, 1 / sqrt(expected.size))
+        return Measurement(loss, 0.4 * sqrt(_margins(expected, actual)[1].mean()), 1 / sqrt(len(expected)))
 
 
 class Accuracy(Metric):
@@ -181,14 +189,14 @@ def are_alike(expected: Array, actual: Array) -> bool:
     return not odd.any() or np.array_equal(expected[odd].astype(float), actual[odd].astype(float), equal_nan=True)
 
 
-def margin_variance(expected: Array, actual: Array) -> float:
-    """Returns the mean squared error of the difference between two leading classes of a row."""
-    rows, left, errors = np.arange(len(expected)), expected.copy(), []
+def _margins(expected: Array, actual: Array) -> tuple[Array, Array]:
+    """Returns for each row the lead of its best class, and the variance of the error in such a lead."""
+    rows, left, leading = np.arange(len(expected)), expected.copy(), []
     for _ in range(min(_RIVALS, expected.shape[-1])):  # much faster than a partition of long rows
-        best = left.argmax(-1)
-        errors.append(actual[rows, best].astype("float64") - expected[rows, best])
-        left[rows, best] = -np.inf
-    return 2 * float(np.var(errors, axis=0, ddof=1).mean()) if len(errors) > 1 else 0
+        leading.append(left.argmax(-1))
+        left[rows, leading[-1]] = -np.inf
+    before, after = (logits[rows, np.array(leading)].astype("float64") for logits in (expected, actual))
+    return before[0] - before[1], 2 * np.var(after - before, axis=0, ddof=1)
 
 
 def is_float(array: Array) -> bool:

@@ -7,8 +7,8 @@ from statistics import fmean
 
 from graphmill.engine.accuracy.budget import ROUNDING, STAND_IN, USERS_METRIC, plain_cosine
 from graphmill.engine.accuracy.intervals import FEWEST_SAMPLES, Losses
-from graphmill.engine.accuracy.measuring import Check, Measurement, Part
-from graphmill.engine.accuracy.metrics import TOP1, Distance
+from graphmill.engine.accuracy.measuring import Check, Part
+from graphmill.engine.accuracy.metrics import TOP1, Distance, Measurement
 from graphmill.engine.report.accuracy import AccuracyReport, Interval, MetricReport, OutputReport
 
 
@@ -201,6 +201,7 @@ def _figure(check: Check, metric: Distance, found: Sequence[Measurement]) -> _Fi
     losses = [one.loss for one in found if one.loss is not None]
     stand_in = fmean([(one.stand_in / (check.allowed or 1)) ** metric.power for one in found] or [0])
     surprise, has_steps = max((one.surprise for one in found), default=0), metric.name == TOP1.name
+    surprise /= 1 + sum(one.ties for one in found) ** 2 / 4
     summary = Losses(losses, surprise, metric.worst if has_steps else inf) if losses else None
     return _Figure(summary, check.allowed, stand_in, metric.power, surprise if has_steps else 0)
 
