@@ -218,6 +218,10 @@ def test_integers_are_limited_unless_a_float_output_has_their_layers(bench, sour
     assert ("the top-1 of 'best'" in missed(bench.score(1))) == is_limited
 
 
+def test_an_output_that_is_always_zero_does_not_stand_in_the_way(bench):
+    assert bench(f"{LOGITS}, {Y}", "logits = Identity(a) y = Sub(a, a)").score(0.01).shown
+
+
 def test_a_nan_or_an_overflow_misses_every_budget(bench):
     bench(LOGITS, "logits = Identity(a)")
     assert not bench.score(lambda x: np.where(x == bench.feeds[3]["x"].max(), np.inf, 0)).kept

@@ -111,6 +111,8 @@ def _classify(name: str, value: Value | None, arrays: Sequence[Array]) -> Part:
         return Part(name, "values", "it is empty on every sample")
     if not is_float(arrays[0]):
         return Part(name, "labels", "it holds no floats")
+    if not any(array.any() for array in arrays):
+        return Part(name, "values", "it is 0 on every sample")
     if _is_cache(name) and arrays[0].ndim > 3:
         return Part(name, "values", "it is a decoder's cache", is_cache=True)
     makers = list(_makers(value)) if value else []

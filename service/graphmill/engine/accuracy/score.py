@@ -131,9 +131,9 @@ class Score:
     def samples_needed(self) -> int | None:
         """How many samples like these would show the budget. None if it is shown, or if no number would."""
         needed = []
-        for figure in self._limits.values():
-            if figure.losses and not figure.is_shown:
-                if (count := figure.losses.samples_to_show(figure.allowed or 0)) is None:
+        for figure in self._to_show:
+            if not figure.is_shown:
+                if not figure.losses or (count := figure.losses.samples_to_show(figure.allowed or 0)) is None:
                     return None
                 needed.append(ceil(count * self.samples / figure.losses.count))
         return max(needed, default=None)

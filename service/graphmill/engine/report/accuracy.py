@@ -90,8 +90,10 @@ class AccuracyReport(ReportModel):
             return f"not shown: it was judged on {self.judged_samples} generated inputs, so give samples"
         if self.budget_kept is False:
             return f"missed on {self.judged_samples} samples"
-        advice = f"; about {self.samples_needed:,} samples in all would show it" if self.samples_needed else ""
-        return f"kept on {self.judged_samples} samples, but not shown{advice}"
+        advice = "give samples on which each figure can be measured, such as some with objects"
+        if self.samples_needed:
+            advice = f"about {self.samples_needed:,} samples in all would show it"
+        return f"kept on {self.judged_samples} samples, but not shown; {advice}"
 
     def notes(self) -> Iterator[tuple[str, str]]:
         """Yields the lines of a summary. Outputs with the same figures, such as those of a cache, share a line."""
