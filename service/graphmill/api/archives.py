@@ -1,9 +1,11 @@
 """All of a job's artifacts as one zip file, which is written while it is sent."""
 
 import hashlib
+import io
 import stat
 import zipfile
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 from fastapi import APIRouter, Request, Response
 
@@ -64,22 +66,15 @@ def _even_pieces(chunks: Chunks) -> Iterator[bytearray]:
     yield pending
 
 
-class _Written:
+class _Written(io.RawIOBase):
     """An output that cannot seek, and that keeps what is written until it is taken."""
 
-    def __init__(self) -> None:
-        self._pieces: list[bytes] = []
+    _pending = b""
 
-    def write(self, data: bytes) -> int:
-        self._pieces.append(data)
+    def write(self, data: Any) -> int:
+        self._pending += data
         return len(data)
 
     def take(self) -> bytes:
-        pieces, self._pieces = self._pieces, []
-        return b"".join(pieces)
-
-    def flush(self) -> None:
-        pass
-
-    def close(self) -> None:
-        pass
+        pending, self._pending = self._pending, b""
+        return pending

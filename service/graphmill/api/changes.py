@@ -46,10 +46,7 @@ def _compared_job(service: Service, project: str, job_id: str) -> ComparedJob:
     if job.status != "succeeded":
         return ComparedJob(job)
     sizes = [size for name, (_, size) in results.job_files(service.store, project, job_id).items() if name in _RESULT]
-    report = Report.model_validate_json(_report_file(service, project, job_id).read_bytes())
-    if report.optimize and (lossless := report.optimize.lossless):  # graphs are compared before any compression
-        report.optimize.after, report.optimize.nodes_after = lossless, sum(lossless.ops.values())
-    return ComparedJob(job, report, sum(sizes))
+    return ComparedJob(job, Report.model_validate_json(_report_file(service, project, job_id).read_bytes()), sum(sizes))
 
 
 @lru_cache(maxsize=4)

@@ -24,25 +24,12 @@ GRAPH_FORM = {
         "description": "External data, named as the model refers to it.",
     },
 }
-_BODY = {
-    "required": True,
-    "content": {
-        uploads.MULTIPART: {"schema": {"type": "object", "properties": GRAPH_FORM, "required": ["model"]}},
-        "application/octet-stream": {"schema": _FILE},
-    },
-}
-_DATA_BODY = {
-    "required": True,
-    "content": {
-        uploads.MULTIPART: {
-            "schema": {"type": "object", "properties": {"data": GRAPH_FORM["data"]}, "required": ["data"]}
-        }
-    },
-}
+_BODY = uploads.describe_body(GRAPH_FORM, ["model"], {"application/octet-stream": {"schema": _FILE}})
+_DATA_BODY = uploads.describe_body({"data": GRAPH_FORM["data"]}, ["data"], {})
 _Name = Annotated[str, Query(max_length=1000, description="The file name, for a raw body.", examples=["example.onnx"])]
 
 
-@router.post("", status_code=201, openapi_extra={"requestBody": _BODY}, responses=problems.responses(413))
+@router.post("", status_code=201, openapi_extra=_BODY, responses=problems.responses(413))
 async def add_graph(
     request: Request, response: Response, service: Context, caller: Submitter, name: _Name = "model"
 ) -> Graph:
@@ -60,9 +47,7 @@ async def add_graph(
     return graph
 
 
-@router.post(
-    "/{graph_id}/data", status_code=201, openapi_extra={"requestBody": _DATA_BODY}, responses=problems.responses(413)
-)
+@router.post("/{graph_id}/data", status_code=201, openapi_extra=_DATA_BODY, responses=problems.responses(413))
 async def add_graph_data(request: Request, service: Context, caller: Submitter, graph_id: GraphId) -> Graph:
     """Stores a new graph: this one with more external data. The model need not be uploaded again."""
     await run_in_threadpool(graphs.get, service.store, caller.project, graph_id)

@@ -1,6 +1,6 @@
 """Sets two jobs side by side."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Literal, NamedTuple
 
 from pydantic import JsonValue
@@ -20,7 +20,7 @@ class JobDifference(Document):
     b: JsonValue
 
 
-class Figure(Document):
+class JobFigure(Document):
     """A figure of both jobs. Null means that the job did not find it."""
 
     name: str
@@ -40,7 +40,7 @@ class JobDifferences(Document):
     """The ops whose counts differ after the optimizer, and before any compression. It is empty unless both ran it."""
     rules: list[JobDifference]
     """The rules that did not fire equally often. It is empty unless both jobs succeeded."""
-    figures: list[Figure]
+    figures: list[JobFigure]
     """The sizes and times that either job has, whether or not they differ.
 
     `nodes`, `parameters`, `flops` and `weights` are counted before any compression, and `file` after it.
@@ -55,36 +55,41 @@ class ComparedJob(NamedTuple):
     file_bytes: int | None = None
 
 
-_FIGURES: dict[str, tuple[Unit, str, float]] = {
-    "nodes": ("count", "optimize.nodes_after", 1),
-    "parameters": ("count", "optimize.after.parameters", 1),
-    "flops": ("count", "optimize.after.flops", 1),
-    "weights": ("bytes", "optimize.after.bytes", 1),
-    "arena": ("bytes", "memory.arena_bytes", 1),
-    "cosine": ("ratio", "compress.cosine", 1),
-    "measured_run": ("seconds", "benchmark.after_ms", 1e-3),
-    "measured_compressed_run": ("seconds", "compress.timing.after_ms", 1e-3),
-    "simulated_run": ("seconds", "streams.makespan_us", 1e-6),
-    "simulated_slowest_stage": ("seconds", "partition.stages.slowest_us", 1e-6),
+_FIGURES: dict[str, tuple[Unit, str, Callable[[Any], float]]] = {
+    "file": ("bytes", "file_bytes", int),
+    "nodes": ("count", "report.optimize.nodes_after", int),
+    "parameters": ("count", "report.optimize.after.parameters", int),
+    "flops": ("count", "report.optimize.after.flops", int),
+    "weights": ("bytes", "report.optimize.after.bytes", int),
+    "arena": ("bytes", "report.memory.arena_bytes", int),
+    "cosine": ("ratio", "report.compress.cosine", float),
+    "measured_run": ("seconds", "report.benchmark.after_ms", lambda ms: ms / 1e3),
+    "measured_compressed_run": ("seconds", "report.compress.timing.after_ms", lambda ms: ms / 1e3),
+    "simulated_run": ("seconds", "report.streams.makespan_us", lambda us: us / 1e6),
+    "simulated_slowest_stage": ("seconds", "report.partition.stages.slowest_us", lambda us: us / 1e6),
+    "parts": ("count", "report.partition.clusters", len),
+    "misfits": ("count", "report.target.unsupported", len),
+    "stages": ("seconds", "report.seconds", lambda stages: sum(stages.values())),
 }
-"""For each figure: its unit, its place in the report, and the factor that converts it to that unit."""
+"""For each figure: its unit, its place in a `ComparedJob`, and how to get the figure from what is there."""
 
 
 def compare_jobs(a: ComparedJob, b: ComparedJob) -> JobDifferences:
-    figures = [dict(_figures(outcome)) for outcome in (a, b)]
-    ops = [_field(outcome.report, "optimize.after.ops") for outcome in (a, b)]
-    rules = [_field(outcome.report, "optimize.rules") or {} for outcome in (a, b)]
+    for optimize in (job.report.optimize for job in (a, b) if job.report):
+        if optimize and optimize.lossless:
+            optimize.after, optimize.nodes_after = optimize.lossless, sum(optimize.lossless.ops.values())
+    figures = [
+        JobFigure(name=name, unit=unit, a=_field(a, path, convert), b=_field(b, path, convert))
+        for name, (unit, path, convert) in _FIGURES.items()
+    ]
+    ops, rules = ([_field(job, f"report.optimize.{path}", dict) for job in (a, b)] for path in ("after.ops", "rules"))
     return JobDifferences(
         a=a.job,
         b=b.job,
         spec=_differences(_settings(a.job), _settings(b.job)),
         ops=[] if None in ops else _differences(ops[0], ops[1], absent=0),
-        rules=_differences(rules[0], rules[1], absent=0) if a.report and b.report else [],
-        figures=[
-            Figure(name=name, unit=unit, a=first, b=second)
-            for ((name, unit), first), second in zip(figures[0].items(), figures[1].values(), strict=True)
-            if first is not None or second is not None
-        ],
+        rules=_differences(rules[0] or {}, rules[1] or {}, absent=0) if a.report and b.report else [],
+        figures=[figure for figure in figures if (figure.a, figure.b) != (None, None)],
     )
 
 
@@ -108,19 +113,9 @@ def _settings(job: Job) -> dict[str, Any]:
     return settings
 
 
-def _figures(outcome: ComparedJob) -> Iterator[tuple[tuple[str, Unit], float | None]]:
-    report = outcome.report
-    yield ("file", "bytes"), outcome.file_bytes
-    for name, (unit, path, factor) in _FIGURES.items():
-        found = _field(report, path)
-        yield (name, unit), None if found is None else found * factor
-    yield ("parts", "count"), len(report.partition.clusters) if report and report.partition else None
-    yield ("misfits", "count"), len(report.target.unsupported) if report and report.target else None
-    yield ("stages", "seconds"), sum(report.seconds.values()) if report else None
-
-
-def _field(report: Report | None, path: str) -> Any:
-    found: Any = report
+def _field(job: ComparedJob, path: str, convert: Callable[[Any], Any]) -> Any:
+    found: Any = job
     for name in path.split("."):
-        found = None if found is None else getattr(found, name)
-    return found
+        if (found := getattr(found, name)) is None:
+            return None
+    return convert(found)

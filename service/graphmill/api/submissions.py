@@ -26,7 +26,7 @@ from graphmill.store.submit import Submission, submit
 log = logging.getLogger(__name__)
 router = APIRouter(prefix="/v1/jobs", tags=["jobs"])
 
-_FILES = {
+_FILES: dict[str, Any] = {
     **GRAPH_FORM,
     "profile": {"type": "string", "format": "binary", "description": "Measured costs of the nodes."},
     "samples": {"type": "string", "format": "binary", "description": "Inputs to verify on, as an .npz file."},
@@ -37,19 +37,11 @@ _TEXTS = {
     "label": {**_OPTIONS["labels"], "examples": [["branch=main"]]},
     **{name: {**schema, "examples": [""]} for name, schema in _OPTIONS.items() if name not in ("spec", "labels")},
 }
-_BODY = {
-    "required": True,
-    "content": {
-        uploads.MULTIPART: {"schema": {"type": "object", "properties": {**_FILES, **_TEXTS}}},
-        "application/json": {
-            "schema": {"$ref": "#/components/schemas/JobRequest"},
-            "examples": {
-                "A stored graph": {
-                    "value": {"graph_id": "9f86d081" * 8, "spec": {"input_shapes": {"x": [1, 3, 32, 32]}}}
-                },
-                "An earlier job again": {"value": {"from_job": "0f8e6d1c" * 4, "spec": {"verify": False}}},
-            },
-        },
+_JSON = {
+    "schema": {"$ref": "#/components/schemas/JobRequest"},
+    "examples": {
+        "A stored graph": {"value": {"graph_id": "9f86d081" * 8, "spec": {"input_shapes": {"x": [1, 3, 32, 32]}}}},
+        "An earlier job again": {"value": {"from_job": "0f8e6d1c" * 4, "spec": {"verify": False}}},
     },
 }
 _IdempotencyKey = Annotated[
@@ -60,7 +52,7 @@ _IdempotencyKey = Annotated[
 @router.post(
     "",
     status_code=202,
-    openapi_extra={"requestBody": _BODY},
+    openapi_extra=uploads.describe_body(_FILES | _TEXTS, [], {"application/json": _JSON}),
     responses={200: {"model": Job, "description": "Ended within `wait`"}, **problems.responses(404, 413, 415, 429)},
 )
 async def submit_job(

@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Callable, Collection
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from fastapi import Request
 from fastapi.concurrency import contextmanager_in_threadpool, run_in_threadpool
@@ -143,6 +144,12 @@ class _FormReader:
 
     def _end(self) -> None:
         self.complete = True
+
+
+def describe_body(fields: dict[str, Any], required: list[str], other_types: dict[str, Any]) -> dict[str, Any]:
+    """Declares, in the OpenAPI document, a form that a route reads by itself."""
+    form = {"schema": {"type": "object", "properties": fields, "required": required}}
+    return {"requestBody": {"required": True, "content": {MULTIPART: form, **other_types}}}
 
 
 def media_type(request: Request) -> str:

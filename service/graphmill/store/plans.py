@@ -25,9 +25,7 @@ class PlanPage:
 
 def assignments(store: Store, page: PlanPage, stream: int | None, node: str | None) -> Items:
     table = stream_assignments
-    filters = [
-        column == value for column, value in ((table.c.stream, stream), (table.c.node, node)) if value is not None
-    ]
+    filters = [table.c[name] == value for name, value in {"stream": stream, "node": node}.items() if value is not None]
     with store.db.read() as connection:
         return _page(_select(connection, table, page, filters), page)
 

@@ -19,7 +19,7 @@ from graphmill.store.objects import reaching_storage
 from graphmill.store.results import Result
 from graphmill.store.scratch import Scratch
 from graphmill.worker.child import JobProcess, MemoryBudget
-from graphmill.worker.messages import Crashed, DiskFull, Done, Failed, JobTask, StageStarted
+from graphmill.worker.messages import Crashed, Done, Failed, JobTask, StageStarted
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -79,7 +79,7 @@ class AttemptRunner:
                 return self._succeed(task, done, engine_version)
             case Crashed() as crash:
                 return self._crashed(crash)
-            case DiskFull(reason):
+            case Failed("unavailable", reason):
                 raise UnavailableError("the worker's disk is full", reason)
             case failure:
                 return self._fail(failure)
@@ -107,13 +107,13 @@ class AttemptRunner:
         )
         return JobTask(files, job.spec, job.function, out_dir, self._store.settings.limits, self._memory_mb)
 
-    def _execute(self, task: JobTask) -> Done | Failed | DiskFull | Crashed:
+    def _execute(self, task: JobTask) -> Done | Failed | Crashed:
         deadline = time.monotonic() + self._timeout_s
         self._child.send(task)
         try:
             while True:
                 message = self._child.receive(_WATCH_S)
-                if isinstance(message, Done | Failed | DiskFull | Crashed):
+                if isinstance(message, Done | Failed | Crashed):
                     return message
                 if isinstance(message, StageStarted):
                     self._stage = message.name

@@ -14,9 +14,9 @@ from graphmill.engine.errors import GraphmillError
 from graphmill.engine.runtime.errors import OutOfMemoryError, RunError
 from graphmill.engine.runtime.isolation.process import current_process, isolated
 from graphmill.engine.runtime.isolation.system import end_first_without_memory, end_with_parent
-from graphmill.worker.messages import DiskFull, Done, Failed, JobTask, Message, Ready, StageStarted
+from graphmill.worker.messages import Done, Failed, JobTask, Message, Ready, StageStarted
 
-_STORAGE_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_FULL_DISK = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def serve(pipe: Connection) -> None:
@@ -45,8 +45,8 @@ def _outcome(task: JobTask, pipe: Connection) -> Message:
     except MemoryError:
         return Failed("out_of_memory", "the job asked for more memory than it may have")
     except Exception as error:
-        if isinstance(error, OSError) and error.errno in _STORAGE_ERRORS:
-            return DiskFull(error.strerror or "")
+        if isinstance(error, OSError) and error.errno in _FULL_DISK:
+            return Failed("unavailable", str(error.strerror))
         message = f"a fault in graphmill ({type(error).__name__}); the worker's log has the cause"
         return Failed("internal_error", message, traceback.format_exc())
 

@@ -43,15 +43,10 @@ class Failed:
 
 
 @dataclass(frozen=True)
-class DiskFull:
-    reason: str
-
-
-@dataclass(frozen=True)
 class Crashed:
     """The child process has died. The worker makes this message itself."""
 
     cause: str
 
 
-Message = Ready | StageStarted | Done | Failed | DiskFull | Crashed
+Message = Ready | StageStarted | Done | Failed | Crashed

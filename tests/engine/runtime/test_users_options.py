@@ -6,9 +6,9 @@ import onnxruntime
 import pytest
 
 import graphmill
+from graphmill.engine.runtime.errors import RunError
 from graphmill.engine.runtime.job_runtime import JobRuntime
 from graphmill.engine.runtime.protocol import UNOPTIMIZED
-from graphmill.engine.runtime.runner import RunError
 from tests.support.rewriting import parse
 
 RNG = np.random.default_rng(0)

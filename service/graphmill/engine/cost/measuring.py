@@ -11,10 +11,10 @@ from graphmill.engine.cost.profile_reader import KERNEL_SUFFIX, read_profile
 from graphmill.engine.errors import InvalidSpecError
 from graphmill.engine.ir import ONNX, Model, Node
 from graphmill.engine.runtime.backends.onnxruntime import OrtSession, OrtSettings
-from graphmill.engine.runtime.errors import StoppedError
+from graphmill.engine.runtime.errors import RunError, StoppedError
 from graphmill.engine.runtime.isolation.held_files import scratch_folder
 from graphmill.engine.runtime.job_runtime import job_runtime
-from graphmill.engine.runtime.runner import RunError, Runner, Values
+from graphmill.engine.runtime.runner import Runner, Values
 from graphmill.engine.workload.feeds import feed_shapes
 from graphmill.engine.workload.workload import Workload
 

@@ -11,11 +11,10 @@ from dataclasses import dataclass, field, replace
 from graphmill.engine.ir import ONNX, Model, TensorType, Value
 from graphmill.engine.ir.naming import tensor_name
 from graphmill.engine.report.warnings import JobWarning, listed
-from graphmill.engine.runtime.errors import StoppedError
+from graphmill.engine.runtime.errors import RunError, StoppedError
 from graphmill.engine.runtime.isolation.process import current_process
 from graphmill.engine.runtime.job_runtime import job_runtime
 from graphmill.engine.runtime.observed_types import observe_types
-from graphmill.engine.runtime.runner import RunError
 from graphmill.engine.shapes.planning import planning_type, planning_types
 from graphmill.engine.shapes.sample_sizes import Sizes, input_shapes, result_sizes
 from graphmill.engine.shapes.upper_bounds import largest_types

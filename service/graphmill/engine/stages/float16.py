@@ -24,11 +24,12 @@ from graphmill.engine.rules.float16.masks import soften_masks
 from graphmill.engine.rules.float16.peaks import measure_peaks
 from graphmill.engine.rules.lower.narrowing_groups import change_dtype
 from graphmill.engine.runtime.compare import first_fault
+from graphmill.engine.runtime.errors import RunError
 from graphmill.engine.runtime.isolation.held_files import delete
 from graphmill.engine.runtime.job_runtime import job_runtime
 from graphmill.engine.runtime.protocol import UNOPTIMIZED
 from graphmill.engine.runtime.real_float16 import round_to_float16
-from graphmill.engine.runtime.runner import RunError, Runner
+from graphmill.engine.runtime.runner import Runner
 from graphmill.engine.runtime.seeding import seed_random_ops
 from graphmill.engine.shapes import dtype_of
 from graphmill.engine.shapes.inference import end_inference, infer_model

@@ -13,8 +13,8 @@ from graphmill.engine.ir import Model
 from graphmill.engine.job import Limits
 from graphmill.engine.report.warnings import JobWarning, listed
 from graphmill.engine.runtime.compare import is_informative, varies
-from graphmill.engine.runtime.errors import StoppedError
-from graphmill.engine.runtime.runner import RunError, Runner, Values
+from graphmill.engine.runtime.errors import RunError, StoppedError
+from graphmill.engine.runtime.runner import Runner, Values
 from graphmill.engine.runtime.stored_values import OutputStore
 from graphmill.engine.shapes.sample_sizes import Sizes
 from graphmill.engine.workload.feeds import (

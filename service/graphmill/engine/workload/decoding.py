@@ -4,7 +4,8 @@ from contextlib import suppress
 
 import numpy as np
 
-from graphmill.engine.runtime.runner import RunError, Runner, Values
+from graphmill.engine.runtime.errors import RunError
+from graphmill.engine.runtime.runner import Runner, Values
 
 
 def next_token(prompt: Values, decoder: Runner) -> Values | None:

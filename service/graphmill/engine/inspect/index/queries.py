@@ -57,7 +57,7 @@ class GraphView:
             subgraphs=len(self._graphs) - 1,
             depth=max(depths, default=0),
             ops=ops,
-            reported_ops=self._index.get("reported_ops", ops),
+            reported_ops=self._index["reported_ops"],
             inputs=[self._tensor(value) for value in root["inputs"]],
             outputs=[self._tensor(value) for value in root["outputs"]],
             variables=[self._tensor(v) for v, value in enumerate(self._values) if value["kind"] == "variable"],

@@ -1,7 +1,7 @@
 """The stored form of the index. Graphs, nodes and values refer to each other by their positions in its lists."""
 
 from pathlib import Path
-from typing import Any, NotRequired, TypedDict
+from typing import Any, TypedDict
 
 from pydantic_core import from_json
 
@@ -61,8 +61,8 @@ class Index(TypedDict):
     values: list[ValueEntry]
     starts: dict[str, list[int]]
     """For each input of the main graph, the nodes that move when a query sets the order of the inputs."""
-    reported_ops: NotRequired[dict[str, int]]
-    """The ops as a report counts them. Indexes that older releases stored lack this."""
+    reported_ops: dict[str, int]
+    """The ops as a report counts them."""
 
 
 def load_index(path: Path) -> Index:

@@ -19,9 +19,10 @@ from graphmill.engine.ir import ONNX, Model, TensorType, Value
 from graphmill.engine.ir.copying import copy_model
 from graphmill.engine.ops.schemas import schema_of
 from graphmill.engine.runtime.backends.onnxruntime import OrtSession
+from graphmill.engine.runtime.errors import RunError
 from graphmill.engine.runtime.isolation.process import isolated
 from graphmill.engine.runtime.protocol import UNOPTIMIZED
-from graphmill.engine.runtime.runner import RunError, Runner
+from graphmill.engine.runtime.runner import Runner
 from graphmill.engine.shapes.planning import planning_types
 
 GUESSED_DIM = 64

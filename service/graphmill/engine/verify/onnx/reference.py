@@ -13,13 +13,13 @@ from graphmill.engine.job import Job
 from graphmill.engine.report.target import Approximation
 from graphmill.engine.report.warnings import JobWarning
 from graphmill.engine.runtime.compare import TOLERANCES, Difference, differences, first_fault, is_coarse
-from graphmill.engine.runtime.errors import StoppedError
+from graphmill.engine.runtime.errors import RunError, StoppedError
 from graphmill.engine.runtime.isolation.process import current_process, in_background
 from graphmill.engine.runtime.job_runtime import JobRuntime, job_runtime
 from graphmill.engine.runtime.linked_file import AlignedCopies
 from graphmill.engine.runtime.protocol import Settings
 from graphmill.engine.runtime.real_float16 import computes_in_float16, round_to_float16
-from graphmill.engine.runtime.runner import RunError, Runner
+from graphmill.engine.runtime.runner import Runner
 from graphmill.engine.runtime.seeding import is_random, seed_random_ops
 from graphmill.engine.spec.verify import VerifySpec
 from graphmill.engine.verify.errors import UnverifiableError, suppress_unless_stopped

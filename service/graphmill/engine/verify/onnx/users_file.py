@@ -11,7 +11,7 @@ from graphmill.engine.formats.detect import read_text
 from graphmill.engine.formats.onnx.external import locate_external_data
 from graphmill.engine.formats.onnx.framing import cut_tensors
 from graphmill.engine.job import Job
-from graphmill.engine.runtime.runner import RunError
+from graphmill.engine.runtime.errors import RunError
 
 
 def users_file(job: Job) -> Path:
