@@ -6,6 +6,7 @@ import pytest
 from tests.support import judge
 from tests.support.lowering import lowered, refused, without
 from tests.support.request_cases import with_weights
+from tests.support.rewriting import run_spec
 
 SIGNED = {"limits": {"DequantizeLinear": {"dtypes": ["int8"]}}}
 TENSORRT = {"extends": "tensorrt"}
@@ -165,3 +166,22 @@ def test_small_integers_that_are_computed_with_stay():
         through_bytes("float").replace("Transpose(b)", "Add(b, b)").replace("3,2", "2,3"),
         without(dtypes=["float32", "int32"]),
     )
+
+
+def test_verification_takes_another_step_at_a_tie_for_rounding():
+    """The scales put one sum in a hundred halfway between two steps."""
+    text = with_weights("""<ir_version: 7, opset_import: ["" : 13]>
+    g (float[1,4,32,32] x, int8[4,4,1,1] w_c) => (float[1,4,32,32] y)
+    <float s = {0.03}, int8 z = {0}, float t = {0.01}> {
+      q = QuantizeLinear(x, s, z)  c = QLinearConv(q, s, z, w_c, t, z, s, z)  y = DequantizeLinear(c, s, z)
+    }""")
+    result = run_spec(text, {"target": "tensorrt"})
+    assert (result.report.target.fits, result.report.warnings) == (True, [])
+    feed = judge.generated_feeds(text)[0]
+    before, after = (judge.session(one).run(None, feed)[0] for one in (text, result.model))
+    assert np.abs(np.rint((after - before) / 0.03)).max() <= 1
+
+
+def test_the_inside_of_an_integer_op_is_not_approximated():
+    text = model(f"q = QuantizeLinear(x, s, low) y = QLinearMatMul(q, s, low, w_i, s, zero, {OUT})", "uint8[2,3]")
+    assert lowered(text, TENSORRT | {"approximate": True}).report.target.approximations == []

@@ -9,6 +9,7 @@ from graphmill.engine.ir.node import ABSENT
 from graphmill.engine.rewrite.rewriter import Rewriter
 from graphmill.engine.rewrite.rule import rule
 from graphmill.engine.rules.lower.indicators import saturate
+from graphmill.engine.rules.lower.integer_ops import split_integer_op
 from graphmill.engine.rules.lower.terms import Site, Term, fixed, formula, known, require
 from graphmill.engine.shapes import dtype_of
 
@@ -41,6 +42,8 @@ def quantize_to_int8(node: Node, rewrite: Rewriter) -> Value | None:
     exact = rebuilt(known(source).inputs[0] if stored is None else rewrite.constant(stored, "int8"), scale, zero)
     if exact is not None or not target.approximate or node.attrs.get("block_size") or not (scale > 0).all():
         return exact
+    if node.changed_by == split_integer_op.name:
+        return None  # the original has no such float tensor, so verification could not hold it to the bound
     rewrite.roll_back(start)
     low, high = (-_INT8_LIMIT - 1 - zero) * scale, (_INT8_LIMIT - zero) * scale
     wider = (np.maximum(-low, high) / _INT8_LIMIT).astype(scale.dtype)

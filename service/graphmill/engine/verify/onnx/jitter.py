@@ -10,6 +10,7 @@ from graphmill.engine.formats.onnx.types import DTYPE_CODES
 from graphmill.engine.ir import Graph, Model, Tensor, Value
 from graphmill.engine.ir.dtypes import FLOATS
 from graphmill.engine.ir.naming import Names
+from graphmill.engine.ir.node import ABSENT
 from graphmill.engine.ops import Trait, has_trait
 from graphmill.engine.report.target import Approximation
 from graphmill.engine.runtime.seeding import seed_from_name
@@ -22,6 +23,15 @@ _ROUNDING_OPS = {
     *("Reciprocal", "ReduceMean", "ReduceSum", "Sqrt", "Sub", "Sum"),
 }
 """The standard ops whose results get jitter. So do all ops of other domains."""
+_OUTPUT_SCALE_PORTS = {
+    **dict.fromkeys(("QLinearAdd", "QLinearConv", "QLinearMatMul", "QLinearMul"), 6),
+    **dict.fromkeys(("QLinearAveragePool", "QLinearGlobalAveragePool", "QLinearLeakyRelu", "QLinearSigmoid"), 3),
+    "QGemm": 7,
+    "QLinearConcat": 0,
+}
+"""These ops round to integers inside, so the jitter goes into the scale of their result."""
+_SCALE_JITTER = 2.0**-16
+"""One factor moves all elements alike, and integer sums take few values. A smaller one often changes none."""
 _RELATIVE_SIZES = {"float64": 2.0**-50, "float32": 2.0**-21, "float16": 2.0**-10}
 """Four units in the last place. Float16 gets only one, which is already a large error."""
 _LAST_OPSET_WITH_RANDOM_KERNELS = 21
@@ -84,6 +94,12 @@ class Jitter:
             for value, uses in zip(values, readers, strict=True):
                 op = "Div" if len(values) > 1 and rng.random() < 0.5 else "Mul"
                 stand_in_for(value, uses, add_node(first.graph, names, op, value, factor))
+        for node in nodes:
+            port = _OUTPUT_SCALE_PORTS.get(node.op)
+            scale = ABSENT if port is None else node.input(port)
+            if port is not None and node.graph is not None and scale.const and scale.const.dtype == "float32":
+                factor = _factor(copy, node.graph, names, scale, _Draw("float32", "float32", []), gain * _SCALE_JITTER)
+                node.graph.set_input(node, port, add_node(node.graph, names, "Mul", scale, factor))
         self._allowances.add_to(copy, names, gain)
 
 
