@@ -5,7 +5,7 @@ from graphmill.documents import Job
 
 def compared(**optimize):
     sections = {"optimize": {"nodes_before": 1, "rules": {}, **optimize}, "verification": {"status": "passed"}}
-    return ComparedJob(Job.model_construct(spec={}), Report.model_validate({"format": "onnx", **sections}), 100)
+    return ComparedJob(Job.model_construct(spec={}), {}, Report.model_validate({"format": "onnx", **sections}), 100)
 
 
 def test_graphs_are_compared_before_any_compression():

@@ -5,6 +5,7 @@ import io
 import stat
 import zipfile
 from collections.abc import Iterable, Iterator
+from pathlib import PureWindowsPath
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
@@ -13,7 +14,7 @@ from graphmill.api import problems
 from graphmill.api.access import Reader
 from graphmill.api.context import Context, JobId, run_in_blob_thread
 from graphmill.api.downloads import Chunks, not_modified, saved_as, streamed
-from graphmill.store import Store, results
+from graphmill.store import Store, jobs, results
 from graphmill.store.objects import CHUNK_BYTES
 
 router = APIRouter(prefix="/v1/jobs", tags=["jobs"], responses=problems.responses(404, 409))
@@ -37,7 +38,8 @@ def _archive(request: Request, store: Store, project: str, job_id: str) -> Respo
     for _, (digest, size) in files:
         blobs.require(digest, size)
     entries = ((name, size, blobs.stream(digest, size, range(size))) for name, (digest, size) in files)
-    headers = {"ETag": etag, "Content-Type": _ZIP, "Content-Disposition": saved_as(f"{job_id}.zip")}
+    name = f"{PureWindowsPath(jobs.get(store, project, job_id).name).stem[:100]}-{job_id[:8]}.zip"
+    headers = {"ETag": etag, "Content-Type": _ZIP, "Content-Disposition": saved_as(name)}
     return streamed(request, zip_stream(entries), headers)
 
 

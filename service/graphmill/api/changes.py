@@ -42,11 +42,14 @@ async def compare_with_job(service: Context, caller: Reader, job_id: JobId, othe
 
 
 def _compared_job(service: Service, project: str, job_id: str) -> ComparedJob:
-    job = jobs.get(service.store, project, job_id)
+    with service.store.db.read() as connection:
+        row = jobs.require(connection, project, job_id)
+    job, files = jobs.document(row), {"samples": row.samples, "profile": row.profile}
     if job.status != "succeeded":
-        return ComparedJob(job)
+        return ComparedJob(job, files)
     sizes = [size for name, (_, size) in results.job_files(service.store, project, job_id).items() if name in _RESULT]
-    return ComparedJob(job, Report.model_validate_json(_report_file(service, project, job_id).read_bytes()), sum(sizes))
+    report = Report.model_validate_json(_report_file(service, project, job_id).read_bytes())
+    return ComparedJob(job, files, report, sum(sizes))
 
 
 @lru_cache(maxsize=4)

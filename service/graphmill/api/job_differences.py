@@ -7,6 +7,7 @@ from pydantic import JsonValue
 
 from graphmill.documents import Document, Job
 from graphmill.engine.report import Report
+from graphmill.engine.report.benchmark import BenchmarkReport
 from graphmill.engine.spec import parse_spec
 
 Unit = Literal["count", "bytes", "seconds", "ratio"]
@@ -20,6 +21,14 @@ class JobDifference(Document):
     b: JsonValue
 
 
+class FigureConditions(Document):
+    """What a figure was found under. Figures from unlike conditions cannot be compared."""
+
+    input_shapes: list[dict[str, list[int]]] = []
+    runtime: str | None = None
+    cpu: str | None = None
+
+
 class JobFigure(Document):
     """A figure of both jobs. Null means that the job did not find it."""
 
@@ -27,6 +36,8 @@ class JobFigure(Document):
     unit: Unit
     a: int | float | None
     b: int | float | None
+    conditions: list[FigureConditions]
+    """Those of `a` and of `b`."""
 
 
 class JobDifferences(Document):
@@ -36,6 +47,8 @@ class JobDifferences(Document):
     b: Job
     spec: list[JobDifference]
     """The keys that differ once defaults are filled in, with dots between levels. A stage that is on is `true`."""
+    files: list[JobDifference]
+    """The SHA-256 of the `samples` and of the `profile`, where they differ."""
     ops: list[JobDifference]
     """The ops whose counts differ after the optimizer, and before any compression. It is empty unless both ran it."""
     rules: list[JobDifference]
@@ -51,6 +64,7 @@ class ComparedJob(NamedTuple):
     """A job and, if it succeeded, its report and the size of its result."""
 
     job: Job
+    files: Mapping[str, str | None]
     report: Report | None = None
     file_bytes: int | None = None
 
@@ -72,6 +86,15 @@ _FIGURES: dict[str, tuple[Unit, str, Callable[[Any], float]]] = {
     "stages": ("seconds", "report.seconds", lambda stages: sum(stages.values())),
 }
 """For each figure: its unit, its place in a `ComparedJob`, and how to get the figure from what is there."""
+_CONDITIONS = {
+    "flops": "report.optimize.after",
+    "arena": "report.memory",
+    "measured_run": "report.benchmark",
+    "measured_compressed_run": "report.compress.timing",
+    "simulated_run": "report.streams",
+    "simulated_slowest_stage": "report.partition",
+}
+"""The section that says what a figure was found under."""
 
 
 def compare_jobs(a: ComparedJob, b: ComparedJob) -> JobDifferences:
@@ -79,7 +102,13 @@ def compare_jobs(a: ComparedJob, b: ComparedJob) -> JobDifferences:
         if optimize and optimize.lossless:
             optimize.after, optimize.nodes_after = optimize.lossless, sum(optimize.lossless.ops.values())
     figures = [
-        JobFigure(name=name, unit=unit, a=_field(a, path, convert), b=_field(b, path, convert))
+        JobFigure(
+            name=name,
+            unit=unit,
+            a=_field(a, path, convert),
+            b=_field(b, path, convert),
+            conditions=[_conditions(job, name) for job in (a, b)],
+        )
         for name, (unit, path, convert) in _FIGURES.items()
     ]
     ops, rules = ([_field(job, f"report.optimize.{path}", dict) for job in (a, b)] for path in ("after.ops", "rules"))
@@ -87,6 +116,7 @@ def compare_jobs(a: ComparedJob, b: ComparedJob) -> JobDifferences:
         a=a.job,
         b=b.job,
         spec=_differences(_settings(a.job), _settings(b.job)),
+        files=_differences(a.files, b.files),
         ops=[] if None in ops else _differences(ops[0], ops[1], absent=0),
         rules=_differences(rules[0] or {}, rules[1] or {}, absent=0) if a.report and b.report else [],
         figures=[figure for figure in figures if (figure.a, figure.b) != (None, None)],
@@ -111,6 +141,13 @@ def _settings(job: Job) -> dict[str, Any]:
         elif content is not False and content not in (None, [], {}):
             settings[key] = content
     return settings
+
+
+def _conditions(job: ComparedJob, figure: str) -> FigureConditions:
+    section = _field(job, _CONDITIONS[figure], lambda section: section) if figure in _CONDITIONS else None
+    if isinstance(section, BenchmarkReport):
+        return FigureConditions(input_shapes=section.input_shapes, runtime=section.runtime, cpu=section.cpu)
+    return FigureConditions(input_shapes=[section.input_shapes] if section and section.input_shapes else [])
 
 
 def _field(job: ComparedJob, path: str, convert: Callable[[Any], Any]) -> Any:

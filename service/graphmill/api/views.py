@@ -15,11 +15,17 @@ from graphmill.engine.inspect.drawing.elements import Grouping, Layout
 from graphmill.engine.inspect.index.answers import Constant, ConstantList
 from graphmill.engine.report.description import Description
 from graphmill.engine.spec import parse_spec
+from graphmill.engine.spec.interface import InterfaceSpec
 from graphmill.store.errors import InvalidRequestError
 
 router = APIRouter()
 
-_TARGET = Query(max_length=60_000, description="A built-in target's name, or a target as JSON.", examples=["qnn"])
+_Target = Annotated[
+    str | None, Query(max_length=60_000, description="A built-in target's name, or a target as JSON.", examples=["qnn"])
+]
+_Spec = Annotated[
+    str, Query(max_length=60_000, description="A job's spec, whose target, inputs and outputs apply.", examples=["{}"])
+]
 _GROUP = Query(description="How a large graph is split into views. `order` groups consecutive nodes.")
 _Name = Annotated[str, Query(description="The name of the constant, or of its node.", examples=["head_b"])]
 _Reader = Annotated[str | None, Query(description="A node that reads it, if two subgraphs use the same name.")]
@@ -27,13 +33,15 @@ _Reader = Annotated[str | None, Query(description="A node that reads it, if two 
 
 @router.get("/inspect", tags=["queries"], response_model=Description)
 @router.head("/inspect", include_in_schema=False)
-async def inspect(request: Request, graph: RequestedGraph, target: Annotated[str | None, _TARGET] = None) -> Response:
+async def inspect(request: Request, graph: RequestedGraph, target: _Target = None, spec: _Spec = "{}") -> Response:
     """Inputs, outputs, opsets, op counts, parameters, FLOPs and the largest weights, and what does not fit a target."""
     try:
         given = json.loads(target) if target and target.lstrip().startswith("{") else target
     except (ValueError, RecursionError) as error:
         raise InvalidSpecError(f"target: not valid JSON: {error}") from None
-    options = parse_spec({"target": given}).model_dump(mode="json", include={"target"})
+    parsed = parse_spec(spec)
+    options = (parse_spec({"target": given}) if given else parsed).model_dump(mode="json", include={"target"})
+    options |= parsed.model_dump(mode="json", include=set(InterfaceSpec.model_fields), exclude_defaults=True)
     return derived_json(request, await graph.derive("description", **options))
 
 

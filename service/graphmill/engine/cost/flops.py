@@ -14,7 +14,7 @@ from graphmill.engine.ops import Trait, has_trait, op_info, ops_with
 from graphmill.engine.ops.effects import is_task
 from graphmill.engine.report.optimize import GraphStats
 from graphmill.engine.shapes.planning import planning_types
-from graphmill.engine.shapes.sample_sizes import Sizes
+from graphmill.engine.shapes.sample_sizes import Sizes, input_shapes
 from graphmill.engine.shapes.substitution import substituted_types
 from graphmill.engine.spec.schedule import DeviceSpec
 
@@ -34,11 +34,14 @@ def graph_stats(model: Model, sample_shapes: Sizes, *, inferred: bool = False) -
     tensors = [tensor for graph in graphs for value in graph.values() if (tensor := value.stored)]
     ops = count_ops(model)  # it refuses a function that calls itself
     flops = [count for graph in graphs for node in graph.nodes for count in expanded_flops(node, model, types)]
+    shapes = input_shapes(model, sample_shapes, types)
+    weights = {value.name for value in model.graph.inputs if value.stored}
     return GraphStats(
         ops=dict(sorted(ops.items())),
         parameters=sum(tensor.size for tensor in tensors),
         bytes=sum(tensor.nbytes for tensor in tensors),
         flops=sum(filter(None, flops)),
+        input_shapes={name: dims for name, dims in shapes.items() if name not in weights},
         unsized_nodes=flops.count(None),
     )
 

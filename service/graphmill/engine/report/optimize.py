@@ -14,6 +14,8 @@ class GraphStats(ReportModel):
     """The number of bytes in all constants."""
     flops: int
     """Estimated floating-point operations for one run at the sample sizes."""
+    input_shapes: dict[str, list[int]] = {}
+    """The input shapes at which `flops` was counted."""
     unsized_nodes: int
     """The number of nodes that `flops` leaves out because their sizes depend on data."""
 

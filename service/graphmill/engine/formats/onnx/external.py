@@ -59,7 +59,7 @@ def _locate(location: str, files: JobFiles) -> Path:
         # curl and browsers send a file's name without its folder.
         path = files.data.get(location) or files.data.get(str(relative)) or files.data.get(relative.name)
         if path is None:
-            raise InvalidGraphError(f"external data {location!r} is missing: upload it as a `data` part of that name")
+            raise InvalidGraphError(f"external data {location!r} is missing: upload that file together with the model")
         return path
     path = files.model.parent / relative
     if len(location) > 4096 or max(len(part.encode()) for part in relative.parts) > 255 or not path.is_file():
