@@ -18,21 +18,22 @@ _NEWEST_ONLY = {
     "the reference is onnx itself": "node_suite|_as_onnx_|exactly_the_ops_of_the_standard",
     "it asks for a newer opset": "half_precision_is_quantized|only_as_its_function_body|-13-22-|Sigmoid.x.-Swish",
     "onnx's parser lacks quoted names": "named_by_a_formula",
+    "onnx's from_array lacks bfloat16": "keeps_its_interface.*bfloat16",
     "onnx lacks device configurations": "test_metadata.*(fused_node|sharding|inlined_body|unknown_op)",
     "the runtime cannot run the original": (
         r"reduce_no_axes|through_a_scaler|limited_to_other_dtypes|LayerNormalization<axis = 1>\(x, w, w\)"
         r"|those_of_a_run.(MoE|GatherBlockQuantized|TreeEnsemble)|abs_of_least_integer|integer_scale_wraps"
     ),
     "an older pydantic writes another JSON Schema": "published_schema_is_current",
-    "the runtime crashes": "random_chains_at_every_small_size",
+    "the runtime crashes": "random_chains_at_every_small_size|one_small_copy.(tied|also_added)",
     "the runtime's own result is inexact": (
         r"layer_norm_far_from_zero|keep_their_spread.LayerNorm|same_result_as_the_runtime.(Ceil|Floor|Sqrt)"
         r"|awkward_floats.*-(LeakyRelu|PRelu|Erf|Log|Sqrt|Pow)-|needs_consent.Log"
     ),
     "the runtime reduces an empty tensor wrongly": "agree_wherever_the_original_runs|norms_of_empty_batch",
     "the runtime lacks kernels for int4 and blocks": (
-        r"from_one_small_copy|misses_on_the_held_out_samples|matters_least|top1_is_a_budget|far_too_high|ragged_blocks"
-        r"|forms_and_the_opset.onnxruntime|treated_with_care"
+        r"docs_binds_where|no_sample_reaches_stays|limit_that_binds|alternatives_are_returned|matters_least"
+        r"|misses_on_the_held_out_samples|top1_is_a_budget|far_too_high|ragged_blocks|forms_and_the_opset.onnxruntime"
     ),
 }
 """For each reason, a pattern for the ids of tests."""
