@@ -8,6 +8,7 @@ from graphmill.engine.errors import InvalidSpecError
 from graphmill.engine.ir import Model, Value
 from graphmill.engine.ir.sorting import sort_graphs
 from graphmill.engine.rewrite.interface.cutting import remove_unused
+from graphmill.engine.rewrite.interface.rebatch.inlining import inline_fixed_bodies
 from graphmill.engine.rewrite.interface.rebatch.placement import place_batch
 from graphmill.engine.rewrite.interface.rebatch.resizing import Resizer
 from graphmill.engine.shapes.inference import end_inference, infer_model
@@ -26,6 +27,7 @@ def rebatch(model: Model, batch: int | str) -> None:
     if batch == old_size:
         return
     remove_unused(graph)
+    inline_fixed_bodies(model)
     infer_model(model)
     places, options = place_batch(model, inputs, old_size)
     Resizer(model, places, old_size, batch).apply(options)
