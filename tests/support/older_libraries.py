@@ -25,7 +25,7 @@ _NEWEST_ONLY = {
         r"|those_of_a_run.(MoE|GatherBlockQuantized|TreeEnsemble)|abs_of_least_integer|integer_scale_wraps"
     ),
     "an older pydantic writes another JSON Schema": "published_schema_is_current",
-    "the runtime crashes": "random_chains_at_every_small_size|one_small_copy.(tied|also_added)",
+    "the runtime crashes": "random_chains_at_every_small_size",
     "the runtime's own result is inexact": (
         r"layer_norm_far_from_zero|keep_their_spread.LayerNorm|same_result_as_the_runtime.(Ceil|Floor|Sqrt)"
         r"|awkward_floats.*-(LeakyRelu|PRelu|Erf|Log|Sqrt|Pow)-|needs_consent.Log"

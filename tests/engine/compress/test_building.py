@@ -102,12 +102,13 @@ def test_each_form_computes_the_layer_from_one_small_copy(tmp_path, kind):
     layers = find_layers(model)
     for form in (form for form in FORMS if form.takes(layers[0])):
         result = built(model, dict.fromkeys(layers, Choice(form)))
-        tolerance = {"int4": 0.2, "int8": 0.05, "float16": 1e-3}[form.encoding.type]
+        tolerance = {"int4": 0.2, "int5": 0.1, "int6": 0.05, "int8": 0.05, "float16": 1e-3}[form.encoding.type]
         for optimized in (True, False):
             assert 0 < relative_error(proto, result, feed, optimized) < tolerance, form
-        large = [tensor for tensor in result.graph.initializer if np.prod(tensor.dims) >= 128]
+        large = [tensor for tensor in result.graph.initializer if tensor.name[1:] == f"_{form.encoding.type}"]
         assert len(large) == len(layers), form
-        assert all(tensor.data_type != onnx.TensorProto.FLOAT for tensor in large), form
+        floats = (tensor for tensor in result.graph.initializer if tensor.data_type == onnx.TensorProto.FLOAT)
+        assert all(np.prod(tensor.dims) < 128 for tensor in floats), form
 
 
 @pytest.mark.parametrize("kind", ["matmul", "grouped_conv", "lstm"])
@@ -138,7 +139,7 @@ def test_the_runtime_fuses_a_dynamic_product(tmp_path):
 def test_an_lstm_gets_no_integer_kernel_unless_it_can_take_both_weights(tmp_path, body):
     shape, _, weights = LAYERS["lstm"]
     layers = find_layers(loaded(tmp_path, shape, body, weights)[1])
-    assert {type(form) for form in FORMS for layer in layers if form.takes(layer)} == {CastWeights, DequantizedWeights}
+    assert not any(form.rounds_inputs for form in FORMS for layer in layers if form.takes(layer))
 
 
 def test_a_chain_of_convolutions_stays_in_int8(tmp_path):

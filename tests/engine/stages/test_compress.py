@@ -6,7 +6,6 @@ from onnx.numpy_helper import from_array, to_array
 import graphmill
 from graphmill.cli.exits import StrictError, require_strict
 from graphmill.engine.accuracy.judge import Judge
-from graphmill.engine.compress.evaluation import Evaluation
 from graphmill.engine.compress.forms.integers import Dynamic, DynamicLstm, Static
 from graphmill.engine.compress.observer import Observer
 from graphmill.engine.compress.probes import Probe
@@ -24,7 +23,6 @@ from tests.support.compressing import compressed, draw, mean_cosine, warning_cod
 
 FEED = noise(4, 128)
 SAMPLES = draw(FEED, 32)
-LIMITS = "the cosine of 'y'", "the scale error of 'y'"
 
 
 def two_layers(opset=17):
@@ -184,23 +182,14 @@ def test_an_accelerator_gets_static_layers_with_the_activations_that_it_takes(ta
 def test_a_variant_wins_only_if_the_whole_model_is_faster_and_keeps_the_budget(
     monkeypatch, change, variants_load, expected
 ):
-    def load(search, plan):
-        search.tried.setdefault(plan, dict.fromkeys(LIMITS, variants_load if search.tried else 0.01))
-        return search.tried[plan][LIMITS[0]]
+    def loads(search, plan, aim):
+        is_variant = any(option.choice and option.choice.form.rounds_inputs for option in plan.options)
+        return dict.fromkeys(measured(search, plan, aim), variants_load if is_variant else 0.01)
 
-    def time(evaluation, *sessions):
-        return timed(evaluation, *sessions).model_copy(update={"change": change if in_search else "faster"})
-
-    def fastest_variant(*args):
-        in_search.append(True)
-        return (search_variants(*args), in_search.clear())[0]
-
-    timed, search_variants, in_search = Evaluation.time, Search.fastest_variant, []
+    measured = Search.loads
     pretend_layer_times(monkeypatch, lambda form: 1.2 if type(form) is Dynamic else 9)
-    monkeypatch.setattr(Search, "load", load)
-    monkeypatch.setattr(Search, "_first_allowance", lambda search: 1)
-    monkeypatch.setattr(Search, "fastest_variant", fastest_variant)
-    monkeypatch.setattr(Evaluation, "time", time)
+    monkeypatch.setattr(Search, "loads", loads)
+    monkeypatch.setattr(Search, "_is_faster", lambda *args, than: change == "faster")
     layers = compressed(two_layers(), SAMPLES[:8], goal="speed", types=["int8"]).report.compress.layers
     assert all(layer.form.endswith(expected) for layer in layers)
     assert ("whole model was measured" in layers[0].reason) == (expected == "dynamic")
@@ -346,7 +335,7 @@ def test_a_reason_names_the_limit_that_binds():
     model.graph.initializer[1].CopyFrom(from_array(dense(rng, 128, 128) ** 3, "values"))
     layers = compressed(model, SAMPLES, outputs={"v": "values"}).report.compress.layers
     assert "on the KL divergence of 'p'" in layers[0].reason
-    assert layers[1].form.startswith("int8") and "of 'v'" in layers[1].reason
+    assert "on the cosine of 'v'" in layers[1].reason
 
 
 def test_alternatives_are_returned_and_judged_through_every_interface(tmp_path):
@@ -428,3 +417,13 @@ def test_weights_that_are_also_inputs_are_frozen_but_a_threshold_is_not():
     result = compressed(model, SAMPLES[:8], types=["int8"])
     assert [value.name for value in result.model.graph.input] == ["x", "limit"]
     assert result.report.compress.frozen_inputs == ["w"]
+
+
+@pytest.mark.parametrize(("count", "is_shown"), [(24, False), (400, True)])
+def test_a_much_better_model_is_returned_unshown_until_there_are_enough_samples(count, is_shown):
+    rng = np.random.default_rng(0)
+    text = "g (float[1, 2048] x) => (float[1, 4] y) { logits = MatMul(x, w) y = Softmax(logits) }"
+    model, feed = build(text, w=3 * dense(rng, 2048, 4)), noise(1, 2048)
+    report = compressed(model, draw(feed, count), types=["int6", "float16"], max_kl=0.0015).report.compress
+    assert ([layer.form for layer in report.layers], report.budget_kept) == (["int6_blocks"], True)
+    assert (report.budget_shown, (report.samples_needed or 0) > count) == (is_shown, not is_shown)

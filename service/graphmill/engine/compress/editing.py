@@ -21,6 +21,7 @@ from graphmill.engine.rewrite.rule import Phase
 from graphmill.engine.rewrite.spill import Spill
 from graphmill.engine.rewrite.target_guard import target_veto
 from graphmill.engine.rules.opsets.editing import unlimited_rewriter
+from graphmill.engine.rules.widening import cast_to
 from graphmill.engine.shapes.inference import end_inference, infer_model
 from graphmill.engine.spec.target import TargetSpec
 from graphmill.engine.targets import Target
@@ -120,6 +121,10 @@ class LayerEdit:
         values = (item if isinstance(item, Value) else self.rewrite.constant(item) for item in inputs)
         return self.rewrite.op(op, *values, **attrs)
 
+    def transposed(self, matrix: Value) -> Value:
+        """Older releases of ONNX Runtime abort on a Transpose without `perm` behind a DequantizeLinear."""
+        return self.op("Transpose", matrix, perm=[1, 0])
+
     def readers(self, *, only_products: bool = False) -> Iterator[tuple[Use, Node]]:
         """Yields each use of the weight with its node in the copy. New nodes then go beside that node."""
         for use in self.layer.products if only_products else self.layer.uses:
@@ -145,6 +150,14 @@ class LayerEdit:
         if layout.order != sorted(layout.order):
             weight = self.op("Transpose", weight, perm=np.argsort(layout.order).tolist())
         return weight if layout.view == layout.shape else self.op("Reshape", weight, np.array(layout.shape))
+
+    def scaled_weight(self, levels: Value) -> Value:
+        """Adds the nodes that turn levels, in the shape in which they were encoded, into the float32 weight."""
+        scales = self.stored("scale", lambda: self.encoded.scales)
+        blocks = self.op("Mul", *(cast_to(self.rewrite, value, "float32") for value in (levels, scales)))
+        return self.as_weight(
+            self.without_padding(self.op("Reshape", blocks, np.array([len(self.encoded.levels), -1])))
+        )
 
     def without_padding(self, rows: Value) -> Value:
         """Cuts rows of the layer's matrix, which were stored in whole blocks, to their real width."""

@@ -1,6 +1,7 @@
 """Turns a layer's matrix into small integers and their scales, or into float16."""
 
 from collections.abc import Iterator
+from string import ascii_lowercase
 from typing import NamedTuple
 
 import numpy as np
@@ -8,10 +9,11 @@ import numpy as np
 from graphmill.engine.compress.compensation import Feedback, round_with_feedback
 from graphmill.engine.compress.layers import Layout
 from graphmill.engine.ir import Array
-from graphmill.engine.ir.dtypes import BITS
 from graphmill.engine.spec.compress import NumberType
 
 FLOAT16_MAX = float(np.finfo("float16").max)
+PER_INT32 = {"int6": 5, "int5": 6}
+"""The number of weights of these types that are packed into one int32."""
 _MIN_SCALE = 1e-18
 """The scale of a channel of zeros. The product of two such scales is still a normal float."""
 _MIN_HALF_SCALE = float(np.finfo("float16").smallest_subnormal)
@@ -36,7 +38,7 @@ class Encoding(NamedTuple):
 
     @property
     def bits(self) -> int:
-        return BITS[self.type]
+        return int(self.type.lstrip(ascii_lowercase))
 
     @property
     def lowest(self) -> int:
@@ -46,8 +48,9 @@ class Encoding(NamedTuple):
         if self.type == "float16":
             return 2 * layout.channels * layout.width
         block = self.block or layout.width
-        return (
-            layout.channels * -(-layout.width // block) * (block * self.bits // 8 + (2 if self.has_half_scales else 4))
+        bits = 32 / PER_INT32[self.type] if self.type in PER_INT32 else self.bits
+        return round(
+            layout.channels * -(-layout.width // block) * (block * bits / 8 + (2 if self.has_half_scales else 4))
         )
 
 

@@ -1,14 +1,15 @@
 """The samples, sessions and judges with which one job measures its candidates."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 
 from graphmill.engine.accuracy.judge import Judge
+from graphmill.engine.compress.observer import Observer
 from graphmill.engine.compress.preparing import widened
 from graphmill.engine.cost.flops import graph_stats
 from graphmill.engine.cost.testbed import Testbed
-from graphmill.engine.ir import Model
+from graphmill.engine.ir import Array, Model, Value
 from graphmill.engine.job import Job
 from graphmill.engine.report.benchmark import BenchmarkReport
 from graphmill.engine.report.warnings import JobWarning
@@ -17,7 +18,7 @@ from graphmill.engine.runtime.protocol import ONE_THREAD, Settings
 from graphmill.engine.runtime.runner import Runner
 from graphmill.engine.workload.workload import Workload
 
-_ENOUGH_SAMPLES = 32
+_ENOUGH_SAMPLES, _EQUALIZING_SAMPLES = 32, 64
 _SEARCH_FLOPS, _SEARCH_SAMPLES = 4e11, (96, 512)
 _JUDGING_FLOPS, _JUDGED_SAMPLES = 8e11, (128, 2048)
 """A small model gets more samples, within these bounds. Counting FLOPs keeps the result the same on any machine."""
@@ -58,6 +59,11 @@ class Evaluation:
     def open_to_judge(self, model: Model, saved: Path | None = None, settings: Settings = ONE_THREAD) -> Runner:
         runnable = _runnable(model)
         return self.testbed.open_to_judge(runnable, "a candidate", saved if runnable is model else None, settings)
+
+    def observe(self, model: Model, values: Sequence[Value]) -> Iterator[dict[Value, Array]]:
+        """Yields some of a model's tensors on each of the samples that weights may be fitted to."""
+        observer = Observer(model, (), values, (), job_runtime(self.job))
+        return (observer.observe(sample.feed) for sample in self.search[: self.fitting or None][:_EQUALIZING_SAMPLES])
 
     def time(self, before: Runner, after: Runner) -> BenchmarkReport:
         return self.testbed.time(before, after, self.timed)

@@ -6,15 +6,19 @@ from graphmill.engine.compress.chains import rounded_activations
 from graphmill.engine.compress.layers import Layer
 from graphmill.engine.compress.search import Search
 from graphmill.engine.compress.selection import Option, Plan, is_chained
+from graphmill.engine.compress.sensitivity import Loads
 from graphmill.engine.report.compress import LayerReport
 
 _NOTICEABLE_GAIN = 0.05
 
 
 def explain_layers(
-    search: Search, plan: Plan, estimated: Plan, refused: Collection[Layer], lost_cosine: float
+    search: Search, plan: Plan, estimated: Plan, used: Loads, refused: Collection[Layer], lost_cosine: float
 ) -> Iterator[LayerReport]:
-    """`estimated` is the plan that the layers' own times led to, which `plan` may have beaten as a whole."""
+    """`estimated` is the plan that the layers' own times led to, which `plan` may have beaten as a whole.
+
+    The layers' estimated errors are scaled to add up to what the plan `used` of the budget, and to the `lost_cosine`.
+    """
     space, prepared, learned = search.space, search.measurements.prepared, search.measurements.builder.calibration
     chosen = dict(zip(space.options, zip(plan.options, estimated.options, strict=True), strict=True))
     for layer in prepared.all_layers:
@@ -31,7 +35,7 @@ def explain_layers(
         elif _name(layer, option) != _name(layer, beaten):
             reason = f"The whole model was measured to be faster with this form than with {_name(layer, beaten)}."
         else:
-            reason = _reason(search, plan, layer, option)
+            reason = _reason(search, layer, option, used, plan.error or 1)
         choice, share = option.choice, _error(search, layer, option) / (plan.error or 1)
         is_fitted = choice is not None and layer in learned.inputs
         yield LayerReport(
@@ -43,7 +47,7 @@ def explain_layers(
             bias_corrected=is_fitted and layer.bias is not None,
             compensated=is_fitted and layer in learned.feedback and not _name(layer, option).startswith("float"),
             error=float(f"{share * lost_cosine:.3g}"),
-            budget_share=float(f"{share * search.load(plan):.3g}"),
+            budget_share=float(f"{share * max(used.values()):.3g}"),
             saved_bytes=as_float.nbytes - option.nbytes,
             saved_ms=round(1000 * (as_float.seconds - option.seconds), 4) if space.cost_of_second else None,
             reason=reason,
@@ -60,7 +64,7 @@ def _error(search: Search, layer: Layer, option: Option) -> float:
     return option.error + sum(search.space.tensor_costs[value].error for value in tensors)
 
 
-def _reason(search: Search, plan: Plan, layer: Layer, chosen: Option) -> str:
+def _reason(search: Search, layer: Layer, chosen: Option, used: Loads, total_error: float) -> str:
     options, is_timed = search.space.options[layer], bool(search.space.cost_of_second)
     if len(options) == 1:
         return "No form that the spec, the target and the runtime allow can hold this weight."
@@ -71,16 +75,14 @@ def _reason(search: Search, plan: Plan, layer: Layer, chosen: Option) -> str:
     best = min(options, key=lambda option: (measure(option), option.error))
     better, gain = "faster" if is_timed else "smaller", measure(chosen) - measure(best)
     if best.choice and gain > _NOTICEABLE_GAIN * measure(chosen):
-        limit, used, more = _binding_limit(
-            search, plan, layer, _error(search, layer, best) - _error(search, layer, chosen)
-        )
         said = f"{best.choice.form.name} is {gain / measure(chosen):.0%} {better}"
-        if used + more > search.load(plan) + 0.01 or not is_chained(layer, best):
-            cause = (
-                "Other layers save more for the same error" if used + more > 0.8 else "That gain is too small for it"
-            )
-            return f"{said}, but would use about {more:.2g} of the limit on {limit}. {cause}."
-        return f"{said} alone, but its tensors would need conversions to and from int8."
+        more_error = (_error(search, layer, best) - _error(search, layer, chosen)) / total_error
+        added = _added_loads(search, layer, more_error * max(used.values()))
+        limit = max(added, key=lambda name: used[name] + added[name])
+        cost = f"would use about {added[limit]:.2g} of the limit on {limit}"
+        if is_chained(layer, best):
+            return f"{said} alone, but {cost}, and its neighbours may need conversions."
+        return f"{said}, but {cost}. With the interval's margin, {used[limit]:.2g} of it is in use already."
     if is_chained(layer, chosen) and chosen.seconds >= options[0].seconds:
         return "It is no faster alone, but saves conversions between its int8 neighbours."
     if measure(chosen) < (1 - _NOTICEABLE_GAIN) * measure(options[0]):
@@ -89,12 +91,8 @@ def _reason(search: Search, plan: Plan, layer: Layer, chosen: Option) -> str:
     return f"No form is clearly {better} than float" + (", so this one only saves space." if chosen.choice else ".")
 
 
-def _binding_limit(search: Search, plan: Plan, layer: Layer, error: float) -> tuple[str, float, float]:
-    """Returns the limit that more error in a layer would strain most, the share of it in use, and the share added."""
-    loads = {
-        name: load * search.weights.get(name, 1)
-        for name, load in search.measurements.sensitivities[layer.weight].items()
-    }
-    scale = max(error, 0) * search.load(plan) / ((plan.error or 1) * (max(loads.values()) or 1))
-    name = max(loads, key=lambda name: search.tried[plan][name] + scale * loads[name])
-    return name, search.tried[plan][name], scale * loads[name]
+def _added_loads(search: Search, layer: Layer, largest: float) -> Loads:
+    """Returns what an error in this layer adds to each limit, given what it adds to the one that it strains most."""
+    measured = search.measurements.sensitivities[layer.weight]
+    loads = {name: load * search.weights.get(name, 1) for name, load in measured.items()}
+    return {name: max(largest, 0) * load / max(loads.values()) for name, load in loads.items()}

@@ -12,6 +12,7 @@ from onnx import helper
 from graphmill.engine.compress.building import Builder
 from graphmill.engine.compress.calibration import Calibration
 from graphmill.engine.compress.editing import Editor
+from graphmill.engine.compress.equalizing import Observe, equalized
 from graphmill.engine.compress.forms import offered_forms
 from graphmill.engine.compress.forms.base import Choice, Conditions, Form
 from graphmill.engine.compress.layers import Layer, find_layers, is_quantized, is_weight
@@ -65,6 +66,7 @@ def prepare(
     original: Model,
     spec: JobSpec,
     optimize: Callable[[Model], Model],
+    observe: Observe,
     *,
     missing: Capability,
     fed: Collection[str],
@@ -87,7 +89,7 @@ def prepare(
     if not (layers := [layer for layer in find_layers(model) if not layer.is_small]):
         cause = "is already quantized" if is_quantized(model) else "has no float weights of 128 numbers or more"
         raise NothingToGainError(f"the model {cause}")
-    forms = offered_forms(conditions)
+    forms = offered_forms(conditions._replace(weight_bytes=sum(layer.tensor.nbytes for layer in layers)))
     wanted = {form for layer in layers for form in _worth_an_opset(layer, forms, conditions)}
     for opset in sorted({form.opset for form in wanted if _may_have(form.opset, spec, target)}, reverse=True):
         raised, gained = _raised(model, opset), [form for form in wanted if form.opset == opset]
@@ -98,10 +100,12 @@ def prepare(
         fused = optimize(raised) if (raised := _raised(model, _OPSET_WITH_FUSIONS)) else model
         model = min(model, fused, key=count_nodes)
     model = _with_tied_transposes(model, target_spec)
-    forms, kept = (
-        [form for form in forms if form.opset <= model.opset],
-        _kept(spec.compress.keep_float, original, model),
-    )
+    forms = [form for form in forms if form.opset <= model.opset]
+    kept = _kept(spec.compress.keep_float, original, model)
+    if any(form.is_calibrated for form in forms):
+        model = equalized(model, kept, observe)
+        names = {node.name for node in kept}
+        kept = {node for node in model.graph.all_nodes() if node.name in names}
     return Prepared(model, find_layers(model), forms, conditions, target_spec, kept, frozen)
 
 

@@ -105,6 +105,15 @@ class SearchSpace:
         gains.update((layer, total(alone[layer]) - total(option)) for layer, option in chained.items())
         inside = self._int8_vertices(gains, price)
         picked = tuple(chained[layer] if layer in inside else alone[layer] for layer in self.options)
+        return self._plan_of(picked, inside)
+
+    def repriced(self, plan: Plan) -> Plan:
+        """Returns a plan of a search space that differs from this one only in its errors."""
+        pairs = zip(self.options.values(), plan.options, strict=True)
+        picked = tuple(next(one for one in options if one.choice == old.choice) for options, old in pairs)
+        return self._plan_of(picked, {_vertex(self.chains[place]) for place in plan.chained})
+
+    def _plan_of(self, picked: tuple[Option, ...], inside: set[Layer | Node]) -> Plan:
         error, cost = sum(option.error for option in picked), sum(map(self._cost, picked))
         error -= sum(refund for vertex, refund in self._refunds.items() if vertex in inside)
         for value, (vertices, has_float_neighbour) in self._neighbours.items():

@@ -7,7 +7,7 @@ from pydantic import Field, SerializerFunctionWrapHandler, model_serializer
 
 from graphmill.engine.spec.base import SpecModel
 
-NumberType = Literal["int8", "int4", "float16"]
+NumberType = Literal["int8", "int6", "int5", "int4", "float16"]
 MetricFunction = Callable[[list[dict[str, Any]], Any], float]
 """Takes each sample's outputs by name, and the list of their labels or None. A higher result is better."""
 
@@ -42,7 +42,7 @@ class CompressSpec(BudgetSpec):
 
     goal: Literal["speed", "size"] = "speed"
     """What to gain most of, within the budget."""
-    types: list[NumberType] = Field(default=["int8", "int4", "float16"], min_length=1)
+    types: list[NumberType] = Field(default=["int8", "int6", "int5", "int4", "float16"], min_length=1)
     """The types that may be used, as far as the target runs them."""
     full_range: bool = False
     """Lets integer kernels use all 8 bits of signed weights. Their sums then saturate on x86 CPUs without VNNI."""

@@ -6,14 +6,14 @@ from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from tempfile import mkdtemp
-from typing import Any
+from typing import Any, NamedTuple
 
 from graphmill.engine.accuracy.score import Score
 from graphmill.engine.compress.evaluation import Evaluation
 from graphmill.engine.compress.explaining import explain_layers
 from graphmill.engine.compress.measuring import Measurements
 from graphmill.engine.compress.preparing import NothingToGainError, Prepared, prepare
-from graphmill.engine.compress.search import Search
+from graphmill.engine.compress.search import Aim, Search
 from graphmill.engine.compress.selection import Plan
 from graphmill.engine.errors import InvalidSpecError, VerificationError
 from graphmill.engine.formats import onnx
@@ -33,6 +33,16 @@ _MAX_JUDGED = 3
 """The intervals are wide enough for this many candidates to be judged on the same held-out samples."""
 _TIGHTENING = 0.8
 """After a miss on the held-out samples, the next candidate aims this far below what would just have passed."""
+_WORTH_NOT_SHOWING, _MORE_SAMPLES = 0.8, 4
+"""A candidate that is not shown must cost at most this share of a shown one. It aims at so many times the samples."""
+
+
+class _Candidate(NamedTuple):
+    plan: Plan
+    results: Results
+    score: Score
+    details: dict[str, Any]
+    """Fields of the report."""
 
 
 def run(job: Job, earlier: Results) -> Results:
@@ -90,6 +100,7 @@ class _Compression:
             lossless.workload.model,
             self._job.spec,
             self._optimized,
+            evaluation.observe,
             missing=evaluation.testbed.runtime.description.missing,
             fed=evaluation.search[0].feed if evaluation.has_samples else (),
             has_samples=evaluation.has_samples,
@@ -102,27 +113,53 @@ class _Compression:
             raise NothingToGainError("no limit of the budget applies to its outputs, so give one such as `min_top1`")
         return prepared
 
-    def _compressed(self, search: Search) -> tuple[Plan, Results, Score, dict[str, Any]]:
-        prepared, limit = search.measurements.prepared, 1.0
-        while self._judged < _MAX_JUDGED and (estimated := search.best_plan(limit)):
-            plan = search.fastest_variant(estimated, limit) if prepared.conditions.for_speed else estimated
-            model, refused = search.build(plan, self._new_folder())
-            results = self._saved(model, self._job.result_name)
-            self._require_fit(results)
-            self._require_gain(results)
-            self._judged += 1
-            score = self._judge(results)
-            # The last candidate is returned if it keeps the budget, and the report then says that this is not shown.
-            is_good = score.passes or (score.kept and self._judged == _MAX_JUDGED)
-            if is_good and self._judge(results, Settings(optimized=False, threads=1)).kept:
-                details = {
-                    "layers": list(explain_layers(search, plan, estimated, refused, 1 - (score.report().cosine or 1))),
-                    "small_layers": sum(layer.is_small for layer in prepared.all_layers),
-                    "frozen_inputs": prepared.frozen_inputs,
-                }
-                return plan, results.warning(*_unreached_warnings(search)), score, details
-            limit = search.load(plan) / max(score.load(unseen=score.samples), 1) * _TIGHTENING
-        raise NothingToGainError(search.why_no_plan())
+    def _compressed(self, search: Search) -> _Candidate:
+        """Prefers a candidate whose budget the held-out samples show.
+
+        If they are too few to show any that gains nearly as much, one is taken whose budget they keep, and that more
+        samples are expected to show.
+        """
+        held_out = len(self._evaluation.held_out)
+        to_show, to_keep, kept = Aim(held_out), Aim(_MORE_SAMPLES * held_out), None
+        while self._judged < _MAX_JUDGED:
+            plan, aim = search.best_plan(to_show), to_show
+            worth_it = _WORTH_NOT_SHOWING * (plan.cost if plan else 1)
+            if kept and (plan is None or kept.plan.cost <= worth_it):
+                break
+            if not kept and self._evaluation.has_samples and (cheaper := search.best_plan(to_keep, worth_it)):
+                plan, aim = cheaper, to_keep
+            if plan is None:
+                break
+            try:
+                candidate = self._candidate(search, plan, aim)
+            except NothingToGainError:
+                if kept is None:
+                    raise
+                break
+            score, plan = candidate.score, candidate.plan
+            if score.kept and self._judge(candidate.results, Settings(optimized=False, threads=1)).kept:
+                if score.passes:
+                    return candidate
+                kept = candidate
+            to_show, to_keep = (_tightened(one, search.load(plan, one), score) for one in (to_show, to_keep))
+        if kept is None:
+            raise NothingToGainError(search.why_no_plan())
+        return kept
+
+    def _candidate(self, search: Search, estimated: Plan, aim: Aim) -> _Candidate:
+        plan, prepared = search.fastest_variant(estimated, aim), search.measurements.prepared
+        model, refused = search.build(plan, self._new_folder())
+        results = self._saved(model, self._job.result_name)
+        self._require_fit(results)
+        self._require_gain(results)
+        self._judged += 1
+        score, used = self._judge(results), search.loads(plan, aim)
+        details = {
+            "layers": list(explain_layers(search, plan, estimated, used, refused, 1 - (score.report().cosine or 1))),
+            "small_layers": sum(layer.is_small for layer in prepared.all_layers),
+            "frozen_inputs": prepared.frozen_inputs,
+        }
+        return _Candidate(plan, results.warning(*_unreached_warnings(search)), score, details)
 
     def _alternatives(self, search: Search, main: Plan | None) -> Iterator[AlternativeReport]:
         plans = sorted(islice(search.alternatives(main), self._evaluation.spec.alternatives), key=lambda one: one.error)
@@ -194,6 +231,12 @@ class _Compression:
 
     def _new_folder(self) -> Path:
         return Path(mkdtemp(dir=self._job.scratch))
+
+
+def _tightened(aim: Aim, expected: float, held_out: Score) -> Aim:
+    """Corrects an aim by how much more of the budget a candidate used on the held-out samples than was expected."""
+    found = max(held_out.load(unseen=aim.samples), 1)
+    return aim._replace(share=min(aim.share, _TIGHTENING * expected / found))
 
 
 def _unreached_warnings(search: Search) -> list[JobWarning]:

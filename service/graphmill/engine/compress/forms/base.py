@@ -27,6 +27,7 @@ class Conditions(NamedTuple):
     capabilities: Capability
     """Those of the runtime that the result is for."""
     has_samples: bool
+    weight_bytes: int = 0
 
     @property
     def for_speed(self) -> bool:
@@ -113,7 +114,7 @@ class Form:
                 rewrite.replace(node, [cast_to(rewrite, rows, dtype)])
             else:
                 weight = cast_to(rewrite, self.weight(edit), dtype)
-                rewrite.set_input(node, use.port, edit.op("Transpose", weight) if use.is_transposed else weight)
+                rewrite.set_input(node, use.port, edit.transposed(weight) if use.is_transposed else weight)
 
 
 class Choice(NamedTuple):

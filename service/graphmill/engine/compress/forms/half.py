@@ -47,7 +47,7 @@ class Half(CastWeights):
     def build(self, edit: LayerEdit) -> None:
         rewrite = edit.rewrite
         for use, node in edit.readers():
-            weight = edit.op("Transpose", self.levels(edit)) if use.is_transposed else self.levels(edit)
+            weight = edit.transposed(self.levels(edit)) if use.is_transposed else self.levels(edit)
             biases = [rewrite.constant(bias, "float16") for bias in [node.input(2).array()] if bias is not None]
             result = rewrite.like(node, cast_to(rewrite, node.inputs[0], "float16"), weight, *biases)
             rewrite.replace(node, [cast_to(rewrite, result, "float32")])

@@ -104,7 +104,7 @@ class Dynamic(CastWeights):
         integers, scale, zero = edit.rewrite.node("DynamicQuantizeLinear", [x], outputs=3).outputs
         levels, scales = self.levels(edit), self.scales(edit)
         if not edit.layer.layout.axis:
-            levels, scales = edit.op("Transpose", levels), edit.op("Reshape", scales, np.array([-1]))
+            levels, scales = edit.transposed(levels), edit.op("Reshape", scales, np.array([-1]))
         sums = edit.op("MatMulInteger", integers, levels, zero, *[_UINT8_ZERO] * self.is_unsigned)
         return edit.op("Mul", cast_to(edit.rewrite, sums, "float32"), edit.op("Mul", scale, scales))
 

@@ -45,13 +45,12 @@ class CastWeights(Form):
         if self.encoding.block is None and layout.axis is not None:
             return self._scaled(edit, self.levels(edit), self.scales(edit))
         levels = edit.stored(self.encoding.type, lambda: encoded.levels, as_int4=self.encoding.type == "int4")
-        blocks = self._scaled(edit, levels, edit.stored("scale", lambda: encoded.scales))
-        return edit.as_weight(edit.without_padding(edit.op("Reshape", blocks, np.array([layout.channels, -1]))))
+        return edit.scaled_weight(levels)
 
     def rows(self, edit: LayerEdit, indices: Value) -> Value | None:
         if self.encoding.block:
             return None
-        table = edit.op("Transpose", self.levels(edit)) if edit.layer.layout.axis else self.levels(edit)
+        table = edit.transposed(self.levels(edit)) if edit.layer.layout.axis else self.levels(edit)
         levels = edit.op("Gather", table, indices)
         if self.encoding.type == "float16":
             return levels
