@@ -32,9 +32,18 @@ class JobRuntime:
         """Raises `RunError` if the runtime does not start, as when its library is not installed."""
         return isolated(self.runtime.describe, doing="starting the runtime")
 
+    @cached_property
+    def absence(self) -> str | None:
+        """Why the runtime cannot be used on this machine, if it cannot."""
+        try:
+            _ = self.description
+        except RunError as error:
+            return str(error)
+        return None
+
     def can(self, needs: Capability) -> bool:
         """Checks whether the runtime has all of these capabilities on this machine."""
-        return needs in self.runtime.capabilities and not needs & self.description.missing
+        return needs in self.runtime.capabilities and not self.absence and not needs & self.description.missing
 
     def with_margin(self, factor: float) -> Self:
         """Returns the runtime with a multiple of the limits."""

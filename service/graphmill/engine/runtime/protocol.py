@@ -19,6 +19,8 @@ class Capability(Flag):
     RUN = auto()
     TIME = auto()
     """Its times are those of the real device, and not of a simulator."""
+    FALL_BACK = auto()
+    """It runs the nodes that its device refuses on the CPU."""
     REPLACE_WEIGHTS = auto()
     """A feed may replace a weight that the model also lists as an input."""
     FUSE_PATTERNS = auto()
@@ -98,7 +100,8 @@ class Runtime(ABC):
     """What a current release can do on its device. This is read even where the library is not installed."""
 
     @abstractmethod
-    def describe(self) -> Description: ...
+    def describe(self) -> Description:
+        """Raises an error that says what to install, if the runtime cannot even compile here."""
 
     @abstractmethod
     def open(self, model: Path, settings: Settings) -> Session: ...

@@ -1,4 +1,4 @@
-"""ONNX Runtime's CPU provider. It is also the reference: what it computes for the original is the right answer."""
+"""ONNX Runtime, with any provider. The CPU's is the reference: what it computes for the original is right."""
 
 import ctypes
 import json
@@ -13,9 +13,15 @@ from typing import Any
 
 from graphmill.engine.runtime.isolation.system import cpu_name
 from graphmill.engine.runtime.ort_private import skip_input_check
-from graphmill.engine.runtime.protocol import DEFAULT, Capability, Description, Runtime, Session, Settings, Values
+from graphmill.engine.runtime.protocol import DEFAULT, Capability, Description, Refusal, Runtime, Session, Settings, Values
 
 _PACKED_OR_NARROW = re.compile(r"^tensor\((bfloat16|float[468]\w*|u?int[24])\)$")
+_CPU = "CPUExecutionProvider"
+_PROVIDER_OPTIONS = (
+    *("device_id", "device_type", "precision", "use_tf32", "prefer_nhwc", "cudnn_conv_algo_search"),
+    *("trt_fp16_enable", "trt_bf16_enable", "trt_int8_enable", "ModelFormat", "MLComputeUnits"),
+)
+"""Those that a job may set. Others name files to load or to write, or addresses in memory."""
 
 
 @dataclass(frozen=True)
@@ -43,15 +49,53 @@ class OnnxRuntime(Runtime):
         | Capability.WIDEN_FLOAT16
     )
 
+    def __init__(self, provider: str = _CPU, provider_options: Mapping[str, Any] | None = None) -> None:
+        self.provider, self._options = str(provider), {key: str(one) for key, one in dict(provider_options or {}).items()}
+        if not self._options.keys() <= {*_PROVIDER_OPTIONS}:
+            raise ValueError(f"the provider_options may be {', '.join(_PROVIDER_OPTIONS)}")
+        if provider != _CPU:
+            fuses = Capability.FUSE_PATTERNS if provider == "CUDAExecutionProvider" else Capability.NONE
+            self.capabilities = Runtime.capabilities | Capability.FALL_BACK | fuses
+
     def describe(self) -> Description:
         import onnxruntime  # the module knows its version, while its package has another name in each build
 
+        if self.provider not in (providers := onnxruntime.get_available_providers()):
+            raise ValueError(f"this build of ONNX Runtime has no {self.provider}, but only {', '.join(providers)}")
+        if self.provider != _CPU:
+            self.open(_empty_model(), DEFAULT)  # a provider looks for its device only when a session starts
+            return Description("onnxruntime", f"{onnxruntime.__version__} with {self.provider}", self.provider)
         is_old = tuple(map(int, onnxruntime.__version__.split(".")[:2])) < (1, 23)
         missing = Capability.CAST_INT4 | Capability.BLOCK_KERNELS if is_old else Capability.NONE
         return Description("onnxruntime", onnxruntime.__version__, cpu_name(), missing)
 
     def open(self, model: Path | bytes, settings: Settings) -> "OrtSession":
-        return OrtSession(model, settings)
+        return OrtSession(model, settings, self)
+
+    def refusals(self, model: Path) -> list[Refusal]:
+        """Returns the nodes that the provider leaves to the CPU."""
+        options = _options(OrtSettings())
+        options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
+        session = self.create_session(model, options)
+        if self.provider == _CPU:
+            return []
+        if not hasattr(session, "get_provider_graph_assignment_info"):  # before 1.24, it says only all or nothing
+            options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
+            self.create_session(model, options)
+            return []
+        parts = (part for part in session.get_provider_graph_assignment_info() if part.ep_name != self.provider)
+        nodes = (node for part in parts for node in part.get_nodes())
+        return [Refusal(f"it leaves {node.op_type} to the CPU", node.name) for node in nodes]
+
+    def create_session(self, model: Path | bytes, options: Any) -> Any:
+        """Returns the library's own kind of session."""
+        import onnxruntime
+
+        providers = [(self.provider, self._options)]
+        session = onnxruntime.InferenceSession(model, options, providers=providers, enable_fallback=False)
+        if self.provider not in session.get_providers():
+            raise RuntimeError(f"{self.provider} does not start: its device or its libraries are missing")
+        return session
 
 
 RUNTIME = OnnxRuntime
@@ -60,14 +104,15 @@ RUNTIME = OnnxRuntime
 class OrtSession(Session):
     """A session that also takes and returns the dtypes that numpy itself lacks, such as bfloat16 and int4."""
 
-    def __init__(self, model: Path | bytes, settings: Settings = DEFAULT) -> None:
-        self._inner = inner = open_session(model, settings)
+    def __init__(self, model: Path | bytes, settings: Settings = DEFAULT, runtime: OnnxRuntime | None = None) -> None:
+        self._inner = inner = open_session(model, settings, runtime)
         skip_input_check(inner)
         inputs, outputs = [*inner.get_inputs(), *inner.get_overridable_initializers()], inner.get_outputs()
         self._outputs = [output.name for output in outputs]
         self._narrow_inputs = {value.name for value in inputs if _PACKED_OR_NARROW.match(value.type)}
         self._has_narrow_outputs = any(_PACKED_OR_NARROW.match(output.type) for output in outputs)
-        self._is_on_one_thread = settings.threads == 1 and not OrtSettings(**vars(settings)).stream_file
+        is_on_cpu = runtime is None or runtime.provider == _CPU
+        self._is_on_one_thread = is_on_cpu and settings.threads == 1 and not OrtSettings(**vars(settings)).stream_file
 
     def run(self, feed: Mapping[str, Any], outputs: Sequence[str] | None = None) -> Values:
         names = self._outputs if outputs is None else list(outputs)
@@ -99,12 +144,16 @@ def compute_constants(model: bytes) -> list[Any]:
     return list(session.run({}).values())
 
 
-def open_session(model: Path | bytes, settings: Settings) -> Any:
-    """Returns the library's own kind of session."""
-    import onnxruntime
+def open_session(model: Path | bytes, settings: Settings, runtime: OnnxRuntime | None = None) -> Any:
+    """Returns the library's own kind of session, by default on the CPU."""
+    return (runtime or OnnxRuntime()).create_session(model, _options(OrtSettings(**vars(settings))))
 
-    options = _options(OrtSettings(**vars(settings)))
-    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"], enable_fallback=False)
+
+def _empty_model() -> bytes:
+    from onnx import parser
+
+    text = '<ir_version: 8, opset_import: ["": 13]> empty (float[1] x) => (float[1] y) { y = Identity(x) }'
+    return bytes(parser.parse_model(text).SerializeToString())
 
 
 def _options(settings: OrtSettings) -> Any:

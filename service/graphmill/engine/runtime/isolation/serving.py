@@ -54,8 +54,9 @@ def main(parent: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what Ctrl-C does
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # ONNX Runtime prints some errors to standard output
-    import onnxruntime  # noqa: F401
+    import onnxruntime
 
+    onnxruntime.disable_telemetry_events()  # Windows has events of its own, which the package's variable does not stop
     replies.write(b"\n%b%d\n" % (READY, os.getpid()))
     replies.flush()
     kept: dict[int, Any] = {}
