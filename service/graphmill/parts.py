@@ -11,13 +11,18 @@ from graphmill.engine.formats import load_model
 from graphmill.engine.formats.destination import REPORT
 from graphmill.engine.job import JobFiles
 from graphmill.engine.report import Report
-from graphmill.engine.runtime.backends.onnxruntime import OrtSession
+from graphmill.engine.report.partition import Cluster
+from graphmill.engine.runtime.backends.onnxruntime import OnnxRuntime
+from graphmill.engine.runtime.protocol import DEFAULT, Session
+from graphmill.engine.runtime.registry import runtime_of
+from graphmill.engine.spec.target import TargetSpec
 
 
 class Parts:
-    """An ONNX Runtime session for each part, on the CPU of this process."""
+    """A session for each part, in this process."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, on_target: bool = False) -> None:
+        self._on_target = on_target
         with _failing_as(InvalidGraphError, f"the parts in {folder} cannot be opened"):
             self._folder = folder = folder.absolute()
             partition = Report.model_validate_json((folder / REPORT).read_bytes()).partition
@@ -25,13 +30,18 @@ class Parts:
                 raise InvalidGraphError(f"{folder} holds no ONNX parts: its job needs an ONNX model and a `partition`")
             graph = load_model(JobFiles(folder / "model.onnx")).graph
             self._parts = partition.clusters
-            self._sessions = [OrtSession(folder / (part.file or "")) for part in self._parts]
+            self._sessions = list(map(self._open, self._parts))
         self._inputs = {value.name: value.default is None for value in graph.inputs}
         self._outputs = [slot.name for slot in graph.output_slots]
         self._last_readers = {name: part for part in self._parts for name in part.inputs}
 
-    def __reduce__(self) -> tuple[type["Parts"], tuple[Path]]:
-        return Parts, (self._folder,)
+    def __reduce__(self) -> tuple[type["Parts"], tuple[Path, bool]]:
+        return Parts, (self._folder, self._on_target)
+
+    def _open(self, part: Cluster) -> Session:
+        named = TargetSpec(runtime=part.runtime, runtime_options=part.runtime_options)
+        runtime = runtime_of(named) if self._on_target else None
+        return (runtime or OnnxRuntime()).open(self._folder / (part.file or ""), DEFAULT)
 
     def run(self, feed: Mapping[str, Any]) -> dict[str, Any]:
         """Returns the model's outputs by name. An input that has a default may be left out."""
@@ -63,6 +73,9 @@ def _failing_as(kind: type[GraphmillError], what: str) -> Iterator[None]:
         raise kind(f"{what}: {error}") from error
 
 
-def open_parts(out_dir: str | PathLike[str]) -> Parts:
-    """Opens the parts that a job with a `partition` wrote, or that were downloaded, into this folder."""
-    return Parts(Path(out_dir))
+def open_parts(out_dir: str | PathLike[str], *, on_target: bool = False) -> Parts:
+    """Opens the parts that a job with a `partition` wrote, or that were downloaded, into this folder.
+
+    They run in ONNX Runtime's CPU provider. With `on_target`, the parts of the job's target run in its runtime.
+    """
+    return Parts(Path(out_dir), on_target)

@@ -24,6 +24,7 @@ for command in (
     local.example,
     local.passes,
     local.targets,
+    local.runtimes,
     services.serve,
     services.worker,
     services.gc,

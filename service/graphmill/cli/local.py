@@ -140,3 +140,18 @@ def targets(as_json: flags.Json = False) -> None:
         return
     evidence = {True: "tested", False: "from its table only"}
     print_rows([(target.name, target.description, target.version, evidence[target.tested]) for target in found])
+
+
+def runtimes(as_json: flags.Json = False) -> None:
+    """List the runtimes, and what each can do on this machine."""
+    from graphmill.engine.runtime.registry import installed_runtimes
+
+    found = installed_runtimes()
+    if as_json:
+        print(json.dumps([runtime.model_dump(mode="json") for runtime in found]))
+        return
+    rows = []
+    for one in found:
+        uses = "checks, runs and times" if one.runs and one.times else "checks and runs" if one.runs else "checks"
+        rows.append((one.name, one.version or "missing", one.reason or f"{uses}: {one.device}"))
+    print_rows(rows)

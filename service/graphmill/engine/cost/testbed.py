@@ -9,18 +9,28 @@ from graphmill.engine.job import Job
 from graphmill.engine.report.benchmark import BenchmarkReport
 from graphmill.engine.runtime.protocol import ONE_THREAD, Capability, Settings
 from graphmill.engine.runtime.real_float16 import computes_in_float16, round_to_float16
-from graphmill.engine.runtime.runner import Runner, Values
+from graphmill.engine.runtime.runner import RunError, Runner, Values
 from graphmill.engine.runtime.speed import compare_speed
-from graphmill.engine.targets.catalog import target_runtime
+from graphmill.engine.targets.catalog import named_runtime, target_runtime
 from graphmill.engine.workload.feeds import feed_shapes
 
 
 class Testbed:
+    """ONNX Runtime's CPU provider stands in for a runtime that is absent, or has no device. It then gives no times."""
+
     def __init__(self, job: Job) -> None:
         self.runtime = target_runtime(job, Capability.RUN | Capability.TIME)
+        self.settings = Settings(threads=job.spec.timed_threads)
+        self.why_no_times: str | None = None
+        if (named := named_runtime(job)) and not named.can(Capability.RUN | Capability.TIME):
+            self.why_no_times = named.absence or f"{named.description} has {named.description.device} here"
 
-    def open(self, model: Model | Path, name: str, settings: Settings = ONE_THREAD) -> Runner:
-        return self.runtime.open(model, name, settings)
+    def require_times(self) -> None:
+        if self.why_no_times:
+            raise RunError(self.why_no_times)
+
+    def open(self, model: Model | Path, name: str, settings: Settings | None = None) -> Runner:
+        return self.runtime.open(model, name, settings or self.settings)
 
     def open_to_judge(
         self, model: Model, name: str, saved: Path | None = None, settings: Settings = ONE_THREAD
@@ -35,6 +45,7 @@ class Testbed:
         self, before: Runner, after: Runner, feeds: Sequence[Values], convert: Callable[[Values], Values] = dict
     ) -> BenchmarkReport:
         """Times two sessions in turns. The feeds are `convert`ed for the second."""
+        self.require_times()
         found, shapes = compare_speed(before, after, feeds, convert), [feed_shapes(feed) for feed in feeds]
         return BenchmarkReport(
             before_ms=round(found.before_ms, 5),
@@ -45,5 +56,6 @@ class Testbed:
             rounds=found.rounds,
             cpu=self.runtime.description.device,
             runtime=str(self.runtime.description),
+            threads=self.settings.threads,
             input_shapes=[shape for place, shape in enumerate(shapes) if shape not in shapes[:place]],
         )

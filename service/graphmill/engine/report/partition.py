@@ -1,6 +1,6 @@
 """The `partition` section."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from graphmill.engine.report.base import ReportModel
 from graphmill.engine.report.schedule import CostReport
@@ -20,6 +20,9 @@ class Cluster(ReportModel):
     outputs: list[str]
     file: str | None = None
     """The standalone model, for ONNX."""
+    runtime: str | None = None
+    """For a part on the job's target, that target's runtime."""
+    runtime_options: dict[str, Any] = {}
     call: str = ""
     """The node that calls it in the partitioned graph."""
     stream_label: str | None = None

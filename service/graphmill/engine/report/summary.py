@@ -27,6 +27,12 @@ def summary_lines(report: "Report", out: Path | None = None, width: int | None =
 def target_notes(target: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     """Yields whether the model fits. Nodes share a row if they have the same op and the same remedy."""
     yield "Target", f"{'fits' if target['fits'] else 'does not fit'} {target['name']}"
+    if target.get("checked_by"):
+        run = target["run"] or {"status": None}
+        outcome = {"passed": "; its outputs agree there", "skipped": f"; not run, since {run.get('reason')}"}
+        yield "Checked by", target["checked_by"] + outcome.get(run["status"], "")
+    else:
+        yield "Checked by", "the table only" + (f"; {why}" if (why := target.get("not_checked")) else "")
     groups: dict[tuple[str, str], list[Mapping[str, Any]]] = {}
     for row in target["unsupported"]:
         groups.setdefault((row["op"], row["help"]) if row["node"] else ("", row["reason"]), []).append(row)

@@ -1,6 +1,8 @@
 """The `target` section."""
 
-from graphmill.engine.report.accuracy import AccuracyReport
+from typing import Literal
+
+from graphmill.engine.report.accuracy import AccuracyReport, OutputReport
 from graphmill.engine.report.base import ReportModel
 
 
@@ -47,11 +49,26 @@ class Float16Report(AccuracyReport):
     """The nodes that stay float32, each with its reason."""
 
 
+class TargetRun(ReportModel):
+    """How the result's outputs in the target's runtime, at its real precision, compare with those in ONNX Runtime."""
+
+    status: Literal["passed", "failed", "skipped"]
+    """It fails if the result does not run there, or misses the default accuracy budget. It then does not fit."""
+    reason: str | None = None
+    samples: int = 0
+    outputs: dict[str, OutputReport] = {}
+
+
 class TargetReport(ReportModel):
     """Whether the result fits the target."""
 
     name: str
     fits: bool
+    checked_by: str | None = None
+    """The runtime that was asked, such as `qnn 2.51.0`. Null if only the table was."""
+    not_checked: str | None = None
+    """Why the target's runtime was not asked, and what to install."""
+    run: TargetRun | None = None
     unsupported: list[Unsupported] = []
     approximations: list[Approximation] = []
     float16: Float16Report | None = None

@@ -1,5 +1,3 @@
-
-
 import os
 
 # ONNX Runtime's official builds send telemetry unless this is set before they are imported. Subprocesses inherit it.

@@ -41,6 +41,10 @@ class JobRuntime:
             return str(error)
         return None
 
+    @property
+    def is_reference(self) -> bool:
+        return type(self.runtime) is type(REFERENCE) and vars(self.runtime) == vars(REFERENCE)
+
     def can(self, needs: Capability) -> bool:
         """Checks whether the runtime has all of these capabilities on this machine."""
         return needs in self.runtime.capabilities and not self.absence and not needs & self.description.missing

@@ -5,8 +5,10 @@ from pkgutil import iter_modules
 
 from graphmill.engine.errors import InvalidSpecError
 from graphmill.engine.runtime import backends
-from graphmill.engine.runtime.protocol import Runtime
-from graphmill.engine.spec.target import TargetSpec
+from graphmill.engine.runtime.errors import RunError
+from graphmill.engine.runtime.isolation.process import isolated
+from graphmill.engine.runtime.protocol import Capability, Runtime
+from graphmill.engine.spec.target import InstalledRuntime, TargetSpec
 
 ENTRY_POINT_GROUP = "graphmill.runtimes"
 _BUILT_IN = {
@@ -36,3 +38,20 @@ def runtime_of(target: TargetSpec | None) -> Runtime | None:
     except (TypeError, ValueError) as error:
         raise InvalidSpecError(f"target.runtime_options: {name!r} does not take {options}: {error}") from None
     return runtime
+
+
+def installed_runtimes() -> list[InstalledRuntime]:
+    """Starts each runtime in a subprocess, and says what it can do on this machine."""
+    return list(map(_installed, sorted(known_runtimes())))
+
+
+def _installed(name: str) -> InstalledRuntime:
+    try:
+        runtime = runtime_of(TargetSpec(runtime=name))
+        assert runtime is not None
+        found = isolated(runtime.describe, doing="starting the runtime")
+    except (InvalidSpecError, RunError) as error:
+        return InstalledRuntime(name=name, reason=str(error))
+    can = runtime.capabilities & ~found.missing
+    runs, times = Capability.RUN in can, Capability.TIME in can
+    return InstalledRuntime(name=name, version=found.version, device=found.device, runs=runs, times=times)

@@ -3,7 +3,14 @@
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, SerializerFunctionWrapHandler, ValidationError, field_serializer, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    SerializerFunctionWrapHandler,
+    ValidationError,
+    field_serializer,
+    model_validator,
+)
 
 from graphmill.engine.errors import InvalidSpecError
 from graphmill.engine.spec.base import SpecModel
@@ -38,6 +45,13 @@ def _named_target(value: object) -> object:
     return {"extends": value} if isinstance(value, str) else value
 
 
+class BenchmarkSpec(SpecModel):
+    """How models are timed."""
+
+    threads: int = Field(default=1, ge=1, le=1024)
+    """The threads of each session. Compression for speed searches with them too."""
+
+
 class JobSpec(InterfaceSpec):
     """What to do with a graph. The empty spec optimizes and verifies; other stages run when named."""
 
@@ -61,8 +75,8 @@ class JobSpec(InterfaceSpec):
     """Plans the place of each tensor in memory: options, or true for the defaults."""
     verify: Annotated[VerifySpec | None, BeforeValidator(_on_by_default, VerifySpec | bool | None)] = VerifySpec()
     """How to compare the result with the original, or false to skip the comparison."""
-    benchmark: bool = False
-    """Times the original and the result in the target's runtime, or else in ONNX Runtime."""
+    benchmark: BenchmarkSpec | bool = False
+    """Times the original and the result in the target's runtime, or else in ONNX Runtime: options, or true."""
     external_data: bool | None = None
     """Whether an ONNX result keeps its weights in a second file. By default it does so only past 2 GB."""
     dump: bool = False
@@ -73,7 +87,11 @@ class JobSpec(InterfaceSpec):
         """Whether the job asks for a new measurement, so that no earlier result can answer it."""
         tunes = self.compress is not None and self.compress.goal == "speed"
         measures = any(section and section.measure for section in (self.partition, self.streams))
-        return self.benchmark or tunes or measures
+        return bool(self.benchmark) or tunes or measures
+
+    @property
+    def timed_threads(self) -> int:
+        return self.benchmark.threads if isinstance(self.benchmark, BenchmarkSpec) else 1
 
     @model_validator(mode="before")
     @classmethod

@@ -1,8 +1,9 @@
 """The `target` section, and the conditions that it shares with a partition's engines."""
 
-from typing import Annotated, Literal
+from collections.abc import Mapping
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, JsonValue
+from pydantic import Field, JsonValue, PrivateAttr
 
 from graphmill.engine.spec.base import SpecModel
 
@@ -78,9 +79,20 @@ class TargetSpec(EngineSpec):
     precision: Literal["float16"] | None = None
     """Computes in float16 wherever that does not overflow, even if the target has float32 too."""
     runtime: str | None = Field(default=None, min_length=1, max_length=200)
-    """What runs and times models for this target: `onnxruntime`, or a plug-in. Without it, ONNX Runtime stands in."""
+    """What checks, runs and times models for this target: one that `graphmill runtimes` lists."""
     runtime_options: dict[str, JsonValue] = {}
-    """The options of that runtime."""
+    """The options of that runtime, such as the `provider` of `onnxruntime`."""
+    _refused: Mapping[str, str] = PrivateAttr(default={})
+
+    @property
+    def refused(self) -> Mapping[str, str]:
+        """The forms of ops that the runtime has refused during this job, with its reasons."""
+        return self._refused
+
+    def with_refused(self, forms: Mapping[str, str]) -> Self:
+        copy = self.model_copy()
+        copy._refused = forms
+        return copy
 
 
 class BuiltInTarget(SpecModel):
@@ -95,3 +107,16 @@ class BuiltInTarget(SpecModel):
     tested: bool
     """Whether results were run on that runtime. If not, the conditions come from the table alone."""
     conditions: TargetSpec
+
+
+class InstalledRuntime(SpecModel):
+    """What a runtime can do on one machine. With a `version`, it at least says what it refuses."""
+
+    name: str
+    version: str | None = None
+    device: str | None = None
+    runs: bool = False
+    times: bool = False
+    """False for a simulator too."""
+    reason: str | None = None
+    """Why it cannot be used, and what to install."""

@@ -19,6 +19,7 @@ from graphmill.engine.report.verification import VerificationReport
 from graphmill.engine.report.warnings import JobWarning
 from graphmill.engine.runtime.isolation.held_files import delete
 from graphmill.engine.spec import JobSpec
+from graphmill.engine.targets.asking import Answer
 from graphmill.engine.targets.target import Explanation
 from graphmill.engine.verify.plans.replay import Replays
 from graphmill.engine.workload.workload import Workload
@@ -48,6 +49,10 @@ class Results:
     approximations: Sequence[Approximation] = ()
     explanations: Mapping[str, Explanation] = field(default_factory=dict)
     """Why the optimizer could not make a node fit the target, by the node's name."""
+    answer: Answer | None = None
+    """What the target's runtime says of `model`, if it was asked."""
+    spec: JobSpec | None = None
+    """The spec that made `model`, if a stage has changed it. Later stages get this one."""
     saved: Sequence[Path] = ()
     """The files that hold `model`, the main one first."""
     feeds: Sequence[dict[str, Any]] = ()
@@ -100,6 +105,7 @@ def run_stages(stages: Iterable[Stage], job: Job, progress: Progress | None = No
         started = perf_counter()
         done.append(stage)
         results = replace(stage.run(replace(job, progress=progress), results), stages=tuple(done))
+        job = replace(job, spec=results.spec or job.spec)
         seconds[stage.name] = round(seconds.get(stage.name, 0) + perf_counter() - started, 6)
     return results.reporting(seconds=seconds)
 

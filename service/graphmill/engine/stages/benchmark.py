@@ -15,6 +15,7 @@ def run(job: Job, earlier: Results) -> Results:
     model = earlier.workload.model
     try:
         testbed = Testbed(job)
+        testbed.require_times()
         original = testbed.open(model, "the original")
         feeds = earlier.workload.timed(original).feeds()
         results = earlier.reporting(

@@ -22,6 +22,7 @@ from graphmill.engine.report.warnings import JobWarning
 from graphmill.engine.rules.fitting import convert_versions
 from graphmill.engine.runtime.errors import RunError
 from graphmill.engine.spec.partition import PartitionSpec
+from graphmill.engine.spec.target import TargetSpec
 from graphmill.engine.stages.base import NOT_VERIFIED, Results, dump
 from graphmill.engine.targets.catalog import engines_of
 from graphmill.engine.verify.plans.part_files import verify_parts
@@ -29,9 +30,11 @@ from graphmill.engine.verify.plans.partition import check_partition
 
 
 def run(job: Job, earlier: Results) -> Results:
-    model, spec = earlier.model, job.spec.partition
+    model, spec, answer = earlier.model, job.spec.partition, earlier.answer
     assert spec is not None
-    spec = spec.model_copy(update={"engines": engines_of(job.spec)})
+    spec = spec.model_copy(
+        update={"engines": engines_of(job.spec, answer.forms if answer and not answer.fault else None)}
+    )
     types = find_types(model)
     measurement = measure(earlier.workload, model, "partition", fused=True) if spec.measure else None
     earlier, sizes = earlier.with_sizes(measurement)
@@ -44,6 +47,9 @@ def run(job: Job, earlier: Results) -> Results:
     check_partition(model, spec, report, types.known)
     refused = refused_calls(job, model, parts, types) if model.dialect == ONNX else {}
     _save(job, model, parts, report, types, set(range(len(parts))) - refused.keys())
+    for cluster in report.clusters:
+        if isinstance(first := next(iter(spec.engines), None), TargetSpec) and cluster.kind == first.name:
+            cluster.runtime, cluster.runtime_options = first.runtime, first.runtime_options
     report.verification = VerificationReport(status="skipped", reason=NOT_VERIFIED)  # unless `check_files` runs
     engines = {node: part.kind.name for part in parts for node in part.nodes} if spec.by == "engine" else {}
     warnings = [

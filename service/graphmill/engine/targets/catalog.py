@@ -1,5 +1,6 @@
 """Finds the conditions that a spec means. The built-in targets are JSON files in `builtin/`."""
 
+from collections.abc import Mapping
 from difflib import get_close_matches
 from functools import cache
 from pathlib import Path
@@ -26,15 +27,31 @@ def resolve_target(spec: TargetSpec) -> TargetSpec:
         base = _built_in(spec.extends).conditions
         given = {key: content for key, content in spec if key in spec.model_fields_set}
         merged = {"exclude_ops": [*base.exclude_ops, *spec.exclude_ops], "limits": base.limits | spec.limits}
-        spec = base.model_copy(update={"name": spec.extends} | given | merged)
+        spec = base.model_copy(update={"name": spec.extends} | given | merged).with_refused(spec.refused)
     ops = None if spec.ops is None else [*spec.ops, *spec.extra_ops]
     return spec.model_copy(update={"ops": ops, "extends": None, "extra_ops": []})
 
 
+def own_conditions(spec: TargetSpec) -> TargetSpec:
+    """Returns a target without the table of the built-in one that it extends, for when the runtime is asked instead."""
+    whole = resolve_target(spec)
+    kept = {"name": whole.name, "runtime": whole.runtime, "runtime_options": whole.runtime_options}
+    return resolve_target(spec.model_copy(update=kept | {"extends": None}))
+
+
+def named_runtime(job: Job) -> JobRuntime | None:
+    """Returns the runtime that a job's target names. It may be absent, unless the spec itself names or configures it."""
+    spec = job.spec.target
+    named = runtime_of(spec and resolve_target(spec))
+    runtime = named and job_runtime(job, named)
+    if spec and runtime and (spec.runtime or spec.runtime_options) and runtime.absence:
+        raise InvalidSpecError(f"target.runtime: {resolve_target(spec).runtime} cannot be used: {runtime.absence}")
+    return runtime
+
+
 def target_runtime(job: Job, needs: Capability) -> JobRuntime:
     """Returns the runtime that a job's target names, if that has these capabilities here. Otherwise the reference."""
-    named = runtime_of(job.spec.target and resolve_target(job.spec.target))
-    return runtime if named and (runtime := job_runtime(job, named)).can(needs) else job_runtime(job)
+    return runtime if (runtime := named_runtime(job)) and runtime.can(needs) else job_runtime(job)
 
 
 def wants_float16(spec: TargetSpec | None) -> bool:
@@ -56,12 +73,15 @@ def with_float32(target: TargetSpec) -> TargetSpec:
     return target.model_copy(update={"limits": limits, **widened(target.dtypes)})
 
 
-def engines_of(spec: JobSpec) -> list[EngineSpec]:
-    """Returns the engines of a job's partition. The target fills in for a first engine that has no conditions."""
+def engines_of(spec: JobSpec, refused: Mapping[str, str] | None = None) -> list[EngineSpec]:
+    """Returns the engines of a job's partition. The target fills in for a first engine that has no conditions.
+
+    If its runtime was asked, the forms that it `refused` take the place of a built-in table.
+    """
     engines = spec.partition.engines if spec.partition else []
     if spec.target is None or not engines or engines[0] != EngineSpec(name=engines[0].name):
         return engines
-    target = resolve_target(spec.target)
+    target = resolve_target(spec.target) if refused is None else own_conditions(spec.target).with_refused(refused)
     if len(engines) > 1:
         return [target.model_copy(update={"name": engines[0].name}), *engines[1:]]
     return [target] if target.name == engines[0].name else [target, *engines]

@@ -14,6 +14,7 @@ from graphmill.engine.ops.schemas import default_of, schema_at
 from graphmill.engine.spec.target import AttributeValue, Bounds, OpLimits
 
 TypeOf = Callable[[Value], TensorType]
+_FEW_ELEMENTS = 16
 _WEIGHT_PORTS = {"Conv": 1, "ConvInteger": 1, "ConvTranspose": 1, "DeformConv": 1, "QLinearConv": 3}
 """These ops may leave out `kernel_shape`, since their weights have it."""
 
@@ -42,6 +43,23 @@ def broken_limit(node: Node, limits: OpLimits, model: Model, type_of: TypeOf) ->
         if content is not None and not _is_allowed(content, allowed, rank if name in ("axis", "axes") else None):
             return f"with `{name}` {_describe(allowed)}, not {content}"
     return None
+
+
+def signature(node: Node, type_of: TypeOf) -> str:
+    """Returns a text that is equal for nodes that a compiler cannot tell apart, in any copy of a model."""
+
+    def describe(value: Value) -> object:
+        if value is ABSENT:
+            return None
+        if value.const is not None and value.const.size <= _FEW_ELEMENTS and "float" not in value.const.dtype:
+            return value.const.dtype, value.const.numpy().tolist()
+        type = value.const.type if value.const is not None else type_of(value)
+        sizes = type.shape and [dim if isinstance(dim, int) else None for dim in type.shape]
+        return type.dtype, sizes, value.const is None, bool(value.produced_by("DequantizeLinear"))
+
+    attributes = sorted((name, _plain(content)) for name, content in node.attrs.items())
+    outputs, body = [bool(value.uses) for value in node.outputs], node.name if node.subgraphs else None
+    return repr((node.domain, node.op, attributes, list(map(describe, node.inputs)), outputs, body))
 
 
 def uses_newer_form(node: Node, model: Model, opset: int) -> bool:

@@ -19,7 +19,7 @@ from graphmill.engine.runtime.registry import runtime_of
 from graphmill.engine.shapes.facts import fact_of
 from graphmill.engine.shapes.planning import type_of
 from graphmill.engine.spec.target import EngineSpec, TargetSpec
-from graphmill.engine.targets.forms import TypeOf, attribute_names, broken_limit, exists_at, uses_newer_form
+from graphmill.engine.targets.forms import TypeOf, attribute_names, broken_limit, exists_at, signature, uses_newer_form
 
 FIRST_IR_WITH_FUNCTIONS = 8
 
@@ -73,6 +73,7 @@ class Target:
         self.name, self.max_rank = spec.name, spec.max_rank
         whole = spec if isinstance(spec, TargetSpec) else TargetSpec()
         self.opset, self.ir_version, self.approximate = whole.opset, whole.ir_version, whole.approximate
+        self._refused = whole.refused
         self.explanations: dict[str, Explanation] = {}
         """What `explain` was told about each node, by the node's name. The empty name is the whole model."""
         self.why_not_at_opset: Callable[[Node], str | None] | None = None
@@ -134,7 +135,7 @@ class Target:
         found = self._by_op.get(key)
         if found is None:
             found = self._by_op[key] = tuple(self._op_obstacles(node))
-        if not found and (self.spec.limits or self.opset) and (obstacle := self.form_obstacle(node)):
+        if not found and (self.spec.limits or self.opset or self._refused) and (obstacle := self.form_obstacle(node)):
             found = (obstacle,)
         return (*found, *self._type_obstacles(node)) if self._checks_types else found
 
@@ -177,11 +178,13 @@ class Target:
         return op in self._excluded or (self._ops is not None and op not in self._ops)
 
     def form_obstacle(self, node: Node) -> Obstacle | None:
-        """Returns why the `limits` or the opset rule out this form of the node's op, if they do."""
+        """Returns why the `limits`, the opset or the runtime's earlier answers rule out this form of the node's op, if they do."""
         name, opset = self.qualified_name(node.domain, node.op), self.opset
         limits = self.spec.limits.get(name)
         if limits is not None and (limit := broken_limit(node, limits, self._model, self.type_of)):
             return Obstacle(Cause.FORM, f"{self.name} runs {name} only {limit}", name)
+        if self._refused and (refusal := self._refused.get(signature(node, self.type_of))):
+            return Obstacle(Cause.FORM, f"{self.name} refuses it: {refusal}", name)
         if self.why_not_at_opset is None or opset is None or opset >= self._model.opset or node.domain:
             return None
         is_doubtful = exists_at(name, opset) and uses_newer_form(node, self._model, opset)

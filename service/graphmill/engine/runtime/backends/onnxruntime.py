@@ -13,7 +13,16 @@ from typing import Any
 
 from graphmill.engine.runtime.isolation.system import cpu_name
 from graphmill.engine.runtime.ort_private import skip_input_check
-from graphmill.engine.runtime.protocol import DEFAULT, Capability, Description, Refusal, Runtime, Session, Settings, Values
+from graphmill.engine.runtime.protocol import (
+    DEFAULT,
+    Capability,
+    Description,
+    Refusal,
+    Runtime,
+    Session,
+    Settings,
+    Values,
+)
 
 _PACKED_OR_NARROW = re.compile(r"^tensor\((bfloat16|float[468]\w*|u?int[24])\)$")
 _CPU = "CPUExecutionProvider"
@@ -50,7 +59,10 @@ class OnnxRuntime(Runtime):
     )
 
     def __init__(self, provider: str = _CPU, provider_options: Mapping[str, Any] | None = None) -> None:
-        self.provider, self._options = str(provider), {key: str(one) for key, one in dict(provider_options or {}).items()}
+        self.provider, self._options = (
+            str(provider),
+            {key: str(one) for key, one in dict(provider_options or {}).items()},
+        )
         if not self._options.keys() <= {*_PROVIDER_OPTIONS}:
             raise ValueError(f"the provider_options may be {', '.join(_PROVIDER_OPTIONS)}")
         if provider != _CPU:
