@@ -55,7 +55,7 @@ class Report(ReportModel):
 
     @property
     def depends_on_machine(self) -> bool:
-        """Whether a limit, a crash, measured times or an optional runtime shaped this outcome, so it must not be cached."""
+        """Whether a limit, a crash, measured times or an optional runtime shaped it, so it must not be cached."""
         plans = [self.streams, self.partition.stages if self.partition else None]
         is_measured = any(plan and plan.costs and plan.costs.cpu for plan in plans)
         is_tuned = self.compress is not None and self.compress.goal == "speed"

@@ -32,9 +32,8 @@ from graphmill.engine.verify.plans.partition import check_partition
 def run(job: Job, earlier: Results) -> Results:
     model, spec, answer = earlier.model, job.spec.partition, earlier.answer
     assert spec is not None
-    spec = spec.model_copy(
-        update={"engines": engines_of(job.spec, answer.forms if answer and not answer.fault else None)}
-    )
+    refused_forms = answer.forms if answer and not answer.fault else None
+    spec = spec.model_copy(update={"engines": engines_of(job.spec, refused_forms)})
     types = find_types(model)
     measurement = measure(earlier.workload, model, "partition", fused=True) if spec.measure else None
     earlier, sizes = earlier.with_sizes(measurement)

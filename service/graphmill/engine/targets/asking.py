@@ -97,7 +97,7 @@ class _Asker:
         return all(type.dtype is not None and type.shape is not None for type in types)
 
     def _model_of(self, nodes: Sequence[Node]) -> Model:
-        """Returns a model of these nodes. It keeps the conversions before them, which compilers read as part of them."""
+        """Returns a model of these nodes, and of the Q/DQ before them, which compilers read as part of them."""
         members, pending = set(nodes), list(nodes)
         while pending:
             for value in pending.pop().reads():
@@ -149,13 +149,10 @@ def _split(model: Model, refused: Collection[str]) -> tuple[float, float]:
     }
     for node, is_refused in sides.items():
         starts = int(is_refused), int(not is_refused)
-        ways = [starts] + [
-            counts[other]
-            if sides[other] == is_refused
-            else (counts[other][0] + starts[0], counts[other][1] + starts[1])
-            for other in node.predecessors()
-            if other in counts
-        ]
+        ways = [starts]
+        for other in filter(counts.__contains__, node.predecessors()):
+            is_cut = sides[other] != is_refused
+            ways.append((counts[other][0] + is_cut * starts[0], counts[other][1] + is_cut * starts[1]))
         counts[node] = max(way[0] for way in ways), max(way[1] for way in ways)
     on_cpu, on_device = (max((count[side] for count in counts.values()), default=0) for side in (0, 1))
     return (on_cpu, on_device or inf) if on_cpu else (0, 0)

@@ -40,7 +40,7 @@ def own_conditions(spec: TargetSpec) -> TargetSpec:
 
 
 def named_runtime(job: Job) -> JobRuntime | None:
-    """Returns the runtime that a job's target names. It may be absent, unless the spec itself names or configures it."""
+    """Returns the runtime that a job's target names. It may be absent only if a built-in target chose it."""
     spec = job.spec.target
     named = runtime_of(spec and resolve_target(spec))
     runtime = named and job_runtime(job, named)

@@ -178,7 +178,7 @@ class Target:
         return op in self._excluded or (self._ops is not None and op not in self._ops)
 
     def form_obstacle(self, node: Node) -> Obstacle | None:
-        """Returns why the `limits`, the opset or the runtime's earlier answers rule out this form of the node's op, if they do."""
+        """Returns why the `limits`, the opset or an earlier refusal rule out this form of the node's op."""
         name, opset = self.qualified_name(node.domain, node.op), self.opset
         limits = self.spec.limits.get(name)
         if limits is not None and (limit := broken_limit(node, limits, self._model, self.type_of)):

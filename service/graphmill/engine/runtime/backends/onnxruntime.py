@@ -59,10 +59,8 @@ class OnnxRuntime(Runtime):
     )
 
     def __init__(self, provider: str = _CPU, provider_options: Mapping[str, Any] | None = None) -> None:
-        self.provider, self._options = (
-            str(provider),
-            {key: str(one) for key, one in dict(provider_options or {}).items()},
-        )
+        self.provider = str(provider)
+        self._options = {key: str(one) for key, one in dict(provider_options or {}).items()}
         if not self._options.keys() <= {*_PROVIDER_OPTIONS}:
             raise ValueError(f"the provider_options may be {', '.join(_PROVIDER_OPTIONS)}")
         if provider != _CPU:
