@@ -87,8 +87,9 @@ def test_a_runtime_that_crashes_costs_one_step():
     assert {warning.code for warning in report.warnings} == {"not_timed", "runtime_crashed"}
 
 
-def test_the_reference_is_timed_and_named_where_the_device_is_absent():
-    assert timed("simulator").benchmark.runtime == f"onnxruntime {onnxruntime.__version__}"
+def test_no_time_is_claimed_where_the_device_is_absent():
+    report = timed("simulator")
+    assert report.benchmark is None and [warning.code for warning in report.warnings] == ["not_timed"]
 
 
 @pytest.mark.parametrize(

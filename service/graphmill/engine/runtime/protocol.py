@@ -34,6 +34,14 @@ class Capability(Flag):
     """It runs DynamicQuantizeLSTM."""
     INTEGER_CHAINS = auto()
     """It runs the activations, sums and pools between Q/DQ pairs on integers, as it does Conv and MatMul."""
+    CONSTANT_SCALES = auto()
+    """It computes on integers only behind Q/DQ pairs with constant scales, and never with dynamic ranges."""
+    WHOLE_GROUPS = auto()
+    """It computes on integers only where Q/DQ pairs surround a node, on its output too."""
+    FULL_RANGE = auto()
+    """Its sums of int8 products never saturate, as those of some CPUs do."""
+    FAST_FLOAT16 = auto()
+    """A layer takes less time in float16 than in float32."""
     WIDEN_FLOAT16 = auto()
     """It computes float16 ops in float32, so they save no time."""
 

@@ -19,8 +19,8 @@ class Bounds(SpecModel):
     max: float | None = None
 
 
-class OpLimits(SpecModel):
-    """The forms of one op that a device runs."""
+class OpForm(SpecModel):
+    """Conditions on a node of one op."""
 
     attributes: dict[str, list[AttributeValue] | Bounds] = {}
     """The allowed values or range of each attribute. A list must be allowed as a whole, or in each of its elements."""
@@ -28,6 +28,10 @@ class OpLimits(SpecModel):
     """The positions, from 0, of the inputs that must be constants if they are given."""
     ranks: list[Rank] | None = None
     """The ranks that the first input may have."""
+    input_ranks: dict[Annotated[str, Field(pattern=r"^[0-9]{1,3}$")], list[Rank]] = {}
+    """The ranks that other inputs may have, by their positions."""
+    broadcasts: bool = True
+    """False if the inputs must have the same shape. For MatMul, that holds for all but the last two dims."""
     dtypes: list[str] | None = None
     """The element types that the first input may have."""
     symmetric: bool = False
@@ -36,6 +40,13 @@ class OpLimits(SpecModel):
     """The number of inputs that the op may have."""
     max_outputs: int | None = Field(default=None, ge=1)
     """The number of outputs that the op may have."""
+
+
+class OpLimits(OpForm):
+    """The forms of one op that a device runs."""
+
+    one_of: list[OpForm] = []
+    """Further sets of conditions, with the same keys. A node must meet at least one of them."""
 
 
 class EngineSpec(SpecModel):

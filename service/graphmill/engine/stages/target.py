@@ -13,7 +13,7 @@ from graphmill.engine.plan.partition.boundaries import find_types
 from graphmill.engine.report.target import TargetReport, TargetRun, Unsupported
 from graphmill.engine.runtime.errors import RunError, StoppedError
 from graphmill.engine.runtime.job_runtime import JobRuntime, job_runtime
-from graphmill.engine.runtime.protocol import DEFAULT, Capability
+from graphmill.engine.runtime.protocol import DEFAULT, UNOPTIMIZED, Capability
 from graphmill.engine.runtime.seeding import is_random
 from graphmill.engine.spec.compress import BudgetSpec
 from graphmill.engine.spec.target import TargetSpec
@@ -97,7 +97,7 @@ def compare_there(job: Job, runtime: JobRuntime, results: Results, model: Model)
 
 
 def _judge(job: Job, results: Results, model: Model, count: int) -> Judge:
-    workload, reference = results.workload, job_runtime(job).open(model, "the result")
+    workload, reference = results.workload, job_runtime(job).open(model, "the result", UNOPTIMIZED)
     samples = workload.samples.draw(count) or workload.generate(reference, count)
     limits = {"max_kl", "min_cosine", "max_score_error", "outputs"}
     budget = BudgetSpec(**job.spec.compress.model_dump(include=limits)) if job.spec.compress else BudgetSpec()

@@ -60,6 +60,11 @@ def ask(runtime: JobRuntime, model: Model, type_of: TypeOf) -> Answer:
     return answer
 
 
+def refusals(runtime: JobRuntime, model: Model) -> list[Refusal]:
+    """Returns the runtime's own words on a model, without a search for the nodes at fault."""
+    return _Asker(runtime, model, lambda value: value.type).refusals(model)
+
+
 class _Asker:
     def __init__(self, runtime: JobRuntime, model: Model, type_of: TypeOf) -> None:
         self._runtime, self._model, self._type_of = runtime, model, type_of
@@ -68,12 +73,12 @@ class _Asker:
 
     def refusals(self, model: Model) -> list[Refusal]:
         self._questions += 1
-        with scratch_folder(self._runtime.scratch) as folder:
-            try:
+        try:
+            with scratch_folder(self._runtime.scratch) as folder:
                 return self._runtime.refusals(save_model(model, Path(folder))[0])
-            except StoppedError as error:
-                self._stops += 1 if error.code == "runtime_crashed" else _MAX_STOPS
-                return [Refusal(str(error))]
+        except StoppedError as error:
+            self._stops += 1 if error.code == "runtime_crashed" else _MAX_STOPS
+            return [Refusal(str(error))]
 
     def search(self, nodes: Sequence[Node]) -> dict[Node, str]:
         """Returns the nodes that are refused alone. One node stands for all of its signature."""

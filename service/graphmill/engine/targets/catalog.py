@@ -43,7 +43,7 @@ def named_runtime(job: Job) -> JobRuntime | None:
     """Returns the runtime that a job's target names. It may be absent only if a built-in target chose it."""
     spec = job.spec.target
     named = runtime_of(spec and resolve_target(spec))
-    runtime = named and job_runtime(job, named)
+    runtime = job_runtime(job, named) if named else None
     if spec and runtime and (spec.runtime or spec.runtime_options) and runtime.absence:
         raise InvalidSpecError(f"target.runtime: {resolve_target(spec).runtime} cannot be used: {runtime.absence}")
     return runtime

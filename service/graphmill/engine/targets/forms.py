@@ -11,7 +11,7 @@ from graphmill.engine.ir import Model, Node, TensorType, Value
 from graphmill.engine.ir.node import ABSENT
 from graphmill.engine.ops import op_info
 from graphmill.engine.ops.schemas import default_of, schema_at
-from graphmill.engine.spec.target import AttributeValue, Bounds, OpLimits
+from graphmill.engine.spec.target import AttributeValue, Bounds, OpForm, OpLimits
 
 TypeOf = Callable[[Value], TensorType]
 _FEW_ELEMENTS = 16
@@ -21,6 +21,13 @@ _WEIGHT_PORTS = {"Conv": 1, "ConvInteger": 1, "ConvTranspose": 1, "DeformConv": 
 
 def broken_limit(node: Node, limits: OpLimits, model: Model, type_of: TypeOf) -> str | None:
     """Returns the first limit that a node breaks, as words that follow `runs the op only`."""
+    if (common := _broken_condition(node, limits, model, type_of)) or not limits.one_of:
+        return common
+    broken = [_broken_condition(node, form, model, type_of) for form in limits.one_of]
+    return ", or ".join(dict.fromkeys(filter(None, broken))) if all(broken) else None
+
+
+def _broken_condition(node: Node, limits: OpForm, model: Model, type_of: TypeOf) -> str | None:
     first = type_of(node.input(0))
     rank = None if first.shape is None else len(first.shape)
     if limits.ranks is not None and rank not in limits.ranks:
@@ -33,6 +40,14 @@ def broken_limit(node: Node, limits: OpLimits, model: Model, type_of: TypeOf) ->
         return f"with up to {limits.max_inputs} inputs"
     if limits.max_outputs is not None and any(value.name for value in node.outputs[limits.max_outputs :]):
         return f"with up to {limits.max_outputs} outputs"
+    for place, ranks in limits.input_ranks.items():
+        value = node.input(int(place))
+        if value is not ABSENT and ((shape := type_of(value).shape) is None or len(shape) not in ranks):
+            return f"with input {place} at rank {_either(ranks)}"
+    if not limits.broadcasts:
+        end, shapes = -2 if node.is_op("MatMul") else None, [type_of(value).shape for value in node.inputs]
+        if len({shape and (len(shape), *shape[:end]) for shape in shapes}) > 1:
+            return "without broadcasting"
     for port in limits.constant_inputs:
         if _is_computed(node.input(port)):
             return f"with a constant as input {port}"

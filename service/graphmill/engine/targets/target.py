@@ -181,6 +181,8 @@ class Target:
         """Returns why the `limits`, the opset or an earlier refusal rule out this form of the node's op."""
         name, opset = self.qualified_name(node.domain, node.op), self.opset
         limits = self.spec.limits.get(name)
+        if node.is_op("Cast") and node.inputs[0].const is not None and self.runtime_can(Capability.FOLD_CASTS):
+            limits = None  # the device never sees it
         if limits is not None and (limit := broken_limit(node, limits, self._model, self.type_of)):
             return Obstacle(Cause.FORM, f"{self.name} runs {name} only {limit}", name)
         if self._refused and (refusal := self._refused.get(signature(node, self.type_of))):
@@ -240,11 +242,12 @@ class Target:
 def _check_names(spec: EngineSpec, model: Model) -> None:
     """Refuses a dtype or an attribute that does not exist, since a condition on it would always be met, or never."""
     section, known = "target" if isinstance(spec, TargetSpec) else "partition", [*BITS, "string"]
-    for dtypes in (spec.dtypes, *(limits.dtypes for limits in spec.limits.values())):
+    forms = [(op, form) for op, limits in spec.limits.items() for form in (limits, *limits.one_of)]
+    for dtypes in (spec.dtypes, *(form.dtypes for _, form in forms)):
         for dtype in dtypes or ():
             if dtype not in known:
                 raise InvalidSpecError(f"{section}: {dtype!r} is not a dtype; they are {', '.join(sorted(known))}")
-    for op, limits in spec.limits.items() if model.dialect == ONNX else ():
+    for op, limits in forms if model.dialect == ONNX else ():
         names = attribute_names(op) if limits.attributes else None
         for name in limits.attributes:
             if names is not None and name not in names:

@@ -26,6 +26,12 @@ from graphmill.engine.runtime.protocol import (
 
 _PACKED_OR_NARROW = re.compile(r"^tensor\((bfloat16|float[468]\w*|u?int[24])\)$")
 _CPU = "CPUExecutionProvider"
+_OF_AN_NPU = Capability.CONSTANT_SCALES | Capability.WHOLE_GROUPS | Capability.FULL_RANGE
+_PROVIDER_CAPABILITIES = {
+    "CUDAExecutionProvider": Capability.FUSE_PATTERNS | Capability.FAST_FLOAT16,
+    "NnapiExecutionProvider": _OF_AN_NPU,
+    "QNNExecutionProvider": _OF_AN_NPU,
+}
 _PROVIDER_OPTIONS = (
     *("device_id", "device_type", "precision", "use_tf32", "prefer_nhwc", "cudnn_conv_algo_search"),
     *("trt_fp16_enable", "trt_bf16_enable", "trt_int8_enable", "ModelFormat", "MLComputeUnits"),
@@ -64,8 +70,8 @@ class OnnxRuntime(Runtime):
         if not self._options.keys() <= {*_PROVIDER_OPTIONS}:
             raise ValueError(f"the provider_options may be {', '.join(_PROVIDER_OPTIONS)}")
         if provider != _CPU:
-            fuses = Capability.FUSE_PATTERNS if provider == "CUDAExecutionProvider" else Capability.NONE
-            self.capabilities = Runtime.capabilities | Capability.FALL_BACK | fuses
+            common = Runtime.capabilities | Capability.FALL_BACK | Capability.FOLD_CASTS
+            self.capabilities = common | _PROVIDER_CAPABILITIES.get(self.provider, Capability.NONE)
 
     def describe(self) -> Description:
         import onnxruntime  # the module knows its version, while its package has another name in each build

@@ -17,7 +17,7 @@ _SOURCE_LOCATION = re.compile(r"(Exception from|Check '.*?' failed at) \S+:\d+:?
 
 
 class OpenVino(Runtime):
-    capabilities = Runtime.capabilities | Capability.FUSE_PATTERNS | Capability.INTEGER_CHAINS
+    capabilities = Runtime.capabilities | Capability.FUSE_PATTERNS | Capability.CONSTANT_SCALES
 
     def __init__(self, device: str = "CPU", precision: str | None = None) -> None:
         """`precision` is what floats are computed in. By default OpenVINO chooses it for the device."""
@@ -26,6 +26,7 @@ class OpenVino(Runtime):
         if precision not in (None, "f32", "f16", "bf16"):
             raise ValueError("the precision must be f32, f16 or bf16")
         self.device, self.precision = device, precision
+        self.capabilities |= Capability.WIDEN_FLOAT16 if device == "CPU" else Capability.FULL_RANGE
 
     def describe(self) -> Description:
         version = _library().__version__.partition("-")[0]

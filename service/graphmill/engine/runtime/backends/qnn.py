@@ -6,7 +6,7 @@ from typing import Any
 
 from graphmill.engine.runtime.backends import import_extra
 from graphmill.engine.runtime.backends.onnxruntime import OnnxRuntime
-from graphmill.engine.runtime.protocol import Capability, Description, Runtime
+from graphmill.engine.runtime.protocol import Capability, Description
 
 _PROVIDER = "QNNExecutionProvider"
 
@@ -14,8 +14,8 @@ _PROVIDER = "QNNExecutionProvider"
 class Qnn(OnnxRuntime):
     def __init__(self, soc_model: int = 57, htp_arch: int = 75) -> None:
         """The numbers are QNN's own, and choose the chip that is simulated. The default is Snapdragon 8 Gen 3."""
-        self.provider, self._chip = _PROVIDER, {"soc_model": str(int(soc_model)), "htp_arch": str(int(htp_arch))}
-        self.capabilities = Runtime.capabilities | Capability.FALL_BACK | Capability.INTEGER_CHAINS
+        super().__init__(_PROVIDER)
+        self._chip = {"soc_model": str(int(soc_model)), "htp_arch": str(int(htp_arch))}
 
     def describe(self) -> Description:
         version = _library().build_and_package_info.qnn_version

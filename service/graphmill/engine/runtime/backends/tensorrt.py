@@ -18,7 +18,13 @@ _PREAMBLE = re.compile(r"^Invalid Node - .*\n|Assertion failed: |\w+::\w+: Error
 
 
 class TensorRt(Runtime):
-    capabilities = Runtime.capabilities | Capability.FUSE_PATTERNS
+    capabilities = (
+        Runtime.capabilities
+        | Capability.FUSE_PATTERNS
+        | Capability.CONSTANT_SCALES
+        | Capability.FULL_RANGE
+        | Capability.FAST_FLOAT16
+    )
 
     def __init__(self, compute_capability: int = 89) -> None:
         """`compute_capability` is the GPU to build for where there is none, such as 86 for the RTX 30 series."""
