@@ -45,7 +45,6 @@ class Testbed:
         self, before: Runner, after: Runner, feeds: Sequence[Values], convert: Callable[[Values], Values] = dict
     ) -> BenchmarkReport:
         """Times two sessions in turns. The feeds are `convert`ed for the second."""
-        self.require_times()
         found, shapes = compare_speed(before, after, feeds, convert), [feed_shapes(feed) for feed in feeds]
         return BenchmarkReport(
             before_ms=round(found.before_ms, 5),

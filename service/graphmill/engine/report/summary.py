@@ -137,7 +137,8 @@ def _compress_notes(compress: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
 
 def _timing(timing: Mapping[str, Any]) -> str:
     change = "no change" if timing["change"] == "none" else timing["change"]
-    figures = "{before_ms:.4g} ms to {after_ms:.4g} ms, a ratio of {time_ratio:.2f} +/- {noise:.2f}, on {cpu}"
+    figures = "{before_ms:.4g} ms to {after_ms:.4g} ms, a ratio of {time_ratio:.2f} +/- {noise:.2f}"
+    figures += ", in {runtime} on {cpu}" + ", with {threads} threads" * (timing.get("threads", 1) > 1)
     return f"{change}: {figures.format_map(timing)}"
 
 

@@ -49,6 +49,7 @@ def judge_copy(workload: Workload, other: Model, pairing: Pairing, budget: Budge
 
 def time_copy(workload: Workload, other: Model, pairing: Pairing) -> BenchmarkReport:
     testbed = Testbed(workload.job)
+    testbed.require_times()
     original = testbed.open(workload.model, "the first model")
     feeds = workload.timed(original).feeds()
     return testbed.time(original, testbed.open(other, "the second model"), feeds, pairing.feed)
