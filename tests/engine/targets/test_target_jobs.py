@@ -8,6 +8,7 @@ from graphmill.engine.errors import InvalidSpecError
 from graphmill.engine.passes import lowering, register, rule
 from graphmill.engine.spec import parse_spec
 from graphmill.engine.targets.catalog import built_in_targets, resolve_target
+from tests.support import judge
 from tests.support.rewriting import parse, run_spec
 
 LINEAR = """g (float[2,2] x) => (float[2,2] y) <float[2,2] w = {1, 2, 3, 4}, float[2] b = {5, 6}> {
@@ -223,3 +224,17 @@ def test_a_limit_on_an_attribute_that_the_op_lacks_is_refused(where):
 def test_a_kernel_shape_that_only_the_weights_give_is_limited_too(largest, fits):
     limits = {"Conv": {"attributes": {"kernel_shape": {"max": largest}}}}
     assert run(STRIDED, target={"limits": limits}).report.target.fits == fits
+
+
+@pytest.mark.parametrize(
+    ("node", "dtype", "casts"), [("Max(x, z)", "float16", 0), ("Where(m, x, z)", "int16", 3), ("Max(x, z)", "int64", 0)]
+)
+def test_onnx_runtime_gets_casts_only_where_it_has_no_kernel(node, dtype, casts):
+    result = run(f"g (bool[2] m, {dtype}[2] x, {dtype}[2] z) => ({dtype}[2] y) {{ y = {node} }}", target="onnxruntime")
+    assert (result.ops.count("Cast"), result.report.target.fits) == (casts, True)
+    judge.session(result.model)
+
+
+def test_a_missing_kernel_does_not_fit_onnx_runtime():
+    result = run("g (uint64[N] x) => (uint64[1] y) { y = ReduceProd(x) }", target="onnxruntime")
+    assert reasons(result) == [("ReduceProd", "onnxruntime has no kernel for ReduceProd of uint64", None)]

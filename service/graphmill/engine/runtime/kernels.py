@@ -69,6 +69,15 @@ def has_kernel_for(op: str, dtype: str, opset: int) -> bool:
     return not types or SCHEMA_NAMES[dtype] in types
 
 
+@cache
+def lacks_kernel(op: str, dtype: str, opset: int) -> bool:
+    """Checks whether the runtime cannot load an op on a dtype. It widens float16, and may run an op's definition."""
+    schema = schema_at(op, opset)
+    if schema is None or dtype in ("float16", "float32") or (dtype != "bfloat16" and _is_function(schema)):
+        return False
+    return not has_kernel_for(op, dtype, opset) or (dtype == "bfloat16" and not _kernel_types(op, opset))
+
+
 def _refusal(description: str, old: int, target: int) -> InvalidSpecError:
     return InvalidSpecError(
         f"optimize.opset: ONNX Runtime runs {description} at opset {old} but has no kernel for it at opset {target}: "

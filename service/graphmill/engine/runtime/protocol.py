@@ -42,6 +42,8 @@ class Capability(Flag):
     """Its sums of int8 products never saturate, as those of some CPUs do."""
     FAST_FLOAT16 = auto()
     """A layer takes less time in float16 than in float32."""
+    CPU_KERNELS = auto()
+    """It runs an op only in the dtypes for which the installed ONNX Runtime has a CPU kernel."""
     WIDEN_FLOAT16 = auto()
     """It computes float16 ops in float32, so they save no time."""
 

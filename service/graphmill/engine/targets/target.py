@@ -14,6 +14,7 @@ from graphmill.engine.ir.dtypes import BITS
 from graphmill.engine.ir.model import body_records, called_functions
 from graphmill.engine.ir.naming import tensor_name
 from graphmill.engine.ops.effects import is_task
+from graphmill.engine.runtime.kernels import lacks_kernel
 from graphmill.engine.runtime.protocol import Capability
 from graphmill.engine.runtime.registry import runtime_of
 from graphmill.engine.shapes.facts import fact_of
@@ -68,6 +69,7 @@ class Target:
     def __init__(self, spec: EngineSpec | None, model: Model, types: TypeOf = proved_type) -> None:
         """A target without a spec takes every node. By default, types come from the facts on the values."""
         self._runtime = runtime_of(spec) if spec is None or isinstance(spec, TargetSpec) else None
+        self.checks_kernels = spec is not None and self.runtime_can(Capability.CPU_KERNELS)
         self.spec = spec = spec or TargetSpec()
         _check_names(spec, model)
         self.name, self.max_rank = spec.name, spec.max_rank
@@ -118,6 +120,15 @@ class Target:
     def has_dtype(self, dtype: str | None) -> bool:
         return self.spec.dtypes is None or dtype in self.spec.dtypes
 
+    def runs_in(self, op: str, dtype: str) -> bool:
+        """Checks whether the target has a dtype, and whether its limits and kernels allow that for a standard op."""
+        limits = self.spec.limits.get(op)
+        is_allowed = limits is None or limits.dtypes is None or dtype in limits.dtypes
+        return self.has_dtype(dtype) and is_allowed and not self._lacks_kernel(op, dtype)
+
+    def _lacks_kernel(self, op: str, dtype: str) -> bool:
+        return self.checks_kernels and lacks_kernel(op, dtype, self._model.opset)
+
     def explain(self, node: Node | None, reason: str, help: str | None = None) -> None:
         """Says why a node, or with None the model, was left as it is. The report shows that if it does not fit."""
         self.explanations["" if node is None else node.name] = Explanation(reason, help)
@@ -135,7 +146,8 @@ class Target:
         found = self._by_op.get(key)
         if found is None:
             found = self._by_op[key] = tuple(self._op_obstacles(node))
-        if not found and (self.spec.limits or self.opset or self._refused) and (obstacle := self.form_obstacle(node)):
+        checks_forms = self.spec.limits or self.opset or self._refused or self.checks_kernels
+        if not found and checks_forms and (obstacle := self.form_obstacle(node)):
             found = (obstacle,)
         return (*found, *self._type_obstacles(node)) if self._checks_types else found
 
@@ -178,7 +190,7 @@ class Target:
         return op in self._excluded or (self._ops is not None and op not in self._ops)
 
     def form_obstacle(self, node: Node) -> Obstacle | None:
-        """Returns why the `limits`, the opset or an earlier refusal rule out this form of the node's op."""
+        """Returns why the `limits`, the kernels, the opset or an earlier refusal rule out this form of the node's op."""
         name, opset = self.qualified_name(node.domain, node.op), self.opset
         limits = self.spec.limits.get(name)
         if node.is_op("Cast") and node.inputs[0].const is not None and self.runtime_can(Capability.FOLD_CASTS):
@@ -187,6 +199,9 @@ class Target:
             return Obstacle(Cause.FORM, f"{self.name} runs {name} only {limit}", name)
         if self._refused and (refusal := self._refused.get(signature(node, self.type_of))):
             return Obstacle(Cause.FORM, f"{self.name} refuses it: {refusal}", name)
+        data = node.input(1 if node.op == "Where" else 0)
+        if self.checks_kernels and (dtype := self.type_of(data).dtype) and self._lacks_kernel(name, dtype):
+            return Obstacle(Cause.FORM, f"{self.name} has no kernel for {name} of {dtype}", name)
         if self.why_not_at_opset is None or opset is None or opset >= self._model.opset or node.domain:
             return None
         is_doubtful = exists_at(name, opset) and uses_newer_form(node, self._model, opset)

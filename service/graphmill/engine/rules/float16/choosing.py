@@ -13,7 +13,6 @@ from graphmill.engine.ir import Model, Node, Value
 from graphmill.engine.ir.dtypes import INTEGERS, largest_float
 from graphmill.engine.ops import Trait, ops_with
 from graphmill.engine.ops.effects import is_task
-from graphmill.engine.rules.lower.narrowing import runs_in
 from graphmill.engine.rules.lower.narrowing_groups import Group, Use, tied_ports
 from graphmill.engine.shapes import dtype_of
 from graphmill.engine.targets import Target
@@ -86,7 +85,7 @@ def _units(model: Model) -> Iterator[_Unit]:
 
 
 def _obstacle(unit: _Unit, target: Target, peaks: Mapping[Value, float], least: float) -> str | None:
-    if not runs_in(target, unit.node.op, "float16"):
+    if not target.runs_in(unit.node.op, "float16"):
         return f"{target.name} does not run {unit.node.op} in float16"
     for value in unit.values:
         if value.const is None and value.name and value not in peaks:

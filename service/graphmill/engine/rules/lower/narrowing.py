@@ -85,34 +85,30 @@ def compute_in_wider_dtype(node: Node, rewrite: Rewriter) -> list[Value] | None:
     widened = {}
     for port, value in typed_ports(signature.inputs, node.inputs):
         dtype = dtype_of(value)
-        if dtype is None or not target.has_dtype(dtype) or runs_in(target, node.op, dtype):
+        if dtype is None or not target.has_dtype(dtype) or target.runs_in(node.op, dtype):
             continue
         for wider in reversed(wider_dtypes(node.op, port, dtype)):
             if (
                 wider in port.dtypes
-                and runs_in(target, node.op, wider)
+                and target.runs_in(node.op, wider)
                 and has_kernel_for(node.op, wider, rewrite.opset)
             ):
                 widened[port.group] = wider
     return compute_in(node, rewrite, signature, widened) if widened else None
 
 
-def runs_in(target: Target, op: str, dtype: str) -> bool:
-    limits = target.spec.limits.get(op)
-    return target.has_dtype(dtype) and (limits is None or limits.dtypes is None or dtype in limits.dtypes)
-
-
 def _worthwhile_groups(graph: Graph, rewrite: Rewriter, old: str, new: str) -> list[Group]:
     """Returns the groups after whose change fewer nodes have a dtype that the target lacks, new Casts included."""
     target = rewrite.target
-    is_limited = not all(runs_in(target, op, old) for op in ("Cast", *target.spec.limits))
+    is_limited = not all(target.runs_in(op, old) for op in ("Cast", *target.spec.limits))
+    is_limited |= old == "bfloat16" and target.checks_kernels and old in map(dtype_of, graph.values())
     if graph is not rewrite.model.graph or not is_limited or not target.has_dtype(new):
         return []
 
     def gain(group: Group) -> int:
         casts = sum(value not in group.made or bool(group.other_uses(value)) for value in group.values)
-        freed = sum(runs_in(target, node.op, new) - runs_in(target, node.op, old) for node in group.nodes)
-        return freed - (0 if runs_in(target, "Cast", old) else casts)
+        freed = sum(target.runs_in(node.op, new) - target.runs_in(node.op, old) for node in group.nodes)
+        return freed - (0 if target.runs_in("Cast", old) else casts)
 
     return [group for group in find_groups(rewrite.model, old, new) if gain(group) > 0]
 

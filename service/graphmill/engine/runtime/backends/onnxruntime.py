@@ -61,6 +61,7 @@ class OnnxRuntime(Runtime):
         | Capability.BLOCK_KERNELS
         | Capability.INTEGER_LSTM
         | Capability.INTEGER_CHAINS
+        | Capability.CPU_KERNELS
         | Capability.WIDEN_FLOAT16
     )
 
