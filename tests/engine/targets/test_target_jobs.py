@@ -238,3 +238,11 @@ def test_onnx_runtime_gets_casts_only_where_it_has_no_kernel(node, dtype, casts)
 def test_a_missing_kernel_does_not_fit_onnx_runtime():
     result = run("g (uint64[N] x) => (uint64[1] y) { y = ReduceProd(x) }", target="onnxruntime")
     assert reasons(result) == [("ReduceProd", "onnxruntime has no kernel for ReduceProd of uint64", None)]
+
+
+@pytest.mark.parametrize(
+    ("given", "stored", "fits"), [("", "<float[2] s = {1, 2}>", True), (", float[2] s", "", False)]
+)
+def test_the_constant_scales_of_a_resize_need_no_float32(given, stored, fits):
+    text = f'g (float16[1,2] x {given}) => (float16[1,4] y) {stored} {{ y = Resize(x, "", s) }}'
+    assert run(text, target={"dtypes": ["float16"]}).report.target.fits == fits

@@ -190,7 +190,7 @@ class Target:
         return op in self._excluded or (self._ops is not None and op not in self._ops)
 
     def form_obstacle(self, node: Node) -> Obstacle | None:
-        """Returns why the `limits`, the kernels, the opset or an earlier refusal rule out this form of the node's op."""
+        """Returns why the `limits`, the kernels, the opset or an earlier refusal rule out this form of an op."""
         name, opset = self.qualified_name(node.domain, node.op), self.opset
         limits = self.spec.limits.get(name)
         if node.is_op("Cast") and node.inputs[0].const is not None and self.runtime_can(Capability.FOLD_CASTS):
@@ -221,7 +221,9 @@ class Target:
         seen = set[Cause]()
         for value in (*node.reads(), *node.outputs):
             is_omitted = not (value.name or value.uses or node.domain)
-            for obstacle in () if is_omitted else self.value_obstacles(value):
+            # ONNX has the scales only as float32, and a compiler reads constant ones ahead of time.
+            is_setting = value.const is not None and node.is_op("Resize", "Upsample") and value is not node.inputs[0]
+            for obstacle in () if is_omitted or is_setting else self.value_obstacles(value):
                 if obstacle.cause not in seen:
                     seen.add(obstacle.cause)
                     yield obstacle
