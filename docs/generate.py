@@ -26,7 +26,9 @@ def generated() -> dict[Path, str]:
 def _page(title: str, source: str, root: Schema, *, with_types: bool) -> str:
     """Returns a section for each object. One that occurs in several places is described once, at the shallowest."""
     definitions = root["$defs"]
-    paths, found = dict[str, str](), [("", root)]
+    own = root.get("$ref", "").rpartition("/")[2]  # a report holds the reports of a folder's models
+    root = definitions.get(own, root)
+    paths, found = {own: ""}, [("", root)]
     for path, schema in found:
         for key, field in schema["properties"].items():
             for name, suffix in _objects_in(field):
@@ -49,7 +51,7 @@ def _page(title: str, source: str, root: Schema, *, with_types: bool) -> str:
         plain, described = [], []
         for key, field in fields.items():
             facts = _facts(field, with_types)
-            elsewhere = [paths[name] for name, _ in _objects_in(field) if name in paths]
+            elsewhere = [paths[name] for name, _ in _objects_in(field) if paths.get(name)]
             facts += [f"like `{other}`" for other in elsewhere if not other.startswith(f"{path}.{key}".lstrip("."))]
             label = f"`{key}`" + (f" ({'; '.join(facts)})" if facts else "")
             if _text(field):

@@ -15,8 +15,20 @@ if TYPE_CHECKING:
     from graphmill.in_memory import compare, optimize
     from graphmill.local import run
     from graphmill.parts import open_parts
+    from graphmill.recording import record
 
-__all__ = ["Client", "GraphmillError", "JobSpec", "Report", "compare", "open_graph", "open_parts", "optimize", "run"]
+__all__ = [
+    "Client",
+    "GraphmillError",
+    "JobSpec",
+    "Report",
+    "compare",
+    "open_graph",
+    "open_parts",
+    "optimize",
+    "record",
+    "run",
+]
 
 _HOMES = {
     "Client": "client",
@@ -27,6 +39,7 @@ _HOMES = {
     "open_graph": "engine.inspect.index.queries",
     "open_parts": "parts",
     "optimize": "in_memory",
+    "record": "recording",
     "run": "local",
 }
 

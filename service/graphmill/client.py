@@ -8,9 +8,11 @@ import time
 import uuid
 import zipfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, Self, TypeVar
 from urllib.parse import quote
 
@@ -19,6 +21,7 @@ import httpx
 from graphmill.documents import Graph, Job, Page, Status, graph_id
 from graphmill.engine.errors import GraphmillError
 from graphmill.engine.formats.destination import Destination, is_inside
+from graphmill.engine.formats.folders import MARKER, files_of, list_files, pack, recorded_samples
 from graphmill.engine.job import JobFiles
 from graphmill.engine.report import Report
 from graphmill.engine.spec import JobSpec
@@ -75,10 +78,22 @@ class Client:
         self._http.close()
 
     def upload(self, model: AnyPath, progress: ByteProgress | None = None) -> Graph:
-        """Stores the model and the external data beside it, unless the server already has them."""
+        """Stores the model and the external data beside it, or a model's folder, unless the server has them."""
+        return self._upload(files_of(Path(model)), progress)
+
+    def _upload(self, files: JobFiles, progress: ByteProgress | None) -> Graph:
+        if files.data is None:
+            return self._upload_model(files.model, progress)
+        digests = {name: _digest(path) for name, path in files.data.items()}
+        missing = self._call("POST", "/v1/graphs/missing", json={"digests": list(digests.values())})["digests"]
+        stored = {name: digest for name, digest in digests.items() if digest not in missing}
+        parts = [("file", name, path) for name, path in files.data.items() if name not in stored]
+        path = f"/v1/graphs?name={quote(_name(files.model))}"
+        return Graph.model_validate(self._post_form(path, {"stored": json.dumps(stored)}, parts, progress))
+
+    def _upload_model(self, model: Path, progress: ByteProgress | None) -> Graph:
         from graphmill.engine.formats.onnx import external_files
 
-        model = Path(model)
         model_digest, data = _digest(model), external_files(model)
         id = graph_id(model_digest, {name: _digest(path) for name, path in data.items()})
         try:
@@ -103,8 +118,12 @@ class Client:
         cache: bool = True,
         idempotency_key: str | None = None,
         progress: ByteProgress | None = None,
+        out_dir: AnyPath | None = None,
     ) -> Job:
-        """Uploads the files that the server lacks and starts a job. A retry never starts a second job."""
+        """Uploads the files that the server lacks and starts a job. A retry never starts a second job.
+
+        `model` may be a folder. If the `out_dir` for its result lies within it, that is not uploaded.
+        """
         given = spec.model_dump(mode="json", exclude_unset=True) if isinstance(spec, JobSpec) else dict(spec or {})
         fields = {
             "name": _name(Path(model)),
@@ -115,22 +134,24 @@ class Client:
             "memory_mb": memory_mb,
             "cache": cache,
         }
-        paths = {"profile": Path(profile) if profile else None, "samples": Path(samples) if samples else None}
-        files = [(field, field, path) for field, path in paths.items() if path]
+        inputs = files_of(Path(model), Path(out_dir) if out_dir else None)
+        inputs = replace(inputs, profile=Path(profile) if profile else None, samples=Path(samples) if samples else None)
         headers = {"Idempotency-Key": quote(idempotency_key or uuid.uuid4().hex)}
 
-        def post() -> Job:
-            graph = {"graph_id": self.upload(model, progress).id}
+        def post(samples: Path | None) -> Job:
+            graph = {"graph_id": self._upload(inputs, progress).id}
+            files = [(key, key, path) for key, path in (("profile", inputs.profile), ("samples", samples)) if path]
             job = Job.model_validate(self._post_form("/v1/jobs", graph | fields, files, None, headers))
-            self._inputs[job.id] = JobFiles(Path(model), None, *paths.values()).absolute()
+            self._inputs[job.id] = inputs.absolute()
             return job
 
-        try:
-            return post()
-        except ServerError as error:
-            if error.code != "not_found":
-                raise
-        return post()  # `gc` removed the graph after the server had said that it has it
+        with _samples_file(inputs) as packed:
+            try:
+                return post(packed)
+            except ServerError as error:
+                if error.code != "not_found":
+                    raise
+            return post(packed)  # `gc` removed the graph after the server had said that it has it
 
     def job(self, id: str) -> Job:
         return Job.model_validate(self._call("GET", _job_path(id)))
@@ -192,7 +213,7 @@ class Client:
         job, folder = self._succeeded(id), Path(out_dir)
         if outside := [name for name in job.artifacts if not is_inside(name)]:
             raise ServerError(f"the server names an artifact outside the output folder: {outside[0]!r}", "bad_response")
-        inputs = [*self._inputs_of(job, folder, job.artifacts), *(JobFiles(Path(path)) for path in keep)]
+        inputs = [*self._inputs_of(job, folder, job.artifacts), *(files_of(Path(path), folder) for path in keep)]
         with Destination(folder, inputs).writing() as staged:
             for name in job.artifacts:
                 (staged / name).parent.mkdir(parents=True, exist_ok=True)
@@ -215,9 +236,17 @@ class Client:
         """Returns a job's input files. If they were sent by another client, or have moved, their content tells."""
         if (known := self._inputs.get(job.id)) and known.model.exists():
             return [known]
+        if job.graph_id.startswith(hashlib.sha256(MARKER).hexdigest()):
+            return self._folder_if_input(job, folder)
         paths = {folder / name for name in (job.name, *names) if is_inside(name) and not name.endswith(".data")}
         models = [path for path in paths if os.path.isfile(path) and job.graph_id.startswith(_digest(path))]  # noqa: PTH113
         return [JobFiles(model) for model in models]
+
+    def _folder_if_input(self, job: Job, folder: Path) -> list[JobFiles]:
+        names = Graph.model_validate(self._call("GET", f"/v1/graphs/{job.graph_id}")).data
+        files = {name: folder / name for name in names if is_inside(name) and (folder / name).is_file()}
+        digests = {name: _digest(path) for name, path in files.items()} if len(files) == len(names) else {}
+        return [JobFiles(folder, files)] if graph_id(job.graph_id.partition("-")[0], digests) == job.graph_id else []
 
     def _download(self, url: str, target: Path, progress: ByteProgress | None, *, is_archive: bool) -> None:
         def fetch() -> None:
@@ -313,13 +342,27 @@ class _Counted(io.RawIOBase):
         return chunk
 
 
+@contextmanager
+def _samples_file(files: JobFiles) -> Iterator[Path | None]:
+    """Yields the samples as one file. Raw inputs go into a zip file, which keeps their names."""
+    samples = files.samples
+    if samples is None or files.data is None:
+        yield samples and recorded_samples(samples, files.model)
+    elif samples.suffix != ".npz" and zipfile.is_zipfile(samples):
+        yield samples
+    else:
+        with TemporaryDirectory() as folder:
+            pack(list_files(samples) if samples.is_dir() else {_name(samples): samples}, path := Path(folder, "zip"))
+            yield path
+
+
 def _digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _name(path: Path) -> str:
-    return path.name.encode(errors="replace").decode()
+    return (path.resolve() if path.is_dir() else path).name.encode(errors="replace").decode()
 
 
 def _job_path(id: str) -> str:

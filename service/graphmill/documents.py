@@ -14,6 +14,7 @@ Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 UNFINISHED: tuple[Status, ...] = ("queued", "running")
 MAX_PRIORITY = 100
 Label = Annotated[str, StringConstraints(min_length=1, max_length=200)]
+Digest = Annotated[str, StringConstraints(pattern="^[0-9a-f]{64}$")]
 Item = TypeVar("Item")
 
 
@@ -104,15 +105,21 @@ class Job(Document):
 
 
 class Graph(Document):
-    """A stored model with its external data."""
+    """A stored model with its external data, or a stored folder."""
 
     id: str
     """The model's SHA-256, with a suffix if it has external data."""
     name: str
     bytes: int
     data: list[str]
-    """Names of the external-data files."""
+    """Names of the external-data files, or the paths of all files of a folder."""
     created_at: datetime
+
+
+class Digests(Document):
+    """Files, each by the SHA-256 of its content."""
+
+    digests: list[Digest] = Field(max_length=10_000)
 
 
 class Page(Document, Generic[Item]):

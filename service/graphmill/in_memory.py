@@ -17,6 +17,7 @@ from graphmill.engine.formats import READERS
 from graphmill.engine.formats import onnx as onnx_files
 from graphmill.engine.formats.destination import Destination
 from graphmill.engine.formats.detect import detect_format
+from graphmill.engine.formats.folders import is_folder
 from graphmill.engine.formats.work_folders import WorkFolder
 from graphmill.engine.job import JobFiles, Limits, Progress
 from graphmill.engine.pipeline import run_to_file
@@ -114,6 +115,8 @@ def optimize(
         raise InvalidSpecError("metric: it judges compression, so the spec needs `compress`")
     with work_folder() as scratch:
         files = _job_files(model, scratch / "model.onnx", samples)
+        if is_folder(files):
+            raise InvalidGraphError("`optimize` takes one model: use `graphmill.run` for a folder")
         if READERS[options.format or detect_format(files.model)][0] != "onnx":
             raise InvalidGraphError("`optimize` takes only ONNX models: use `graphmill.run` for other formats")
         folder = WorkFolder()

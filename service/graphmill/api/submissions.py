@@ -29,7 +29,11 @@ router = APIRouter(prefix="/v1/jobs", tags=["jobs"])
 _FILES: dict[str, Any] = {
     **GRAPH_FORM,
     "profile": {"type": "string", "format": "binary", "description": "Measured costs of the nodes."},
-    "samples": {"type": "string", "format": "binary", "description": "Inputs to verify on, as an .npz file."},
+    "samples": {
+        "type": "string",
+        "format": "binary",
+        "description": "Your inputs: an .npz file or, for a folder, texts or a zip file of images or recordings.",
+    },
 }
 _OPTIONS = JobRequest.model_json_schema()["properties"]
 _TEXTS = {
@@ -63,7 +67,7 @@ async def submit_job(
     wait: Wait = 0,
     idempotency_key: _IdempotencyKey = None,
 ) -> Job:
-    """Starts a job on an uploaded `model`, a stored `graph_id`, or the inputs of the job `from_job`."""
+    """Starts a job on an uploaded `model` or folder, a stored `graph_id`, or the inputs of the job `from_job`."""
     async with _read(request, service) as submission:
         keyed = replace(submission, idempotency_key=idempotency_key or None)
         run = run_in_blob_thread if keyed.graph or keyed.profile or keyed.samples else run_in_threadpool

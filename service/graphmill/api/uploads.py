@@ -1,20 +1,23 @@
 """Request bodies, streamed to disk and hashed as they arrive."""
 
 import hashlib
-from collections.abc import AsyncIterator, Callable, Collection
+from collections.abc import AsyncIterator, Callable, Collection, Mapping
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 from fastapi import Request
 from fastapi.concurrency import contextmanager_in_threadpool, run_in_threadpool
+from pydantic import StringConstraints, TypeAdapter, ValidationError
 from python_multipart import MultipartParser
 from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import parse_options_header
 
 from graphmill.api.context import Service
 from graphmill.api.problems import ApiError
+from graphmill.documents import Digest
+from graphmill.engine.formats.folders import MARKER, check_names
 from graphmill.store.blobs import HashedFile
 from graphmill.store.errors import InvalidRequestError
 from graphmill.store.graphs import GraphUpload
@@ -24,6 +27,7 @@ MULTIPART = "multipart/form-data"
 MAX_TEXT_BYTES = 4 * 2**20
 MAX_PARTS = 20_000
 MAX_NAME_BYTES = 1000
+_STORED = TypeAdapter(dict[Annotated[str, StringConstraints(max_length=MAX_NAME_BYTES)], Digest])
 
 
 class _Spool:
@@ -45,6 +49,7 @@ class _Spool:
 
 @dataclass
 class MultipartForm:
+    scratch: Path
     texts: dict[str, list[str]] = field(default_factory=dict)
     files: dict[str, list[tuple[str, HashedFile]]] = field(default_factory=dict)
     """File names and contents, by field."""
@@ -53,15 +58,35 @@ class MultipartForm:
         return self.files[name][0][1] if name in self.files else None
 
     def external_data(self) -> dict[str, HashedFile]:
+        return self._named_files("data", "the name used in the model")
+
+    def _named_files(self, part: str, meaning: str) -> dict[str, HashedFile]:
         data: dict[str, HashedFile] = {}
-        for name, file in self.files.get("data", []):
+        for name, file in self.files.get(part, []):
             if not name:
-                raise InvalidRequestError("data: each file needs a file name, which must be the name used in the model")
+                raise InvalidRequestError(f"{part}: each file needs a file name, which must be {meaning}")
             if data.setdefault(name, file).digest != file.digest:
-                raise InvalidRequestError(f"data: two different files are named {name!r}")
+                raise InvalidRequestError(f"{part}: two different files are named {name!r}")
         return data
 
-    def graph(self) -> GraphUpload | None:
+    def _folder(self, name: str, stored: Mapping[str, str]) -> GraphUpload:
+        files = self._named_files("file", "its path in the folder")
+        if self.files.keys() & {"model", "data"}:
+            raise InvalidRequestError("file: a folder comes without `model` and `data`")
+        if twice := sorted(files.keys() & stored.keys()):
+            raise InvalidRequestError(f"stored: {twice[0]!r} is also uploaded")
+        check_names([*files, *stored])
+        marker = _Spool(self.scratch / "marker")
+        marker.write(MARKER)
+        return GraphUpload(name, marker.finish(), files, stored)
+
+    def graph(self, folder_name: str = "folder") -> GraphUpload | None:
+        try:
+            stored = _STORED.validate_json(self.texts.get("stored", [""])[0].strip() or "{}")
+        except ValidationError:
+            raise InvalidRequestError("stored: give a JSON object with the SHA-256 of each file by its path") from None
+        if stored or "file" in self.files:
+            return self._folder(folder_name, stored)
         data = self.external_data()
         if (model := self.file("model")) is None:
             if data:
@@ -71,10 +96,10 @@ class MultipartForm:
 
 
 class _FormReader:
-    """Gathers the parser's callbacks into a `MultipartForm`. Only `data` and `label` may be repeated."""
+    """Gathers the parser's callbacks into a `MultipartForm`. Only `data`, `file` and `label` may be repeated."""
 
     def __init__(self, boundary: bytes, folder: Path, files: Collection[str], texts: Collection[str]) -> None:
-        self.form, self.complete = MultipartForm(), False
+        self.form, self.complete = MultipartForm(folder), False
         self.spool: _Spool | None = None
         self._folder, self._file_fields, self._text_fields = folder, files, texts
         self._header_name = self._header_value = self._disposition = b""
@@ -113,7 +138,7 @@ class _FormReader:
             raise ApiError("too_large", f"the form has more than {MAX_PARTS} parts, which is the limit")
         if len(self._file_name.encode()) > MAX_NAME_BYTES:
             raise InvalidRequestError(f"{name}: the file name is longer than {MAX_NAME_BYTES} bytes")
-        if name not in ("data", "label") and (name in self.form.files or name in self.form.texts):
+        if name not in ("data", "file", "label") and (name in self.form.files or name in self.form.texts):
             raise InvalidRequestError(f"{name}: given more than once")
         if name in self._file_fields:
             self.spool = _Spool(self._folder / str(self._parts))

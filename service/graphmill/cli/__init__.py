@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from graphmill.cli import local, remote, services
+from graphmill.cli import local, recording, remote, services
 from graphmill.cli.exits import code_of, describe, status_for
 from graphmill.engine.errors import GraphmillError
 
@@ -21,6 +21,7 @@ for command in (
     remote.submit,
     local.inspect,
     local.compare,
+    recording.record,
     local.example,
     local.passes,
     local.targets,

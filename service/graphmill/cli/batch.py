@@ -21,8 +21,8 @@ from graphmill.documents import Job, JobError
 from graphmill.engine.errors import GraphmillError
 from graphmill.engine.formats.destination import Destination
 from graphmill.engine.formats.detect import detect_format
+from graphmill.engine.formats.folders import FOLDER_FORMAT, files_of
 from graphmill.engine.formats.work_folders import cleaning_up_on_signals
-from graphmill.engine.job import JobFiles
 from graphmill.engine.report import Report
 from graphmill.engine.report.text import printable
 
@@ -116,11 +116,12 @@ class Batch:
 
     def _submit(self, entry: _Entry) -> None:
         if entry.out and self.wait and not self.archive:
-            format = self.options["spec"].get("format") or detect_format(entry.model)
-            Destination(entry.out, [JobFiles(entry.model)]).check_early(format)
+            files = files_of(entry.model, self.out)
+            format = FOLDER_FORMAT if files.data else self.options["spec"].get("format") or detect_format(entry.model)
+            Destination(entry.out, [files]).check_early(format)
         self._show(entry, "hashing")
         entry.job = self.client.submit(
-            entry.model, **self.options, progress=lambda *sizes: self._show(entry, "uploading", *sizes)
+            entry.model, **self.options, out_dir=self.out, progress=partial(self._show, entry, "uploading")
         )
 
     def _collect(self, entry: _Entry) -> None:
@@ -169,7 +170,7 @@ def _folders(models: Sequence[Path], out: Path | None) -> list[Path | None]:
     taken: Counter[str] = Counter()
     folders: list[Path | None] = []
     for model in models:
-        name = stem = model.stem.strip(".") or "model"
+        name = stem = (model.resolve().name if model.is_dir() else model.stem).strip(".") or "model"
         while taken[name.casefold()]:
             taken[stem.casefold()] += 1
             name = f"{stem}-{taken[stem.casefold()]}"

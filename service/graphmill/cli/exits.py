@@ -35,6 +35,8 @@ class StrictError(GraphmillError):
 
 def require_strict(report: "Report") -> None:
     """Raises unless the result and its parts were verified, and the result fits its target and keeps its budget."""
+    for model in (report.models or {}).values() if report.verification.status == "passed" else ():
+        require_strict(model)
     verdicts = {
         "verification": report.verification,
         "the parts' verification": report.partition and report.partition.verification,

@@ -57,7 +57,15 @@ def _file(name: str, help: str) -> Any:
 
 
 Profile = Annotated[Path | None, _file("--profile", "Measured costs of the nodes, for planning.")]
-Samples = Annotated[Path | None, _file("--samples", "Your own inputs to verify on, as an .npz file.")]
+Samples = Annotated[
+    Path | None,
+    typer.Option(
+        "--samples",
+        exists=True,
+        metavar="PATH",
+        help="Your own inputs: an .npz file or, for a model's folder, texts or a folder of images or WAV files.",
+    ),
+]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")]
 Strict = Annotated[
     bool, typer.Option("--strict", help="Fail unless verification passed, and the target and budget are met.")

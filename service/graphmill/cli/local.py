@@ -16,7 +16,7 @@ _model = partial(typer.Argument, exists=True, dir_okay=False)
 
 @flags.with_spec_flags
 def run(
-    model: Annotated[Path, _model(metavar="MODEL")],
+    model: Annotated[Path, _model(metavar="MODEL_OR_FOLDER", dir_okay=True)],
     spec: flags.Spec,
     result: Annotated[
         Path | None, typer.Argument(dir_okay=False, metavar="[RESULT]", help="Write just the model, to this file.")

@@ -13,7 +13,7 @@ _Option = typer.Option
 
 @with_spec_flags
 def submit(
-    models: Annotated[list[Path], typer.Argument(exists=True, dir_okay=False, metavar="MODEL...")],
+    models: Annotated[list[Path], typer.Argument(exists=True, metavar="MODEL_OR_FOLDER...")],
     spec: Spec,
     out: Annotated[
         Path,

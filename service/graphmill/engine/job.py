@@ -17,15 +17,19 @@ class JobFiles:
 
     model: Path
     data: Mapping[str, Path] | None = None
-    """External data files by their uploaded names. None means that they are in the model's folder."""
+    """External data files by their uploaded names. None means that they are in the model's folder.
+
+    If `model` is a folder, or stands for an uploaded one, these are all of its files.
+    """
     profile: Path | None = None
     samples: Path | None = None
-    """An `.npz` file with inputs to verify on."""
+    """An `.npz` file with the user's inputs. For a folder, they may also be raw inputs."""
 
     def absolute(self) -> "JobFiles":
         """Returns the same files by paths that still hold after the working directory has changed."""
         paths = {name: path.absolute() for name, path in vars(self).items() if isinstance(path, Path)}
-        return replace(self, **paths)  # type: ignore[arg-type]
+        data = self.data and {name: path.absolute() for name, path in self.data.items()}
+        return replace(self, data=data, **paths)
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ import onnx
 
 from graphmill.engine.formats.destination import REPORT, Destination
 from graphmill.engine.formats.detect import detect_format
+from graphmill.engine.formats.folders import FOLDER_FORMAT, files_of, is_folder
 from graphmill.engine.job import Job, JobFiles, Limits, Progress
 from graphmill.engine.report import Report
 from graphmill.engine.report.warnings import JobWarning, warnings_of_sections
@@ -76,8 +77,15 @@ def run_job(
     files: JobFiles, spec: JobSpec, out_dir: Path, progress: Progress | None = None, limits: Limits | None = None
 ) -> Report:
     """Runs a job and writes its artifacts into `out_dir`. A job that fails writes none."""
+    if files.data is None:
+        files = replace(files, data=files_of(files.model, out_dir).data)
     with _new_job(files, spec, Destination(out_dir, [files]), limits) as (job, _):
-        report = _run_all(job, progress).report
+        if job.format == FOLDER_FORMAT:
+            from graphmill.engine.folders.running import run_folder
+
+            report = run_folder(job, _run_all, progress)
+        else:
+            report = _run_all(job, progress).report
         written = (path for path in job.artifacts.rglob("*") if path.is_file())
         report.artifacts = [*sorted(path.relative_to(job.artifacts).as_posix() for path in written), REPORT]
         (job.artifacts / REPORT).write_text(report.to_json(), "utf-8")
@@ -113,7 +121,7 @@ def _new_job(
     files: JobFiles, spec: JobSpec, destination: Destination, limits: Limits | None = None
 ) -> Iterator[tuple[Job, Path]]:
     """Yields a job, and the folder whose files become the result. It works beside them, so that none is copied."""
-    format = spec.format or detect_format(files.model)
+    format = FOLDER_FORMAT if is_folder(files) else spec.format or detect_format(files.model)
     destination.check_early(format)
     with destination.writing(move) as staged, work_folder(staged.parent) as folder, rare_collections():
         artifacts, scratch = folder / "out" if destination.name else staged, folder / "scratch"

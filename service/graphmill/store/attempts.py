@@ -85,7 +85,8 @@ def _graph_files(connection: sa.Connection, job: sa.Row[Any]) -> tuple[str, dict
     if job.source is not None:
         files = {name: digest for name, (digest, _) in results.files(connection, job.source).items()}
         beside: dict[str, str] = {name: files[name] for name in ("model.onnx.data", "report.json") if name in files}
-        return files.get("model.onnx") or files["graph.json"], beside
+        if model := files.get("model.onnx") or files.get("graph.json"):  # a folder may have neither
+            return model, beside
     return connection.execute(_MODEL, {"graph": job.graph}).scalar_one(), graphs.data_of(connection, job.graph)
 
 

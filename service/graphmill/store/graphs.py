@@ -1,7 +1,7 @@
 """Graphs: a model and its external data, stored once in each project."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -11,7 +11,7 @@ from graphmill.documents import Graph, graph_id
 from graphmill.store import Store
 from graphmill.store.blobs import HashedFile
 from graphmill.store.errors import ConflictError, NotFoundError
-from graphmill.store.tables import Now, blobs, graph_data, graphs, jobs
+from graphmill.store.tables import Now, artifacts, blobs, graph_data, graphs, jobs, results
 
 # Every job runs these, and building a statement costs more than running it.
 _BY_ID = sa.select(graphs).where(graphs.c.project == sa.bindparam("project"), graphs.c.id == sa.bindparam("id"))
@@ -29,10 +29,16 @@ class GraphUpload:
     name: str
     model: HashedFile
     data: Mapping[str, HashedFile]
+    stored: Mapping[str, str] = field(default_factory=dict)
+    """The digests of further data, by name, which was not sent because the project has it."""
+
+    @cached_property
+    def digests(self) -> dict[str, str]:
+        return {**self.stored, **{name: file.digest for name, file in self.data.items()}}
 
     @cached_property
     def id(self) -> str:
-        return graph_id(self.model.digest, {name: file.digest for name, file in self.data.items()})
+        return graph_id(self.model.digest, self.digests)
 
     @property
     def files(self) -> list[HashedFile]:
@@ -51,11 +57,33 @@ def require(connection: sa.Connection, project: str, id: str) -> sa.Row[Any]:
 
 def record(connection: sa.Connection, project: str, upload: GraphUpload) -> sa.Row[Any]:
     """The graph's row, inserted if it is new. Its files must be among the blobs."""
+    sizes = _stored_sizes(connection, project, upload.stored.values()) if upload.stored else {}
+    if absent := [name for name, digest in upload.stored.items() if digest not in sizes]:
+        raise NotFoundError(f"stored: the project has no file with the digest of {absent[0]!r}, so upload it")
     if row := find(connection, project, upload.id):
         return row
-    data = {name: file.digest for name, file in upload.data.items()}
-    size = sum(file.bytes for file in upload.files)
-    return _insert(connection, project, upload.name, upload.model.digest, data, size)
+    size = sum(file.bytes for file in upload.files) + sum(sizes[digest] for digest in upload.stored.values())
+    return _insert(connection, project, upload.name, upload.model.digest, upload.digests, size)
+
+
+def missing(store: Store, project: str, digests: Collection[str]) -> list[str]:
+    """Returns the digests of the files that the project would have to upload."""
+    with store.db.read() as connection:
+        return sorted(set(digests) - _stored_sizes(connection, project, digests).keys())
+
+
+def _stored_sizes(connection: sa.Connection, project: str, digests: Collection[str]) -> dict[str, int]:
+    """Only the project's own graphs and results count. A digest alone must not give access to another's file."""
+    digest, is_ours = blobs.c.digest, graphs.c.project == project
+    is_owned = sa.or_(
+        sa.exists().where(graphs.c.model == digest, is_ours),
+        sa.exists().where(graph_data.c.blob == digest, graph_data.c.graph == graphs.c.seq, is_ours),
+        sa.exists().where(
+            artifacts.c.blob == digest, artifacts.c.result == results.c.seq, results.c.project == project
+        ),
+    )
+    query = sa.select(digest, blobs.c.bytes).where(digest.in_(set(digests)), ~blobs.c.damaged, is_owned)
+    return {row.digest: row.bytes for row in connection.execute(query)}
 
 
 def _insert(

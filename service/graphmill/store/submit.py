@@ -58,7 +58,7 @@ def submit(store: Store, project: str, submission: Submission, engine_version: s
     try:
         return store.blobs.add(new_files, accept)
     except NotFoundError:
-        if upload is None:
+        if upload is None or new_graph:
             raise
         # `gc` has just removed the graph, so this time its files are stored.
         return submit(store, project, submission, engine_version)

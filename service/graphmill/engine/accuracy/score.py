@@ -138,6 +138,12 @@ class Score:
                 needed.append(ceil(count * self.samples / figure.losses.count))
         return max(needed, default=None)
 
+    def same_answers(self, output: str) -> float | None:
+        """Returns the share of samples on which no position of an output has another best class."""
+        names = [check.name for check in self._checks if check.part.output == output and check.metric is TOP1]
+        found = [not sample[name].loss for name in names for sample in self._measured if name in sample]
+        return fmean(found) if found else None
+
     def misses(self) -> str:
         """Returns, for a message, the limits that the means do not keep."""
         return ", ".join(

@@ -12,6 +12,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path, PurePath
 
 from graphmill.engine.errors import GraphmillError, InvalidSpecError
+from graphmill.engine.formats.folders import FOLDER_FORMAT, model_names
 from graphmill.engine.formats.work_folders import WorkFolder, cleaning_up_on_signals
 from graphmill.engine.job import JobFiles
 
@@ -34,8 +35,12 @@ class Destination:
 
     def check_early(self, format: str) -> None:
         """Refuses, before any work is done, if a file that every such job writes cannot be written."""
-        model = "model.onnx" if format in ("onnx", "onnxtxt", "textproto") else "graph.json"
-        self._refuse_conflicts([self.folder / name for name in ([model, REPORT] if self.name is None else [self.name])])
+        models = ["model.onnx" if format in ("onnx", "onnxtxt", "textproto") else "graph.json"]
+        if format == FOLDER_FORMAT:
+            if self.name is not None:
+                raise InvalidSpecError("the result of a folder is a folder: use -o DIR, or `graphmill.run` in Python")
+            models = model_names(name for files in self._inputs for name in files.data or ())
+        self._refuse_conflicts([self.folder / name for name in ([self.name] if self.name else [*models, REPORT])])
 
     @contextmanager
     def writing(self, move: Move = os.replace) -> Iterator[Path]:

@@ -13,6 +13,7 @@ _BINARY_SAVED_MODEL = rb"\x08\x01\x12%b(?:\x0a%b[\x0a\x12\x22\x2a]|\x12%b\x0a)" 
 """A schema version, and then a meta graph that opens with its description or its GraphDef."""
 _UNSUPPORTED_FILES = {
     rb"version https://git-lfs": "a Git LFS pointer, not the model itself: run `git lfs pull`",
+    rb"graphmill folder\n": "a folder of models, which only a job takes: upload one of them to look at its graph",
     rb"PK\x03\x04": "a zip archive (a PyTorch or Keras checkpoint, perhaps): unpack it, or export it to ONNX",
     rb"\x1f\x8b": "gzip-compressed: unpack it first",
     rb"\x80[\x02-\x05]": "a Python pickle: export the model to ONNX",

@@ -1,6 +1,7 @@
 """The report: a section for each stage that ran."""
 
 import re
+from typing import Any
 
 from graphmill.engine.report.base import ReportModel
 from graphmill.engine.report.benchmark import BenchmarkReport
@@ -49,6 +50,9 @@ class Report(ReportModel):
     verification: VerificationReport
     rewrites: list[Rewrite] | None = None
     """Each replacement of nodes, in order. A stored report may lack it."""
+    models: dict[str, "Report"] | None = None
+    """For a folder: the report of each model, by its path. The folder's own `verification` is the worst of theirs.
+    If only one model, or one group that generates text together, is compressed, the folder has that `compress`."""
 
     def __str__(self) -> str:
         return "\n".join(summary_lines(self))
@@ -62,11 +66,17 @@ class Report(ReportModel):
         # Workers differ in their runtimes and devices. Only ONNX Runtime's CPU provider is part of a cache key.
         checker = self.target and (self.target.checked_by or self.target.not_checked)
         is_asked = bool(checker) and not re.fullmatch(r"onnxruntime \S+", checker or "")
-        return is_measured or is_tuned or is_asked or any(warning.code in MACHINE_CODES for warning in self.warnings)
+        is_limited = any(warning.code in MACHINE_CODES for warning in self.warnings)
+        of_a_model = any(one.depends_on_machine for one in (self.models or {}).values())
+        return is_measured or is_tuned or is_asked or is_limited or of_a_model
 
     def lineage(self) -> Lineage:
         """Returns an object that tells what became of a node of the input, and where a node of the result came from."""
         return Lineage(self.rewrites)
 
     def to_json(self) -> str:
-        return self.model_dump_json(exclude={name for name, section in self if section is None})
+        return self.model_dump_json(exclude=self._absent())
+
+    def _absent(self) -> dict[str, Any]:
+        inner = {"models": {name: report._absent() for name, report in (self.models or {}).items()}}
+        return inner | {name: True for name, section in self if section is None}

@@ -21,7 +21,21 @@ def summary_lines(report: "Report", out: Path | None = None, width: int | None =
     verdict = f"Verification {verification.status}" + (f": {verification.reason}" if verification.reason else "")
     is_compressed = report.compress is not None and report.compress.status == "compressed"
     changes = table(_before_and_after(report.optimize, is_compressed), numbers=3) if report.optimize else []
-    return [printable(verdict), *changes, *table(_notes(report.model_dump(mode="json"), out), width=width)]
+    notes = [*_model_notes(report), *_notes(report.model_dump(mode="json", exclude={"models"}), out)]
+    return [printable(verdict), *changes, *table(notes, width=width)]
+
+
+def _model_notes(folder: "Report") -> Iterator[tuple[str, str]]:
+    """Yields a line for each model of a folder, and below it those that only this model's report has."""
+    for name, report in (folder.models or {}).items():
+        figures = [f"verification {report.verification.status}"]
+        if (optimize := report.optimize) and (before := optimize.before) and (after := optimize.after):
+            figures.append(f"{optimize.nodes_before:,} to {optimize.nodes_after:,} nodes")
+            figures.append(f"weights {byte_size(before.bytes)} to {byte_size(after.bytes)}")
+        yield "Model", f"{name}: {', '.join(figures)}"
+        own = report.model_dump(mode="json", exclude={"optimize", "requires", "rewrites"})
+        own.update(warnings=[], seconds={})
+        yield from ((f"  {title}", text) for title, text in _notes(own, None))
 
 
 def target_notes(target: Mapping[str, Any]) -> Iterator[tuple[str, str]]:

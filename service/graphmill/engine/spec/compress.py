@@ -48,5 +48,7 @@ class CompressSpec(BudgetSpec):
     """Lets integer kernels use all 8 bits of signed weights. Their sums then saturate on x86 CPUs without VNNI."""
     keep_float: list[str] = []
     """Patterns, with `*` and `?`, for the names of nodes or weights that stay as they are."""
+    max_new_tokens: int = Field(default=32, ge=2, le=4096)
+    """For a folder that generates text: the most tokens after each prompt on which the budget is judged."""
     alternatives: int = Field(default=0, ge=0, le=8)
     """How many more models to return, with looser and tighter budgets."""

@@ -1,4 +1,4 @@
-"""Makes a decoder's next step from a prompt."""
+"""Makes a decoder's next step from a prompt, and a longer prompt."""
 
 from contextlib import suppress
 
@@ -6,6 +6,9 @@ import numpy as np
 
 from graphmill.engine.runtime.errors import RunError
 from graphmill.engine.runtime.runner import Runner, Values
+
+LONG_PROMPT = 128
+"""From about this many tokens on, the kernels' times grow in proportion."""
 
 
 def next_token(prompt: Values, decoder: Runner) -> Values | None:
@@ -34,6 +37,19 @@ def next_token(prompt: Values, decoder: Runner) -> Values | None:
         decoder.time(step, 1)
         return step
     return None
+
+
+def long_prompt(prompt: Values, decoder: Runner) -> list[Values]:
+    """Returns a short prompt's tokens repeated, if the decoder takes that. Kernels for one token may be slow on it."""
+    shape = np.shape(prompt.get("input_ids", ()))
+    if len(shape) != 2 or not 0 < 2 * shape[1] <= LONG_PROMPT:
+        return []
+    along = [name for name, array in prompt.items() if np.shape(array) == shape and "encoder" not in name]
+    longer = prompt | {name: prompt[name].take(range(LONG_PROMPT), 1, mode="wrap") for name in along}
+    with suppress(RunError):
+        decoder.time(longer, 1)
+        return [longer]
+    return []
 
 
 def _fills(shape: tuple[int, ...], empty: tuple[int, ...]) -> bool:

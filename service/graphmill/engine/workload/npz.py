@@ -4,7 +4,7 @@ import errno
 import shutil
 import zipfile
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from math import prod
 from pathlib import Path
 from tempfile import mkdtemp
@@ -15,6 +15,7 @@ import numpy as np
 from numpy.lib import format as npy
 
 from graphmill.engine.errors import InvalidSpecError, LimitExceededError, did_you_mean
+from graphmill.engine.formats.folders import recorded_samples
 from graphmill.engine.ir import Array
 from graphmill.engine.job import Job
 from graphmill.engine.workload.samples import Sample
@@ -67,7 +68,7 @@ def read_npz(job: Job, names: Mapping[str, str], orders: Sequence[Sequence[str]]
     """
     if job.files.samples is None:
         return []
-    arrays = _unpack(job.files.samples, job.scratch, job.limits.sample_bytes)
+    arrays = _unpack(recorded_samples(job.files.samples, job.files.model), job.scratch, job.limits.sample_bytes)
     shared = None if LABELS in names else arrays.pop(LABELS, None)
     for order in orders:
         if list(arrays) == [f"arr_{place}" for place in range(len(order))] and not arrays.keys() & names:
@@ -93,6 +94,16 @@ def read_npz(job: Job, names: Mapping[str, str], orders: Sequence[Sequence[str]]
     return [StoredSample(f"sample {g!r}" if g else "sample 1", found, labels.get(g)) for g, found in groups.items()]
 
 
+def write_npz(samples: Iterable[Sample], path: Path) -> None:
+    """Writes samples, whose names must differ, so that `read_npz` returns them. One at a time is in memory."""
+    with zipfile.ZipFile(path, "w") as archive:
+        for sample in samples:
+            group = sample.name.replace("/", " > ")
+            for name, array in (sample.feed | ({} if sample.label is None else {LABELS: sample.label})).items():
+                with archive.open(f"{group}/{name}.npy", "w", force_zip64=True) as file:
+                    npy.write_array(file, array, allow_pickle=False)
+
+
 def require_labels(labels: StoredArray | None, count: int, what: str) -> None:
     if labels is not None and labels.shape[:1] != (count,):
         raise InvalidSpecError(f"samples: there are {count:,} {what}, but `labels` has the shape {list(labels.shape)}")
@@ -112,7 +123,8 @@ def _unpack(path: Path, folder: Path, max_bytes: int) -> dict[str, StoredArray]:
         if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
             raise  # the scratch folder is full, which is no fault of the file
         cause = error.strerror if isinstance(error, OSError) else error
-        raise InvalidSpecError(f"samples: not a whole .npz file, as numpy.savez writes it: {cause}") from None
+        advice = "" if zipfile.is_zipfile(path) else ". For texts, give the model's whole folder"
+        raise InvalidSpecError(f"samples: not a whole .npz file, as numpy.savez writes it: {cause}{advice}") from None
     if not arrays:
         raise InvalidSpecError("samples: the .npz file holds no arrays")
     return arrays

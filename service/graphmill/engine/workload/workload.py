@@ -19,7 +19,7 @@ from graphmill.engine.runtime.protocol import UNOPTIMIZED
 from graphmill.engine.runtime.runner import RunError, Runner, Values
 from graphmill.engine.shapes.sample_sizes import Sizes, result_sizes
 from graphmill.engine.workload.cases import CaseFinder, untried_samples
-from graphmill.engine.workload.decoding import next_token
+from graphmill.engine.workload.decoding import long_prompt, next_token
 from graphmill.engine.workload.feeds import feed_shapes
 from graphmill.engine.workload.front import Front
 from graphmill.engine.workload.npz import StoredSample, read_npz
@@ -28,7 +28,7 @@ from graphmill.engine.workload.samples import Sample, Samples, fitted
 
 VERIFIED_SAMPLES, TIMED_SAMPLES = 256, 4
 _GENERATED_SAMPLES = 9
-_HELD_OUT_SHARE = 3 / 8
+HELD_OUT_SHARE = 3 / 8
 
 
 class Split(NamedTuple):
@@ -37,6 +37,8 @@ class Split(NamedTuple):
     search: Samples
     held_out: Samples
     timed: Samples
+    prompts: Samples
+    """For a decoder that is `timed` on the next token: a typical prompt and, if that is short, a long one."""
 
     @property
     def can_calibrate(self) -> bool:
@@ -111,14 +113,15 @@ class Workload:
 
         With fewer than two samples, the search gets generated inputs. Raises if a sample holds NaN.
         """
-        places = {_digest(sample): place for place, sample in enumerate(self._unfitted.draw(most))}
+        places = {digest(sample): place for place, sample in enumerate(self._unfitted.draw(most))}
         distinct = self.samples.draw(most).take(Random(0).sample(list(places.values()), len(places)))
         pool = distinct if len(distinct) > 1 else self.generate(original, _GENERATED_SAMPLES)
-        count = max(round(_HELD_OUT_SHARE * len(pool)), 1)
+        count = max(round(HELD_OUT_SHARE * len(pool)), 1)
         search, held_out = (pool, distinct) if len(distinct) == 1 else (pool[count:] or pool, pool[:count])
         timed = (distinct if len(distinct) == 1 else search)[:TIMED_SAMPLES]
         steps = [step for sample in timed if (step := next_token(sample.feed, original))]
-        return Split(search, held_out, Samples.of(steps, "next_token") or timed)
+        prompts = Samples.of([timed[0].feed, *long_prompt(timed[0].feed, original)] if steps else [], timed.origin)
+        return Split(search, held_out, Samples.of(steps, "next_token") or timed, prompts)
 
     @cached_property
     def _loaded(self) -> tuple[Model, dict[str, bool], set[str]]:
@@ -170,7 +173,7 @@ class Workload:
         return fitted(self._front.passed_through(sample) if is_of_front else sample, self.model, self._new_batch)
 
 
-def _digest(sample: Sample) -> bytes:
+def digest(sample: Sample) -> bytes:
     """Identifies a sample by its feed, since a copy of one that the search saw would not be held out."""
     for name, array in sample.feed.items():
         if array.dtype.kind == "f" and np.isnan(array).any():

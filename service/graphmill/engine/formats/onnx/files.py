@@ -1,5 +1,6 @@
 """Loads ONNX from its binary form, its textual syntax or protobuf text, and saves it in binary form."""
 
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 
@@ -39,8 +40,8 @@ def load_textproto(files: JobFiles, limits: Limits) -> Model:
     return _load_parsed(_parse_textproto(files.model), files, limits)
 
 
-def external_files(model: Path) -> dict[str, Path]:
-    """Returns the external data files beside a model, by location. Formats other than ONNX have none."""
+def external_files(model: Path, data: Mapping[str, Path] | None = None) -> dict[str, Path]:
+    """Returns a model's external data by location, from `data` or from beside it. Formats other than ONNX have none."""
     match detect_format(model):
         case "onnx":
             proto = _parse_binary(framing.cut_tensors(model, []))
@@ -50,7 +51,7 @@ def external_files(model: Path) -> dict[str, Path]:
             proto = _parse_textproto(model)
         case _:
             return {}
-    return locate_external_data(proto, JobFiles(model))
+    return locate_external_data(proto, JobFiles(model, data))
 
 
 def save(

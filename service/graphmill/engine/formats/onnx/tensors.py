@@ -115,6 +115,7 @@ def write_tensor(tensor: Tensor, proto: TensorProto, payloads: list[Payload]) ->
         proto.CopyFrom(tensor.proto)
         if tensor.span is not None:  # `onnx.load` writes DEFAULT here, which would override a later EXTERNAL
             proto.ClearField("data_location")
+            proto.raw_data = make_token(payloads, tensor.span)  # the tensor may have come from another model
     elif isinstance(tensor, FileTensor) or tensor.dtype in NATIVE:
         proto.dims.extend(tensor.shape)
         proto.data_type = DTYPE_CODES[tensor.dtype]

@@ -21,7 +21,7 @@ def judge_copy(workload: Workload, other: Model, pairing: Pairing, budget: Budge
     testbed = Testbed(workload.job)
     try:
         original = testbed.open_to_judge(workload.model, "the first model")
-        search, samples, _ = workload.split(original)
+        search, samples, *_ = workload.split(original)
         if search.origin == samples.origin:
             samples = replace(samples, indices=[*dict.fromkeys([*samples.indices, *search.indices])])
         judge = Judge(workload, original, samples[:_MOST_SAMPLES], budget)

@@ -1,0 +1,1 @@
+"""A job on a folder of models, such as optimum exports."""
