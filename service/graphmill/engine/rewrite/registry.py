@@ -13,7 +13,13 @@ from graphmill.engine.rewrite.rule import Phase, Rule
 from graphmill.engine.spec.optimize import OptimizeSpec
 
 ENTRY_POINT_GROUP = "graphmill.rules"
-_FOLDERS = {"simplify": Phase.SIMPLIFY, "stateful": Phase.SIMPLIFY, "fuse": Phase.FUSE, "lower": Phase.LOWER}
+_FOLDERS = {
+    "simplify": Phase.SIMPLIFY,
+    "stateful": Phase.SIMPLIFY,
+    "fuse": Phase.FUSE,
+    "tune": Phase.TUNE,
+    "lower": Phase.LOWER,
+}
 _registered: list[Rule] = []
 
 

@@ -33,7 +33,9 @@ class Phase(IntEnum):
     """Removes work, and brings the graph into the forms that fusions look for."""
     FUSE = 1
     """Merges several nodes into one."""
-    LOWER = 2
+    TUNE = 2
+    """Chooses the forms that the runtime is fastest with, if the job asks for that."""
+    LOWER = 3
     """Replaces what the target lacks with what it has."""
 
 

@@ -15,4 +15,4 @@ class OptimizeSpec(SpecModel):
     size_budget: int = Field(default=2**20, ge=0)
     """The number of bytes by which new constants may grow the model. With the goal `size`, only lowerings may."""
     opset: int | None = Field(default=None, ge=1)
-    """Raises the model to this ONNX opset, which allows more fusions. By default the model keeps its opset."""
+    """Raises the model to this ONNX opset, for more fusions. By default only a target or compression raises it."""

@@ -19,6 +19,7 @@ from graphmill.engine.rewrite.rule import Phase, Rule
 from graphmill.engine.rewrite.spill import Spill
 from graphmill.engine.rules.fitting import count_misfits, fit
 from graphmill.engine.rules.opsets.raising import raise_opset
+from graphmill.engine.rules.tune.opset import opsets_for_speed, raised_copy, wants_speed
 from graphmill.engine.shapes.declarations import declare_proved_sizes
 from graphmill.engine.shapes.inference import end_inference, infer_model
 from graphmill.engine.shapes.sample_sizes import result_sizes
@@ -80,6 +81,8 @@ def optimize(
     rules = select_rules(options)
     if spec.optimize is None:
         rules = [rule for rule in rules if phase_of(rule) is Phase.LOWER or rule.name in _NEEDED_FOR_LOWERING]
+    if not wants_speed(spec):
+        rules = [rule for rule in rules if phase_of(rule) is not Phase.TUNE]
     if spec.target is not None and model.dialect != ONNX:
         raise InvalidSpecError(f"target: only ONNX models can be lowered, and this is a {model.dialect} graph")
     if model.dialect == ONNX and model.source is not None and model.source.training_info:
@@ -88,6 +91,27 @@ def optimize(
         )
     if options.opset is not None:
         raise_opset(model, options.opset)
+    elif spec.optimize is not None and wants_speed(spec):
+        fusions = [rule for rule in rules if phase_of(rule) is Phase.FUSE and rule.min_opset > model.opset]
+        for opset in opsets_for_speed(model, spec) if fusions else ():
+            inferred = False  # a trial discards the symbols in the model's facts
+            if (raised := raised_copy(model, opset)) is None:
+                continue
+            result = _with_best_inlining(raised if stop_after is None else copy_model(raised), rules, spec, scratch)
+            if any(result.log.counts[rule.name] for rule in fusions):
+                return result if stop_after is None else _with_best_inlining(raised, rules, spec, scratch, stop_after)
+            break
+    return _with_best_inlining(model, rules, spec, scratch, stop_after, inferred)
+
+
+def _with_best_inlining(
+    model: Model,
+    rules: list[Rule],
+    spec: JobSpec,
+    scratch: Path | None,
+    stop_after: int | None = None,
+    inferred: bool = False,
+) -> Optimized:
     without_inlining = [rule for rule in rules if rule.name != "inline_functions"]
     if not model.functions or rules == without_inlining:
         return _rewrite(model, without_inlining, spec, scratch, stop_after, inferred)

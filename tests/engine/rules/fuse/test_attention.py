@@ -64,6 +64,7 @@ def test_fires(rules, inputs, body, opset, ops):
         ("fuse_attention", HEADS, f"{SCORES}; z = Softmax(s); y = MatMul(z, v)", 23),
         ("fuse_attention", HEADS.replace("N,2,T,3", "1,2,T,3"), f"{SCORES}; w = Softmax(s); y = MatMul(w, v)", 23),
         ("fuse_attention", f"{HEADS}, bool[S,T] b", MASKED.format("-inf") + f"; {MIX}", 23),
+        ("fuse_attention", f"{HEADS.replace('T,4] k', '1,4] k')}, bool[S,T] b", MASKED.format(-9.0) + f"; {MIX}", 23),
         ("fuse_attention", f"{HEADS}, float[S,T] m", f"{SCORES}; a = Add(s, m); {MIX}", 23),
     ],
 )

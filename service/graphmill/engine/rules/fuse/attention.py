@@ -64,8 +64,12 @@ def fuse_attention(
     factor: float = 1.0,
 ) -> Value | None:
     """Replaces `softmax(q @ k.T * scale + mask) @ v` with Attention."""
-    rank, shapes = axis + 1, [shape_of(value) or () for value in (query, keys, values, weights)]
-    if rank not in (3, 4) or not _are_aligned(shapes, rank) or shape_of(scores) != shape_of(weights):
+    rank, shapes = axis + 1, [shape_of(value) or () for value in (query, keys, values, scores)]
+    if rank not in (3, 4) or not _are_aligned(shapes, rank):
+        return None
+    # The last MatMul shows that a mask did not widen the scores, if there are as many keys as values.
+    compared = rank - (shapes[1][-1] == shapes[2][-2])
+    if (shape_of(weights) or ())[:compared] != shapes[3][:compared]:
         return None
     if not 0 < factor < 1e6 or (rank == 3 and (rank_of(mask) or 0) > 2):
         return None

@@ -6,7 +6,7 @@ arithmetic on shapes and the order of operands. Any simplification would cost fa
 
 from collections.abc import Iterator
 
-from graphmill.engine.ir import Graph, Node, Value
+from graphmill.engine.ir import Graph, Model, Node, Value
 from graphmill.engine.ir.node import ABSENT
 from graphmill.engine.ops import MICROSOFT
 from graphmill.engine.rewrite.guards import freeze
@@ -117,6 +117,16 @@ def keep_runtime_fusions(graph: Graph, rewrite: Rewriter) -> int:
     for nodes in [_with_shape_arithmetic(block) for block in blocks]:
         freeze(nodes, graph)
     return len(blocks)
+
+
+def has_runtime_attention(model: Model) -> bool:
+    """Checks whether the model has an attention block that the runtime fuses, or has already fused."""
+    patterns = (_BERT, _DISTILBERT, _GPT2) if model.opset <= _LAST_OPSET else ()
+    return any(
+        node.is_op("Attention", domain=MICROSOFT)
+        or (node.is_op("Add") and any(next(find_matches(pattern, node, model), None) for pattern in patterns))
+        for node in model.graph.nodes
+    )
 
 
 def _matches(pattern: OpPattern, roots: list[Node], rewrite: Rewriter) -> Iterator[list[Node]]:
