@@ -156,3 +156,16 @@ def test_a_digest_gives_no_access_to_a_file_of_another_project(api, farm):
             assert caller.post("/v1/graphs/missing", json={"digests": [digest]}).json() == {"digests": missing}
             stored = [("stored", (None, json.dumps({"b.onnx": digest})))]
             assert caller.post("/v1/graphs", files=stored).status_code == status
+
+
+def test_a_decoder_that_is_given_as_a_file_is_verified_on_the_step_after_its_prompt():
+    empty = {f"past_key_values.0.decoder.{kind}": np.zeros((1, 1, 0, folders.WIDTH)) for kind in ("key", "value")}
+    report = graphmill.optimize(folders.decoder(), samples=[{"input_ids": [[3] * 23], **empty}]).report
+    runs = [(run["input_ids"][1], run["past_key_values.0.decoder.key"][2]) for run in report.verification.runs]
+    assert runs[:2] == [(23, 0), (1, 23)]
+
+
+def test_a_decoder_that_cannot_generate_is_checked_by_itself(tmp_path):
+    folder = write_folder(tmp_path / "in", {"model.onnx": folders.decoder()}, vocab_size=10**6)
+    report = graphmill.run(folder, {}, tmp_path / "out")
+    assert (report.verification.status, report.warnings[0].code) == ("passed", "no_text_generated")

@@ -169,7 +169,7 @@ def test_the_split_is_of_distinct_samples_and_repeats(workload):
 def test_too_few_samples_leave_the_search_to_generated_inputs(workload, arrays, origins):
     parts = split(workload(SINE, arrays))
     assert [part.origin for part in parts[:3]] == origins
-    assert all(parts) and not parts.can_calibrate
+    assert all(parts[:3]) and not parts.can_calibrate
 
 
 def test_a_merged_decoder_is_timed_on_its_next_token(workload):

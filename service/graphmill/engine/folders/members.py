@@ -1,6 +1,6 @@
 """The models in a folder. Each has a job of its own, and gets its part of the folder's samples."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
@@ -56,12 +56,12 @@ class Member:
     def name(self) -> str:
         return self.signature.name
 
-    @property
-    def data_names(self) -> set[str]:
-        """The paths in the folder that its external data may have."""
+    def data_names(self, files: Collection[str]) -> Iterator[str]:
+        """Yields those of the folder's files that are its external data, which the reader also finds by name alone."""
         parent = PurePosixPath(self.name).parent
-        locations = (PurePosixPath(location.replace("\\", "/")) for location in self.job.files.data or ())
-        return {str(parent / name) for location in locations for name in (location, location.name)}
+        for location in self.job.files.data or ():
+            path = parent / location.replace("\\", "/")
+            yield str(path if str(path) in files else parent / path.name)
 
     def use_file(self, samples: Path | None) -> None:
         self.job = replace(self.job, files=replace(self.job.files, samples=samples))

@@ -72,10 +72,10 @@ def _give_samples(job: Job, members: Mapping[str, Member]) -> tuple[list[Writer]
             writer.start()
             writers.append(writer)
         except RunError as error:
-            if samples.raw and writer.has_prompts:
-                raise InvalidSpecError(f"samples: no text could be generated from them: {error}") from None
-            message = f"{names} could not generate a text, so each model was checked by itself: {error}"
+            message = f"{names} could not be run together to generate a text: {error}"
             warnings.append(JobWarning(code="no_text_generated", message=message))
+    if samples.raw and warnings and not writers:
+        raise InvalidSpecError(f"samples: {warnings[0].message}")
     for name, member in members.items():
         if not any(name in writer.members for writer in writers):
             samples.give_to(member)
@@ -93,7 +93,7 @@ def _write_files(
         move(model, folder / name)
         for path in data:
             move(path, folder / PurePosixPath(name).with_name(path.name))
-    replaced = {REPORT}.union(*(member.data_names for member in members.values()))
+    replaced = {REPORT}.union(*(member.data_names(files) for member in members.values()))
     for name, path in files.items():
         if name not in replaced and not (folder / name).exists():
             shutil.copyfile(path, folder / name)

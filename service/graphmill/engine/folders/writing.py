@@ -92,10 +92,6 @@ class Writer:
         tokens = text.source.get("input_ids") if self.main.encoder else text.tokens[:, : text.start]
         return name if tokens is None else self.preprocessor.decode(tokens[0].tolist())
 
-    @property
-    def has_prompts(self) -> bool:
-        return bool(self._prompts)
-
     def write(self, session: Runner, prompts: Mapping[str, Text], *, together: bool = True) -> dict[str, Text]:
         """Returns the texts that start as these do. Prompts of the same shapes run `together`, as a batch."""
         models = filter(None, (self.main.encoder, self.main.first, self.main.later))

@@ -32,7 +32,7 @@ def next_token(prompt: Values, decoder: Runner) -> Values | None:
             if name == "use_cache_branch":  # optimum's merged decoders read their cache only if this is set
                 step[name] = np.ones_like(array)
             elif name not in cache and array.shape[-1:] == (length,) and "encoder" not in name:
-                last = array[..., -1:].copy()
+                last = array[..., -1:] + array.dtype.type("position" in name)
                 step[name] = np.concatenate([array, last], axis=-1) if "mask" in name.lower() else last
         decoder.time(step, 1)
         return step

@@ -28,7 +28,8 @@ from graphmill.engine.verify.onnx.edits import InferredTypes
 from graphmill.engine.verify.onnx.jitter import Jitter
 from graphmill.engine.verify.onnx.users_file import users_file
 from graphmill.engine.workload.cases import Case, CaseFinder, uninformative_outputs, unvaried_outputs
-from graphmill.engine.workload.workload import VERIFIED_SAMPLES, Workload
+from graphmill.engine.workload.decoding import next_token
+from graphmill.engine.workload.workload import TIMED_SAMPLES, VERIFIED_SAMPLES, Workload
 
 _MARGIN = 3
 """Later runs get this multiple of the time and memory limits, so that none fails where the original only just ran."""
@@ -186,6 +187,9 @@ def run_original(workload: Workload, *, real_float16: bool = False) -> Reference
     except StoppedError as error:
         raise UnverifiableError(str(error)) from None
     if reference.spec.generate:
+        for prompt in samples.draw(TIMED_SAMPLES) if samples and not is_random(model) else ():
+            if step := next_token(prompt.feed, runner):
+                finder.add(step)
         finder.add_all()
         for feed in workload.generate_from_front():
             finder.add(feed)
