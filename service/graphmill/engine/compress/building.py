@@ -1,7 +1,7 @@
 """Builds the compressed model for a choice of forms, one layer at a time."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -76,16 +76,16 @@ class Builder:
             LayerEdit(editor, layer, weight.encoded, self._ranges(layer, choice)) for layer, weight in weights.items()
         )
         edit.partner = next(iter(partner), None)
-        layer, node, rewrite = edit.layer, editor.node(edit.layer.node), editor.rewrite
-        if choice.smoothed:
-            shape = [-1, *[1] * (len(layer.layout.shape) - 2)] if layer.is_conv else [-1]
-            rewrite.set_input(
-                node, 0, edit.op("Mul", node.inputs[0], 1 / self.calibration.factors[layer].reshape(shape))
-            )
-        if (shift := weights[layer].shift) is not None and layer.bias is not None:
-            adder, port = editor.node(layer.bias[0]), layer.bias[1]
-            corrected = adder.inputs[port].array() - shift * node.attrs.get("alpha", 1) / node.attrs.get("beta", 1)
-            rewrite.set_input(adder, port, rewrite.constant(corrected, layer.tensor.dtype))
+        layer, rewrite, shift = edit.layer, editor.rewrite, weights[edit.layer].shift
+        for use, node in edit.readers(only_products=True):
+            if choice.smoothed:
+                shape = [-1, *[1] * (len(layer.layout.shape) - 2)] if layer.is_conv else [-1]
+                inverse = 1 / self.calibration.factors[layer].reshape(shape)
+                rewrite.set_input(node, 0, edit.op("Mul", node.inputs[0], inverse))
+            if shift is not None and (bias := replace(layer, uses=[use]).bias) is not None:
+                adder, port = editor.node(bias[0]), bias[1]
+                corrected = adder.inputs[port].array() - shift * node.attrs.get("alpha", 1) / node.attrs.get("beta", 1)
+                rewrite.set_input(adder, port, rewrite.constant(corrected, layer.tensor.dtype))
         choice.form.build(edit)
 
     def _ranges(self, layer: Layer, choice: Choice) -> dict[Value, Range]:

@@ -44,6 +44,7 @@ class Evaluation:
             : _JUDGED_IN_STEPS if has_steps else _within(_JUDGING_FLOPS / self.flops, _JUDGED_SAMPLES)
         ]
         self.timed, self.has_samples = split.timed.feeds(), split.can_calibrate
+        self.prompts = split.prompts.feeds()
         self.fitting = len(self.search) // 2 if self.has_samples and len(self.search) >= 8 else 0
         self.trial_judge = Judge(workload, original, self.search[self.fitting :], self.spec)
         self.final_judge = Judge(workload, original, self.held_out, self.spec, like=self.trial_judge)
@@ -67,9 +68,6 @@ class Evaluation:
 
     def time(self, before: Runner, after: Runner) -> BenchmarkReport:
         return self.testbed.time(before, after, self.timed)
-
-    def time_against_original(self, session: Runner) -> BenchmarkReport:
-        return self.time(self.open(self._workload.model), session)
 
     @cached_property
     def samples_not_judged(self) -> int:
@@ -96,7 +94,7 @@ class Evaluation:
             )
             yield JobWarning(code="few_samples", message=message)
         if self._split.timed.origin == "next_token":
-            message = "The samples are prompts with an empty cache, so the model was timed on the token after them."
+            message = "The samples are prompts with an empty cache, so `time_ratio` is that of the token after them."
             yield JobWarning(code="timed_on_next_token", message=message)
 
 

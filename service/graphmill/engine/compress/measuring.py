@@ -4,6 +4,8 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from functools import partial
 from math import inf, prod
 
+import numpy as np
+
 from graphmill.engine.compress.building import Builder
 from graphmill.engine.compress.calibration import Calibration, Calibrator
 from graphmill.engine.compress.chains import averages_overlapping_windows, find_chains, rounded_activations
@@ -12,7 +14,7 @@ from graphmill.engine.compress.forms.base import Choice, Form
 from graphmill.engine.compress.layers import Layer
 from graphmill.engine.compress.observer import Observer, can_observe
 from graphmill.engine.compress.preparing import Prepared
-from graphmill.engine.compress.probes import Probe, input_shape, signature, time_forms
+from graphmill.engine.compress.probes import Probe, Shapes, input_shape, signature, time_forms
 from graphmill.engine.compress.selection import Option, SearchSpace, TensorCost, is_chained
 from graphmill.engine.compress.sensitivity import LayerErrors, Loads, measure_sensitivities
 from graphmill.engine.ir import Node, Value
@@ -45,10 +47,31 @@ class Measurements:
         learned = self.calibration if self._conditions.has_samples else Calibration()
         self.builder = Builder(prepared.model, learned, prepared.target, evaluation.job.scratch)
         choices = self._accepted({layer: found for layer, found in forms.items() if layer.weight in self.sensitivities})
-        seconds, self._per_element = self._measure_times(choices) if self._conditions.for_speed else ({}, 0.0)
+        seconds, self._per_element = (
+            self._measure_times(choices, self.calibration.shapes) if self._conditions.for_speed else ({}, 0.0)
+        )
         self.options = {layer: self._options(errors[layer], choices[layer], seconds.get(layer)) for layer in choices}
         """For each layer that a sample reached. The errors are multiples of the one in the layer's experiment."""
+        self._for_each_step, self._prompt_seconds = self.options, dict[Layer, Seconds]()
+        if self._conditions.for_speed and evaluation.prompts:
+            self._prompt_seconds = self._measure_times(choices, self._prompt_shapes)[0]
+            self.count_prompt(1)
         self._probes.clear()
+
+    def count_prompt(self, factor: float) -> None:
+        """Adds to each option's time for a decoder's step its share of a typical prompt's, times a factor."""
+        sizes = [max(map(np.size, feed.values())) for feed in self._evaluation.prompts]
+        share = factor * sizes[0] / sizes[-1] / self._evaluation.spec.max_new_tokens  # the last one was timed
+
+        def seconds(layer: Layer, option: Option) -> float:
+            found = self._prompt_seconds.get(layer, {})
+            on_prompt = found.get(option.choice and option.choice.form, found.get(None, 0))
+            return share * on_prompt + (0 if layer in self.prepared.once else option.seconds)
+
+        self.options = {
+            layer: [option._replace(seconds=seconds(layer, option)) for option in options]
+            for layer, options in self._for_each_step.items()
+        }
 
     def search_space(self, weights: Mapping[str, float]) -> SearchSpace:
         """Counts each error as its largest share of any limit. `weights` correct the shares of some limits."""
@@ -113,6 +136,8 @@ class Measurements:
             self._chains, progress, is_signed=self._conditions.has_signed_activations
         )
         found.shapes |= {value: array.shape for value, array in observer.observe(evaluation.timed[0]).items()}
+        on_prompt = observer.observe(evaluation.prompts[-1]) if evaluation.prompts else {}
+        self._prompt_shapes = found.shapes | {value: array.shape for value, array in on_prompt.items()}
         errors = {layer: LayerErrors(layer, found) for layer in layers if _may_be_reached(layer, found)}
         ranges = {value: found.ranges[value] for value in chained if value in found.ranges}
         repeats = min(max(int(_EXPERIMENT_FLOPS / evaluation.flops / (len(layers) + len(ranges))), 1), _MAX_REPEATS)
@@ -130,7 +155,7 @@ class Measurements:
             if not is_accepted or (form.is_fallback and any(form.name in (one.name, *one.replaces) for one in others)):
                 continue
             if not self._conditions.for_speed and not form.is_fallback:  # with the goal `speed`, timing finds this out
-                if (key := (self._probe(layer), form)) not in runs:
+                if (key := (self._probe(layer, self.calibration.shapes), form)) not in runs:
                     runs[key] = key[0].open(form, self._evaluation.testbed.runtime) is not None
                 if not runs[key]:
                     continue
@@ -149,20 +174,24 @@ class Measurements:
                 if layer in self.builder.calibration.factors and not is_chain and not form.watched(layer):
                     yield Choice(form, smoothed=True)
 
-    def _probe(self, layer: Layer) -> Probe:
-        shapes, is_signed = self.calibration.shapes, self._conditions.has_signed_activations
+    def _probe(self, layer: Layer, shapes: Shapes) -> Probe:
+        is_signed = self._conditions.has_signed_activations
         if (key := signature(layer, shapes)) not in self._probes:
             self._probes[key] = Probe(self.prepared.model, layer, shapes, is_signed=is_signed)
         return self._probes[key]
 
-    def _measure_times(self, choices: Mapping[Layer, Sequence[Choice]]) -> tuple[dict[Layer, Seconds], float]:
+    def _measure_times(
+        self, choices: Mapping[Layer, Sequence[Choice]], shapes: Shapes
+    ) -> tuple[dict[Layer, Seconds], float]:
         """Returns the seconds of each layer as float and in the forms that differ, and those of one conversion."""
         self._evaluation.show_progress("timing layers")
         timed = {
             layer: [None, *(choice.form for choice in found if choice.form.changes_time(layer))]
             for layer, found in choices.items()
         }
-        probes = {layer: self._probe(layer) for layer, found in timed.items() if layer.is_timed or len(found) > 1}
+        probes = {
+            layer: self._probe(layer, shapes) for layer, found in timed.items() if layer.is_timed or len(found) > 1
+        }
         wanted = dict.fromkeys((probe, form) for layer, probe in probes.items() for form in timed[layer])
         seconds, per_element = time_forms(self._evaluation.testbed.runtime, self.prepared.model, wanted)
         by_layer: dict[Layer, Seconds] = {}
@@ -174,7 +203,7 @@ class Measurements:
             # The probe of an int8 Conv converts its input and output. A plan counts that only next to a float node.
             for form in filter(None, found) if layer.is_conv else ():
                 if form.is_calibrated:
-                    converted = sum(prod(self.calibration.shapes[value]) for value in rounded_activations(layer))
+                    converted = sum(prod(shapes[value]) for value in rounded_activations(layer))
                     found[form] = max(found[form] - per_element * converted, found[form] / 2)
         return by_layer, per_element
 

@@ -51,6 +51,8 @@ class Prepared:
     kept: Collection[Node]
     """The nodes that `keep_float` names."""
     frozen_inputs: list[str]
+    once: Collection[Layer] = ()
+    """The layers that run only for a prompt, as an encoder's do, and not for each token after it."""
 
     @property
     def layers(self) -> list[Layer]:

@@ -45,6 +45,13 @@ def run_folder(job: Job, run_stages: RunStages, progress: Progress | None) -> Re
     for writer in writers:
         lossless = job.spec.model_copy(update={"compress": None})
         results |= {name: run(name, replace(member.job, spec=lossless)) for name, member in writer.members.items()}
+        if job.spec.compress:
+            from graphmill.engine.folders.compressing import compress_together
+
+            started = perf_counter()
+            shared[writer.main.first.name], compressed = compress_together(writer, results, progress)
+            results |= compressed
+            seconds["compress"] += perf_counter() - started
     results |= {name: run(name, member.job) for name, member in members.items() if name not in results}
     _write_files(job.artifacts, files, members, results)
     return _joined({name: results[name].report for name in members}, shared, warnings, seconds)
@@ -65,8 +72,6 @@ def _give_samples(job: Job, members: Mapping[str, Member]) -> tuple[list[Writer]
             raise InvalidSpecError(f"the inputs and outputs of {names} must stay as they are: give one model's file")
         if not (job.spec.verify or job.spec.compress or job.spec.benchmark or job.spec.target or job.files.samples):
             continue
-        if job.spec.compress:
-            raise InvalidSpecError(f"compress: {names} generate text, so give one model's file")
         writer = Writer(generators, members, samples)
         try:
             writer.start()

@@ -1,8 +1,9 @@
 """The `compress` section."""
 
+from collections.abc import Iterator
 from typing import Literal
 
-from graphmill.engine.report.accuracy import AccuracyReport
+from graphmill.engine.report.accuracy import AccuracyReport, Interval
 from graphmill.engine.report.base import ReportModel
 from graphmill.engine.report.benchmark import BenchmarkReport
 
@@ -42,6 +43,43 @@ class AlternativeReport(AccuracyReport):
     timing: BenchmarkReport
 
 
+class TextPair(ReportModel):
+    """What the original and the result write after one held-out prompt, if each always takes its likeliest token."""
+
+    prompt: str
+    original: str
+    result: str
+
+
+class GenerationReport(ReportModel):
+    """How the models of a folder do together, at each step of the texts that the originals write."""
+
+    models: list[str]
+    """The files that share the budget, and that have the same forms for the same weights."""
+    tokens: int
+    """The number of steps that were judged."""
+    kl: Interval | None
+    same_tokens: Interval | None
+    """The share of steps at which the likeliest token is the original's."""
+    same_texts: float | None
+    """The share of texts in which every token is."""
+    examples: list[TextPair]
+
+    def notes(self) -> Iterator[tuple[str, str]]:
+        if self.same_tokens and self.same_texts is not None:
+            yield (
+                "Generation",
+                f"{self.same_tokens.mean:.1%} of the tokens and {self.same_texts:.0%} of the texts are the same",
+            )
+        for pair in self.examples:
+            yield "Example", f"{pair.prompt[-200:]!r}"
+            yield from (
+                [("  Both", repr(pair.result))]
+                if pair.result == pair.original
+                else [("  Original", repr(pair.original)), ("  Result", repr(pair.result))]
+            )
+
+
 class CompressReport(AccuracyReport):
     """The accuracy figures compare the returned file with the original, on samples that the search never saw."""
 
@@ -54,6 +92,9 @@ class CompressReport(AccuracyReport):
     time_ratio: float | None = None
     """The returned model's time divided by the original's. `timing` has the details."""
     timing: BenchmarkReport | None = None
+    prompt_timings: list[BenchmarkReport] = []
+    """For a decoder, whose `timing` is that of the next token: the times of a typical prompt, and of a long one."""
+    generation: GenerationReport | None = None
     search_samples: int = 0
     candidates_judged: int = 0
     """It is above 1 if a candidate missed the budget on the held-out samples, and a safer one was tried."""

@@ -1,7 +1,7 @@
 """Replaces the lossless result with a compressed one, if one gains and keeps the budget on held-out samples."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from graphmill.engine.accuracy.score import Score
 from graphmill.engine.compress.evaluation import Evaluation
 from graphmill.engine.compress.explaining import explain_layers
+from graphmill.engine.compress.layers import Layer
 from graphmill.engine.compress.measuring import Measurements
 from graphmill.engine.compress.preparing import NothingToGainError, Prepared, prepare
 from graphmill.engine.compress.search import Aim, Search
@@ -19,11 +20,12 @@ from graphmill.engine.errors import InvalidSpecError, VerificationError
 from graphmill.engine.formats import onnx
 from graphmill.engine.ir import ONNX, Model
 from graphmill.engine.job import Job
+from graphmill.engine.report.benchmark import BenchmarkReport
 from graphmill.engine.report.compress import AlternativeReport, CompressReport
 from graphmill.engine.report.warnings import JobWarning
 from graphmill.engine.runtime.isolation.held_files import delete, move
 from graphmill.engine.runtime.protocol import ONE_THREAD, Settings
-from graphmill.engine.runtime.runner import RunError
+from graphmill.engine.runtime.runner import RunError, Runner
 from graphmill.engine.runtime.seeding import is_random
 from graphmill.engine.shapes.inference import end_inference
 from graphmill.engine.stages import optimize, order, save, target
@@ -35,6 +37,12 @@ _TIGHTENING = 0.8
 """After a miss on the held-out samples, the next candidate aims this far below what would just have passed."""
 _WORTH_NOT_SHOWING, _MORE_SAMPLES = 0.8, 4
 """A candidate that is not shown must cost at most this share of a shown one. It aims at so many times the samples."""
+_PROMPT_FACTORS = 8, 1000
+"""After a candidate that makes a decoder's prompt slower, the search counts the prompt's time so many times."""
+
+
+class _SlowerPromptError(NothingToGainError):
+    pass
 
 
 class _Candidate(NamedTuple):
@@ -50,26 +58,35 @@ def run(job: Job, earlier: Results) -> Results:
         raise InvalidSpecError(
             f"compress: only ONNX models can be compressed, and this is a {earlier.model.dialect} graph"
         )
-    try:
-        results = _Compression(job, earlier).run()
-    except RunError as error:
-        results = _reported(job, earlier, reason=f"the runtime could not run what had to be measured: {error}")
-    report = results.report.compress
-    assert report is not None
-    if report.status == "unchanged":
-        return results.warning(
-            JobWarning(code="not_compressed", message=f"The model was not compressed: {report.reason}.")
-        )
+    results = compressed(job, earlier, lambda: Compression(job, earlier, Evaluation(job, earlier.workload)))
+    if results.saved == earlier.saved:
+        return results
     for path in earlier.saved:
         delete(path)
     return replace(results, saved=[move(path, job.artifacts / path.name) for path in results.saved])
 
 
-class _Compression:
-    def __init__(self, job: Job, lossless: Results) -> None:
-        self._job, self._evaluation = job, Evaluation(job, lossless.workload)
+def compressed(job: Job, lossless: Results, start: Callable[[], "Compression"]) -> Results:
+    """Returns the result of a compression, or the lossless one with the reason why there is none."""
+    try:
+        results = start().run()
+    except NothingToGainError as error:
+        results = _reported(job, lossless, reason=str(error))
+    except RunError as error:
+        results = _reported(job, lossless, reason=f"the runtime could not run what had to be measured: {error}")
+    report = results.report.compress
+    assert report is not None
+    if report.status == "compressed":
+        return results
+    return results.warning(JobWarning(code="not_compressed", message=f"The model was not compressed: {report.reason}."))
+
+
+class Compression:
+    def __init__(self, job: Job, lossless: Results, evaluation: Evaluation) -> None:
+        self._job, self._evaluation = job, evaluation
         self._lossless = lossless.warning(*self._evaluation.warnings())
         self._judged = 0
+        self._prompt_timings: dict[Model, list[BenchmarkReport]] = {}
 
     def run(self) -> Results:
         search = plan = None
@@ -88,6 +105,7 @@ class _Compression:
             results,
             **self._figures(results, score),
             search_samples=len(self._evaluation.search),
+            prompt_timings=self._time_prompts(results),
             candidates_judged=self._judged,
             alternatives=list(self._alternatives(search, plan)) if search else [],
             **details,
@@ -121,6 +139,7 @@ class _Compression:
         """
         held_out = len(self._evaluation.held_out)
         to_show, to_keep, kept = Aim(held_out), Aim(_MORE_SAMPLES * held_out), None
+        prompt_factors = iter(_PROMPT_FACTORS)
         while self._judged < _MAX_JUDGED:
             plan, aim = search.best_plan(to_show), to_show
             worth_it = _WORTH_NOT_SHOWING * (plan.cost if plan else 1)
@@ -132,10 +151,14 @@ class _Compression:
                 break
             try:
                 candidate = self._candidate(search, plan, aim)
-            except NothingToGainError:
-                if kept is None:
+            except NothingToGainError as error:
+                if kept:
+                    break
+                if not isinstance(error, _SlowerPromptError) or (factor := next(prompt_factors, None)) is None:
                     raise
-                break
+                search.measurements.count_prompt(factor)
+                search = Search(search.measurements, self._evaluation)
+                continue
             score, plan = candidate.score, candidate.plan
             if score.kept and self._judge(candidate.results, Settings(optimized=False, threads=1)).kept:
                 if score.passes:
@@ -147,10 +170,9 @@ class _Compression:
         return kept
 
     def _candidate(self, search: Search, estimated: Plan, aim: Aim) -> _Candidate:
-        plan, prepared = search.fastest_variant(estimated, aim), search.measurements.prepared
-        model, refused = search.build(plan, self._new_folder())
-        results = self._saved(model, self._job.result_name)
-        self._require_fit(results)
+        (plan, results, refused), prepared = self._built(search, estimated, aim), search.measurements.prepared
+        if prepared.conditions.for_speed and any(one.change == "slower" for one in self._time_prompts(results)):
+            raise _SlowerPromptError("each candidate within the budget makes the prompt slower")
         self._require_gain(results)
         self._judged += 1
         score, used = self._judge(results), search.loads(plan, aim)
@@ -160,6 +182,28 @@ class _Compression:
             "frozen_inputs": prepared.frozen_inputs,
         }
         return _Candidate(plan, results.warning(*_unreached_warnings(search)), score, details)
+
+    def _built(self, search: Search, estimated: Plan, aim: Aim) -> tuple[Plan, Results, Collection[Layer]]:
+        model, refused = search.build(plan := search.fastest_variant(estimated, aim), self._new_folder())
+        self._require_fit(results := self._saved(model, self._job.result_name))
+        return plan, results, refused
+
+    def _time_prompts(self, results: Results) -> list[BenchmarkReport]:
+        """Times a decoder's prompts against the original's, once for each model."""
+        evaluation = self._evaluation
+        if evaluation.prompts and results.model not in self._prompt_timings:
+            evaluation.show_progress("timing the prompts")
+            before, after = (self._open(one, for_prompts=True) for one in (None, results))
+            self._prompt_timings[results.model] = [
+                evaluation.testbed.time(before, after, [feed]) for feed in evaluation.prompts
+            ]
+        return self._prompt_timings.get(results.model, [])
+
+    def _open(self, results: Results | None, *, for_prompts: bool = False) -> Runner:
+        """Opens a result in order to time it. None stands for the original."""
+        if results is None:
+            return self._evaluation.open(self._lossless.workload.model)
+        return self._evaluation.open(results.model, results.saved[0])
 
     def _alternatives(self, search: Search, main: Plan | None) -> Iterator[AlternativeReport]:
         plans = sorted(islice(search.alternatives(main), self._evaluation.spec.alternatives), key=lambda one: one.error)
@@ -202,7 +246,7 @@ class _Compression:
                 raise NothingToGainError("no candidate within the budget is smaller than the float model")
             return
         evaluation.show_progress("timing the candidate")
-        timing = evaluation.time(*(evaluation.open(one.model, one.saved[0]) for one in (self._lossless, candidate)))
+        timing = evaluation.time(self._open(self._lossless), self._open(candidate))
         if timing.change != "faster":
             advice = 'The goal "size" may still shrink it' if evaluation.has_samples else "Integer kernels need samples"
             raise NothingToGainError(
@@ -225,7 +269,7 @@ class _Compression:
 
     def _figures(self, results: Results, score: Score) -> dict[str, Any]:
         evaluation = self._evaluation
-        timing = evaluation.time_against_original(evaluation.open(results.model, results.saved[0]))
+        timing = evaluation.time(self._open(None), self._open(results))
         accuracy = score.report(other_samples=evaluation.samples_not_judged)
         return {**dict(accuracy), "time_ratio": timing.time_ratio, "timing": timing}
 
