@@ -6,9 +6,12 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Literal, NamedTuple
 
+from pydantic import with_config
+
 from graphmill.engine.report.base import ReportModel
 
 
+@with_config(ReportModel.model_config)
 @dataclass(slots=True)
 class Rewrite:
     """Some nodes that a rule removed, and what took their place. Each name is the one in use at that time."""

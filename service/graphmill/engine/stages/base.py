@@ -4,14 +4,11 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from time import perf_counter
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
-from graphmill.engine.cost.measuring import Measurement
 from graphmill.engine.formats import save_model
 from graphmill.engine.ir import Graph, Model, Node
 from graphmill.engine.job import Job, Progress
-from graphmill.engine.plan.sizes import PlanSizes, prove_sizes
-from graphmill.engine.plan.streams.stream_plan import StreamPlan
 from graphmill.engine.report import Report
 from graphmill.engine.report.optimize import GraphStats
 from graphmill.engine.report.target import Approximation
@@ -21,8 +18,13 @@ from graphmill.engine.runtime.isolation.held_files import delete
 from graphmill.engine.spec import JobSpec
 from graphmill.engine.targets.asking import Answer
 from graphmill.engine.targets.target import Explanation
-from graphmill.engine.verify.plans.replay import Replays
 from graphmill.engine.workload.workload import Workload
+
+if TYPE_CHECKING:  # most jobs make no plans, and start sooner without the planners
+    from graphmill.engine.cost.measuring import Measurement
+    from graphmill.engine.plan.sizes import PlanSizes
+    from graphmill.engine.plan.streams.stream_plan import StreamPlan
+    from graphmill.engine.verify.plans.replay import Replays
 
 NOT_VERIFIED = "the spec turns it off"
 _NUMBERING = ("optimize", "partition", "order", "streams")
@@ -59,10 +61,10 @@ class Results:
     """The inputs on which an ONNX result was verified."""
     engines: Mapping[Node, str] = field(default_factory=dict)
     """The engine that a partition by engines gave to each node."""
-    stream_plan: StreamPlan | None = None
-    replays: Replays | None = None
+    stream_plan: "StreamPlan | None" = None
+    replays: "Replays | None" = None
     """The order of tasks that the checker rebuilt from the report of `stream_plan`."""
-    sizes: PlanSizes | None = None
+    sizes: "PlanSizes | None" = None
     """The tensor sizes that the plans share, once a stage has asked for them."""
 
     def reporting(self, **sections: Any) -> Self:
@@ -74,8 +76,10 @@ class Results:
         merged = {(found.code, found.message): found for found in (*self.report.warnings, *warnings)}
         return self.reporting(warnings=list(merged.values()))
 
-    def with_sizes(self, measurement: Measurement | None) -> tuple[Self, PlanSizes]:
+    def with_sizes(self, measurement: "Measurement | None") -> tuple[Self, "PlanSizes"]:
         """Returns the sizes for estimates, and a copy that keeps them. A measurement has input shapes of its own."""
+        from graphmill.engine.plan.sizes import prove_sizes
+
         shapes = measurement.input_shapes if measurement else None
         shared = None if measurement else self.sizes
         sizes = shared or prove_sizes(self.workload, self.model, shapes).with_observed(self.workload)
