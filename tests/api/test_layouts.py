@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 import sqlalchemy as sa
 
-from graphmill.engine.inspect.drawing.elements import Layout
+from graphmill.engine.inspect.drawing.elements import GraphLayout
 from graphmill.store import jobs, tables
 from tests.support.backends import until
 from tests.support.deployment import tiny_model
@@ -14,7 +14,7 @@ pytestmark = sqlite_only
 
 def drawn(response):
     assert response.status_code == 200, response.text
-    return [item.name for item in Layout.model_validate(response.json()).views[0].items]
+    return [item.name for item in GraphLayout.model_validate(response.json()).views[0].items]
 
 
 def test_a_layout_is_made_only_when_asked_for_and_only_once(api, farm):

@@ -17,7 +17,7 @@ from graphmill.api.app import create_app
 from graphmill.documents import Graph, Job, JobRequest, Worker
 from graphmill.engine import ir, passes, shapes
 from graphmill.engine.formats.graph_json.schema import json_schema
-from graphmill.engine.report.description import Description
+from graphmill.engine.report.description import ModelDescription
 from graphmill.engine.rewrite.registry import all_rules
 from graphmill.engine.rewrite.rewriter import Rewriter
 from graphmill.engine.targets.catalog import built_in_targets
@@ -45,7 +45,7 @@ _ROOT = Path(__file__).parents[2]
 def surface():
     inputs = {"spec": graphmill.JobSpec, "job request": JobRequest}
     outputs = {"report": graphmill.Report, "job": Job, "graph": Graph, "worker": Worker}
-    outputs |= {"inspect": Description, "compare": _returned_by("compare")}
+    outputs |= {"inspect": ModelDescription, "compare": _returned_by("compare")}
     schemas = {name: model.model_json_schema() for name, model in (inputs | outputs).items()}
     schemas["graph JSON"] = json_schema()
     found = {

@@ -11,9 +11,9 @@ from fastapi.concurrency import run_in_threadpool
 from graphmill.api.derive import RequestedGraph
 from graphmill.api.downloads import derived_json
 from graphmill.engine.errors import InvalidSpecError
-from graphmill.engine.inspect.drawing.elements import Grouping, Layout
+from graphmill.engine.inspect.drawing.elements import GraphLayout, Grouping
 from graphmill.engine.inspect.index.answers import Constant, ConstantList
-from graphmill.engine.report.description import Description
+from graphmill.engine.report.description import ModelDescription
 from graphmill.engine.spec import parse_spec
 from graphmill.engine.spec.interface import InterfaceSpec
 from graphmill.store.errors import InvalidRequestError
@@ -31,7 +31,7 @@ _Name = Annotated[str, Query(description="The name of the constant, or of its no
 _Reader = Annotated[str | None, Query(description="A node that reads it, if two subgraphs use the same name.")]
 
 
-@router.get("/inspect", tags=["queries"], response_model=Description)
+@router.get("/inspect", tags=["queries"], response_model=ModelDescription)
 @router.head("/inspect", include_in_schema=False)
 async def inspect(request: Request, graph: RequestedGraph, target: _Target = None, spec: _Spec = "{}") -> Response:
     """Inputs, outputs, opsets, op counts, parameters, FLOPs and the largest weights, and what does not fit a target."""
@@ -45,7 +45,7 @@ async def inspect(request: Request, graph: RequestedGraph, target: _Target = Non
     return derived_json(request, await graph.derive("description", **options))
 
 
-@router.get("/layout", tags=["layouts"], response_model=Layout)
+@router.get("/layout", tags=["layouts"], response_model=GraphLayout)
 @router.head("/layout", include_in_schema=False)
 async def layout(request: Request, graph: RequestedGraph, group: Annotated[Grouping, _GROUP] = "scope") -> Response:
     """Boxes and edges to draw, as nested views. Fields at their default are left out.

@@ -5,7 +5,7 @@ import onnx
 import pytest
 
 from graphmill.engine.accuracy.judge import Judge
-from graphmill.engine.accuracy.measuring import Check, Part
+from graphmill.engine.accuracy.measuring import Check, OutputSlice
 from graphmill.engine.accuracy.metrics import KL
 from graphmill.engine.accuracy.score import Score
 from graphmill.engine.errors import InvalidSpecError
@@ -184,7 +184,7 @@ def test_a_confident_model_is_not_shown_by_samples_that_are_far_from_a_tie(bench
 
 
 def test_the_interval_holds_for_a_classifier_that_errs_most_at_its_rare_ties():
-    rng, part = np.random.default_rng(0), Part("logits", "logits", "")
+    rng, part = np.random.default_rng(0), OutputSlice("logits", "logits", "")
     leads = rng.choice([0, 3, 5, 7, 9], 1000, p=[0.04, 0.06, 0.1, 0.3, 0.5])
     rows = np.stack([leads, 0 * leads], 1)[:, None].astype("float32")
     moved = rows + normal(rng, 1000, 1, 2) * np.exp(-leads / 4)[:, None, None]

@@ -5,7 +5,7 @@ from dataclasses import replace
 from math import sqrt
 from typing import cast
 
-from graphmill.engine.accuracy.measuring import Check, Part, View
+from graphmill.engine.accuracy.measuring import Check, OutputSlice, View
 from graphmill.engine.accuracy.metrics import COSINE, KL, SCALE_ERROR, SCORE_ERROR, TOP1, Distance, find_metric
 from graphmill.engine.errors import InvalidSpecError
 from graphmill.engine.spec.compress import BudgetSpec
@@ -19,7 +19,7 @@ _TOP1_OF_LABELS = 0.99
 USERS_METRIC, STAND_IN = "the drop of your metric", "the stand-in for your metric"
 
 
-def checks_for(parts: Sequence[Part], spec: BudgetSpec, *, has_function: bool = False) -> list[Check]:
+def checks_for(parts: Sequence[OutputSlice], spec: BudgetSpec, *, has_function: bool = False) -> list[Check]:
     """Returns every figure to measure. `has_function` tells whether the user gave a metric as a Python function."""
     judged = [part for part in parts if part.kind != "ignore"]
     if not judged:
@@ -45,7 +45,7 @@ def plain_cosine(output: str) -> str:
     return f"the plain cosine of {output!r}"
 
 
-def _checks(part: Part, spec: BudgetSpec, *, is_first: bool) -> Iterator[Check]:
+def _checks(part: OutputSlice, spec: BudgetSpec, *, is_first: bool) -> Iterator[Check]:
     kinds, sets_cosine = {part.kind, *part.also}, "min_cosine" in spec.model_fields_set
     subject = "the cache" if part.is_cache and not sets_cosine else repr(part.name)
 

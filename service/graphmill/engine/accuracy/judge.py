@@ -10,8 +10,8 @@ import numpy as np
 
 from graphmill.engine.accuracy.budget import USERS_METRIC, checks_for
 from graphmill.engine.accuracy.kinds import find_parts
-from graphmill.engine.accuracy.measuring import Check, Part, measure, measure_run
-from graphmill.engine.accuracy.metrics import Measurement
+from graphmill.engine.accuracy.measuring import Check, OutputSlice, measure, measure_run
+from graphmill.engine.accuracy.metrics import SampleLoss
 from graphmill.engine.accuracy.score import Drops, Score
 from graphmill.engine.errors import InvalidSpecError
 from graphmill.engine.runtime.errors import RunError, StoppedError
@@ -57,7 +57,7 @@ class Judge:
             raise
         except RunError as error:
             raise InvalidSpecError(f"samples: the original model fails on {sample.name}: {error}") from None
-        self.parts: list[Part] = like.parts if like else find_parts(workload.model, self._outputs, spec.outputs)
+        self.parts: list[OutputSlice] = like.parts if like else find_parts(workload.model, self._outputs, spec.outputs)
         self._checks = checks_for(self.parts, spec, has_function=self._function is not None)
         self._own_figures = self._figures_of_original()
 
@@ -118,7 +118,7 @@ class Judge:
         except (ValueError, TypeError, IndexError) as error:
             raise InvalidSpecError(f"compress.metric: {self._spec.metric!r} fails on the original: {error}") from None
 
-    def _drops(self, measured: Sequence[Mapping[str, Measurement]], outputs: list[Values]) -> Drops | None:
+    def _drops(self, measured: Sequence[Mapping[str, SampleLoss]], outputs: list[Values]) -> Drops | None:
         before: Sequence[float | None] = self._own_figures
         if not before:
             return None
@@ -154,6 +154,6 @@ def _plain_label(label: Any) -> Any:
     return np.asarray(label).item() if np.shape(label) == (1,) else label
 
 
-def _figure(sample: Mapping[str, Measurement]) -> float | None:
+def _figure(sample: Mapping[str, SampleLoss]) -> float | None:
     loss = sample[USERS_METRIC].loss if USERS_METRIC in sample else None
     return None if loss is None else -loss

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from graphmill.engine.accuracy.measuring import Part, as_array
+from graphmill.engine.accuracy.measuring import OutputSlice, as_array
 from graphmill.engine.accuracy.metrics import Array, is_float
 from graphmill.engine.errors import InvalidSpecError
 from graphmill.engine.ir import Model, Node, Value
@@ -36,7 +36,7 @@ _BOXES_OR_SCORES = "it may hold boxes or scores"
 _Spans = list[tuple[int, int, int]]
 
 
-def find_parts(model: Model, outputs: Sequence[Mapping[str, Any]], given: Mapping[str, str]) -> list[Part]:
+def find_parts(model: Model, outputs: Sequence[Mapping[str, Any]], given: Mapping[str, str]) -> list[OutputSlice]:
     """Returns the parts of all outputs. `outputs` has their values on samples, and `given` the user's kinds."""
     values = {slot.name: value for slot, value in zip(model.graph.output_slots, model.graph.outputs, strict=True)}
     if unknown := [name for name in given if name not in values]:
@@ -57,7 +57,7 @@ def find_parts(model: Model, outputs: Sequence[Mapping[str, Any]], given: Mappin
             found = _split(name, value, arrays) or [_classify(name, value, arrays)]
         has_boxes = len(found) == 1 and any(pair[1] == name for pair in detectors)
         if found[0].reason == _BOXES_OR_SCORES and any(name == one and other not in boxes for one, other in detectors):
-            found = [Part(name, "values", "it holds boxes")] if len(found) == 1 else found
+            found = [OutputSlice(name, "values", "it holds boxes")] if len(found) == 1 else found
         parts += [_measured(part, [part.of(array) for array in arrays], has_boxes=has_boxes) for part in found]
     if needs_shapes:
         end_inference(model)
@@ -92,8 +92,8 @@ def _arrays(name: str, outputs: Sequence[Mapping[str, Any]]) -> list[Array]:
     return found
 
 
-def _as_given(name: str, kind: str, arrays: Sequence[Array]) -> Part:
-    part = Part(name, kind, "compress.outputs says so")
+def _as_given(name: str, kind: str, arrays: Sequence[Array]) -> OutputSlice:
+    part = OutputSlice(name, kind, "compress.outputs says so")
     if kind == "ignore" or not arrays:
         return part
     if not is_float(arrays[0]):
@@ -106,38 +106,40 @@ def _as_given(name: str, kind: str, arrays: Sequence[Array]) -> Part:
     return replace(part, axis=_class_axis(arrays) if axis is None else axis)
 
 
-def _classify(name: str, value: Value | None, arrays: Sequence[Array]) -> Part:
+def _classify(name: str, value: Value | None, arrays: Sequence[Array]) -> OutputSlice:
     if not arrays:
-        return Part(name, "values", "it is empty on every sample")
+        return OutputSlice(name, "values", "it is empty on every sample")
     if not is_float(arrays[0]):
-        return Part(name, "labels", "it holds no floats")
+        return OutputSlice(name, "labels", "it holds no floats")
     if not any(array.any() for array in arrays):
-        return Part(name, "values", "it is 0 on every sample")
+        return OutputSlice(name, "values", "it is 0 on every sample")
     if _is_cache(name) and arrays[0].ndim > 3:
-        return Part(name, "values", "it is a decoder's cache", is_cache=True)
+        return OutputSlice(name, "values", "it is a decoder's cache", is_cache=True)
     makers = list(_makers(value)) if value else []
     if _are_fractions(arrays):
         if (axis := _axis_of_sum(arrays)) is not None:
-            return Part(name, "probabilities", "it adds up to 1", axis=axis)
+            return OutputSlice(name, "probabilities", "it adds up to 1", axis=axis)
         if _are_boxes(arrays):
-            return Part(name, "values", _BOXES_OR_SCORES, also=("scores",))
+            return OutputSlice(name, "values", _BOXES_OR_SCORES, also=("scores",))
         if makers and all(node.is_op("Sigmoid", "Softmax") for node in makers):
-            return Part(name, "scores", f"a {makers[0].op} makes it")
-        return Part(name, "scores", "it stays between 0 and 1, but may hold other values", also=("values",))
+            return OutputSlice(name, "scores", f"a {makers[0].op} makes it")
+        return OutputSlice(name, "scores", "it stays between 0 and 1, but may hold other values", also=("values",))
     if all(array.max() <= 0 for array in arrays) and (axis := _axis_of_sum(list(map(np.exp, arrays)))) is not None:
-        return Part(name, "logits", "it holds the logarithms of probabilities", axis=axis)
+        return OutputSlice(name, "logits", "it holds the logarithms of probabilities", axis=axis)
     axis = _class_axis(arrays)
     classes = {array.shape[axis] if array.ndim else 1 for array in arrays}
     if "logit" in name.lower():
         also = ("values", "scores") if classes == {1} else ()
-        return Part(name, "logits", "its name says so", axis=axis, also=also)
+        return OutputSlice(name, "logits", "its name says so", axis=axis, also=also)
     is_plausible = 1 not in classes and max(array.std(axis).mean() for array in arrays) < _MOST_LOGIT_SPREAD
     if value and is_plausible and not _NAMES_OF_VALUES.search(name) and _may_make_logits(value):
-        return Part(name, "logits", "a linear layer makes it, but it may hold other values", None, axis, ("values",))
-    return Part(name, "values", "nothing suggests logits or scores")
+        return OutputSlice(
+            name, "logits", "a linear layer makes it, but it may hold other values", None, axis, ("values",)
+        )
+    return OutputSlice(name, "values", "nothing suggests logits or scores")
 
 
-def _split(name: str, value: Value, arrays: Sequence[Array]) -> list[Part]:
+def _split(name: str, value: Value, arrays: Sequence[Array]) -> list[OutputSlice]:
     """Returns the parts of an output that is joined from unlike ones, or nothing."""
     if not arrays or not is_float(arrays[0]) or _is_cache(name) or _axis_of_sum(arrays) is not None:
         return []
@@ -179,12 +181,12 @@ def _runs_of_fractions(arrays: Sequence[Array], axis: int) -> _Spans:
     return [(axis, *span) for span in pairwise(ends)] if 2 < len(ends) <= 4 else []
 
 
-def _merged(name: str, spans: _Spans, sources: Sequence[Value | None], arrays: Sequence[Array]) -> list[Part]:
+def _merged(name: str, spans: _Spans, sources: Sequence[Value | None], arrays: Sequence[Array]) -> list[OutputSlice]:
     """Classifies each stretch, and joins neighbours of one kind and of like size."""
-    parts: list[Part] = []
+    parts: list[OutputSlice] = []
     last_size = 0.0
     for span, source in zip(spans, sources, strict=True):
-        own = [Part(name, "", "", span).of(array) for array in arrays]
+        own = [OutputSlice(name, "", "", span).of(array) for array in arrays]
         if not own[0].size:
             continue
         axis, size = span[0], float(np.mean([np.abs(array).mean() for array in own]))
@@ -201,7 +203,7 @@ def _merged(name: str, spans: _Spans, sources: Sequence[Value | None], arrays: S
     return parts
 
 
-def _measured(part: Part, arrays: Sequence[Array], *, has_boxes: bool) -> Part:
+def _measured(part: OutputSlice, arrays: Sequence[Array], *, has_boxes: bool) -> OutputSlice:
     """Adds what the values say about how to read the part. `has_boxes` tells whether boxes stand beside it."""
     if part.kind in ("ignore", "labels") or part.is_cache or not arrays:
         return part
@@ -224,7 +226,7 @@ def _measured(part: Part, arrays: Sequence[Array], *, has_boxes: bool) -> Part:
     return _with_offset(part, [np.atleast_1d(array) for array in arrays])
 
 
-def _with_offset(part: Part, arrays: Sequence[Array]) -> Part:
+def _with_offset(part: OutputSlice, arrays: Sequence[Array]) -> OutputSlice:
     if len(arrays) < 2 or len({array.shape[-1] for array in arrays}) > 1:
         return part
     rows = np.concatenate([array.reshape(-1, array.shape[-1]) for array in arrays])

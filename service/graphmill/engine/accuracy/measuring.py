@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from graphmill.engine.accuracy.metrics import Array, Distance, Measurement, Metric, are_alike, is_float
+from graphmill.engine.accuracy.metrics import Array, Distance, Metric, SampleLoss, are_alike, is_float
 
 View = Literal["plain", "centred", "logits", "answers", "scores"]
 
@@ -19,7 +19,7 @@ _LEAST_ROW = 16
 
 
 @dataclass(frozen=True, eq=False)
-class Part:
+class OutputSlice:
     """An output, or a stretch of it, with what is needed to read it."""
 
     output: str
@@ -113,7 +113,7 @@ class Check:
     """One figure to measure."""
 
     name: str
-    part: Part
+    part: OutputSlice
     metric: Metric
     view: View = "plain"
     allowed: float | None = None
@@ -133,7 +133,7 @@ def measure_run(
     label: Any,
     checks: Sequence[Check],
     names: Mapping[str, str],
-) -> dict[str, Measurement]:
+) -> dict[str, SampleLoss]:
     """Runs the session, whose name for each output is in `names`, and measures its outputs."""
     found = session.run(feed, list(dict.fromkeys(names.values())))
     actual = {name: found[theirs] for name, theirs in names.items()}
@@ -142,9 +142,9 @@ def measure_run(
 
 def measure(
     feed: Mapping[str, Any], expected: Mapping[str, Any], actual: Mapping[str, Any], label: Any, checks: Sequence[Check]
-) -> dict[str, Measurement]:
+) -> dict[str, SampleLoss]:
     """Returns the measurements by the names of the checks. Those of checks that share a name are averaged."""
-    found: dict[str, list[Measurement]] = defaultdict(list)
+    found: dict[str, list[SampleLoss]] = defaultdict(list)
     by_output = defaultdict(list)
     for check in checks:
         by_output[check.part.output].append(check)
@@ -158,7 +158,7 @@ def measure(
                     found[check.name] += _distances(check, check.metric, pair)
                 else:
                     figure = check.metric.measure(np.asarray(label) if check.metric.takes_labels else before, after)
-                    found[check.name].append(Measurement(None if figure is None else -float(figure)))
+                    found[check.name].append(SampleLoss(None if figure is None else -float(figure)))
     return {name: _mean(measurements) for name, measurements in found.items() if measurements}
 
 
@@ -173,22 +173,22 @@ def as_array(value: Any) -> Array:
     return array.astype("float32") if is_float(array) and array.itemsize < 4 else array
 
 
-def _distances(check: Check, metric: Distance, pair: tuple[Array, Array] | None) -> list[Measurement]:
+def _distances(check: Check, metric: Distance, pair: tuple[Array, Array] | None) -> list[SampleLoss]:
     if pair is None:
-        return [Measurement(metric.worst, metric.worst)]
+        return [SampleLoss(metric.worst, metric.worst)]
     expected, actual = map(check.part.of, pair)
     found = []
     for before, after in check.part.view(check.view, expected, actual) if expected.size else []:
         figures = metric.assess(before, after)
         is_finite = np.isfinite([figure or 0 for figure in figures]).all()
-        found.append(figures if is_finite else Measurement(metric.worst, metric.worst))
+        found.append(figures if is_finite else SampleLoss(metric.worst, metric.worst))
     return found
 
 
-def _mean(found: Sequence[Measurement]) -> Measurement:
+def _mean(found: Sequence[SampleLoss]) -> SampleLoss:
     losses = [one.loss for one in found if one.loss is not None]
     others = (sum(column) / len(found) for column in zip(*(one[1:] for one in found), strict=True))
-    return Measurement(sum(losses) / len(losses) if losses else None, *others)
+    return SampleLoss(sum(losses) / len(losses) if losses else None, *others)
 
 
 def _centred(expected: Array, actual: Array) -> tuple[Array, Array]:

@@ -18,7 +18,7 @@ _RIVALS = 4
 """The number of leading classes whose errors stand for the error between the best two."""
 
 
-class Measurement(NamedTuple):
+class SampleLoss(NamedTuple):
     loss: float | None
     """None leaves the sample out. For a metric that is no `Distance`, this is the figure with its sign changed."""
     stand_in: float = 0
@@ -52,9 +52,9 @@ class Distance(Metric):
     is_similarity = False
     """Whether users see 1 minus the loss."""
 
-    def assess(self, expected: Array, actual: Array) -> Measurement:
+    def assess(self, expected: Array, actual: Array) -> SampleLoss:
         loss = self.measure(expected, actual)
-        return Measurement(loss, loss or 0)
+        return SampleLoss(loss, loss or 0)
 
 
 class Cosine(Distance):
@@ -85,13 +85,13 @@ class KullbackLeibler(Distance):
         rows = (weights * (before - after)).sum(-1, "float64") / total + np.log(new_total / total)
         return max(float(rows.mean()), 0)
 
-    def assess(self, expected: Array, actual: Array) -> Measurement:
+    def assess(self, expected: Array, actual: Array) -> SampleLoss:
         """A confident model loses nearly all on its rare ties, which few samples can miss. The surprise is one tie."""
         loss, (margins, variances) = self.measure(expected, actual), _margins(expected, actual)
         at_a_tie = variances / 8 / len(expected)
         saturation = np.clip(margins / 2, 1, 4)  # a text classifier's logits move far less when it is sure
         ties = (1 - np.tanh(margins / 2) ** 2).sum()
-        return Measurement(loss, loss + float(at_a_tie.mean()) / 10, float((saturation * at_a_tie).mean()), float(ties))
+        return SampleLoss(loss, loss + float(at_a_tie.mean()) / 10, float((saturation * at_a_tie).mean()), float(ties))
 
 
 class ScoreError(Distance):
@@ -105,9 +105,9 @@ class ScoreError(Distance):
         weights = np.maximum(before, after) - least
         return sqrt((weights * (after - before) ** 2).sum() / weights.sum()) if weights.sum() > 0 else None
 
-    def assess(self, expected: Array, actual: Array) -> Measurement:
+    def assess(self, expected: Array, actual: Array) -> SampleLoss:
         loss = self.measure(expected, actual)
-        return Measurement(loss, loss or self.measure(expected, actual, float(expected.max()) / 4) or 0)
+        return SampleLoss(loss, loss or self.measure(expected, actual, float(expected.max()) / 4) or 0)
 
 
 class Top1(Distance):
@@ -118,15 +118,15 @@ class Top1(Distance):
     def measure(self, expected: Array, actual: Array) -> float:
         return float(np.mean(_answers(expected) != _answers(actual)))
 
-    def assess(self, expected: Array, actual: Array) -> Measurement:
+    def assess(self, expected: Array, actual: Array) -> SampleLoss:
         """The stand-in is the share of changes to expect, for rows in units of the typical margin of the best class.
 
         The positions of one sample tend to change together, so the surprise is more than one of them.
         """
         loss = self.measure(expected, actual)
         if not is_float(expected):
-            return Measurement(loss, loss, 1 / sqrt(expected.size))
-        return Measurement(loss, 0.4 * sqrt(_margins(expected, actual)[1].mean()), 1 / sqrt(len(expected)))
+            return SampleLoss(loss, loss, 1 / sqrt(expected.size))
+        return SampleLoss(loss, 0.4 * sqrt(_margins(expected, actual)[1].mean()), 1 / sqrt(len(expected)))
 
 
 class Accuracy(Metric):

@@ -7,8 +7,8 @@ from statistics import fmean
 
 from graphmill.engine.accuracy.budget import ROUNDING, STAND_IN, USERS_METRIC, plain_cosine
 from graphmill.engine.accuracy.intervals import FEWEST_SAMPLES, Losses
-from graphmill.engine.accuracy.measuring import Check, Part
-from graphmill.engine.accuracy.metrics import TOP1, Distance, Measurement
+from graphmill.engine.accuracy.measuring import Check, OutputSlice
+from graphmill.engine.accuracy.metrics import TOP1, Distance, SampleLoss
 from graphmill.engine.report.accuracy import AccuracyReport, Interval, MetricReport, OutputReport
 
 
@@ -70,9 +70,9 @@ class _Figure:
 class Score:
     def __init__(
         self,
-        parts: Sequence[Part],
+        parts: Sequence[OutputSlice],
         checks: Sequence[Check],
-        samples: Sequence[Mapping[str, Measurement]],
+        samples: Sequence[Mapping[str, SampleLoss]],
         drops: Drops | None,
         is_real: bool,
     ) -> None:
@@ -175,7 +175,7 @@ class Score:
             top1=top1.mean if top1 else None,
         )
 
-    def _part_report(self, part: Part) -> OutputReport:
+    def _part_report(self, part: OutputSlice) -> OutputReport:
         figures = {
             check.metric.name: self._figures[check.name].interval(is_similarity=check.metric.is_similarity)
             for check in self._checks
@@ -203,7 +203,7 @@ class Score:
         return replace(figure, losses=Losses(losses, step, step), power=2, step=step)
 
 
-def _figure(check: Check, metric: Distance, found: Sequence[Measurement]) -> _Figure:
+def _figure(check: Check, metric: Distance, found: Sequence[SampleLoss]) -> _Figure:
     losses = [one.loss for one in found if one.loss is not None]
     stand_in = fmean([(one.stand_in / (check.allowed or 1)) ** metric.power for one in found] or [0])
     surprise, has_steps = max((one.surprise for one in found), default=0), metric.name == TOP1.name

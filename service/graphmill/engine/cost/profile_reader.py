@@ -40,7 +40,7 @@ class _Header(NamedTuple):
     duration: int
 
 
-class _Row(NamedTuple):
+class _DurationRow(NamedTuple):
     line: int
     name: str
     duration: str
@@ -141,7 +141,7 @@ def _column_key(cell: str) -> str:
     return re.sub(r"[\W_]", "", cell.casefold()).replace("\N{GREEK SMALL LETTER MU}", "u")
 
 
-def _rows(text: str, header: _Header) -> Iterator[_Row]:
+def _rows(text: str, header: _Header) -> Iterator[_DurationRow]:
     lines = islice(StringIO(text), header.line, None)
     reader = csv.reader(lines, delimiter=header.delimiter, skipinitialspace=True, strict=False)
     heading, line = _column_key(header.cells[header.duration]), header.line + 1
@@ -156,13 +156,13 @@ def _rows(text: str, header: _Header) -> Iterator[_Row]:
             if len(cells) > max(header.name, header.duration):
                 name, duration = (cells[column].replace("\0", "").strip() for column in (header.name, header.duration))
                 if name and duration.casefold() not in _NO_VALUE and _column_key(duration) != heading:
-                    yield _Row(line, name, duration)
+                    yield _DurationRow(line, name, duration)
             line = header.line + reader.line_num + 1
     except csv.Error as error:
         raise InvalidProfileError(f"profile line {line}: {error}") from None
 
 
-def _decimal_mark(rows: list[_Row], header: _Header) -> str:
+def _decimal_mark(rows: list[_DurationRow], header: _Header) -> str:
     """Returns the decimal mark with which every duration reads as a number.
 
     `1,234` is ambiguous. Between semicolons its comma marks decimals. Elsewhere it marks thousands if another duration

@@ -38,7 +38,7 @@ from graphmill.engine.stages.base import Results
 from graphmill.engine.stages.compress import Compression, compressed
 from graphmill.engine.targets.target import name_matcher
 from graphmill.engine.workload.decoding import LONG_PROMPT
-from graphmill.engine.workload.generation import DECODER, Generator, Text
+from graphmill.engine.workload.generation import DECODER, Completion, Generator
 from graphmill.engine.workload.samples import Sample, Samples
 from graphmill.engine.workload.workload import HELD_OUT_SHARE, Split, Workload
 
@@ -89,22 +89,22 @@ class _JoinedWorkload(Workload):
         by_length = sorted((text for _, text in texts[count:]), key=lambda text: self._prompt_tokens(text).shape[1])
         typical = by_length[len(by_length) // 2]
         prompts = [typical._replace(tokens=typical.tokens[:, : typical.start]), *self._lengthened(typical)]
-        step = Text(typical.source, typical.tokens[:, :1], 1)
+        step = Completion(typical.source, typical.tokens[:, :1], 1)
         timed, long = Samples.of([feed(step)], every.origin), Samples.of([*map(feed, prompts)], every.origin)
         return Split(every[count:], every[:count], timed, long)
 
-    def _prompt_tokens(self, text: Text) -> Array:
+    def _prompt_tokens(self, text: Completion) -> Array:
         return np.asarray(text.source.get("input_ids", text.tokens[:, : text.start]))
 
-    def _lengthened(self, text: Text) -> Iterator[Text]:
+    def _lengthened(self, text: Completion) -> Iterator[Completion]:
         generator, length = self._writer.main, min(LONG_PROMPT, self._writer.preprocessor.most_positions)
         declared = (generator.encoder or generator.first).inputs.get("input_ids")
         if declared and declared.shape[-1] is None and 2 * self._prompt_tokens(text).shape[1] <= length:
             if generator.encoder:
                 source = {name: np.resize(array, (1, length)) for name, array in text.source.items()}
-                yield Text(source, text.tokens[:, : text.start], text.start)
+                yield Completion(source, text.tokens[:, : text.start], text.start)
             else:
-                yield Text({}, np.resize(self._prompt_tokens(text), (1, length)), length)
+                yield Completion({}, np.resize(self._prompt_tokens(text), (1, length)), length)
 
 
 class _JointEvaluation(Evaluation):

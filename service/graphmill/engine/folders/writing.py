@@ -17,7 +17,7 @@ from graphmill.engine.runtime.protocol import DEFAULT, Settings, Values
 from graphmill.engine.runtime.runner import RunError, Runner
 from graphmill.engine.spec.compress import CompressSpec
 from graphmill.engine.verify.onnx.users_file import users_file
-from graphmill.engine.workload.generation import Generator, GeneratorRuntime, GeneratorSession, Text
+from graphmill.engine.workload.generation import Completion, Generator, GeneratorRuntime, GeneratorSession
 from graphmill.engine.workload.npz import read_npz
 from graphmill.engine.workload.samples import Origin, Sample, Samples
 from graphmill.engine.workload.workload import TIMED_SAMPLES, Workload, digest
@@ -39,7 +39,7 @@ class Writer:
         self.originals = {name: users_file(member.job) for name, member in self.members.items()}
         self.origin: Origin = "user"
         self._prompts = self._users_prompts(samples)
-        self.texts: dict[str, Text] = {}
+        self.texts: dict[str, Completion] = {}
         self.step_feeds: defaultdict[str, list[Sample]] = defaultdict(list)
         """What each model is fed in some steps of a few texts."""
 
@@ -73,8 +73,11 @@ class Writer:
         texts = list(islice(self.texts.items(), _VERIFIED_TEXTS))
         fed = {name: session.apply(GeneratorSession.feeds, text) for name, text in texts}
         name, (source, tokens, start) = texts[-1]
-        doubled = Text({key: array.repeat(2, 0) for key, array in source.items()}, tokens.repeat(2, 0), start)
-        for how, text in (("twice", doubled), ("continued", Text(source, tokens, (start + tokens.shape[1] + 1) // 2))):
+        doubled = Completion({key: array.repeat(2, 0) for key, array in source.items()}, tokens.repeat(2, 0), start)
+        for how, text in (
+            ("twice", doubled),
+            ("continued", Completion(source, tokens, (start + tokens.shape[1] + 1) // 2)),
+        ):
             with suppress(RunError):  # not every export takes these
                 fed[f"{name}, {how}"] = session.apply(GeneratorSession.feeds, text)
         for name, runs in fed.items():
@@ -92,7 +95,9 @@ class Writer:
         tokens = text.source.get("input_ids") if self.main.encoder else text.tokens[:, : text.start]
         return name if tokens is None else self.preprocessor.decode(tokens[0].tolist())
 
-    def write(self, session: Runner, prompts: Mapping[str, Text], *, together: bool = True) -> dict[str, Text]:
+    def write(
+        self, session: Runner, prompts: Mapping[str, Completion], *, together: bool = True
+    ) -> dict[str, Completion]:
         """Returns the texts that start as these do. Prompts of the same shapes run `together`, as a batch."""
         models = filter(None, (self.main.encoder, self.main.first, self.main.later))
         together = together and all(next(iter(model.inputs.values())).shape[0] is None for model in models)
@@ -107,10 +112,10 @@ class Writer:
                     texts[name] = prompts[name]._replace(tokens=tokens)
         return texts
 
-    def _write_batch(self, session: Runner, texts: Sequence[Text]) -> list[np.typing.NDArray[np.int64]]:
+    def _write_batch(self, session: Runner, texts: Sequence[Completion]) -> list[np.typing.NDArray[np.int64]]:
         start, stops = texts[0].start, self.preprocessor.numbers("eos_token_id")
         source = {name: np.concatenate([text.source[name] for text in texts]) for name in texts[0].source}
-        batch = Text(source, np.concatenate([text.tokens[:, :start] for text in texts]), start)
+        batch = Completion(source, np.concatenate([text.tokens[:, :start] for text in texts]), start)
         count = max(min(self.steps, self.preprocessor.most_positions - start), 2)
         try:
             return session.apply(GeneratorSession.write, batch, count, stops)
@@ -120,14 +125,14 @@ class Writer:
         # Many models declare a dynamic batch, and yet take only one row.
         return [tokens for text in texts for tokens in self._write_batch(session, [text])]
 
-    def _prompt(self, feed: Values) -> Text:
+    def _prompt(self, feed: Values) -> Completion:
         if self.main.encoder is None:
             tokens = feed["input_ids"][feed.get("attention_mask", np.ones_like(feed["input_ids"])) != 0][None]
-            return Text({}, tokens, tokens.shape[1])
+            return Completion({}, tokens, tokens.shape[1])
         numbers = self.preprocessor.numbers
         first = [*numbers("decoder_start_token_id", "bos_token_id"), 0][0]
         tokens = np.array([[first, *numbers("forced_bos_token_id")]])
-        return Text(self.main.encoder.fitted(feed), tokens, tokens.shape[1])
+        return Completion(self.main.encoder.fitted(feed), tokens, tokens.shape[1])
 
     def _users_prompts(self, samples: FolderSamples) -> Samples:
         needed = self.main.encoder.inputs if self.main.encoder else ["input_ids"]

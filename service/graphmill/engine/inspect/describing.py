@@ -11,7 +11,7 @@ from graphmill.engine.ir import ONNX, Model, TensorType
 from graphmill.engine.job import JobFiles, Limits
 from graphmill.engine.ops import Trait, has_trait
 from graphmill.engine.plan.partition.boundaries import find_types
-from graphmill.engine.report.description import DescribedTensor, Description
+from graphmill.engine.report.description import DescribedTensor, ModelDescription
 from graphmill.engine.report.target import TargetReport
 from graphmill.engine.rewrite.interface import apply_interface
 from graphmill.engine.shapes.sample_sizes import sample_sizes
@@ -28,7 +28,7 @@ def write_description(files: JobFiles, out: Path, limits: Limits, **spec: Any) -
     out.write_text(describe(files, parse_spec(spec), limits).model_dump_json(), "utf-8")
 
 
-def describe(files: JobFiles, spec: JobSpec, limits: Limits | None = None) -> Description:
+def describe(files: JobFiles, spec: JobSpec, limits: Limits | None = None) -> ModelDescription:
     """Describes the model with the spec's dims pinned. No rule runs, so the target sees the model as it is."""
     format = spec.format or detect_format(files.model)
     model = load_model(files, limits, format)
@@ -40,7 +40,7 @@ def describe(files: JobFiles, spec: JobSpec, limits: Limits | None = None) -> De
     dynamic = {value.name for value in graph.inputs if not value.type.is_static}
     stored = (value for inner in graph.graphs() for value in inner.values())
     weights = (_tensor(value.name, tensor.type) for value in stored if (tensor := value.stored))
-    return Description(
+    return ModelDescription(
         **dict(stats),
         format=format,
         ir_version=model.ir_version or None,

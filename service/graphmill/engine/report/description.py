@@ -27,7 +27,7 @@ class DescribedTensor(ReportModel):
         return f"{self.dtype or '?'}{dims}"
 
 
-class Description(GraphStats):
+class ModelDescription(GraphStats):
     """A model at a glance. No weight is read to make it."""
 
     format: str

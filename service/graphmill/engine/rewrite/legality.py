@@ -39,7 +39,7 @@ class Port:
 
 
 @dataclass(frozen=True)
-class Signature:
+class OpSignature:
     """The parts of an op's schema that the checks need, since reading the schema itself is slow."""
 
     inputs: list[Port]
@@ -143,12 +143,12 @@ def _is_of_kind(content: Any, kind: str) -> bool:
 
 
 @cache
-def signature_at(op: str, opset: int, domain: str) -> Signature | None:
+def signature_at(op: str, opset: int, domain: str) -> OpSignature | None:
     schema = schema_at(op, opset, domain)
     if schema is None or schema.deprecated:
         return None
     kinds = {name: str(attribute.type).removeprefix("AttrType.") for name, attribute in schema.attributes.items()}
-    return Signature([*map(_port, schema.inputs)], [*map(_port, schema.outputs)], kinds)
+    return OpSignature([*map(_port, schema.inputs)], [*map(_port, schema.outputs)], kinds)
 
 
 def _port(formal: defs.OpSchema.FormalParameter) -> Port:

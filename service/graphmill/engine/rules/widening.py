@@ -7,7 +7,7 @@ from graphmill.engine.ir import Node, Value
 from graphmill.engine.ir.dtypes import FLOATS, INTEGERS
 from graphmill.engine.ir.node import ABSENT
 from graphmill.engine.ops import Trait, ops_with
-from graphmill.engine.rewrite.legality import Port, Signature, typed_ports
+from graphmill.engine.rewrite.legality import OpSignature, Port, typed_ports
 from graphmill.engine.rewrite.rewriter import Rewriter
 from graphmill.engine.shapes import dtype_of
 
@@ -36,7 +36,7 @@ def wider_dtypes(op: str, port: Port, dtype: str) -> list[str]:
     return list(holders) if op in _SELECTING or (dtype in FLOATS and op not in _BOUND_TO_THEIR_DTYPES) else []
 
 
-def compute_in(node: Node, rewrite: Rewriter, signature: Signature, dtypes: Mapping[str | None, str]) -> list[Value]:
+def compute_in(node: Node, rewrite: Rewriter, signature: OpSignature, dtypes: Mapping[str | None, str]) -> list[Value]:
     """Returns the node's outputs as a copy of it computes them, in which each given group of ports has that dtype."""
     inputs = [
         cast_to(rewrite, value, dtypes[port.group]) if port.group in dtypes and value is not ABSENT else value

@@ -33,7 +33,7 @@ _NEEDED_FOR_LOWERING = ("inline_functions", "fold_constants")
 
 
 @dataclass
-class Optimized:
+class Rewritten:
     model: Model
     log: RuleLog
     explanations: dict[str, Explanation]
@@ -61,7 +61,7 @@ def run(job: Job, earlier: Results) -> Results:
     return results.warning(*_too_new_warnings(result)).reporting(optimize=_report(result, before, after))
 
 
-def _too_new_warnings(result: Optimized) -> list[JobWarning]:
+def _too_new_warnings(result: Rewritten) -> list[JobWarning]:
     message = (
         "The model's opset has a version of these ops that the rules do not know, so their nodes were left as they "
         f"are: {', '.join(result.log.too_new)}. Export the model at an older opset to have them optimized."
@@ -71,7 +71,7 @@ def _too_new_warnings(result: Optimized) -> list[JobWarning]:
 
 def optimize(
     model: Model, spec: JobSpec, scratch: Path | None = None, stop_after: int | None = None, *, inferred: bool = False
-) -> Optimized:
+) -> Rewritten:
     """Rewrites a model. The caller must not use `model` afterwards, but only the returned one.
 
     Large new constants may be kept in `scratch`. `inferred` says that the values already hold facts.
@@ -111,7 +111,7 @@ def _with_best_inlining(
     scratch: Path | None,
     stop_after: int | None = None,
     inferred: bool = False,
-) -> Optimized:
+) -> Rewritten:
     without_inlining = [rule for rule in rules if rule.name != "inline_functions"]
     if not model.functions or rules == without_inlining:
         return _rewrite(model, without_inlining, spec, scratch, stop_after, inferred)
@@ -122,7 +122,7 @@ def _with_best_inlining(
     return best if stop_after is None else _rewrite(model, best_rules, spec, scratch, stop_after)
 
 
-def _rank(result: Optimized, spec: JobSpec) -> tuple[bool, int]:
+def _rank(result: Rewritten, spec: JobSpec) -> tuple[bool, int]:
     """Orders the results of one job: one that fits the target is better, and then one with fewer nodes."""
     if spec.target is not None:
         infer_model(result.model)
@@ -141,7 +141,7 @@ def _rewrite(
     scratch: Path | None,
     stop_after: int | None = None,
     inferred: bool = False,
-) -> Optimized:
+) -> Rewritten:
     called = _called_functions(model)
     log, explanations = fit(model, rules, spec, Spill(scratch), stop_after, inferred=inferred)
     if model.dialect == ONNX:
@@ -150,14 +150,14 @@ def _rewrite(
         bind_names(model)
     else:
         sort_graphs(model.graph)
-    return Optimized(model, log, explanations)
+    return Rewritten(model, log, explanations)
 
 
 def _called_functions(model: Model) -> set[tuple[str, str, str]]:
     return set(called_functions(model, model.graph.all_nodes())) if model.functions else set()
 
 
-def _report(result: Optimized, before: GraphStats, after: GraphStats) -> OptimizeReport:
+def _report(result: Rewritten, before: GraphStats, after: GraphStats) -> OptimizeReport:
     log = result.log
     return OptimizeReport(
         nodes_before=sum(before.ops.values()),

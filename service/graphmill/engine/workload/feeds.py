@@ -62,7 +62,7 @@ class FeedMaker:
             rng = np.random.default_rng([turn, place])
             if value.default is None:
                 length = max(next((size for other, size in lengths if other is not value), 2), 1)
-                generator = _Generator(rng, distribution, self._usages[value], turn, place, length, self._words)
+                generator = _InputGenerator(rng, distribution, self._usages[value], turn, place, length, self._words)
                 is_setting = self._has_data and _is_small(value)
                 feed[value.name] = generator.value(value, shapes[value.name], is_setting)
             elif distribution.overrides and value.default.size <= _MAX_OVERRIDDEN_ELEMENTS:
@@ -82,7 +82,7 @@ class FeedMaker:
 
 
 @dataclass
-class _Generator:
+class _InputGenerator:
     """Generates the value of one input in one turn."""
 
     rng: np.random.Generator

@@ -62,7 +62,7 @@ class Signature(NamedTuple):
         return self.fitted(state | values)
 
 
-class Text(NamedTuple):
+class Completion(NamedTuple):
     """A prompt, and what follows it. Each array has a batch axis."""
 
     source: Values
@@ -94,7 +94,7 @@ class Generator:
         spans = {"logits": (start - 1, end), "late_logits": (end - -(-(end - start + 1) // 4), end)}
         return spans if self.encoder else spans | {"prompt_logits": (max(start - _JUDGED_PROMPT_POSITIONS, 0), start)}
 
-    def feed(self, text: Text) -> Values:
+    def feed(self, text: Completion) -> Values:
         """Returns the feed on which a `GeneratorSession`, or the models joined into one, follow a text."""
         read = text.tokens[:, : max(text.tokens.shape[1] - 1, text.start)]
         feed = text.source | {DECODER + name: array for name, array in self.first.step(read, 0, {}).items()}
@@ -168,7 +168,7 @@ class GeneratorSession(Session):
     def clock(self) -> float:
         return self._sessions[self._generator.first.name].clock()
 
-    def write(self, prompts: Text, count: int, stops: Collection[int]) -> list[Tokens]:
+    def write(self, prompts: Completion, count: int, stops: Collection[int]) -> list[Tokens]:
         """Returns the tokens of each prompt in a batch, with the likeliest `count` after them or up to a stop."""
         tokens, decoding = prompts.tokens, _Decoding(self._generator, self._run, prompts.source)
         ends: dict[int, int] = {}
@@ -178,7 +178,7 @@ class GeneratorSession(Session):
             ends = {row: tokens.shape[1] for row, token in enumerate(best.tolist()) if token in stops} | ends
         return [tokens[row : row + 1, : ends.get(row)] for row in range(len(tokens))]
 
-    def feeds(self, text: Text) -> list[tuple[str, Values]]:
+    def feeds(self, text: Completion) -> list[tuple[str, Values]]:
         """Returns what each model is fed for a text's prompt, and for the first and the last step after it."""
         fed: list[tuple[str, Values]] = []
 

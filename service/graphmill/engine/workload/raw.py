@@ -17,7 +17,7 @@ from graphmill.engine.ir import Array
 from graphmill.engine.runtime.protocol import Values
 from graphmill.engine.workload.generation import Signature
 from graphmill.engine.workload.samples import Sample, Samples
-from graphmill.engine.workload.texts import TEXT_SUFFIXES, Text, read_texts
+from graphmill.engine.workload.texts import TEXT_SUFFIXES, TextSample, read_texts
 
 _IMAGES = ".jpg", ".jpeg", ".png", ".bmp", ".gif", ".webp", ".tif", ".tiff"
 _IMAGE_FORMATS = "JPEG", "PNG", "BMP", "GIF", "WEBP", "TIFF"
@@ -38,7 +38,7 @@ class MediaFile(NamedTuple):
         return PurePosixPath(self.name).parent.name or None
 
 
-RawInput = Text | MediaFile
+RawInput = TextSample | MediaFile
 
 
 def find_raw_inputs(files: Mapping[str, Path]) -> Sequence[RawInput]:
@@ -84,7 +84,7 @@ class Preprocessor:
 
         def read(index: int) -> Sample:
             one = inputs[index]
-            feed = self._tokens(one, model, spare) if isinstance(one, Text) else self._features(one)
+            feed = self._tokens(one, model, spare) if isinstance(one, TextSample) else self._features(one)
             return Sample(one.name, feed, self._class_of(one) if labelled else None)
 
         return Samples(read, range(len(inputs)))
@@ -96,7 +96,7 @@ class Preprocessor:
         except InvalidSpecError:
             return " ".join(map(str, tokens))
 
-    def _tokens(self, text: Text, model: Signature, spare: int) -> Values:
+    def _tokens(self, text: TextSample, model: Signature, spare: int) -> Values:
         tokenizer, fixed = self._tokenizer, model.inputs["input_ids"].shape[-1] if "input_ids" in model.inputs else None
         limit = int(min(tokenizer.model_max_length, self.most_positions))
         options = {"max_length": fixed or max(limit - spare, limit // 2), "padding": "max_length" if fixed else False}

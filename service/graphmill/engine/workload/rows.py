@@ -20,7 +20,7 @@ _ROUNDING = 1e-3
 
 
 @dataclass(frozen=True)
-class Batch:
+class BatchedSample:
     """A sample whose `batched` arrays have `size` rows each. All rows share its other arrays."""
 
     whole: StoredSample
@@ -61,7 +61,7 @@ class Batch:
         return StoredSample(f"row {index}", row, label).read()
 
 
-def find_batch(sample: StoredSample, model: Model, new_size: int | None) -> Batch | None:
+def find_batch(sample: StoredSample, model: Model, new_size: int | None) -> BatchedSample | None:
     """Returns the sample as a batch, if the arrays whose first dim could count rows agree on a number above 1.
 
     `new_size` is a static batch size that the spec has given the model.
@@ -77,7 +77,9 @@ def find_batch(sample: StoredSample, model: Model, new_size: int | None) -> Batc
     if len(sizes) != 1 or not any(sample.arrays[name].nbytes for name in firsts):
         return None
     size = sizes.pop()
-    return Batch(sample, list(firsts), size, all(not isinstance(dim, int) or dim == size for dim in firsts.values()))
+    return BatchedSample(
+        sample, list(firsts), size, all(not isinstance(dim, int) or dim == size for dim in firsts.values())
+    )
 
 
 def _outputs(run: Callable[[Sample], Values], sample: Sample) -> Values | None:

@@ -23,7 +23,7 @@ _HEADER_CELL = re.compile(r"[\w.:-]*")
 _LONGEST_FIELD = 2**27
 
 
-class Text(NamedTuple):
+class TextSample(NamedTuple):
     name: str
     """How a message refers to it."""
     text: str
@@ -32,7 +32,7 @@ class Text(NamedTuple):
     label: str | None = None
 
 
-def read_texts(path: Path, name: str) -> list[Text]:
+def read_texts(path: Path, name: str) -> list[TextSample]:
     """Returns the texts that are not blank. A file whose `name` has no known suffix is recognized by its content."""
     suffix = PurePosixPath(name).suffix.lower()
     where = f" of {name}" if suffix else ""
@@ -55,14 +55,14 @@ def read_texts(path: Path, name: str) -> list[Text]:
     return [text for text in texts if text.text]
 
 
-def _text(name: str, record: Mapping[str, object]) -> Text:
+def _text(name: str, record: Mapping[str, object]) -> TextSample:
     text, pair, label = (record.get(column) for column in _COLUMNS)
     if not isinstance(text, str) or not isinstance(pair, str | None):
         raise InvalidSpecError(f"samples: {name} needs a string `text`, and has {str(dict(record))[:200]}")
     if not isinstance(label, str | int | float | None):
         raise InvalidSpecError(f"samples: the label in {name} is not a name or a number")
     label = int(label) if isinstance(label, bool) else label
-    return Text(name, text.strip(), pair and pair.strip(), None if label is None else str(label).strip() or None)
+    return TextSample(name, text.strip(), pair and pair.strip(), None if label is None else str(label).strip() or None)
 
 
 def _json_records(content: str) -> Iterator[tuple[str, Mapping[str, object]]]:

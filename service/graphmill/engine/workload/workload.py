@@ -23,7 +23,7 @@ from graphmill.engine.workload.decoding import long_prompt, next_token
 from graphmill.engine.workload.feeds import feed_shapes
 from graphmill.engine.workload.front import Front
 from graphmill.engine.workload.npz import StoredSample, read_npz
-from graphmill.engine.workload.rows import Batch, find_batch
+from graphmill.engine.workload.rows import BatchedSample, find_batch
 from graphmill.engine.workload.samples import Sample, Samples, fitted
 
 VERIFIED_SAMPLES, TIMED_SAMPLES = 256, 4
@@ -151,7 +151,7 @@ class Workload:
         return [sample.with_only(old_names) for sample in stored], taker
 
     @cached_property
-    def _batch(self) -> Batch | None:
+    def _batch(self) -> BatchedSample | None:
         stored, taker = self._stored
         return find_batch(stored[0], taker, self._new_batch) if len(stored) == 1 else None
 

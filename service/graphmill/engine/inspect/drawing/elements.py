@@ -55,7 +55,7 @@ class View(ReportModel):
     edges: list[ViewEdge] = []
 
 
-class Layout(ReportModel):
+class GraphLayout(ReportModel):
     """All views of a graph, of which the first is the whole graph.
 
     Every node except ONNX's Constant is an item of exactly one view.

@@ -9,7 +9,7 @@ from pathlib import Path
 from graphmill.engine.errors import InvalidSpecError
 from graphmill.engine.formats import load_model
 from graphmill.engine.inspect.drawing.coordinates import place
-from graphmill.engine.inspect.drawing.elements import Grouping, Item, Layout, Place, View, ViewEdge
+from graphmill.engine.inspect.drawing.elements import GraphLayout, Grouping, Item, Place, View, ViewEdge
 from graphmill.engine.inspect.drawing.grouping import GroupSplitter, NodeGroup
 from graphmill.engine.ir import ONNX, Graph, Model, Node, Value
 from graphmill.engine.job import JobFiles, Limits
@@ -24,7 +24,7 @@ _Vertex = Node | Value
 """A node, an ONNX input, or an output slot."""
 
 
-def lay_out(model: Model, group: Grouping = "scope", clusters: Mapping[str, int] | None = None) -> Layout:
+def lay_out(model: Model, group: Grouping = "scope", clusters: Mapping[str, int] | None = None) -> GraphLayout:
     """Returns the layout of a model. `clusters` maps node names to clusters, which are then split by scope."""
     collector = _ViewCollector(model, by_scope=group != "order")
     collector.add_graphs(clusters or {})
@@ -34,7 +34,7 @@ def lay_out(model: Model, group: Grouping = "scope", clusters: Mapping[str, int]
     views = collector.finish()
     for view in views:
         place(view)
-    return Layout(views=views)
+    return GraphLayout(views=views)
 
 
 def write_layout(files: JobFiles, out: Path, limits: Limits, group: Grouping, format: str | None = None) -> None:

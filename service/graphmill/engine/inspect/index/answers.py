@@ -9,7 +9,7 @@ from graphmill.engine.report.base import ReportModel
 LISTED_VALUES = 64
 
 
-class Tensor(ReportModel):
+class TensorDetail(ReportModel):
     """A value in the graph, with its type."""
 
     name: str
@@ -23,7 +23,7 @@ class Tensor(ReportModel):
     marks: dict[str, Any]
 
 
-class Output(Tensor):
+class Output(TensorDetail):
     """A node's output."""
 
     readers: list[str]
@@ -54,7 +54,7 @@ class NodeDetail(NodeBrief):
     attrs: dict[str, str]
     """The attributes as text, shortened for display."""
     marks: dict[str, Any]
-    inputs: list[Tensor | None]
+    inputs: list[TensorDetail | None]
     """The inputs in port order. An unconnected port is null."""
     outputs: list[Output]
     after: list[str]
@@ -90,9 +90,9 @@ class Summary(ReportModel):
     ops: dict[str, int]
     reported_ops: dict[str, int]
     """The ops as a job's report counts them: a call of a local function as its body, and ONNX's Constant not at all."""
-    inputs: list[Tensor]
-    outputs: list[Tensor]
-    variables: list[Tensor]
+    inputs: list[TensorDetail]
+    outputs: list[TensorDetail]
+    variables: list[TensorDetail]
 
 
 class UnknownConstantError(GraphmillError):

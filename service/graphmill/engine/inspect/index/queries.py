@@ -10,7 +10,15 @@ from typing import Any
 
 from graphmill.engine.dag.orders import CycleError, OrderKind, input_order_error, leading_nodes, topological
 from graphmill.engine.errors import GraphmillError
-from graphmill.engine.inspect.index.answers import Edge, NodeBrief, NodeDetail, Output, Summary, Tensor, TensorBrief
+from graphmill.engine.inspect.index.answers import (
+    Edge,
+    NodeBrief,
+    NodeDetail,
+    Output,
+    Summary,
+    TensorBrief,
+    TensorDetail,
+)
 from graphmill.engine.inspect.index.dot import to_dot
 from graphmill.engine.inspect.index.records import Index
 from graphmill.engine.job import JobFiles
@@ -197,11 +205,11 @@ class GraphView:
         node, owner = self._nodes[number], self._owner(number)
         return NodeBrief(name=node["name"], op=node["op"], owner=None if owner is None else self._nodes[owner]["name"])
 
-    def _tensor(self, number: int) -> Tensor:
+    def _tensor(self, number: int) -> TensorDetail:
         value: dict[str, Any] = dict(self._values[number])
         if value["producer"] is not None:
             value["producer"] = self._nodes[value["producer"]]["name"]
-        return Tensor(**value)
+        return TensorDetail(**value)
 
     def _output(self, value: int) -> Output:
         readers = self._names(dict.fromkeys(self._readers[value]))

@@ -29,7 +29,7 @@ class Sharing:
 
 
 @dataclass(slots=True)
-class _Device:
+class _SharedDevice:
     """All running tasks advance at one speed, so one counter holds the progress of them all."""
 
     time: float = 0.0
@@ -55,7 +55,7 @@ def simulate_sharing(
         return simulate(dag, costs, schedule, sync, parent)
     successors, waiting, last_tasks = _with_stream_order(dag, schedule)
     starts, ends = [0.0 if parent in (None, stream) else sync for stream in streams], [0.0] * len(dag)
-    devices = {name: _Device() for name in sharing.devices}
+    devices = {name: _SharedDevice() for name in sharing.devices}
     ready = sorted((starts[task], task) for task in range(len(dag)) if not waiting[task])
 
     def finish(task: int, time: float) -> None:
@@ -66,7 +66,7 @@ def simulate_sharing(
             if not waiting[successor]:
                 heappush(ready, (starts[successor], successor))
 
-    while (device := min(devices.values(), key=_Device.next_end)).running or ready:
+    while (device := min(devices.values(), key=_SharedDevice.next_end)).running or ready:
         if ready and ready[0][0] < device.next_end():
             time, task = heappop(ready)
             if share := sharing.shares[task]:

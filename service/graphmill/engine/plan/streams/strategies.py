@@ -32,7 +32,7 @@ class Pools:
 
 
 @dataclass(frozen=True, slots=True)
-class Conditions:
+class ScheduleConstraints:
     """What the device and the runtime impose on a schedule."""
 
     sharing: Sharing | None = None
@@ -41,10 +41,15 @@ class Conditions:
 
 
 def plan_schedule(
-    dag: Dag, costs: Sequence[float], pools: Pools, spec: StreamsSpec, passes: int, conditions: Conditions | None = None
+    dag: Dag,
+    costs: Sequence[float],
+    pools: Pools,
+    spec: StreamsSpec,
+    passes: int,
+    conditions: ScheduleConstraints | None = None,
 ) -> Schedule:
     """Returns a schedule with streams numbered from 0 without gaps, and tasks in the order of their start times."""
-    conditions = conditions or Conditions()
+    conditions = conditions or ScheduleConstraints()
     if spec.strategy == "concurrency":
         candidates = [concurrent_schedule(dag, costs, pools.of_task, [size == 1 for size in pools.sizes])]
     else:
@@ -82,7 +87,7 @@ def parent_stream(schedule: Schedule, pools: Pools) -> int | None:
 
 
 def _bounded_schedules(
-    problem: SchedulingProblem, spec: StreamsSpec, passes: int, conditions: Conditions
+    problem: SchedulingProblem, spec: StreamsSpec, passes: int, conditions: ScheduleConstraints
 ) -> list[Schedule]:
     """Returns the candidate schedules for a limited number of streams, with the simplest first."""
 

@@ -13,7 +13,7 @@ from graphmill.engine.plan.streams.forward_backward import passes_for
 from graphmill.engine.plan.streams.happens_before import needed_events
 from graphmill.engine.plan.streams.schedule import Schedule, Timing, lower_bound
 from graphmill.engine.plan.streams.sharing import Sharing, simulate_sharing
-from graphmill.engine.plan.streams.strategies import Conditions, Pools, plan_schedule, problem_of
+from graphmill.engine.plan.streams.strategies import Pools, ScheduleConstraints, plan_schedule, problem_of
 from graphmill.engine.plan.tasks import FrozenGraph, freeze
 from graphmill.engine.spec.schedule import StreamsSpec
 
@@ -162,7 +162,7 @@ class _ModelScheduler:
         pools = Pools([numbers[group] for group in groups], sizes, parent_pool)
         costs = [self._costs.micros[node] for node in frozen.nodes]
         sharing = self._sharing(frozen, groups)
-        conditions = Conditions(sharing, self._runtime_order(frozen) if parent_stream is None else None)
+        conditions = ScheduleConstraints(sharing, self._runtime_order(frozen) if parent_stream is None else None)
         local = plan_schedule(frozen.dag, costs, pools, self._spec, self._passes, conditions)
         schedule = replace(local, streams=self._stream_ids(local, groups, body_streams))
         costs, least = self._plan_bodies(frozen, schedule, costs)

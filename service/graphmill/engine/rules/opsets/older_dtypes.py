@@ -2,7 +2,7 @@
 
 from graphmill.engine.ir import Node, Value
 from graphmill.engine.ir.node import ABSENT
-from graphmill.engine.rewrite.legality import Port, Signature, signature_at, typed_ports
+from graphmill.engine.rewrite.legality import OpSignature, Port, signature_at, typed_ports
 from graphmill.engine.rewrite.rewriter import Rewriter
 from graphmill.engine.rules.opsets.downgrades.declaring import InexpressibleError
 from graphmill.engine.rules.widening import compute_in, wider_dtypes
@@ -12,7 +12,7 @@ from graphmill.engine.shapes import dtype_of
 _CLAMPS = ("Clip", "Max", "Min", "Relu")
 
 
-def fit_dtypes(node: Node, rewrite: Rewriter, signature: Signature, old: int) -> None:
+def fit_dtypes(node: Node, rewrite: Rewriter, signature: OpSignature, old: int) -> None:
     """Replaces a node that came from opset `old` if the rewriter's opset lacks its op in these dtypes."""
     opset = rewrite.model.opsets[node.domain]
     inputs = list(typed_ports(signature.inputs, node.inputs))

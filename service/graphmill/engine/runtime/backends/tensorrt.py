@@ -87,7 +87,7 @@ class TensorRtSession(Session):
 
     def __init__(self, model: Path, gpu: "_Gpu") -> None:
         self._network, self._gpu, self._runtime = _Network(model), gpu, _library().Runtime(_logger())
-        self._engines: dict[tuple[Any, ...], tuple[Any, Any, dict[str, _Buffer]]] = {}
+        self._engines: dict[tuple[Any, ...], tuple[Any, Any, dict[str, _MirroredTensor]]] = {}
 
     def run(self, feed: Mapping[str, Any], outputs: Sequence[str] | None = None) -> Values:
         inputs = self._network.inputs
@@ -102,7 +102,7 @@ class TensorRtSession(Session):
         self._gpu.call("cuCtxSynchronize")
         return {name: buffers[name].read() for name in (self._network.outputs if outputs is None else outputs)}
 
-    def _prepare(self, feed: Mapping[str, Any]) -> tuple[Any, Any, dict[str, "_Buffer"]]:
+    def _prepare(self, feed: Mapping[str, Any]) -> tuple[Any, Any, dict[str, "_MirroredTensor"]]:
         trt, engine = _library(), self._runtime.deserialize_cuda_engine(self._network.build("CURRENT", feed))
         context, buffers, inputs = engine.create_execution_context(), {}, [one.name for one in self._network.inputs]
         for name in (*inputs, *self._network.outputs):
@@ -111,7 +111,7 @@ class TensorRtSession(Session):
                 raise ValueError(f"the size of the output {name!r} depends on data")
             is_on_gpu = engine.get_tensor_location(name) == trt.TensorLocation.DEVICE
             host = np.empty(shape, trt.nptype(engine.get_tensor_dtype(name)))
-            buffers[name] = _Buffer(host, self._gpu if is_on_gpu else None)
+            buffers[name] = _MirroredTensor(host, self._gpu if is_on_gpu else None)
             context.set_tensor_address(name, buffers[name].address)
             if name in inputs:
                 context.set_input_shape(name, shape)
@@ -137,7 +137,7 @@ class _Gpu:
             raise OSError(f"{function} failed with CUDA error {code}")
 
 
-class _Buffer:
+class _MirroredTensor:
     """A tensor on the host, with a copy on the GPU if there is one."""
 
     def __init__(self, host: np.ndarray[Any, Any], gpu: _Gpu | None) -> None:
