@@ -1,13 +1,7 @@
-"""Measures the optimizer beside its peers: nodes, run time, time to optimize and to verify, memory and scaling.
-
-Every tool runs in a fresh process. For just the timings, beside another checkout of graphmill:
-
-    python -m benchmarks.optimizer --tables time verify --peers onnxruntime --against ../other/service
-"""
+"""Measures the optimizer beside its peers: nodes, run time, memory and scaling. Every tool runs in a fresh process."""
 
 import argparse
 import json
-import os
 import shutil
 import subprocess
 import sys
@@ -29,9 +23,8 @@ from tests.support import judge
 from tests.support.runtime_optimizer import optimized_by_runtime
 
 OURS, RAISED, ORT = "graphmill", "graphmill, opset 21", "onnxruntime"
-OTHER = "graphmill, other checkout"
 CONTROL = "the original itself"
-TABLES = ("nodes", "fused", "runtime", "time", "verify", "inputs", "scaling", "large")
+TABLES = ("nodes", "fused", "runtime", "inputs", "scaling", "large")
 MIN_ROUNDS, MAX_ROUNDS, SECONDS_PER_MODEL = 16, 2000, 10
 Summary = tuple[str, str]
 """The name of a measure, and its value."""
@@ -42,8 +35,6 @@ class Outcome:
     seconds: float
     peak_mib: int
     path: Path
-    verify_seconds: float | None = None
-    verdict: str | None = None
 
 
 @dataclass
@@ -51,7 +42,6 @@ class Measured:
     """One model's figures. A tool that failed has no entry."""
 
     nodes_before: int | None
-    outcomes: dict[str, Outcome]
     nodes: dict[str, int]
     verdicts: dict[str, str]
     run_times: dict[str, float]
@@ -63,14 +53,11 @@ class Measured:
 def main(argv: Sequence[str] = ()) -> None:
     options = _parse(argv)
     summary: list[Summary] = []
-    if {"nodes", "runtime", "time"} & set(options.tables):
+    if {"nodes", "runtime"} & set(options.tables):
         models = {name: measure(name, options) for name in options.models}
         summary += nodes_table(models, options.peers) if "nodes" in options.tables else []
         summary += runtime_table(models) if "runtime" in options.tables else []
-        summary += time_tables(models, _tools(options)) if "time" in options.tables else []
     summary += fused_table(options.models) if "fused" in options.tables else []
-    if "verify" in options.tables:
-        verify_table(options)
     summary += inputs_table() if "inputs" in options.tables else []
     summary += scaling_table(options.nodes) if "scaling" in options.tables else []
     if "large" in options.tables:
@@ -79,49 +66,23 @@ def main(argv: Sequence[str] = ()) -> None:
         print_table("Summary of the downloaded models, with verification off", ["Measure", "Measured"], summary)
 
 
-def _tools(options: argparse.Namespace) -> list[str]:
-    raised = [RAISED] if {"nodes", "runtime"} & set(options.tables) else []
-    return [*options.peers, OURS, *raised, *([OTHER] if options.against else [])]
-
-
 def measure(name: str, options: argparse.Namespace) -> Measured:
     print(f"measuring {name}", file=sys.stderr)
-    source, tools = corpus.fetch(name), _tools(options)
-    again = [tool for tool in tools if tool in (OURS, OTHER, ORT) and "time" in options.tables] * (options.repeats - 1)
+    source, tools = corpus.fetch(name), [*options.peers, OURS, RAISED]
     with TemporaryDirectory() as folder:
-        outcomes = fastest_runs([*tools, *again], source, Path(folder), options)
+        runs = {tool: run_tool(tool, source, Path(folder, tool), options.peer_python) for tool in tools}
+        outcomes = {tool: outcome for tool, outcome in runs.items() if outcome}
         ours = {tool: outcomes[tool].path for tool in (OURS, RAISED) if tool in outcomes}
         judged = ours if "nodes" in options.tables else {}
         return Measured(
             _count_nodes(source) if judged else None,
-            outcomes,
             {tool: _count_nodes(outcome.path) for tool, outcome in outcomes.items() if judged},
             {tool: corpus.judge(name, path)[2] or "equivalent" for tool, path in judged.items()},
             run_time_ratios(name, ours) if "runtime" in options.tables else {},
         )
 
 
-def fastest_runs(
-    tools: list[str], source: Path, folder: Path, options: argparse.Namespace, *, verify: bool = False
-) -> dict[str, Outcome]:
-    """Runs the tools in turn. Of a tool that is listed several times, the fastest run counts."""
-    outcomes: dict[str, Outcome] = {}
-    for tool in tools:
-        found = run_tool(tool, source, folder / tool, options.peer_python, options.against, verify=verify)
-        if found and (tool not in outcomes or found.seconds < outcomes[tool].seconds):
-            outcomes[tool] = found
-    return outcomes
-
-
-def run_tool(
-    tool: str,
-    source: Path,
-    folder: Path,
-    peer_python: str = sys.executable,
-    other_source: Path | None = None,
-    *,
-    verify: bool = False,
-) -> Outcome | None:
+def run_tool(tool: str, source: Path, folder: Path, peer_python: str = sys.executable) -> Outcome | None:
     """Runs one tool in a fresh process. Returns None if it fails."""
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir()
@@ -129,10 +90,9 @@ def run_tool(
     if tool in peer.PEERS:
         command = [peer_python, "-P", peer.__file__, tool, source, target]
     else:
-        spec = {"verify": verify, "optimize": {"opset": 21} if tool == RAISED else {}}
+        spec = {"verify": False, "optimize": {"opset": 21} if tool == RAISED else {}}
         command = [sys.executable, "-P", peer.__file__, OURS, source, target, json.dumps(spec)]
-    environment = os.environ | {"PYTHONPATH": str(other_source)} if tool == OTHER else None
-    done = subprocess.run(command, capture_output=True, text=True, env=environment)
+    done = subprocess.run(command, capture_output=True, text=True)
     if done.returncode:
         print(f"{tool} failed on {source.stem}: {done.stderr.strip()[-300:]}", file=sys.stderr)
         return None
@@ -231,43 +191,6 @@ def runtime_table(models: dict[str, Measured]) -> list[Summary]:
     return summary
 
 
-def time_tables(models: dict[str, Measured], tools: list[str]) -> list[Summary]:
-    counted = [m.outcomes for m in _downloaded(models).values()]
-    complete = [tool for tool in tools if counted and all(tool in outcomes for outcomes in counted)]
-    totals = {tool: sum(outcomes[tool].seconds for outcomes in counted) for tool in complete}
-    for title, field in (("Seconds from load to save", "seconds"), ("Peak memory, MiB", "peak_mib")):
-        rows = [[name, *(getattr(m.outcomes.get(tool), field, None) for tool in tools)] for name, m in models.items()]
-        total = [[f"Sum of the {len(counted)} downloaded", *map(totals.get, tools)]] if counted else []
-        print_table(title, ["Model", *tools], rows + total if field == "seconds" else rows)
-    summary = []
-    for tool in (tool for tool in (OURS, OTHER) if tool in totals and ORT in totals):
-        sooner = sum(outcomes[tool].seconds < outcomes[ORT].seconds for outcomes in counted)
-        summary.append(_ratio(f"{tool}: load to save over ONNX Runtime's, summed", totals[tool] / totals[ORT]))
-        summary.append((f"{tool}: models on which it is sooner than ONNX Runtime", f"{sooner} of {len(counted)}"))
-        if "kokoro" in models:
-            found = models["kokoro"].outcomes
-            ratio = found[tool].peak_mib / found[ORT].peak_mib
-            summary.append(_ratio(f"{tool}: peak memory on kokoro over ONNX Runtime's", ratio))
-    return summary
-
-
-def verify_table(options: argparse.Namespace) -> None:
-    """Prints the time of the verify stage in a job with the default spec."""
-    tools = [OURS, OTHER] if options.against else [OURS]
-
-    def row(name: str) -> list[object]:
-        with TemporaryDirectory() as folder:
-            runs = fastest_runs(tools * options.repeats, corpus.fetch(name), Path(folder), options, verify=True)
-        fields = ("verify_seconds", "verdict", "peak_mib")
-        cells = [name, *(getattr(runs.get(tool), field, None) for tool in tools for field in fields)]
-        if options.against:
-            cells.append(runs[OURS].verify_seconds / runs[OTHER].verify_seconds if len(runs) == 2 else None)
-        return cells
-
-    header = ["Model", *(cell for tool in tools for cell in (tool, "Verdict", "Peak MiB"))]
-    print_table("Seconds to verify", [*header, "Ratio"] if options.against else header, map(row, options.models))
-
-
 def inputs_table() -> list[Summary]:
     """Prints how the time to verify grows with the number of graph inputs."""
     rows = []
@@ -324,8 +247,6 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
     parser.add_argument("--models", nargs="+", choices=list(corpus.ALL), default=[*corpus.MODELS, *corpus.exported()])
     parser.add_argument("--peers", nargs="*", choices=peer.PEERS, default=list(peer.PEERS))
     parser.add_argument("--tables", nargs="+", choices=TABLES, default=TABLES)
-    parser.add_argument("--against", type=source_folder, help="another checkout's service/ folder, to time as well")
-    parser.add_argument("--repeats", type=int, default=3, help="how often each timing is taken; the fastest counts")
     parser.add_argument("--peer-python", default=sys.executable, help="an interpreter that has the peers installed")
     parser.add_argument("--nodes", type=int, default=100_000, help="size of the larger generated graph")
     parser.add_argument("--gigabytes", type=float, default=3, help="size of the generated weights; needs 3x on disk")

@@ -9,10 +9,10 @@ from onnx import TensorProto, helper, numpy_helper
 NODES_PER_BLOCK = 20
 
 
-def long_model(nodes: int, path: Path) -> None:
+def long_model(nodes: int, path: Path, width: int = 8) -> None:
     """Blocks as an exporter leaves them, with shape arithmetic, no-ops, duplicates and arithmetic on constants."""
-    rng, width = np.random.default_rng(0), 8
-    shared = {"zero": 0, "axes": [0], "heads": [2, 4], "flat": [-1, width]}
+    rng = np.random.default_rng(0)
+    shared = {"zero": 0, "axes": [0], "heads": [2, width // 2], "flat": [-1, width]}
     constants = [numpy_helper.from_array(np.array(value, "int64"), name) for name, value in shared.items()]
     records, last = [], "x"
     for block in range(nodes // NODES_PER_BLOCK):
@@ -85,8 +85,8 @@ def _block(number: int, source: str) -> list[onnx.NodeProto]:
         node("gate", "Sigmoid", source),
         node("twin", "Sigmoid", source),
         node("gated", "Mul", "cast{}", "gate{}"),
-        node("residual", "Add", "gated{}", "twin{}"),
-        node("out", "Tanh", "residual{}"),
+        node("change", "Mul", "gated{}", "twin{}"),
+        node("out", "Sub", "change{}", source),  # keeps the input's values in the output, however deep the model is
     ]
 
 
