@@ -45,3 +45,22 @@ def type_in(field, text):
     field.page.keyboard.press("ControlOrMeta+a")
     field.page.keyboard.press("Backspace")
     field.page.keyboard.type(text)
+
+
+def spec_of(page):
+    return json.loads(page.get_by_label("Spec as JSON").input_value())
+
+
+def sign_in(page, token):
+    type_in(page.get_by_label("Token"), token)
+    page.keyboard.press("Enter")
+
+
+def fits_a_phone(page):
+    """Narrows the window for a moment, and tells whether nothing but a table scrolls sideways."""
+    size = page.viewport_size
+    page.set_viewport_size({"width": 375, "height": 700})
+    overflows = "all => all.filter((element) => element.scrollWidth > element.clientWidth).length"
+    found = page.locator("html, .page, .tab, .bench").evaluate_all(overflows)
+    page.set_viewport_size(size)
+    return found == 0

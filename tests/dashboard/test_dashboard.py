@@ -12,7 +12,7 @@ import pytest
 from playwright.sync_api import expect
 
 from graphmill.demo import example_model
-from tests.dashboard.steps import UNCHANGED, choose, graph_json, open_job, run, tab, task, type_in
+from tests.dashboard.steps import UNCHANGED, choose, fits_a_phone, graph_json, open_job, run, tab, task, type_in
 from tests.support.deployment import environment, tiny_model
 from tests.support.rewriting import parse
 from tests.support.verifying import with_weights
@@ -24,9 +24,13 @@ def test_from_the_example_through_each_view_to_a_download(page, api, canvas, pan
     page.goto("/")
     page.get_by_role("link", name="Try the example model").click()
     expect(page.get_by_text("Read as onnx")).to_be_visible()
+    assert fits_a_phone(page)
     job = run(page, api)
     report = api.get(f"/v1/jobs/{job['id']}/report").json()
 
+    fewer = job["nodes_before"] - job["nodes_after"]
+    expect(page.get_by_label("Verdict").get_by_role("heading", level=2)).to_have_text(f"{fewer} nodes fewer.")
+    assert fits_a_phone(page)
     expect(page.locator(".notice").first).to_contain_text("Verification passed")
     expect(page.locator(".figures")).to_contain_text(f"{job['nodes_before']} → {job['nodes_after']}")
     for rule in report["optimize"]["rules"]:
@@ -48,6 +52,7 @@ def test_from_the_example_through_each_view_to_a_download(page, api, canvas, pan
     page.get_by_role("button", name="After").click()
     page.get_by_label("Colour").select_option("stream")
     canvas.find("s1")
+    assert fits_a_phone(page)
 
     tab(page, "Partitions")
     cuts = page.get_by_role("complementary", name="Cuts")
@@ -62,6 +67,7 @@ def test_from_the_example_through_each_view_to_a_download(page, api, canvas, pan
     canvas.find("stream 1")
     assert any(text.startswith("lower bound") for text in canvas.texts())
     canvas.click("stem")
+    assert fits_a_phone(page)
 
     tab(page, "Memory")
     expect(panel.locator("code").first).to_have_text("stem")
@@ -175,11 +181,15 @@ def test_the_list_is_live_and_filters_pages_and_cancels(page, api, tmp_path):
         api.run(model, UNCHANGED, label=[f"n={number}"])
     page.goto("/")
     expect(rows).to_have_count(25)
+    assert fits_a_phone(page)
     page.get_by_role("link", name="Older").click()
     expect(rows).to_contain_text(["n=0"])
     type_in(page.get_by_label("Label"), "n=7")
     page.keyboard.press("Enter")
     expect(rows).to_contain_text(["n=7"])
+    box = page.get_by_label("Label").bounding_box()
+    page.mouse.click(box["x"] + box["width"] - 16, box["y"] + box["height"] / 2)
+    expect(rows).to_have_count(25)
 
     page.goto("/#/jobs")
     job, _, _ = api.start_held(tmp_path)
@@ -334,8 +344,9 @@ def test_the_api_page_renders_from_the_service_alone(page):
 def test_a_compressed_result_shows_its_accuracy_and_each_layers_form(page, api):
     model = with_weights("g (float[4, 64] x) => (float[4, 64] y) { y = MatMul(x, w) }", w=(64, 64))
     open_job(page, api.run(model.SerializeToString(), {"compress": {"goal": "size", "types": ["int8"]}}))
-    expect(page.locator(".figure", has_text="Not shown")).to_contain_text("generated inputs")
-    expect(page.locator(".figure", has_text="Cosine")).to_contain_text("limit 0.99")
+    expect(page.get_by_role("heading", name="smaller, but")).to_contain_text("its accuracy is not shown")
+    expect(page.locator(".finding", has_text="Answers")).to_contain_text("generated inputs")
+    expect(page.get_by_role("row", name="Cosine").get_by_role("cell").nth(4)).to_have_text("0.99")
     page.get_by_role("link", name="See each layer's form").click()
     expect(page.get_by_role("cell", name="int8_weights")).to_be_visible()
 

@@ -9,15 +9,11 @@ import onnx
 from playwright.sync_api import expect
 
 from graphmill.demo import example_model
-from tests.dashboard.steps import UNCHANGED, choose, graph_json, run, submitted, tab, task, type_in
+from tests.dashboard.steps import UNCHANGED, choose, graph_json, run, spec_of, submitted, tab, task, type_in
 from tests.support.deployment import tiny_model
 from tests.support.verifying import with_weights
 
 PROFILE = b"Op Name,Task Duration(us)\nn0,40\n"
-
-
-def spec_of(page):
-    return json.loads(page.get_by_label("Spec as JSON").input_value())
 
 
 def chain(length):
@@ -179,7 +175,7 @@ def test_a_target_that_needs_fixed_shapes_says_so_before_and_after_the_job(page,
     type_in(page.get_by_label("Pin named dims"), "n=1")
     expect(advice).to_have_count(0)
     run(page, api)
-    expect(page.get_by_text("It fits qnn")).to_be_visible()
+    expect(page.get_by_role("heading", name="it fits qnn")).to_be_visible()
 
 
 def test_a_dropped_target_and_compression_end_in_one_download(page, api):
@@ -194,11 +190,12 @@ def test_a_dropped_target_and_compression_end_in_one_download(page, api):
     job = run(page, api)
     assert job["spec"] == {"target": target, "compress": {"goal": "size"}, "benchmark": True}
     expect(page.locator(".verdicts")).to_contain_text("compressed_without_samples")
-    expect(page.get_by_text("It does not fit chip")).to_be_visible()
+    expect(page.get_by_role("heading", name="it does not fit chip")).to_be_visible()
     expect(page.locator(".card", has_text="What does not fit")).to_contain_text("Sin")
-    expect(page.locator(".card", has_text="on one thread of")).to_contain_text("Run time")
+    expect(page.locator(".finding", has_text="Speed")).to_contain_text("on one thread of")
     with page.expect_download() as download:
         page.get_by_role("link", name="Download everything").click()
+    assert download.value.suggested_filename == f"net-{job['id'][:8]}.zip"
     with zipfile.ZipFile(download.value.path()) as archive:
         assert sorted(archive.namelist()) == sorted(job["artifacts"])
 

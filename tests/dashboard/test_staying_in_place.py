@@ -1,5 +1,6 @@
 """The views keep the user's place, and say what they leave out of sight."""
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.dashboard.steps import UNCHANGED, graph_json, open_job, tab, task, type_in
@@ -60,7 +61,8 @@ def test_every_match_can_be_reached_and_closing_the_panel_stays_in_the_group(pag
 def test_the_focus_and_a_slow_click_outlast_the_lists_updates(page, api, tmp_path):
     job, _, _ = api.start_held(tmp_path)
     page.goto("/#/jobs")
-    cancel, rows = page.get_by_role("button", name="Cancel", exact=True), page.locator("tbody tr")
+    rows = page.locator("tbody tr")
+    cancel = rows.last.get_by_role("button", name="Cancel", exact=True)
     cancel.focus()
     api.run(graph_json(task("only")), UNCHANGED)
     expect(rows).to_have_count(2)
@@ -108,3 +110,74 @@ def test_the_timeline_counts_the_lanes_that_are_out_of_sight(page, api, canvas):
     canvas.find("stream 0")
     shown = sum(text.startswith("stream ") for text in canvas.texts())
     canvas.find(f"↓ {30 - shown} more streams: drag up to see")
+
+
+def test_a_double_click_cancels_one_job(page, api, tmp_path):
+    older, newer = (api.start_held(tmp_path)[0] for _ in range(2))
+    page.goto("/#/jobs?status=running")
+    cancel = page.get_by_role("button", name="Cancel", exact=True)
+    expect(cancel).to_have_count(2)
+    cancel.first.click()
+    expect(page.locator("tbody tr")).to_contain_text(["cancelled", "running"])
+    page.mouse.down(click_count=2)
+    page.mouse.up(click_count=2)
+    page.mouse.move(0, 0)
+    expect(page.locator("tbody tr")).to_have_count(1)
+    assert [api.job(job)["status"] for job in (older, newer)] == ["running", "cancelled"]
+
+    page.goto(f"/#/compare?a={older['id']}&b={newer['id']}")
+    expect(status := page.get_by_role("row", name="Status")).to_contain_text("running")
+    api.post(f"/v1/jobs/{older['id']}/cancel")
+    expect(status).not_to_contain_text("running")
+
+
+def test_the_place_outlasts_a_search_the_other_side_and_another_tab(page, api, visit, canvas, panel):
+    chain = " ".join(f"[n{at}] t{at + 1} = Sin(t{at})" for at in range(60))
+    constant = "[Gain] c = Constant<value = float {3}>()  [last] y = Mul(t60, c)"
+    model = with_weights(f"g (float[4] t0) => (float[4] y) {{ {chain} {constant} }}").SerializeToString()
+    open_job(page, api.run(model, UNCHANGED | {"streams": {}}), "/graph?view=length&group=order&colour=stream")
+    for _ in range(2):
+        canvas.element.press("0")
+        assert "n30" not in canvas.texts()
+        page.keyboard.type("/n30")
+        page.keyboard.press("Enter")
+        canvas.find("n30")
+    expect(panel).to_contain_text("Waits forn29 on its own stream")
+    panel.get_by_label("Close").click()
+    page.keyboard.press("PageDown")
+    spot = canvas.find("n37")
+    page.get_by_role("button", name="Before").click()
+    expect(page.locator(".legend")).to_contain_text("activation")
+    assert canvas.find("n37") == pytest.approx(spot)
+    tab(page, "Streams")
+    expect(page.get_by_text("Makespan, simulated")).to_be_visible()
+    tab(page, "Graph")
+    assert canvas.find("n37") == pytest.approx(spot)
+    page.get_by_role("button", name="After").click()
+    expect(page.get_by_label("Colour")).to_have_value("stream")
+    expect(page.get_by_label("Group")).to_have_value("order")
+
+    visit.expect_refusal(503)
+    page.route("**/tensors?containing=t7", lambda route: route.fulfill(status=503), times=1)
+    type_in(page.get_by_label("Find a node"), "t7")
+    expect(page.get_by_role("listbox")).to_contain_text("were not searched")
+    page.keyboard.press("Enter")
+    expect(panel.locator("code").first).to_have_text("n6")
+    page.keyboard.type("/gain")
+    page.keyboard.press("Enter")
+    expect(panel.get_by_role("heading", level=2)).to_have_text("Constant")
+    canvas.find("last")
+
+
+def test_a_double_click_opens_a_group_although_the_panel_comes_under_the_pointer(page, api, canvas, panel):
+    names = [f"{scope}/n{at}" for scope in ("encoder", "decoder") for at in range(80)]
+    model = graph_json(*(task(name, *names[at - 1 : at]) for at, name in enumerate(names)))
+    open_job(page, api.run(model, UNCHANGED), "/graph")
+    canvas.find("decoder")
+    for _ in range(6):
+        canvas.element.press("ArrowLeft")
+    canvas.click("decoder")
+    assert panel.evaluate("panel => panel.offsetLeft") < 640 + 6 * 80
+    page.mouse.down(click_count=2)
+    page.mouse.up(click_count=2)
+    expect(page.get_by_role("navigation", name="Open groups")).to_contain_text("decoder")

@@ -1,12 +1,16 @@
 """The views that say what a job changed: constants, lineage, the target, compression and the comparison of jobs."""
 
+import io
+import json
 import re
 
+import numpy as np
 import pytest
 from playwright.sync_api import expect
 
 from graphmill.demo import example_model
-from tests.dashboard.steps import tab
+from tests.dashboard.steps import UNCHANGED, fits_a_phone, graph_json, open_job, tab, task
+from tests.support.verifying import with_weights
 
 MODEL = example_model().SerializeToString()
 
@@ -73,15 +77,59 @@ def test_a_layer_in_the_chart_leads_to_its_precision_in_the_graph(page, api, pan
     expect(page.locator(".legend")).to_contain_text(layers[0]["form"])
     expect(panel.get_by_role("heading", name=layers[0]["op"])).to_be_visible()
     expect(panel).to_contain_text(layers[0]["reason"])
+    panel.get_by_role("link", name=layers[0]["form"]).click()
+    expect(page.locator(".dot").first).to_have_class("dot selected")
+    expect(page.locator(".card", has_text="Selected layer")).to_contain_text(f"{100 * layers[0]['budget_share']:.3g}%")
 
     # Whether a job for speed compresses anything depends on the CPU, so this report is given times.
     report = api.get(f"/v1/jobs/{job['id']}/report").json()
     timed = [layer | {"saved_ms": ms} for layer, ms in zip(layers, (-0.02, 0.1, 0.04), strict=False)]
     report["compress"] |= {"goal": "speed", "layers": timed}
     page.route("**/report", lambda route: route.fulfill(json=report))
-    tab(page, "Compression")
     page.reload()
     ticks = page.locator(".tick")
     expect(ticks).to_have_text([f"{time} \N{MICRO SIGN}s" for time in range(-20, 101, 20)])
     for dot, tick in zip(page.locator(".dot").all(), (0, 6, 3), strict=True):
         assert centre(dot) == pytest.approx(centre(ticks.nth(tick)), abs=1)
+
+
+def test_figures_and_fit_say_at_which_sizes_they_hold(page, api, canvas, panel):
+    text = "g (float[n, 8] x) => (float[n, 8] y) { [product] y = MatMul(x, w) }"
+    model = with_weights(text, w=(8, 8)).SerializeToString()
+    spec = {"verify": False, "target": {"name": "npu", "static_shapes": True}}
+    samples = io.BytesIO()
+    np.savez(samples, x=np.ones((1, 8)))
+    files = {"model": model, "samples": samples.getvalue()}
+    dynamic = api.post("/v1/jobs?wait=90", files=files, data={"spec": json.dumps(spec)}).json()
+    pinned = api.run(model, spec | {"input_shapes": {"x": [100, 8]}})
+    open_job(page, pinned)
+    expect(page.locator(".figure", has_text="FLOPs")).to_contain_text("unchangedat x [100, 8]")
+    for job, key, reasons in ((pinned, "every node fits", 0), (dynamic, "does not fit", 1)):
+        open_job(page, job, "/graph?side=before&colour=target&node=product")
+        expect(page.locator(".legend")).to_contain_text(key)
+        expect(panel.get_by_text("Does not fit", exact=True)).to_have_count(reasons)
+
+    page.goto(f"/#/compare?a={dynamic['id']}&b={pinned['id']}")
+    flops = page.get_by_role("row", name="FLOPs").get_by_role("cell")
+    expect(flops).to_contain_text(["FLOPs", "at x [1, 8]", "at x [100, 8]", "other sizes"])
+    expect(page.locator(".card", has_text="Other inputs").get_by_role("row", name="Samples")).to_contain_text("None")
+    assert fits_a_phone(page)
+
+
+def test_plans_show_sharing_the_slowest_stage_and_the_buffers_at_the_peak(page, api, canvas, panel):
+    nodes = [task("a"), task("b"), task("c", "a", "b"), task("d", "c")]
+    files = {"model": graph_json(*nodes), "profile": b"Op Name,Task Duration(us),device_share\na,100,1\nb,100,1\n"}
+    plans = {"streams": {"strategy": "concurrency"}, "memory": {}, "partition": {"by": "stages", "count": 3}}
+    job = api.post("/v1/jobs?wait=90", files=files, data={"spec": json.dumps(UNCHANGED | plans)}).json()
+    report = api.get(f"/v1/jobs/{job['id']}/report").json()
+    open_job(page, job, "/streams?node=a")
+    expect(panel).to_contain_text("Alone100 \N{MICRO SIGN}s")
+    expect(page.locator(".assumptions")).to_contain_text("Sharing the device slows")
+    tab(page, "Memory")
+    page.get_by_role("button", name="3 at the peak").click()
+    expect(page.locator(".below tbody").get_by_role("link")).to_have_text(["a", "b", "c"])
+    tab(page, "Partitions")
+    canvas.find("slowest")
+    page.get_by_role("complementary", name="Cuts").get_by_label("Close").click()
+    slowest = max(report["partition"]["clusters"], key=lambda stage: stage["compute_us"] + stage["transfer_us"])
+    expect(page.get_by_role("row", name="slowest")).to_contain_text(f"part {slowest['id']}")

@@ -28,16 +28,18 @@ export const get = async (path, query, signal) => (await request(withQuery(path,
 export const post = async (/** @type {string} */ path, headers = {}) => (await request(path, { method: "POST", headers })).json();
 
 /** Only XMLHttpRequest tells how far an upload has come. @param {string} path @param {FormData} form @param {(share: number) => void} onprogress @param {AbortSignal} signal */
-export function upload(path, form, onprogress, signal) {
+export function upload(path, form, onprogress, signal, headers = {}) {
   return new Promise((resolve, reject) => {
     const xhr = new XMLHttpRequest();
     xhr.open("POST", path);
+    for (const [name, value] of Object.entries(headers)) xhr.setRequestHeader(name, value);
     xhr.responseType = "json";
     xhr.upload.onprogress = (event) => onprogress(event.loaded / event.total);
     xhr.onload = () => (xhr.status < 300 ? resolve(xhr.response) : reject(new Problem(xhr.status, xhr.response)));
     xhr.onerror = () => reject(new Problem(0, null));
     xhr.onabort = () => reject(signal.reason);
     signal.addEventListener("abort", () => xhr.abort());
+    signal.throwIfAborted();
     xhr.send(form);
   });
 }

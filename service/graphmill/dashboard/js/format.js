@@ -52,3 +52,6 @@ export function words(key) {
   const text = key.replaceAll("_", " ").replace(/ us$/, " (µs)");
   return text[0].toUpperCase() + text.slice(1);
 }
+
+/** Whether no input has one shape in one place, and another in the other. @param {Record<string, number[]>} a @param {Record<string, number[]>} b */
+export const haveSameSizes = (a, b) => Object.entries(a).every(([name, dims]) => !Object.hasOwn(b, name) || String(b[name]) === String(dims));

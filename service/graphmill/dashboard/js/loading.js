@@ -51,3 +51,34 @@ export function latestOnly(outer, work) {
     return work(AbortSignal.any([outer, current.signal]), ...values);
   };
 }
+
+const BUSY_POLL_MS = 700;
+const IDLE_POLL_MS = 2500;
+
+/**
+ * Keeps an answer up to date while the page is in sight, and asks at once when the address changes.
+ * After a failure, `value` is the last answer and `error` says why it is old.
+ * @template T
+ * @param {AbortSignal} outer
+ * @param {(signal: AbortSignal) => Promise<T>} ask
+ * @param {(value: T) => boolean} isBusy Whether the answer will soon change.
+ */
+export function polling(outer, ask, isBusy) {
+  let timer = 0;
+  const refresh = latestOnly(outer, async (signal) => {
+    clearTimeout(timer);
+    await ask(signal).then(
+      (value) => signal.aborted || Object.assign(state, { value, error: undefined }),
+      unlessAborted((error) => Object.assign(state, { error })),
+    );
+    if (signal.aborted) return;
+    redraw();
+    timer = setTimeout(() => document.hidden || refresh(), !state.error && state.value && isBusy(state.value) ? BUSY_POLL_MS : IDLE_POLL_MS);
+  });
+  /** @type {{value?: T, error?: Error, refresh: () => unknown}} */
+  const state = { refresh };
+  window.addEventListener("routechange", refresh, { signal: outer });
+  document.addEventListener("visibilitychange", refresh, { signal: outer });
+  refresh();
+  return state;
+}

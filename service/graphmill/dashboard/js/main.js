@@ -1,8 +1,8 @@
 import { byId, h } from "./dom.js";
 import { latestOnly, loading } from "./loading.js";
-import { go, href, route } from "./router.js";
+import { go, href, route, visitId } from "./router.js";
 import { redraw, show } from "./screen.js";
-import { openSession } from "./session.js";
+import { session, watchSession } from "./session.js";
 import { startTheme } from "./theme.js";
 import { failure } from "./widgets.js";
 
@@ -21,9 +21,11 @@ function addressedPage() {
   return null;
 }
 
-const open = latestOnly(new AbortController().signal, (signal, /** @type {Promise<Page>} */ code, key) => {
+/** Without code, it only leaves the open page. */
+const open = latestOnly(new AbortController().signal, (signal, /** @type {Promise<Page> | null} */ code, key) => {
+  if (!code) return;
   async function start() {
-    const page = await code;
+    const page = /** @type {Page} */ (await code);
     signal.throwIfAborted();
     return page(signal);
   }
@@ -36,9 +38,10 @@ function navigate() {
   const { parts, query } = route();
   const [section, id] = parts;
   const page = addressedPage();
+  if (!session.project) return;
   if (!page) return go(href("jobs"), { replace: true });
   for (const link of document.querySelectorAll(".top nav a")) link.ariaCurrent = link.getAttribute("href") === `#/${section}` ? "page" : null;
-  const key = JSON.stringify([section, id, query.from]);
+  const key = JSON.stringify([section, id, query.from, query.example, section === "new" && visitId()]);
   if (key === shown) {
     window.dispatchEvent(new Event("routechange"));
     return redraw();
@@ -47,11 +50,14 @@ function navigate() {
   open(page, key);
 }
 
-function followAddress() {
-  window.addEventListener("hashchange", navigate);
+function reopen() {
+  shown = "";
+  open(null);
   navigate();
 }
 
 startTheme(byId("theme"));
+window.addEventListener("hashchange", navigate);
+window.addEventListener("sessionchange", reopen);
 // The first page's code loads while the session opens.
-Promise.all([openSession(), addressedPage()]).then(followAddress, (error) => show(() => failure(error)));
+Promise.all([watchSession(), addressedPage()]).catch((error) => show(() => failure(error)));

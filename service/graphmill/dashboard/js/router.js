@@ -21,3 +21,12 @@ export function go(target, { replace = false } = {}) {
 }
 
 export const change = (/** @type {QueryValues} */ changes, options = {}) => go(hrefWith(changes), options);
+
+/** `crypto.randomUUID` is missing outside HTTPS and localhost. */
+export const randomId = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
+
+/** Identifies this entry of the browser's history. Back and Forward lead to the same id, and a link to a new one. @returns {string} */
+export function visitId() {
+  if (!history.state?.id) history.replaceState({ id: randomId() }, "");
+  return history.state.id;
+}

@@ -4,24 +4,46 @@ import { loading } from "./loading.js";
 import { show } from "./screen.js";
 import { button } from "./widgets.js";
 
-/** The caller's project and rights, once known. @type {{project?: string, can_submit?: boolean, tokens_required?: boolean}} */
+/** The caller's project and rights. It has no project while signed out. @type {{project?: string, can_submit?: boolean, tokens_required?: boolean}} */
 export const session = {};
 
-/** Resolves once the user may use the service. The token goes into a cookie that scripts cannot read. */
-export async function openSession() {
-  const caller = await get("v1/session").catch((error) => {
-    if (error.status !== 401) throw error;
-    return new Promise((resolve) => show(signInPage(resolve)));
-  });
-  Object.assign(session, caller);
-  if (!session.tokens_required) return;
-  const who = h("span.muted", session.project, !session.can_submit && " (read-only)");
-  patch(byId("account"), h("span.row", who, button("Sign out", signOut, ".quiet")));
-  window.addEventListener("unauthorized", () => location.reload(), { once: true });
+/** The tabs of one browser share the cookie, so each tells the others when it signs in or out. */
+const tabs = new BroadcastChannel("graphmill-session");
+/** The caller as JSON: `null` while signed out, and empty before the first answer. */
+let known = "";
+
+/** Asks who the caller is, now and whenever that may have changed. `window` gets the event `sessionchange` for each new answer. */
+export function watchSession() {
+  window.addEventListener("unauthorized", () => become(null));
+  tabs.onmessage = () => checkSession().catch(() => null);
+  return checkSession();
 }
 
-/** @param {(caller: object) => void} signedIn */
-function signInPage(signedIn) {
+export async function checkSession() {
+  const caller = await get("v1/session").catch((error) => {
+    if (error.status !== 401) throw error;
+    return null;
+  });
+  become(caller);
+}
+
+/** The page is not loaded anew, so that a form outlasts a revoked token. @param {Api<"Caller"> | null} caller */
+function become(caller) {
+  if (JSON.stringify(caller) === known) return;
+  known = JSON.stringify(caller);
+  Object.assign(session, { project: undefined }, caller);
+  const who = h("span.muted.clip", session.project, !session.can_submit && " (read-only)");
+  patch(byId("account"), caller?.tokens_required && h("span.row", who, button("Sign out", signOut, ".quiet")));
+  window.dispatchEvent(new Event("sessionchange"));
+  if (!caller) show(signInPage());
+}
+
+/** The token goes into a cookie that scripts cannot read. */
+function signInPage() {
+  function signedIn(/** @type {Api<"Caller">} */ caller) {
+    tabs.postMessage("signed in");
+    become(caller);
+  }
   const state = { attempt: /** @type {import("./loading.js").Loading<void> | null} */ (null) };
   function onsubmit(/** @type {SubmitEvent & {target: HTMLFormElement}} */ event) {
     event.preventDefault();
@@ -42,5 +64,6 @@ function signInPage(signedIn) {
 
 async function signOut() {
   await request("v1/session", { method: "DELETE" });
+  tabs.postMessage("signed out");
   location.reload();
 }

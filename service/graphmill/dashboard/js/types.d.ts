@@ -27,6 +27,10 @@ type FieldEvent = { target: HTMLInputElement };
 /** A table's heading, the cell of a row, and classes. */
 type Column<Row> = [View, (row: Row) => View, string?];
 
+type Folder = import("./submit/folder.js").Folder;
+/** What the user can drop on the form. */
+type Chosen = File | Folder;
+
 type JobData = import("./job/data.js").JobData;
 /** The data of a job whose report has these sections. */
 type DataWith<Section extends keyof JobReport> = JobData & { report: { [Key in Section]-?: NonNullable<JobReport[Key]> } };
@@ -52,6 +56,8 @@ type Look = {
   caption(item: Item): string | undefined;
   edgeLabel?(edge: Edge): string | false;
   selected?: Item | null;
+  /** What to bring into sight in place of a selected node that is not drawn. */
+  near?: Item | null;
   hovered?: Item | null;
 };
 

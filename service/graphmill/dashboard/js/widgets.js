@@ -6,8 +6,8 @@ import { count } from "./format.js";
 export const button = (text, onclick, selector = "", properties = {}) =>
   h(`button${selector}`, { type: "button", onclick, ...properties }, text);
 
-/** A small button that closes or removes something. @param {string} ariaLabel @param {() => unknown} onclick */
-export const cross = (ariaLabel, onclick) => button("✕", onclick, ".quiet.small", { ariaLabel, title: ariaLabel });
+/** A small button that closes or removes something. A double click on a control with the class `once` counts as one. @param {string} ariaLabel @param {() => unknown} onclick */
+export const cross = (ariaLabel, onclick) => button("✕", onclick, ".quiet.small.once", { ariaLabel, title: ariaLabel });
 
 /** @param {View} title @param {View} note @param {Views} content */
 export const card = (title, note, ...content) =>

@@ -31,7 +31,7 @@ export class Scene {
     this.canvas = create(h("canvas.scene", { tabIndex: 0, role: "application", ariaLabel: label }));
     /** @type {HTMLElement} */
     this.tip = create(h(".overlay.tip", { hidden: true }));
-    this.#listen();
+    this.#listen(signal);
     const observer = new ResizeObserver(() => this.measure());
     observer.observe(this.canvas);
     signal.addEventListener("abort", () => observer.disconnect());
@@ -103,8 +103,9 @@ export class Scene {
     this.content.paint(prepare(this.canvas, this.width, this.height));
   }
 
-  #listen() {
+  #listen(/** @type {AbortSignal} */ signal) {
     const { canvas, content } = this;
+    let [wasDragged, clicked] = [false, /** @type {unknown} */ (null)];
     const thingAt = (/** @type {MouseEvent} */ event) => content.at(event.offsetX, event.offsetY);
     canvas.onpointerdown = (event) => {
       if (event.button !== 0) return;
@@ -112,14 +113,23 @@ export class Scene {
       this.#drag = { x: event.clientX, y: event.clientY, moved: false };
     };
     canvas.onpointermove = (event) => (this.#drag ? this.#dragTo(event) : this.#hover(thingAt(event), event));
-    canvas.onpointerup = (event) => {
-      if (this.#drag && !this.#drag.moved) content.choose(thingAt(event));
+    canvas.onpointerup = () => {
+      wasDragged = Boolean(this.#drag?.moved);
       this.#drag = null;
       this.#hover(null);
     };
     canvas.onpointercancel = () => (this.#drag = null);
     canvas.onpointerleave = () => this.#hover(null);
-    canvas.ondblclick = (event) => content.open?.(thingAt(event));
+    // The first half of a double click may open a panel under the pointer, or move the picture. So it alone counts.
+    function onclick(/** @type {MouseEvent} */ event) {
+      if (event.detail > 1) return;
+      const isChoice = event.target === canvas && !wasDragged;
+      clicked = isChoice ? thingAt(event) : null;
+      if (isChoice) content.choose(clicked);
+    }
+    window.addEventListener("click", onclick, { signal, capture: true });
+    window.addEventListener("mousedown", (event) => event.detail > 1 && clicked && event.preventDefault(), { signal });
+    window.addEventListener("dblclick", () => clicked && content.open?.(clicked), { signal });
     canvas.onkeydown = (event) => this.#key(event);
     canvas.addEventListener("wheel", (event) => this.#wheel(event), { passive: false });
   }

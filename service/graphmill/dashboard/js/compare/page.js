@@ -1,13 +1,15 @@
 /** Two jobs side by side, at `compare?a=ID&b=ID`. */
 import { get, jobPath } from "../api.js";
 import { h } from "../dom.js";
-import { ago, bytes, cosine, count, change as percent, seconds, words } from "../format.js";
-import { badge, labelChips, statusBadge } from "../jobs/status.js";
-import { Loader } from "../loading.js";
+import { ago, bytes, cosine, count, change as percent, haveSameSizes, inputSizes, seconds, words } from "../format.js";
+import { badge, isLive, labelChips, statusBadge } from "../jobs/status.js";
+import { Loader, polling } from "../loading.js";
 import { change, href, route } from "../router.js";
-import { button, card, empty, failure, select, table } from "../widgets.js";
+import { button, card, empty, failure, notice, select, table } from "../widgets.js";
 
-/** @typedef {{name: string, a: any, b: any, unit?: string}} Row */
+/** @typedef {{name: string, a: any, b: any, unit?: string, conditions?: Api<"FigureConditions">[]}} Row */
+
+const OLDER_PAGE = 500;
 
 /** @type {Record<string, (value: number) => string>} */
 const UNITS = { count, bytes, seconds, ratio: cosine };
@@ -27,22 +29,48 @@ const FIGURES = {
 /** @param {AbortSignal} signal */
 export async function comparePage(signal) {
   document.title = "Compare · graphmill";
-  const state = { recent: /** @type {Job[]} */ ((await get("v1/jobs", {}, signal)).items), loader: new Loader() };
+  const state = { pages: 1 };
+  /** The newest jobs are asked for again, and older pages only once. */
+  const older = new Loader();
+  /** @returns {Promise<{path: string, newest: Api<"Page_Job_">, answer?: Api<"JobDifferences">}>} */
+  async function ask(/** @type {AbortSignal} */ signal) {
+    const [path, known] = [comparisonPath(), latest?.value];
+    const isFinal = known?.path === path && known.answer && !isLive(known.answer.a) && !isLive(known.answer.b);
+    const [newest, answer] = await Promise.all([get("v1/jobs", {}, signal), isFinal ? known.answer : path ? get(path, {}, signal) : undefined]);
+    return { path, newest, answer };
+  }
+  /** @type {{value?: Awaited<ReturnType<typeof ask>>, error?: Error} | undefined} */
+  let latest;
+  latest = polling(signal, ask, ({ answer }) => Boolean(answer && [answer.a, answer.b].some(isLive)));
 
   return () => {
-    const { a, b } = route().query;
-    const path = a && b && jobPath(a, `/compare/${encodeURIComponent(b)}`);
-    const answer = path ? state.loader.once(path, () => get(path, {}, signal)) : null;
-    const jobs = [...state.recent, ...(answer?.value ? [answer.value.a, answer.value.b] : [])];
+    const [{ a, b }, { value, error }] = [route().query, latest];
+    const answer = value?.path === comparisonPath() ? value.answer : undefined;
+    const pages = value ? [value.newest] : [];
+    for (let cursor = pages[0]?.next_cursor; cursor && pages.length < state.pages; cursor = pages.at(-1)?.next_cursor ?? null) {
+      const page = older.once(cursor, () => get("v1/jobs", { cursor, limit: OLDER_PAGE }, signal)).value;
+      if (!page) break;
+      pages.push(page);
+    }
+    const jobs = [...pages.flatMap((page) => page.items), ...(answer ? [answer.a, answer.b] : [])];
+    function showOlder() {
+      older.retry();
+      state.pages = pages.length + 1;
+    }
     return h(
       ".sheet.stack.compare",
-      h("h1", "Compare jobs"),
-      h(".row", picker("a", a, jobs), button("Swap", () => change({ a: b, b: a })), picker("b", b, jobs)),
-      !answer && h(".card", empty("Choose two jobs", "Their specs, ops, rules, sizes, times and verdicts will stand side by side.")),
-      answer?.error && failure(answer.error),
-      answer?.value && differences(answer.value),
+      h(".row", h("h1.grow", "Compare jobs"), pages.at(-1)?.next_cursor && button("Offer older jobs", showOlder, ".small")),
+      h(".row.wrap", picker("a", a, jobs), button("Swap", () => change({ a: b, b: a })), picker("b", b, jobs)),
+      !(a && b) && h(".card", empty("Choose two jobs", "Their specs, ops, rules, sizes, times and verdicts will stand side by side.")),
+      error && (answer ? notice("warn", "This is not up to date", error.message) : failure(error)),
+      answer && differences(answer),
     );
   };
+}
+
+function comparisonPath() {
+  const { a, b } = route().query;
+  return a && b ? jobPath(a, `/compare/${encodeURIComponent(b)}`) : "";
 }
 
 const shortId = (/** @type {Job} */ job) => job.id.slice(0, 8);
@@ -61,8 +89,8 @@ function picker(side, chosen, jobs) {
   return h("label.row.grow", h("strong", name), select([...options], chosen ?? "", (id) => change({ [side]: id }), { ariaLabel: `Job ${name}` }));
 }
 
-/** @param {{a: Job, b: Job, spec: Row[], ops: Row[], rules: Row[], figures: Row[]}} comparison */
-function differences({ a, b, spec, ops, rules, figures }) {
+/** @param {{a: Job, b: Job, spec: Row[], files: Row[], ops: Row[], rules: Row[], figures: Row[]}} comparison */
+function differences({ a, b, spec, files, ops, rules, figures }) {
   const both = (/** @type {string} */ name, /** @type {(job: Job) => View} */ of) => ({ name, a: of(a), b: of(b) });
   const outcome = [
     both("Job", (job) => h(".row.wrap", h("a", { href: href(`jobs/${job.id}`) }, job.name), h("code.muted", shortId(job)), labelChips(job))),
@@ -78,6 +106,7 @@ function differences({ a, b, spec, ops, rules, figures }) {
   const succeeded = a.status === "succeeded" && b.status === "succeeded";
   return [
     card("Outcome", a.graph_id === b.graph_id ? "The same model" : "Different models", sideBySide(outcome, String, (view) => view)),
+    files.length > 0 && card("Other inputs", "These files differ, so figures that rest on them do too", sideBySide(files, words, (digest) => (digest ? code(digest.slice(0, 12)) : "None"))),
     card("Spec", "The keys that differ", sideBySide(withoutLoneDefaults(spec, [a.spec, b.spec]), code, setting)),
     figures.length > 0 && card("Size and time", isCompressed && "Nodes, parameters, FLOPs and weights are counted before compression", sideBySide(figures, (name) => FIGURES[name] ?? words(name), figure, figureChange)),
     hasOps && card("Ops", "After the optimizer, before any compression", counted(ops)),
@@ -96,17 +125,30 @@ function withoutLoneDefaults(rows, specs) {
   return rows.filter(({ name }) => names.has(name) || !lone.some((stage) => name.startsWith(`${stage.name}.`)));
 }
 
-const figure = (/** @type {number | null} */ value, /** @type {Row} */ row) => (value === null ? "–" : UNITS[row.unit ?? "count"](value));
-const figureChange = (/** @type {Row} */ row) => row.a !== null && row.b !== null && percent(row.a, row.b);
+/** @param {number | null} value @param {Row} row @param {number} side */
+function figure(value, { unit = "count", conditions = [] }, side) {
+  if (value === null) return "–";
+  const { input_shapes = [], runtime, cpu } = conditions[side] ?? {};
+  const under = [input_shapes[0] && `at ${inputSizes(input_shapes[0])}`, runtime && `in ${runtime} on ${cpu}`];
+  return [UNITS[unit](value), under.map((text) => text && h(".muted.clip", { title: text }, text))];
+}
 
-/** @param {Row[]} rows @param {(name: string) => View} title @param {(value: any, row: Row) => View} cell @param {(row: Row) => View} [difference] */
+/** @param {Row} row */
+function figureChange({ a, b, conditions = [] }) {
+  if (a === null || b === null) return null;
+  const [first, second] = conditions;
+  if (!haveSameSizes(first.input_shapes[0] ?? {}, second.input_shapes[0] ?? {})) return "other sizes";
+  return first.cpu !== second.cpu ? "other machine" : percent(a, b);
+}
+
+/** @param {Row[]} rows @param {(name: string) => View} title @param {(value: any, row: Row, side: number) => View} cell @param {(row: Row) => View} [difference] */
 function sideBySide(rows, title, cell, difference) {
   if (!rows.length) return h("p.body.muted", "No differences.");
   /** @type {Column<Row>[]} */
   const columns = [
     ["", (row) => title(row.name)],
-    ["A", (row) => cell(row.a, row)],
-    ["B", (row) => cell(row.b, row)],
+    ["A", (row) => cell(row.a, row, 0)],
+    ["B", (row) => cell(row.b, row, 1)],
     [difference && "Change", (row) => difference?.(row), ".number.muted"],
   ];
   return table(columns, rows);

@@ -17,14 +17,20 @@ export class GraphCanvas {
   view = /** @type {LayoutView | null} */ (null);
   look = /** @type {Look | null} */ (null);
   #cameras = new WeakMap();
+  #revealed = /** @type {Item | null | undefined} */ (null);
+  /** The user has seen where this item is, so selecting it does not zoom in. */
+  #chosenHere = /** @type {Item | null} */ (null);
 
   /** @param {string} label @param {{choose(item: Item | null): void, open(item: Item): void, up(owner: Item): void}} actions @param {AbortSignal} signal */
   constructor(label, actions, signal) {
-    this.choose = actions.choose;
+    this.choose = (/** @type {Item | null} */ item) => {
+      this.#chosenHere = item;
+      actions.choose(item);
+    };
     this.open = (/** @type {Item | null | undefined} */ item) => item && actions.open(item);
     const inOrder = () => (this.view?.items ?? []).filter((item) => item.kind !== "outside").sort((a, b) => a.y - b.y || a.x - b.x);
     this.keys = {
-      ...steppingKeys(inOrder, () => this.look?.selected, actions.choose),
+      ...steppingKeys(inOrder, () => this.look?.selected, this.choose),
       Enter: () => this.open(this.look?.selected),
       Backspace: () => this.view?.owner && actions.up(this.view.owner),
     };
@@ -55,7 +61,7 @@ export class GraphCanvas {
 
   #show(/** @type {LayoutView} */ view, /** @type {Look} */ look) {
     const { scene } = this;
-    const [earlierView, earlierSelection] = [this.view, this.look?.selected];
+    const [earlierView, wanted] = [this.view, look.selected ?? look.near];
     if (earlierView) this.#cameras.set(earlierView, { left: scene.left, top: scene.top, scaleX: scene.scaleX, scaleY: scene.scaleY });
     // Measuring may paint, so it comes before the view that has no camera yet.
     scene.measure();
@@ -65,8 +71,36 @@ export class GraphCanvas {
       if (this.#cameras.has(view)) Object.assign(scene, this.#cameras.get(view));
       else this.#start(view);
     }
-    if (look.selected && look.selected !== earlierSelection) this.#reveal(look.selected);
+    if (wanted && wanted !== this.#revealed) this.#reveal(wanted);
+    this.#revealed = wanted;
     scene.redraw();
+  }
+
+  /** Makes the next render bring the selection into sight, even if it is the same. */
+  revealAgain() {
+    [this.#revealed, this.#chosenHere] = [null, null];
+  }
+
+  /** The scale, and where the items in sight are on the screen: the selected one first, and then from the middle out. */
+  place() {
+    const { left, top, scaleX: scale, width, height } = this.scene;
+    const spots = (this.view?.items ?? []).map((item) => ({ item, x: left + item.x * scale, y: top + item.y * scale }));
+    const distance = (/** @type {typeof spots[0]} */ { item, x, y }) => (item === this.look?.selected ? -1 : Math.hypot(x - width / 2, y - height / 2));
+    return { scale, spots: spots.filter(({ x, y }) => x > 0 && x < width && y > 0 && y < height).sort((a, b) => distance(a) - distance(b)) };
+  }
+
+  /** Makes a view of another layout open with the first item that it shares at the same spot. @param {ReturnType<GraphCanvas["place"]>} place @param {LayoutView} view */
+  keep({ scale, spots }, view) {
+    const namesakes = new Map(view.items.map((item) => [`${item.kind} ${item.name}`, item]));
+    for (const { item, x, y } of spots) {
+      const namesake = namesakes.get(`${item.kind} ${item.name}`);
+      if (!namesake) continue;
+      const camera = { left: x - namesake.x * scale, top: y - namesake.y * scale, scaleX: scale, scaleY: scale };
+      this.#cameras.set(view, camera);
+      this.#chosenHere = namesake;
+      if (view === this.view) Object.assign(this.scene, camera).redraw();
+      return;
+    }
   }
 
   paint(/** @type {Context} */ context) {
@@ -131,7 +165,7 @@ export class GraphCanvas {
     const { left, top, scaleX, width, height } = this.scene;
     const [x, y] = [left + item.x * scaleX, top + item.y * scaleX];
     const inSight = x > 10 && x < width - 10 && y > 10 && y < height - 10;
-    if (!inSight) this.#centre(item.x, item.y, Math.max(scaleX, READABLE));
+    if (!inSight || (scaleX < SMALLEST_FIT && item !== this.#chosenHere)) this.#centre(item.x, item.y, Math.max(scaleX, READABLE));
   }
 
   /** @param {number} x @param {number} y @param {number} scale */

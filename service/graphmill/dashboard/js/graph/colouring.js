@@ -28,10 +28,11 @@ export function byRule(/** @type {JobData} */ { rules }) {
 }
 
 /** For the graph as it came. `after` is the result's layout. @returns {Colouring} @param {import("./layout.js").Layout} after */
-export function byFate(/** @type {JobData} */ { rules }, after) {
+export function byFate(/** @type {JobData} */ { rules, layers }, after) {
   function of(/** @type {Item} */ { name }) {
     if (!after.nodes.has(name)) return { series: 5, text: "Removed or replaced" };
-    return rules.has(name) && { series: 0, text: `Changed by ${rules.get(name)}` };
+    const rule = rules.get(name) ?? (layers.get(name)?.saved_bytes ? "compress" : "");
+    return rule !== "" && { series: 0, text: `Changed by ${rule}` };
   }
   return { legend: [[5, "removed or replaced"], [0, "changed"]], of };
 }
@@ -59,14 +60,16 @@ export function byStream(/** @type {DataWith<"streams">} */ { tasks, report }) {
 }
 
 /** @param {Api<"TargetReport">} target How one side of the job fits the target. @returns {Colouring} */
-export function byTarget({ unsupported, approximations }) {
+export function byTarget({ fits, unsupported, approximations }) {
   const looks = new Map();
   for (const { node, description } of approximations) looks.set(node, { series: 1, text: `Approximated: ${description}`, mark: "≈" });
   for (const { node, reason } of unsupported) looks.set(node, { series: 5, text: `Does not fit: ${reason}`, mark: "✕" });
   const misfits = new Set(unsupported.map(({ node }) => node).filter(Boolean)).size;
   /** @type {LegendEntry[]} */
-  const legend = [misfits ? [5, `does not fit (${count(misfits)})`] : [null, "every node fits"]];
-  if (approximations.length) legend.push([1, "approximated"]);
+  const legend = misfits ? [[5, `does not fit (${count(misfits)})`]] : [];
+  for (const { node, reason } of unsupported) if (!node) legend.push(["✕ ", `the model as a whole does not fit: ${reason}`]);
+  if (!legend.length) legend.push([null, fits ? "every node fits" : "the model as a whole does not fit"]);
+  if (approximations.some(({ node }) => node)) legend.push([1, "approximated"]);
   return { legend, of: ({ name }) => looks.get(name) };
 }
 

@@ -4,7 +4,7 @@ import { count } from "../format.js";
 
 const PAGE = 50;
 
-/** @typedef {{name: string, note: string, item: Item}} Match `item` is the box that stands for it. */
+/** @typedef {{name: string, note: string, item?: Item}} Match `item` is the box that stands for it. A Constant has none. */
 /** @typedef {{data: JobData, side: string, layout: Layout | undefined}} Searched */
 
 /** Makes the state of a search box. The key `/` goes to the box. @param {AbortSignal} signal */
@@ -24,26 +24,32 @@ export function newSearch(signal) {
  * Finds nodes, ops, inputs, outputs and tensors by a part of their name, in closed groups too.
  * @param {ReturnType<typeof newSearch>} state
  * @param {Searched} graph
- * @param {(item: Item) => void} choose
+ * @param {(match: Match) => void} choose
  */
 export function searchBox(state, graph, choose) {
   const open = state.open && state.text.trim() !== "";
-  const { found, unloaded, waiting } = open ? find(state, graph) : { found: [], unloaded: 0, waiting: false };
+  const { found, unloaded = 0, waiting, error } = open ? find(state, graph) : { found: [] };
   const left = Math.max(0, found.length - state.shown) + unloaded;
   const pick = (/** @type {Match} */ match) => {
     Object.assign(state, { open: false, entered: false });
-    choose(match.item);
+    choose(match);
   };
   const showMore = () => Object.assign(state, { shown: 2 * state.shown });
   function onkeydown(/** @type {KeyboardEvent} */ event) {
     const step = { ArrowDown: 1, ArrowUp: -1, PageDown: 10, PageUp: -10 }[event.key];
-    if (event.key === "Enter") Object.assign(state, { open: true, entered: true });
+    if (event.key === "Enter") {
+      graph.data.loader.retry();
+      Object.assign(state, { open: true, entered: true });
+    }
     if (!step) return;
     event.preventDefault();
     Object.assign(state, { open: true, active: Math.max(0, Math.min(state.active + step, found.length - 1)), scroll: true });
     if (state.active >= state.shown - 1) showMore();
   }
-  const start = (/** @type {FieldEvent} */ { target }) => Object.assign(state, { text: target.value, open: true, active: 0, shown: PAGE, entered: false, scroll: true });
+  function start(/** @type {FieldEvent} */ { target }) {
+    graph.data.loader.retry();
+    Object.assign(state, { text: target.value, open: true, active: 0, shown: PAGE, entered: false, scroll: true });
+  }
   const input = h("input", {
     id: "find",
     type: "search",
@@ -77,18 +83,22 @@ export function searchBox(state, graph, choose) {
     { id: "found", role: "listbox", hidden: !open, tabIndex: -1, onmousedown: (/** @type {KeyboardEvent} */ event) => event.preventDefault(), after },
     found.slice(0, state.shown).map(option),
     left > 0 && h("li.muted", { onclick: showMore }, `Show more (${count(left)} left)`),
-    !found.length && h("li.muted", waiting ? "Searching…" : "Nothing matches"),
+    error && h("li.caution", { onclick: () => graph.data.loader.retry() }, `Tensors and constants were not searched. ${error.message} Click to try again.`),
+    !found.length && !error && h("li.muted", waiting ? "Searching…" : "Nothing matches"),
   );
   return h(".search", input, list);
 }
 
-/** Exact names come first, then exact ops. Tensors are asked for page by page, as far as the list is shown. */
+/**
+ * Exact names come first, then exact ops. Tensors are asked for page by page, as far as the list is shown.
+ * @returns {{found: Match[], unloaded?: number, waiting?: boolean, error?: Error}}
+ */
 function find(/** @type {ReturnType<typeof newSearch>} */ { text, shown }, /** @type {Searched} */ { data, side, layout }) {
-  if (!layout) return { found: [], unloaded: 0, waiting: true };
+  if (!layout) return { found: [], waiting: true };
   const wanted = text.trim().toLowerCase();
   /** @type {Match[][]} */
   const ranks = [[], [], []];
-  /** @param {string} name @param {string} op @param {string} note @param {Item} item */
+  /** @param {string} name @param {string} op @param {string} note @param {Item} [item] */
   function add(name, op, note, item) {
     const [lowerName, lowerOp] = [name.toLowerCase(), op.toLowerCase()];
     const rank = [lowerName === wanted, lowerOp === wanted, lowerName.includes(wanted) || lowerOp.includes(wanted)].indexOf(true);
@@ -97,10 +107,14 @@ function find(/** @type {ReturnType<typeof newSearch>} */ { text, shown }, /** @
   for (const port of layout.ports) add(port.name, "", `graph ${port.kind}`, port);
   for (const node of layout.nodes.values()) add(node.name, node.op, node.op, node);
 
+  const constants = data.constants(side);
+  for (const { name, op } of constants.value ?? []) if (!layout.nodes.has(name)) add(name, op, op);
+  if (!constants.value) return { found: ranks.flat(), waiting: !constants.error, error: constants.error };
+
   const ports = new Set(layout.ports.map((port) => port.name));
   for (let cursor = /** @type {string | null} */ (null), loaded = 0; ; ) {
     const { value: page, error } = data.ask(side, "tensors", { containing: wanted, cursor });
-    if (!page) return { found: ranks.flat(), unloaded: 0, waiting: !error };
+    if (!page) return { found: ranks.flat(), waiting: !error, error };
     for (const { name, kind, node } of page.items) {
       const listed = name === node || ports.has(name);
       const item = !listed && node && layout.nodes.get(node);
@@ -108,6 +122,6 @@ function find(/** @type {ReturnType<typeof newSearch>} */ { text, shown }, /** @
     }
     [cursor, loaded] = [page.next_cursor, loaded + page.items.length];
     const found = ranks.flat();
-    if (!cursor || found.length > shown) return { found, unloaded: page.total - loaded, waiting: false };
+    if (!cursor || found.length > shown) return { found, unloaded: page.total - loaded };
   }
 }

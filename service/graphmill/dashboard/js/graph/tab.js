@@ -1,6 +1,6 @@
 import { edgeSigns, legend } from "../canvas/legend.js";
 import { h } from "../dom.js";
-import { itemPanel, nodePanel } from "../job/inspector.js";
+import { itemPanel, lookUp, nodePanel } from "../job/inspector.js";
 import { change, route } from "../router.js";
 import { segments, select } from "../widgets.js";
 import { GraphCanvas } from "./canvas.js";
@@ -40,25 +40,34 @@ export function graphTab(data, signal) {
     choose(item);
     canvas.scene.canvas.focus();
   }
+  function goToMatch(/** @type {import("./search.js").Match} */ { name, item }) {
+    canvas.revealAgain();
+    if (item) choose(item);
+    else change({ node: name, view: null, item: null }, { replace: true });
+    canvas.scene.canvas.focus();
+  }
 
-  /** Goes to another side or grouping, and there to the selected node, or else to the branch or group that was open. @param {QueryValues} changes */
+  /** Goes to another side or grouping, and there to the same place: the selected node, or else the nodes or the branch in sight. @param {QueryValues} changes */
   async function switchLayout(changes) {
-    const [earlier, selected] = [canvas.view, canvas.look?.selected];
+    const [earlier, selected, place] = [canvas.view, canvas.look?.selected, canvas.place()];
     change({ ...changes, view: null, item: null });
     const [address, { side, group }] = [location.hash, choices(data.report, route().query)];
     const next = data.layout(side, group);
     await next.done;
     if (!earlier || !next.value || location.hash !== address) return;
-    const followsNode = selected?.kind === "node" && next.value.nodes.has(selected.name);
-    if (!followsNode) change({ view: counterpart(earlier, next.value).id }, { replace: true });
+    const { nodes } = next.value;
+    const followed = selected?.kind === "node" ? nodes.get(selected.name) : undefined;
+    const inSight = place.spots.find(({ item }) => item.kind === "node" && nodes.has(item.name));
+    const view = (followed ?? (inSight && nodes.get(inSight.item.name)))?.view ?? counterpart(earlier, next.value);
+    canvas.keep(place, view);
+    if (!followed) change({ view: view.id }, { replace: true });
   }
 
   /** Two colourings of the input need another answer: the result's layout, or how the input fits the target. */
   function basisFor(/** @type {Choice} */ { side, colour, group }) {
     if (side === "after") return [];
     if (colour === "rule") return [data.layout("after", group)];
-    const { target } = data.job.spec;
-    return colour === "target" ? [data.ask(side, "inspect", { target: typeof target === "string" ? target : JSON.stringify(target) })] : [];
+    return colour === "target" ? [data.fit(side)] : [];
   }
 
   function colouringFor(/** @type {string} */ colour, /** @type {any} */ basis) {
@@ -84,13 +93,14 @@ export function graphTab(data, signal) {
     const [layout, basis] = needed.map(({ value }) => /** @type {any} */ (value));
     const look = lookFor(choice, basis);
     const node = layout.nodes.get(query.node);
-    // A selected node that is not drawn, such as a Constant, leaves the open view as it is.
+    // A selected node that is not drawn, such as a Constant, leads to its first reader, or leaves the open view as it is.
+    const near = query.node && !node ? layout.nodes.get(firstReader(data, side, query.node)) : undefined;
     const kept = query.node && layout.views.includes(canvas.view) ? canvas.view : layout.views[0];
-    const view = layout.views[Number(query.view)] ?? node?.view ?? kept;
+    const view = layout.views[Number(query.view)] ?? (node ?? near)?.view ?? kept;
     const item = view.items[Number(query.item)];
     const close = () => chooseAndFocus(null);
     return [
-      canvas.render(view, { ...look, selected: item ?? standingIn(view, node) }),
+      canvas.render(view, { ...look, selected: item ?? standingIn(view, node), near: standingIn(view, near) }),
       legend([...look.legend, ...edgeSigns(view)], HINT),
       item ? itemPanel(data, item, { side, open, close }) : nodePanel(data, query.node, { side, item: node, close }),
     ];
@@ -99,11 +109,13 @@ export function graphTab(data, signal) {
   return (query) => {
     const choice = choices(data.report, query);
     const graph = { data, side: choice.side, layout: data.layout(choice.side, choice.group).value };
-    const tools = h(".toolbar", toolbar(data.report, choice, switchLayout), searchBox(search, graph, chooseAndFocus));
+    const tools = h(".toolbar", toolbar(data.report, choice, switchLayout), searchBox(search, graph, goToMatch));
     const [picture, key, panel] = contents(query, choice);
     return h(".workbench", h(".bench", tools, picture, key), panel);
   };
 }
+
+const firstReader = (/** @type {JobData} */ data, /** @type {string} */ side, /** @type {string} */ name) => lookUp(data, side, name).node?.outputs[0]?.readers[0];
 
 /** Precision, parts and streams are the result's, so the graph as it came cannot be coloured or grouped by them. @param {JobReport} report @param {string} side */
 function options(report, side) {

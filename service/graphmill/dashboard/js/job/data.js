@@ -3,6 +3,8 @@ import { get, jobPath, withQuery } from "../api.js";
 import { Layout } from "../graph/layout.js";
 import { Loader } from "../loading.js";
 
+export const duration = (/** @type {Api<"Assignment"> | undefined} */ task) => (task ? task.end_us - task.start_us : 0);
+
 /** What the views of one succeeded job share. Each thing is fetched once, when a view first asks for it. */
 export class JobData {
   loader = new Loader();
@@ -13,12 +15,16 @@ export class JobData {
   parts = /** @type {Map<string, Api<"Cluster">>} */ (new Map());
   tasks = /** @type {Map<string, Api<"Assignment">>} */ (new Map());
   layers = /** @type {Map<string, Api<"LayerReport">>} */ (new Map());
+  /** The time of a task that others slow, when it runs alone. */
+  alone = /** @type {Map<string, number>} */ (new Map());
   critical = new Set();
 
   /** @param {Job} job @param {AbortSignal} signal */
   constructor(job, signal) {
     this.job = job;
     this.signal = signal;
+    // A failure is kept only until the user's next step.
+    window.addEventListener("routechange", () => this.loader.retry(), { signal });
   }
 
   /** No view is shown before this has ended. */
@@ -30,6 +36,8 @@ export class JobData {
     this.reasons = new Map(Object.entries(report.partition?.reasons ?? {}));
     this.parts = new Map(report.partition?.clusters.flatMap((part) => part.nodes.map((name) => [name, part])));
     this.tasks = new Map(report.streams?.assignments.map((task) => [task.node, task]));
+    const slowed = report.streams?.shares?.filter(({ node, alone_us }) => duration(this.tasks.get(node)) > alone_us * 1.001);
+    this.alone = new Map(slowed?.map(({ node, alone_us }) => [node, alone_us]));
     this.critical = new Set(report.streams?.critical_path);
     this.layers = layersByNode(report);
   }
@@ -42,6 +50,26 @@ export class JobData {
   /** A query on the graph "before" or "after" the job. @template {keyof Answers} Q @param {string} side @param {Q} question @returns {Loading<Answers[Q]>} */
   ask(side, question, query = {}) {
     return this.fetch(this.#path(side, question, query));
+  }
+
+  /** ONNX's Constant nodes, which no layout has. @param {string} side */
+  constants(side) {
+    return this.loader.once(`constants ${side}`, async () => {
+      /** @type {Api<"NodeBrief">[][]} */
+      const pages = [];
+      for (let cursor = ""; cursor !== null; ) {
+        const page = await get(this.#path(side, "nodes", { op: "Constant", cursor, limit: 10_000 }), {}, this.signal);
+        pages.push(page.items);
+        cursor = page.next_cursor;
+      }
+      return pages.flat();
+    });
+  }
+
+  /** How one side fits the job's target. The input is asked with the job's own shapes. @param {string} side @returns {Partial<Loading<{target?: Api<"TargetReport"> | null}>>} */
+  fit(side) {
+    if (side === "after" || !this.report.target) return { value: this.report };
+    return this.ask(side, "inspect", { spec: JSON.stringify(this.job.spec) });
   }
 
   /** @param {string} side @param {string} group @returns {Loading<Layout>} */

@@ -5,6 +5,7 @@ import { kindOf, members } from "../graph/layout.js";
 import { change, href, hrefWith, route } from "../router.js";
 import { button, cross, facts, prose, section } from "../widgets.js";
 import { constantView } from "./constant.js";
+import { duration } from "./data.js";
 
 const MOST_LINKS = 30;
 
@@ -27,14 +28,15 @@ export function nodePanel(data, name, { side = "after", item, close = deselect }
     { title: node?.op ?? item?.op ?? "Node", name, close },
     subgraphs.length > 0 && h(".row.wrap", subgraphs),
     !node && isMissing && otherSide(data, side, name),
+    fit(data, side, name),
     side === "after" && plans(data, name),
     node && lineage(data, side, name),
     node ? details(data, side, node) : message ? h("p.muted", message) : h("progress.late"),
   );
 }
 
-/** A node that was selected on one side of the job may be missing on the other. @param {JobData} data @param {string} side @param {string} name @param {Item | undefined} item */
-function lookUp(data, side, name, item) {
+/** A node that was selected on one side of the job may be missing on the other. @param {JobData} data @param {string} side @param {string} name @param {Item} [item] */
+export function lookUp(data, side, name, item) {
   if (!item) {
     const { value, error } = data.ask(side, "nodes", { name });
     if (!value) return { message: error?.message };
@@ -72,7 +74,8 @@ const opposite = (/** @type {string} */ side) => (side === "after" ? "before" : 
 
 /** Selects a node in the graph, on one side of the job. @param {JobData} data @param {string} side @param {string} name */
 function sideLink({ job }, side, name) {
-  return h("a.mono", { href: href(`jobs/${job.id}/graph`, { side, node: name, colour: route().query.colour }) }, name);
+  const { colour, group } = route().query;
+  return h("a.mono", { href: href(`jobs/${job.id}/graph`, { side, node: name, colour, group }) }, name);
 }
 
 /** For a node that only the other side has: what stands for it on this side. @param {JobData} data @param {string} side @param {string} name */
@@ -89,7 +92,13 @@ function lineage(data, side, name) {
   if (!trace) return section(title, error ? h("p.muted", error.message) : h("progress.late"));
   if (!trace.recorded) return section(title, h("p.muted", "The job's report does not record this."));
   const nodes = links(trace.nodes, "", (other) => sideLink(data, opposite(side), other));
-  if (!trace.rules.length) return section(title, facts([[isBefore ? "It stays as" : "It was", nodes]]));
+  if (!trace.rules.length) {
+    // A node that is edited in place is not among the replacements.
+    const [heir] = isBefore ? trace.nodes : [name];
+    const editors = [data.rules.get(heir), data.layers.get(heir)?.saved_bytes && "compress"].flatMap((rule) => rule || []);
+    if (!editors.length) return section(title, facts([[isBefore ? "It stays as" : "It was", nodes]]));
+    return section(title, facts([["Changed in place by", h("code", [...new Set(editors)].join(", "))], [isBefore ? "It is now" : "It was", nodes]]));
+  }
   const rows = [
     [trace.rules.length > 1 ? "Rules" : "Rule", trace.rules.map((rule) => h("div", h("code", rule)))],
     trace.nodes.length > 0 && [!isBefore ? "Stands for" : trace.same_values ? "In its place" : "Its work is done by", nodes],
@@ -106,21 +115,44 @@ function heirTensor(data, name) {
   return h("div", h("code", name), constant && links(constant.readers, "→ ", (reader) => sideLink(data, "after", reader)));
 }
 
+/** Why the node does not fit the target, and how it was approximated. @param {JobData} data @param {string} side @param {string} name */
+function fit(data, side, name) {
+  const { unsupported = [], approximations = [] } = data.fit(side).value?.target ?? {};
+  const own = (/** @type {{node: string}} */ { node }) => node === name;
+  const rows = [
+    ...unsupported.filter(own).map(({ reason, help }) => ["Does not fit", [prose(reason), help && h("p.muted", prose(sentence(help)))]]),
+    ...approximations.filter(own).map(({ description, bound }) => ["Approximated", [prose(description), bound !== null && h("p.muted", `The error is at most ${bound}.`)]]),
+  ];
+  return rows.length > 0 && facts(rows);
+}
+
+/** The tasks that must end before this one starts: the one before it on its stream, and those on other streams. @param {JobData} data @param {Api<"Assignment">} task */
+function waits({ report, tasks }, task) {
+  const { assignments = [], events = [], sync_us = 0 } = report.streams ?? {};
+  const previous = assignments.filter(({ graph, stream, position }) => graph === task.graph && stream === task.stream && position === task.position - 1);
+  const others = events.filter((event) => event.wait_before === task.node).flatMap((event) => tasks.get(event.record_after) ?? []);
+  const frees = (/** @type {Api<"Assignment">} */ other) => other.end_us + (other.stream === task.stream ? 0 : sync_us);
+  const all = [...previous, ...others].sort((a, b) => frees(b) - frees(a));
+  const line = (/** @type {Api<"Assignment">} */ other, /** @type {number} */ at) =>
+    h("div", nodeLink(other.node), h("span.muted", ` on ${other.stream === task.stream ? "its own stream" : `stream ${other.stream}`}`, at === 0 && all.length > 1 && ", which held it back longest"));
+  return all.length > 0 && ["Waits for", [all.slice(0, MOST_LINKS).map(line), all.length > MOST_LINKS && h(".muted", `and ${count(all.length - MOST_LINKS)} more`)]];
+}
+
 /** What the job did with the node, each with a link to the view that shows it. @param {string} name */
-function plans(/** @type {JobData} */ { job, report, rules, layers, parts, reasons, tasks, critical }, name) {
+function plans(/** @type {JobData} */ data, name) {
+  const { job, report, rules, layers, parts, reasons, tasks, alone, critical } = data;
   const link = (/** @type {string} */ tab, /** @type {string} */ text) => h("a", { href: href(`jobs/${job.id}/${tab}`, { node: name }) }, text);
   const [layer, part, task] = [layers.get(name), parts.get(name), tasks.get(name)];
   const buffers = report.memory?.buffers.filter((buffer) => buffer.producer === name).slice(0, MOST_LINKS) ?? [];
-  const waits = report.streams?.events.filter((event) => event.wait_before === name).map((event) => event.record_after) ?? [];
   const rows = [
     rules.has(name) && ["Changed by", h("code", rules.get(name))],
-    ...(report.target?.unsupported ?? []).map((row) => row.node === name && ["Does not fit", [prose(row.reason), row.help && h("p.muted", prose(sentence(row.help)))]]),
     layer && ["Precision", [link("compression", layer.form), h("p.muted", layer.reason)]],
     part && ["Partition", link("partitions", `part ${part.id}, ${part.kind}`)],
     reasons.has(name) && ["Because", reasons.get(name)],
     task && ["Stream", [link("streams", `stream ${task.stream}`), critical.has(name) && ", on the critical path"]],
-    task && ["Runs", `${micros(task.end_us - task.start_us)}, from ${micros(task.start_us)}`],
-    waits.length > 0 && ["Waits for", links(waits)],
+    task && ["Runs", `${micros(duration(task))}, from ${micros(task.start_us)}`],
+    alone.has(name) && ["Alone", [micros(alone.get(name) ?? 0), h("p.muted", "Tasks on other streams share its device, and slow it.")]],
+    task && waits(data, task),
     ...buffers.map((buffer) => ["Memory", [link("memory", `${bytes(buffer.bytes)} at ${count(buffer.offset)}`), buffer.bounded ? ", an upper bound" : buffer.observed && ", as seen in one run"]]),
   ];
   return rows.some(Boolean) && facts(rows);

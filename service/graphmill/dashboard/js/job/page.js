@@ -35,6 +35,8 @@ export async function jobPage(signal) {
   codeOf(addressedTab());
   /** `job` is the latest that is known, and `tabs` has the render function of each tab that was opened. */
   const state = { job: /** @type {Job} */ (await firstAnswer), tabs: new Map() };
+  /** The query with which each tab was last shown. @type {Map<typeof TABS[0], Query>} */
+  const queries = new Map();
   document.title = `${state.job.name} · graphmill`;
   function show(/** @type {Job} */ job) {
     state.job = job;
@@ -61,9 +63,10 @@ export async function jobPage(signal) {
     if (result.error) return failure(result.error);
     const { job } = state;
     const [{ query }, current, data] = [route(), addressedTab(), result.value];
-    const offered = data ? TABS.filter((tab) => !tab.needs || data.report[tab.needs]) : [];
+    const offered = data ? TABS.filter((tab) => (tab.needs ? data.report[tab.needs] : tab.path !== "graph" || !data.report.models)) : [];
+    queries.set(current, query);
     const link = (/** @type {typeof TABS[0]} */ tab) => {
-      const target = href(`jobs/${job.id}/${tab.path}`.replace(/\/$/, ""), { node: query.node });
+      const target = href(`jobs/${job.id}/${tab.path}`.replace(/\/$/, ""), following(queries.get(tab) ?? {}, query.node));
       return h("a", { href: target, ariaCurrent: tab === current ? "page" : null }, tab.title);
     };
     const finished = () => (offered.includes(current) ? tabView(current, query) : missing(job, current));
@@ -73,6 +76,12 @@ export async function jobPage(signal) {
       h(".tab", { key: data ? current.path : "unfinished" }, body),
     ];
   };
+}
+
+/** A tab opens as it was left. If another node has been selected since, it goes there, and keeps its side, colours and groups. @param {Query} earlier @param {string | undefined} node */
+function following(earlier, node) {
+  const { side, colour, group } = earlier;
+  return node && node !== earlier.node ? { side, colour, group, node } : { ...earlier, node };
 }
 
 /** A layout may take the worker a while, so the graph's is asked for without waiting for the report. @param {Job} job @param {AbortSignal} signal */
@@ -127,4 +136,6 @@ function labelsAndTimes(/** @type {Job} */ job) {
 }
 
 const missing = (/** @type {Job} */ job, /** @type {typeof TABS[0]} */ tab) =>
-  empty(`This job has no “${tab.needs}” stage`, h("a", { href: href("new", { from: job.id }) }, "Run it again with one"));
+  tab.needs
+    ? empty(`This job has no “${tab.needs}” stage`, h("a", { href: href("new", { from: job.id }) }, "Run it again with one"))
+    : empty("A folder has no single graph", "Run a job on one of its models to see that model's graph.");

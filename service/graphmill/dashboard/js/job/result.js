@@ -1,12 +1,15 @@
 import { artifactPath } from "../api.js";
 import { h } from "../dom.js";
-import { bytes, change, count, inputSizes, large, plural, seconds, sentence } from "../format.js";
+import { bytes, change, count, haveSameSizes, inputSizes, large, plural, seconds, sentence } from "../format.js";
 import { matchesFew, profileMatch } from "../plans/assumptions.js";
 import { href } from "../router.js";
 import { bar, card, figure, notice, prose, table } from "../widgets.js";
-import { measuredCards } from "./measured.js";
+import { accuracyCard, alternativesCard } from "./accuracy.js";
+import { fitCards } from "./fit.js";
 import { jobFacts } from "./unfinished.js";
+import { lossyPart, verdict } from "./verdict.js";
 
+const MOST_REASONS = 10;
 /** @type {Record<string, string[]>} */
 const VERDICTS = {
   passed: ["good", "✓ Verification passed"],
@@ -28,19 +31,24 @@ const FILES = {
 /** @type {Tab} */
 export const resultTab = (data) => () => {
   const { job, report } = data;
-  const { optimize, verification, partition } = report;
+  const { optimize, verification, partition, target, compress } = report;
+  const lossy = lossyPart(report);
   const beforeCompression = report.compress?.status === "compressed" ? ", before compression" : "";
   const stages = Object.entries(report.seconds ?? {}).map(([stage, time]) => `${stage} ${seconds(time)}`);
   return h(
     ".sheet.stack",
+    verdict(report),
+    modelCards(report),
+    target && fitCards(job, target, Boolean(partition)),
+    compress && alternativesCard(job, compress),
+    lossy && accuracyCard(lossy, lossy === compress ? forms(job, compress) : "In real float16"),
     h(
       ".verdicts",
-      verdict(verification, beforeCompression),
-      partition?.verification && partition.verification.status !== verification.status && verdict(partition.verification, " for the parts"),
+      verified(verification, beforeCompression),
+      partition?.verification && partition.verification.status !== verification.status && verified(partition.verification, " for the parts"),
       warnings(report),
     ),
     profileFit(job, report),
-    measuredCards(job, report),
     optimize && sizes(optimize, optimize.lossless ? "" : beforeCompression),
     h(
       ".columns",
@@ -50,7 +58,26 @@ export const resultTab = (data) => () => {
   );
 };
 
-function verdict(/** @type {Api<"VerificationReport">} */ { status, reason, runs = [], max_error }, subject = "") {
+/** Each model of a folder, folded away but for its name. @param {JobReport} folder */
+function modelCards({ models, compress }) {
+  function model(/** @type {[string, JobReport]} */ [name, report]) {
+    const [lossy, misfits] = [lossyPart(report), report.target?.unsupported ?? []];
+    const reasons = [...new Set(misfits.map(({ op, reason }) => `${op || "The model"}: ${reason}`))].slice(0, MOST_REASONS);
+    const title = h("summary", h("code", name), misfits.length > 0 && [" ", h("span.badge.bad", "does not fit")]);
+    // Models that were compressed together have no `compress` of their own, so their own verdicts would be too kind.
+    const isShared = compress?.status === "compressed" && !lossy;
+    const own = isShared ? report.optimize && sizes(report.optimize, "") : verdict(report);
+    return h("details", title, h(".stack", own, reasons.length > 0 && notice("bad", "What does not fit", ...reasons.map((reason) => prose(reason))), lossy && accuracyCard(lossy, null)));
+  }
+  return models && card("Models", null, h(".body.stack.tight.models", Object.entries(models).map(model)));
+}
+
+function forms(/** @type {Job} */ job, /** @type {Api<"CompressReport">} */ { layers }) {
+  const counts = [...Map.groupBy(layers, (layer) => layer.form)].map(([form, found]) => `${count(found.length)} ${form}`);
+  return [`Layers: ${counts.join(", ")}. `, h("a", { href: href(`jobs/${job.id}/compression`) }, "See each layer's form, and why")];
+}
+
+function verified(/** @type {Api<"VerificationReport">} */ { status, reason, runs = [], max_error }, subject = "") {
   const [tone, title] = VERDICTS[status] ?? ["idle", status];
   const agreed = status === "passed" && "The result's outputs agree with the original's.";
   const difference = max_error == null ? "" : `; the largest difference was ${max_error === 0 ? 0 : max_error.toExponential(1)}`;
@@ -78,10 +105,18 @@ function sizes(/** @type {Api<"OptimizeReport">} */ { nodes_before, nodes_after,
     before && after && [
       pair("Parameters", large, before.parameters, after.parameters),
       pair("Weight bytes", bytes, before.bytes, after.bytes, beforeCompression),
-      before.flops + after.flops > 0 &&
-        pair("FLOPs, estimated", large, before.flops, after.flops, after.unsized_nodes ? `, without ${plural(after.unsized_nodes, "unsized node")}` : ""),
+      before.flops + after.flops > 0 && flops(before, after),
     ],
   );
+}
+
+/** FLOPs depend on the inputs' sizes, so they are compared only at the same ones. @param {Api<"GraphStats">} before @param {Api<"GraphStats">} after */
+function flops(before, after) {
+  const [from, to] = [before.input_shapes ?? {}, after.input_shapes ?? {}];
+  const isAlike = haveSameSizes(from, to);
+  const sizes = isAlike ? inputSizes(to) : `${inputSizes(from)} → ${inputSizes(to)}`;
+  const notes = [isAlike ? change(before.flops, after.flops) : "at other sizes", after.unsized_nodes && `without ${plural(after.unsized_nodes, "unsized node")}`];
+  return figure("FLOPs, estimated", `${large(before.flops)} → ${large(after.flops)}`, [notes.filter(Boolean).join(", "), sizes && h(".clip", { title: sizes }, `at ${sizes}`)]);
 }
 
 function ops(/** @type {Api<"OptimizeReport">} */ { before, after }) {

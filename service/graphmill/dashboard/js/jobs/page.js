@@ -1,58 +1,46 @@
-import { get, unlessAborted } from "../api.js";
+import { get } from "../api.js";
 import { h } from "../dom.js";
 import { ago, change as percent, count, plural } from "../format.js";
-import { latestOnly } from "../loading.js";
+import { polling } from "../loading.js";
 import { change, href, hrefWith, route } from "../router.js";
-import { redraw } from "../screen.js";
 import { session } from "../session.js";
 import { empty, figure, notice, segments, table } from "../widgets.js";
 import { badge, duration, isLive, jobAction, labelChips, STATUSES, statusBadge } from "./status.js";
 
 const PAGE_SIZE = 25;
-const BUSY_POLL_MS = 700;
-const IDLE_POLL_MS = 2500;
 
 /** @param {AbortSignal} signal */
 export async function jobsPage(signal) {
   document.title = "Jobs · graphmill";
-  /** `query` is what `page` answers, and `error` is why the last poll failed. @type {{query: QueryValues, page?: Api<"Page_Job_">, workers?: Api<"Farm">, error?: Error}} */
-  const state = { query: {} };
-  let timer = 0;
-  const refresh = latestOnly(signal, async (signal) => {
-    clearTimeout(timer);
+  /** @returns {Promise<{query: QueryValues, page: Api<"Page_Job_">, workers: Api<"Farm">}>} */
+  async function ask(/** @type {AbortSignal} */ signal) {
     const { status, label, cursor } = route().query;
     const query = { status, label, cursor, limit: PAGE_SIZE };
-    await Promise.all([get("v1/jobs", query, signal), get("v1/workers", {}, signal)]).then(
-      ([page, workers]) => Object.assign(state, { query, page, workers, error: null }),
-      unlessAborted((error) => Object.assign(state, { error })),
-    );
-    if (signal.aborted) return;
-    redraw();
-    const busy = !state.error && state.page?.items.some(isLive);
-    timer = setTimeout(() => document.hidden || refresh(), busy ? BUSY_POLL_MS : IDLE_POLL_MS);
-  });
-  window.addEventListener("routechange", refresh, { signal });
-  document.addEventListener("visibilitychange", refresh, { signal });
-  refresh();
+    const [page, workers] = await Promise.all([get("v1/jobs", query, signal), get("v1/workers", {}, signal)]);
+    return { query, page, workers };
+  }
+  const list = polling(signal, ask, ({ page }) => page.items.some(isLive));
 
   return () =>
     h(
       ".sheet.stack",
       h(".row", h("h1.grow", "Jobs"), h("a.button", { href: href("compare") }, "Compare"), session.can_submit && h("a.button.primary", { href: href("new") }, "New job")),
-      state.error && notice("warn", "The list is not up to date", state.error.message),
-      state.workers && farmSummary(state.workers),
+      list.error && notice("warn", "The list is not up to date", list.error.message),
+      list.value && farmSummary(list.value.workers),
       filters(route().query),
-      state.page && jobList(state.page, state.query, refresh),
+      list.value && jobList(list.value.page, list.value.query, list.refresh),
     );
 }
 
 function filters({ status = "", label = "" }) {
   const options = [["", "all"], ...STATUSES.map((status) => [status, status])];
   const onchange = (/** @type {FieldEvent} */ { target }) => change({ label: target.value.trim(), cursor: null });
+  // The field's own × empties it without a change event.
+  const oninput = (/** @type {FieldEvent} */ event) => event.target.value === "" && label && onchange(event);
   return h(
     ".row.wrap",
     segments("Status", options, status, (status) => change({ status, cursor: null })),
-    h("input", { type: "search", placeholder: "Label, such as branch=main", ariaLabel: "Label", size: 28, value: label, onchange }),
+    h("input", { type: "search", placeholder: "Label, such as branch=main", ariaLabel: "Label", size: 28, value: label, onchange, oninput }),
   );
 }
 
@@ -70,7 +58,21 @@ function farmSummary(/** @type {Api<"Farm">} */ { items, queued, running }) {
   ];
 }
 
-function jobList(/** @type {Api<"Page_Job_">} */ { items, next_cursor }, /** @type {QueryValues} */ query, /** @type {() => unknown} */ refresh) {
+/**
+ * While the pointer is on a row's button, the rows keep their places, so that a click goes to the job that was meant.
+ * @param {Api<"Page_Job_">} page
+ * @param {QueryValues} query
+ * @param {() => unknown} refresh
+ * @returns {(memory: {held?: Job[]}) => View}
+ */
+const jobList = (page, query, refresh) => (memory) => {
+  const update = (/** @type {Job[]} */ news) => memory.held?.map((job) => news.find(({ id }) => id === job.id) ?? job);
+  const items = update(page.items) ?? page.items;
+  function oncancel(/** @type {Job} */ job) {
+    memory.held = update([job]);
+    refresh();
+  }
+  const holding = { onpointerenter: () => Object.assign(memory, { held: items }), onpointerleave: () => Object.assign(memory, { held: undefined }) };
   if (!items.length) return h(".card", query.status || query.label || query.cursor ? noMatch() : welcome());
   const name = (/** @type {Job} */ job) => h("a", { href: href(`jobs/${job.id}`), title: job.name }, job.name);
   /** @type {Column<Job>[]} */
@@ -78,19 +80,19 @@ function jobList(/** @type {Api<"Page_Job_">} */ { items, next_cursor }, /** @ty
     ["Model", name, ".clip"],
     ["Status", (job) => h("span", { title: job.error?.message }, statusBadge(job))],
     ["Verification", (job) => job.verdict && h(".row.wrap", badge(job.verdict), !!job.warnings && h("span.badge.warn", plural(job.warnings, "warning")))],
-    ["Labels", (job) => h(".row.wrap", labelChips(job))],
-    ["Nodes", (job) => job.nodes_before !== null && `${count(job.nodes_before)} → ${count(job.nodes_after ?? 0)}`, ".number"],
+    ["Labels", (job) => h(".row.wrap", labelChips(job)), ".optional"],
+    ["Nodes", (job) => job.nodes_before !== null && `${count(job.nodes_before)} → ${count(job.nodes_after ?? 0)}`, ".number.optional"],
     ["", (job) => job.nodes_before !== job.nodes_after && percent(job.nodes_before ?? 0, job.nodes_after ?? 0), ".number.muted.optional"],
     ["Took", duration, ".number.optional"],
-    ["Submitted", (job) => h("time", { title: new Date(job.created_at).toLocaleString() }, ago(job.created_at)), ".number.muted"],
-    ["", (job) => jobAction(job, refresh, ".small"), ".number"],
+    ["Submitted", (job) => h("time", { title: new Date(job.created_at).toLocaleString() }, ago(job.created_at)), ".number.muted.optional"],
+    ["", (job) => h("div", holding, jobAction(job, oncancel, ".small")), ".number"],
   ];
   const pager = (/** @type {string} */ text, /** @type {string | null} */ cursor) => h("a.button", { href: hrefWith({ cursor }) }, text);
   return [
     h(".card.jobs", table(columns, items, (job) => job.id)),
-    h(".row", query.cursor && pager("Newest", null), next_cursor && pager("Older", next_cursor)),
+    h(".row", query.cursor && pager("Newest", null), page.next_cursor && pager("Older", page.next_cursor)),
   ];
-}
+};
 
 const noMatch = () => empty("No jobs match", h("a", { href: href("jobs") }, "Show all jobs"));
 

@@ -44,5 +44,5 @@ export function jobAction(job, oncancel, style = "") {
   if (!session.can_submit) return null;
   if (!isLive(job)) return h(`a.button${style}`, { href: href("new", { from: job.id }) }, "Run again…");
   const cancel = () => post(jobPath(job.id, "/cancel")).then(oncancel, unlessAborted((error) => toast(error.message)));
-  return button("Cancel", cancel, style);
+  return button("Cancel", cancel, `.once${style}`);
 }

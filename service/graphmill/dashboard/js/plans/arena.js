@@ -84,7 +84,7 @@ export class Arena extends Chart {
   }
 }
 
-/** Where on the time axis the most bytes are live, and how many. Sizes are aligned, as they are in the lower bound. @param {BufferBox[]} boxes @param {number} alignment */
+/** Where on the time axis the most bytes are live, how many, and in which buffers. Sizes are aligned, as they are in the lower bound. @param {BufferBox[]} boxes @param {number} alignment */
 function peakOf(boxes, alignment) {
   const sizeOf = (/** @type {Api<"Buffer">} */ buffer) => Math.ceil(buffer.bytes / alignment) * alignment;
   const ends = new Map(boxes.map(({ buffer, x1 }) => [buffer.tensor, x1]));
@@ -104,5 +104,5 @@ function peakOf(boxes, alignment) {
     covered += Math.max(0, end - Math.max(buffer.offset, reached));
     reached = Math.max(reached, end);
   }
-  return { at, bytes: covered };
+  return { at, bytes: covered, buffers };
 }

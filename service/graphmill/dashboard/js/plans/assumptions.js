@@ -11,8 +11,9 @@ const GOOD_MATCH = 0.8;
  * @param {JobReport} report
  * @param {{input_shapes?: Record<string, number[]>, notes?: string[]}} plan
  * @param {Api<"CostReport"> | null} [costs]
+ * @param {string | false} [remark]
  */
-export function assumptions(report, plan, costs) {
+export function assumptions(report, plan, costs, remark) {
   const sizes = inputSizes(plan.input_shapes ?? {});
   // A measured plan may have guessed other sizes than the rest, and then each guess has its own warning.
   const namesOwnSize = (/** @type {string} */ message) => Object.entries(plan.input_shapes ?? {}).some(([name, dims]) => message.includes(inputSizes({ [name]: dims })));
@@ -22,6 +23,7 @@ export function assumptions(report, plan, costs) {
     ...warnings.map(({ code, message }) => h("p.caution", code === "size_guessed" && h("strong", "Guessed: "), sentence(message))),
     costs && h("p", costSources(costs), costs.cpu && ` Measured on ${costs.cpu}.`),
     costs?.profile && h(matchesFew(costs.profile) ? "p.caution" : "p", profileMatch(costs.profile)),
+    remark && h("p", remark),
     !!plan.notes?.length && h("details", h("summary", plural(plan.notes.length, "note")), plan.notes.map((note) => h("p", sentence(note)))),
   ];
   return lines.some(Boolean) && h(".assumptions", lines);

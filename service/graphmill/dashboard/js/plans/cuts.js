@@ -8,14 +8,21 @@ import { cross, facts, section, swatch, table } from "../widgets.js";
 
 const partLink = (/** @type {number} */ id) => h("a", { href: hrefWith({ cluster: id, view: null }) }, `part ${id}`);
 
+/** The stage that sets the pipeline's pace: by the measured times if there are any. @param {Api<"PartitionReport">} plan */
+export function slowestStage({ stages, clusters }) {
+  const time = (/** @type {Api<"Cluster">} */ stage) => stage.measured_us ?? Number(stage.compute_us) + Number(stage.transfer_us);
+  return stages && clusters.length > 1 ? clusters.reduce((slowest, stage) => (time(stage) > time(slowest) ? stage : slowest)) : null;
+}
+
 export function cutExplanation(/** @type {DataWith<"partition">} */ { report }, /** @type {{seriesOf(kind: string): number}} */ colouring) {
   const plan = report.partition;
   const kind = (/** @type {string} */ name) => h("span.row", swatch(colouring.seriesOf(name)), name);
   const path = (/** @type {Api<"PathStep">[]} */ steps) =>
     table([["Kind", (step) => kind(step.kind)], ["Enters at", (step) => [step.op, nodeLink(step.first, { cluster: null })], ".name"]], steps);
+  const slowest = slowestStage(plan);
   /** @type {(Column<Api<"Cluster">> | false)[]} */
   const parts = [
-    ["Part", (part) => partLink(part.id)],
+    ["Part", (part) => [partLink(part.id), part === slowest && [" ", h("span.badge.warn", "slowest")]]],
     !plan.stages && ["Kind", (part) => kind(part.kind)],
     ["Nodes", (part) => count(part.nodes.length), ".number"],
     plan.stages ? ["Simulated", (stage) => micros(Number(stage.compute_us) + Number(stage.transfer_us)), ".number"] : ["Weights", (part) => bytes(part.weight_bytes), ".number"],
@@ -53,7 +60,7 @@ export function partDetails(/** @type {DataWith<"partition">} */ { job, report, 
     "section",
     h(".row", h("h2.grow", `Part ${part.id}`), cross("Close", close)),
     facts([
-      ["Kind", part.kind],
+      ["Kind", part === slowestStage(plan) ? `${part.kind}, the slowest` : part.kind],
       ["Nodes", count(part.nodes.length)],
       ["Weights", bytes(part.weight_bytes)],
       part.compute_us != null && ["Simulated", `${micros(part.compute_us)}, and ${micros(part.transfer_us ?? 0)} in transfers`],

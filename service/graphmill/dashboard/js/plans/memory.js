@@ -2,7 +2,7 @@ import { legend } from "../canvas/legend.js";
 import { h } from "../dom.js";
 import { bytes, count, ratio } from "../format.js";
 import { nodeLink, nodePanel } from "../job/inspector.js";
-import { empty, figure, table } from "../widgets.js";
+import { empty, figure, segments, table } from "../widgets.js";
 import { Arena, IN_PLACE, OWN, PEAK, VARYING } from "./arena.js";
 import { assumptions } from "./assumptions.js";
 
@@ -19,7 +19,13 @@ export function memoryTab(data, signal) {
     [[OWN, "buffer"], ...kinds, [PEAK, "peak"], [h("span.dashes"), bound]],
     `Offset against ${arena.timed ? "simulated time" : "steps"} · scroll to zoom time · Shift+scroll to zoom offsets`,
   );
-  const below = h(".below", h("h2", "Buffers, largest first"), buffers(plan), unplaced(plan));
+  /** @type {View} */
+  const below = (memory) => {
+    const options = [["", `All ${count(plan.buffers.length)}`], ["peak", `${count(arena.peak.buffers.length)} at the peak`]];
+    const choice = segments("Buffers", options, memory.shown ?? "", (shown) => Object.assign(memory, { shown }));
+    return h(".below", h("h2.row", "Buffers, largest first", choice), memory.shown ? atPeak : all);
+  };
+  const [all, atPeak] = [[buffers(plan.buffers), unplaced(plan)], buffers(arena.peak.buffers)];
   return ({ node }) =>
     h(".workbench", h(".bench", summary(plan), assumptions(data.report, plan), arena.render(node), key, below), nodePanel(data, node));
 }
@@ -50,7 +56,7 @@ const TENSOR = [
 /** @type {Column<{tensor: string, bytes?: number, observed?: boolean, bounded?: boolean}>} */
 const SIZE = ["Size", (row) => [row.observed && h("span.caution", "observed: "), row.bounded && "at most ", row.bytes !== undefined && bytes(row.bytes)], ".number"];
 
-function buffers(/** @type {Api<"MemoryReport">} */ plan) {
+function buffers(/** @type {Api<"Buffer">[]} */ rows) {
   /** @type {Column<Api<"Buffer">>[]} */
   const columns = [
     ...TENSOR,
@@ -58,7 +64,7 @@ function buffers(/** @type {Api<"MemoryReport">} */ plan) {
     ["Offset", (buffer) => count(buffer.offset), ".number"],
     ["Steps", (buffer) => `${buffer.first_step}–${buffer.last_step}`, ".number"],
   ];
-  return table(columns, plan.buffers.toSorted((a, b) => b.bytes - a.bytes));
+  return table(columns, rows.toSorted((a, b) => b.bytes - a.bytes));
 }
 
 function unplaced(/** @type {Api<"MemoryReport">} */ { unknown_size, in_variables, from_weights = [] }) {

@@ -7,7 +7,7 @@ import { standingIn } from "../graph/layout.js";
 import { change, go, href, route } from "../router.js";
 import { figure } from "../widgets.js";
 import { assumptions } from "./assumptions.js";
-import { partDetails, cutExplanation } from "./cuts.js";
+import { cutExplanation, partDetails, slowestStage } from "./cuts.js";
 
 const HINT = "Click a part for its reasons · double-click to see its nodes";
 
@@ -69,7 +69,8 @@ function partPicture(layout, plan, colouring) {
     const [size, tensors] = (!control && totals.get(key(from, to))) || [0, 0];
     return size ? bytes(size) : tensors > 0 && plural(tensors, "tensor");
   }
-  const kind = (/** @type {Item} */ item) => plan.clusters[item.cluster ?? -1]?.kind;
+  const slowest = slowestStage(plan);
+  const kind = (/** @type {Item} */ item) => (slowest && item.cluster === slowest.id ? "slowest" : plan.clusters[item.cluster ?? -1]?.kind);
   return { items, look: { ...lookOf(colouring), edgeLabel, mark: kind, caption: kind } };
 }
 

@@ -57,8 +57,9 @@ export class Timeline extends Chart {
   }
 
   describe(/** @type {TaskBox} */ { node, task }) {
-    const time = `${micros(task.end_us - task.start_us)}, from ${micros(task.start_us)}`;
-    return `${node}\n${time}${this.data.critical.has(node) ? "\nOn the critical path" : ""}`;
+    const alone = this.data.alone.get(node);
+    const notes = [alone && `${micros(alone)} alone: it shares the device`, this.data.critical.has(node) && "On the critical path"];
+    return [node, `${micros(task.end_us - task.start_us)}, from ${micros(task.start_us)}`, ...notes.filter(Boolean)].join("\n");
   }
 
   paintAxes(/** @type {Context} */ context) {

@@ -9,11 +9,13 @@ const USUAL = ["optimize", "verify"];
 const SHORT_FORMS = { target: "extends", order: "by" };
 /** @type {Record<string, Json>} */
 const STARTS = { order: { by: "stable" }, benchmark: true };
+const SAMPLE_ENGINES = [{ name: "npu", ops: ["Conv", "MatMul", "Gemm", "Add", "Mul", "Relu"] }, { name: "cpu" }];
 /** @type {Record<string, Json>} */
-const MODE_STARTS = {
-  engine: { engines: [{ name: "npu", ops: ["Conv", "MatMul", "Gemm", "Add", "Relu"] }, { name: "cpu" }] },
-  stages: { count: 2 },
-};
+const MODE_STARTS = { engine: { engines: SAMPLE_ENGINES }, stages: { count: 2 } };
+/** The keys of a target that say how to reach it. All others say what it is. */
+const TARGET_OPTIONS = ["approximate", "precision"];
+
+export const EXAMPLE_SPEC = { partition: { by: "engine", engines: SAMPLE_ENGINES }, streams: { count: 2 }, memory: {} };
 
 /** The spec can be typed as text, so any value may have the wrong type. @returns {Record<string, any>} */
 export const asObject = (/** @type {any} */ value) => (value?.constructor === Object ? value : {});
@@ -55,8 +57,35 @@ export class Draft {
   set([top, ...rest], value) {
     let next = rest.length ? withValue(this.get([top]), rest, value) : value;
     if (rest.length && USUAL.includes(String(top)) && isEmpty(next)) next = undefined;
+    if (top === "benchmark" && rest.length && isEmpty(next)) next = true;
     if (top === "target" && next?.extends && Object.keys(next).length === 1) next = next.extends;
     this.spec = withValue(this.spec, [top], next);
+    if (top === "target" || (top === "partition" && !rest.length)) this.#suitEngines();
+  }
+
+  /** The sample engines stand in for a target, and give way to one. Engines that the user has edited stay. */
+  #suitEngines() {
+    if (!this.runs("partition") || (this.get(["partition", "by"]) ?? "engine") !== "engine") return;
+    const engines = this.get(["partition", "engines"]);
+    if (engines?.length && JSON.stringify(engines) !== JSON.stringify(SAMPLE_ENGINES)) return;
+    this.spec = withValue(this.spec, ["partition"], withValue({ ...this.spec.partition, by: "engine" }, ["engines"], this.runs("target") ? undefined : SAMPLE_ENGINES));
+  }
+
+  /** Whether the target has conditions that are not those of a built-in one. */
+  get hasOwnTarget() {
+    return Object.keys(asObject(this.spec.target)).some((key) => key !== "extends" && !TARGET_OPTIONS.includes(key));
+  }
+
+  /** Replaces the whole target, but for the options that are set. @param {Record<string, Json>} conditions */
+  chooseTarget(conditions) {
+    const given = Object.entries(asObject(this.spec.target ?? this.#setAside.get("target")));
+    this.set(["target"], { ...Object.fromEntries(given.filter(([key]) => TARGET_OPTIONS.includes(key))), ...conditions });
+  }
+
+  /** Unlike switching the target off, this does not set it aside. */
+  removeTarget() {
+    this.#setAside.delete("target");
+    this.set(["target"], undefined);
   }
 
   /** @param {string} stage */
@@ -78,10 +107,9 @@ export class Draft {
     this.set(["partition"], this.#setAside.get(`partition by ${by}`) ?? this.#start("partition", by));
   }
 
-  /** With a target, a partition by engines needs no engines: what does not fit goes to the CPU. @param {string} stage */
+  /** @param {string} stage */
   #start(stage, by = "engine") {
-    if (stage !== "partition") return STARTS[stage] ?? {};
-    return { by, ...(by === "engine" && this.runs("target") ? {} : MODE_STARTS[by]) };
+    return stage === "partition" ? { by, ...MODE_STARTS[by] } : (STARTS[stage] ?? {});
   }
 }
 

@@ -6,7 +6,7 @@ import { plural, words } from "../format.js";
 import { button, cross, prose, select } from "../widgets.js";
 import { checkboxes, jsonOrText, namePicker, numberInput, numberOrText, pairsInput, shapeInputs, textInput } from "./controls.js";
 import { asObject } from "./draft.js";
-import { CHOICES, EXAMPLES, FIELDS } from "./wording.js";
+import { CHOICES, EXAMPLES, FIELDS, LISTS } from "./wording.js";
 
 /**
  * @typedef {object} Form What the fields are made from.
@@ -15,19 +15,30 @@ import { CHOICES, EXAMPLES, FIELDS } from "./wording.js";
  * @property {Api<"ListedRule">[]} rules
  * @property {Api<"BuiltInTarget">[]} targets
  * @property {Api<"Summary"> | null} [model] The model's summary, once it is read.
- * @property {boolean} hasSamples
+ * @property {import("./files.js").Files} files
+ * @property {(files: Chosen[], role?: string) => unknown} addFiles
  */
 
 const DTYPES = ["float32", "float16", "bfloat16", "float64", "int8", "uint8", "int16", "int32", "int64", "bool"];
 
 /** Names to offer in a list field. @param {Path} path @param {Form} form */
-function offered(path, { model, rules }) {
+function offered(path, { model, rules, targets }) {
   const key = String(path.at(-1));
   if (key === "skip" || key === "only") return rules.map((rule) => [rule.name, rule.description]);
-  if (key.endsWith("ops")) return Object.entries(model?.ops ?? {}).map(([op, nodes]) => [op, plural(nodes, "node")]);
+  if (key.endsWith("ops")) {
+    const others = targets.flatMap(({ conditions }) => conditions.ops ?? []).filter((op) => !Object.hasOwn(model?.ops ?? {}, op));
+    return [...Object.entries(model?.ops ?? {}).map(([op, nodes]) => [op, plural(nodes, "node")]), ...[...new Set(others)].sort().map((op) => [op, ""])];
+  }
   if (key === "outputs") return (model?.outputs ?? []).map(({ name }) => [name, ""]);
   if (key === "inputs") return (model?.inputs ?? []).map(({ name, producer }) => [producer ?? name, ""]);
   return key === "dtypes" ? DTYPES.map((dtype) => [dtype, ""]) : [];
+}
+
+/** @param {Form} form @param {Path} path */
+function listWording({ draft }, path) {
+  const { unknown, unset } = LISTS[String(path.at(-1))] ?? {};
+  const base = path[0] === "target" && draft.get(["target", "extends"]);
+  return { unknown, unset: unset && base ? `As in ${base}` : unset };
 }
 
 /** A field's schema, with references followed and without the alternatives null, true and false. @param {Json} schema @param {Record<string, Json>} schemas */
@@ -91,8 +102,8 @@ function control(form, path, schema, label) {
   if (name === "constants") return pairsInput(slot, jsonOrText, EXAMPLES[name]);
   if (schema.type === "integer" || schema.type === "number") return numberInput(slot, schema);
   if (schema.items?.$ref) return engines(form, path, resolve(schema.items, form.schemas));
-  if (schema.items?.enum) return checkboxes(slot, schema.items.enum, schema.default);
-  if (schema.type === "array") return namePicker(slot, offered(path, form));
+  if (schema.items?.enum) return checkboxes(slot, schema.items.enum, schema.default, schema.minItems > 0);
+  if (schema.type === "array") return namePicker(slot, offered(path, form), listWording(form, path));
   if (schema.properties) return h(".fields", objectFields(form, path, schema, { main: Object.keys(schema.properties) }));
   const member = schema.additionalProperties;
   if (member?.$ref) return h("span.muted", `${Object.keys(asObject(get())).join(", ") || "None"}. Edit them in the spec's text.`);

@@ -1,24 +1,21 @@
 import { get, jobPath, request, unlessAborted, upload } from "../api.js";
 import { h } from "../dom.js";
 import { loading } from "../loading.js";
-import { go, href, route } from "../router.js";
+import { go, href, randomId, route, visitId } from "../router.js";
 import { redraw } from "../screen.js";
-import { session } from "../session.js";
-import { button, card, empty, notice, toast } from "../widgets.js";
+import { checkSession, session } from "../session.js";
+import { button, card, empty, notice, prose, toast } from "../widgets.js";
 import { commandsCard, curlCommand, graphmillCommand } from "./commands.js";
-import { namePicker, numberInput } from "./controls.js";
-import { Draft } from "./draft.js";
+import { namePicker, numberInput, refusing } from "./controls.js";
+import { Draft, EXAMPLE_SPEC } from "./draft.js";
 import { labelled } from "./fields.js";
 import { dropZone, Files, fileList } from "./files.js";
-import { modelStatus, StoredModel } from "./model.js";
+import { dropped, Folder } from "./folder.js";
+import { isModel, modelStatus, StoredModel } from "./model.js";
 import { aims, stageCards } from "./stages.js";
-import { isTarget, useTargetFile } from "./target.js";
 
-const EXAMPLE_SPEC = {
-  partition: { by: "engine", engines: [{ name: "npu", ops: ["Conv", "Relu", "Mul", "Add", "Gemm"] }, { name: "cpu" }] },
-  streams: { count: 2 },
-  memory: {},
-};
+/** The forms by their entries in the browser's history, so that Back finds one as it was left. @type {Map<string, State>} */
+const forms = new Map();
 
 /**
  * @typedef {object} State
@@ -31,6 +28,8 @@ const EXAMPLE_SPEC = {
  * @property {number} [priority]
  * @property {boolean} [dragging]
  * @property {{share: number, outcome?: import("../loading.js").Loading<void>}} [sending]
+ * @property {{key: string, content: unknown[]}} [unanswered] The last request, until an answer names its job.
+ * @property {string} [project] The project in which the form was last open.
  * @property {AbortSignal} signal
  */
 
@@ -40,23 +39,30 @@ export async function submitPage(signal) {
   if (!session.can_submit) return () => empty("This token is read-only", "Sign in with one that can submit jobs.");
   const { from, example } = route().query;
   const paths = ["openapi.json", "v1/passes", "v1/targets", from && jobPath(from)];
-  const [openapi, rules, targets, earlier] = await Promise.all(paths.map((path) => path && get(path, {}, signal)));
-  /** @type {State} */
-  const state = {
-    catalog: { schemas: openapi.components.schemas, rules: rules.items, targets: targets.items },
-    earlier,
-    draft: new Draft(example ? EXAMPLE_SPEC : (earlier?.spec ?? {})),
-    files: new Files(earlier),
-    model: new StoredModel(signal, earlier?.graph_id),
-    labels: earlier?.labels,
-    priority: earlier?.priority || undefined,
-    signal,
-  };
+  const [openapi, rules, targets, earlier] = await Promise.all(paths.map((path) => (path ? get(path, {}, signal) : undefined)));
+  const graph = earlier && (await get(`v1/graphs/${earlier.graph_id}`, {}, signal));
+  const [id, catalog] = [visitId(), { schemas: openapi.components.schemas, rules: rules.items, targets: targets.items }];
+  const state = Object.assign(forms.get(id) ?? newForm(earlier, graph?.data), { catalog, signal, sending: undefined });
+  if (state.project && state.project !== session.project) toast(`You are now signed in to ${session.project}. This job will run there.`);
+  state.project = session.project;
+  state.model.resume(signal);
   storeModel(state);
-  if (example) await useExample(state);
+  if (example && !forms.has(id)) await useExample(state);
+  forms.set(id, state);
+  const remember = () => history.replaceState({ id, form: { spec: state.draft.spec, labels: state.labels, priority: state.priority } }, "");
+  window.addEventListener("beforeunload", remember, { signal });
   document.addEventListener("invalid", unfold, { capture: true, signal });
   acceptDrops(state);
   return () => render(state);
+}
+
+/** After a reload, the history has the settings, but not the files. @param {Job} [earlier] @param {string[]} paths Of the earlier job's data. */
+function newForm(earlier, paths = []) {
+  const { spec, labels, priority } = history.state.form ?? earlier ?? { spec: route().query.example ? EXAMPLE_SPEC : {} };
+  const draft = new Draft(spec);
+  const files = Object.assign(new Files(draft, earlier), { earlierIsFolder: paths.some(isModel) });
+  const model = new StoredModel(earlier?.graph_id, files.earlierIsFolder ? paths : null);
+  return /** @type {State} */ ({ earlier, draft, files, model, labels, priority: priority || undefined });
 }
 
 /** A field cannot show its fault while it is folded away. */
@@ -65,15 +71,15 @@ function unfold(/** @type {Event} */ { target }) {
 }
 
 /** @param {State} state */
-const storeModel = ({ model, files }) => model.use(files.of("model")[0], files.of("data"));
-
-/** @param {State} state @param {File[]} files */
-async function addFiles(state, files) {
-  const targets = await Promise.all(files.map(isTarget));
-  await state.files.add(files.filter((_, at) => !targets[at]));
-  storeModel(state);
-  if (targets.includes(true)) await useTargetFile(state.draft, files[targets.indexOf(true)]);
+function storeModel({ model, files }) {
+  model.use(files.of("model")[0], files.of("data"));
   redraw();
+}
+
+/** @param {State} state @param {Chosen[]} files @param {string} [role] */
+async function addFiles(state, files, role) {
+  await state.files.add(files, role);
+  storeModel(state);
 }
 
 /** @param {State} state */
@@ -86,17 +92,20 @@ async function useExample(state) {
 function render(state) {
   const { catalog, earlier, draft, files, model } = state;
   const actions = {
-    add: (/** @type {File[]} */ chosen) => addFiles(state, chosen),
+    /** @param {Chosen[]} chosen @param {string} [role] */
+    add: (chosen, role) => addFiles(state, chosen, role),
     useExample: () => useExample(state).catch(unlessAborted((error) => toast(error.message))),
   };
-  const hasSamples = files.entries.some(({ role }) => role === "samples");
+  // While the job is on its way, the form keeps showing what is sent.
+  const inert = isSending(state);
   const main = h(
     ".stack",
+    { inert },
     dropZone(files, actions),
     fileList(files, () => storeModel(state)),
     modelStatus(model),
     aims(draft),
-    stageCards({ ...catalog, draft, model: model.summary, hasSamples }),
+    stageCards({ ...catalog, draft, model: model.summary, files, addFiles: actions.add }),
   );
   function onsubmit(/** @type {Event} */ event) {
     event.preventDefault();
@@ -104,7 +113,7 @@ function render(state) {
     state.sending = { share: 0 };
     state.sending.outcome = loading(send(state));
   }
-  const form = h("form.submit", { onsubmit }, main, h("aside.stack", runCard(state), specCard(draft), commands(state)));
+  const form = h("form.submit", { onsubmit }, main, h("aside.stack", runCard(state), h("div", { inert }, specCard(draft)), commands(state)));
   const title = h("h1.clip", earlier ? `Run ${earlier.name} again` : "New job");
   return h(state.dragging ? ".sheet.stack.dragging" : ".sheet.stack", title, form);
 }
@@ -115,7 +124,7 @@ function acceptDrops(state) {
     if (!event.dataTransfer?.types.includes("Files")) return;
     event.preventDefault();
     state.dragging = event.type === "dragover";
-    if (event.type === "drop") addFiles(state, [...event.dataTransfer.files]);
+    if (event.type === "drop" && !isSending(state)) dropped(event.dataTransfer).then((chosen) => addFiles(state, chosen), (error) => toast(error.message));
     redraw();
   }
   for (const type of /** @type {const} */ (["dragover", "dragleave", "drop"])) window.addEventListener(type, onDrag, { signal: state.signal });
@@ -132,12 +141,21 @@ function runCard(state) {
     h(
       ".body.fields",
       h("button.primary", { disabled: !state.earlier && !state.files.of("model").length, ariaDisabled: isSending(state) }, "Run job"),
-      labelled("labels", "Labels", namePicker(slot("labels"), [])),
-      labelled("priority", "Priority", numberInput(slot("priority"), state.catalog.schemas.JobRequest.properties.priority)),
+      h(
+        ".fields",
+        { inert: isSending(state) },
+        labelled("labels", "Labels", namePicker(slot("labels"), [])),
+        labelled("priority", "Priority", numberInput(slot("priority"), state.catalog.schemas.JobRequest.properties.priority)),
+      ),
       isSending(state) && h("progress", { value: state.sending?.share }),
-      error && h("div", { role: "alert" }, notice("bad", "The job was not accepted", error.message)),
+      error && h("div", { role: "alert" }, refusal(error)),
     ),
   );
+}
+
+function refusal(/** @type {Error & {status?: number}} */ { message, status = 400 }) {
+  if (status === 0 || status >= 500) return notice("warn", "No answer came", message, "Press “Run job” again. If the job has started, you get that one, and no second.");
+  return notice("bad", "The job was not accepted", prose(message.replace(/(^|; )spec[.:] ?/g, "$1")));
 }
 
 /** @param {Draft} draft */
@@ -149,7 +167,7 @@ function specCard(draft) {
     ariaLabel: "Spec as JSON",
     value: draft.text,
     oninput: (/** @type {FieldEvent} */ { target }) => Object.assign(draft, { text: target.value }),
-    after: (/** @type {any} */ element) => element.setCustomValidity(fault),
+    after: refusing(fault),
   });
   const advice = draft.unread && [
     h("p.caution", `${fault}. Your text stays as it is. Once you mend it, it replaces what the form shows.`),
@@ -175,25 +193,38 @@ function commands(state) {
   const named = (/** @type {string[]} */ ...roles) => roles.flatMap((role) => files.of(role).map((file) => [role, file.name]));
   const [name, extras] = [modelName(state), named("profile", "samples")];
   const fields = [...keptFiles(state), ...settings(state)];
+  const isPacked = files.of("samples")[0] instanceof Folder;
+  const uploads = extras.map(([role, name]) => [role, role === "samples" && isPacked ? `${name}.zip` : name]);
   const curl =
-    earlier && !files.of("model").length
-      ? curlCommand(extras, [["graph_id", model.id ?? earlier.graph_id], ["name", name], ...fields])
-      : curlCommand([["model", name], ...named("data"), ...extras], fields);
-  const note = files.kept.length > 0 && `Add ${files.kept.map((role) => `--${role} FILE`).join(" and ")} to the graphmill command.`;
-  return commandsCard({ graphmill: graphmillCommand(name, extras, fields), curl }, note);
+    files.isFolder || (earlier && !files.of("model").length)
+      ? curlCommand(uploads, [["graph_id", model.id ?? "…"], ["name", name], ...fields])
+      : curlCommand([["model", name], ...named("data"), ...uploads], fields);
+  const notes = [files.kept.length > 0 && `Add ${files.kept.map((role) => `--${role} FILE`).join(" and ")} to the graphmill command.`, isPacked && "For curl, zip the samples first."];
+  return commandsCard({ graphmill: graphmillCommand(name, extras, fields), curl }, notes.filter(Boolean).join(" "));
 }
 
 /** @param {State} state */
 async function send(state) {
+  const { signal } = state;
   storeModel(state); // Takes up an upload that failed.
   const source = [["graph_id", String(await state.model.stored)], ["name", modelName(state)]];
+  const packed = (/** @type {string} */ role) => state.files.of(role).map(async (file) => /** @type {const} */ ([role, file instanceof Folder ? await file.zipped() : file]));
+  const files = await Promise.all(["profile", "samples"].flatMap(packed));
+  const parts = [...source, ...keptFiles(state), ...settings(state), ...files];
   const form = new FormData();
-  for (const [field, value] of [...source, ...keptFiles(state), ...settings(state)]) form.append(field, value);
-  for (const role of ["profile", "samples"]) for (const file of state.files.of(role)) form.append(role, file);
+  for (const [field, value] of parts) form.append(field, value);
   function onprogress(/** @type {number} */ share) {
     if (state.sending) state.sending.share = share;
     redraw();
   }
-  const job = await upload("v1/jobs", form, onprogress, state.signal);
+  // If another tab has signed in to another project, this opens the form anew.
+  await checkSession();
+  signal.throwIfAborted();
+  const [content, earlier] = [parts.flat(), state.unanswered];
+  const isRetry = earlier?.content.length === content.length && content.every((part, at) => part === earlier.content[at]);
+  const key = isRetry ? earlier.key : randomId();
+  state.unanswered = { key, content };
+  const job = await upload("v1/jobs", form, onprogress, signal, { "Idempotency-Key": key });
+  state.unanswered = undefined;
   go(href(`jobs/${job.id}`));
 }

@@ -18,7 +18,7 @@ const PARTITION_MODES = {
 const STAGES = {
   target: { note: "Rewrite it into ops that a device or runtime takes.", first: targetChoice, main: ["approximate"], own: "extends" },
   compress: { note: "Use fewer bits, within a budget of accuracy.", first: samplesAdvice, main: ["goal", "max_kl", "min_cosine", "min_top1"] },
-  benchmark: { note: "Time the original and the result on the worker's CPU." },
+  benchmark: { note: "Time the original and the result in the target's runtime.", main: ["threads"] },
   optimize: { note: "Rewrite the graph into a smaller one that computes the same.", main: ["opset", "skip"] },
   partition: { note: "Cut it into parts, by engine, by shape or into pipeline stages.", first: partitionMode },
   order: { note: "List the nodes in another runnable order.", main: ["by"] },
@@ -31,6 +31,7 @@ const INTERFACE = ["input_shapes", "dims", "sample_shapes"];
 /** Fitting a device and making the model fast can be combined. @param {Draft} draft */
 export function aims(draft) {
   const fits = draft.runs("target");
+  const extras = ["target", "compress", "partition", "streams", "memory"];
   const fast = draft.runs("compress") && draft.get(["compress", "goal"]) !== "size";
   function turn(/** @type {string[]} */ stages, /** @type {boolean} */ on) {
     for (const stage of stages) draft.turn(stage, on);
@@ -45,7 +46,7 @@ export function aims(draft) {
   return h(
     ".aims",
     { role: "group", ariaLabel: "Aim" },
-    aim("Just simplify", "A smaller graph with the same outputs", !fits && !draft.runs("compress"), () => turn(["target", "compress", "benchmark"], false)),
+    aim("Just simplify", "A smaller graph with the same outputs", !extras.some((stage) => draft.runs(stage)), () => turn([...extras, "benchmark"], false)),
     aim("Fit a device", "Only the ops that your device runs", fits, () => turn(["target"], !fits)),
     aim("Make it fast", "Fewer bits, for a little accuracy", fast, makeFast),
   );
@@ -76,11 +77,13 @@ const modeOf = (/** @type {Form} */ { draft }) => Object.keys(PARTITION_MODES).f
 /** @param {Form} form */
 function partitionMode(form) {
   const [id, options] = ["spec.partition.by", Object.keys(PARTITION_MODES).map((mode) => [mode, mode])];
-  const note = modeOf(form) === "engine" && form.draft.runs("target") && "Without engines, what does not fit the target goes to the CPU.";
+  const beside = form.draft.get(["partition", "engines"])?.length ? "goes to these engines" : "goes to the CPU";
+  const note = modeOf(form) === "engine" && form.draft.runs("target") && `What does not fit the target ${beside}.`;
   return labelled(id, "By", select(options, modeOf(form), (mode) => form.draft.partitionBy(mode), { id }), note);
 }
 
 /** @param {Form} form */
-function samplesAdvice({ hasSamples }) {
-  return !hasSamples && h("p.caution", "Drop an .npz file with 32 or more real inputs. Without one, accuracy is judged on generated inputs only.");
+function samplesAdvice({ files }) {
+  const samples = files.isFolder ? "about 200 real texts, images or recordings" : "32 or more real inputs, as an .npz file";
+  return !files.entries.some(({ role }) => role === "samples") && h("p.caution", `Drop ${samples}. Without them, accuracy is judged on generated inputs only.`);
 }

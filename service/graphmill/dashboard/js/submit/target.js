@@ -2,59 +2,35 @@
 /** @import { Form } from "./fields.js" */
 import { h } from "../dom.js";
 import { sentence } from "../format.js";
-import { redraw } from "../screen.js";
-import { select, toast } from "../widgets.js";
+import { select } from "../widgets.js";
 import { asObject } from "./draft.js";
-import { labelled, slotAt } from "./fields.js";
+import { labelled } from "./fields.js";
 import { fileButton } from "./files.js";
 
-const MOST_BYTES = 2 ** 22;
-/** A graph and a profile can be JSON too, but they have none of these keys. */
-const TELLING_KEYS = ["ops", "exclude_ops", "extra_ops", "extends", "limits", "dtypes", "max_rank", "static_shapes"];
-
-/** @param {File} file */
-async function readObject(file) {
-  if (file.size > MOST_BYTES) throw new Error("it is too large");
-  const value = JSON.parse(await file.text());
-  if (value?.constructor !== Object) throw new Error("it is not a JSON object");
-  return value;
-}
-
-/** Whether a dropped file holds a target's conditions. @param {File} file */
-export async function isTarget(file) {
-  const value = /\.json$/i.test(file.name) ? await readObject(file).catch(() => ({})) : {};
-  return TELLING_KEYS.some((key) => key in value);
-}
-
-/** @param {Form["draft"]} draft @param {File} file */
-export async function useTargetFile(draft, file) {
-  try {
-    draft.set(["target"], await readObject(file));
-    toast(`${file.name} is now the target.`);
-  } catch (error) {
-    toast(`${file.name} cannot be read as a target: ${/** @type {Error} */ (error).message}`);
-  }
-  redraw();
-}
+/** Stands for the user's own conditions among the names of the built-in targets. */
+const OWN = " ";
 
 /** @param {Form} form */
 export function targetChoice(form) {
-  const { id, get, set } = slotAt(form, ["target", "extends"]);
-  const { name, ...conditions } = asObject(form.draft.get(["target"]));
-  const hasOwn = Object.keys(conditions).some((key) => key !== "extends" && key !== "approximate");
-  const options = [["", hasOwn ? `${name ?? "My own conditions"}` : "Choose…"], ...form.targets.map((target) => [target.name, target.name])];
-  const chosen = form.targets.find((target) => target.name === get());
-  const note = chosen
-    ? `${sentence(chosen.description)} ${chosen.tested ? "Tested on" : "From the documentation at"} ${chosen.version}.`
-    : "Pick a built-in target, or drop a JSON file with your device's conditions.";
+  const { draft, files } = form;
+  const [id, conditions, hasOwn] = ["spec.target.extends", asObject(draft.get(["target"])), draft.hasOwnTarget];
+  const own = [files.of("target")[0]?.name ?? conditions.name ?? "My own conditions", conditions.extends && `based on ${conditions.extends}`];
+  const options = [hasOwn ? [OWN, own.filter(Boolean).join(", ")] : ["", "Choose…"], ...form.targets.map(({ name }) => [name, name])];
+  const chosen = form.targets.find((target) => target.name === conditions.extends);
+  const builtIn = chosen && `${sentence(chosen.description)} ${chosen.tested ? "Tested on" : "From the documentation at"} ${chosen.version}.`;
+  const note = hasOwn ? "Its conditions are under “More options”. Picking a built-in target replaces them." : builtIn;
+  function choose(/** @type {string} */ name) {
+    files.forget("target");
+    draft.chooseTarget(name ? { extends: name } : {});
+  }
   const control = h(
     ".row.wrap",
-    select(options, get() ?? "", (name) => set(name || undefined), { id, required: !hasOwn }),
-    fileButton("Use a target file…", ([file]) => useTargetFile(form.draft, file)),
+    select(options, hasOwn ? OWN : (conditions.extends ?? ""), choose, { id, required: true }),
+    fileButton("Use a target file…", (chosen) => form.addFiles(chosen, "target")),
   );
   const dynamic = (conditions.static_shapes ?? chosen?.conditions.static_shapes) ? dynamicInputs(form) : [];
   return [
-    labelled(id, "Device or runtime", control, [note, chosen && hasOwn && " The options below change it."]),
+    labelled(id, "Device or runtime", control, note ?? "Pick a built-in target, or drop a JSON file with your device's conditions."),
     dynamic.length > 0 && h("p.caution", "This target needs fixed shapes. Under “Input shapes” below, give the sizes of ", h("code", dynamic.join(", ")), "."),
   ];
 }

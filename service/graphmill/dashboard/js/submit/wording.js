@@ -28,3 +28,20 @@ export const CHOICES = { "compress.goal": { speed: "faster", size: "smaller" } }
 
 /** What to type, by the key. @type {Record<string, string>} */
 export const EXAMPLES = { dims: "batch=1", constants: "sr=16000", rename: "input.1=image", io_types: "input_ids=int32", "compress.outputs": "out=logits" };
+
+const NO_SUCH_OP = "Neither the model nor a built-in target has";
+
+/**
+ * For a list, by its key: what no list means, and the start of a warning about names that are not offered.
+ * The lists with such a warning hold single words.
+ * @type {Record<string, {unset?: string, unknown?: string}>}
+ */
+export const LISTS = {
+  ops: { unset: "Every op", unknown: NO_SUCH_OP },
+  exclude_ops: { unknown: NO_SUCH_OP },
+  extra_ops: { unknown: NO_SUCH_OP },
+  dtypes: { unset: "Every type", unknown: "Check the spelling of" },
+  nodes: { unset: "Every node" },
+  only: { unset: "Every rule", unknown: "There is no rule" },
+  skip: { unknown: "There is no rule" },
+};
