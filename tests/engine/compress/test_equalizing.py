@@ -53,7 +53,7 @@ def test_channels_are_rescaled_only_where_the_outputs_stay_the_same(tmp_path, bo
 
 
 def test_uneven_channels_run_in_int8_within_the_budget(monkeypatch):
-    def time_forms(runtime, model, wanted):
+    def time_forms(_testbed, _model, wanted, **_):
         return {(probe, form): 0.3 if form and form.is_calibrated else 1 for probe, form in wanted}, 0
 
     monkeypatch.setattr("graphmill.engine.compress.measuring.time_forms", time_forms)

@@ -51,7 +51,8 @@ def _skip_timing(monkeypatch):
 def pretend_layer_times(monkeypatch, seconds):
     """Gives each form that runs these seconds, where float takes 1."""
 
-    def time_forms(runtime, _model, wanted):
+    def time_forms(testbed, _model, wanted, **_):
+        runtime = testbed.runtime
         return {(probe, form): seconds(form) if form else 1 for probe, form in wanted if probe.open(form, runtime)}, 0
 
     monkeypatch.setattr("graphmill.engine.compress.measuring.time_forms", time_forms)

@@ -91,6 +91,7 @@ class Builder:
     def _ranges(self, layer: Layer, choice: Choice) -> dict[Value, Range]:
         found = self.calibration
         ranges = {value: found.ranges[value] for value in rounded_activations(layer) if choice.form.is_calibrated}
+        ranges |= choice.form.own_ranges(layer, found)
         if choice.smoothed and (own := ranges.get(x := layer.node.inputs[0])):
             ranges[x] = found.inputs[layer].smoothed_range(found.factors[layer], is_signed=own.is_signed)
         return ranges
@@ -98,7 +99,7 @@ class Builder:
     def _rounded_weight(self, layer: Layer, choice: Choice) -> RoundedWeight:
         if self.scratch is None:
             return self._round(layer, choice)
-        key = layer, choice.form.encoding, choice.form.is_calibrated, choice.smoothed
+        key = layer, choice.form.encoding, choice.form.is_calibrated, bool(self._ranges(layer, choice)), choice.smoothed
         if key not in self._rounded:
             self._rounded[key] = store({"weight": self._round(layer, choice)}, self.scratch)
         return self._rounded[key]["weight"]

@@ -14,6 +14,7 @@ from graphmill.engine.compress.ranges import Range
 from graphmill.engine.formats.onnx.binding import bind_names
 from graphmill.engine.ir import Array, Graph, Model, Node, Tensor, Value
 from graphmill.engine.ir.copying import ValueMap, copy_graph
+from graphmill.engine.ir.dtypes import BITS
 from graphmill.engine.ir.tensor import FileTensor
 from graphmill.engine.rewrite.legality import IllegalRewriteError
 from graphmill.engine.rewrite.rewriter import Rewriter
@@ -40,7 +41,7 @@ class Editor:
         # Like a lowering, a form may take quantized ops apart. Unlike one, it must leave the fit no worse.
         self.rewrite = unlimited_rewriter(self.model, "compress", self.spill, lambda e: veto(replace(e, phase=None)))
         graph.journal = self.rewrite.journal
-        self._rounded: dict[tuple[Value, Graph | None], Value] = {}
+        self._rounded: dict[tuple[Value, Graph | None, int], Value] = {}
 
     def node(self, original: Node) -> Node:
         """Returns the copy of one of the model's nodes, or of a graph's sink."""
@@ -77,7 +78,7 @@ class Editor:
     def round_input(self, node: Node, port: int, range: Range) -> None:
         """Puts QuantizeLinear and DequantizeLinear before a port. Readers of one value share them."""
         self.rewrite.at(node)
-        self.rewrite.set_input(node, port, self._round(node.inputs[port], range))
+        self.rewrite.set_input(node, port, self.rounded(node.inputs[port], range))
 
     def round_around(self, member: ChainNode, ranges: dict[Value, Range]) -> None:
         """Puts Q/DQ pairs on all of a node's tensors, which runtimes read as one int8 op."""
@@ -86,17 +87,18 @@ class Editor:
             self.round_input(node, port, ranges[value])
         for value in member.results:
             result = self.values[value]
-            if uses := [(reader, port) for reader, port in result.uses if not reader.is_op("QuantizeLinear")]:
-                rounded = self._round(result, ranges[value])
+            if uses := [use for use in result.uses if not _quantizes(use[0], ranges[value].bits)]:
+                rounded = self.rounded(result, ranges[value])
                 for reader, port in uses:
                     rewrite.set_input(reader, port, rounded)
 
-    def _round(self, value: Value, range: Range) -> Value:
-        rewrite, key = self.rewrite, (value, self.rewrite.graph)
+    def rounded(self, value: Value, range: Range) -> Value:
+        """Returns the output of a Q/DQ pair on a value."""
+        rewrite, key = self.rewrite, (value, self.rewrite.graph, range.bits)
         if key not in self._rounded or self._rounded[key].graph is None:  # the edit that made it may have been undone
             operands = rewrite.constant(range.scale), rewrite.constant(range.zero_point)
             rounded = rewrite.op("DequantizeLinear", rewrite.op("QuantizeLinear", value, *operands), *operands)
-            self._rounded[key] = self._rounded[rounded, rewrite.graph] = rounded
+            self._rounded[key] = self._rounded[rounded, rewrite.graph, range.bits] = rounded
         return self._rounded[key]
 
 
@@ -170,6 +172,11 @@ class LayerEdit:
         if isinstance(packed, FileTensor):
             return FileTensor("int4", levels.shape, packed.span)
         return Tensor.of(levels.astype(ml_dtypes.int4))
+
+
+def _quantizes(node: Node, bits: int) -> bool:
+    zero_point = node.input(2).const
+    return node.is_op("QuantizeLinear") and (BITS[zero_point.dtype] if zero_point else 8) == bits
 
 
 def graph_of(item: Node | Value) -> Graph:

@@ -1,6 +1,7 @@
 """The samples, sessions and judges with which one job measures its candidates."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
@@ -33,6 +34,7 @@ class Evaluation:
         assert job.spec.compress is not None
         self.job, self.spec, self._workload = job, job.spec.compress, workload
         self.testbed = Testbed(job)
+        self.has_times = self.testbed.why_no_times is None
         original = job_runtime(job).open(_runnable(workload.model), "the original", ONE_THREAD)
         self._split = split = workload.split(original)
         shapes = {name: list(array.shape) for name, array in split.search[0].feed.items() if hasattr(array, "shape")}
@@ -58,7 +60,8 @@ class Evaluation:
         return self.testbed.open(saved if saved and runnable is model else runnable, "a candidate")
 
     def open_to_judge(self, model: Model, saved: Path | None = None, settings: Settings = ONE_THREAD) -> Runner:
-        runnable = _runnable(model)
+        """A CPU that stands in for a device computes what the nodes say, and not with integer kernels of its own."""
+        runnable, settings = _runnable(model), replace(settings, optimized=settings.optimized and self.has_times)
         return self.testbed.open_to_judge(runnable, "a candidate", saved if runnable is model else None, settings)
 
     def observe(self, model: Model, values: Sequence[Value]) -> Iterator[dict[Value, Array]]:
@@ -93,7 +96,10 @@ class Evaluation:
                 f"rough. Upload {_ENOUGH_SAMPLES} or more. A batch is one sample unless its rows prove independent."
             )
             yield JobWarning(code="few_samples", message=message)
-        if self._split.timed.origin == "next_token":
+        if not self.has_times:
+            chosen = " The forms are those that the device is known to run fast." * (self.spec.goal == "speed")
+            yield JobWarning(code="not_timed", message=f"Nothing was timed: {self.testbed.why_no_times}.{chosen}")
+        elif self._split.timed.origin == "next_token":
             message = "The samples are prompts with an empty cache, so `time_ratio` is that of the token after them."
             yield JobWarning(code="timed_on_next_token", message=message)
 

@@ -21,6 +21,7 @@ def explain_layers(
     """
     space, prepared, learned = search.space, search.measurements.prepared, search.measurements.builder.calibration
     chosen = dict(zip(space.options, zip(plan.options, estimated.options, strict=True), strict=True))
+    is_measured = space.cost_of_second and prepared.conditions.has_times
     for layer in prepared.all_layers:
         if layer.is_small:
             continue
@@ -49,7 +50,7 @@ def explain_layers(
             error=float(f"{share * lost_cosine:.3g}"),
             budget_share=float(f"{share * max(used.values()):.3g}"),
             saved_bytes=as_float.nbytes - option.nbytes,
-            saved_ms=round(1000 * (as_float.seconds - option.seconds), 4) if space.cost_of_second else None,
+            saved_ms=round(1000 * (as_float.seconds - option.seconds), 4) if is_measured else None,
             reason=reason,
         )
 
@@ -74,6 +75,10 @@ def _reason(search: Search, layer: Layer, chosen: Option, used: Loads, total_err
 
     best = min(options, key=lambda option: (measure(option), option.error))
     better, gain = "faster" if is_timed else "smaller", measure(chosen) - measure(best)
+    if is_timed and not search.measurements.prepared.conditions.has_times:
+        if best.choice and gain > 0:
+            return f"{best.choice.form.name} is known to be faster, but would cost too much accuracy or conversions."
+        return "No form is known to be faster on the device."
     if best.choice and gain > _NOTICEABLE_GAIN * measure(chosen):
         said = f"{best.choice.form.name} is {gain / measure(chosen):.0%} {better}"
         more_error = (_error(search, layer, best) - _error(search, layer, chosen)) / total_error

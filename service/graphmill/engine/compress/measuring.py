@@ -19,7 +19,8 @@ from graphmill.engine.compress.selection import Option, SearchSpace, TensorCost,
 from graphmill.engine.compress.sensitivity import LayerErrors, Loads, measure_sensitivities
 from graphmill.engine.ir import Node, Value
 from graphmill.engine.runtime.protocol import Capability
-from graphmill.engine.targets.catalog import target_runtime
+from graphmill.engine.targets.asking import refusals
+from graphmill.engine.targets.catalog import named_runtime, target_runtime
 
 _EXPERIMENT_FLOPS, _MAX_REPEATS = 1.2e12, 8
 """Each experiment is repeated on as many samples as this work allows, but on at least one."""
@@ -31,6 +32,8 @@ _WORTH_A_VENDOR_OP = 0.95
 """With the goal `speed`, a form that is not portable may take at most this share of the float layer's time."""
 _NODE_BYTES, _NODE_SECONDS = 150, 2e-6
 """About what one more node adds to the file, and to the run time."""
+_PRODUCT_SECONDS, _PRODUCTS_PER_CONVERSION = 2e-11, 10
+"""The scale of assumed times, which only rank the choices and are never reported."""
 
 Seconds = dict[Form | None, float]
 
@@ -39,6 +42,7 @@ class Measurements:
     def __init__(self, prepared: Prepared, evaluation: Evaluation) -> None:
         self.prepared, self._evaluation, self._conditions = prepared, evaluation, prepared.conditions
         self._probes: dict[Hashable, Probe] = {}
+        self._compiler, self._compiled = named_runtime(evaluation.job), dict[Hashable, bool]()
         forms = {layer: [form for form in prepared.forms if form.takes(layer)] for layer in prepared.layers}
         static = [layer for layer, found in forms.items() if any(form.is_calibrated for form in found)]
         self._chains = find_chains(prepared.model, [layer for layer in static if layer.is_conv], self._stays_float)
@@ -47,14 +51,15 @@ class Measurements:
         learned = self.calibration if self._conditions.has_samples else Calibration()
         self.builder = Builder(prepared.model, learned, prepared.target, evaluation.job.scratch)
         choices = self._accepted({layer: found for layer, found in forms.items() if layer.weight in self.sensitivities})
+        find_times = self._measure_times if self._conditions.has_times else self._assume_times
         seconds, self._per_element = (
-            self._measure_times(choices, self.calibration.shapes) if self._conditions.for_speed else ({}, 0.0)
+            find_times(choices, self.calibration.shapes) if self._conditions.for_speed else ({}, 0.0)
         )
         self.options = {layer: self._options(errors[layer], choices[layer], seconds.get(layer)) for layer in choices}
         """For each layer that a sample reached. The errors are multiples of the one in the layer's experiment."""
         self._for_each_step, self._prompt_seconds = self.options, dict[Layer, Seconds]()
         if self._conditions.for_speed and evaluation.prompts:
-            self._prompt_seconds = self._measure_times(choices, self._prompt_shapes)[0]
+            self._prompt_seconds = find_times(choices, self._prompt_shapes)[0]
             self.count_prompt(1)
         self._probes.clear()
 
@@ -154,6 +159,8 @@ class Measurements:
             form, others = choice.form, (one.form for one in accepted[layer] if not one.form.is_fallback)
             if not is_accepted or (form.is_fallback and any(form.name in (one.name, *one.replaces) for one in others)):
                 continue
+            if not self._compiles(layer, form):
+                continue
             if not self._conditions.for_speed and not form.is_fallback:  # with the goal `speed`, timing finds this out
                 if (key := (self._probe(layer, self.calibration.shapes), form)) not in runs:
                     runs[key] = key[0].open(form, self._evaluation.testbed.runtime) is not None
@@ -161,6 +168,19 @@ class Measurements:
                     continue
             accepted[layer].append(choice)
         return accepted
+
+    def _compiles(self, layer: Layer, form: Form) -> bool:
+        """Asks the target's compiler about a form, once for each kind of layer that it takes as float."""
+        compiler = self._compiler
+        if compiler is None or compiler.absence or compiler.is_reference:
+            return True
+        kind = layer.node.op, repr(layer.node.attrs), len(layer.layout.shape), frozenset(use.role for use in layer.uses)
+        for asked in (None, form):
+            if (kind, asked) not in self._compiled:
+                self._compiled[kind, asked] = not refusals(
+                    compiler, self._probe(layer, self.calibration.shapes).model(asked)
+                )
+        return self._compiled[kind, form] or not self._compiled[kind, None]
 
     def _candidates(self, layer: Layer, forms: Sequence[Form]) -> Iterable[Choice]:
         for form in forms:
@@ -193,7 +213,9 @@ class Measurements:
             layer: self._probe(layer, shapes) for layer, found in timed.items() if layer.is_timed or len(found) > 1
         }
         wanted = dict.fromkeys((probe, form) for layer, probe in probes.items() for form in timed[layer])
-        seconds, per_element = time_forms(self._evaluation.testbed.runtime, self.prepared.model, wanted)
+        seconds, per_element = time_forms(
+            self._evaluation.testbed, self.prepared.model, wanted, is_signed=self._conditions.has_signed_activations
+        )
         by_layer: dict[Layer, Seconds] = {}
         for layer, probe in probes.items():
             work = max(len(layer.products), 1) * layer.tensor.size / probe.elements
@@ -206,6 +228,18 @@ class Measurements:
                     converted = sum(prod(shapes[value]) for value in rounded_activations(layer))
                     found[form] = max(found[form] - per_element * converted, found[form] / 2)
         return by_layer, per_element
+
+    def _assume_times(
+        self, choices: Mapping[Layer, Sequence[Choice]], shapes: Shapes
+    ) -> tuple[dict[Layer, Seconds], float]:
+        """Ranks the layers by their products where the device is absent. This CPU's times would say nothing of it."""
+        by_layer: dict[Layer, Seconds] = {}
+        for layer, found in choices.items():
+            shape = input_shape(layer, shapes) if layer.products else (1,)
+            positions = prod(shape) / shape[1 if layer.is_conv else -1] / prod(layer.node.attrs.get("strides", ()))
+            seconds = _PRODUCT_SECONDS * len(layer.products) * layer.tensor.size * positions
+            by_layer[layer] = {None: seconds} | {one.form: seconds * one.form.assumed_time for one in found}
+        return by_layer, _PRODUCTS_PER_CONVERSION * _PRODUCT_SECONDS
 
     def _options(self, local: LayerErrors, choices: Sequence[Choice], seconds: Seconds | None) -> list[Option]:
         layer, as_float = local.layer, (seconds or {}).get(None, 0)

@@ -73,6 +73,7 @@ def prepare(
     missing: Capability,
     fed: Collection[str],
     has_samples: bool,
+    has_times: bool = True,
 ) -> Prepared:
     """Returns a copy of the model with plain, constant weights, at the opset that its forms need.
 
@@ -82,7 +83,7 @@ def prepare(
     target_spec = spec.target and resolve_target(spec.target)
     target = Target(target_spec, lossless)
     has = Capability(sum(flag.value for flag in Capability if target.runtime_can(flag))) & ~missing
-    conditions = Conditions(spec.compress, target, has, has_samples)
+    conditions = Conditions(spec.compress, target, has, has_samples, has_times=has_times)
     model = copy_model(lossless)
     frozen = _freeze_weights(model, fed)
     widens_half = conditions.for_speed and Capability.WIDEN_FLOAT16 in has

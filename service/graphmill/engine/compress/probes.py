@@ -15,10 +15,11 @@ from graphmill.engine.compress.calibration import Calibration
 from graphmill.engine.compress.forms.base import Choice, Form
 from graphmill.engine.compress.layers import Layer, Layout, Use, find_layers
 from graphmill.engine.compress.ranges import Range
+from graphmill.engine.cost.testbed import Testbed
 from graphmill.engine.ir import Array, Graph, Model, Node, Tensor, TensorType, Value
 from graphmill.engine.runtime.errors import RunError
 from graphmill.engine.runtime.job_runtime import JobRuntime
-from graphmill.engine.runtime.protocol import ONE_THREAD, Values
+from graphmill.engine.runtime.protocol import ONE_THREAD, Settings, Values
 from graphmill.engine.runtime.runner import Runner
 from graphmill.engine.runtime.speed import time_in_turns
 
@@ -45,11 +46,14 @@ class Probe:
         ranges = dict.fromkeys([*graph.inputs, graph.outputs[0]], Range(-1, 1, is_signed))
         self._builder = Builder(self._model, Calibration(ranges=ranges))
 
-    def open(self, form: Form | None, runtime: JobRuntime) -> Runner | None:
-        """Returns a session of the layer as float or in a form, or None if the runtime cannot run that."""
-        model = self._builder.build(dict.fromkeys(self._layers, Choice(form))).model if form else self._model
+    def model(self, form: Form | None) -> Model:
+        """Returns the layer as float or in a form."""
+        return self._builder.build(dict.fromkeys(self._layers, Choice(form))).model if form else self._model
+
+    def open(self, form: Form | None, runtime: JobRuntime, settings: Settings = ONE_THREAD) -> Runner | None:
+        """Returns a session of that model, or None if the runtime cannot run it."""
         with suppress(RunError):
-            session = runtime.open(model, "one layer", ONE_THREAD)
+            session = runtime.open(self.model(form), "one layer", settings)
             session.run(self.feed)
             return session
         return None
@@ -105,23 +109,25 @@ def input_shape(layer: Layer, shapes: Shapes) -> tuple[int, ...]:
 
 
 def time_forms(
-    runtime: JobRuntime, model: Model, wanted: Iterable[tuple[Probe, Form | None]]
+    testbed: Testbed, model: Model, wanted: Iterable[tuple[Probe, Form | None]], *, is_signed: bool
 ) -> tuple[dict[tuple[Probe, Form | None], float], float]:
     """Returns the seconds of each probe in each form that runs, and those for converting an element to or from int8."""
-    runs = {(probe, form): (opened, probe.feed) for probe, form in wanted if (opened := probe.open(form, runtime))}
-    *seconds, converting = time_in_turns([*runs.values(), _conversion_run(runtime, model)], _TIMING_SECONDS)
+    sessions = {(probe, form): probe.open(form, testbed.runtime, testbed.settings) for probe, form in wanted}
+    runs = {key: (session, key[0].feed) for key, session in sessions.items() if session}
+    conversion = _conversion_run(testbed, model, Range(-1, 1, is_signed))
+    *seconds, converting = time_in_turns([*runs.values(), conversion], _TIMING_SECONDS)
     return dict(zip(runs, seconds, strict=True)), converting / prod(_CONVERTED_SHAPE) / 2
 
 
-def _conversion_run(runtime: JobRuntime, like: Model) -> tuple[Runner, Values]:
+def _conversion_run(testbed: Testbed, like: Model, range: Range) -> tuple[Runner, Values]:
     """Converts a tensor to int8 and back. An int8 Conv on a CPU also needs the channels last."""
-    model, range = _empty_model(like), Range(-1, 1)
+    model = _empty_model(like)
     model.opsets[""], graph = max(like.opset, 13), model.graph
     x = graph.add_input(Value("x", TensorType("float32", _CONVERTED_SHAPE)))
     integers = _add(graph, "QuantizeLinear", x, range.scale, range.zero_point).output
     moved = _add(graph, "Transpose", integers, perm=[0, 2, 3, 1]).output
     graph.set_outputs(_add(graph, "DequantizeLinear", moved, range.scale, range.zero_point).outputs)
-    return runtime.open(model, "a conversion to int8", ONE_THREAD), {"x": _random(_CONVERTED_SHAPE, "float32")}
+    return testbed.open(model, "a conversion to int8"), {"x": _random(_CONVERTED_SHAPE, "float32")}
 
 
 def _distinct_uses(layer: Layer) -> list[Use]:

@@ -31,22 +31,23 @@ class Range(NamedTuple):
     low: float
     high: float
     is_signed: bool = False
+    bits: int = 8
 
     @property
     def scale(self) -> Array:
         width = 2 * max(self.high, -self.low) if self.is_signed else max(self.high, 0) - min(self.low, 0)
-        return np.array(max(width, _MIN_WIDTH) / 255, "float32")
+        return np.array(max(width, _MIN_WIDTH) / (2**self.bits - 1), "float32")
 
     @property
     def zero_point(self) -> Array:
         if self.is_signed:
-            return np.array(0, "int8")
-        return np.array(np.rint(-min(self.low, 0) / self.scale).clip(0, 255), "uint8")
+            return np.array(0, f"int{self.bits}")
+        return np.array(np.rint(-min(self.low, 0) / self.scale).clip(0, 2**self.bits - 1), f"uint{self.bits}")
 
     def rounded(self, array: Array) -> Array:
         """Returns what QuantizeLinear and then DequantizeLinear make of an array."""
-        lowest = -128 if self.is_signed else -int(self.zero_point)
-        return np.asarray(np.rint(array / self.scale).clip(lowest, lowest + 255) * self.scale)
+        lowest = -(2 ** (self.bits - 1)) if self.is_signed else -int(self.zero_point)
+        return np.asarray(np.rint(array / self.scale).clip(lowest, lowest + 2**self.bits - 1) * self.scale)
 
     def error_of(self, array: Array) -> Array:
         return np.asarray(self.rounded(array) - array)

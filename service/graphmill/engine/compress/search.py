@@ -127,7 +127,8 @@ class Search:
         if all(len(options) == 1 for options in self.space.options.values()):
             return "no form that the spec, the target and the runtime allow can hold its weights"
         if self.space.plan(0).is_float:
-            return f"no form of any layer is {'faster' if prepared.conditions.for_speed else 'smaller'} than it is now"
+            faster = "faster" if prepared.conditions.has_times else "known to be faster"
+            return f"no form of any layer is {faster if prepared.conditions.for_speed else 'smaller'} than it is now"
         return "no compressed candidate keeps the budget"
 
     def _try_first_plan(self, aim: Aim) -> bool:

@@ -39,8 +39,8 @@ class AlternativeReport(AccuracyReport):
     forms: dict[str, int]
     """The number of layers in each form."""
     size_ratio: float
-    time_ratio: float
-    timing: BenchmarkReport
+    time_ratio: float | None = None
+    timing: BenchmarkReport | None = None
 
 
 class TextPair(ReportModel):
@@ -90,7 +90,7 @@ class CompressReport(AccuracyReport):
     size_ratio: float
     """The bytes of the returned files divided by those of the original's."""
     time_ratio: float | None = None
-    """The returned model's time divided by the original's. `timing` has the details."""
+    """The returned model's time divided by the original's. `timing` has the details. Null without the device."""
     timing: BenchmarkReport | None = None
     prompt_timings: list[BenchmarkReport] = []
     """For a decoder, whose `timing` is that of the next token: the times of a typical prompt, and of a long one."""

@@ -143,13 +143,15 @@ def _compress_notes(compress: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
         if frozen := compress["frozen_inputs"]:
             yield "Frozen", f"{len(frozen)} weights were also inputs, and are constants now: {_some(frozen)}"
         yield from AccuracyReport.model_validate(compress).notes()
-        yield "Next token" if compress["prompt_timings"] else "Speed", _timing(compress["timing"])
+        if compress["timing"]:
+            yield "Next token" if compress["prompt_timings"] else "Speed", _timing(compress["timing"])
         yield from zip(("Prompt", "Long prompt"), map(_timing, compress["prompt_timings"]), strict=False)
         if generation := compress["generation"]:
             yield from GenerationReport.model_validate(generation).notes()
     for other in compress["alternatives"]:
         (_, accuracy), *_, (_, verdict) = AccuracyReport.model_validate(other).notes()
-        figures = "{file}: {size_ratio:.2f} of the size, {time_ratio:.2f} of the time".format_map(other)
+        figures = "{file}: {size_ratio:.2f} of the size".format_map(other)
+        figures += f", {other['time_ratio']:.2f} of the time" if other["timing"] else ""
         yield "Alternative", f"{figures}; {accuracy}; budget {verdict}"
 
 

@@ -122,6 +122,7 @@ class Compression:
             missing=evaluation.testbed.runtime.description.missing,
             fed=evaluation.search[0].feed if evaluation.has_samples else (),
             has_samples=evaluation.has_samples,
+            has_times=evaluation.has_times,
         )
         if not evaluation.rerun.kept:
             raise NothingToGainError(
@@ -173,7 +174,7 @@ class Compression:
         (plan, results, refused), prepared = self._built(search, estimated, aim), search.measurements.prepared
         if prepared.conditions.for_speed and any(one.change == "slower" for one in self._time_prompts(results)):
             raise _SlowerPromptError("each candidate within the budget makes the prompt slower")
-        self._require_gain(results)
+        self._require_gain(results, plan)
         self._judged += 1
         score, used = self._judge(results), search.loads(plan, aim)
         details = {
@@ -184,14 +185,15 @@ class Compression:
         return _Candidate(plan, results.warning(*_unreached_warnings(search)), score, details)
 
     def _built(self, search: Search, estimated: Plan, aim: Aim) -> tuple[Plan, Results, Collection[Layer]]:
-        model, refused = search.build(plan := search.fastest_variant(estimated, aim), self._new_folder())
+        plan = search.fastest_variant(estimated, aim) if self._evaluation.has_times else estimated
+        model, refused = search.build(plan, self._new_folder())
         self._require_fit(results := self._saved(model, self._job.result_name))
         return plan, results, refused
 
     def _time_prompts(self, results: Results) -> list[BenchmarkReport]:
         """Times a decoder's prompts against the original's, once for each model."""
         evaluation = self._evaluation
-        if evaluation.prompts and results.model not in self._prompt_timings:
+        if evaluation.has_times and evaluation.prompts and results.model not in self._prompt_timings:
             evaluation.show_progress("timing the prompts")
             before, after = (self._open(one, for_prompts=True) for one in (None, results))
             self._prompt_timings[results.model] = [
@@ -238,12 +240,24 @@ class Compression:
         before, after = self._lossless.report.target, candidate.report.target
         if before and after and before.fits and not after.fits:
             raise NothingToGainError(f"it would no longer fit {after.name}: {after.unsupported[0].reason}")
+        if (
+            after
+            and candidate.answer
+            and self._lossless.answer
+            and candidate.answer.split > self._lossless.answer.split
+        ):
+            raise NothingToGainError(f"{after.name} would split it more: {after.unsupported[0].reason}")
 
-    def _require_gain(self, candidate: Results) -> None:
+    def _require_gain(self, candidate: Results, plan: Plan) -> None:
         evaluation = self._evaluation
         if evaluation.spec.goal == "size":
             if _size(candidate.saved) >= _size(self._lossless.saved):
                 raise NothingToGainError("no candidate within the budget is smaller than the float model")
+            return
+        if not evaluation.has_times:
+            if not any(option.choice and option.choice.form.assumed_time < 1 for option in plan.options):
+                cause = "within the budget" if evaluation.has_samples else "without samples"
+                raise NothingToGainError(f"{cause}, no form is known to be faster on the device")
             return
         evaluation.show_progress("timing the candidate")
         timing = evaluation.time(self._open(self._lossless), self._open(candidate))
@@ -251,7 +265,7 @@ class Compression:
             advice = 'The goal "size" may still shrink it' if evaluation.has_samples else "Integer kernels need samples"
             raise NothingToGainError(
                 f"nothing within the budget is faster: the best candidate takes {timing.time_ratio:.2f} "
-                f"(+/- {timing.noise:.2f}) of the float model's time on this CPU. {advice}"
+                f"(+/- {timing.noise:.2f}) of the float model's time in {timing.runtime}. {advice}"
             )
 
     def _saved(self, model: Model, name: str | None) -> Results:
@@ -269,9 +283,11 @@ class Compression:
 
     def _figures(self, results: Results, score: Score) -> dict[str, Any]:
         evaluation = self._evaluation
+        accuracy = dict(score.report(other_samples=evaluation.samples_not_judged))
+        if not evaluation.has_times:
+            return accuracy
         timing = evaluation.time(self._open(None), self._open(results))
-        accuracy = score.report(other_samples=evaluation.samples_not_judged)
-        return {**dict(accuracy), "time_ratio": timing.time_ratio, "timing": timing}
+        return {**accuracy, "time_ratio": timing.time_ratio, "timing": timing}
 
     def _new_folder(self) -> Path:
         return Path(mkdtemp(dir=self._job.scratch))

@@ -28,6 +28,8 @@ class Conditions(NamedTuple):
     """Those of the runtime that the result is for."""
     has_samples: bool
     weight_bytes: int = 0
+    has_times: bool = True
+    """False if the device is absent. Each form's `assumed_time` then stands in for a measurement."""
 
     @property
     def for_speed(self) -> bool:
@@ -67,6 +69,8 @@ class Form:
     """Whether its activations have fixed ranges. Convolutions in such a form pass int8 tensors to each other."""
     is_joint: ClassVar[bool] = False
     """Whether a layer and its partner take the form together, or not at all."""
+    assumed_time: ClassVar[float] = 1
+    """Where the device cannot be timed: about how long a layer takes in this form, as a share of its float time."""
 
     @classmethod
     def variants(cls, conditions: Conditions) -> Iterable["Form"]:
@@ -83,6 +87,10 @@ class Form:
     def is_safe(self, layer: Layer, calibration: Calibration) -> bool:
         """Checks whether what the samples showed of the layer's activations allows the form."""
         return True
+
+    def own_ranges(self, layer: Layer, calibration: Calibration) -> dict[Value, Range]:
+        """Returns ranges for the `watched` tensors, which the form then finds in `LayerEdit.ranges`."""
+        return {}
 
     def changes_time(self, layer: Layer) -> bool:
         """False spares timing the layer in this form."""

@@ -23,15 +23,20 @@ _LOWEST_PEAK, _HIGHEST_PEAK = 1e-2, FLOAT16_MAX / 8
 class Half(CastWeights):
     is_fallback = False
     replaces = ("float16_weights",)
+    assumed_time = 0.75
 
     @classmethod
     def variants(cls, conditions: Conditions) -> Iterator[Form]:
-        if not conditions.for_speed and Capability.WIDEN_FLOAT16 not in conditions.capabilities:
+        can = conditions.capabilities
+        if Capability.FAST_FLOAT16 in can or not (conditions.for_speed or Capability.WIDEN_FLOAT16 in can):
             yield cls("float16", Encoding("float16"), rounds_inputs=True)
 
     def takes(self, layer: Layer) -> bool:
         has_plain_readers = all(use.role == "product" and has_constant_bias(use.node) for use in layer.uses)
         return layer.is_float32 and has_plain_readers
+
+    def changes_time(self, layer: Layer) -> bool:
+        return True
 
     def watched(self, layer: Layer) -> list[Value]:
         return [value for use in layer.uses for value in (use.node.inputs[0], use.node.output)]

@@ -20,34 +20,40 @@ from graphmill.engine.runtime.protocol import Capability
 _NEVER_SATURATES = 63
 """AVX2 adds two products of uint8 and int8 in 16 bits, and twice 255 times 63 still fits."""
 _UINT8_ZERO = np.array(128, "uint8")
-_TINY = np.array(1e-20, "float32")
+TINY = np.array(1e-20, "float32")
 
 
-def _signed(conditions: Conditions) -> Encoding:
-    return Encoding("int8", 127 if conditions.spec.full_range else _NEVER_SATURATES)
+def signed_weights(conditions: Conditions) -> Encoding:
+    is_safe = conditions.spec.full_range or Capability.FULL_RANGE in conditions.capabilities
+    return Encoding("int8", 127 if is_safe else _NEVER_SATURATES)
+
+
+def row_peaks(edit: LayerEdit, x: Value) -> Value:
+    return edit.op("Add", edit.rewrite.for_opset("ReduceMax", edit.op("Abs", x), axes=[-1]).output, TINY)
 
 
 @dataclass(frozen=True)
 class Static(DequantizedWeights):
     """Q/DQ pairs give the activations calibrated ranges."""
 
-    only_without_dynamic: bool = False
-    """Leaves out plain matrices, where the runtime is as fast with a dynamic range, which is safer."""
+    leaves_matrices: bool = False
+    """Set where the runtime is as fast with a dynamic range, which is safer, or needs their outputs rounded too."""
 
     is_calibrated = True
+    assumed_time = 0.5
 
     @classmethod
     def variants(cls, conditions: Conditions) -> Iterator[Form]:
         if conditions.for_speed:
-            has_dynamic = Capability.INTEGER_CHAINS in conditions.capabilities
-            yield cls("int8_static", _signed(conditions), 13, rounds_inputs=True, only_without_dynamic=has_dynamic)
+            leaves = bool((Capability.INTEGER_CHAINS | Capability.WHOLE_GROUPS) & conditions.capabilities)
+            yield cls("int8_static", signed_weights(conditions), 13, rounds_inputs=True, leaves_matrices=leaves)
 
     def takes(self, layer: Layer) -> bool:
         nodes = [use.node for use in layer.products]
         if not nodes or not layer.is_float32 or layer.layout.axis is None:
             return False
         has_plain_biases = all(has_constant_bias(node) and node.attrs.get("alpha", 1) == 1 for node in nodes)
-        return has_plain_biases and not (self.only_without_dynamic and layer.is_matrix)
+        return has_plain_biases and not (self.leaves_matrices and layer.is_matrix)
 
     def is_safe(self, layer: Layer, calibration: Calibration) -> bool:
         return all(value in calibration.ranges for value in rounded_activations(layer))
@@ -57,17 +63,21 @@ class Static(DequantizedWeights):
 
     def build(self, edit: LayerEdit) -> None:
         super().build(edit)
+        self.round_activations(edit)
         for use, node in edit.readers(only_products=True):
             range, scales = edit.ranges[use.node.inputs[0]], edit.encoded.scales.ravel()
-            if edit.layer.is_conv:
-                edit.editor.round_around(chain_node(use.node, edit.layer), edit.ranges)
-            else:
-                edit.editor.round_input(node, 0, range)
             # Runtimes with symmetric activations dequantize no int32, and round a float bias themselves.
             if not range.is_signed and (bias := channel_bias(node, len(scales))) is not None:
                 levels = np.rint(bias / (range.scale * scales)).clip(-1.5 * LARGEST_BIAS, 1.5 * LARGEST_BIAS)
                 bias_input = edit.op("DequantizeLinear", levels.astype("int32"), range.scale * scales, axis=0)
                 edit.rewrite.set_input(node, 2, bias_input)
+
+    def round_activations(self, edit: LayerEdit) -> None:
+        for use, node in edit.readers(only_products=True):
+            if edit.layer.is_conv:
+                edit.editor.round_around(chain_node(use.node, edit.layer), edit.ranges)
+            else:
+                edit.editor.round_input(node, 0, edit.ranges[use.node.inputs[0]])
 
 
 @dataclass(frozen=True)
@@ -82,8 +92,8 @@ class Dynamic(CastWeights):
 
     @classmethod
     def variants(cls, conditions: Conditions) -> Iterator[Form]:
-        if conditions.for_speed:
-            yield cls(f"int8_{cls.suffix}", _signed(conditions), 11, rounds_inputs=True)
+        if conditions.for_speed and conditions.has_times and Capability.CONSTANT_SCALES not in conditions.capabilities:
+            yield cls(f"int8_{cls.suffix}", signed_weights(conditions), 11, rounds_inputs=True)
             if not conditions.spec.full_range:
                 yield cls(f"uint8_{cls.suffix}", Encoding("int8"), 11, rounds_inputs=True, is_unsigned=True)
 
@@ -119,11 +129,11 @@ class DynamicRows(Dynamic):
     suffix = "dynamic_rows"
 
     def rounded_input(self, rows: Array, range: Range | None) -> Array:
-        peaks = abs(rows).max(-1, keepdims=True) + _TINY
+        peaks = abs(rows).max(-1, keepdims=True) + TINY
         return np.asarray(super().rounded_input(rows / peaks, range) * peaks)
 
     def product(self, edit: LayerEdit, x: Value) -> Value:
-        peaks = edit.op("Add", edit.rewrite.for_opset("ReduceMax", edit.op("Abs", x), axes=[-1]).output, _TINY)
+        peaks = row_peaks(edit, x)
         return edit.op("Mul", super().product(edit, edit.op("Div", x, peaks)), peaks)
 
 

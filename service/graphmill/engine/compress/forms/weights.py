@@ -20,11 +20,17 @@ INT8_BLOCK, INT4_BLOCK = 64, 32
 class CastWeights(Form):
     """Cast and Mul restore the weight. Nearly every target has these ops."""
 
+    gathers_levels: bool = True
+    """False if the target cannot gather the stored type, so that a whole table must be restored first."""
+
     is_fallback = True
 
     @classmethod
     def variants(cls, conditions: Conditions) -> Iterator[Form]:
-        yield cls("int8_weights", Encoding("int8"))
+        limits = conditions.target.spec.limits.get("Gather")
+        yield cls(
+            "int8_weights", Encoding("int8"), gathers_levels=not (limits and limits.dtypes) or "int8" in limits.dtypes
+        )
         yield cls("float16_weights", Encoding("float16"))
         if not conditions.for_speed:
             yield cls("int8_blocks", Encoding("int8", block=INT8_BLOCK, has_half_scales=True), 10)
@@ -48,7 +54,7 @@ class CastWeights(Form):
         return edit.scaled_weight(levels)
 
     def rows(self, edit: LayerEdit, indices: Value) -> Value | None:
-        if self.encoding.block:
+        if self.encoding.block or not self.gathers_levels:
             return None
         table = edit.transposed(self.levels(edit)) if edit.layer.layout.axis else self.levels(edit)
         levels = edit.op("Gather", table, indices)
