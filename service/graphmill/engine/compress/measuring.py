@@ -174,7 +174,8 @@ class Measurements:
         compiler = self._compiler
         if compiler is None or compiler.absence or compiler.is_reference:
             return True
-        kind = layer.node.op, repr(layer.node.attrs), len(layer.layout.shape), frozenset(use.role for use in layer.uses)
+        shape = layer.layout.shape if form.encoding.block else len(layer.layout.shape)  # blocks may not divide it
+        kind = layer.node.op, repr(layer.node.attrs), shape, frozenset(use.role for use in layer.uses)
         for asked in (None, form):
             if (kind, asked) not in self._compiled:
                 self._compiled[kind, asked] = not refusals(
