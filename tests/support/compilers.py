@@ -76,8 +76,12 @@ def _qnn(path, folder):
     options.add_session_config_entry("ep.context_enable", "1")
     options.add_session_config_entry("ep.context_file_path", str(compiled))
     onnxruntime.InferenceSession(path, options, enable_fallback=False)
-    source = compiled if compiled.exists() else path
-    ops = [node.op_type for node in onnx.load(source, load_external_data=False).graph.node]
+    if not compiled.exists():  # QNN got no node, but folding may have left none
+        options = onnxruntime.SessionOptions()
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+        options.optimized_model_filepath = str(compiled)
+        onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+    ops = [node.op_type for node in onnx.load(compiled, load_external_data=False).graph.node]
     left = sorted(set(ops) - {"EPContext", "Constant"})
     return Verdict(f"it leaves {', '.join(left)} on the CPU" if left else None, ops.count("EPContext"))
 

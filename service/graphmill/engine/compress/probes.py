@@ -3,7 +3,7 @@
 Layers of the same kind and shape share one probe, and so do the two weights of an LSTM.
 """
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from math import prod
 from typing import Any
@@ -42,7 +42,7 @@ class Probe:
         self._layers = self._add_lstm(layer.node) if layer.partner else [self._add_layer(layer)]
         self.elements = sum(probed.tensor.size for probed in self._layers)
         """The size of the probe's weights. A layer's time is the probe's, scaled to the layer's own size."""
-        graph.set_outputs([use.node.output for use in self._layers[0].uses])
+        _set_outputs(graph, [use.node.output for use in self._layers[0].uses], dtype)
         ranges = dict.fromkeys([*graph.inputs, graph.outputs[0]], Range(-1, 1, is_signed))
         self._builder = Builder(self._model, Calibration(ranges=ranges))
 
@@ -126,7 +126,7 @@ def _conversion_run(testbed: Testbed, like: Model, range: Range) -> tuple[Runner
     x = graph.add_input(Value("x", TensorType("float32", _CONVERTED_SHAPE)))
     integers = _add(graph, "QuantizeLinear", x, range.scale, range.zero_point).output
     moved = _add(graph, "Transpose", integers, perm=[0, 2, 3, 1]).output
-    graph.set_outputs(_add(graph, "DequantizeLinear", moved, range.scale, range.zero_point).outputs)
+    _set_outputs(graph, _add(graph, "DequantizeLinear", moved, range.scale, range.zero_point).outputs, "float32")
     return testbed.open(model, "a conversion to int8"), {"x": _random(_CONVERTED_SHAPE, "float32")}
 
 
@@ -146,6 +146,11 @@ def _add(graph: Graph, op: str, *inputs: Value | Array, **attrs: Any) -> Node:
             item = graph.add_constant(Value(f"{name}_{port}", Tensor.of(item).type, Tensor.of(item)))
         values.append(item)
     return graph.add(Node(name, op, values, [Value(f"{name}_output")], attrs))
+
+
+def _set_outputs(graph: Graph, values: Sequence[Value], dtype: str) -> None:
+    """TensorRT refuses an output that declares no dtype."""
+    graph.set_outputs(values, [Value(value.name, TensorType(dtype)) for value in values])
 
 
 def _random(shape: tuple[int, ...], dtype: str) -> Array:
