@@ -154,7 +154,9 @@ def test_all_nodes_that_do_the_work_of_a_layer_stand_in_its_place():
 
 @pytest.mark.usefixtures("_only_integer_kernels_gain")
 @pytest.mark.parametrize(
-    ("target", "op"), [(None, "com.microsoft.DynamicQuantizeLSTM"), ("tensorrt", "LSTM")], ids=["onnxruntime", "other"]
+    ("target", "op"),
+    [(None, "com.microsoft.DynamicQuantizeLSTM"), ({"opset": 21}, "LSTM")],
+    ids=["onnxruntime", "other"],
 )
 def test_an_lstm_runs_in_integers_only_in_onnx_runtime(target, op):
     rng, feed = np.random.default_rng(0), noise(5, 1, 48)

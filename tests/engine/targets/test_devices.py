@@ -103,7 +103,9 @@ def test_a_partition_cuts_where_the_runtime_refuses(name, table, tmp_path):
         x = np.random.default_rng(0).random((2, 3, 3), "float32")
         found = graphmill.open_parts(tmp_path / "out", on_target=True).run({"x": x})["y"]
         np.testing.assert_allclose(found, 1 / (1 + np.exp(-np.linalg.det(x))), atol=1e-2)
-        assert name != "qnn" or not np.allclose(found, graphmill.open_parts(tmp_path / "out").run({"x": x})["y"], 1e-6, 0)
+        assert name != "qnn" or not np.allclose(
+            found, graphmill.open_parts(tmp_path / "out").run({"x": x})["y"], 1e-6, 0
+        )
 
 
 @needs("openvino")
