@@ -1,11 +1,14 @@
 ARG BASE=python:3.11-slim
 
 FROM $BASE AS build
+# The runtimes to add, such as `openvino,qnn`.
+ARG EXTRAS=
 WORKDIR /src
 COPY pyproject.toml constraints.txt README.md ./
 COPY service service
 COPY migrations migrations
-RUN python -m venv /opt/graphmill && /opt/graphmill/bin/pip install --no-cache-dir --constraint constraints.txt .
+RUN python -m venv /opt/graphmill \
+    && /opt/graphmill/bin/pip install --no-cache-dir --constraint constraints.txt ".${EXTRAS:+[$EXTRAS]}"
 
 FROM $BASE
 RUN useradd --uid 10001 --create-home graphmill && install -d -o graphmill /data /blobs

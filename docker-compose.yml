@@ -37,6 +37,17 @@ services:
     command: [worker, --slots, "2"]
     environment: *store
 
+  # A second kind of worker: docker compose --profile lab up
+  lab-worker:
+    <<: *graphmill
+    profiles: [lab]
+    build:
+      context: .
+      args:
+        EXTRAS: openvino
+    command: [worker, --slots, "1", --tag, lab]
+    environment: *store
+
   database:
     image: postgres:17
     restart: unless-stopped

@@ -1,4 +1,4 @@
-"""Runs mixed jobs from three projects on PostgreSQL and S3, while workers are killed and both servers restart.
+"""Runs mixed jobs and gates on two kinds of worker, PostgreSQL and S3, while workers die and both servers restart.
 
     python -m benchmarks.soak [JOBS]
 
@@ -49,10 +49,17 @@ class Kind:
     models: range | None = None
     """The seeds of the models that jobs of this kind share. By default each job has its own model."""
     endings: tuple[str, ...] = ("succeeded",)
+    runs_on: str = ""
+    gate_passed: bool | None = None
 
 
 KINDS = [
-    Kind("optimized", 30, UNVERIFIED),
+    Kind("optimized", 14, UNVERIFIED),
+    Kind("for the steady worker", 4, UNVERIFIED, runs_on="steady"),
+    Kind("for the dying worker", 5, UNVERIFIED, runs_on="dying"),
+    Kind("cancelled for lack of a worker", 2, UNVERIFIED, endings=("cancelled",), runs_on="absent"),
+    Kind("timed by a gate", 2, {**UNVERIFIED, "gate": {"max_time_ratio": 3}}, runs_on="dying", gate_passed=True),
+    Kind("stopped by a gate", 3, {**UNVERIFIED, "gate": {"max_size_ratio": 0.1}}, gate_passed=False),
     Kind("verified", 10, {}),
     Kind("planned", 4, PLANNED),
     Kind("queried", 1, UNVERIFIED),
@@ -99,8 +106,9 @@ def submit(api: Api, number: int) -> tuple[Kind, dict]:
     seed = chance.choice(kind.models) if kind.models else number + 1
     model = f"not a model {number}".encode() if kind.name == "invalid" else tiny_model(seed)
     options = {"priority": chance.choice([-10, 0, 100]), "headers": {"Idempotency-Key": str(number)}}
+    options |= {"runs_on": kind.runs_on, "files": [("baseline", tiny_model(-40))] * ("gate" in kind.spec)}
     job = answer(partial(api.post_job, model, kind.spec, **options)).raise_for_status().json()
-    if kind.name == "cancelled":
+    if kind.name.startswith("cancelled"):
         answer(partial(api.post, f"/v1/jobs/{job['id']}/cancel"))
     return kind, job
 
@@ -111,6 +119,7 @@ def collect(api: Api, kind: Kind, job: dict, outcome: Outcome) -> None:
     while not job["finished_at"] and time.monotonic() < deadline:
         job = answer(partial(api.get, path, params={"wait": 30})).raise_for_status().json()
     outcome.check(job["status"] in kind.endings, f"{kind.name} job {job['id']} is {job['status']}: {job['error']}")
+    outcome.check(job["gate_passed"] == kind.gate_passed, f"{kind.name} job {job['id']} has the wrong gate")
     for name in job["artifacts"]:
         file = answer(partial(api.get, f"{path}/artifacts/{name}"))
         digest = hashlib.sha256(file.content).hexdigest()
@@ -146,7 +155,8 @@ class Farm:
     def start_worker(self) -> None:
         """Gives the worker its own data folder, as on another machine, so only its silence shows that it has died."""
         data_dir = self.deployment.folder / f"machine-{len(self.workers)}"
-        self.workers.append(self.deployment.start("worker", "--slots", 1, "--data-dir", data_dir))
+        tag = "dying" if self.workers else "steady"
+        self.workers.append(self.deployment.start("worker", "--slots", 1, "--data-dir", data_dir, "--tag", tag))
 
     def kill_worker(self) -> None:
         self.workers[-1].kill()
@@ -208,6 +218,13 @@ def audit(farm: Farm, count: int, outcome: Outcome) -> None:
         outcome.check(stored[id] == outcome.ended[id], f"job {id} changed after it had ended")
     for id, times in _logged_endings(farm.workers).items():
         outcome.check(times == 1, f"job {id} ended {times} times")
+    started = (entry for worker in farm.workers for entry in worker.entries() if entry["message"] == "worker started")
+    tags = {entry["worker_id"]: entry["tags"] for entry in started}
+    for id, job in outcome.ended.items():
+        outcome.check(
+            set(job["runs_on"]) <= set(tags[job["worker"]] if job["worker"] else job["runs_on"]),
+            f"job {id} ran elsewhere",
+        )
     until(lambda: not store.queue.holders(), what="the queue to empty")
     gc.collect(store, timedelta(days=1), timedelta(0))
     with store.db.read() as connection:
@@ -281,6 +298,8 @@ def print_figures(outcome: Outcome) -> None:
         "Seconds": round(outcome.seconds),
         **{f"Jobs {status}": number for status, number in Counter(job["status"] for job in jobs).most_common()},
         "Cache hits": sum(job["cached"] for job in jobs),
+        "Jobs with tags": sum(bool(job["runs_on"]) for job in jobs),
+        "Gates": sum(job["gate_passed"] is not None for job in jobs),
         "Jobs tried more than once": sum(job["attempts"] > 1 for job in jobs),
         "Artifacts downloaded and checked": len(outcome.downloads),
         **{name.capitalize(): number for name, number in sorted(outcome.faults.items())},

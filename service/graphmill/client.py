@@ -18,7 +18,7 @@ from urllib.parse import quote
 
 import httpx
 
-from graphmill.documents import Graph, Job, Page, Status, graph_id
+from graphmill.documents import Graph, Job, LiveRuntime, Page, Status, graph_id
 from graphmill.engine.errors import GraphmillError
 from graphmill.engine.formats.destination import Destination, is_inside
 from graphmill.engine.formats.folders import MARKER, files_of, list_files, pack, recorded_samples
@@ -111,6 +111,11 @@ class Client:
         *,
         profile: AnyPath | None = None,
         samples: AnyPath | None = None,
+        baseline: AnyPath | None = None,
+        baseline_job: str | None = None,
+        baseline_label: str | None = None,
+        runs_on: Sequence[str] = (),
+        name: str | None = None,
         labels: Sequence[str] = (),
         priority: int = 0,
         timeout_s: float | None = None,
@@ -126,7 +131,10 @@ class Client:
         """
         given = spec.model_dump(mode="json", exclude_unset=True) if isinstance(spec, JobSpec) else dict(spec or {})
         fields = {
-            "name": _name(Path(model)),
+            "name": name or _name(Path(model)),
+            "baseline_job": baseline_job,
+            "baseline_label": baseline_label,
+            "runs_on": [runs_on] if isinstance(runs_on, str) else list(runs_on),
             "spec": json.dumps(given),
             "label": list(labels),
             "priority": priority,
@@ -136,10 +144,12 @@ class Client:
         }
         inputs = files_of(Path(model), Path(out_dir) if out_dir else None)
         inputs = replace(inputs, profile=Path(profile) if profile else None, samples=Path(samples) if samples else None)
+        inputs = replace(inputs, baseline=files_of(Path(baseline)) if baseline else None)
         headers = {"Idempotency-Key": quote(idempotency_key or uuid.uuid4().hex)}
 
         def post(samples: Path | None) -> Job:
             graph = {"graph_id": self._upload(inputs, progress).id}
+            graph |= {"baseline_graph": self._upload(inputs.baseline, progress).id} if inputs.baseline else {}
             files = [(key, key, path) for key, path in (("profile", inputs.profile), ("samples", samples)) if path]
             job = Job.model_validate(self._post_form("/v1/jobs", graph | fields, files, None, headers))
             self._inputs[job.id] = inputs.absolute()
@@ -156,15 +166,27 @@ class Client:
     def job(self, id: str) -> Job:
         return Job.model_validate(self._call("GET", _job_path(id)))
 
-    def jobs(self, status: Status | None = None, labels: Sequence[str] = ()) -> Iterator[Job]:
-        """Yields the project's jobs, newest first."""
-        query: dict[str, Any] = {"label": list(labels), **({"status": status} if status else {})}
+    def jobs(
+        self,
+        status: Status | None = None,
+        labels: Sequence[str] = (),
+        *,
+        name: str | None = None,
+        exact_name: str | None = None,
+    ) -> Iterator[Job]:
+        """Yields the project's jobs, newest first. `name` is any part of a job's name."""
+        filters = {"status": status, "label": list(labels), "name": name, "exact_name": exact_name}
+        query: dict[str, Any] = {key: value for key, value in filters.items() if value}
         while True:
             page = Page[Job].model_validate(self._call("GET", "/v1/jobs", params=query))
             yield from page.items
             if page.next_cursor is None:
                 return
             query["cursor"] = page.next_cursor
+
+    def runtimes(self) -> list[LiveRuntime]:
+        """Returns the runtimes that the server's live workers have."""
+        return Page[LiveRuntime].model_validate(self._call("GET", "/v1/runtimes")).items
 
     def wait(self, id: str, progress: Callable[[Job], None] | None = None) -> Job:
         """Returns the job once it has succeeded, failed or been cancelled.

@@ -9,6 +9,7 @@ from typing import Annotated, Any, Generic, Literal, TypeVar
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints
 
 from graphmill.engine.spec import JobSpec
+from graphmill.engine.spec.target import InstalledRuntime, Tag
 
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 UNFINISHED: tuple[Status, ...] = ("queued", "running")
@@ -39,11 +40,19 @@ class JobRequest(Document):
     graph_id: str | None = None
     """A stored graph."""
     from_job: str | None = None
-    """An earlier job, whose graph, profile, samples, name and spec are used unless given here."""
+    """An earlier job, whose graph, profile, samples, baseline, name, tags and spec are used unless given here."""
     profile_from: str | None = None
     """An earlier job whose profile is used, unless one is uploaded."""
     samples_from: str | None = None
     """An earlier job whose samples are used, unless some are uploaded."""
+    baseline_graph: str | None = None
+    """A stored graph or folder for the gate to compare with."""
+    baseline_job: str | None = None
+    """An earlier job whose result the gate compares with."""
+    baseline_label: Label | None = None
+    """Takes as `baseline_job` the newest job with this label and this job's name, of those without a failed gate."""
+    runs_on: list[Tag] | None = Field(default=None, max_length=8)
+    """The job runs only on a worker that has all of these tags."""
     spec: Annotated[
         dict[str, Any] | None, BeforeValidator(lambda spec: spec, json_schema_input_type=JobSpec | None)
     ] = None
@@ -68,7 +77,27 @@ class JobError(Document):
     message: str
 
 
-class Job(Document):
+class Headline(Document):
+    """The main figures of a job's result. Those that the job did not measure are null."""
+
+    fits: bool | None = None
+    """Whether the result fits its target."""
+    result_bytes: int | None = None
+    """The size of the resulting model with its external data, or of the resulting folder."""
+    time_ms: float | None = None
+    """The time of one run, from the gate, the benchmark or compression."""
+    time_ratio: float | None = None
+    """That time divided by the baseline's or, without a gate, the original's."""
+    runtime: str | None = None
+    """The runtime that was timed, with its version."""
+    device: str | None = None
+    """The CPU or other device that was timed."""
+    accuracy: float | None = None
+    accuracy_metric: str | None = None
+    """What `accuracy` is: the user's metric by its name, or else `top1`, `kl` or `cosine` against the original."""
+
+
+class Job(Headline):
     """A job and how far it has come."""
 
     id: str
@@ -86,6 +115,15 @@ class Job(Document):
     has_samples: bool
     labels: list[str]
     priority: int
+    runs_on: list[str] = []
+    worker: str | None = None
+    """The id of the last worker that took the job."""
+    baseline_graph: str | None = None
+    """The stored graph that the gate compares with. Null if that is the job's input."""
+    baseline_job: str | None = None
+    """The job whose result that graph is."""
+    gate_passed: bool | None = None
+    """Null without a gate. A job whose gate failed has still succeeded."""
     cached: bool
     """The result is that of an earlier job with the same inputs."""
     attempts: int
@@ -130,7 +168,23 @@ class Page(Document, Generic[Item]):
     """Pass as `cursor` for the next page. Null on the last."""
 
 
-class Worker(Document):
+class Abilities(Document):
+    """What a worker announces."""
+
+    tags: list[str] = []
+    cpu: str | None = None
+    runtimes: list[InstalledRuntime] = []
+
+
+class LiveRuntime(InstalledRuntime):
+    """A runtime, in one version and on one kind of device, that live workers have."""
+
+    workers: int
+    tags: list[str]
+    """The tags of any of these workers."""
+
+
+class Worker(Abilities):
     """A live worker process."""
 
     id: str

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -103,18 +104,21 @@ def optimize(
     spec: JobSpec | Mapping[str, Any] | None = None,
     *,
     samples: Samples | None = None,
+    baseline: ModelSource | None = None,
     metric: MetricFunction | None = None,
     progress: Progress | None = None,
 ) -> Optimized:
     """Optimizes and verifies an ONNX model, which is left unchanged. Raises `GraphmillError` for faulty input.
 
     `metric` scores a model's outputs on the samples, and compression keeps that score within `compress.max_drop`.
+    Without compression, the gate limits it. A failed gate raises nothing: read `report.gate.passed`.
     """
     options = parse_spec(spec)
-    if metric is not None and options.compress is None:
-        raise InvalidSpecError("metric: it judges compression, so the spec needs `compress`")
+    if metric is not None and not (options.compress or options.gate or baseline is not None):
+        raise InvalidSpecError("metric: it judges compression or a gate, so the spec needs `compress` or `gate`")
     with work_folder() as scratch:
         files = _job_files(model, scratch / "model.onnx", samples)
+        files = files if baseline is None else replace(files, baseline=_job_files(baseline, scratch / "baseline.onnx"))
         if is_folder(files):
             raise InvalidGraphError("`optimize` takes one model: use `graphmill.run` for a folder")
         if READERS[options.format or detect_format(files.model)][0] != "onnx":

@@ -18,10 +18,14 @@ def run(
     *,
     profile: str | PathLike[str] | None = None,
     samples: str | PathLike[str] | None = None,
+    baseline: str | PathLike[str] | None = None,
     progress: Progress | None = None,
 ) -> Report:
     """Does what the spec asks, and writes the artifacts into `out_dir`. Raises `GraphmillError` for faulty input."""
     files = JobFiles(
-        Path(model_path), profile=Path(profile) if profile else None, samples=Path(samples) if samples else None
+        Path(model_path),
+        profile=Path(profile) if profile else None,
+        samples=Path(samples) if samples else None,
+        baseline=JobFiles(Path(baseline)) if baseline else None,
     )
     return run_job(files, parse_spec(spec), Path(out_dir), progress)

@@ -9,6 +9,7 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from graphmill.engine.errors import GraphmillError
 from graphmill.engine.job import Limits
+from graphmill.engine.spec.target import Tag
 
 
 class SettingsError(GraphmillError):
@@ -17,8 +18,12 @@ class SettingsError(GraphmillError):
     code = "invalid_settings"
 
 
+def _words(value: object) -> object:
+    return value.replace(",", " ").split() if isinstance(value, str) else value
+
+
 def _comma_separated(value: object) -> object:
-    return value.lower().replace(",", " ").split() if isinstance(value, str) else value
+    return _words(value.lower() if isinstance(value, str) else value)
 
 
 class Settings(BaseSettings):
@@ -39,6 +44,7 @@ class Settings(BaseSettings):
     log_level: Annotated[Literal["debug", "info", "warning", "error"], BeforeValidator(str.lower)] = "info"
 
     workers: int = Field(default=min(os.cpu_count() or 1, 4), ge=0)
+    tags: Annotated[list[Tag], NoDecode, BeforeValidator(_words)] = []
     poll_s: PositiveFloat = 1
     worker_timeout_s: PositiveFloat = 15
     drain_s: int = Field(default=60, ge=0)

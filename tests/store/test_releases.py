@@ -2,6 +2,7 @@ import hashlib
 
 import pytest
 
+from tests.support.backends import until
 from tests.support.deployment import Api
 from tests.support.releases import RELEASES, RETRY, restore
 
@@ -29,6 +30,9 @@ def test_what_a_release_stored_opens_whole_and_its_queued_job_runs(deployment, r
         assert api.post("/v1/jobs", json=job["request"], headers=RETRY).json()["id"] == job["id"]
 
     (earlier,) = api.get("/v1/jobs", params={"label": "é"}).json()["items"]
+    filled = until(lambda: (job := api.job(earlier))["result_bytes"] and job, what="the headline figures")
+    files = {name: api.get(f"/v1/jobs/{earlier['id']}/artifacts/{name}") for name in earlier["artifacts"]}
+    assert filled["result_bytes"] == sum(len(file.content) for name, file in files.items() if name.startswith("model."))
     again = api.post("/v1/jobs?wait=90", json={"from_job": earlier["id"], "cache": False}).json()
     assert (again["verdict"], again["artifacts"]) == ("passed", earlier["artifacts"])
     # This route reads both reports with today's classes.

@@ -132,9 +132,10 @@ class Deployment:
         if "store" in vars(self):
             self.store.db.engine.dispose()
 
-    def start(self, *arguments):
+    def start(self, *arguments, **variables):
         log = self.folder / f"{len(self._processes)}-{arguments[0]}.log"
-        self._processes.append(Process([sys.executable, "-m", "graphmill", *map(str, arguments)], self.env, log))
+        command = [sys.executable, "-m", "graphmill", *map(str, arguments)]
+        self._processes.append(Process(command, self.env | variables, log))
         return self._processes[-1]
 
     def serve(self, workers=1, port=0):

@@ -55,7 +55,7 @@ def queue_copies(store, job_id, count):
         del values["seq"], values["result"]
         connection.execute(tables.jobs.insert(), [values | {"id": id, "input_key": id, "workflow": id} for id in ids])
         for id in ids:
-            store.queue.add(connection, queue.JOBS, job.project, id, job.priority)
+            store.queue.add(connection, queue.JOBS, job.project, id, job.priority, job.needs)
 
     store.db.write(insert)
     return ids

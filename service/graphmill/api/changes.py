@@ -17,11 +17,11 @@ from graphmill.api.queries import Index
 from graphmill.engine.report import Report
 from graphmill.engine.report.lineage import Lineage, Trace
 from graphmill.store import jobs, results
+from graphmill.store.headlines import MODEL_FILES
 
 router = APIRouter(prefix="/v1/jobs/{job_id}", responses=problems.responses(404, 409))
 lineage_router = APIRouter(tags=["queries"])
 
-_RESULT = ("model.onnx", "model.onnx.data", "graph.json")
 _Node = Annotated[str, Query(description="A node's name.", examples=["stem"])]
 _OtherJob = Annotated[str, PathParameter(examples=["7c1e4b9a2d3f4c58b6a0e9d8c7b6a5f4"])]
 
@@ -44,10 +44,13 @@ async def compare_with_job(service: Context, caller: Reader, job_id: JobId, othe
 def _compared_job(service: Service, project: str, job_id: str) -> ComparedJob:
     with service.store.db.read() as connection:
         row = jobs.require(connection, project, job_id)
-    job, files = jobs.document(row), {"samples": row.samples, "profile": row.profile}
+        job = jobs.document(service.store, connection, row)
+    files = {"samples": row.samples, "profile": row.profile, "baseline": row.baseline_graph}
     if job.status != "succeeded":
         return ComparedJob(job, files)
-    sizes = [size for name, (_, size) in results.job_files(service.store, project, job_id).items() if name in _RESULT]
+    sizes = [
+        size for name, (_, size) in results.job_files(service.store, project, job_id).items() if name in MODEL_FILES
+    ]
     report = Report.model_validate_json(_report_file(service, project, job_id).read_bytes())
     return ComparedJob(job, files, report, sum(sizes))
 

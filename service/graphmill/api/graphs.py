@@ -16,7 +16,7 @@ from graphmill.store.errors import InvalidRequestError
 router = APIRouter(prefix="/v1/graphs", tags=["graphs"], responses=problems.responses(404))
 
 _FILE = {"type": "string", "format": "binary"}
-GRAPH_FORM = {
+GRAPH_FORM: dict[str, dict[str, object]] = {
     "model": {**_FILE, "description": "The graph, in any format that graphmill reads."},
     "data": {
         "type": "array",

@@ -29,11 +29,14 @@ def list_jobs(
     caller: Reader,
     status: Status | None = None,
     label: _Labels = None,
+    name: Annotated[str | None, Query(max_length=1000, description="A part of the name, in any case.")] = None,
+    exact_name: Annotated[str | None, Query(max_length=1000, description="The whole name.")] = None,
     cursor: Cursor = None,
     limit: Limit = 100,
 ) -> Page[Job]:
     """The project's jobs, newest first."""
-    return jobs.page(service.store, caller.project, status, label or [], int(cursor) if cursor else None, limit)
+    before = int(cursor) if cursor else None
+    return jobs.page(service.store, caller.project, status, label or [], before, limit, name, exact_name)
 
 
 @router.get("/{job_id}")

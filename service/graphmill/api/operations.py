@@ -9,8 +9,8 @@ from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Gauge, gen
 from graphmill.api.access import Reader, note_optional_token
 from graphmill.api.context import Context, Service, is_from_operator, run_in_blob_thread
 from graphmill.api.requestlog import request_seconds
-from graphmill.documents import Document, Page, Status, Worker
-from graphmill.store import jobs, workers
+from graphmill.documents import Abilities, Document, LiveRuntime, Page, Status, Worker
+from graphmill.store import backlog, jobs, workers
 from graphmill.store.errors import UnavailableError
 from graphmill.store.objects import reaching_storage
 
@@ -49,7 +49,7 @@ async def readiness(service: Context) -> Health:
 
 
 def _probe(service: Service) -> None:
-    jobs.waiting_queues(service.store)
+    backlog.waiting_queues(service.store, Abilities())
     service.store.blobs.probe()
     service.store.blobs.verify(may_choose=True)
     with reaching_storage(), service.scratch.folder() as folder:
@@ -65,6 +65,12 @@ def list_workers(request: Request, service: Context, caller: Reader) -> Farm:
     hidden = {} if is_from_operator(request) else {"host": ""}
     live = [worker.model_copy(update=hidden) for worker in workers.live(service.store)]
     return Farm(items=live, next_cursor=None, queued=queued, running=running)
+
+
+@router.get("/v1/runtimes")
+def list_runtimes(service: Context, _: Reader) -> Page[LiveRuntime]:
+    """Lists the runtimes that live workers have."""
+    return Page[LiveRuntime](items=workers.runtimes(service.store), next_cursor=None)
 
 
 @router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})

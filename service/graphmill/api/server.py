@@ -9,6 +9,7 @@ import subprocess
 import sys
 import threading
 import time
+from itertools import repeat
 from types import FrameType
 
 import uvicorn
@@ -17,12 +18,14 @@ from graphmill.api.access import is_loopback
 from graphmill.api.app import create_app
 from graphmill.api.context import Service
 from graphmill.api.proxies import ForwardedHeaders
+from graphmill.retrying import retry
 from graphmill.settings import Settings, SettingsError
-from graphmill.store import Store
+from graphmill.store import Store, headlines
 from graphmill.store.errors import UnavailableError
 
 log = logging.getLogger(__name__)
 _SECONDS_BETWEEN_STARTS = 2
+_SECONDS_BETWEEN_FILLS = 30
 
 
 class _Server(uvicorn.Server):
@@ -66,6 +69,7 @@ class _Server(uvicorn.Server):
     def _start_worker(self) -> None:
         settings = self._service.store.settings
         flags = [f"--slots={settings.workers}", f"--data-dir={settings.data_dir}", f"--parent={os.getpid()}"]
+        flags += [f"--tag={tag}" for tag in settings.tags]
         self._worker = subprocess.Popen(
             [sys.executable, "-P", "-m", "graphmill", "worker", *flags],
             stdin=subprocess.DEVNULL,
@@ -92,6 +96,7 @@ def serve(settings: Settings) -> None:
         url = f"http://{host}:{listener.getsockname()[1]}"
         log.info("serving at %s", url, extra={"url": url})
         threading.Thread(target=_warm_up, args=[service]).start()
+        threading.Thread(target=_fill_old_rows, args=[service], daemon=True).start()
         server.run([listener])
     finally:
         service.close()
@@ -102,6 +107,14 @@ def _warm_up(service: Service) -> None:
     log.debug("the engine is %s", service.engine_version)
     # A full garbage collection over all loaded objects would stall every request for a tenth of a second.
     gc.freeze()
+
+
+def _fill_old_rows(service: Service) -> None:
+    def fill() -> None:
+        with service.scratch.folder() as folder:
+            headlines.fill_old_rows(service.store, folder)
+
+    retry(fill, UnavailableError, repeat(_SECONDS_BETWEEN_FILLS))
 
 
 def _listen(settings: Settings) -> socket.socket:

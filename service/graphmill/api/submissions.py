@@ -28,6 +28,8 @@ router = APIRouter(prefix="/v1/jobs", tags=["jobs"])
 
 _FILES: dict[str, Any] = {
     **GRAPH_FORM,
+    "baseline": {**GRAPH_FORM["model"], "description": "An ONNX model for the gate to compare with."},
+    "baseline_data": {**GRAPH_FORM["data"], "description": "The baseline's external data."},
     "profile": {"type": "string", "format": "binary", "description": "Measured costs of the nodes."},
     "samples": {
         "type": "string",
@@ -40,6 +42,7 @@ _TEXTS = {
     "spec": {"type": "string", "description": "The job spec, as JSON text.", "examples": ['{"verify": true}']},
     "label": {**_OPTIONS["labels"], "examples": [["branch=main"]]},
     **{name: {**schema, "examples": [""]} for name, schema in _OPTIONS.items() if name not in ("spec", "labels")},
+    "runs_on": {**_OPTIONS["runs_on"]["anyOf"][0], "description": _OPTIONS["runs_on"]["description"], "default": []},
 }
 _JSON = {
     "schema": {"$ref": "#/components/schemas/JobRequest"},
@@ -70,7 +73,9 @@ async def submit_job(
     """Starts a job on an uploaded `model` or folder, a stored `graph_id`, or the inputs of the job `from_job`."""
     async with _read(request, service) as submission:
         keyed = replace(submission, idempotency_key=idempotency_key or None)
-        run = run_in_blob_thread if keyed.graph or keyed.profile or keyed.samples else run_in_threadpool
+        run = (
+            run_in_blob_thread if keyed.graph or keyed.profile or keyed.samples or keyed.baseline else run_in_threadpool
+        )
         job = await run(lambda: submit(service.store, caller.project, keyed, service.engine_version))
     log.info("job accepted", extra={"job_id": job.id, "project": caller.project, "cached": job.cached})
     with suppress(TooManyWaitingError):  # the job is accepted, so the answer must not be an error
@@ -88,9 +93,11 @@ async def _read(request: Request, service: Service) -> AsyncIterator[Submission]
                 fields: dict[str, Any] = {name: texts[0] for name, texts in form.texts.items() if texts[0].strip()}
                 fields.pop("label", None)
                 fields["labels"] = list(filter(None, form.texts.get("label", [])))
+                fields["runs_on"] = list(filter(None, form.texts.get("runs_on", []))) or None
                 if "spec" in fields:
                     fields["spec"] = _parse_json("spec", fields["spec"])
-                yield Submission(_validate(fields), form.graph(), form.file("profile"), form.file("samples"))
+                files = form.graph(), form.file("profile"), form.file("samples")
+                yield Submission(_validate(fields), *files, baseline=form.model_with_data("baseline", "baseline_data"))
         # `curl -d` sends the form content type with any body, including JSON.
         case "application/json" | "application/x-www-form-urlencoded":
             yield Submission(_validate(_parse_json("body", await uploads.read_text(request))))

@@ -27,6 +27,7 @@ MULTIPART = "multipart/form-data"
 MAX_TEXT_BYTES = 4 * 2**20
 MAX_PARTS = 20_000
 MAX_NAME_BYTES = 1000
+_REPEATABLE = "data", "file", "label", "baseline_data", "runs_on"
 _STORED = TypeAdapter(dict[Annotated[str, StringConstraints(max_length=MAX_NAME_BYTES)], Digest])
 
 
@@ -57,8 +58,8 @@ class MultipartForm:
     def file(self, name: str) -> HashedFile | None:
         return self.files[name][0][1] if name in self.files else None
 
-    def external_data(self) -> dict[str, HashedFile]:
-        return self._named_files("data", "the name used in the model")
+    def external_data(self, part: str = "data") -> dict[str, HashedFile]:
+        return self._named_files(part, "the name used in the model")
 
     def _named_files(self, part: str, meaning: str) -> dict[str, HashedFile]:
         data: dict[str, HashedFile] = {}
@@ -87,16 +88,19 @@ class MultipartForm:
             raise InvalidRequestError("stored: give a JSON object with the SHA-256 of each file by its path") from None
         if stored or "file" in self.files:
             return self._folder(folder_name, stored)
-        data = self.external_data()
-        if (model := self.file("model")) is None:
+        return self.model_with_data("model", "data")
+
+    def model_with_data(self, model_part: str, data_part: str) -> GraphUpload | None:
+        data = self.external_data(data_part)
+        if (model := self.file(model_part)) is None:
             if data:
-                raise InvalidRequestError("data: external data must be uploaded together with its model")
+                raise InvalidRequestError(f"{data_part}: external data must be uploaded together with its model")
             return None
-        return GraphUpload(self.files["model"][0][0] or "model", model, data)
+        return GraphUpload(self.files[model_part][0][0] or model_part, model, data)
 
 
 class _FormReader:
-    """Gathers the parser's callbacks into a `MultipartForm`. Only `data`, `file` and `label` may be repeated."""
+    """Gathers the parser's callbacks into a `MultipartForm`."""
 
     def __init__(self, boundary: bytes, folder: Path, files: Collection[str], texts: Collection[str]) -> None:
         self.form, self.complete = MultipartForm(folder), False
@@ -138,7 +142,7 @@ class _FormReader:
             raise ApiError("too_large", f"the form has more than {MAX_PARTS} parts, which is the limit")
         if len(self._file_name.encode()) > MAX_NAME_BYTES:
             raise InvalidRequestError(f"{name}: the file name is longer than {MAX_NAME_BYTES} bytes")
-        if name not in ("data", "file", "label") and (name in self.form.files or name in self.form.texts):
+        if name not in _REPEATABLE and (name in self.form.files or name in self.form.texts):
             raise InvalidRequestError(f"{name}: given more than once")
         if name in self._file_fields:
             self.spool = _Spool(self._folder / str(self._parts))

@@ -19,6 +19,7 @@ app = typer.Typer(
 for command in (
     local.run,
     remote.submit,
+    remote.jobs,
     local.inspect,
     local.compare,
     recording.record,

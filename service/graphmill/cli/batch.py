@@ -5,7 +5,7 @@ import sys
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from queue import SimpleQueue
@@ -15,6 +15,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
 
 from graphmill.cli import exits
+from graphmill.cli.summaries import Summaries
 from graphmill.cli.terminal import print_summary
 from graphmill.client import Client, ServerError
 from graphmill.documents import Job, JobError
@@ -24,6 +25,7 @@ from graphmill.engine.formats.detect import detect_format
 from graphmill.engine.formats.folders import FOLDER_FORMAT, files_of
 from graphmill.engine.formats.work_folders import cleaning_up_on_signals
 from graphmill.engine.report import Report
+from graphmill.engine.report.for_ci import Outcome
 from graphmill.engine.report.text import printable
 
 _AT_ONCE = 8
@@ -37,6 +39,13 @@ class _Entry:
     job: Job | None = None
     report: Report | None = None
     error: JobError | None = None
+    waiting: str | None = None
+    """What the user was last told that the job waits for."""
+
+    @property
+    def outcome(self) -> Outcome:
+        error = self.error.message if self.error and self.error.code != exits.GateError.code else None
+        return Outcome(str(self.model), self.report, error)
 
 
 @dataclass
@@ -51,6 +60,7 @@ class Batch:
     archive: bool
     strict: bool
     as_json: bool
+    summaries: Summaries
 
     def __post_init__(self) -> None:
         self._server_error: ServerError | None = None
@@ -76,6 +86,7 @@ class Batch:
             list(self._each(self._submit, entries))
             for entry in self._each(self._collect, entries):
                 self._print(entry)
+        self.summaries.write([entry.outcome for entry in entries])
         return max(exits.status_for(entry.error.code) if entry.error else 0 for entry in entries)
 
     def _each(self, step: Callable[[_Entry], None], entries: Sequence[_Entry]) -> Iterator[_Entry]:
@@ -118,16 +129,25 @@ class Batch:
         if entry.out and self.wait and not self.archive:
             files = files_of(entry.model, self.out)
             format = FOLDER_FORMAT if files.data else self.options["spec"].get("format") or detect_format(entry.model)
-            Destination(entry.out, [files]).check_early(format)
+            baseline = self.options["baseline"]
+            Destination(entry.out, [replace(files, baseline=baseline and files_of(baseline))]).check_early(format)
         self._show(entry, "hashing")
         entry.job = self.client.submit(
             entry.model, **self.options, out_dir=self.out, progress=partial(self._show, entry, "uploading")
         )
+        self._follow(entry, entry.job)
+
+    def _follow(self, entry: _Entry, job: Job) -> None:
+        """A build's log has no progress bars, and must show why a job may never start."""
+        self._show(entry, job.stage or job.status)
+        if job.status == "queued" and job.stage and job.stage != entry.waiting:
+            print(printable(f"{entry.model}: job {job.id} is {job.stage}"), file=sys.stderr)
+            entry.waiting = job.stage
 
     def _collect(self, entry: _Entry) -> None:
         if not (self.wait and entry.job):
             return
-        job = entry.job = self.client.wait(entry.job.id, lambda job: self._show(entry, job.stage or job.status))
+        job = entry.job = self.client.wait(entry.job.id, partial(self._follow, entry))
         if job.status != "succeeded":
             entry.error = job.error or JobError(code=job.status, message=f"the job was {job.status}")
             return
@@ -137,10 +157,9 @@ class Batch:
                 self.client.download_archive(job.id, entry.out / "artifacts.zip", progress)
             else:
                 self.client.download(job.id, entry.out, progress, keep=self.models)
-        if self.strict or not self.as_json:
+        if self.strict or not self.as_json or job.gate_passed is False or self.summaries.are_wanted:
             entry.report = self.client.report(job.id)
-            if self.strict:
-                exits.require_strict(entry.report)
+            exits.require_accepted(entry.report, strict=self.strict)
 
     def _print(self, entry: _Entry) -> None:
         job, error = entry.job, entry.error
@@ -156,6 +175,8 @@ class Batch:
         elif error:
             message = self.options["spec"].naming_flags(error.message)
             which = f" (job {job.id})" if job else ""
+            if entry.report and error.code == exits.GateError.code:
+                print_summary(entry.report, entry.out)
             print(printable(f"error: {entry.model}: {message}{which}"), file=sys.stderr)
         elif job:
             print(printable(f"{entry.model}: job {job.id} {job.status}{', cached' if job.cached else ''}"))

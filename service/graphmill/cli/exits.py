@@ -11,13 +11,14 @@ FAILED = 1
 USAGE = 2
 UNAVAILABLE = 3
 DENIED = 4
-NOT_STRICT = 5
+NOT_ACCEPTED = 5
 
 _STATUS_BY_CODE = {
     "invalid_spec": USAGE,
     "invalid_request": USAGE,
     "invalid_settings": USAGE,
-    "strict": NOT_STRICT,
+    "strict": NOT_ACCEPTED,
+    "gate_failed": NOT_ACCEPTED,
     "unreachable": UNAVAILABLE,
     "unavailable": UNAVAILABLE,
     "queue_full": UNAVAILABLE,
@@ -31,6 +32,20 @@ class StrictError(GraphmillError):
     """The job succeeded, but `--strict` asks for more."""
 
     code = "strict"
+
+
+class GateError(GraphmillError):
+    """The job succeeded, but its result is not to be released."""
+
+    code = "gate_failed"
+
+
+def require_accepted(report: "Report", *, strict: bool) -> None:
+    if strict:
+        require_strict(report)
+    if report.gate and not report.gate.passed:
+        failed = (f"{check.title}: {check.text()}" for check in report.gate.checks if not check.passed)
+        raise GateError(f"the gate failed on {'; '.join(failed)}")
 
 
 def require_strict(report: "Report") -> None:

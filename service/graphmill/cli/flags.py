@@ -50,6 +50,7 @@ def _flag(*names: str, help: str, panel: str = "Spec", **options: Any) -> Any:
 
 
 _io_flag = functools.partial(_flag, panel="Inputs and outputs")
+_gate_flag = functools.partial(_flag, panel="Gate")
 
 
 def _file(name: str, help: str) -> Any:
@@ -65,6 +66,10 @@ Samples = Annotated[
         metavar="PATH",
         help="Your own inputs: an .npz file or, for a model's folder, texts or a folder of images or WAV files.",
     ),
+]
+Baseline = Annotated[
+    Path | None,
+    typer.Option(exists=True, metavar="MODEL_OR_FOLDER", help="What the gate compares with, instead of the input."),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")]
 Strict = Annotated[
@@ -106,6 +111,9 @@ def build_spec(
     min_cosine: MinCosine = None,
     min_top1: MinTop1 = None,
     benchmark: Annotated[bool, _flag("--benchmark", help="Time the original and the result.")] = False,
+    max_time_ratio: Annotated[float | None, _gate_flag(help="Limit the time, over the baseline's.")] = None,
+    max_size_ratio: Annotated[float | None, _gate_flag(help="Limit the size, over the baseline's.")] = None,
+    max_memory_ratio: Annotated[float | None, _gate_flag(help="Limit the peak memory, over the baseline's.")] = None,
     opset: Annotated[int | None, _flag(help="Convert to this ONNX opset.")] = None,
     skip: Annotated[_Texts, _flag(metavar="RULE,...", help="Do not run these rules.")] = None,
     only: Annotated[_Texts, _flag(metavar="RULE,...", help="Run only these rules.")] = None,
@@ -141,6 +149,9 @@ def build_spec(
         ("--min-cosine", "compress.min_cosine", min_cosine),
         ("--min-top1", "compress.min_top1", min_top1),
         ("--benchmark", "benchmark", benchmark or None),
+        ("--max-time-ratio", "gate.max_time_ratio", max_time_ratio),
+        ("--max-size-ratio", "gate.max_size_ratio", max_size_ratio),
+        ("--max-memory-ratio", "gate.max_memory_ratio", max_memory_ratio),
         ("--opset", "optimize.opset", opset),
         ("--skip", "optimize.skip", flag_values.words(skip)),
         ("--only", "optimize.only", flag_values.words(only)),

@@ -1,15 +1,19 @@
 """Commands that need no server."""
 
 import json
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from graphmill.cli import exits, flag_values, flags
+from graphmill.cli import exits, flag_values, flags, summaries
 from graphmill.cli.terminal import print_rows, print_summary, print_verdict, stage_progress, terminal_width
-from graphmill.engine.errors import InvalidSpecError
+from graphmill.engine.errors import GraphmillError, InvalidSpecError
+
+if TYPE_CHECKING:
+    from graphmill.engine.spec.target import InstalledRuntime
 
 _model = partial(typer.Argument, exists=True, dir_okay=False)
 
@@ -26,6 +30,9 @@ def run(
     ] = None,
     profile: flags.Profile = None,
     samples: flags.Samples = None,
+    baseline: flags.Baseline = None,
+    markdown: summaries.Markdown = None,
+    junit: summaries.Junit = None,
     strict: flags.Strict = False,
     as_json: flags.Json = False,
 ) -> None:
@@ -36,20 +43,26 @@ def run(
         current_process().start()  # ONNX Runtime's subprocess gets ready while the engine is imported
     from graphmill.engine.job import JobFiles
     from graphmill.engine.pipeline import run_job, run_to_file
+    from graphmill.engine.report.for_ci import Outcome
     from graphmill.engine.spec import parse_spec
 
     destination = result or out
     if destination is None or (result and out):
         raise InvalidSpecError("give one model, and then either a file for the result or -o DIR for all artifacts")
-    files = JobFiles(model, profile=profile, samples=samples)
-    with stage_progress() as progress:
-        report = (run_to_file if result else run_job)(files, parse_spec(spec), destination, progress)
-    if as_json:
-        print(report.to_json())
-    else:
-        print_summary(report, result.parent if result else out)
-    if strict:
-        exits.require_strict(report)
+    files = JobFiles(model, profile=profile, samples=samples, baseline=JobFiles(baseline) if baseline else None)
+    for_ci, report = summaries.Summaries(markdown, junit, [model, result, profile, samples, baseline]), None
+    try:
+        with stage_progress() as progress:
+            report = (run_to_file if result else run_job)(files, parse_spec(spec), destination, progress)
+        if as_json:
+            print(report.to_json())
+        else:
+            print_summary(report, result.parent if result else out)
+        exits.require_accepted(report, strict=strict)
+    except (GraphmillError, OSError) as error:
+        for_ci.write([Outcome(str(model), report, None if isinstance(error, exits.GateError) else str(error))])
+        raise
+    for_ci.write([Outcome(str(model), report)])
 
 
 def inspect(
@@ -142,11 +155,21 @@ def targets(as_json: flags.Json = False) -> None:
     print_rows([(target.name, target.description, target.version, evidence[target.tested]) for target in found])
 
 
-def runtimes(as_json: flags.Json = False) -> None:
+def runtimes(
+    url: Annotated[str | None, typer.Option(help="List those of this server's live workers instead.")] = None,
+    as_json: flags.Json = False,
+) -> None:
     """List the runtimes, and what each can do on this machine."""
     from graphmill.engine.runtime.registry import installed_runtimes
 
-    found = installed_runtimes()
+    found: Sequence[InstalledRuntime]
+    if url:
+        from graphmill.client import Client
+
+        with Client(url, retry_s=5) as client:
+            found = client.runtimes()
+    else:
+        found = installed_runtimes()
     if as_json:
         print(json.dumps([runtime.model_dump(mode="json") for runtime in found]))
         return

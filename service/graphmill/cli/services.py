@@ -22,6 +22,9 @@ DataDir = Annotated[
         metavar="DIR", show_default="graphmill-data", help="For scratch files, and by default SQLite and blobs."
     ),
 ]
+Tags = Annotated[
+    list[str] | None, typer.Option("--tag", metavar="TAG", help="Take the jobs whose --runs-on asks for this tag too.")
+]
 
 
 @token.callback()
@@ -44,6 +47,7 @@ def serve(
     workers: Annotated[
         int | None, typer.Option(min=0, show_default="cores, up to 4", help="Job slots. 0 runs the API alone.")
     ] = None,
+    tags: Tags = None,
     allow_anonymous: Annotated[
         bool, typer.Option("--allow-anonymous", help="Accept other machines' requests without tokens.")
     ] = False,
@@ -53,12 +57,17 @@ def serve(
     from graphmill.api import server
 
     anonymous = allow_anonymous or None
-    server.serve(_settings(host=host, port=port, data_dir=data_dir, workers=workers, allow_anonymous=anonymous))
+    server.serve(
+        _settings(
+            host=host, port=port, data_dir=data_dir, workers=workers, tags=tags or None, allow_anonymous=anonymous
+        )
+    )
 
 
 def worker(
     slots: Annotated[int | None, typer.Option(min=1, show_default="cores, up to 4", help="Jobs at once.")] = None,
     data_dir: DataDir = None,
+    tags: Tags = None,
     parent: Annotated[int | None, typer.Option(hidden=True)] = None,
 ) -> None:
     """Run a worker alone, on GRAPHMILL_DATABASE_URL and GRAPHMILL_BLOB_URL."""
@@ -69,7 +78,7 @@ def worker(
 
     if parent:
         end_with_parent(parent)
-    settings = _settings(workers=slots, data_dir=data_dir)
+    settings = _settings(workers=slots, tags=tags or None, data_dir=data_dir)
     if not settings.workers:
         raise SettingsError("GRAPHMILL_WORKERS is 0, and a worker needs a slot: pass --slots")
     run_worker(settings)

@@ -29,7 +29,8 @@ def print_rows(rows: Iterable[Sequence[str]]) -> None:
 def print_summary(report: "Report", out: Path | None) -> None:
     from graphmill.engine.report.summary import summary_lines
 
-    print_verdict(report.verification.status, summary_lines(report, out, terminal_width()))
+    status = "failed" if report.gate and not report.gate.passed else report.verification.status
+    print_verdict(status, summary_lines(report, out, terminal_width()))
 
 
 def print_verdict(status: str, lines: Sequence[str]) -> None:

@@ -24,12 +24,14 @@ class JobFiles:
     profile: Path | None = None
     samples: Path | None = None
     """An `.npz` file with the user's inputs. For a folder, they may also be raw inputs."""
+    baseline: "JobFiles | None" = None
+    """The model or the folder that the gate compares with, in place of the input."""
 
     def absolute(self) -> "JobFiles":
         """Returns the same files by paths that still hold after the working directory has changed."""
         paths = {name: path.absolute() for name, path in vars(self).items() if isinstance(path, Path)}
         data = self.data and {name: path.absolute() for name, path in self.data.items()}
-        return replace(self, data=data, **paths)
+        return replace(self, data=data, baseline=self.baseline and self.baseline.absolute(), **paths)
 
 
 @dataclass(frozen=True)

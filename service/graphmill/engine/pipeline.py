@@ -28,6 +28,7 @@ from graphmill.engine.stages import (
     benchmark,
     compress,
     float16,
+    gate,
     interface,
     load,
     memory,
@@ -49,6 +50,7 @@ from graphmill.engine.targets.catalog import FOLDER, wants_float16
 _RARE_THRESHOLDS = (200_003, 50, 100)
 STAGES = [
     Stage("load", load.run),
+    Stage("load", gate.check_inputs, when=lambda spec: spec.gate),
     Stage("optimize", interface.run),
     Stage("optimize", optimize.run, when=lambda spec: spec.optimize or spec.target),
     Stage("optimize", target.run, when=lambda spec: spec.target),
@@ -70,6 +72,7 @@ STAGES = [
     Stage("memory", memory.run, when=lambda spec: spec.memory),
     Stage("save", stream_ids.run, when=lambda spec: spec.streams),
     Stage("benchmark", benchmark.run, when=lambda spec: spec.benchmark),
+    Stage("gate", gate.run, when=lambda spec: spec.gate),
 ]
 
 
@@ -79,6 +82,8 @@ def run_job(
     """Runs a job and writes its artifacts into `out_dir`. A job that fails writes none."""
     if files.data is None:
         files = replace(files, data=files_of(files.model, out_dir).data)
+    if files.baseline and files.baseline.data is None:
+        files = replace(files, baseline=files_of(files.baseline.model))
     with _new_job(files, spec, Destination(out_dir, [files]), limits) as (job, _):
         if job.format == FOLDER_FORMAT:
             from graphmill.engine.folders.running import run_folder
@@ -123,6 +128,7 @@ def _new_job(
     """Yields a job, and the folder whose files become the result. It works beside them, so that none is copied."""
     format = FOLDER_FORMAT if is_folder(files) else spec.format or detect_format(files.model)
     destination.check_early(format)
+    spec = spec.with_gate() if files.baseline else spec
     with destination.writing(move) as staged, work_folder(staged.parent) as folder, rare_collections():
         artifacts, scratch = folder / "out" if destination.name else staged, folder / "scratch"
         artifacts.mkdir(exist_ok=True)

@@ -51,6 +51,8 @@ class Attempt:
     """The row as this try left it."""
     model: str
     data: Mapping[str, str]
+    baseline: tuple[str, Mapping[str, str]] | None = None
+    """The digests of its model and its data."""
 
     @property
     def is_last(self) -> bool:
@@ -73,7 +75,7 @@ def begin(store: Store, workflow: str, worker: str) -> Attempt | None:
 
     def claim(connection: sa.Connection) -> Attempt | None:
         if job := connection.execute(_START, {**own, "worker": worker}).first():
-            return Attempt(job, *_graph_files(connection, job))
+            return Attempt(job, *_input_files(connection, job), job.baseline and _graph_files(connection, job.baseline))
         message = f"the job was tried {MAX_ATTEMPTS} times, and its worker was lost during the last try"
         connection.execute(_UPDATE_OWN.values(_failure("worker_lost", message)), own)
         return None
@@ -81,13 +83,17 @@ def begin(store: Store, workflow: str, worker: str) -> Attempt | None:
     return store.db.write(claim)
 
 
-def _graph_files(connection: sa.Connection, job: sa.Row[Any]) -> tuple[str, dict[str, str]]:
+def _input_files(connection: sa.Connection, job: sa.Row[Any]) -> tuple[str, dict[str, str]]:
     if job.source is not None:
         files = {name: digest for name, (digest, _) in results.files(connection, job.source).items()}
         beside: dict[str, str] = {name: files[name] for name in ("model.onnx.data", "report.json") if name in files}
         if model := files.get("model.onnx") or files.get("graph.json"):  # a folder may have neither
             return model, beside
-    return connection.execute(_MODEL, {"graph": job.graph}).scalar_one(), graphs.data_of(connection, job.graph)
+    return _graph_files(connection, job.graph)
+
+
+def _graph_files(connection: sa.Connection, graph: int) -> tuple[str, dict[str, str]]:
+    return connection.execute(_MODEL, {"graph": graph}).scalar_one(), graphs.data_of(connection, graph)
 
 
 def is_current(store: Store, attempt: Attempt) -> bool:
@@ -180,7 +186,9 @@ def resume_due(store: Store) -> None:
     def resume(connection: sa.Connection) -> None:
         update = jobs.update().where(jobs.c.seq.in_(due), _IS_POSTPONED).values(postponed_until=None, stage=None)
         for job in connection.execute(update.returning(jobs)).all():
-            store.queue.add(connection, queue.name_for(job.function), job.project, job.workflow, MAX_PRIORITY)
+            store.queue.add(
+                connection, queue.name_for(job.function), job.project, job.workflow, MAX_PRIORITY, job.needs
+            )
 
     if due:
         store.db.write(resume)

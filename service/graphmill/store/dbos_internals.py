@@ -35,15 +35,21 @@ def on_free_slot(dbos: DBOS, callback: Callable[[str], None]) -> None:
     dbos._active_workflows_set.on_idle = callback
 
 
-def choose_partitions(dbos: DBOS, queue: Queue, choose: Callable[[list[str]], str]) -> None:
-    """Makes each poll take one workflow from the chosen partition. DBOS would fill all slots from a random one."""
-    waiting_partitions, slots = dbos._sys_db.get_queue_partitions, queue._partition_worker_concurrency
+def choose_partitions(
+    dbos: DBOS, queue: Queue, allowed: Callable[[list[str]], list[str]], choose: Callable[[list[str]], str]
+) -> None:
+    """Makes each poll take one workflow from the chosen one of the allowed partitions.
+
+    DBOS would fill all slots from a random one. Register the queue with no slots per partition, so that nothing is
+    taken between the launch and this call.
+    """
+    waiting_partitions, slots = dbos._sys_db.get_queue_partitions, queue._worker_concurrency
 
     def partitions_to_poll(name: str) -> list[str]:
         partitions = waiting_partitions(name)
         if name != queue.name:
             return partitions
-        queue._partition_worker_concurrency = slots
+        queue._partition_worker_concurrency, partitions = slots, allowed(partitions)
         if len(partitions) > 1:
             partitions = [choose(partitions)]
             running = dbos._active_workflows_set.count_for_partition(name, partitions[0])
@@ -51,3 +57,4 @@ def choose_partitions(dbos: DBOS, queue: Queue, choose: Callable[[list[str]], st
         return partitions
 
     dbos._sys_db.get_queue_partitions = partitions_to_poll  # type: ignore[method-assign, assignment]
+    queue._partition_worker_concurrency = slots

@@ -1,5 +1,6 @@
 """Graphs: a model and its external data, stored once in each project."""
 
+import hashlib
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -8,10 +9,13 @@ from typing import Any
 import sqlalchemy as sa
 
 from graphmill.documents import Graph, graph_id
+from graphmill.engine.formats.folders import MARKER
 from graphmill.store import Store
 from graphmill.store.blobs import HashedFile
 from graphmill.store.errors import ConflictError, NotFoundError
 from graphmill.store.tables import Now, artifacts, blobs, graph_data, graphs, jobs, results
+
+FOLDER_DIGEST = hashlib.sha256(MARKER).hexdigest()
 
 # Every job runs these, and building a statement costs more than running it.
 _BY_ID = sa.select(graphs).where(graphs.c.project == sa.bindparam("project"), graphs.c.id == sa.bindparam("id"))
@@ -66,6 +70,18 @@ def record(connection: sa.Connection, project: str, upload: GraphUpload) -> sa.R
     return _insert(connection, project, upload.name, upload.model.digest, upload.digests, size)
 
 
+def record_stored(
+    connection: sa.Connection, project: str, name: str, model: str, data: Mapping[str, str]
+) -> sa.Row[Any]:
+    """Returns the row of the graph that consists of these blobs, inserted if it is new."""
+    if row := find(connection, project, graph_id(model, data)):
+        return row
+    digests = [model, *data.values()]
+    found = connection.execute(sa.select(blobs.c.digest, blobs.c.bytes).where(blobs.c.digest.in_(digests)))
+    sizes = {row.digest: row.bytes for row in found}
+    return _insert(connection, project, name, model, data, sum(sizes.get(digest, 0) for digest in digests))
+
+
 def missing(store: Store, project: str, digests: Collection[str]) -> list[str]:
     """Returns the digests of the files that the project would have to upload."""
     with store.db.read() as connection:
@@ -112,12 +128,7 @@ def add_data(store: Store, project: str, id: str, files: Mapping[str, HashedFile
     def insert(connection: sa.Connection) -> Graph:
         base = require(connection, project, id)
         data = data_of(connection, base.seq) | {name: file.digest for name, file in files.items()}
-        digests = [base.model, *data.values()]
-        found = connection.execute(sa.select(blobs.c.digest, blobs.c.bytes).where(blobs.c.digest.in_(digests)))
-        sizes = {row.digest: row.bytes for row in found}
-        size = sum(sizes[digest] for digest in digests)
-        known = find(connection, project, graph_id(base.model, data))
-        return _use(connection, known or _insert(connection, project, base.name, base.model, data, size))
+        return _use(connection, record_stored(connection, project, base.name, base.model, data))
 
     return store.blobs.add(files.values(), insert)
 
@@ -139,7 +150,9 @@ def get(store: Store, project: str, id: str) -> Graph:
 def delete(store: Store, project: str, id: str) -> None:
     def remove(connection: sa.Connection) -> None:
         graph = require(connection, project, id).seq
-        users = sa.select(jobs.c.id).where(jobs.c.graph == graph, jobs.c.function.is_(None))
+        users = sa.select(jobs.c.id).where(
+            (jobs.c.graph == graph) | (jobs.c.baseline == graph), jobs.c.function.is_(None)
+        )
         if user := connection.scalar(users.limit(1)):
             raise ConflictError(f"job {user} uses this graph; delete its jobs first")
         connection.execute(jobs.delete().where(jobs.c.graph == graph, jobs.c.function.is_not(None)))

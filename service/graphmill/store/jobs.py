@@ -1,16 +1,19 @@
 """Reading, listing, cancelling and deleting a project's jobs."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
+from functools import cache, partial
 from typing import Any
 
 import sqlalchemy as sa
 
 from graphmill.documents import UNFINISHED, Job, Page, Status
-from graphmill.store import Store, queue
+from graphmill.store import Store, workers
 from graphmill.store.errors import ConflictError, NotFoundError, UnavailableError
+from graphmill.store.placement import Needs
 from graphmill.store.tables import Now, graphs, job_labels, jobs, results
 
+_baselines = graphs.alias()
 ROWS = (
     sa.select(
         jobs,
@@ -20,29 +23,42 @@ ROWS = (
         results.c.warnings,
         results.c.nodes_before,
         results.c.nodes_after,
+        results.c.headline,
+        results.c.gate_passed,
+        _baselines.c.id.label("baseline_graph"),
     )
-    .join_from(jobs, graphs)
+    .join_from(jobs, graphs, jobs.c.graph == graphs.c.seq)
+    .outerjoin(_baselines, jobs.c.baseline == _baselines.c.seq)
     .outerjoin(results, jobs.c.result == results.c.seq)
 )
 VISIBLE = jobs.c.function.is_(None)
 _BY_ID = ROWS.where(jobs.c.id == sa.bindparam("id"))
-_STATES = sa.select(jobs.c.id, jobs.c.status, jobs.c.stage).where(jobs.c.id.in_(sa.bindparam("ids", expanding=True)))
+_STATES = sa.select(jobs.c.id, jobs.c.status, jobs.c.stage, jobs.c.needs).where(
+    jobs.c.id.in_(sa.bindparam("ids", expanding=True))
+)
 _COUNT = sa.select(sa.func.count()).where(
     jobs.c.status == sa.bindparam("status"), jobs.c.project == sa.bindparam("project"), VISIBLE
 )
-_ANY = sa.exists().where(jobs.c.status == "queued")
-_ANY_QUEUED = sa.select(
-    _ANY.where(VISIBLE, jobs.c.postponed_until.is_(None)),
-    _ANY.where(~VISIBLE),
-    _ANY.where(jobs.c.postponed_until.is_not(None)),
-)
-_LAST_START = sa.select(sa.func.max(jobs.c.started_at)).where(jobs.c.project == sa.bindparam("project"), VISIBLE)
 
 
-def document(row: sa.Row[Any]) -> Job:
+def document(store: Store, connection: sa.Connection, row: sa.Row[Any]) -> Job:
+    return _document(row, _stages(store, connection)(row))
+
+
+def _stages(store: Store, connection: sa.Connection) -> Callable[[Any], str | None]:
+    """Returns a function that gives a job's stage. What a job waits for is not stored, since workers come and go."""
+    live = cache(partial(workers.abilities, store, connection))
+    reason = cache(lambda needs: Needs.parse(needs).waiting_reason(live()))
+    return lambda row: (reason(row.needs) if row.status == "queued" and row.needs else None) or row.stage
+
+
+def _document(row: sa.Row[Any], stage: str | None) -> Job:
     return Job.model_validate(
         {
             **row._mapping,
+            **(row.headline or {}),
+            "stage": stage,
+            "runs_on": Needs.parse(row.needs).tags,
             "artifacts": row.artifacts or [],
             "error": row.error_code and {"code": row.error_code, "message": row.error_message},
             "has_profile": row.profile is not None,
@@ -68,16 +84,26 @@ def require_succeeded(connection: sa.Connection, project: str, id: str) -> sa.Ro
 
 def get(store: Store, project: str, id: str) -> Job:
     with store.db.read() as connection:
-        return document(require(connection, project, id))
+        return document(store, connection, require(connection, project, id))
 
 
 def page(
-    store: Store, project: str, status: Status | None, labels: Sequence[str], before: int | None, limit: int
+    store: Store,
+    project: str,
+    status: Status | None,
+    labels: Sequence[str],
+    before: int | None,
+    limit: int,
+    name: str | None = None,
+    exact_name: str | None = None,
 ) -> Page[Job]:
     """Returns a page of jobs, newest first.
 
-    Each filter walks an index backwards from the cursor, so the size of the table does not matter.
+    A status or a label walks an index backwards from the cursor, so the size of the table does not matter.
     """
+    filters = [jobs.c.status == status] if status else []
+    filters += [jobs.c.name.icontains(name, autoescape=True)] if name else []
+    filters += [jobs.c.name == exact_name] if exact_name else []
     if labels:
         # The page is chosen apart from the join, or PostgreSQL may walk all the jobs in search of the label.
         order, other = job_labels.c.job, job_labels.alias()
@@ -85,44 +111,30 @@ def page(
             job_labels.c.project == project,
             job_labels.c.label == labels[0],
             *(sa.exists().where(other.c.job == order, other.c.label == label) for label in labels[1:]),
-            *([sa.exists().where(jobs.c.seq == order, jobs.c.status == status)] if status else []),
+            *([sa.exists().where(jobs.c.seq == order, *filters)] if filters else []),
         ]
     else:
         order = jobs.c.seq
-        wanted = [jobs.c.project == project, VISIBLE, *([jobs.c.status == status] if status else [])]
+        wanted = [jobs.c.project == project, VISIBLE, *filters]
     chosen = sa.select(order).where(*wanted, *([] if before is None else [order < before]))
     chosen = chosen.order_by(order.desc()).limit(limit + 1).correlate(None)
     with store.db.read() as connection:
         rows = connection.execute(ROWS.where(jobs.c.seq.in_(chosen)).order_by(jobs.c.seq.desc())).all()
+        stage_of = _stages(store, connection)
+        items = [_document(row, stage_of(row)) for row in rows[:limit]]
     cursor = str(rows[limit - 1].seq) if len(rows) > limit else None
-    return Page[Job](items=[document(row) for row in rows[:limit]], next_cursor=cursor)
+    return Page[Job](items=items, next_cursor=cursor)
 
 
 def states(store: Store, ids: Collection[str]) -> dict[str, tuple[str, str | None]]:
     """Status and stage of each of these jobs that exists."""
     with store.db.read() as connection:
-        return {row.id: (row.status, row.stage) for row in connection.execute(_STATES, {"ids": list(ids)})}
+        rows, stage_of = connection.execute(_STATES, {"ids": list(ids)}).all(), _stages(store, connection)
+        return {row.id: (row.status, stage_of(row)) for row in rows}
 
 
 def count(connection: sa.Connection, project: str, status: Status) -> int:
     return connection.execute(_COUNT, {"status": status, "project": project}).scalar_one()
-
-
-def next_project(store: Store, waiting: Sequence[str]) -> str:
-    """Returns the project with the fewest running jobs. In a tie, the one whose last job started longest ago wins."""
-    with store.db.read() as connection:
-
-        def service_received(project: str) -> tuple[int, float]:
-            return count(connection, project, "running"), connection.scalar(_LAST_START, {"project": project}) or 0
-
-        return min(waiting, key=service_received)
-
-
-def waiting_queues(store: Store) -> tuple[list[str], bool]:
-    """Returns the queues in which a job may be waiting, and whether any job is postponed."""
-    with store.db.read() as connection:
-        visible, hidden, postponed = connection.execute(_ANY_QUEUED).one()
-    return [*([queue.JOBS] if visible else []), *([queue.DERIVATIONS, queue.LAYOUTS] if hidden else [])], postponed
 
 
 def statistics(store: Store, project: str | None) -> tuple[dict[str, int], float]:

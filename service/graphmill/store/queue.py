@@ -8,6 +8,7 @@ from dbos import DBOSClient
 
 from graphmill.documents import MAX_PRIORITY
 from graphmill.store.database import Database, reaching_database
+from graphmill.store.placement import partition_key
 
 APPLICATION = "graphmill"
 # Constant, because DBOS hands a workflow only to its own version, and queued jobs must survive an upgrade.
@@ -43,14 +44,16 @@ class JobQueue:
             system_database_engine=db.engine, application_name=APPLICATION, retry_connection_errors=False, lazy=True
         )
 
-    def add(self, connection: sa.Connection, queue: str, project: str, workflow: str, priority: int) -> None:
-        """Adds a job to the project's partition of the queue. Takes effect when the caller's transaction commits."""
+    def add(
+        self, connection: sa.Connection, queue: str, project: str, workflow: str, priority: int, needs: str = ""
+    ) -> None:
+        """Adds a job to its partition of the queue. Takes effect when the caller's transaction commits."""
         self._client.enqueue_in_transaction(
             connection,
             {
                 "workflow_name": WORKFLOW,
                 "queue_name": queue,
-                "queue_partition_key": project,
+                "queue_partition_key": partition_key(project, needs),
                 "workflow_id": workflow,
                 "app_version": APPLICATION_VERSION,
                 "priority": MAX_PRIORITY + 1 - priority,

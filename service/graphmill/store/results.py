@@ -6,7 +6,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from graphmill.store import Store, jobs
+from graphmill.store import Store, headlines, jobs
 from graphmill.store.blobs import HashedFile
 from graphmill.store.errors import NotFoundError
 from graphmill.store.tables import (
@@ -54,6 +54,7 @@ def record(connection: sa.Connection, project: str, input_key: str, result: Resu
         "warnings": len(report.get("warnings", ())),
         "nodes_before": report.get("optimize", {}).get("nodes_before"),
         "nodes_after": report.get("optimize", {}).get("nodes_after"),
+        **headlines.columns_of(report, {name: file.bytes for name, file in result.artifacts.items()}),
     }
     seq: int = connection.execute(results.insert().returning(results.c.seq), summary).scalar_one()
     streams, parts = report.get("streams", {}), report.get("partition", {}).get("clusters", [])

@@ -16,6 +16,9 @@ class Scratch:
     def __init__(self, settings: Settings, role: str) -> None:
         self.id = uuid.uuid4().hex
         self.root = settings.data_dir.resolve() / "scratch" / role / self.id
+        # Containers on one machine have the same boot id, while machines that share the folder do not.
+        machine = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+        self.timing_lock = self.root.parent / f".timing-{machine}"
         # Locked under a hidden name first, so that no other process removes it as abandoned.
         hidden = self.root.with_name(f".{self.id}")
         with reaching_storage():

@@ -108,6 +108,11 @@ graph_data = sa.Table(
     "graph_data", metadata, _owner("graph", "graphs"), _column("name", Text, primary_key=True), _blob("blob")
 )
 
+
+def _partial_index(condition: str, *columns: str) -> sa.Index:
+    return sa.Index(None, *columns, sqlite_where=sa.text(condition), postgresql_where=sa.text(condition))
+
+
 # Jobs with the same inputs share one result.
 results = sa.Table(
     "results",
@@ -123,6 +128,10 @@ results = sa.Table(
     _column("warnings", sa.BigInteger, nullable=True),
     # Whether the result may be a cache hit.
     _column("reusable", sa.Boolean, server_default=sa.true()),
+    # Null only until the API has read the report of a result from an earlier release.
+    _column("headline", sa.JSON, nullable=True),
+    _column("gate_passed", sa.Boolean, nullable=True),
+    _partial_index("headline IS NULL", "seq"),
     sqlite_autoincrement=True,
 )
 
@@ -143,10 +152,8 @@ cluster_members = sa.Table(
     _column("node", Text),
 )
 
-
-def _partial_index(condition: str, *columns: str) -> sa.Index:
-    return sa.Index(None, *columns, sqlite_where=sa.text(condition), postgresql_where=sa.text(condition))
-
+# A query must spell this out, or the databases do not use the index that has this condition.
+IS_QUEUED = "status = 'queued' AND function IS NULL"
 
 jobs = sa.Table(
     "jobs",
@@ -158,7 +165,13 @@ jobs = sa.Table(
     _column("graph", Serial, sa.ForeignKey("graphs.seq"), index=True),
     _blob("profile", nullable=True),
     _blob("samples", nullable=True),
+    _column("baseline", Serial, sa.ForeignKey("graphs.seq"), nullable=True, index=True),
+    # How the request named the baseline, and the job whose result it is.
+    _column("baseline_request", Text, nullable=True),
+    _column("baseline_job", Text, nullable=True),
     _column("spec", sa.JSON),
+    # What the job's worker must have. See placement.py.
+    _column("needs", Text, server_default=""),
     # Set only for a hidden job, to the kind of data that it derives, such as "layout". The job reads the graph in
     # the result `source`, or its own graph if `source` is null.
     _column("function", Text, nullable=True),
@@ -195,6 +208,7 @@ jobs = sa.Table(
     _partial_index("function IS NOT NULL", "status", "function"),
     _partial_index("function IS NULL", "project", "started_at"),
     _partial_index("postponed_until IS NOT NULL", "status", "postponed_until"),
+    _partial_index(IS_QUEUED, "needs", "project", "priority", "seq"),
     sqlite_autoincrement=True,
 )
 
@@ -215,6 +229,7 @@ workers = sa.Table(
     _column("pid", sa.Integer),
     _column("slots", sa.Integer),
     _column("draining", sa.Boolean),
+    _column("abilities", sa.JSON, nullable=True),
     _column("engine_version", Text),
     _column("started_at", sa.Double),
     _column("seen_at", sa.Double),

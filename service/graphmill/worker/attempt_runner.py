@@ -4,11 +4,13 @@ import json
 import logging
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
+from graphmill.documents import Abilities
 from graphmill.engine.job import JobFiles
 from graphmill.retrying import retry
 from graphmill.store import Store, attempts
@@ -16,6 +18,7 @@ from graphmill.store.attempts import MAX_ATTEMPTS, Attempt
 from graphmill.store.blobs import HashedFile
 from graphmill.store.errors import DamagedBlobError, UnavailableError
 from graphmill.store.objects import reaching_storage
+from graphmill.store.placement import Needs
 from graphmill.store.results import Result
 from graphmill.store.scratch import Scratch
 from graphmill.worker.child import JobProcess, MemoryBudget
@@ -38,10 +41,16 @@ class _NotCurrentError(Exception):
 
 class AttemptRunner:
     def __init__(
-        self, store: Store, scratch: Scratch, child: JobProcess, memory: MemoryBudget, attempt: Attempt
+        self,
+        store: Store,
+        scratch: Scratch,
+        child: JobProcess,
+        memory: MemoryBudget,
+        abilities: Abilities,
+        attempt: Attempt,
     ) -> None:
         self._store, self._scratch, self._child, self._attempt = store, scratch, child, attempt
-        self._job = attempt.job
+        self._job, self._abilities, self._needs = attempt.job, abilities, Needs.parse(attempt.job.needs)
         self._timeout_s = min(filter(None, (self._job.timeout_s, store.settings.job_timeout_s)))
         self._memory, self._memory_mb = memory, min(self._job.memory_mb or memory.job_mb, memory.job_mb)
         self._stage: str | None = None
@@ -66,7 +75,8 @@ class AttemptRunner:
     def _run_in(self, folder: Path) -> bool:
         if crash := self._await_child():
             return self._crashed(crash)
-        engine_version = self._store.settings.result_version(str(self._child.engine_version))
+        version = self._store.settings.result_version(str(self._child.engine_version))
+        engine_version = self._needs.result_version(version, self._abilities)
         if self._job.use_cache and attempts.identical_job_is_running(self._store, self._attempt):
             self._log("job waits for an identical job")
             return attempts.postpone_for_identical_job(self._store, self._attempt)
@@ -96,16 +106,20 @@ class AttemptRunner:
         def fetch(digest: str) -> Path:
             return self._store.blobs.fetch(digest, folder)
 
+        def graph(model: str, data: Mapping[str, str]) -> JobFiles:
+            return JobFiles(fetch(model), {name: fetch(digest) for name, digest in data.items()})
+
         job, out_dir = self._job, folder / "out"
         with reaching_storage():
             out_dir.mkdir()
-        files = JobFiles(
-            model=fetch(self._attempt.model),
-            data={name: fetch(digest) for name, digest in self._attempt.data.items()},
+        files = replace(
+            graph(self._attempt.model, self._attempt.data),
+            baseline=graph(*self._attempt.baseline) if self._attempt.baseline else None,
             profile=fetch(job.profile) if job.profile else None,
             samples=fetch(job.samples) if job.samples else None,
         )
-        return JobTask(files, job.spec, job.function, out_dir, self._store.settings.limits, self._memory_mb)
+        limits, lock = self._store.settings.limits, self._scratch.timing_lock
+        return JobTask(files, job.spec, job.function, out_dir, limits, self._memory_mb, lock)
 
     def _execute(self, task: JobTask) -> Done | Failed | Crashed:
         deadline = time.monotonic() + self._timeout_s
@@ -193,12 +207,18 @@ class AttemptRunner:
         with reaching_storage():
             artifacts = {name: HashedFile.of(task.out_dir / name) for name in done.artifacts}
             report = {} if task.derivation else json.loads((task.out_dir / "report.json").read_bytes())
-        result = Result(engine_version, artifacts, report, done.reusable)
+        result = Result(engine_version, artifacts, report, done.reusable and self._checked_as_announced(report))
         # Holding the slot for longer than the work took would cost more than doing the work again.
         worth_s = min(time.monotonic() - self._started, _LONGEST_SAVE_S)
         if self._save(lambda: attempts.succeed(self._store, self._attempt, result), worth_s):
             self._log("job succeeded", cached=False)
         return True
+
+    def _checked_as_announced(self, report: Mapping[str, Any]) -> bool:
+        """A runtime may fail to start, or be upgraded while the worker runs. The cache's key would then be wrong."""
+        runtime, reports = self._needs.installed(self._abilities), [report, *report.get("models", {}).values()]
+        versions = {(one["target"].get("checked_by") or "").partition(" ")[2] for one in reports if one.get("target")}
+        return not self._needs.runtime or versions <= {runtime.version if runtime else ""}
 
     def _crashed(self, crash: Crashed) -> bool:
         self._log(f"the job's process {crash.cause}", logging.WARNING)

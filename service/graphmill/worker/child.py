@@ -14,7 +14,7 @@ import psutil
 
 from graphmill.engine.runtime.isolation.system import machine_mb, used_mb
 from graphmill.settings import Settings
-from graphmill.worker.messages import Crashed, JobTask, Message, Ready
+from graphmill.worker.messages import Crashed, JobTask, Message, Ready, Survey
 
 # A child that has kept more than this from its jobs is replaced.
 _LEFTOVER_MB = 128
@@ -37,7 +37,7 @@ class JobProcess:
         """None until the child has loaded the engine."""
         self._fresh_mb = 0.0
 
-    def send(self, task: JobTask) -> None:
+    def send(self, task: JobTask | Survey) -> None:
         with suppress(ConnectionError):
             self._pipe.send(task)
 

@@ -10,11 +10,12 @@ from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.connection import Connection
 
+from graphmill.documents import Abilities
 from graphmill.engine.errors import GraphmillError
 from graphmill.engine.runtime.errors import OutOfMemoryError, RunError
 from graphmill.engine.runtime.isolation.process import current_process, isolated
-from graphmill.engine.runtime.isolation.system import end_first_without_memory, end_with_parent
-from graphmill.worker.messages import Done, Failed, JobTask, Message, Ready, StageStarted
+from graphmill.engine.runtime.isolation.system import cpu_name, end_first_without_memory, end_with_parent
+from graphmill.worker.messages import Done, Failed, JobTask, Message, Ready, StageStarted, Survey, Surveyed
 
 _FULL_DISK = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
@@ -28,13 +29,25 @@ def serve(pipe: Connection) -> None:
     pipe.send(Ready(engine_version()))
     usual_limits = resource.getrlimit(resource.RLIMIT_DATA)
     while True:
-        task = pipe.recv()
+        if isinstance(task := pipe.recv(), Survey):
+            pipe.send(Surveyed(_abilities()))
+            continue
         # This limit only stops one huge allocation. The worker itself watches the memory in use.
         with suppress(ValueError, OSError):
             resource.setrlimit(resource.RLIMIT_DATA, ((2 * task.memory_mb + 4096) * 2**20, usual_limits[1]))
         outcome = _outcome(task, pipe)
         resource.setrlimit(resource.RLIMIT_DATA, usual_limits)
         pipe.send(outcome)
+
+
+def _abilities() -> Abilities:
+    from graphmill.engine.runtime.registry import announced_runtimes
+
+    runtimes = announced_runtimes()
+    if len(runtimes) > 1:  # the libraries that the subprocess has loaded would count against every job's memory
+        current_process().stop()
+        current_process().start()
+    return Abilities(cpu=cpu_name(), runtimes=runtimes)
 
 
 def _outcome(task: JobTask, pipe: Connection) -> Message:
@@ -53,13 +66,14 @@ def _outcome(task: JobTask, pipe: Connection) -> Message:
 
 def _run(task: JobTask, pipe: Connection) -> Done:
     from graphmill.engine.pipeline import rare_collections, run_job
+    from graphmill.engine.runtime.speed import DEVICE
     from graphmill.engine.spec import parse_spec
 
     if task.derivation:
         with rare_collections():
             _writer(task.derivation)(task.files, task.out_dir / "output", task.limits, **task.spec)
         return Done(["output"])
-    spec = parse_spec(task.spec)
+    spec, DEVICE.lock_file = parse_spec(task.spec), task.timing_lock
     report = run_job(task.files, spec, task.out_dir, lambda stage: pipe.send(StageStarted(stage)), task.limits)
     lacked_memory = any(warning.code == OutOfMemoryError.code for warning in report.warnings)
     if lacked_memory and spec.verify and report.verification.status != "passed":

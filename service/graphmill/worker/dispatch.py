@@ -2,15 +2,19 @@
 
 import threading
 from collections.abc import Mapping
+from functools import partial
 
 from dbos import DBOS, Queue
 
-from graphmill.store import Store, attempts, dbos_internals, jobs, queue
+from graphmill.documents import Abilities
+from graphmill.store import Store, attempts, backlog, dbos_internals, queue
 from graphmill.store.commits import watch_commits
 from graphmill.worker.slots import Slots
 
 
-def start_dispatch(store: Store, worker: str, slots: Mapping[str, Slots], stop: threading.Event) -> None:
+def start_dispatch(
+    store: Store, worker: str, abilities: Abilities, slots: Mapping[str, Slots], stop: threading.Event
+) -> None:
     """Starts taking jobs from each named queue into its slots."""
     queue_of: dict[str, str] = {}
 
@@ -40,7 +44,7 @@ def start_dispatch(store: Store, worker: str, slots: Mapping[str, Slots], stop: 
 
     def wake_if_jobs_wait() -> None:
         """Checks for queued jobs first, because a DBOS poll costs far more and each job makes several commits."""
-        names, any_postponed = jobs.waiting_queues(store)
+        names, any_postponed = backlog.waiting_queues(store, abilities)
         for name in names:
             if slots[name].has_room:
                 wake(name)
@@ -51,10 +55,11 @@ def start_dispatch(store: Store, worker: str, slots: Mapping[str, Slots], stop: 
         return dbos_internals.register_own_queue(dbos, name, slots[name].count, slots_per_project, poll_s)
 
     poll_s = store.settings.poll_s
-    job_queue = register(queue.JOBS, slots[queue.JOBS].count)
+    job_queue = register(queue.JOBS, slots_per_project=0)
     for name in (queue.DERIVATIONS, queue.LAYOUTS):
         register(name, slots_per_project=1)
     dbos_internals.on_free_slot(dbos, lambda workflow: wake(queue_of.pop(workflow, queue.JOBS)))
     DBOS.launch()
-    dbos_internals.choose_partitions(dbos, job_queue, lambda projects: jobs.next_project(store, projects))
+    allowed, choose = partial(backlog.partitions_for, store, abilities), partial(backlog.next_partition, store)
+    dbos_internals.choose_partitions(dbos, job_queue, allowed, choose)
     watch_commits(store.db, wake_if_jobs_wait, poll_s, stop)

@@ -6,6 +6,7 @@ import time
 
 from dbos import DBOS
 
+from graphmill.documents import Abilities
 from graphmill.store import Store, attempts, queue, workers
 from graphmill.store.errors import UnavailableError
 from graphmill.store.scratch import Scratch
@@ -15,16 +16,16 @@ _BEATS_PER_TIMEOUT = 5
 
 
 class Heartbeat:
-    def __init__(self, store: Store, scratch: Scratch, slots: int, engine_version: str) -> None:
+    def __init__(self, store: Store, scratch: Scratch, slots: int, engine_version: str, abilities: Abilities) -> None:
         self._store, self._scratch, self._slots, self._engine_version = store, scratch, slots, engine_version
-        self._timeout_s = store.settings.worker_timeout_s
+        self._abilities, self._timeout_s = abilities, store.settings.worker_timeout_s
         self._last_beat = self._in_touch_since = time.monotonic()
         self._stop = threading.Event()
         self._thread = threading.Thread(target=self._run, name="heartbeat", daemon=True)
         self.draining = False
 
     def beat(self) -> None:
-        workers.beat(self._store, self._scratch.id, self._slots, self._engine_version, self.draining)
+        workers.beat(self._store, self._scratch.id, self._slots, self._engine_version, self.draining, self._abilities)
         now = time.monotonic()
         if now - self._last_beat > self._timeout_s / 2:
             self._in_touch_since = now

@@ -11,7 +11,7 @@ from typing import NoReturn
 
 from graphmill.settings import Settings, SettingsError
 from graphmill.worker.child import ChildPool, JobProcess, MemoryBudget
-from graphmill.worker.messages import Crashed
+from graphmill.worker.messages import Crashed, Survey, Surveyed
 
 log = logging.getLogger(__name__)
 _HIDDEN_SLOTS = 3
@@ -24,6 +24,7 @@ _SETTLING_S = 5
 
 def run_worker(settings: Settings) -> NoReturn:
     children = [JobProcess() for _ in range(settings.workers)]
+    children[-1].send(Survey())
 
     # The children load the engine while this process loads the store.
     from dbos import DBOS
@@ -39,24 +40,28 @@ def run_worker(settings: Settings) -> NoReturn:
     while not until_available(lambda: store.blobs.verify_at_start(may_choose=False)):
         log.info("waiting: no API has started on %s yet, so the farm has no blob store", store.db.name)
         time.sleep(1)
-    if isinstance(crash := children[-1].receive(None), Crashed):
-        raise SettingsError(f"the engine does not load: its process {crash.cause}")
+    while not isinstance(answer := children[-1].receive(None), Surveyed):
+        if isinstance(answer, Crashed):
+            raise SettingsError(f"the engine does not load: its process {answer.cause}")
+    abilities = answer.abilities.model_copy(update={"tags": sorted(set(settings.tags))})
     scratch = Scratch(settings, "worker")
     memory, for_hidden_jobs = MemoryBudget(settings), ChildPool([], most_idle=2)
     slots = {
-        queue.JOBS: Slots(store, scratch, len(children), ChildPool(children, most_idle=len(children)), memory),
-        queue.DERIVATIONS: Slots(store, scratch, _HIDDEN_SLOTS, for_hidden_jobs, memory),
-        queue.LAYOUTS: Slots(store, scratch, _HIDDEN_SLOTS, for_hidden_jobs, memory),
+        queue.JOBS: Slots(
+            store, scratch, len(children), ChildPool(children, most_idle=len(children)), memory, abilities
+        ),
+        queue.DERIVATIONS: Slots(store, scratch, _HIDDEN_SLOTS, for_hidden_jobs, memory, abilities),
+        queue.LAYOUTS: Slots(store, scratch, _HIDDEN_SLOTS, for_hidden_jobs, memory, abilities),
     }
-    heartbeat = Heartbeat(store, scratch, len(children), str(children[-1].engine_version))
+    heartbeat = Heartbeat(store, scratch, len(children), str(children[-1].engine_version), abilities)
     stop, leave = threading.Event(), threading.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda received, _: leave.set() if _is_impatient(received, stop) else stop.set())
 
     heartbeat.beat()
-    start_dispatch(store, scratch.id, slots, stop)
+    start_dispatch(store, scratch.id, abilities, slots, stop)
     heartbeat.start()
-    log.info("worker started", extra={"worker_id": scratch.id, "slots": len(children)})
+    log.info("worker started", extra={"worker_id": scratch.id, "slots": len(children), "tags": abilities.tags})
     gc.freeze()  # what is loaded by now stays, so collections need not walk it
     if not stop.wait(_SETTLING_S):
         slots[queue.DERIVATIONS].warm()

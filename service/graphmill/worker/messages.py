@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from graphmill.documents import Abilities
 from graphmill.engine.job import JobFiles, Limits
 
 
@@ -17,6 +18,18 @@ class JobTask:
     out_dir: Path
     limits: Limits
     memory_mb: int
+    timing_lock: Path
+    """The file that a job locks while it times models."""
+
+
+@dataclass(frozen=True)
+class Survey:
+    """Asks a child what this machine has."""
+
+
+@dataclass(frozen=True)
+class Surveyed:
+    abilities: Abilities
 
 
 @dataclass(frozen=True)
@@ -49,4 +62,4 @@ class Crashed:
     cause: str
 
 
-Message = Ready | StageStarted | Done | Failed | Crashed
+Message = Ready | Surveyed | StageStarted | Done | Failed | Crashed

@@ -8,6 +8,7 @@ from itertools import repeat
 from typing import TypeVar
 from weakref import WeakValueDictionary
 
+from graphmill.documents import Abilities
 from graphmill.retrying import retry
 from graphmill.store import Store, attempts, queue
 from graphmill.store.errors import UnavailableError
@@ -20,8 +21,16 @@ T = TypeVar("T")
 
 
 class Slots:
-    def __init__(self, store: Store, scratch: Scratch, count: int, children: ChildPool, memory: MemoryBudget) -> None:
-        self.count = count
+    def __init__(
+        self,
+        store: Store,
+        scratch: Scratch,
+        count: int,
+        children: ChildPool,
+        memory: MemoryBudget,
+        abilities: Abilities,
+    ) -> None:
+        self.count, self._abilities = count, abilities
         self._store, self._scratch, self._children, self._memory = store, scratch, children, memory
         # Children die with the thread that started them, and these threads last.
         self._threads = ThreadPoolExecutor(count, thread_name_prefix="slot")
@@ -74,7 +83,7 @@ class Slots:
         store, worker = self._store, self._scratch.id
         while self._open.wait() and (attempt := until_available(lambda: attempts.begin(store, workflow, worker))):
             log.info("job started", extra={"job_id": attempt.job.id, "attempt": attempt.job.attempts})
-            if AttemptRunner(store, self._scratch, child, self._memory, attempt).run():
+            if AttemptRunner(store, self._scratch, child, self._memory, self._abilities, attempt).run():
                 return
             if until_available(store.queue.holders).get(workflow) != worker:
                 return

@@ -15,6 +15,7 @@ from graphmill.engine.runtime.errors import RunError, StoppedError
 from graphmill.engine.runtime.isolation.held_files import scratch_folder
 from graphmill.engine.runtime.job_runtime import job_runtime
 from graphmill.engine.runtime.runner import Runner, Values
+from graphmill.engine.runtime.speed import DEVICE
 from graphmill.engine.workload.feeds import feed_shapes
 from graphmill.engine.workload.workload import Workload
 
@@ -53,8 +54,9 @@ def measure(workload: Workload, model: Model, section: str, *, fused: bool) -> M
         path, name = job.artifacts / "model.onnx", f"the result for {section}.measure"
         runner = job_runtime(job).open(path, name, settings, keep=folder)
         feed = workload.timed(runner)[0].feed
-        durations = _profile(runner, feed)
-        whole_us = 1e6 * min(runner.time(feed) for _ in range(_PLAIN_RUNS))
+        with DEVICE.turn():
+            durations = _profile(runner, feed)
+            whole_us = 1e6 * min(runner.time(feed) for _ in range(_PLAIN_RUNS))
     except StoppedError:
         return None
     except RunError as error:

@@ -31,12 +31,11 @@ class Member:
     @staticmethod
     def of(folder: Job, files: Mapping[str, Path], name: str) -> "Member":
         path, scratch = PurePosixPath(name), Path(mkdtemp(dir=folder.scratch))
-        below = (other for other in map(PurePosixPath, files) if other.is_relative_to(path.parent))
-        beside = {str(other.relative_to(path.parent)): files[str(other)] for other in below}
         with naming(name):
             job = replace(
                 folder,
-                files=JobFiles(files[name], external_files(files[name], beside)),
+                files=files_of_model(files, name),
+                spec=folder.spec.model_copy(update={"gate": None}),
                 format=detect_format(files[name]),
                 artifacts=Path(mkdtemp(dir=folder.scratch)),
                 scratch=scratch,
@@ -95,8 +94,7 @@ class FolderSamples:
 
     def prepared(self, member: Member, needed: Iterable[str], spare: int = 0) -> Samples | None:
         """Returns the raw inputs as the model's processor prepares them, unless that leaves a `needed` input out."""
-        budget = self._job.spec.compress
-        labelled = budget is not None and budget.metric == "accuracy"
+        labelled = any(one and one.metric == "accuracy" for one in (self._job.spec.compress, self._job.spec.gate))
         samples = member.preprocessor.samples(self.raw, member.signature, labelled=labelled, spare=spare)
         if missing := [name for name in needed if name not in samples[0].feed]:
             self._reasons.append(f"the processor makes {list(samples[0].feed)}, but {member.name} takes {missing} too")
@@ -110,9 +108,12 @@ class FolderSamples:
             member.use_file(self.feeds_of(member))
         elif samples := self.prepared(member, member.signature.inputs):
             budget, most = self._job.spec.compress, self._job.limits.sample_bytes // 2
-            room = most if budget and (budget.metric or budget.min_top1) else min(most, _ENOUGH_BYTES)
+            is_scored = bool(self._job.spec.gate and self._job.spec.gate.limits_metric)
+            room = most if is_scored or (budget and (budget.metric or budget.min_top1)) else min(most, _ENOUGH_BYTES)
             each = max(sum(array.nbytes for array in sample.feed.values()) for sample in samples.draw(8))
-            member.use(samples.draw(max(min(_MOST_SAMPLES if budget else VERIFIED_SAMPLES, room // each), 1)))
+            member.use(
+                samples.draw(max(min(_MOST_SAMPLES if budget or is_scored else VERIFIED_SAMPLES, room // each), 1))
+            )
 
     def require_use(self) -> None:
         if not self._is_used:
@@ -125,6 +126,13 @@ class FolderSamples:
     def _is_named(self) -> bool:
         models = map(PurePosixPath, model_names(self._job.files.data or ()))
         return any(name in self._feeds for model in models for name in recording_names(model))
+
+
+def files_of_model(files: Mapping[str, Path], name: str) -> JobFiles:
+    parent = PurePosixPath(name).parent
+    below = (other for other in map(PurePosixPath, files) if other.is_relative_to(parent))
+    beside = {str(other.relative_to(parent)): files[str(other)] for other in below}
+    return JobFiles(files[name], external_files(files[name], beside))
 
 
 @contextmanager

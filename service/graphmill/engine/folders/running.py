@@ -8,6 +8,7 @@ from pathlib import Path, PurePosixPath
 from time import perf_counter
 
 from graphmill.engine.errors import InvalidSpecError
+from graphmill.engine.folders.gating import FolderGate
 from graphmill.engine.folders.members import FolderSamples, Member, naming
 from graphmill.engine.folders.writing import Writer
 from graphmill.engine.formats.destination import REPORT
@@ -34,6 +35,7 @@ def run_folder(job: Job, run_stages: RunStages, progress: Progress | None) -> Re
     show("samples")
     members = {name: Member.of(job, files, name) for name in model_names(files)}
     writers, warnings = _give_samples(job, members)
+    gate = job.spec.gate and FolderGate(job, members, generates=bool(writers))
     seconds = defaultdict(float, samples=perf_counter() - started)
 
     def run(name: str, own: Job) -> Results:
@@ -43,7 +45,7 @@ def run_folder(job: Job, run_stages: RunStages, progress: Progress | None) -> Re
     results: dict[str, Results] = {}
     shared: dict[str, Report] = {}
     for writer in writers:
-        lossless = job.spec.model_copy(update={"compress": None})
+        lossless = job.spec.model_copy(update={"compress": None, "gate": None})
         results |= {name: run(name, replace(member.job, spec=lossless)) for name, member in writer.members.items()}
         if job.spec.compress:
             from graphmill.engine.folders.compressing import compress_together
@@ -53,8 +55,11 @@ def run_folder(job: Job, run_stages: RunStages, progress: Progress | None) -> Re
             results |= compressed
             seconds["compress"] += perf_counter() - started
     results |= {name: run(name, member.job) for name, member in members.items() if name not in results}
+    if gate:
+        results = {name: gate.check(name, results[name], show) for name in members}
     _write_files(job.artifacts, files, members, results)
-    return _joined({name: results[name].report for name in members}, shared, warnings, seconds)
+    report = _joined({name: results[name].report for name in members}, shared, warnings, seconds)
+    return gate.added_to(report) if gate else report
 
 
 def _refuse_what_needs_one_file(job: Job) -> None:
@@ -70,7 +75,8 @@ def _give_samples(job: Job, members: Mapping[str, Member]) -> tuple[list[Writer]
         names = listed(generators[0].names)
         if job.spec.model_copy(update={"dims": {}}).changes_interface:
             raise InvalidSpecError(f"the inputs and outputs of {names} must stay as they are: give one model's file")
-        if not (job.spec.verify or job.spec.compress or job.spec.benchmark or job.spec.target or job.files.samples):
+        spec = job.spec
+        if not (spec.verify or spec.compress or spec.benchmark or spec.gate or spec.target or job.files.samples):
             continue
         writer = Writer(generators, members, samples)
         try:

@@ -92,9 +92,10 @@ class Destination:
             ours = {_real(path) for path in replaced}
             for model in (model for model in folder.glob("*.onnx") if _real(model) not in ours):
                 roles |= {data: f"{data.name}, which holds the weights of {model.name}" for data in _data_of(model)}
-        for files in self._inputs:
+        baselines = [files.baseline for files in self._inputs if files.baseline]
+        for files, is_kept in (*((one, not in_place) for one in self._inputs), *((one, True) for one in baselines)):
             data = _data_of(files.model) if files.data is None and _may_read(files.model, reals) else ()
-            model_files = () if in_place else (files.model, *data, *(files.data or {}).values())
+            model_files = (files.model, *data, *(files.data or {}).values()) if is_kept else ()
             for path in filter(None, (files.profile, files.samples, *model_files)):
                 roles[path] = f"the input {path.name}"
         by_file = {_identity(path): role for path, role in roles.items() if path.exists()}

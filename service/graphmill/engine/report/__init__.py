@@ -1,11 +1,11 @@
 """The report: a section for each stage that ran."""
 
-import re
 from typing import Any
 
 from graphmill.engine.report.base import ReportModel
 from graphmill.engine.report.benchmark import BenchmarkReport
 from graphmill.engine.report.compress import CompressReport
+from graphmill.engine.report.gate import GateReport
 from graphmill.engine.report.lineage import Lineage, Rewrite
 from graphmill.engine.report.optimize import OptimizeReport
 from graphmill.engine.report.partition import PartitionReport
@@ -47,6 +47,7 @@ class Report(ReportModel):
     streams: StreamsReport | None = None
     memory: MemoryReport | None = None
     benchmark: BenchmarkReport | None = None
+    gate: GateReport | None = None
     verification: VerificationReport
     rewrites: list[Rewrite] | None = None
     """Each replacement of nodes, in order. A stored report may lack it."""
@@ -59,16 +60,14 @@ class Report(ReportModel):
 
     @property
     def depends_on_machine(self) -> bool:
-        """Whether a limit, a crash, measured times or an optional runtime shaped it, so it must not be cached."""
+        """Whether a limit, a timeout, a crash or measured times shaped this outcome, so it must not be cached."""
         plans = [self.streams, self.partition.stages if self.partition else None]
         is_measured = any(plan and plan.costs and plan.costs.cpu for plan in plans)
         is_tuned = self.compress is not None and self.compress.goal == "speed"
-        # Workers differ in their runtimes and devices. Only ONNX Runtime's CPU provider is part of a cache key.
-        checker = self.target and (self.target.checked_by or self.target.not_checked)
-        is_asked = bool(checker) and not re.fullmatch(r"onnxruntime \S+", checker or "")
+        is_gated = self.gate is not None and any(one.name != "size" and not one.passed for one in self.gate.checks)
         is_limited = any(warning.code in MACHINE_CODES for warning in self.warnings)
         of_a_model = any(one.depends_on_machine for one in (self.models or {}).values())
-        return is_measured or is_tuned or is_asked or is_limited or of_a_model
+        return is_measured or is_tuned or is_gated or is_limited or of_a_model
 
     def lineage(self) -> Lineage:
         """Returns an object that tells what became of a node of the input, and where a node of the result came from."""

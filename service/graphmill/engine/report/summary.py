@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from graphmill.engine.report.accuracy import AccuracyReport
 from graphmill.engine.report.compress import GenerationReport
+from graphmill.engine.report.gate import GateReport
 from graphmill.engine.report.optimize import OptimizeReport
 from graphmill.engine.report.text import byte_size, printable, table
 
@@ -20,6 +21,7 @@ def summary_lines(report: "Report", out: Path | None = None, width: int | None =
     """Returns the verdict, and then the main figures. `out` is the folder that holds the artifacts."""
     verification = report.verification
     verdict = f"Verification {verification.status}" + (f": {verification.reason}" if verification.reason else "")
+    verdict += f"; gate {'passed' if report.gate.passed else 'failed'}" if report.gate else ""
     is_compressed = report.compress is not None and report.compress.status == "compressed"
     changes = table(_before_and_after(report.optimize, is_compressed), numbers=3) if report.optimize else []
     notes = [*_model_notes(report), *_notes(report.model_dump(mode="json", exclude={"models"}), out)]
@@ -111,6 +113,8 @@ def _notes(report: Mapping[str, Any], out: Path | None) -> Iterator[tuple[str, s
         yield "Memory", "arena {arena_bytes:,} bytes; lower bound {lower_bound_bytes:,} bytes".format_map(memory)
     if benchmark := report.get("benchmark"):
         yield "Benchmark", _timing(benchmark)
+    if gate := report.get("gate"):
+        yield from GateReport.model_validate(gate).notes()
     yield from (("Warning", "{message} [{code}]".format_map(warning)) for warning in report["warnings"])
     if seconds := report["seconds"]:
         yield "Time", ", ".join(f"{stage} {spent:.2f} s" for stage, spent in seconds.items())

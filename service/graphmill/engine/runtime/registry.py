@@ -5,6 +5,7 @@ from pkgutil import iter_modules
 
 from graphmill.engine.errors import InvalidSpecError
 from graphmill.engine.runtime import backends
+from graphmill.engine.runtime.backends.onnxruntime import OnnxRuntime, further_providers
 from graphmill.engine.runtime.errors import RunError
 from graphmill.engine.runtime.isolation.process import isolated
 from graphmill.engine.runtime.protocol import Capability, Runtime
@@ -42,12 +43,28 @@ def runtime_of(target: TargetSpec | None) -> Runtime | None:
 
 def installed_runtimes() -> list[InstalledRuntime]:
     """Starts each runtime in a subprocess, and says what it can do on this machine."""
-    return list(map(_installed, sorted(known_runtimes())))
+    return [_installed(name, TargetSpec(runtime=name)) for name in sorted(known_runtimes())]
 
 
-def _installed(name: str) -> InstalledRuntime:
+def announced_runtimes() -> list[InstalledRuntime]:
+    """Returns the runtimes that work here, each under its `announced_name`."""
+    providers = isolated(further_providers, doing="starting the runtime")
+    targets = [TargetSpec(runtime="onnxruntime", runtime_options={"provider": name}) for name in providers]
+    found = [*installed_runtimes(), *(_installed(str(announced_name(target)), target) for target in targets)]
+    return [runtime for runtime in found if runtime.version]
+
+
+def announced_name(target: TargetSpec) -> str | None:
+    """Returns what a worker needs for a resolved target: None for the reference, and a name for each other provider."""
+    if target.runtime != "onnxruntime":
+        return target.runtime
+    provider = target.runtime_options.get("provider", default := OnnxRuntime().provider)
+    return None if provider == default else f"onnxruntime:{provider}"
+
+
+def _installed(name: str, target: TargetSpec) -> InstalledRuntime:
     try:
-        runtime = runtime_of(TargetSpec(runtime=name))
+        runtime = runtime_of(target)
         assert runtime is not None
         found = isolated(runtime.describe, doing="starting the runtime")
     except (InvalidSpecError, RunError) as error:

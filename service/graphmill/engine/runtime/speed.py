@@ -1,7 +1,9 @@
 """Compares the speed of sessions. They run in turns, so that other work on the machine disturbs them alike."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from math import ceil, exp, log, sqrt
+from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
@@ -16,6 +18,26 @@ _SESSION_NOISE = 0.02
 """Two sessions of one file differ by about this much, because their tensors lie at other addresses."""
 _MEDIAN_INTERVAL = 3.64
 """Turns the median absolute deviation of n readings into a 95% interval of their median, once divided by sqrt(n)."""
+
+
+class _Device:
+    lock_file: Path | None = None
+    """A worker sets this, so that the jobs on its machine take turns."""
+
+    @contextmanager
+    def turn(self) -> Iterator[None]:
+        """Waits until no other job is timing, and keeps the others waiting. Turns must not be nested."""
+        if self.lock_file is None:
+            yield
+            return
+        import fcntl
+
+        with self.lock_file.open("a") as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            yield
+
+
+DEVICE = _Device()
 
 
 class SpeedComparison(NamedTuple):
@@ -43,6 +65,7 @@ def warm_seconds(session: Session, feed: Values, repeats: int = 0) -> float:
     return session.time(feed, repeats or 1)
 
 
+@DEVICE.turn()
 def compare_speed(
     before: Runner,
     after: Runner,
@@ -67,6 +90,7 @@ def compare_speed(
     return SpeedComparison(before_ms, before_ms * ratio, ratio, ratio * max(spread, _SESSION_NOISE), rounds)
 
 
+@DEVICE.turn()
 def time_in_turns(
     runs: Sequence[tuple[Runner, Values]],
     seconds: float,

@@ -1,7 +1,7 @@
 """The job spec: which stages run, and how."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     BeforeValidator,
@@ -15,6 +15,7 @@ from pydantic import (
 from graphmill.engine.errors import InvalidSpecError
 from graphmill.engine.spec.base import SpecModel
 from graphmill.engine.spec.compress import CompressSpec
+from graphmill.engine.spec.gate import GateSpec
 from graphmill.engine.spec.interface import InterfaceSpec
 from graphmill.engine.spec.optimize import OptimizeSpec
 from graphmill.engine.spec.partition import PartitionSpec
@@ -77,6 +78,8 @@ class JobSpec(InterfaceSpec):
     """How to compare the result with the original, or false to skip the comparison."""
     benchmark: BenchmarkSpec | bool = False
     """Times the original and the result in the target's runtime, or else in ONNX Runtime: options, or true."""
+    gate: Annotated[GateSpec | None, BeforeValidator(_off_by_default, GateSpec | bool | None)] = None
+    """Limits on the result over the baseline, which is the input unless another is given: options, or true."""
     external_data: bool | None = None
     """Whether an ONNX result keeps its weights in a second file. By default it does so only past 2 GB."""
     dump: bool = False
@@ -87,7 +90,11 @@ class JobSpec(InterfaceSpec):
         """Whether the job asks for a new measurement, so that no earlier result can answer it."""
         tunes = self.compress is not None and self.compress.goal == "speed"
         measures = any(section and section.measure for section in (self.partition, self.streams))
-        return bool(self.benchmark) or tunes or measures
+        return bool(self.benchmark) or tunes or measures or bool(self.gate and self.gate.measures)
+
+    def with_gate(self) -> Self:
+        """Returns the spec of a job that has a baseline, which implies a gate."""
+        return self.model_copy(update={"gate": self.gate or GateSpec()})
 
     @property
     def timed_threads(self) -> int:

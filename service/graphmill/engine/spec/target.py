@@ -3,10 +3,12 @@
 from collections.abc import Mapping
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, JsonValue, PrivateAttr
+from pydantic import Field, JsonValue, PrivateAttr, StringConstraints
 
 from graphmill.engine.spec.base import SpecModel
 
+Tag = Annotated[str, StringConstraints(pattern="^[A-Za-z0-9][A-Za-z0-9_.:=-]{0,63}$")]
+"""A name that an operator gives to some workers, such as `arm`."""
 Bytes = Annotated[int, Field(ge=0, lt=2**63)]
 Rank = Annotated[int, Field(ge=0)]
 AttributeValue = int | float | str | list[int]

@@ -7,6 +7,7 @@ from graphmill.engine.job import Job
 from graphmill.engine.report.warnings import JobWarning
 from graphmill.engine.runtime.runner import RunError
 from graphmill.engine.stages.base import Results
+from graphmill.engine.workload.workload import Workload
 
 
 def run(job: Job, earlier: Results) -> Results:
@@ -23,7 +24,12 @@ def run(job: Job, earlier: Results) -> Results:
         )
     except RunError as error:
         return earlier.warning(JobWarning(code="not_timed", message=f"The model could not be timed: {error}"))
-    if job.spec.sample_shapes or job.files.samples or all(v.type.is_static for v in model.graph.inputs):
-        return results
+    return results.warning(*size_warnings(earlier.workload))
+
+
+def size_warnings(workload: Workload) -> list[JobWarning]:
+    job = workload.job
+    if job.spec.sample_shapes or job.files.samples or all(v.type.is_static for v in workload.model.graph.inputs):
+        return []
     message = "The model was timed at small, guessed input sizes. Give sample_shapes or upload samples of real sizes."
-    return results.warning(JobWarning(code="timed_at_guessed_size", message=message))
+    return [JobWarning(code="timed_at_guessed_size", message=message)]

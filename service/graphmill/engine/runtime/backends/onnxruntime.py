@@ -166,6 +166,13 @@ def open_session(model: Path | bytes, settings: Settings, runtime: OnnxRuntime |
     return (runtime or OnnxRuntime()).create_session(model, _options(OrtSettings(**vars(settings))))
 
 
+def further_providers() -> list[str]:
+    """Returns the providers of this build for other devices than the CPU. Azure's only calls a web service."""
+    import onnxruntime
+
+    return [name for name in onnxruntime.get_available_providers() if name not in (_CPU, "AzureExecutionProvider")]
+
+
 def _empty_model() -> bytes:
     from onnx import parser
 

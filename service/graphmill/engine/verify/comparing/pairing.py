@@ -25,6 +25,7 @@ class Pairing:
         for slot in first.graph.output_slots:
             if slot.name not in self._outputs:
                 raise MismatchError(f"only the first model has the output {slot.name!r}")
+        self.input_names = {name: value.name for name, value in self._inputs.items()}
         self.output_names = {name: slot.name for name, slot in self._outputs.items()}
         """The second model's name for each output of the first."""
         extra = (slot.name for slot in second.graph.output_slots if slot not in self._outputs.values())

@@ -1,0 +1,1 @@
+"""Checks a result against a baseline, for a release."""
