@@ -186,7 +186,7 @@ MODEL = ("model", ("m.onnx", b"x"))
         ({"files": [MODEL], "data": {"spec": " " * 5_000_000}}, 413, "limit"),
         ({"files": [MODEL, MODEL]}, 422, "model: given more than once"),
         ({"files": [MODEL, ("data", ("w", b"1")), ("data", ("w", b"2"))]}, 422, "two different files"),
-        ({"files": {"file": b"x"}}, 422, "unknown form field 'file'"),
+        ({"files": {"upload": b"x"}}, 422, "unknown form field 'upload'"),
         ({"json": {}}, 422, "exactly one"),
         ({"json": {"graph": "x"}}, 422, "graph: unknown key"),
         ({"content": b"x"}, 415, "multipart/form-data"),
