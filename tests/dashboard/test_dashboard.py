@@ -343,12 +343,23 @@ def test_the_api_page_renders_from_the_service_alone(page):
 
 def test_a_compressed_result_shows_its_accuracy_and_each_layers_form(page, api):
     model = with_weights("g (float[4, 64] x) => (float[4, 64] y) { y = MatMul(x, w) }", w=(64, 64))
-    open_job(page, api.run(model.SerializeToString(), {"compress": {"goal": "size", "types": ["int8"]}}))
+    open_job(page, job := api.run(model.SerializeToString(), {"compress": {"goal": "size", "alternatives": 2}}))
     expect(page.get_by_role("heading", name="smaller, but")).to_contain_text("its accuracy is not shown")
     expect(page.locator(".finding", has_text="Answers")).to_contain_text("generated inputs")
     expect(page.get_by_role("row", name="Cosine").get_by_role("cell").nth(4)).to_have_text("0.99")
+    report = api.get(f"/v1/jobs/{job['id']}/report").json()["compress"]
+    worst = report["changed_samples"][0]
+    row = page.locator(".card", has_text="that changed most").locator("tbody tr").first
+    expect(row.get_by_role("cell")).to_contain_text(
+        [worst["sample"], *(worst[side][0]["name"] for side in ("original", "result"))]
+    )
+    assert fits_a_phone(page)
+    file = report["alternatives"][0]["file"]
+    with page.expect_download() as download:
+        page.get_by_role("link", name=f"Download {file}").press("Enter")
+    assert download.value.path().read_bytes() == api.get(f"/v1/jobs/{job['id']}/artifacts/{file}").content
     page.get_by_role("link", name="See each layer's form").click()
-    expect(page.get_by_role("cell", name="int8_weights")).to_be_visible()
+    expect(page.get_by_role("cell", name=report["layers"][0]["form"], exact=True)).to_be_visible()
 
 
 def test_the_form_fixes_inputs(page, api):

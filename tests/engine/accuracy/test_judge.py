@@ -36,11 +36,13 @@ class Bench:
         self.judge = Judge(Workload(job), self.runner, samples, spec.compress)
         return self
 
-    def score(self, error):
+    def score(self, error, **options):
         """`error` is the size of random errors, or a function of the input."""
         rng = np.random.default_rng(1)
         make = error if callable(error) else lambda x: error * normal(rng, *x.shape)
-        return self.judge.score(self.runner, convert=lambda feed: feed | {"error": make(feed["x"]).astype("float32")})
+        return self.judge.score(
+            self.runner, convert=lambda feed: feed | {"error": make(feed["x"]).astype("float32")}, **options
+        )
 
     @property
     def kinds(self):
@@ -256,3 +258,21 @@ def test_a_users_metric_may_fall_only_so_far(bench, how):
 def test_a_budget_that_cannot_be_judged_is_refused(bench, budget, message):
     with pytest.raises(InvalidSpecError, match=message):
         bench(Y, "y = Identity(a)", count=2, budget=budget)
+
+
+@pytest.mark.parametrize("output", ["logits", "embedding"])
+def test_the_samples_that_changed_most_have_both_answers(bench, output):
+    def error(x):
+        return (np.arange(32)[None] == 7) * (9 if np.array_equal(x, worst) else 0.1)
+
+    worst = bench(f"float[1, 32] {output}", f"{output} = Identity(a)").feeds[13]["x"]
+    first, *others = bench.score(error, describes=True).report().changed_samples
+    assert (first.output, len(others)) == (output, 4)
+    if output == "logits":
+        likeliest = (f"class {worst.argmax()}", pytest.approx(np.exp(worst.max()) / np.exp(worst).sum(), rel=1e-4))
+        assert (first.original[0].name, first.original[0].value) == likeliest
+        assert (first.figure, first.result[0].name, first.value > 100 * others[0].value) == ("kl", "class 7", True)
+    else:
+        pair = [(answer.name, answer.value) for answer in (*first.original, *first.result)]
+        assert pair == [("[0, 7]", pytest.approx(worst[0, 7] + shift, rel=1e-4)) for shift in (0, 9)]
+    assert bench.score(0, describes=True).report().changed_samples == []

@@ -9,11 +9,13 @@ from typing import Any
 import numpy as np
 
 from graphmill.engine.accuracy.budget import USERS_METRIC, checks_for
+from graphmill.engine.accuracy.changed import describe_change, most_changed
 from graphmill.engine.accuracy.kinds import find_parts
 from graphmill.engine.accuracy.measuring import Check, OutputSlice, measure, measure_run
 from graphmill.engine.accuracy.metrics import SampleLoss
 from graphmill.engine.accuracy.score import Drops, Score
 from graphmill.engine.errors import InvalidSpecError
+from graphmill.engine.report.accuracy import ChangedSample
 from graphmill.engine.runtime.errors import RunError, StoppedError
 from graphmill.engine.runtime.runner import Runner, Values
 from graphmill.engine.runtime.stored_values import StoredValues, run_into_file
@@ -69,11 +71,13 @@ class Judge:
         *,
         convert: Callable[[Values], Values] = dict,
         renamed: Mapping[str, str] | None = None,
+        describes: bool = False,
     ) -> Score:
         """Runs a session on the first `most` samples.
 
         `replacements` are further inputs, for all samples or for each. With them, only what `loads(smooth=True)` needs
         is measured. A model with other inputs needs its feeds `convert`ed, and one with other outputs `renamed`.
+        With `describes`, the samples that changed most are run again, for the report.
         """
         is_full = replacements is None
         checks = [check for check in self._checks if is_full or check.guides_search]
@@ -90,7 +94,13 @@ class Judge:
                 measured.append(measure(feed, expected, outputs[-1], label, checks))
             else:
                 measured.append(session.apply(measure_run, feed, expected, label, checks, names))
-        return Score(self.parts, checks, measured, self._drops(measured, outputs), self.samples.origin == "user")
+        score = Score(self.parts, checks, measured, self._drops(measured, outputs), self.samples.origin == "user")
+        for index, check in most_changed(checks, measured) if describes else ():
+            sample, loss = self.samples[index], measured[index][check.name].loss
+            arguments = (sample.name, convert(sample.feed), sample.label, self._outputs[index], check, loss)
+            fields = session.apply(describe_change, *arguments, names[check.part.output])
+            score.changed_samples.append(ChangedSample.model_validate(fields))
+        return score
 
     def against(self, session: Runner, index: int) -> "Judge":
         """Returns a judge of one sample, which compares with this session's outputs. It is for smooth loads only."""

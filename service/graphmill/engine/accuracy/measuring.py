@@ -151,7 +151,7 @@ def measure(
     with np.errstate(all="ignore"):
         for name, own in by_output.items():
             before, after = as_array(expected[name]), as_array(actual[name])
-            pair = _without_padding(feed, before, after) if before.shape == after.shape else None
+            pair = without_padding(feed, before, after) if before.shape == after.shape else None
             pair = pair if pair and are_alike(*pair) else None
             for check in own:
                 if isinstance(check.metric, Distance):
@@ -199,7 +199,7 @@ def _centred(expected: Array, actual: Array) -> tuple[Array, Array]:
     return (expected, actual) if is_flat else (centred, actual - mean)
 
 
-def _without_padding(feed: Mapping[str, Any], expected: Array, actual: Array) -> tuple[Array, Array]:
+def without_padding(feed: Mapping[str, Any], expected: Array, actual: Array) -> tuple[Array, Array]:
     """Nobody reads the outputs at padded positions. They would thin out the errors, or add their own."""
     name = "decoder_attention_mask" if "decoder_input_ids" in feed else "attention_mask"
     mask = feed.get(name, feed.get("input_mask"))

@@ -9,7 +9,7 @@ from graphmill.engine.accuracy.budget import ROUNDING, STAND_IN, USERS_METRIC, p
 from graphmill.engine.accuracy.intervals import FEWEST_SAMPLES, Losses
 from graphmill.engine.accuracy.measuring import Check, OutputSlice
 from graphmill.engine.accuracy.metrics import TOP1, Distance, SampleLoss
-from graphmill.engine.report.accuracy import AccuracyReport, Interval, MetricReport, OutputReport
+from graphmill.engine.report.accuracy import AccuracyReport, ChangedSample, Interval, MetricReport, OutputReport
 
 
 @dataclass(frozen=True)
@@ -78,6 +78,7 @@ class Score:
     ) -> None:
         """`is_real` is false for generated inputs."""
         self.samples, self._is_real = len(samples), is_real
+        self.changed_samples: list[ChangedSample] = []
         self._parts, self._checks, self._measured, self._drops = parts, checks, samples, drops
         self._figures = {
             check.name: _figure(check, check.metric, [sample[check.name] for sample in samples if check.name in sample])
@@ -169,6 +170,7 @@ class Score:
             samples_needed=needed and ceil(needed * (1 + other_samples / self.samples)),
             outputs={name: _joined(parts) for name, parts in outputs.items()},
             metric=self._metric_report(),
+            changed_samples=self.changed_samples,
             cosine=min(cosines.values(), default=None),
             worst_cosine=min((1 - losses.worst for losses in lost.values() if losses), default=None),
             output_cosines=cosines,

@@ -60,6 +60,33 @@ class MetricReport(ReportModel):
     """The original's figure less the result's."""
 
 
+class OutputEntry(ReportModel):
+    """One number of an output."""
+
+    name: str
+    """A class, such as `class 281`, or an element's indices, such as `[0, 17]`."""
+    value: float | str
+    """It is text unless it is a finite float."""
+
+
+class ChangedSample(ReportModel):
+    """What both models answer on one sample: their likeliest classes, or else the elements that differ most."""
+
+    sample: str
+    """Its name, such as `row 17`."""
+    label: str | None = None
+    output: str
+    figure: str
+    """The figure of which it uses most, such as `kl` or `cosine`."""
+    value: float
+    """That figure on this sample alone."""
+    position: int | None = None
+    """If the output has classes at several positions, the one that is shown. Padding is not counted."""
+    are_probabilities: bool = False
+    original: list[OutputEntry]
+    result: list[OutputEntry]
+
+
 class AccuracyReport(ReportModel):
     """Figures that compare a lossy model with its original."""
 
@@ -73,6 +100,8 @@ class AccuracyReport(ReportModel):
     """If the budget is kept but not shown: about how many samples in all would show it."""
     outputs: dict[str, OutputReport] = {}
     metric: MetricReport | None = None
+    changed_samples: list[ChangedSample] = []
+    """The five judged samples that changed most, from the worst on."""
     cosine: float | None = None
     """The lowest of the `output_cosines`."""
     worst_cosine: float | None = None

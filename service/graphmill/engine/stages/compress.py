@@ -279,7 +279,8 @@ class Compression:
     def _judge(self, results: Results, settings: Settings = ONE_THREAD) -> Score:
         evaluation = self._evaluation
         evaluation.show_progress("judging")
-        return evaluation.final_judge.score(evaluation.open_to_judge(results.model, results.saved[0], settings))
+        session = evaluation.open_to_judge(results.model, results.saved[0], settings)
+        return evaluation.final_judge.score(session, describes=settings.optimized)
 
     def _figures(self, results: Results, score: Score) -> dict[str, Any]:
         evaluation = self._evaluation

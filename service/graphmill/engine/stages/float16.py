@@ -90,7 +90,7 @@ class _Conversion:
             model = copy_model(softened)
             peaks = {value: peak for value, peak in zip(_values(model), by_place, strict=True) if peak is not None}
             choice = self._convert(model, peaks, least)
-            score = judge.score(self._open(model, round_to_float16))
+            score = judge.score(self._open(model, round_to_float16), describes=True)
             if not (miss := score.misses() or self._beyond_tolerance(model)):
                 self._runtime.open(model, "the float16 result")  # users load it with the runtime's optimizations
                 return self._results(model, choice), self._report(model, choice, score)

@@ -64,10 +64,57 @@ export function accuracyCard(report, note) {
   return figures.length > 0 && card("Accuracy", note, h(".scroll.medium", { tabIndex: 0 }, table(columns, figures)));
 }
 
+/** The two answers side by side: for a folder that generates text, its texts. @param {Accuracy} report */
+export function changedCard(report) {
+  const examples = ("generation" in report && report.generation?.examples) || [];
+  if (examples.length) return card("Texts", "Held-out prompts. The first difference is marked", table(TEXT_COLUMNS, examples));
+  const samples = report.changed_samples ?? [];
+  /** @param {Api<"ChangedSample">} sample @param {Api<"OutputEntry">[]} answers */
+  function side({ are_probabilities, original }, answers) {
+    const line = (/** @type {Api<"OutputEntry">} */ { name, value }, /** @type {number} */ at) =>
+      h(
+        at === 0 && name !== original[0].name ? ".answer.caution" : ".answer",
+        h("span.clip", name),
+        h("span.number", typeof value === "string" ? value : are_probabilities ? `${(100 * value).toFixed(1)}%` : Number(value.toPrecision(4))),
+        are_probabilities && bar(Number(value) || 0, "--series-0"),
+      );
+    return answers.map(line);
+  }
+  const subject = (/** @type {Api<"ChangedSample">} */ { sample, label, output, position }) => [
+    sample,
+    label !== null && `, labelled ${label}`,
+    h(".muted", h("code", output), position !== null && ` at position ${position}`),
+  ];
+  /** @type {Column<Api<"ChangedSample">>[]} */
+  const columns = [
+    ["Sample", (row) => [subject(row), h(".muted", `${MEASURES[row.figure].label} ${MEASURES[row.figure].text(row.value)}`)]],
+    ["Original", (row) => side(row, row.original), ".side"],
+    ["Result", (row) => side(row, row.result), ".side"],
+  ];
+  const note = samples[0]?.are_probabilities ? "The likeliest classes" : "The elements that differ most";
+  return samples.length > 0 && card(`The ${report.judged_on === "samples" ? "samples" : "generated inputs"} that changed most`, note, table(columns, samples));
+}
+
+/** @param {string} text @param {string} other */
+function markedFrom(text, other) {
+  const [own, others] = [text, other].map((whole) => whole.split(/(?<=\s)/));
+  const same = own.findIndex((word, at) => word !== others[at]);
+  return h(".written", same < 0 ? text : [own.slice(0, same).join(""), h("mark", own[same]), own.slice(same + 1).join("")]);
+}
+
+/** @type {Column<Api<"TextPair">>[]} */
+const TEXT_COLUMNS = [
+  ["Prompt", ({ prompt }) => h(".written.muted", prompt)],
+  ["Original", ({ original, result }) => markedFrom(original, result), ".side"],
+  ["Result", ({ original, result }) => (result === original ? h("span.muted", "The same") : markedFrom(result, original)), ".side"],
+];
+
 /** @param {Job} job @param {Api<"CompressReport">} compress */
 export function alternativesCard(job, compress) {
   const [guide] = figuresOf(compress.alternatives?.at(-1) ?? compress);
-  if (!compress.alternatives?.length || !compress.timing || !guide) return null;
+  if (!compress.alternatives?.length || !guide) return null;
+  // Where the target's device is absent, nothing is timed.
+  const cost = compress.timing ? "Time" : "Size";
   const models = [
     { name: "The result", file: "model.onnx", timing: compress.timing, report: compress },
     ...compress.alternatives.map((report, at) => ({ name: `Alternative ${at + 1}`, file: report.file, timing: report.timing, report })),
@@ -76,7 +123,7 @@ export function alternativesCard(job, compress) {
     return figure ? [{ ...model, figure }] : [];
   });
   const dots = models.map(({ name, file, timing, report, figure }) => ({
-    x: timing.time_ratio,
+    x: timing?.time_ratio ?? report.size_ratio,
     y: figure.interval.mean,
     range: [figure.interval.low, figure.interval.high],
     series: report === compress ? 2 : 0,
@@ -84,22 +131,22 @@ export function alternativesCard(job, compress) {
     text: name.replace(/^\w+ /, ""),
     href: artifactPath(job.id, file),
     download: true,
-    title: `Download ${file}: ${timing.time_ratio.toFixed(2)}× the time, ${figure.label} ${figure.text(figure.interval.mean)}`,
+    title: `Download ${file}: ${(timing?.time_ratio ?? report.size_ratio).toFixed(2)}× the ${cost.toLowerCase()}, ${figure.label} ${figure.text(figure.interval.mean)}`,
   }));
   const { limit } = guide.interval;
-  const across = linearAxis("Time, over the original's", dots.map(({ x }) => x), (value) => `${Number(value.toPrecision(4))}×`);
+  const across = linearAxis(`${cost}, over the original's`, dots.map(({ x }) => x), (value) => `${Number(value.toPrecision(4))}×`);
   const title = `${guide.label}, where ${guide.isSimilarity ? "higher" : "lower"} is better`;
   const up = linearAxis(title, [...dots.flatMap(({ range }) => range), limit ?? dots[0].y], (value) => String(Number(value.toPrecision(6))));
   const files = (/** @type {string} */ file) => job.artifacts.filter((name) => name === file || name === `${file}.data`);
   /** @type {Column<typeof models[0]>[]} */
   const columns = [
     ["Model", ({ name }) => name],
-    ["Time", ({ timing }) => `${micros(1000 * timing.after_ms)}, ${timing.time_ratio.toFixed(2)}× ± ${timing.noise.toFixed(2)}`, ".number"],
+    ["Time", ({ timing }) => timing && `${micros(1000 * timing.after_ms)}, ${timing.time_ratio.toFixed(2)}× ± ${timing.noise.toFixed(2)}`, ".number"],
     ["Size", ({ report }) => `${report.size_ratio.toFixed(2)}×`, ".number"],
     [guide.label, ({ figure }) => [figure.text(figure.interval.mean), h("span.muted", ` (${rangeText(figure)})`)], ".number"],
     ["Budget", ({ report }) => (report.budget_shown ? "shown" : report.budget_kept === false ? "missed" : "kept, not shown")],
     ["Download", ({ file }) => files(file).map((name) => h("div", h("a.mono", { href: artifactPath(job.id, name), download: "" }, name)))],
   ];
   const key = legend([[2, "the result"], [0, "alternative"], [h("span", "○"), "over the budget"]], "Click a point to download that model");
-  return card("Alternatives", "Time against accuracy", plot(across, up, dots, limit), key, table(columns, models));
+  return card("Alternatives", `${cost} against accuracy`, plot(across, up, dots, limit), key, table(columns, models));
 }

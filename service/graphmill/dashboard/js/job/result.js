@@ -4,7 +4,7 @@ import { bytes, change, count, haveSameSizes, inputSizes, large, plural, seconds
 import { matchesFew, profileMatch } from "../plans/assumptions.js";
 import { href } from "../router.js";
 import { bar, card, figure, notice, prose, table } from "../widgets.js";
-import { accuracyCard, alternativesCard } from "./accuracy.js";
+import { accuracyCard, alternativesCard, changedCard } from "./accuracy.js";
 import { fitCards } from "./fit.js";
 import { jobFacts } from "./unfinished.js";
 import { lossyPart, verdict } from "./verdict.js";
@@ -40,6 +40,7 @@ export const resultTab = (data) => () => {
     verdict(report),
     modelCards(report),
     target && fitCards(job, target, Boolean(partition)),
+    lossy && changedCard(lossy),
     compress && alternativesCard(job, compress),
     lossy && accuracyCard(lossy, lossy === compress ? forms(job, compress) : "In real float16"),
     h(
@@ -67,7 +68,7 @@ function modelCards({ models, compress }) {
     // Models that were compressed together have no `compress` of their own, so their own verdicts would be too kind.
     const isShared = compress?.status === "compressed" && !lossy;
     const own = isShared ? report.optimize && sizes(report.optimize, "") : verdict(report);
-    return h("details", title, h(".stack", own, reasons.length > 0 && notice("bad", "What does not fit", ...reasons.map((reason) => prose(reason))), lossy && accuracyCard(lossy, null)));
+    return h("details", title, h(".stack", own, reasons.length > 0 && notice("bad", "What does not fit", ...reasons.map((reason) => prose(reason))), lossy && [changedCard(lossy), accuracyCard(lossy, null)]));
   }
   return models && card("Models", null, h(".body.stack.tight.models", Object.entries(models).map(model)));
 }

@@ -1,6 +1,6 @@
 /** What a result gains and costs, in one sentence, and under it the evidence: time, size, answers and fit. */
 import { h } from "../dom.js";
-import { bytes, cosine, count, inputSizes, micros, plural, sentence } from "../format.js";
+import { bytes, cosine, count, inputSizes, micros, plural, sentence, share } from "../format.js";
 import { prose } from "../widgets.js";
 import { budget, figuresOf, rangeText } from "./accuracy.js";
 
@@ -66,15 +66,17 @@ function comparative(ratio, less, more) {
 
 /** @param {JobReport} report @returns {Finding} */
 function speed({ benchmark, compress }) {
-  const timing = benchmark ?? compress?.timing;
+  const prompts = compress?.prompt_timings ?? [];
+  const timing = prompts.length ? compress?.timing : (benchmark ?? compress?.timing);
   if (!timing) return { label: "Speed", value: "Not timed", notes: ["Run it again with Benchmark."] };
   const { before_ms, after_ms, time_ratio, noise, change, input_shapes, runtime, cpu, threads = 1 } = timing;
   const [words, sizes] = [comparative(time_ratio, "faster", "slower"), input_shapes.map(inputSizes).filter(Boolean)];
   return {
-    label: "Speed",
+    label: prompts.length ? "Speed of the next token" : "Speed",
     value: `${micros(1000 * before_ms)} → ${micros(1000 * after_ms)}`,
     notes: [
       `${time_ratio.toFixed(2)} ± ${noise.toFixed(2)} of the time${change === "none" ? ", which is no change" : ""}`,
+      prompts.length > 0 && `Prompts: ${list.format(prompts.map((prompt) => prompt.time_ratio.toFixed(2)))} of the time`,
       `In ${runtime}, on ${threads === 1 ? "one thread" : `${threads} threads`} of ${cpu}`,
       sizes.length > 0 && h(".clip", { title: sizes.join("\n") }, `At ${sizes[0]}`, sizes.length > 1 && `, and ${plural(sizes.length - 1, "other size")}`),
     ],
@@ -116,8 +118,10 @@ function answers(report) {
   const [first, second] = [...new Set([plainest, figures[0]])].filter(Boolean);
   const but = tone === "bad" ? "it is over its accuracy budget" : tone === "warn" && "its accuracy is not shown";
   if (!first) return { label, value: lossy.cosine == null ? "Not known" : `Cosine ${cosine(lossy.cosine)}`, notes: [sureness], tone, but };
+  const sameTexts = "generation" in lossy ? lossy.generation?.same_texts : null;
+  const texts = sameTexts != null && `${share(sameTexts)} of the whole texts are the same`;
   const stated = (/** @type {typeof first} */ { label, text, interval }) => `${label} ${text(interval.mean)}`;
-  return { label, value: stated(first), notes: [`Interval: ${rangeText(first)}`, second && `${stated(second)} (${rangeText(second)})`, sureness], tone, but };
+  return { label, value: stated(first), notes: [`Interval: ${rangeText(first)}`, second && `${stated(second)} (${rangeText(second)})`, texts, sureness], tone, but };
 }
 
 /** @param {Api<"TargetReport">} target @returns {Finding} */

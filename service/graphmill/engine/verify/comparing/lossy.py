@@ -32,7 +32,7 @@ def judge_copy(workload: Workload, other: Model, pairing: Pairing, budget: Budge
     del original
     try:
         copy = testbed.open_to_judge(other, "the second model")
-        score = judge.score(copy, convert=pairing.feed, renamed=pairing.output_names)
+        score = judge.score(copy, convert=pairing.feed, renamed=pairing.output_names, describes=True)
     except StoppedError as error:
         raise UnverifiableError(f"the second model was stopped: {error}") from None
     except RunError as error:
