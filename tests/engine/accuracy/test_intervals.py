@@ -38,3 +38,7 @@ def test_the_samples_that_would_show_a_limit_do_show_it():
     needed = Losses([0] * 12, surprise=1, ceiling=1).samples_to_show(0.01)
     assert Losses([0] * needed, 1, 1).high() <= 0.01 < Losses([0] * (needed - 1), 1, 1).high()
     assert Losses([0.02, 0.01] * 6).samples_to_show(0.01) is None
+
+
+def test_no_loss_is_not_printed_as_a_negative_zero():
+    assert f"{Losses([0.0] * 20, 1, 1).low():g}" == "0"

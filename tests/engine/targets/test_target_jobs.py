@@ -220,6 +220,12 @@ def test_a_limit_on_an_attribute_that_the_op_lacks_is_refused(where):
         run(STRIDED, **{where: npu if where == "target" else {"engines": [npu]}})
 
 
+def test_a_limit_on_an_input_that_the_op_lacks_is_refused():
+    with pytest.raises(InvalidSpecError, match=r"limits input 3, but those of Conv are 0 \(X\), 1 \(W\), 2 \(B\)"):
+        run(STRIDED, target={"limits": {"Conv": {"constant_inputs": [2, 3]}}})
+    assert run(STRIDED, target={"limits": {"Concat": {"constant_inputs": [3]}}}).report.target.fits
+
+
 @pytest.mark.parametrize(("largest", "fits"), [(3, False), (5, True)])
 def test_a_kernel_shape_that_only_the_weights_give_is_limited_too(largest, fits):
     limits = {"Conv": {"attributes": {"kernel_shape": {"max": largest}}}}

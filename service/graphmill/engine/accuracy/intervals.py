@@ -37,7 +37,7 @@ class Losses:
 
     def low(self) -> float:
         best = float(self._losses.min())
-        return -_upper_quantile(-self._losses, self.count, -min(best, max(2 * best - self.mean, 0)))
+        return 0 - _upper_quantile(-self._losses, self.count, -min(best, max(2 * best - self.mean, 0)))  # never -0.0
 
     def standard_error(self, count: int) -> float:
         """Returns the error of the difference between this mean and that of `count` other samples."""

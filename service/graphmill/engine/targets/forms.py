@@ -1,6 +1,6 @@
 """Finds the forms of an op that a target's limits or its opset rule out."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any
 
@@ -94,15 +94,26 @@ def attribute_names(qualified_op: str) -> list[str] | None:
 
     Returns None if ONNX has no schema for the op.
     """
-    domain, _, op = qualified_op.rpartition(".")
-    names, schema = set[str](), schema_at(op, defs.onnx_opset_version(), domain)
-    if schema is None:
+    if not (schemas := list(_versions(qualified_op))):
         return None
+    operands = op_info(schemas[0].name, schemas[0].domain).operands
+    return sorted({*(name for schema in schemas for name in schema.attributes), *(one.name for one in operands)})
+
+
+@cache
+def input_names(qualified_op: str) -> list[str] | None:
+    """Returns the inputs of the version of an op that has the most. None if it has no schema, or takes any number."""
+    schema = max(_versions(qualified_op), key=lambda schema: schema.max_input, default=None)
+    return [one.name for one in schema.inputs] if schema and schema.max_input == len(schema.inputs) else None
+
+
+def _versions(qualified_op: str) -> Iterator[defs.OpSchema]:
+    domain, _, op = qualified_op.rpartition(".")
+    schema = schema_at(op, defs.onnx_opset_version(), domain)
     while schema is not None:
-        names.update(schema.attributes)
+        yield schema
         is_oldest = not domain and schema.since_version <= 7  # runtimes run no older opset
         schema = None if is_oldest else schema_at(op, schema.since_version - 1, domain)
-    return sorted(names.union(operand.name for operand in op_info(op, domain).operands))
 
 
 def exists_at(op: str, opset: int) -> bool:

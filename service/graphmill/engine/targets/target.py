@@ -20,7 +20,7 @@ from graphmill.engine.runtime.registry import runtime_of
 from graphmill.engine.shapes.facts import fact_of
 from graphmill.engine.shapes.planning import type_of
 from graphmill.engine.spec.target import EngineSpec, TargetSpec
-from graphmill.engine.targets.forms import TypeOf, attribute_names, broken_limit, exists_at, signature, uses_newer_form
+from graphmill.engine.targets.forms import TypeOf, attribute_names, broken_limit, exists_at, input_names, signature, uses_newer_form
 
 FIRST_IR_WITH_FUNCTIONS = 8
 
@@ -257,7 +257,7 @@ class Target:
 
 
 def _check_names(spec: EngineSpec, model: Model) -> None:
-    """Refuses a dtype or an attribute that does not exist, since a condition on it would always be met, or never."""
+    """Refuses a dtype, an attribute or an input that does not exist, as a condition on it is met always or never."""
     section, known = "target" if isinstance(spec, TargetSpec) else "partition", [*BITS, "string"]
     forms = [(op, form) for op, limits in spec.limits.items() for form in (limits, *limits.one_of)]
     for dtypes in (spec.dtypes, *(form.dtypes for _, form in forms)):
@@ -270,6 +270,10 @@ def _check_names(spec: EngineSpec, model: Model) -> None:
             if names is not None and name not in names:
                 hint = did_you_mean(name, names) or f"; it has {', '.join(names) or 'none'}"
                 raise InvalidSpecError(f"{section}: {spec.name} limits {name!r}, but {op} has no such attribute{hint}")
+        inputs = input_names(op) if limits.constant_inputs else None
+        if inputs is not None and (last := max(limits.constant_inputs)) >= len(inputs):
+            listed = ", ".join(f"{port} ({name})" for port, name in enumerate(inputs)) or "none"
+            raise InvalidSpecError(f"{section}: {spec.name} limits input {last}, but those of {op} are {listed}")
 
 
 def name_matcher(patterns: list[str]) -> re.Pattern[str]:
