@@ -430,3 +430,22 @@ def test_a_much_better_model_is_returned_unshown_until_there_are_enough_samples(
     report = compressed(model, draw(feed, count), types=["int6", "float16"], max_kl=0.0015).report.compress
     assert ([layer.form for layer in report.layers], report.budget_kept) == (["int6_blocks"], True)
     assert (report.budget_shown, (report.samples_needed or 0) > count) == (is_shown, not is_shown)
+
+
+@pytest.mark.parametrize("goal", ["size", "speed"])
+def test_nothing_is_compressed_if_keep_float_names_every_layer(goal):
+    result = compressed(two_layers(), SAMPLES[:8], status="unchanged", goal=goal, keep_float=["w?"])
+    assert result.report.compress.reason == "`keep_float` names all of its layers"
+
+
+def test_the_rows_of_a_batch_are_samples_for_a_model_in_bfloat16():
+    model = build("g (bfloat16[n, 128] x) => (bfloat16[n, 128] y) { y = MatMul(x, w) }")
+    model.graph.initializer.append(from_array(dense(np.random.default_rng(0), 128, 128).astype("bfloat16"), "w"))
+    report = compressed(model, draw(noise(32, 128), 1), types=["int8"]).report.compress
+    assert (report.judged_samples, report.budget_shown) == (12, True)
+
+
+def test_as_many_samples_as_one_sample_asks_for_show_the_budget():
+    feed = noise(1, 128)
+    needed = compressed(two_layers(), draw(feed, 1), types=["int8"]).report.compress.samples_needed
+    assert compressed(two_layers(), draw(feed, needed), types=["int8"]).report.compress.budget_shown

@@ -2,22 +2,21 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
 from pathlib import Path
 
 from graphmill.engine.accuracy.judge import Judge
 from graphmill.engine.compress.observer import Observer
-from graphmill.engine.compress.preparing import widened
 from graphmill.engine.cost.flops import graph_stats
 from graphmill.engine.cost.testbed import Testbed
 from graphmill.engine.ir import Array, Model, Value
 from graphmill.engine.job import Job
 from graphmill.engine.report.benchmark import BenchmarkReport
 from graphmill.engine.report.warnings import JobWarning
+from graphmill.engine.rules.lower.narrowing_groups import runnable
 from graphmill.engine.runtime.job_runtime import job_runtime
 from graphmill.engine.runtime.protocol import ONE_THREAD, Settings
 from graphmill.engine.runtime.runner import Runner
-from graphmill.engine.workload.workload import Workload
+from graphmill.engine.workload.workload import Workload, samples_beside
 
 _ENOUGH_SAMPLES, _EQUALIZING_SAMPLES = 32, 64
 _SEARCH_FLOPS, _SEARCH_SAMPLES = 4e11, (96, 512)
@@ -35,7 +34,7 @@ class Evaluation:
         self.job, self.spec, self._workload = job, job.spec.compress, workload
         self.testbed = Testbed(job)
         self.has_times = self.testbed.why_no_times is None
-        original = job_runtime(job).open(_runnable(workload.model), "the original", ONE_THREAD)
+        original = job_runtime(job).open(runnable(workload.model), "the original", ONE_THREAD)
         self._split = split = workload.split(original)
         shapes = {name: list(array.shape) for name, array in split.search[0].feed.items() if hasattr(array, "shape")}
         self.flops = max(graph_stats(workload.model, shapes).flops, 1)
@@ -56,13 +55,13 @@ class Evaluation:
 
     def open(self, model: Model, saved: Path | None = None) -> Runner:
         """Opens a model, or its `saved` file, in order to time it."""
-        runnable = _runnable(model)
-        return self.testbed.open(saved if saved and runnable is model else runnable, "a candidate")
+        wide = runnable(model)
+        return self.testbed.open(saved if saved and wide is model else wide, "a candidate")
 
     def open_to_judge(self, model: Model, saved: Path | None = None, settings: Settings = ONE_THREAD) -> Runner:
         """A CPU that stands in for a device computes what the nodes say, and not with integer kernels of its own."""
-        runnable, settings = _runnable(model), replace(settings, optimized=settings.optimized and self.has_times)
-        return self.testbed.open_to_judge(runnable, "a candidate", saved if runnable is model else None, settings)
+        wide, settings = runnable(model), replace(settings, optimized=settings.optimized and self.has_times)
+        return self.testbed.open_to_judge(wide, "a candidate", saved if wide is model else None, settings)
 
     def observe(self, model: Model, values: Sequence[Value]) -> Iterator[dict[Value, Array]]:
         """Yields some of a model's tensors on each of the samples that weights may be fitted to."""
@@ -72,9 +71,9 @@ class Evaluation:
     def time(self, before: Runner, after: Runner) -> BenchmarkReport:
         return self.testbed.time(before, after, self.timed)
 
-    @cached_property
+    @property
     def samples_not_judged(self) -> int:
-        return len(self.held_out) * len(self._split.search) // len(self._split.held_out) if self.has_samples else 0
+        return samples_beside(len(self.held_out))
 
     def show_progress(self, doing: str, share: float = 0) -> None:
         text = f"compress: {doing}" + (f" {int(share * 10) * 10}%" if share >= 0.1 else "")
@@ -102,11 +101,6 @@ class Evaluation:
         elif self._split.timed.origin == "next_token":
             message = "The samples are prompts with an empty cache, so `time_ratio` is that of the token after them."
             yield JobWarning(code="timed_on_next_token", message=message)
-
-
-def _runnable(model: Model) -> Model:
-    """CPUs have few kernels for bfloat16, so such a model is run in float32."""
-    return widened(model, ["bfloat16"])
 
 
 def _within(count: float, bounds: tuple[int, int]) -> int:

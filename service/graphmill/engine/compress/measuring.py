@@ -145,7 +145,8 @@ class Measurements:
         self._prompt_shapes = found.shapes | {value: array.shape for value, array in on_prompt.items()}
         errors = {layer: LayerErrors(layer, found) for layer in layers if _may_be_reached(layer, found)}
         ranges = {value: found.ranges[value] for value in chained if value in found.ranges}
-        repeats = min(max(int(_EXPERIMENT_FLOPS / evaluation.flops / (len(layers) + len(ranges))), 1), _MAX_REPEATS)
+        experiments = len(layers) + len(ranges) or 1
+        repeats = min(max(int(_EXPERIMENT_FLOPS / evaluation.flops / experiments), 1), _MAX_REPEATS)
         progress = partial(evaluation.show_progress, "measuring layers")
         reached = list(errors.values())
         return errors, measure_sensitivities(observer, evaluation.trial_judge, reached, ranges, repeats, progress)

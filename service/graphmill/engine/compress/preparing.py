@@ -1,7 +1,7 @@
 """Makes the float model that the search starts from, and decides which forms exist for it."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -22,7 +22,7 @@ from graphmill.engine.ir import Model, Node, Value
 from graphmill.engine.ir.copying import copy_model
 from graphmill.engine.ir.model import body_records, called_functions, count_nodes
 from graphmill.engine.report.lineage import Lineage
-from graphmill.engine.rules.lower.narrowing_groups import change_dtype, find_groups
+from graphmill.engine.rules.lower.narrowing_groups import widened
 from graphmill.engine.rules.opsets.editing import inline_call
 from graphmill.engine.rules.opsets.raising import raise_opset
 from graphmill.engine.runtime.protocol import Capability
@@ -110,20 +110,6 @@ def prepare(
         names = {node.name for node in kept}
         kept = {node for node in model.graph.all_nodes() if node.name in names}
     return Prepared(model, find_layers(model), forms, conditions, target_spec, kept, frozen)
-
-
-def widened(model: Model, dtypes: Iterable[str]) -> Model:
-    """Returns a model that computes in float32 instead of these types. Its inputs and outputs keep theirs."""
-    stored = {value.const.dtype for graph in model.graph.graphs() for value in graph.values() if value.const}
-    for dtype in filter(stored.__contains__, dtypes):
-        editor = Editor(model)
-        for group in find_groups(editor.model, dtype, "float32"):
-            editor.rewrite.begin(editor.model.graph, None)
-            change_dtype(group, editor.rewrite, "float32")
-            editor.rewrite.commit()
-            editor.rewrite.end(undo=False)
-        model = editor.finish()
-    return model
 
 
 def _freeze_weights(model: Model, fed: Collection[str]) -> list[str]:

@@ -20,7 +20,15 @@ from graphmill.engine.runtime.registry import runtime_of
 from graphmill.engine.shapes.facts import fact_of
 from graphmill.engine.shapes.planning import type_of
 from graphmill.engine.spec.target import EngineSpec, TargetSpec
-from graphmill.engine.targets.forms import TypeOf, attribute_names, broken_limit, exists_at, input_names, signature, uses_newer_form
+from graphmill.engine.targets.forms import (
+    TypeOf,
+    attribute_names,
+    broken_limit,
+    exists_at,
+    input_names,
+    signature,
+    uses_newer_form,
+)
 
 FIRST_IR_WITH_FUNCTIONS = 8
 

@@ -2,7 +2,7 @@
 
 import hashlib
 import pickle
-from functools import cache, cached_property, partial
+from functools import cache, cached_property
 from itertools import compress, islice
 from random import Random
 from typing import NamedTuple
@@ -14,6 +14,7 @@ from graphmill.engine.formats import load_input
 from graphmill.engine.ir import Model
 from graphmill.engine.job import Job
 from graphmill.engine.rewrite.interface import apply_interface
+from graphmill.engine.rules.lower.narrowing_groups import runnable
 from graphmill.engine.runtime.job_runtime import job_runtime
 from graphmill.engine.runtime.protocol import UNOPTIMIZED
 from graphmill.engine.runtime.runner import RunError, Runner, Values
@@ -163,7 +164,7 @@ class Workload:
     @cached_property
     def _unfitted(self) -> Samples:
         if batch := self._batch:
-            original = cache(partial(job_runtime(self.job).open, self.model, "the original", UNOPTIMIZED))
+            original = cache(lambda: job_runtime(self.job).open(runnable(self.model), "the original", UNOPTIMIZED))
             if not batch.fits_whole or batch.has_independent_rows(lambda row: original().run(self._fitted(row).feed)):
                 return batch.rows()
         return self._as_saved
@@ -171,6 +172,11 @@ class Workload:
     def _fitted(self, sample: Sample) -> Sample:
         is_of_front = self._stored[1] is not self.model
         return fitted(self._front.passed_through(sample) if is_of_front else sample, self.model, self._new_batch)
+
+
+def samples_beside(held_out: int) -> int:
+    """Returns how many samples a split gives to the search when it holds this many out."""
+    return round(held_out / HELD_OUT_SHARE) - held_out
 
 
 def digest(sample: Sample) -> bytes:

@@ -1,19 +1,23 @@
 """Finds the tensors that must change their dtype together, and changes it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from graphmill.engine.formats.onnx.binding import bind_names
 from graphmill.engine.formats.onnx.types import DTYPE_CODES
 from graphmill.engine.ir import Model, Node, Tensor, Value
+from graphmill.engine.ir.copying import copy_model
 from graphmill.engine.ir.dtypes import INTEGERS, largest_float, smallest_float
 from graphmill.engine.ir.node import ABSENT
 from graphmill.engine.rewrite.legality import signature_at, typed_ports
 from graphmill.engine.rewrite.rewriter import Rewriter
+from graphmill.engine.rules.opsets.editing import unlimited_rewriter
 from graphmill.engine.rules.widening import cast_to
 from graphmill.engine.runtime.kernels import has_kernel_for
 from graphmill.engine.shapes.facts import Fact, dtype_of, fact_of
+from graphmill.engine.shapes.inference import end_inference, infer_model
 
 Use = tuple[Node, int]
 _KEEP_THEIR_DTYPES = ("BitCast", "DequantizeLinear", "OneHot", "Optional", "QuantizeLinear", "Random", "Sequence")
@@ -171,3 +175,26 @@ def _make_in(value: Value, rewrite: Rewriter, new: str) -> None:
 def _declare(rewrite: Rewriter, value: Value, new: str) -> None:
     if value.type.dtype is not None:
         rewrite.model.graph.update(value, "type", replace(value.type, dtype=new))
+
+
+def widened(model: Model, dtypes: Iterable[str]) -> Model:
+    """Returns a model that computes in float32 instead of these types. Its inputs and outputs keep theirs."""
+    stored = {value.const.dtype for graph in model.graph.graphs() for value in graph.values() if value.const}
+    for dtype in filter(stored.__contains__, dtypes):
+        infer_model(model := copy_model(model))
+        rewrite = unlimited_rewriter(model, "compress")
+        model.graph.journal = rewrite.journal
+        for group in find_groups(model, dtype, "float32"):
+            rewrite.begin(model.graph, None)
+            change_dtype(group, rewrite, "float32")
+            rewrite.commit()
+            rewrite.end(undo=False)
+        model.graph.journal = None
+        end_inference(model)
+        bind_names(model)
+    return model
+
+
+def runnable(model: Model) -> Model:
+    """CPUs have few kernels for bfloat16, so such a model is run in float32."""
+    return widened(model, ["bfloat16"])
