@@ -28,6 +28,8 @@ def test_a_model_is_uploaded_once_and_its_result_downloaded(client, model, tmp_p
     assert (first.name, sent[-1]) == (model.name, (model.stat().st_size,) * 2)
     second = client.wait(client.submit(model, labels=["b"], progress=lambda *_: pytest.fail("uploaded again")).id)
     assert [client.report(job.id).verification.status for job in (first, second)] == ["skipped", "passed"]
+    assert client.report(first.id).rewrites is None
+    assert client.report(first.id, rewrites=True).lineage().fate_of("same").rules == ["remove_identity"]
     assert list(client.jobs(labels=["b"])) == [second]
     assert sorted(client.download(first.id, tmp_path / "out")) == sorted((tmp_path / "out").iterdir())
     client.delete(first.id)

@@ -41,12 +41,14 @@ def test_each_model_keeps_its_name_and_the_other_files_are_copied(folder, tmp_pa
     onnx.save(folders.classifier(), folder / "onnx/b.onnx", save_as_external_data=True, location="b.onnx_data")
     (folder / ".env").write_text("private")
     report = graphmill.run(folder, {}, out := tmp_path / "out")
-    assert set(report.artifacts) == contents(out).keys() == {*FILES, "report.json"}
+    assert set(report.artifacts) == contents(out).keys() == {*FILES, "report.json", "rewrites.json"}
     assert contents(out)["tokenizer.json"] == contents(folder)["tokenizer.json"]
     assert "Identity" not in {node.op_type for node in onnx.load(out / "onnx/b.onnx").graph.node}
     assert (report.format, report.verification.status) == ("folder", "passed")
     assert {name: one.optimize.nodes_after for name, one in report.models.items()} == {"a.onnx": 4, "onnx/b.onnx": 5}
     assert graphmill.Report.model_validate_json((out / "report.json").read_bytes()).to_json() == report.to_json()
+    stored = graphmill.Report.model_validate_json(report.to_json()).with_rewrites((out / "rewrites.json").read_bytes())
+    assert stored.rewrites_json() == report.rewrites_json()
 
 
 def test_the_verdict_is_the_worst_and_names_its_model(folder, tmp_path):
@@ -61,7 +63,11 @@ def test_the_verdict_is_the_worst_and_names_its_model(folder, tmp_path):
 def test_a_result_inside_the_folder_is_no_input_and_no_input_is_replaced(folder):
     before = contents(folder)
     for _ in range(2):
-        assert set(graphmill.run(folder, {"verify": False}, folder / "fast").artifacts) == {*FILES, "report.json"}
+        assert set(graphmill.run(folder, {"verify": False}, folder / "fast").artifacts) == {
+            *FILES,
+            "report.json",
+            "rewrites.json",
+        }
     with pytest.raises(GraphmillError, match="would overwrite the input"):
         graphmill.run(folder, {"verify": False}, folder)
     assert before.items() <= contents(folder).items()
@@ -96,7 +102,7 @@ def test_a_folder_is_one_job_and_known_files_are_not_sent_again(client, folder, 
     assert (job.name, job.verdict) == ("pair", "passed")
     assert [one.verification.samples for one in client.report(job.id).models.values()] == [2, 3]
     client.download(job.id, tmp_path / "out")
-    assert contents(tmp_path / "out").keys() == {*FILES, "report.json"}
+    assert contents(tmp_path / "out").keys() == {*FILES, "report.json", "rewrites.json"}
     assert client.submit(folder, samples=samples).cached
     (folder / "README.md").write_text("new")
     graph = client.upload(folder, lambda _, total: sent.append(total))
@@ -134,7 +140,7 @@ def test_one_request_takes_a_folder_and_one_returns_it(api, folder):
     np.savez(samples := io.BytesIO(), input_ids=[[3, 4]])
     job = api.post("/v1/jobs?wait=60", files=[*parts, ("samples", ("s", samples.getvalue()))]).json()
     with zipfile.ZipFile(io.BytesIO(api.get(f"/v1/jobs/{job['id']}/archive").content)) as archive:
-        assert set(archive.namelist()) == {*FILES, "report.json"}
+        assert set(archive.namelist()) == {*FILES, "report.json", "rewrites.json"}
 
 
 @sqlite_only

@@ -191,7 +191,7 @@ def test_an_earlier_artifact_that_is_now_the_input_stays(folder):
     write_model("in.onnx")
     graphmill.run("in.onnx", stages(2), "out")
     graphmill.run("out/parts/001.onnx", QUICK, "out")
-    assert set(contents("out")) == {"model.onnx", "report.json", "parts/001.onnx"}
+    assert set(contents("out")) == {"model.onnx", "report.json", "rewrites.json", "parts/001.onnx"}
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
@@ -203,7 +203,12 @@ graphmill.run("in.onnx", {QUICK}, "out", progress=lambda stage: stage == "save" 
     assert len(list(Path("out").iterdir())) == (number == signal.SIGKILL)
     with WorkFolder(folder / "out") as of_running_job:
         graphmill.run("in.onnx", QUICK, "out")
-        assert {path.name for path in Path("out").iterdir()} == {"model.onnx", "report.json", of_running_job.name}
+        assert {path.name for path in Path("out").iterdir()} == {
+            "model.onnx",
+            "report.json",
+            "rewrites.json",
+            of_running_job.name,
+        }
     assert signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
 
 

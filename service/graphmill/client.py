@@ -24,6 +24,7 @@ from graphmill.engine.formats.destination import Destination, is_inside
 from graphmill.engine.formats.folders import MARKER, files_of, list_files, pack, recorded_samples
 from graphmill.engine.job import JobFiles
 from graphmill.engine.report import Report
+from graphmill.engine.report.lineage import REWRITES
 from graphmill.engine.spec import JobSpec
 from graphmill.retrying import backoff
 
@@ -222,8 +223,12 @@ class Client:
     def delete(self, id: str) -> None:
         self._call("DELETE", _job_path(id))
 
-    def report(self, id: str) -> Report:
-        return Report.model_validate(self._call("GET", f"{_job_path(id)}/report"))
+    def report(self, id: str, *, rewrites: bool = False) -> Report:
+        """With `rewrites`, the job's long history is fetched too, which `Report.lineage` needs."""
+        report = Report.model_validate(self._call("GET", f"{_job_path(id)}/report"))
+        if rewrites and REWRITES in report.artifacts:
+            return report.with_rewrites(json.dumps(self._call("GET", f"{_job_path(id)}/artifacts/{REWRITES}")))
+        return report
 
     def download(
         self, id: str, out_dir: AnyPath, progress: ByteProgress | None = None, *, keep: Iterable[AnyPath] = ()

@@ -112,7 +112,7 @@ def test_the_command_saves_an_archive(farm, api, tmp_path):
     env = environment(url=farm.server.url, token=api.token)
     run = graphmill("submit", "tiny.onnx", "--archive", env=env, cwd=tmp_path)
     assert run.returncode == 0, run.stderr
-    assert zipfile.ZipFile(tmp_path / "out/artifacts.zip").namelist() == ["model.onnx", "report.json"]
+    assert zipfile.ZipFile(tmp_path / "out/artifacts.zip").namelist() == ["model.onnx", "report.json", "rewrites.json"]
 
 
 def test_a_large_archive_is_zip64_and_is_made_in_constant_memory(monkeypatch, tmp_path):

@@ -22,7 +22,7 @@ def test_a_model_comes_back_smaller_and_computes_the_same(api):
     job = response.json()
     assert (response.status_code, job["status"], job["verdict"], job["error"]) == (200, "succeeded", "passed", None)
     assert response.headers["location"] == f"/v1/jobs/{job['id']}"
-    assert sorted(job["artifacts"]) == ["model.onnx", "report.json"]
+    assert sorted(job["artifacts"]) == ["model.onnx", "report.json", "rewrites.json"]
     report = api.get(f"/v1/jobs/{job['id']}/report").json()
     assert report["optimize"]["nodes_after"] == job["nodes_after"] < job["nodes_before"]
 

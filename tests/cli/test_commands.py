@@ -49,6 +49,10 @@ def test_names_in_a_report_are_neither_markup_nor_terminal_codes(capsys):
             "graphmill.cli, graphmill.local, graphmill.in_memory, graphmill.parts",
             {"httpx", "fastapi", "sqlalchemy", "dbos", "onnxruntime"},
         ),
+        (
+            "graphmill.local, graphmill.engine.stages.verify",
+            {f"graphmill.engine.{name}" for name in ("plan", "compress", "accuracy")},
+        ),
         ("graphmill.api.server, graphmill.worker.slots, graphmill.client", {"numpy", "onnx"}),
     ],
 )
@@ -86,7 +90,7 @@ def test_submit_takes_many_models_and_reports_each(api, tmp_path):
 
     again = graphmill("submit", "m.onnx", "-o", "one", env=env, cwd=tmp_path)
     assert (again.returncode, "succeeded, cached\nVerification passed" in again.stdout) == (0, True)
-    assert sorted(path.name for path in (tmp_path / "one").iterdir()) == ["model.onnx", "report.json"]
+    assert sorted(path.name for path in (tmp_path / "one").iterdir()) == ["model.onnx", "report.json", "rewrites.json"]
 
 
 @sqlite_only

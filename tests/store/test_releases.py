@@ -34,6 +34,10 @@ def test_what_a_release_stored_opens_whole_and_its_queued_job_runs(deployment, r
     files = {name: api.get(f"/v1/jobs/{earlier['id']}/artifacts/{name}") for name in earlier["artifacts"]}
     assert filled["result_bytes"] == sum(len(file.content) for name, file in files.items() if name.startswith("model."))
     again = api.post("/v1/jobs?wait=90", json={"from_job": earlier["id"], "cache": False}).json()
-    assert (again["verdict"], again["artifacts"]) == ("passed", earlier["artifacts"])
+    assert (again["verdict"], {*again["artifacts"]}) == ("passed", {*earlier["artifacts"], "rewrites.json"})
+    # Some releases kept the rewrites in the report.
+    for rewrite in api.get(f"/v1/jobs/{earlier['id']}/report").json().get("rewrites", [])[:1]:
+        fate = api.get(f"/v1/jobs/{earlier['id']}/input/lineage", params={"node": rewrite["removed"][0]}).json()
+        assert (fate["recorded"], fate["rules"][0]) == (True, rewrite["rule"])
     # This route reads both reports with today's classes.
     assert api.get(f"/v1/jobs/{earlier['id']}/compare/{again['id']}").is_success

@@ -15,7 +15,7 @@ from graphmill.api.derive import RequestedGraph
 from graphmill.api.job_differences import ComparedJob, JobDifferences, compare_jobs
 from graphmill.api.queries import Index
 from graphmill.engine.report import Report
-from graphmill.engine.report.lineage import Lineage, Trace
+from graphmill.engine.report.lineage import REWRITES, History, Lineage, Trace
 from graphmill.store import jobs, results
 from graphmill.store.headlines import MODEL_FILES
 
@@ -30,7 +30,7 @@ _OtherJob = Annotated[str, PathParameter(examples=["7c1e4b9a2d3f4c58b6a0e9d8c7b6
 async def lineage(graph: RequestedGraph, index: Index, job_id: JobId, node: _Node) -> Trace:
     """What became of a node of the job's input, or where a node of its result came from, and by which rules."""
     index.node(node)  # an unknown node gives 404
-    chains = await run_in_blob_thread(lambda: _cached_lineage(_report_file(graph.service, graph.project, job_id)))
+    chains = await run_in_blob_thread(lambda: _cached_lineage(_history_file(graph.service, graph.project, job_id)))
     return chains.fate_of(node) if graph.result is None else chains.origin_of(node)
 
 
@@ -56,8 +56,14 @@ def _compared_job(service: Service, project: str, job_id: str) -> ComparedJob:
 
 
 @lru_cache(maxsize=4)
-def _cached_lineage(report: Path) -> Lineage:
-    return Report.model_validate_json(report.read_bytes()).lineage()
+def _cached_lineage(history: Path) -> Lineage:
+    return Lineage(History.model_validate_json(history.read_bytes()).rewrites)
+
+
+def _history_file(service: Service, project: str, job_id: str) -> Path:
+    """Earlier releases stored the rewrites in the report, under the same key."""
+    found = results.job_files(service.store, project, job_id, REWRITES)
+    return service.derived_files.path(found[REWRITES][0]) if found else _report_file(service, project, job_id)
 
 
 def _report_file(service: Service, project: str, job_id: str) -> Path:

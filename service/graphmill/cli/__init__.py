@@ -1,5 +1,7 @@
 """The `graphmill` command. Each command imports what it needs when it runs, so that all start quickly."""
 
+import atexit
+import gc
 import io
 import sys
 
@@ -8,6 +10,8 @@ import typer
 from graphmill.cli import local, recording, remote, services
 from graphmill.cli.exits import code_of, describe, status_for
 from graphmill.engine.errors import GraphmillError
+
+_ALLOCATIONS_PER_COLLECTION = 100_000
 
 app = typer.Typer(
     help="Optimize, verify, partition and schedule computation graphs.",
@@ -45,6 +49,9 @@ def _options(version: bool = typer.Option(False, "--version", help="Print the ve
 
 
 def main() -> None:
+    # Imports make many objects that all stay alive. Searching them for garbage slows both the start and the exit.
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):  # a tensor's name may not exist in the output's encoding
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -2,9 +2,10 @@
 
 import gc
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from graphmill.engine.formats.detect import detect_format
 from graphmill.engine.formats.folders import FOLDER_FORMAT, files_of, is_folder
 from graphmill.engine.job import Job, JobFiles, Limits, Progress
 from graphmill.engine.report import Report
+from graphmill.engine.report.lineage import REWRITES
 from graphmill.engine.report.warnings import JobWarning, warnings_of_sections
 from graphmill.engine.rewrite.registry import all_rules
 from graphmill.engine.runtime.isolation.held_files import move, work_folder
@@ -24,55 +26,44 @@ from graphmill.engine.runtime.registry import known_runtimes
 from graphmill.engine.runtime.runner import REFERENCE
 from graphmill.engine.spec import JobSpec
 from graphmill.engine.spec.compress import MetricFunction
-from graphmill.engine.stages import (
-    benchmark,
-    compress,
-    float16,
-    gate,
-    interface,
-    load,
-    memory,
-    optimize,
-    order,
-    partition,
-    recount,
-    refit,
-    save,
-    state,
-    stream_ids,
-    streams,
-    target,
-    verify,
-)
+from graphmill.engine.stages import interface, load, optimize, save, state
 from graphmill.engine.stages.base import Results, Stage, run_stages
 from graphmill.engine.targets.catalog import FOLDER, wants_float16
 
 _RARE_THRESHOLDS = (200_003, 50, 100)
+
+
+def _on_demand(path: str) -> Callable[[Job, Results], Results]:
+    """Names a function in `stages`, which is imported only by a job that runs it."""
+    module, function = path.split(".")
+    return lambda job, earlier: getattr(import_module(f"graphmill.engine.stages.{module}"), function)(job, earlier)
+
+
 STAGES = [
     Stage("load", load.run),
-    Stage("load", gate.check_inputs, when=lambda spec: spec.gate),
+    Stage("load", _on_demand("gate.check_inputs"), when=lambda spec: spec.gate),
     Stage("optimize", interface.run),
     Stage("optimize", optimize.run, when=lambda spec: spec.optimize or spec.target),
-    Stage("optimize", target.run, when=lambda spec: spec.target),
-    Stage("optimize", refit.run, when=lambda spec: spec.target),
+    Stage("optimize", _on_demand("target.run"), when=lambda spec: spec.target),
+    Stage("optimize", _on_demand("refit.run"), when=lambda spec: spec.target),
     Stage("optimize", state.run),
-    Stage("order", order.run, when=lambda spec: spec.order),
+    Stage("order", _on_demand("order.run"), when=lambda spec: spec.order),
     Stage("save", save.run),
     # Verification may run the stages above again. The stages below must not change what it has checked.
-    Stage("verify", verify.run, when=lambda spec: spec.verify),
+    Stage("verify", _on_demand("verify.run"), when=lambda spec: spec.verify),
     # The conversion to float16 and compression each make a new result, and judge it themselves.
-    Stage("float16", float16.run, when=lambda spec: wants_float16(spec.target)),
-    Stage("float16", recount.run, when=lambda spec: wants_float16(spec.target)),
-    Stage("compress", compress.run, when=lambda spec: spec.compress),
-    Stage("compress", recount.run, when=lambda spec: spec.compress),
-    Stage("verify", target.run_there, when=lambda spec: spec.target and spec.verify),
-    Stage("partition", partition.run, when=lambda spec: spec.partition),
-    Stage("verify", partition.check_files, when=lambda spec: spec.partition and spec.verify),
-    Stage("streams", streams.run, when=lambda spec: spec.streams),
-    Stage("memory", memory.run, when=lambda spec: spec.memory),
-    Stage("save", stream_ids.run, when=lambda spec: spec.streams),
-    Stage("benchmark", benchmark.run, when=lambda spec: spec.benchmark),
-    Stage("gate", gate.run, when=lambda spec: spec.gate),
+    Stage("float16", _on_demand("float16.run"), when=lambda spec: wants_float16(spec.target)),
+    Stage("float16", _on_demand("recount.run"), when=lambda spec: wants_float16(spec.target)),
+    Stage("compress", _on_demand("compress.run"), when=lambda spec: spec.compress),
+    Stage("compress", _on_demand("recount.run"), when=lambda spec: spec.compress),
+    Stage("verify", _on_demand("target.run_there"), when=lambda spec: spec.target and spec.verify),
+    Stage("partition", _on_demand("partition.run"), when=lambda spec: spec.partition),
+    Stage("verify", _on_demand("partition.check_files"), when=lambda spec: spec.partition and spec.verify),
+    Stage("streams", _on_demand("streams.run"), when=lambda spec: spec.streams),
+    Stage("memory", _on_demand("memory.run"), when=lambda spec: spec.memory),
+    Stage("save", _on_demand("stream_ids.run"), when=lambda spec: spec.streams),
+    Stage("benchmark", _on_demand("benchmark.run"), when=lambda spec: spec.benchmark),
+    Stage("gate", _on_demand("gate.run"), when=lambda spec: spec.gate),
 ]
 
 
@@ -91,6 +82,7 @@ def run_job(
             report = run_folder(job, _run_all, progress)
         else:
             report = _run_all(job, progress).report
+        (job.artifacts / REWRITES).write_bytes(report.rewrites_json())
         written = (path for path in job.artifacts.rglob("*") if path.is_file())
         report.artifacts = [*sorted(path.relative_to(job.artifacts).as_posix() for path in written), REPORT]
         (job.artifacts / REPORT).write_text(report.to_json(), "utf-8")

@@ -65,7 +65,7 @@ def _result_of(connection: sa.Connection, job: sa.Row[Any]) -> Baseline:
     data = {name: digest for name, (digest, _) in results.files(connection, job.result).items()}
     if job.graph_id.startswith(graphs.FOLDER_DIGEST):
         model = graphs.FOLDER_DIGEST
-        data.pop("report.json", None)
+        data = {name: digest for name, digest in data.items() if name not in ("report.json", "rewrites.json")}
     elif "model.onnx" in data:
         model, data = data["model.onnx"], {name: data[name] for name in data.keys() & {"model.onnx.data"}}
     else:

@@ -26,7 +26,7 @@ def columns_of(report: Mapping[str, Any], sizes: Mapping[str, int]) -> dict[str,
     compress = compress if compress.get("status") == "compressed" else {}
     timing = gate.get("timing") or report.get("benchmark") or compress.get("timing") or {}
     fits = [one["target"]["fits"] for one in (report, *models.values()) if one.get("target")]
-    files = sizes.keys() - {"report.json"} if models else sizes.keys() & MODEL_FILES
+    files = sizes.keys() - {"report.json", "rewrites.json"} if models else sizes.keys() & MODEL_FILES
     runtime = timing.get("runtime")
     metric, accuracy = _accuracy(gate, compress or (report.get("target") or {}).get("float16") or {})
     headline = Headline(

@@ -23,6 +23,7 @@ _FULL_DISK = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 def serve(pipe: Connection) -> None:
     current_process().start()
     from graphmill.engine.pipeline import engine_version
+    from graphmill.engine.stages import verify  # noqa: F401  (nearly every job needs it, so the first need not wait)
 
     with suppress(RunError):  # the first job need not wait for ONNX Runtime's subprocess
         isolated(os.getpid, doing="starting ONNX Runtime")

@@ -83,7 +83,10 @@ def test_shape_arithmetic_that_is_no_longer_computed_has_no_heir():
 def test_a_node_is_followed_through_chains_of_rewrites():
     result = run_spec(example_model(), {"verify": False})
     report = result.report
-    lineage = Report.model_validate_json(report.to_json()).lineage()
+    stored = Report.model_validate_json(report.to_json())
+    with pytest.raises(ValueError, match=r"load rewrites\.json first"):
+        stored.lineage()
+    lineage = stored.with_rewrites(report.rewrites_json()).lineage()
     expected = {"stem_norm": "Conv", "gate_again": "Sigmoid", "head_bias": "Gemm"}
     ops = {node.name: node.op_type for node in result.model.graph.node}
     for name, op in expected.items():

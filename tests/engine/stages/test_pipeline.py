@@ -104,5 +104,5 @@ def test_stages_and_dumps_keep_their_names(model, tmp_path):
     assert " ".join(started) == "load optimize order save verify partition verify streams memory save"
     assert set(report.seconds) == set(started)
     dumps = [f"dump/{name}.onnx" for name in ("0_load", "1_optimize", "2_partition", "3_order", "4_streams")]
-    others = "model.onnx ort_streams.json partitioned.onnx parts/000.onnx parts/001.onnx trace.json report.json"
-    assert report.artifacts == dumps + others.split()
+    others = "model.onnx ort_streams.json partitioned.onnx parts/000.onnx parts/001.onnx rewrites.json trace.json"
+    assert report.artifacts == dumps + others.split() + ["report.json"]

@@ -15,6 +15,7 @@ from graphmill.engine.formats.destination import REPORT
 from graphmill.engine.formats.folders import FOLDER_FORMAT, check_names, model_names
 from graphmill.engine.job import Job, Progress
 from graphmill.engine.report import Report, Requirements
+from graphmill.engine.report.lineage import REWRITES
 from graphmill.engine.report.verification import VerificationReport
 from graphmill.engine.report.warnings import JobWarning, listed
 from graphmill.engine.runtime.isolation.held_files import move
@@ -104,7 +105,7 @@ def _write_files(
         move(model, folder / name)
         for path in data:
             move(path, folder / PurePosixPath(name).with_name(path.name))
-    replaced = {REPORT}.union(*(member.data_names(files) for member in members.values()))
+    replaced = {REPORT, REWRITES}.union(*(member.data_names(files) for member in members.values()))
     for name, path in files.items():
         if name not in replaced and not (folder / name).exists():
             shutil.copyfile(path, folder / name)

@@ -46,7 +46,7 @@ def check_names(names: Collection[str]) -> None:
             raise InvalidGraphError(f"{name!r} is not a plain path within the folder")
         if (other := seen.setdefault(name.casefold(), name)) != name:
             raise InvalidGraphError(f"{other!r} and {name!r} would be one file on Windows and macOS")
-    taken = {*seen, "report.json"}
+    taken = {*seen, "report.json", "rewrites.json"}
     for name in names:
         if any(str(parent).casefold() in taken for parent in PurePosixPath(name).parents):
             raise InvalidGraphError(f"{name!r} lies in a folder that has the name of a file")

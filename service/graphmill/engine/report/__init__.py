@@ -1,12 +1,15 @@
 """The report: a section for each stage that ran."""
 
-from typing import Any
+from typing import Any, Self
+
+from pydantic import Field
+from pydantic_core import to_json
 
 from graphmill.engine.report.base import ReportModel
 from graphmill.engine.report.benchmark import BenchmarkReport
 from graphmill.engine.report.compress import CompressReport
 from graphmill.engine.report.gate import GateReport
-from graphmill.engine.report.lineage import Lineage, Rewrite
+from graphmill.engine.report.lineage import REWRITES, History, Lineage, Rewrite
 from graphmill.engine.report.optimize import OptimizeReport
 from graphmill.engine.report.partition import PartitionReport
 from graphmill.engine.report.schedule import MemoryReport, OrderReport, StreamsReport
@@ -49,8 +52,8 @@ class Report(ReportModel):
     benchmark: BenchmarkReport | None = None
     gate: GateReport | None = None
     verification: VerificationReport
-    rewrites: list[Rewrite] | None = None
-    """Each replacement of nodes, in order. A stored report may lack it."""
+    rewrites: list[Rewrite] | None = Field(default=None, exclude=True)
+    """Each replacement of nodes, in order. It is long, so it is written to the artifact `rewrites.json` instead."""
     models: dict[str, "Report"] | None = None
     """For a folder: the report of each model, by its path. The folder's own `verification` is the worst of theirs.
     If only one model, or one group that generates text together, is compressed, the folder has that `compress`."""
@@ -71,7 +74,22 @@ class Report(ReportModel):
 
     def lineage(self) -> Lineage:
         """Returns an object that tells what became of a node of the input, and where a node of the result came from."""
+        if self.rewrites is None and REWRITES in self.artifacts and self.models is None:
+            raise ValueError(f"load {REWRITES} first, with `with_rewrites` or `client.report(id, rewrites=True)`")
         return Lineage(self.rewrites)
+
+    def with_rewrites(self, content: str | bytes) -> Self:
+        """Returns a copy that also holds the content of the job's `rewrites.json`."""
+        history = History.model_validate_json(content)
+        models = self.models and {
+            name: report.model_copy(update={"rewrites": history.models[name]}) for name, report in self.models.items()
+        }
+        return self.model_copy(update={"rewrites": history.rewrites, "models": models})
+
+    def rewrites_json(self) -> bytes:
+        """Returns the content of `rewrites.json`. Serializing a `History` would be much slower."""
+        models = {name: report.rewrites for name, report in (self.models or {}).items()}
+        return to_json({"models": models} if models else {"rewrites": self.rewrites})
 
     def to_json(self) -> str:
         return self.model_dump_json(exclude=self._absent())

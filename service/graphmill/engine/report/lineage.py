@@ -10,6 +10,8 @@ from pydantic import with_config
 
 from graphmill.engine.report.base import ReportModel
 
+REWRITES = "rewrites.json"
+
 
 @with_config(ReportModel.model_config)
 @dataclass(slots=True)
@@ -31,6 +33,14 @@ class Rewrite:
     """Constants that are no longer read."""
     outputs: Sequence[tuple[int, str, int | None]] = ()
     """Each replaced output: its port, the node that now gives it, and that node's port. A tensor has no port."""
+
+
+class History(ReportModel):
+    """The content of `rewrites.json`."""
+
+    rewrites: list[Rewrite] | None = None
+    models: dict[str, list[Rewrite]] = {}
+    """For a folder: the rewrites of each model, by its path."""
 
 
 class Trace(ReportModel):

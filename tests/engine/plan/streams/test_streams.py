@@ -27,7 +27,7 @@ def test_a_diamond_on_two_streams(tmp_path):
     assert waits_of(report) == {("a", "c"), ("c", "d")}
     saved = json.loads((tmp_path / "out/graph.json").read_text())
     assert {node["name"]: node["stream_id"] for node in saved["nodes"]} == streams_of(report)
-    assert sorted(report.artifacts) == ["graph.json", "report.json", "trace.json"]
+    assert sorted(report.artifacts) == ["graph.json", "report.json", "rewrites.json", "trace.json"]
 
 
 def test_the_trace_has_a_slice_for_each_node_and_an_arrow_for_each_wait(tmp_path):

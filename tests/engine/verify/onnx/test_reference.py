@@ -76,7 +76,7 @@ def test_a_result_with_external_data_is_verified_and_redone(tmp_path, monkeypatc
     with register(scaling("Sin", 1.01)):
         report = run_job(beside_its_data(tmp_path), JobSpec(), tmp_path / "out")
     assert (report.verification.status, len(report.verification.rolled_back)) == ("passed", 1)
-    assert report.artifacts == ["model.onnx", "model.onnx.data", "report.json"]
+    assert report.artifacts == ["model.onnx", "model.onnx.data", "rewrites.json", "report.json"]
 
 
 def test_pinned_dims_are_the_only_ones_tried():

@@ -11,7 +11,7 @@ def _whole(item: object) -> object:
     return int(item) if isinstance(item, float) and item.is_integer() else item
 
 
-_CONFIG = ConfigDict(extra="forbid", strict=True, use_attribute_docstrings=True)
+_CONFIG = ConfigDict(extra="forbid", strict=True, use_attribute_docstrings=True, defer_build=True)
 _Name = Annotated[str, Field(min_length=1)]
 _Count = Annotated[int, Field(ge=0, lt=2**63), BeforeValidator(_whole)]
 Dim = Annotated[int, Field(ge=-2, lt=2**63), BeforeValidator(_whole)] | str | None

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from graphmill.engine.formats.graph_json.schema import Dim
 from graphmill.engine.ir import Array, Tensor, TensorType
 from graphmill.engine.ir.dtypes import INTEGERS, NATIVE, byte_count, dtype_named
 from graphmill.engine.ir.tensor import CHUNK_BYTES
@@ -15,7 +16,7 @@ _DTYPE_BY_KIND = {"b": "bool", "i": "int64", "u": "uint64", "f": "float32", "U":
 _LISTED_ELEMENTS = 256
 
 
-def read_type(dtype: str | None, shape: Sequence[int | str | None] | None) -> TensorType:
+def read_type(dtype: str | None, shape: Sequence[Dim] | None) -> TensorType:
     if shape is None or -2 in shape:
         return TensorType(dtype_named(dtype))
     return TensorType(dtype_named(dtype), tuple(None if dim in (-1, "") else dim for dim in shape))

@@ -1,15 +1,10 @@
 """Changes a model's inputs and outputs as the spec asks."""
 
 from graphmill.engine.ir import ONNX, Model
-from graphmill.engine.rewrite.interface import onnx
+from graphmill.engine.rewrite.interface import onnx, stateful
 from graphmill.engine.spec import JobSpec
 
 
 def apply_interface(model: Model, spec: JobSpec) -> None:
     """Changes a model of any format in place. It also checks that `sample_shapes` fit the model."""
-    if model.dialect == ONNX:
-        onnx.apply_interface(model, spec)
-    else:
-        from graphmill.engine.rewrite.interface import stateful  # it loads graph JSON's schema, which is slow
-
-        stateful.apply_interface(model, spec)
+    (onnx if model.dialect == ONNX else stateful).apply_interface(model, spec)
