@@ -17,7 +17,7 @@ from tests.support import judge
 _NEWEST_ONLY = {
     "the reference is onnx itself": "node_suite|_as_onnx_|exactly_the_ops_of_the_standard",
     "it asks for a newer opset": "half_precision_is_quantized|only_as_its_function_body|-13-22-|Sigmoid.x.-Swish",
-    "the runtime lacks Attention": "raises_the_opset_to_23|fused_decoder_is_right",
+    "the runtime lacks Attention": "to_23|fused_decoder_is_right|position_bias_that|pinned_transformer_gets",
     "onnx's parser lacks quoted names": "named_by_a_formula",
     "onnx's from_array lacks bfloat16": "keeps_its_interface.*bfloat16",
     "onnx lacks device configurations": "test_metadata.*(fused_node|sharding|inlined_body|unknown_op)",

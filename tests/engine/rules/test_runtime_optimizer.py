@@ -244,3 +244,22 @@ def test_attention_that_the_runtime_does_not_fuse_is_simplified():
     next(node for node in original.graph.node if node.output == ["qin"]).input.reverse()
     assert "Attention" not in runtime_ops(original)
     assert "Div" not in unchecked(original).ops
+
+
+def test_distilbert_is_still_fused_at_opset_13():
+    original = sketch("int64[B,S] ids, int64[B,S] mask", EMBEDDING + NORM + DISTILBERT, 11)
+    assert runtime_ops(unchecked(original, optimize={"opset": 13}).model) == runtime_ops(original)
+
+
+@pytest.mark.parametrize(
+    "block",
+    [EMBEDDING + NORM + BERT, EMBEDDING + NORM + DISTILBERT, "e = Gather(W[9,4], ids); " + NORM + GPT2],
+    ids=["bert", "distilbert", "gpt2"],
+)
+def test_a_pinned_transformer_gets_fused_attention_for_the_target(block):
+    original = sketch("int64[B,S] ids, int64[B,S] mask", block.replace("s2, -10000.0", "s2, -3.4028235e38"), 11)
+    result = unchecked(original, target="onnxruntime", dims={"B": 2, "S": 3})
+    assert "Attention" in runtime_ops(result.model)
+    feed = {"ids": np.array([[1, 2, 3], [4, 5, 6]]), "mask": np.array([[1, 1, 1], [1, 0, 0]])}
+    wanted, found = (judge.session(model).run(None, feed) for model in (original, result.model))
+    assert judge.differs(wanted, found, 1e-5) is None

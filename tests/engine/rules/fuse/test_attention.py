@@ -63,9 +63,10 @@ def test_fires(rules, inputs, body, opset, ops):
         ("fuse_attention", HEADS, f"{SCORES}; w = Softmax<axis=2>(s); y = MatMul(w, v)", 23),
         ("fuse_attention", HEADS, f"{SCORES}; z = Softmax(s); y = MatMul(z, v)", 23),
         ("fuse_attention", HEADS.replace("N,2,T,3", "1,2,T,3"), f"{SCORES}; w = Softmax(s); y = MatMul(w, v)", 23),
-        ("fuse_attention", f"{HEADS}, bool[S,T] b", MASKED.format("-inf") + f"; {MIX}", 23),
+        ("fuse_attention", f"{HEADS}, bool[N,2,S,T] b", MASKED.format("-inf") + f"; {MIX}", 23),
+        ("fuse_attention", f"{HEADS}, bool[S,T] b", f"{SCORES}; a = Where(b, -10000.0, s); {MIX}", 23),
         ("fuse_attention", f"{HEADS.replace('T,4] k', '1,4] k')}, bool[S,T] b", MASKED.format(-9.0) + f"; {MIX}", 23),
-        ("fuse_attention", f"{HEADS}, float[S,T] m", f"{SCORES}; a = Add(s, m); {MIX}", 23),
+        ("fuse_attention", f"{HEADS}, float[N,2,S,T] m", f"{SCORES}; a = Add(s, m); {MIX}", 23),
     ],
 )
 def test_declines(rules, inputs, body, opset):
@@ -111,3 +112,21 @@ def test_one_key_head_and_other_joins(target, ops):
 
 def test_a_join_that_copies_the_head_count_stays():
     declines("fuse_attention_heads", sketch(CACHE_INPUTS, CACHED.replace("[0,0,8]", "[0,-1,0]"), 23))
+
+
+@pytest.mark.parametrize("fill", ["-inf", "-3.4028235e38"])
+@pytest.mark.parametrize(
+    "masking",
+    [
+        "a = Where(b, s, {0})",
+        "h = Not(b); z = Identity(h); a = Where(h, {0}, s)",
+        "m = Where(b, 0.0, {0}); a = Add(s, m)",
+        "f = Where(c, s, {0}); m = Where(b, 0.0, {0}); a = Add(f, m)",
+    ],
+)
+def test_padded_and_wholly_masked_rows_keep_their_values(masking, fill):
+    rng = np.random.default_rng(0)
+    feed = {name: rng.standard_normal((3, 2, 9, size), "float32") for name, size in (("q", 4), ("k", 4), ("v", 3))}
+    feed |= {"b": np.arange(9) >= np.reshape([0, 4, 9], (3, 1, 1, 1)), "c": np.tri(9, dtype=bool)}
+    inputs = f"{HEADS}, bool[N,1,1,T] b, bool[S,T] c"
+    fires("fuse_attention", sketch(inputs, f"{SCORES}; {masking.format(fill)}; {MIX}", 23), feeds=[feed])

@@ -69,3 +69,12 @@ def test_a_fused_decoder_is_right_with_padding_and_an_empty_cache(past, new):
     feed["b"] = np.arange(past + new) >= np.array([[0], [2], [9]])  # no padding, some, and nothing else
     model = sketch(CACHED, DECODER, 18, feed=feed)
     assert "fuse_attention" in tuned(model, feeds=[feed]).rules
+
+
+def test_a_position_bias_that_is_cut_to_the_last_queries_does_not_hide_their_number():
+    cut = f"n = Shape<start=2, end=3>(q); f = Neg(n); c = Slice(b, f, [{2**63 - 1}], [0]); m = Tanh(c); "
+    layer = "s{0} = MatMul({1}, t); a{0} = Add(s{0}, d); w{0} = Softmax(a{0}); {2} = MatMul(w{0}, v); "
+    body = (
+        cut + "e = Greater(m, 0.0); d = Where(e, 0.0, -9.0); " + layer.format(1, "q", "h") + layer.format(2, "h", "y")
+    )
+    assert tuned(sketch(f"{HEADS}, float[S,T] b", body)).ops.count("Attention") == 2

@@ -1,8 +1,8 @@
 """Fuses scaled dot-product attention into the Attention op of opset 23.
 
-No rule makes ONNX Runtime's own ops for decoders. In 1.32, MultiHeadAttention and SkipSimplifiedLayerNormalization are
-slower than their parts. GroupQueryAttention is no faster than Attention, refuses a batch that adds several tokens to a
-cache, and gives NaN for a wholly masked row.
+No rule makes ONNX Runtime's own ops. In 1.32, MultiHeadAttention and GroupQueryAttention are no faster than
+Attention, nor is SkipSimplifiedLayerNormalization than its parts. GroupQueryAttention also refuses a batch that adds
+several tokens to a cache, and gives NaN for a wholly masked row.
 """
 
 from math import inf
@@ -13,7 +13,7 @@ from graphmill.engine.analysis.ranges import Ranges
 from graphmill.engine.ir import Node, Value
 from graphmill.engine.ir.node import ABSENT
 from graphmill.engine.ops import Trait, sorted_ops_with
-from graphmill.engine.rewrite.patterns import Pattern, Var, op, scalar_of, variables
+from graphmill.engine.rewrite.patterns import Pattern, Scalar, Var, op, scalar_of, variables
 from graphmill.engine.rewrite.rewriter import Rewriter
 from graphmill.engine.rewrite.rule import rule
 from graphmill.engine.rules.fuse.scalars import maybe_scaled
@@ -30,7 +30,10 @@ _PLAIN_ATTRIBUTES = {"is_causal", "scale", "softcap", "softmax_precision"}
 query, keys, values, past_keys, past_values, axis = variables("query keys values past_keys past_values axis")
 mask = Var("mask", optional=True)
 _scores = maybe_scaled(op.MatMul(maybe_scaled(query), maybe_scaled(keys)).named("scores"))
-_weights = op.Softmax(_scores | _scores + mask, axis=axis).named("weights")
+_fill = Scalar("fill", lambda number: number < -1e37)
+"""No score changes a number as low as this, so adding it has the same effect as putting it in the score's place."""
+_filled = _scores | op.Where(Var("hidden"), _fill, _scores) | op.Where(Var("shown"), _scores, _fill)
+_weights = op.Softmax(_filled | _filled + mask, axis=axis).named("weights")
 _nan_to_zero = op.Where(op.IsNaN(_weights), 0, _weights)
 """PyTorch sets the rows that are wholly masked to 0 in this way. Attention does that by itself."""
 
@@ -62,6 +65,9 @@ def fuse_attention(
     axis: int,
     mask: Value = ABSENT,
     factor: float = 1.0,
+    fill: float = 0.0,
+    hidden: Value | None = None,
+    shown: Value | None = None,
 ) -> Value | None:
     """Replaces `softmax(q @ k.T * scale + mask) @ v` with Attention."""
     rank, shapes = axis + 1, [shape_of(value) or () for value in (query, keys, values, scores)]
@@ -71,6 +77,10 @@ def fuse_attention(
     compared = rank - (shapes[1][-1] == shapes[2][-2])
     if (shape_of(weights) or ())[:compared] != shapes[3][:compared]:
         return None
+    if condition := hidden or shown:
+        terms = [rewrite.constant(number, "float32") for number in ((fill, 0) if hidden else (0, fill))]
+        term = rewrite.op("Where", condition, *terms)
+        mask = term if mask is ABSENT else rewrite.op("Add", term, mask)
     if not 0 < factor < 1e6 or (rank == 3 and (rank_of(mask) or 0) > 2):
         return None
     keys = transposed(rewrite, keys, [*range(rank - 2), rank - 1, rank - 2])
@@ -156,15 +166,19 @@ def _fitted_mask(rewrite: Rewriter, mask: Value, query: Value, values: Value, gu
     """
     found = rewrite.notes.setdefault("mask ranges", Ranges(masks=True))[mask]
     low = -inf if found.may_be_nan else found.low
-    if low == -inf and not guarded:
-        return None
     size, shape = tuple((shape_of(value) or ())[-2] for value in (query, values)), shape_of(mask) or ()
+    needs_nan = low == -inf and not guarded
+    if needs_nan and (not shape or shape[-3:-2] not in ((), (1,))):
+        return None  # with a mask for each head, the nodes below would cost more than the fusion saves
     if low <= _LOWEST:
         above = rewrite.constant(np.nextafter(_LOWEST, np.float32(0)))
         if low == _LOWEST:
             mask = rewrite.op("Max", mask, above)
         elif not _is_all_or_nothing(mask):
             mask = rewrite.op("Where", rewrite.op("Equal", mask, rewrite.constant(_LOWEST)), above, mask)
+    if needs_nan:
+        top = rewrite.op("ReduceMax", mask, rewrite.ints([-1]))
+        mask = rewrite.op("Add", mask, rewrite.op("Sub", top, top))  # NaN in the rows that are all -inf, and else 0
     if len(shape) in (2, 4) and shape[-2:] == size:
         return mask
     lengths = [rewrite.op("Shape", value, start=-2, end=-1) for value in (query, values)]

@@ -16,8 +16,6 @@ from graphmill.engine.rewrite.rule import graph_pass
 from graphmill.engine.runtime.protocol import Capability
 from graphmill.engine.shapes.facts import fact_of, shape_of
 
-_LAST_OPSET = 12
-"""The runtime fuses no attention of a later opset."""
 x, mask = variables("x mask")
 
 
@@ -103,7 +101,7 @@ def keep_runtime_fusions(graph: Graph, rewrite: Rewriter) -> int:
         return 0
     rewrite.notes["kept runtime fusions", graph] = True
     ops = {(node.domain, node.op) for node in graph.nodes}
-    attentions = (_BERT, _DISTILBERT, _GPT2) if rewrite.opset <= _LAST_OPSET and ("", "Softmax") in ops else ()
+    attentions = _fused_attentions(rewrite.model) if ("", "Softmax") in ops else ()
     has_fused_attention = (MICROSOFT, "Attention") in ops
     sums = [node for node in graph.nodes if node.is_op("Add")] if attentions or has_fused_attention else []
     blocks = [
@@ -121,12 +119,19 @@ def keep_runtime_fusions(graph: Graph, rewrite: Rewriter) -> int:
 
 def has_runtime_attention(model: Model) -> bool:
     """Checks whether the model has an attention block that the runtime fuses, or has already fused."""
-    patterns = (_BERT, _DISTILBERT, _GPT2) if model.opset <= _LAST_OPSET else ()
+    patterns = _fused_attentions(model)
     return any(
         node.is_op("Attention", domain=MICROSOFT)
         or (node.is_op("Add") and any(next(find_matches(pattern, node, model), None) for pattern in patterns))
         for node in model.graph.nodes
     )
+
+
+def _fused_attentions(model: Model) -> list[OpPattern]:
+    """Returns the blocks that the runtime fuses at this opset. It finds two of them only by their computed sizes."""
+    is_dynamic = not all(value.type.is_static for value in model.graph.inputs)
+    last_opsets = [(_BERT, 12), *([(_DISTILBERT, 13), (_GPT2, 12)] if is_dynamic else [])]
+    return [pattern for pattern, last in last_opsets if model.opset <= last]
 
 
 def _matches(pattern: OpPattern, roots: list[Node], rewrite: Rewriter) -> Iterator[list[Node]]:

@@ -1,4 +1,4 @@
 """Rules that choose between equal forms by what a runtime's kernels do well. They may add nodes."""
 
-ORDER = ("convolutions",)
+ORDER = ("convolutions", "residuals")
 """The order in which the modules' rules are tried on a node."""

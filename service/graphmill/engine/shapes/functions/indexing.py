@@ -87,6 +87,8 @@ def _clamped(bound: Dim, size: Dim) -> Dim | None:
     """Returns a bound of a forward slice as an index from 0 to `size`, or None if its sign is unknown."""
     if bound == 0 or bound == size:
         return bound
+    if size + bound == 0:  # this holds also for an empty axis, where the bound is not negative
+        return 0
     if isinstance(bound, int) and abs(bound) >= FAR:
         return size if bound > 0 else 0
     if at_least(bound, 0):
