@@ -74,10 +74,11 @@ class Optimized:
 
     @property
     def alternatives(self) -> list["Optimized"]:
-        """The models that `report.compress.alternatives` describes, in the same order."""
+        """The models that `report.compress.alternatives` describes, in the same order, each with its own report."""
         found = []
         for alternative in self.report.compress.alternatives if self.report.compress else ():
-            found.append(Optimized(self._files, self.report, self._inputs, self._external_data))
+            report = self.report.of_alternative(alternative)
+            found.append(Optimized(self._files, report, self._inputs, self._external_data))
             found[-1]._name = alternative.file
         return found
 

@@ -349,6 +349,10 @@ def test_alternatives_are_returned_and_judged_through_every_interface(tmp_path):
     assert (safer.budget_shown, bolder.budget_kept) == (True, False)
     for other, report in zip(result.alternatives, (safer, bolder), strict=True):
         assert 1 - mean_cosine(two_layers(), other.model, SAMPLES) == pytest.approx(1 - report.cosine, rel=0.3)
+        own = other.report.compress
+        assert (own.cosine, own.size_ratio, other.alternatives) == (report.cosine, report.size_ratio, [])
+        assert bool(other.report.requires.domains) == any(node.domain for node in other.model.graph.node)
+        assert report.verdict() in str(other) and report.outputs["y"].text() in str(result)
     onnx.save(two_layers(), source := tmp_path / "in.onnx")
     np.savez(samples := tmp_path / "in.npz", x=np.concatenate([feed["x"] for feed in SAMPLES[:8]]))
     files, spec = JobFiles(source, samples=samples), parse_spec(spec | {"external_data": True})
@@ -422,8 +426,9 @@ def test_weights_that_are_also_inputs_are_frozen_but_a_threshold_is_not():
     assert result.report.compress.frozen_inputs == ["w"]
 
 
-@pytest.mark.parametrize(("count", "is_shown"), [(24, False), (400, True)])
-def test_a_much_better_model_is_returned_unshown_until_there_are_enough_samples(count, is_shown):
+@pytest.mark.parametrize(("count", "at_first", "is_shown"), [(24, 150, False), (400, 150, True), (400, 12, True)])
+def test_a_much_better_model_is_returned_unshown_until_there_are_enough_samples(count, at_first, is_shown, monkeypatch):
+    monkeypatch.setattr("graphmill.engine.compress.evaluation._JUDGED_SAMPLES", (at_first, at_first))
     rng = np.random.default_rng(0)
     text = "g (float[1, 2048] x) => (float[1, 4] y) { logits = MatMul(x, w) y = Softmax(logits) }"
     model, feed = build(text, w=3 * dense(rng, 2048, 4)), noise(1, 2048)
@@ -449,3 +454,9 @@ def test_as_many_samples_as_one_sample_asks_for_show_the_budget():
     feed = noise(1, 128)
     needed = compressed(two_layers(), draw(feed, 1), types=["int8"]).report.compress.samples_needed
     assert compressed(two_layers(), draw(feed, needed), types=["int8"]).report.compress.budget_shown
+
+
+def test_the_summary_of_float16_and_compression_has_only_the_returned_models_accuracy():
+    report = compressed(two_layers(), SAMPLES[:8], {"target": {"precision": "float16"}}, types=["int8"]).report
+    lines = [line for line in str(report).splitlines() if line.startswith("Accuracy")]
+    assert report.target.float16.outputs and len(lines) == 1 and report.compress.outputs["y"].text() in lines[0]

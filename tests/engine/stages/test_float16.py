@@ -148,3 +148,14 @@ def test_without_samples_there_is_a_warning():
 def test_a_target_without_float16_is_refused():
     with pytest.raises(InvalidSpecError, match="does not have float16"):
         verified(layers("b = Tanh(a)"), spec={"target": {"precision": "float16", "dtypes": ["float32"]}})
+
+
+def test_more_samples_are_judged_if_the_budget_needs_them_and_the_user_gave_them():
+    model = with_weights(
+        "g (float[N,16] x) => (int64[N] y) { a = MatMul(x, w) y = ArgMax<axis=1, keepdims=0>(a) }", 17, w=(16, 16)
+    )
+    rows = (
+        100 * np.eye(16, dtype="float32")[np.arange(1200) % 16] + np.random.default_rng(0).random((1200, 16), "f") / 100
+    )
+    report = verified(model, spec=BOTH | {"verify": False}, samples={"x": rows}).report.target.float16
+    assert (report.judged_samples, report.budget_shown) == (450, True)

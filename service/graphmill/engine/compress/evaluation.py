@@ -22,8 +22,6 @@ _ENOUGH_SAMPLES, _EQUALIZING_SAMPLES = 32, 64
 _SEARCH_FLOPS, _SEARCH_SAMPLES = 4e11, (96, 512)
 _JUDGING_FLOPS, _JUDGED_SAMPLES = 8e11, (128, 2048)
 """A small model gets more samples, within these bounds. Counting FLOPs keeps the result the same on any machine."""
-_JUDGED_IN_STEPS = 20_000
-"""A figure that moves in steps, such as accuracy, takes far more samples to show."""
 
 
 class Evaluation:
@@ -34,16 +32,15 @@ class Evaluation:
         self.job, self.spec, self._workload = job, job.spec.compress, workload
         self.testbed = Testbed(job)
         self.has_times = self.testbed.why_no_times is None
-        original = job_runtime(job).open(runnable(workload.model), "the original", ONE_THREAD)
+        original = self._open_original()
         self._split = split = workload.split(original)
         shapes = {name: list(array.shape) for name, array in split.search[0].feed.items() if hasattr(array, "shape")}
         self.flops = max(graph_stats(workload.model, shapes).flops, 1)
         """About what one run of a sample takes."""
-        has_steps = self.spec.min_top1 or self.spec.metric or job.metric
         self.search = split.search[: _within(_SEARCH_FLOPS / self.flops, _SEARCH_SAMPLES)]
-        self.held_out = split.held_out[
-            : _JUDGED_IN_STEPS if has_steps else _within(_JUDGING_FLOPS / self.flops, _JUDGED_SAMPLES)
-        ]
+        # A figure that moves in steps, such as accuracy, takes far more samples to show.
+        has_steps = self.spec.min_top1 or self.spec.metric or job.metric
+        self.held_out = split.held_out[: None if has_steps else _within(_JUDGING_FLOPS / self.flops, _JUDGED_SAMPLES)]
         self.timed, self.has_samples = split.timed.feeds(), split.can_calibrate
         self.prompts = split.prompts.feeds()
         self.fitting = len(self.search) // 2 if self.has_samples and len(self.search) >= 8 else 0
@@ -52,6 +49,15 @@ class Evaluation:
         self.rerun = self.trial_judge.score(original, most=2)
         """The original against itself."""
         self._shown = ""
+
+    def hold_out(self, count: int) -> None:
+        """Judges on this many samples from now on, as far as the user gave more than are judged so far."""
+        if len(more := self._split.held_out[:count]) > len(self.held_out):
+            self.held_out = more
+            self.final_judge = Judge(self._workload, self._open_original(), more, self.spec, like=self.trial_judge)
+
+    def _open_original(self) -> Runner:
+        return job_runtime(self.job).open(runnable(self._workload.model), "the original", ONE_THREAD)
 
     def open(self, model: Model, saved: Path | None = None) -> Runner:
         """Opens a model, or its `saved` file, in order to time it."""

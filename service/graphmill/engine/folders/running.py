@@ -14,8 +14,9 @@ from graphmill.engine.folders.writing import Writer
 from graphmill.engine.formats.destination import REPORT
 from graphmill.engine.formats.folders import FOLDER_FORMAT, check_names, model_names
 from graphmill.engine.job import Job, Progress
-from graphmill.engine.report import Report, Requirements
+from graphmill.engine.report import Report
 from graphmill.engine.report.lineage import REWRITES
+from graphmill.engine.report.target import Requirements
 from graphmill.engine.report.verification import VerificationReport
 from graphmill.engine.report.warnings import JobWarning, listed
 from graphmill.engine.runtime.isolation.held_files import move

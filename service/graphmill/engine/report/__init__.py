@@ -7,26 +7,16 @@ from pydantic_core import to_json
 
 from graphmill.engine.report.base import ReportModel
 from graphmill.engine.report.benchmark import BenchmarkReport
-from graphmill.engine.report.compress import CompressReport
+from graphmill.engine.report.compress import AlternativeReport, CompressReport
 from graphmill.engine.report.gate import GateReport
 from graphmill.engine.report.lineage import REWRITES, History, Lineage, Rewrite
 from graphmill.engine.report.optimize import OptimizeReport
 from graphmill.engine.report.partition import PartitionReport
 from graphmill.engine.report.schedule import MemoryReport, OrderReport, StreamsReport
 from graphmill.engine.report.summary import summary_lines
-from graphmill.engine.report.target import TargetReport
+from graphmill.engine.report.target import Requirements, TargetReport
 from graphmill.engine.report.verification import StateReport, VerificationReport
 from graphmill.engine.report.warnings import MACHINE_CODES, JobWarning
-
-
-class Requirements(ReportModel):
-    """What the returned ONNX file needs of the runtime that loads it."""
-
-    onnxruntime: str | None
-    """The oldest release of ONNX Runtime, from 1.16 on, that has the file's IR version, opsets and ops. None if the
-    file is newer than every known release. A rare dtype or attribute may need a later one."""
-    domains: list[str]
-    """The domains of its ops that are not part of ONNX. Other runtimes may not load a file that has any."""
 
 
 class Report(ReportModel):
@@ -90,6 +80,19 @@ class Report(ReportModel):
         """Returns the content of `rewrites.json`. Serializing a `History` would be much slower."""
         models = {name: report.rewrites for name, report in (self.models or {}).items()}
         return to_json({"models": models} if models else {"rewrites": self.rewrites})
+
+    def of_alternative(self, alternative: AlternativeReport) -> "Report":
+        """Returns a report with that model's own figures, and without the sections that describe only the result."""
+        assert self.compress is not None
+        shared = self.compress.model_dump(include={"goal", "search_samples", "small_layers", "frozen_inputs"})
+        own = alternative.model_dump(include=set(CompressReport.model_fields))
+        return Report(
+            format=self.format,
+            warnings=[warning for warning in self.warnings if warning.code != "not_compressed"],
+            requires=alternative.requires,
+            compress=CompressReport(status="compressed", **shared, **own),
+            verification=self.verification,
+        )
 
     def to_json(self) -> str:
         return self.model_dump_json(exclude=self._absent())

@@ -113,16 +113,17 @@ class AccuracyReport(ReportModel):
 
     def verdict(self) -> str:
         """Returns whether the budget is shown, and if not, what would show it."""
+        samples = f"{self.judged_samples:,} sample{'s' * (self.judged_samples != 1)}"
         if self.budget_shown:
-            return f"shown on {self.judged_samples} samples"
+            return f"shown on {samples}"
         if self.judged_on != "samples":
             return f"not shown: it was judged on {self.judged_samples} generated inputs, so give samples"
         if self.budget_kept is False:
-            return f"missed on {self.judged_samples} samples"
-        advice = "give samples on which each figure can be measured, such as some with objects"
+            return f"missed on {samples}"
+        advice = "give a limit that applies, and samples on which each can be measured, such as some with objects"
         if self.samples_needed:
             advice = f"about {self.samples_needed:,} samples in all would show it"
-        return f"kept on {self.judged_samples} samples, but not shown; {advice}"
+        return f"kept on {samples}, but not shown; {advice}"
 
     def notes(self) -> Iterator[tuple[str, str]]:
         """Yields the lines of a summary. Outputs with the same figures, such as those of a cache, share a line."""

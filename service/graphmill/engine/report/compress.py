@@ -6,6 +6,7 @@ from typing import Literal
 from graphmill.engine.report.accuracy import AccuracyReport, Interval
 from graphmill.engine.report.base import ReportModel
 from graphmill.engine.report.benchmark import BenchmarkReport
+from graphmill.engine.report.target import Requirements
 
 
 class LayerReport(ReportModel):
@@ -41,6 +42,9 @@ class AlternativeReport(AccuracyReport):
     size_ratio: float
     time_ratio: float | None = None
     timing: BenchmarkReport | None = None
+    opset: int | None = None
+    requires: Requirements | None = None
+    """It may need a newer runtime than the result does, or vendor ops."""
 
 
 class TextPair(ReportModel):

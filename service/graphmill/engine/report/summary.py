@@ -41,7 +41,7 @@ def _model_notes(folder: "Report") -> Iterator[tuple[str, str]]:
         yield from ((f"  {title}", text) for title, text in _notes(own, None))
 
 
-def target_notes(target: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+def target_notes(target: Mapping[str, Any], *, is_compressed: bool = False) -> Iterator[tuple[str, str]]:
     """Yields whether the model fits. Nodes share a row if they have the same op and the same remedy."""
     yield "Target", f"{'fits' if target['fits'] else 'does not fit'} {target['name']}"
     if target.get("checked_by"):
@@ -64,7 +64,8 @@ def target_notes(target: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     if (float16 := target.get("float16")) and not float16["reason"]:
         kept = _counts(Counter(node["op"] for node in float16["kept"])) or "nothing"
         yield "Float16", f"Casts added: {float16['casts']}; still float32: {kept}"
-        yield from AccuracyReport.model_validate({key: float16[key] for key in AccuracyReport.model_fields}).notes()
+        if not is_compressed:  # or these figures are not those of the returned model
+            yield from AccuracyReport.model_validate({key: float16[key] for key in AccuracyReport.model_fields}).notes()
 
 
 def _before_and_after(optimize: OptimizeReport, is_compressed: bool) -> Iterator[tuple[str, ...]]:
@@ -86,13 +87,12 @@ def _before_and_after(optimize: OptimizeReport, is_compressed: bool) -> Iterator
 def _notes(report: Mapping[str, Any], out: Path | None) -> Iterator[tuple[str, str]]:
     if optimize := report.get("optimize"):
         yield "Rules", _counts(optimize["rules"]) or "none fired"
+    compress = report.get("compress")
     if target := report.get("target"):
-        yield from target_notes(target)
+        yield from target_notes(target, is_compressed=compress is not None and compress["status"] == "compressed")
     if requires := report.get("requires"):
-        release = requires["onnxruntime"]
-        runtime = f"ONNX Runtime {release} or later" if release else "a newer ONNX Runtime than graphmill knows"
-        yield "Requires", runtime + (f"; vendor ops from {_some(requires['domains'])}" if requires["domains"] else "")
-    if compress := report.get("compress"):
+        yield "Requires", _requirements(requires)
+    if compress:
         yield from _compress_notes(compress)
     if partition := report.get("partition"):
         kinds = Counter(cluster["kind"] for cluster in partition["clusters"])
@@ -142,8 +142,8 @@ def _compress_notes(compress: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     """Yields only the alternatives for a model that is unchanged, since a warning says why."""
     if compress["status"] == "compressed":
         forms, small = Counter(layer["form"] for layer in compress["layers"]), compress["small_layers"]
-        layers = _counts(forms) + (f"; {small} small ones stay float" if small else "")
-        yield "Compressed", f"to {compress['size_ratio']:.2f} of the original's size; layers: {layers}"
+        layers = f"; layers: {_counts(forms)}" + f"; {small} small ones stay float" * bool(small) if forms else ""
+        yield "Compressed", f"to {compress['size_ratio']:.2f} of the original's size{layers}"
         if frozen := compress["frozen_inputs"]:
             yield "Frozen", f"{len(frozen)} weights were also inputs, and are constants now: {_some(frozen)}"
         yield from AccuracyReport.model_validate(compress).notes()
@@ -153,10 +153,18 @@ def _compress_notes(compress: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
         if generation := compress["generation"]:
             yield from GenerationReport.model_validate(generation).notes()
     for other in compress["alternatives"]:
-        (_, accuracy), *_, (_, verdict) = AccuracyReport.model_validate(other).notes()
         figures = "{file}: {size_ratio:.2f} of the size".format_map(other)
         figures += f", {other['time_ratio']:.2f} of the time" if other["timing"] else ""
-        yield "Alternative", f"{figures}; {accuracy}; budget {verdict}"
+        yield "Alternative", figures
+        if other["requires"]:
+            yield "  Requires", _requirements(other["requires"])
+        yield from ((f"  {title}", text) for title, text in AccuracyReport.model_validate(other).notes())
+
+
+def _requirements(requires: Mapping[str, Any]) -> str:
+    release = requires["onnxruntime"]
+    runtime = f"ONNX Runtime {release} or later" if release else "a newer ONNX Runtime than graphmill knows"
+    return runtime + (f"; vendor ops from {_some(requires['domains'])}" if requires["domains"] else "")
 
 
 def _timing(timing: Mapping[str, Any]) -> str:

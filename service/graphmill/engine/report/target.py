@@ -1,9 +1,19 @@
-"""The `target` section."""
+"""The `target` and `requires` sections."""
 
 from typing import Literal
 
 from graphmill.engine.report.accuracy import AccuracyReport, OutputReport
 from graphmill.engine.report.base import ReportModel
+
+
+class Requirements(ReportModel):
+    """What the returned ONNX file needs of the runtime that loads it."""
+
+    onnxruntime: str | None
+    """The oldest release of ONNX Runtime, from 1.16 on, that has the file's IR version, opsets and ops. None if the
+    file is newer than every known release. A rare dtype or attribute may need a later one."""
+    domains: list[str]
+    """The domains of its ops that are not part of ONNX. Other runtimes may not load a file that has any."""
 
 
 class Unsupported(ReportModel):

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from graphmill.engine.formats.onnx.types import DTYPE_NAMES
 from graphmill.engine.ir import Model, Node
 from graphmill.engine.ir.model import body_records
-from graphmill.engine.report import Requirements
+from graphmill.engine.report.target import Requirements
 
 _STANDARD_DOMAINS = {"", "ai.onnx.ml"}
 

@@ -30,6 +30,7 @@ from graphmill.engine.runtime.seeding import is_random
 from graphmill.engine.shapes.inference import end_inference
 from graphmill.engine.stages import optimize, order, save, target
 from graphmill.engine.stages.base import Results
+from graphmill.engine.workload.workload import MOST_HELD_OUT
 
 _MAX_JUDGED = 3
 """The intervals are wide enough for this many candidates to be judged on the same held-out samples."""
@@ -136,10 +137,10 @@ class Compression:
         """Prefers a candidate whose budget the held-out samples show.
 
         If they are too few to show any that gains nearly as much, one is taken whose budget they keep, and that more
-        samples are expected to show.
+        samples are expected to show. If the user gave those, it is judged on them.
         """
         held_out = len(self._evaluation.held_out)
-        to_show, to_keep, kept = Aim(held_out), Aim(_MORE_SAMPLES * held_out), None
+        to_show, to_keep, kept = Aim(held_out), Aim(min(_MORE_SAMPLES * held_out, MOST_HELD_OUT)), None
         prompt_factors = iter(_PROMPT_FACTORS)
         while self._judged < _MAX_JUDGED:
             plan, aim = search.best_plan(to_show), to_show
@@ -148,6 +149,7 @@ class Compression:
                 break
             if not kept and self._evaluation.has_samples and (cheaper := search.best_plan(to_keep, worth_it)):
                 plan, aim = cheaper, to_keep
+                self._evaluation.hold_out(aim.samples)
             if plan is None:
                 break
             try:
@@ -222,6 +224,8 @@ class Compression:
                 file=name,
                 forms=Counter(choice.form.name for layer, choice in choices.items() if layer not in refused),
                 size_ratio=_size_ratio(self._job, results),
+                opset=results.model.opset,
+                requires=results.report.requires,
                 **self._figures(results, self._judge(results)),
             )
 

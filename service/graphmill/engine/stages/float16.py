@@ -39,6 +39,7 @@ from graphmill.engine.stages.base import Results
 from graphmill.engine.targets import Target
 from graphmill.engine.targets.catalog import resolve_target
 from graphmill.engine.targets.target import Explanation
+from graphmill.engine.workload.workload import samples_beside
 
 _RULE = "narrow_float32"
 _MEASURED, _JUDGED = 64, 96
@@ -91,6 +92,9 @@ class _Conversion:
             peaks = {value: peak for value, peak in zip(_values(model), by_place, strict=True) if peak is not None}
             choice = self._convert(model, peaks, least)
             score = judge.score(self._open(model, round_to_float16), describes=True)
+            if (needed := score.samples_needed) and len(self._split.held_out) > len(self._held_out):
+                self._held_out = self._split.held_out[: 2 * needed]
+                score = (judge := self._judge()).score(self._open(model, round_to_float16), describes=True)
             if not (miss := score.misses() or self._beyond_tolerance(model)):
                 self._runtime.open(model, "the float16 result")  # users load it with the runtime's optimizations
                 return self._results(model, choice), self._report(model, choice, score)
@@ -166,7 +170,7 @@ class _Conversion:
     def _report(self, model: Model, choice: PrecisionPlan, score: Score) -> Float16Report:
         old_names = {node.name for node in self._earlier.model.graph.all_nodes()}
         return Float16Report(
-            **dict(score.report(other_samples=len(self._split.search))),
+            **dict(score.report(other_samples=samples_beside(score.samples))),
             casts=sum(node.is_op("Cast") and node.name not in old_names for node in model.graph.all_nodes()),
             kept=[KeptNode(node=node.name, op=node.op, reason=reason) for node, reason in choice.kept.items()],
         )

@@ -30,6 +30,8 @@ from graphmill.engine.workload.samples import Sample, Samples, fitted
 VERIFIED_SAMPLES, TIMED_SAMPLES = 256, 4
 _GENERATED_SAMPLES = 9
 HELD_OUT_SHARE = 3 / 8
+_MOST_SPLIT = 20_000
+MOST_HELD_OUT = round(HELD_OUT_SHARE * _MOST_SPLIT)
 
 
 class Split(NamedTuple):
@@ -109,7 +111,7 @@ class Workload:
         """For a model that is cut at new inputs, returns values that the removed nodes really compute."""
         return self._front.generated() if self.job.spec.inputs else []
 
-    def split(self, original: Runner, most: int = 20_000) -> Split:
+    def split(self, original: Runner, most: int = _MOST_SPLIT) -> Split:
         """Draws up to `most` samples, and divides them into those that a search may see and those that judge it.
 
         With fewer than two samples, the search gets generated inputs. Raises if a sample holds NaN.
