@@ -57,7 +57,7 @@ def test_uneven_channels_run_in_int8_within_the_budget(monkeypatch):
         return {(probe, form): 0.3 if form and form.is_calibrated else 1 for probe, form in wanted}, 0
 
     monkeypatch.setattr("graphmill.engine.compress.measuring.time_forms", time_forms)
-    monkeypatch.setattr("graphmill.engine.stages.compress._Compression._require_gain", lambda *args: None)
+    monkeypatch.setattr("graphmill.engine.stages.compress.Compression._require_gain", lambda *args: None)
     result = compressed(uneven("b = Relu(a) y = Conv(b, w2)"), draw(feed, 24), goal="speed")
     assert [(layer.weight, layer.form) for layer in result.report.compress.layers] == [
         ("w1", "int8_static"),

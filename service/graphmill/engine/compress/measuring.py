@@ -79,13 +79,16 @@ class Measurements:
         }
 
     def search_space(self, weights: Mapping[str, float]) -> SearchSpace:
-        """Counts each error as its largest share of any limit. `weights` correct the shares of some limits."""
+        """Counts each error as the sum of its shares of the limits. `weights` correct the shares of some limits.
 
-        def worst(value: Value) -> float:
-            return max(load * weights.get(name, 1) for name, load in self.sensitivities[value].items())
+        Most errors strain several limits at once, so the sum also evens out the chance in each one's measurement.
+        """
+
+        def cost_of(value: Value) -> float:
+            return sum(load * weights.get(name, 1) for name, load in self.sensitivities[value].items())
 
         options = {
-            layer: [option._replace(error=option.error * worst(layer.weight)) for option in found]
+            layer: [option._replace(error=option.error * cost_of(layer.weight)) for option in found]
             for layer, found in self.options.items()
         }
         chains = [
@@ -95,7 +98,7 @@ class Measurements:
             and (not member.layer or any(is_chained(member.layer, one) for one in options.get(member.layer, ())))
         ]
         shapes, tensors = self.calibration.shapes, (value for member in chains for value in member.tensors)
-        costs = {value: TensorCost(worst(value), self._per_element * prod(shapes[value])) for value in tensors}
+        costs = {value: TensorCost(cost_of(value), self._per_element * prod(shapes[value])) for value in tensors}
         total_seconds = sum(found[0].seconds for found in options.values())
         total_bytes = sum(layer.tensor.nbytes for layer in options) or 1
         per_byte = (_SIZE_BESIDE_SPEED if self._conditions.for_speed else 1) / total_bytes

@@ -12,7 +12,7 @@ from graphmill.engine.ir import Array, Model, Node, Tensor, TensorType, Value
 from graphmill.engine.ir.naming import Names
 from graphmill.engine.rules.widening import cast_to
 from graphmill.engine.runtime.job_runtime import JobRuntime
-from graphmill.engine.runtime.protocol import ONE_THREAD, Values
+from graphmill.engine.runtime.protocol import Values
 
 _ANY_FLOATS = TensorType("float32")
 _FIRST_IR_WITH_DEFAULTS = 4
@@ -38,7 +38,7 @@ class Observer:
         self.inputs = {value: self._make_replaceable(editor.values[value]) for value in weights}
         """The name of the optional input that replaces each weight, or that is added to each activation."""
         self.inputs |= {value: self._make_disturbable(editor.values[value], uses) for value, uses in readers.items()}
-        self.session = on.open(editor.finish(), "the model that measures each layer", ONE_THREAD)
+        self.session = on.open(editor.finish(), "the model that measures each layer")
 
     def observe(self, feed: Values, values: Sequence[Value] | None = None) -> dict[Value, Array]:
         """Returns the values, by default all that can be read, that this feed computes and that are not empty."""

@@ -46,9 +46,8 @@ class StaticRows(DequantizedWeights):
     def product(self, edit: LayerEdit, x: Value) -> Value:
         peaks, weight = row_peaks(edit, x), self.weight(edit)
         rounded = edit.editor.rounded(edit.op("Div", x, peaks), self.range)
-        return edit.op(
-            "Mul", edit.op("MatMul", rounded, weight if edit.layer.layout.axis else edit.op("Transpose", weight)), peaks
-        )
+        weight = weight if edit.layer.layout.axis else edit.transposed(weight)
+        return edit.op("Mul", edit.op("MatMul", rounded, weight), peaks)
 
 
 @dataclass(frozen=True)
