@@ -1,4 +1,5 @@
 import pytest
+import sqlalchemy as sa
 
 from graphmill.documents import Abilities
 from graphmill.engine.spec import parse_spec
@@ -7,7 +8,7 @@ from graphmill.store import attempts, backlog, jobs, workers
 from graphmill.store.errors import QueueFullError
 from graphmill.store.placement import Needs, partition_key
 from graphmill.store.results import Result
-from tests.support.stored import begin, queued_job
+from tests.support.stored import begin, queue_copies, queued_job
 
 
 def having(name, version="1", tags=(), times=True):
@@ -88,3 +89,21 @@ def test_a_result_is_reused_only_for_the_same_tags_and_the_same_checker(store):
     attempts.succeed(store, begin(store, job.id), Result(Needs((), "qnn").result_version("1", PHONE), {}, {}))
     assert is_hit(PHONE)
     assert not is_hit(PHONE, runs_on=["phone"]) and not is_hit(having("qnn", "2")) and not is_hit(PLAIN)
+
+
+@pytest.mark.parametrize("deployment", ["sqlite"], indirect=True)
+def test_jobs_for_an_absent_worker_add_no_steps_to_the_queries_of_others(store):
+    steps = []
+    sa.event.listen(store.db.engine, "checkout", lambda db, *_: db.set_progress_handler(lambda: steps.append(1), 1))
+
+    def steps_of_a_job():
+        steps.clear()
+        job = queued_job(store, cache=False)
+        backlog.waiting_queues(store, PLAIN), backlog.next_partition(store, ["default", "other"])
+        attempts.succeed(store, begin(store, job.id), Result("1", {}, {}))
+        return len(steps)
+
+    waiting = queued_job(store, runs_on=["arm"])
+    before = steps_of_a_job()
+    queue_copies(store, waiting.id, 200)
+    assert steps_of_a_job() < 1.1 * before

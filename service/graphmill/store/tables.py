@@ -208,7 +208,7 @@ jobs = sa.Table(
     _partial_index("function IS NOT NULL", "status", "function"),
     _partial_index("function IS NULL", "project", "started_at"),
     _partial_index("postponed_until IS NOT NULL", "status", "postponed_until"),
-    _partial_index(IS_QUEUED, "needs", "project", "priority", "seq"),
+    _partial_index(IS_QUEUED, "status", "needs", "project", "priority", "seq"),
     sqlite_autoincrement=True,
 )
 
