@@ -60,7 +60,7 @@ def test_each_interface_flag_sets_its_key():
         ({"order": "best"}, "--order"),
         ({"opset": 0}, "--opset: "),
         ({"dim": ["batch=many"]}, "--dim batch: "),
-        ({"rebatch": "0"}, "--rebatch: Input should be a name or a number from 1"),
+        ({"rebatch": "0"}, "--rebatch: must be a name or a number from 1"),
         ({"target": '{"opps": []}'}, "--target opps: unknown key"),
         ({"spec_file": '{"streams": {"count": 0}}'}, "spec.streams.count: "),
     ],

@@ -9,7 +9,8 @@ import pytest
 from playwright.sync_api import expect
 
 from graphmill.demo import example_model
-from tests.dashboard.steps import UNCHANGED, fits_a_phone, graph_json, open_job, tab, task
+from tests.dashboard.steps import UNCHANGED, choose, fits_a_phone, graph_json, open_job, run, tab, task, type_in
+from tests.support.deployment import tiny_model
 from tests.support.verifying import with_weights
 
 MODEL = example_model().SerializeToString()
@@ -99,7 +100,7 @@ def test_figures_and_fit_say_at_which_sizes_they_hold(page, api, canvas, panel):
     spec = {"verify": False, "target": {"name": "npu", "static_shapes": True}}
     samples = io.BytesIO()
     np.savez(samples, x=np.ones((1, 8)))
-    files = {"model": model, "samples": samples.getvalue()}
+    files = {"model": ("dynamic.onnx", model), "samples": samples.getvalue()}
     dynamic = api.post("/v1/jobs?wait=90", files=files, data={"spec": json.dumps(spec)}).json()
     pinned = api.run(model, spec | {"input_shapes": {"x": [100, 8]}})
     open_job(page, pinned)
@@ -109,7 +110,12 @@ def test_figures_and_fit_say_at_which_sizes_they_hold(page, api, canvas, panel):
         expect(page.locator(".legend")).to_contain_text(key)
         expect(panel.get_by_text("Does not fit", exact=True)).to_have_count(reasons)
 
-    page.goto(f"/#/compare?a={dynamic['id']}&b={pinned['id']}")
+    page.goto(f"/#/compare?a={dynamic['id']}")
+    type_in(page.get_by_label("Name"), "TIN")
+    page.keyboard.press("Enter")
+    expect(page.get_by_label("Job B").get_by_role("option")).to_have_text(["Choose a job", re.compile("tiny.onnx")])
+    page.get_by_label("Job B").press("ArrowDown")
+    expect(page.get_by_role("row", name="Status").get_by_role("cell")).to_contain_text(["does not fit", "succeeded"])
     flops = page.get_by_role("row", name="FLOPs").get_by_role("cell")
     expect(flops).to_contain_text(["FLOPs", "at x [1, 8]", "at x [100, 8]", "other sizes"])
     expect(page.locator(".card", has_text="Other inputs").get_by_role("row", name="Samples")).to_contain_text("None")
@@ -133,3 +139,33 @@ def test_plans_show_sharing_the_slowest_stage_and_the_buffers_at_the_peak(page, 
     page.get_by_role("complementary", name="Cuts").get_by_label("Close").click()
     slowest = max(report["partition"]["clusters"], key=lambda stage: stage["compute_us"] + stage["transfer_us"])
     expect(page.get_by_role("row", name="slowest")).to_contain_text(f"part {slowest['id']}")
+
+
+def test_a_failed_gate_shows_in_the_verdict_the_list_and_the_history_and_a_job_waits_for_its_tag(page, api):
+    release = api.run(tiny_model(), {"verify": False}, label=["release"])
+    page.goto("/#/new")
+    choose(page, {"tiny.onnx": tiny_model()})
+    type_in(page.get_by_label("Spec as JSON"), json.dumps(UNCHANGED))
+    page.get_by_label("Gate", exact=True).check()
+    page.get_by_label("Baseline", exact=True).press("ArrowDown")
+    type_in(page.get_by_label("The baseline's label"), "release")
+    type_in(page.get_by_label("Max size ratio"), "1")
+    job = run(page, api)
+    assert (job["baseline_job"], job["gate_passed"]) == (release["id"], False)
+    expect(page.get_by_label("Verdict")).to_contain_text("it fails its gate")
+    expect(page.get_by_role("row", name="size")).to_contain_text(f"{release['result_bytes']} B{job['result_bytes']} B")
+
+    page.get_by_role("link", name="History").click()
+    expect(page.locator(".dot")).to_have_class(["dot", "dot failed"])
+    assert fits_a_phone(page)
+    page.get_by_role("link", name="the gate failed").click()
+    page.get_by_role("link", name="Run again").click()
+    expect(page.get_by_label("Baseline", exact=True)).to_have_value("baseline_graph")
+
+    waiting = api.start(spec=UNCHANGED, runs_on=["arm"])
+    page.get_by_role("link", name="Jobs", exact=True).click()
+    expect(page.locator(".jobs tbody tr")).to_contain_text([api.job(waiting)["stage"], "gate failed", "succeeded"])
+    page.get_by_text("The workers' runtimes").click()
+    expect(page.locator(".farm tbody")).to_contain_text("onnxruntime 1.")
+    page.goto(f"/#/new?from={waiting['id']}")
+    expect(page.get_by_text("It will wait, since no live worker has arm")).to_be_visible()

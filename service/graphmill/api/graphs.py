@@ -10,6 +10,7 @@ from graphmill.api import problems, uploads
 from graphmill.api.access import Reader, Submitter
 from graphmill.api.context import Context, GraphId, run_in_blob_thread
 from graphmill.documents import Digests, Graph
+from graphmill.engine.errors import describe_faults
 from graphmill.store import graphs
 from graphmill.store.errors import InvalidRequestError
 
@@ -71,7 +72,7 @@ async def find_missing_files(request: Request, service: Context, caller: Submitt
     try:
         asked = Digests.model_validate_json(await uploads.read_text(request))
     except ValidationError as error:
-        raise InvalidRequestError(problems.describe(error.errors())) from None
+        raise InvalidRequestError(describe_faults(error.errors())) from None
     return Digests(digests=await run_in_threadpool(graphs.missing, service.store, caller.project, asked.digests))
 
 

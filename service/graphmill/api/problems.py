@@ -1,7 +1,7 @@
 """Turns every error into an RFC 9457 problem document."""
 
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from http import HTTPStatus
 from typing import Any
 
@@ -14,7 +14,7 @@ from starlette.requests import ClientDisconnect
 
 from graphmill.api.context import is_from_operator
 from graphmill.documents import Problem
-from graphmill.engine.errors import GraphmillError
+from graphmill.engine.errors import GraphmillError, describe_faults
 from graphmill.store.errors import UnavailableError
 
 log = logging.getLogger(__name__)
@@ -55,15 +55,6 @@ def responses(*statuses: int) -> dict[int | str, dict[str, Any]]:
     return {status: {"description": HTTPStatus(status).phrase, "content": content} for status in statuses}
 
 
-def describe(faults: Iterable[Mapping[str, Any]]) -> str:
-    """Pydantic's errors as one line that names each field."""
-    return "; ".join(
-        f"{'.'.join(map(str, fault['loc'])) or 'body'}: "
-        + ("unknown key" if fault["type"] == "extra_forbidden" else fault["msg"])
-        for fault in faults
-    )
-
-
 def respond(error: Exception, *, to_operator: bool = False) -> JSONResponse:
     match error:
         case GraphmillError():
@@ -73,7 +64,7 @@ def respond(error: Exception, *, to_operator: bool = False) -> JSONResponse:
             detail = error.summary if isinstance(error, UnavailableError) and not to_operator else str(error)
             return _problem(status, error.code, detail, _HEADERS_BY_STATUS.get(status))
         case RequestValidationError():
-            return _problem(422, "invalid_request", describe(error.errors()))
+            return _problem(422, "invalid_request", describe_faults(error.errors()))
         case HTTPException():
             return _problem(error.status_code, HTTPStatus(error.status_code).name.lower(), error.detail, error.headers)
         case ClientDisconnect():

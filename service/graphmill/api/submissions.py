@@ -20,6 +20,7 @@ from graphmill.api.jobs import Wait
 from graphmill.api.problems import ApiError
 from graphmill.api.watcher import TooManyWaitingError
 from graphmill.documents import Job, JobRequest
+from graphmill.engine.errors import describe_faults
 from graphmill.store.errors import InvalidRequestError
 from graphmill.store.submit import Submission, submit
 
@@ -119,4 +120,4 @@ def _validate(fields: object) -> JobRequest:
     try:
         return JobRequest.model_validate(fields)
     except ValidationError as error:
-        raise InvalidRequestError(problems.describe(error.errors())) from None
+        raise InvalidRequestError(describe_faults(error.errors())) from None

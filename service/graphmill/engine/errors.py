@@ -1,10 +1,27 @@
 """Errors that the input causes. Each has a stable code, and a message that names the cause."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from itertools import islice
+from typing import Any
 
 _NAMES_COMPARED = 20_000
+_PLAIN_WORDS = {
+    r"Extra inputs are not permitted": "unknown key",
+    r"Field required": "missing",
+    r"Value error, ": "",
+    r"\w+ should have at least 1 .*": "must not be empty",
+    r"\w+ should have (at \w+ \d+ \w+).*": r"must have \1",
+    r"Input should be (a valid dictionary|an object).*": "must be an object",
+    r"Input should be a valid integer.*": "must be a whole number",
+    r"Input should be a valid boolean.*": "must be true or false",
+    r"Input should be a valid string.*": "must be text",
+    r"Input should be a valid (list|array).*": "must be a list",
+    r"Input should be a valid (\w+).*": r"must be a \1",
+    r"(Input|String) should ": "must ",
+}
+"""How pydantic's messages start, and what users read instead. The first that matches counts."""
 
 
 class GraphmillError(Exception):
@@ -47,3 +64,17 @@ def did_you_mean(name: str, known: Iterable[str]) -> str:
     """Returns the end of a message that suggests the nearest of the known names, or nothing if none is near."""
     nearest = get_close_matches(name, list(islice(known, _NAMES_COMPARED)), 1)
     return "".join(f"; did you mean {match!r}?" for match in nearest)
+
+
+def cause_of(fault: Mapping[str, Any]) -> str:
+    """Returns what one of pydantic's errors says, without the names of its classes and its steps."""
+    message: str = fault["msg"]
+    for start, plain in _PLAIN_WORDS.items():
+        if found := re.match(start, message):
+            return found.expand(plain) + message[found.end() :]
+    return message
+
+
+def describe_faults(faults: Iterable[Mapping[str, Any]], *within: str) -> str:
+    """Returns pydantic's errors as one line that names each field."""
+    return "; ".join(f"{'.'.join(map(str, (*within, *one['loc']))) or 'body'}: {cause_of(one)}" for one in faults)

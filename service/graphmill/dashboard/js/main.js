@@ -17,6 +17,7 @@ function addressedPage() {
   if (section === "jobs" && id) return import("./job/page.js").then(({ jobPage }) => jobPage);
   if (section === "jobs") return import("./jobs/page.js").then(({ jobsPage }) => jobsPage);
   if (section === "new") return import("./submit/page.js").then(({ submitPage }) => submitPage);
+  if (section === "history") return import("./jobs/history.js").then(({ historyPage }) => historyPage);
   if (section === "compare") return import("./compare/page.js").then(({ comparePage }) => comparePage);
   return null;
 }

@@ -15,7 +15,7 @@ type Answers = {
   tensors: Api<"Found_TensorBrief_">;
   constant: Api<"Constant">;
   lineage: Api<"Trace">;
-  inspect: Api<"Description">;
+  inspect: Api<"ModelDescription">;
 };
 
 /** The query of the page's address, and values to put in a query. */

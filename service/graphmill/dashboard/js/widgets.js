@@ -57,6 +57,13 @@ export function segments(label, options, value, onchange) {
   return h(".segments", { role: "group", "aria-label": label }, choices);
 }
 
+/** It applies its text on Enter, and at once when it is emptied, since its own × makes no change event. @param {string} ariaLabel @param {string} placeholder @param {string} value @param {(text: string) => unknown} apply */
+export function searchField(ariaLabel, placeholder, value, apply) {
+  const onchange = (/** @type {FieldEvent} */ { target }) => apply(target.value.trim());
+  const oninput = (/** @type {FieldEvent} */ { target }) => value && !target.value && apply("");
+  return h("input", { type: "search", ariaLabel, placeholder, size: 28, value, onchange, oninput });
+}
+
 const PAGE = 100;
 
 /**

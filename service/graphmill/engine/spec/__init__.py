@@ -12,7 +12,7 @@ from pydantic import (
     model_validator,
 )
 
-from graphmill.engine.errors import InvalidSpecError
+from graphmill.engine.errors import InvalidSpecError, describe_faults
 from graphmill.engine.spec.base import SpecModel
 from graphmill.engine.spec.compress import CompressSpec
 from graphmill.engine.spec.gate import GateSpec
@@ -126,10 +126,4 @@ def parse_spec(spec: JobSpec | Mapping[str, Any] | str | bytes | None) -> JobSpe
             return JobSpec.model_validate_json(spec)
         return JobSpec.model_validate({} if spec is None else spec)
     except ValidationError as error:
-        faults = (
-            ".".join(map(str, ("spec", *fault["loc"])))
-            + ": "
-            + ("unknown key" if fault["type"] == "extra_forbidden" else fault["msg"])
-            for fault in error.errors()
-        )
-        raise InvalidSpecError("; ".join(faults)) from None
+        raise InvalidSpecError(describe_faults(error.errors(), "spec")) from None

@@ -119,7 +119,7 @@ def test_the_forms_of_a_value(value, declared, expected):
         ({"inputs": ["first:1"]}, "node 'y': 'first:1' has a bad port: 'first' has 1 outputs"),
         ({"inputs": ["first:-1"]}, "node 'y': 'first:-1' has a bad port"),
         ({"inputs": ["first:x"]}, "node 'y': 'first:x' has a bad port"),
-        ({"inputs": "first"}, "node 'y': inputs: Input should be a valid list"),
+        ({"inputs": "first"}, "node 'y': inputs: must be a list"),
         ({"input": ["first"]}, "node 'y': input: unknown key"),
         ({"name": None}, r"the graph: nodes\.1\.name"),
         ({"cost_us": -1}, "node 'y': cost_us"),
@@ -133,7 +133,7 @@ def test_the_forms_of_a_value(value, declared, expected):
         ({"op": "Const", "value": {"base64": "AA=="}}, "it has 1 bytes, but its dtype and shape need 16"),
         ({"after": ["y"]}, "cycle: 'y' -> 'y'"),
         ({"subgraphs": {"f": sketch("inner Neg y")}}, "cycle: 'y' -> 'y'"),
-        ({"subgraphs": {"f": {"nodes": [{"name": "inner"}]}}}, "node 'inner': op: Field required"),
+        ({"subgraphs": {"f": {"nodes": [{"name": "inner"}]}}}, "node 'inner': op: missing"),
     ],
 )
 def test_a_fault_names_its_node(change, message):
@@ -177,7 +177,7 @@ def test_a_dagbench_graph_is_read_as_tasks():
         (task_graph(("a", "aa")), r"task_graph\.dependencies\.0: there is no task 'aa'; did you mean 'a'"),
         (task_graph(cost="slow"), r"task_graph\.tasks\.1\.cost"),
         (task_graph(("a", "b", float("nan"))), r"task_graph\.dependencies\.0\.size"),
-        ({"task_graph": []}, "task_graph: Input should be an object"),
+        ({"task_graph": []}, "task_graph: must be an object"),
     ],
 )
 def test_a_fault_of_a_dagbench_graph_names_its_field(graph, message):

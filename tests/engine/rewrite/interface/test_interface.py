@@ -91,13 +91,15 @@ def test_verification_does_not_trust_the_renaming(monkeypatch):
     [
         ({"dims": {"btach": 1}}, r"no input has a dim named 'btach'; the named dims are \['batch', 'seq'\]"),
         ({"input_shapes": {"gain": [1, 1, "c"]}}, "does not fit input 'gain'"),
-        ({"input_shapes": {"ids": [-1, 1]}}, "ids.0: Input should be a whole number from 0, a name, or null"),
+        ({"input_shapes": {"ids": [-1, 1]}}, "ids.0: must be a whole number from 0, a name, or null"),
         ({"rename": {"features": "f"}}, "no input or output 'features'"),
         ({"rename": {"ids": "y"}}, "two inputs or outputs would be named 'y'"),
         ({"io_types": {"ids": "int33"}}, "'int33' is not one of"),
         ({"inputs": ["feature"]}, "did you mean 'features'"),
         ({"inputs": ["features", "scaled"]}, "no output needs 'features'"),
-        ({"rebatch": True}, "Input should be a name or a number from 1"),
+        ({"rebatch": True}, "must be a name or a number from 1"),
+        ({"outputs": []}, "spec.outputs: must not be empty$"),
+        ({"dims": {"n": "one"}}, "spec.dims.n: must be a whole number$"),
         ({"rebatch": 2.0}, "the first dim of input 'ids' is not a static size"),
     ],
 )

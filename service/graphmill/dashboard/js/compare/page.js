@@ -3,13 +3,11 @@ import { get, jobPath } from "../api.js";
 import { h } from "../dom.js";
 import { ago, bytes, cosine, count, change as percent, haveSameSizes, inputSizes, seconds, words } from "../format.js";
 import { badge, isLive, labelChips, statusBadge } from "../jobs/status.js";
-import { Loader, polling } from "../loading.js";
+import { polling } from "../loading.js";
 import { change, href, route } from "../router.js";
-import { button, card, empty, failure, notice, select, table } from "../widgets.js";
+import { button, card, empty, failure, notice, searchField, select, table } from "../widgets.js";
 
 /** @typedef {{name: string, a: any, b: any, unit?: string, conditions?: Api<"FigureConditions">[]}} Row */
-
-const OLDER_PAGE = 500;
 
 /** @type {Record<string, (value: number) => string>} */
 const UNITS = { count, bytes, seconds, ratio: cosine };
@@ -29,14 +27,11 @@ const FIGURES = {
 /** @param {AbortSignal} signal */
 export async function comparePage(signal) {
   document.title = "Compare · graphmill";
-  const state = { pages: 1 };
-  /** The newest jobs are asked for again, and older pages only once. */
-  const older = new Loader();
   /** @returns {Promise<{path: string, newest: Api<"Page_Job_">, answer?: Api<"JobDifferences">}>} */
   async function ask(/** @type {AbortSignal} */ signal) {
-    const [path, known] = [comparisonPath(), latest?.value];
+    const [path, known, { name, label, cursor }] = [comparisonPath(), latest?.value, route().query];
     const isFinal = known?.path === path && known.answer && !isLive(known.answer.a) && !isLive(known.answer.b);
-    const [newest, answer] = await Promise.all([get("v1/jobs", {}, signal), isFinal ? known.answer : path ? get(path, {}, signal) : undefined]);
+    const [newest, answer] = await Promise.all([get("v1/jobs", { name, label, cursor }, signal), isFinal ? known.answer : path ? get(path, {}, signal) : undefined]);
     return { path, newest, answer };
   }
   /** @type {{value?: Awaited<ReturnType<typeof ask>>, error?: Error} | undefined} */
@@ -44,22 +39,22 @@ export async function comparePage(signal) {
   latest = polling(signal, ask, ({ answer }) => Boolean(answer && [answer.a, answer.b].some(isLive)));
 
   return () => {
-    const [{ a, b }, { value, error }] = [route().query, latest];
+    const [{ a, b, name = "", label = "", cursor }, { value, error }] = [route().query, latest];
     const answer = value?.path === comparisonPath() ? value.answer : undefined;
-    const pages = value ? [value.newest] : [];
-    for (let cursor = pages[0]?.next_cursor; cursor && pages.length < state.pages; cursor = pages.at(-1)?.next_cursor ?? null) {
-      const page = older.once(cursor, () => get("v1/jobs", { cursor, limit: OLDER_PAGE }, signal)).value;
-      if (!page) break;
-      pages.push(page);
-    }
-    const jobs = [...pages.flatMap((page) => page.items), ...(answer ? [answer.a, answer.b] : [])];
-    function showOlder() {
-      older.retry();
-      state.pages = pages.length + 1;
-    }
+    const jobs = [...(value?.newest.items ?? []), ...(answer ? [answer.a, answer.b] : [])];
+    const filter = (/** @type {string} */ key) => (/** @type {string} */ text) => change({ [key]: text, cursor: null }, { replace: true });
+    const older = value?.newest.next_cursor;
     return h(
       ".sheet.stack.compare",
-      h(".row", h("h1.grow", "Compare jobs"), pages.at(-1)?.next_cursor && button("Offer older jobs", showOlder, ".small")),
+      h("h1", "Compare jobs"),
+      h(
+        ".row.wrap",
+        h("span.muted", "Choose from"),
+        searchField("Name", "A part of the name", name, filter("name")),
+        searchField("Label", "Label, such as release", label, filter("label")),
+        cursor && button("Newest jobs", () => change({ cursor: null }, { replace: true })),
+        older && button("Older jobs", () => change({ cursor: older }, { replace: true })),
+      ),
       h(".row.wrap", picker("a", a, jobs), button("Swap", () => change({ a: b, b: a })), picker("b", b, jobs)),
       !(a && b) && h(".card", empty("Choose two jobs", "Their specs, ops, rules, sizes, times and verdicts will stand side by side.")),
       error && (answer ? notice("warn", "This is not up to date", error.message) : failure(error)),
@@ -94,7 +89,7 @@ function differences({ a, b, spec, files, ops, rules, figures }) {
   const both = (/** @type {string} */ name, /** @type {(job: Job) => View} */ of) => ({ name, a: of(a), b: of(b) });
   const outcome = [
     both("Job", (job) => h(".row.wrap", h("a", { href: href(`jobs/${job.id}`) }, job.name), h("code.muted", shortId(job)), labelChips(job))),
-    both("Status", (job) => [statusBadge(job), job.error && h("p.muted", job.error.message)]),
+    both("Status", (job) => [h(".row.wrap", statusBadge(job)), job.error && h("p.muted", job.error.message)]),
     both("Verification", (job) => job.verdict && badge(job.verdict)),
     both("Warnings", (job) => job.warnings ?? "–"),
   ];

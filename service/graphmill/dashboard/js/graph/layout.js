@@ -7,7 +7,7 @@ export class Layout {
   /** The items of the inputs and outputs. @type {Item[]} */
   ports = [];
 
-  constructor(/** @type {Api<"Layout">} */ { views }) {
+  constructor(/** @type {Api<"GraphLayout">} */ { views }) {
     /** @type {LayoutView[]} */
     this.views = views.map((view, id) => Object.assign({ width: 0, height: 0, items: [], edges: [] }, view, { id }));
     const itemAt = (/** @type {number[] | null | undefined} */ place) => (place ? this.views[place[0]].items[place[1]] : undefined);

@@ -1,5 +1,5 @@
 /** @import { Loading } from "../loading.js" */
-import { get, jobPath, withQuery } from "../api.js";
+import { artifactPath, get, jobPath, withQuery } from "../api.js";
 import { Layout } from "../graph/layout.js";
 import { Loader } from "../loading.js";
 
@@ -39,7 +39,14 @@ export class JobData {
     const slowed = report.streams?.shares?.filter(({ node, alone_us }) => duration(this.tasks.get(node)) > alone_us * 1.001);
     this.alone = new Map(slowed?.map(({ node, alone_us }) => [node, alone_us]));
     this.critical = new Set(report.streams?.critical_path);
-    this.layers = layersByNode(report);
+    if (report.compress?.status === "compressed") this.layers = layersByNode(report.compress, await this.#rewrites());
+  }
+
+  /** A job has them in a file of their own, or in its report. @returns {Promise<Record<string, Json>[]>} */
+  async #rewrites() {
+    const hasFile = this.job.artifacts.includes("rewrites.json") && !this.report.models;
+    const holder = hasFile ? await get(artifactPath(this.job.id, "rewrites.json"), {}, this.signal) : this.report;
+    return holder.rewrites ?? [];
   }
 
   /** Any answer of the API. @param {string} path @returns {Loading<any>} */
@@ -85,10 +92,9 @@ export class JobData {
   }
 }
 
-/** The report names a layer's nodes as they were before compression, which may have replaced them. @param {JobReport} report */
-function layersByNode({ compress, rewrites }) {
-  if (compress?.status !== "compressed") return new Map();
-  const replaced = (rewrites ?? []).filter(({ rule }) => rule === "compress");
+/** The report names a layer's nodes as they were before compression, which may have replaced them. @param {Api<"CompressReport">} compress @param {Record<string, Json>[]} rewrites */
+function layersByNode(compress, rewrites) {
+  const replaced = rewrites.filter(({ rule }) => rule === "compress");
   const heirs = new Map(replaced.map(({ removed, added, kept }) => [removed[0], [...added, ...kept]]));
   return new Map(compress.layers.flatMap((layer) => layer.nodes.flatMap((name) => heirs.get(name) ?? [name]).map((name) => [name, layer])));
 }

@@ -164,10 +164,10 @@ function links(/** @type {string[]} */ names, sign = "", link = (/** @type {stri
 }
 
 function details(/** @type {JobData} */ data, /** @type {string} */ side, /** @type {Api<"NodeDetail">} */ { name, attrs, marks, inputs, outputs, after, before, owner }) {
-  /** @param {Api<"Tensor">} tensor @param {string | false} note @param {View} neighbours */
+  /** @param {Api<"TensorDetail">} tensor @param {string | false} note @param {View} neighbours */
   const port = (tensor, note, neighbours) =>
     h("li", h("div", h("span.mono", tensorType(tensor)), h("span.muted", ` ${[note, ...pairs(tensor.marks).map((pair) => pair.join(" "))].filter(Boolean).join(", ")}`)), neighbours);
-  function input(/** @type {Api<"Tensor"> | null} */ tensor) {
+  function input(/** @type {Api<"TensorDetail"> | null} */ tensor) {
     if (!tensor) return h("li.muted", "not connected");
     const note = tensor.kind !== "computed" && tensor.kind;
     const source = tensor.producer === null ? h("code.muted", tensor.name) : links([tensor.producer], "← ");

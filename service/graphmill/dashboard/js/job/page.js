@@ -124,6 +124,7 @@ function heading(/** @type {Job} */ job, /** @type {(job: Job) => void} */ show)
     statusBadge(job),
     h(".grow"),
     job.status === "succeeded" && h("a.button.primary", { href: jobPath(job.id, "/archive"), download: "" }, "Download everything"),
+    job.status === "succeeded" && h("a.button", { href: href("history", { name: job.name }) }, "History"),
     !isLive(job) && h("a.button", { href: href("compare", { a: job.id }) }, "Compare"),
     jobAction(job, show),
     session.can_submit && !isLive(job) && button("Delete", remove, ".quiet"),

@@ -6,6 +6,7 @@ import { href } from "../router.js";
 import { bar, card, figure, notice, prose, table } from "../widgets.js";
 import { accuracyCard, alternativesCard, changedCard } from "./accuracy.js";
 import { fitCards } from "./fit.js";
+import { gateCard } from "./gate.js";
 import { jobFacts } from "./unfinished.js";
 import { lossyPart, verdict } from "./verdict.js";
 
@@ -22,6 +23,7 @@ const FILES = {
   "model.onnx.data": "Its weights: keep them beside it",
   "graph.json": "The optimized graph",
   "report.json": "All of this, for programs",
+  "rewrites.json": "What became of each node",
   "partitioned.onnx": "One model that calls each part",
   "partitioned.json": "One graph that calls each part",
   "trace.json": "The timeline, for Perfetto",
@@ -38,6 +40,7 @@ export const resultTab = (data) => () => {
   return h(
     ".sheet.stack",
     verdict(report),
+    report.gate && gateCard(job, report.gate),
     modelCards(report),
     target && fitCards(job, target, Boolean(partition)),
     lossy && changedCard(lossy),

@@ -39,6 +39,7 @@ export function jobFacts(job, more = []) {
     ["Job", h("code", job.id)],
     ["Submitted", new Date(job.created_at).toLocaleString()],
     job.error && ["Error code", h("code", job.error.code)],
+    job.runs_on.length > 0 && ["Runs on", job.runs_on.join(", ")],
     job.attempts > 1 && ["Tries", count(job.attempts)],
     job.priority !== 0 && ["Priority", count(job.priority)],
     ...more,

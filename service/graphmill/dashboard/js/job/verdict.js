@@ -19,7 +19,7 @@ const list = new Intl.ListFormat("en-US");
 
 /** @param {JobReport} report */
 export function verdict(report) {
-  const findings = findingsOf(report).flatMap((finding) => finding || []);
+  const findings = [...findingsOf(report), report.gate && gate(report.gate)].flatMap((finding) => finding || []);
   const [gains, buts] = [findings.flatMap(({ gain }) => gain || []), findings.flatMap(({ but }) => but || [])];
   const tone = ["bad", "warn"].find((tone) => findings.some((finding) => finding.tone === tone)) ?? "good";
   const headline = `${list.format(gains) || "no measured gain"}${buts.length ? `${gains.length ? ", but" : ", and"} ${list.format(buts)}` : ""}`;
@@ -132,4 +132,11 @@ function fit({ name, fits, checked_by, not_checked, run }) {
     : ["Checked against the target's table only.", not_checked && prose(sentence(not_checked))];
   if (fits) return { label: "Fit", value: `It fits ${name}`, notes, tone: "good", gain: `it fits ${name}` };
   return { label: "Fit", value: `It does not fit ${name}`, notes, tone: "bad", but: `it does not fit ${name}` };
+}
+
+/** @param {Api<"GateReport">} gate @returns {Finding} */
+function gate({ passed, checks }) {
+  if (passed) return { label: "Gate", value: "Passed", notes: [plural(checks.length, "check")], tone: "good", gain: "it passes its gate" };
+  const failed = new Set(checks.filter((check) => !check.passed).map(({ name }) => name));
+  return { label: "Gate", value: "Failed", notes: [`On ${list.format(failed)}.`], tone: "bad", but: "it fails its gate" };
 }

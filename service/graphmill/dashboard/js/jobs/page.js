@@ -1,11 +1,12 @@
 import { get } from "../api.js";
 import { h } from "../dom.js";
-import { ago, change as percent, count, plural } from "../format.js";
+import { ago, bytes, count, micros, plural } from "../format.js";
 import { polling } from "../loading.js";
 import { change, href, hrefWith, route } from "../router.js";
 import { session } from "../session.js";
-import { empty, figure, notice, segments, table } from "../widgets.js";
+import { empty, notice, searchField, segments, table } from "../widgets.js";
 import { badge, duration, isLive, jobAction, labelChips, STATUSES, statusBadge } from "./status.js";
+import { farmSummary } from "./workers.js";
 
 const PAGE_SIZE = 25;
 
@@ -14,8 +15,8 @@ export async function jobsPage(signal) {
   document.title = "Jobs · graphmill";
   /** @returns {Promise<{query: QueryValues, page: Api<"Page_Job_">, workers: Api<"Farm">}>} */
   async function ask(/** @type {AbortSignal} */ signal) {
-    const { status, label, cursor } = route().query;
-    const query = { status, label, cursor, limit: PAGE_SIZE };
+    const { status, label, name, cursor } = route().query;
+    const query = { status, label, name, cursor, limit: PAGE_SIZE };
     const [page, workers] = await Promise.all([get("v1/jobs", query, signal), get("v1/workers", {}, signal)]);
     return { query, page, workers };
   }
@@ -32,30 +33,14 @@ export async function jobsPage(signal) {
     );
 }
 
-function filters({ status = "", label = "" }) {
+function filters({ status = "", label = "", name = "" }) {
   const options = [["", "all"], ...STATUSES.map((status) => [status, status])];
-  const onchange = (/** @type {FieldEvent} */ { target }) => change({ label: target.value.trim(), cursor: null });
-  // The field's own × empties it without a change event.
-  const oninput = (/** @type {FieldEvent} */ event) => event.target.value === "" && label && onchange(event);
   return h(
     ".row.wrap",
     segments("Status", options, status, (status) => change({ status, cursor: null })),
-    h("input", { type: "search", placeholder: "Label, such as branch=main", ariaLabel: "Label", size: 28, value: label, onchange, oninput }),
+    searchField("Name", "A part of the name", name, (name) => change({ name, cursor: null })),
+    searchField("Label", "Label, such as branch=main", label, (label) => change({ label, cursor: null })),
   );
-}
-
-function farmSummary(/** @type {Api<"Farm">} */ { items, queued, running }) {
-  const slots = items.reduce((sum, worker) => sum + worker.slots, 0);
-  const hosts = [...new Set(items.map((worker) => worker.host).filter(Boolean))];
-  return [
-    h(
-      ".card.figures",
-      figure("Queued", count(queued), "waiting for a slot"),
-      figure("Running", count(running), `of ${plural(slots, "slot")}`),
-      figure("Workers", count(items.length), hosts.length ? `on ${plural(hosts.length, "host")}` : ""),
-    ),
-    !items.length && notice("warn", "No worker is running", ["Jobs wait until one starts: ", h("code", "graphmill worker")]),
-  ];
 }
 
 /**
@@ -73,16 +58,17 @@ const jobList = (page, query, refresh) => (memory) => {
     refresh();
   }
   const holding = { onpointerenter: () => Object.assign(memory, { held: items }), onpointerleave: () => Object.assign(memory, { held: undefined }) };
-  if (!items.length) return h(".card", query.status || query.label || query.cursor ? noMatch() : welcome());
+  if (!items.length) return h(".card", query.status || query.label || query.name || query.cursor ? noMatch() : welcome());
   const name = (/** @type {Job} */ job) => h("a", { href: href(`jobs/${job.id}`), title: job.name }, job.name);
   /** @type {Column<Job>[]} */
   const columns = [
     ["Model", name, ".clip"],
-    ["Status", (job) => h("span", { title: job.error?.message }, statusBadge(job))],
-    ["Verification", (job) => job.verdict && h(".row.wrap", badge(job.verdict), !!job.warnings && h("span.badge.warn", plural(job.warnings, "warning")))],
+    ["Status", (job) => [h(".row.wrap", { title: job.error?.message }, statusBadge(job)), job.status === "queued" && job.stage && h(".muted", job.stage)]],
+    ["Verification", (job) => job.verdict && h(".row.wrap", badge(job.verdict), !!job.warnings && h("span.badge.warn", plural(job.warnings, "warning"))), ".optional"],
     ["Labels", (job) => h(".row.wrap", labelChips(job)), ".optional"],
     ["Nodes", (job) => job.nodes_before !== null && `${count(job.nodes_before)} → ${count(job.nodes_after ?? 0)}`, ".number.optional"],
-    ["", (job) => job.nodes_before !== job.nodes_after && percent(job.nodes_before ?? 0, job.nodes_after ?? 0), ".number.muted.optional"],
+    ["Size", (job) => job.result_bytes != null && bytes(job.result_bytes), ".number.optional"],
+    ["Runs in", (job) => job.time_ms != null && h("span", { title: `In ${job.runtime} on ${job.device}` }, micros(1000 * job.time_ms)), ".number.optional"],
     ["Took", duration, ".number.optional"],
     ["Submitted", (job) => h("time", { title: new Date(job.created_at).toLocaleString() }, ago(job.created_at)), ".number.muted.optional"],
     ["", (job) => h("div", holding, jobAction(job, oncancel, ".small")), ".number"],

@@ -27,7 +27,14 @@ export function badge(/** @type {string} */ state, text = state) {
   return h(`span.badge.${tone}`, h("span", { ariaHidden: true }, sign), text);
 }
 
-export const statusBadge = (/** @type {Job} */ job) => badge(job.status, job.status === "running" && job.stage ? `running: ${job.stage}` : job.status);
+/** @param {Job} job */
+export function statusBadge(job) {
+  if (job.fits === false || job.gate_passed === false) return faultBadges(job);
+  return badge(job.status, job.status === "running" && job.stage ? `running: ${job.stage}` : job.status);
+}
+
+/** A job that succeeded may still have a result that must not ship. @param {Job} job */
+const faultBadges = (job) => [job.fits === false && badge("failed", "does not fit"), job.gate_passed === false && badge("failed", "gate failed")];
 
 export const labelChips = (/** @type {Job} */ job) =>
   job.labels.map((label) => h("a.chip", { href: href("jobs", { label }), title: label }, label));

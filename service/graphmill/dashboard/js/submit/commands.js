@@ -22,11 +22,11 @@ export function curlCommand(files, fields) {
 
 /** It finds external data beside the model, and its token in GRAPHMILL_TOKEN. @param {string} model @param {string[][]} files @param {string[][]} fields */
 export function graphmillCommand(model, files, fields) {
-  const flags = [...files, ...fields].filter(([field]) => ["profile", "samples", "spec", "label", "priority"].includes(field));
+  const flags = [...files, ...fields].filter(([field]) => ["profile", "samples", "spec", "label", "priority", "runs_on", "baseline_job", "baseline_label"].includes(field));
   return join([
     `graphmill submit ${quote(model.startsWith("-") ? `./${model}` : model)}`,
     `--url ${quote(address(".").slice(0, -1))}`,
-    ...flags.map(([field, text]) => `--${field} ${quote(text)}`),
+    ...flags.map(([field, text]) => `--${field.replace("_", "-")} ${quote(text)}`),
     "-o out",
   ]);
 }

@@ -111,7 +111,7 @@ function parseDims(text, takesNames) {
 /**
  * A row of sizes for each of the model's inputs. A row that was typed in stays, even if the model changes.
  * @param {Slot} slot
- * @param {{inputs?: Api<"Tensor">[], label: string, takesNames: boolean}} options `inputs` are known once the model is read.
+ * @param {{inputs?: Api<"TensorDetail">[], label: string, takesNames: boolean}} options `inputs` are known once the model is read.
  * @returns {View}
  */
 export const shapeInputs = ({ get, set }, { inputs, label, takesNames }) => (memory) => {

@@ -15,6 +15,8 @@ import { CHOICES, EXAMPLES, FIELDS, LISTS } from "./wording.js";
  * @property {Api<"ListedRule">[]} rules
  * @property {Api<"BuiltInTarget">[]} targets
  * @property {Api<"Summary"> | null} [model] The model's summary, once it is read.
+ * @property {Api<"Worker">[]} workers
+ * @property {Record<string, string>} baseline
  * @property {import("./files.js").Files} files
  * @property {(files: Chosen[], role?: string) => unknown} addFiles
  */

@@ -1,5 +1,6 @@
 import { get, jobPath, request, unlessAborted, upload } from "../api.js";
 import { h } from "../dom.js";
+import { plural } from "../format.js";
 import { loading } from "../loading.js";
 import { go, href, randomId, route, visitId } from "../router.js";
 import { redraw } from "../screen.js";
@@ -19,12 +20,14 @@ const forms = new Map();
 
 /**
  * @typedef {object} State
- * @property {{schemas: Record<string, any>, rules: Api<"ListedRule">[], targets: Api<"BuiltInTarget">[]}} catalog What the service offers.
+ * @property {{schemas: Record<string, any>, rules: Api<"ListedRule">[], targets: Api<"BuiltInTarget">[], workers: Api<"Worker">[]}} catalog What the service offers.
  * @property {Job} [earlier] The job that is run again.
  * @property {Draft} draft
  * @property {Files} files
  * @property {StoredModel} model
  * @property {string[]} [labels]
+ * @property {string[]} [runs_on]
+ * @property {Record<string, string>} baseline The form field that names the gate's baseline, if any.
  * @property {number} [priority]
  * @property {boolean} [dragging]
  * @property {{share: number, outcome?: import("../loading.js").Loading<void>}} [sending]
@@ -38,10 +41,10 @@ export async function submitPage(signal) {
   document.title = "New job · graphmill";
   if (!session.can_submit) return () => empty("This token is read-only", "Sign in with one that can submit jobs.");
   const { from, example } = route().query;
-  const paths = ["openapi.json", "v1/passes", "v1/targets", from && jobPath(from)];
-  const [openapi, rules, targets, earlier] = await Promise.all(paths.map((path) => (path ? get(path, {}, signal) : undefined)));
+  const paths = ["openapi.json", "v1/passes", "v1/targets", "v1/workers", from && jobPath(from)];
+  const [openapi, rules, targets, workers, earlier] = await Promise.all(paths.map((path) => (path ? get(path, {}, signal) : undefined)));
   const graph = earlier && (await get(`v1/graphs/${earlier.graph_id}`, {}, signal));
-  const [id, catalog] = [visitId(), { schemas: openapi.components.schemas, rules: rules.items, targets: targets.items }];
+  const [id, catalog] = [visitId(), { schemas: openapi.components.schemas, rules: rules.items, targets: targets.items, workers: workers.items }];
   const state = Object.assign(forms.get(id) ?? newForm(earlier, graph?.data), { catalog, signal, sending: undefined });
   if (state.project && state.project !== session.project) toast(`You are now signed in to ${session.project}. This job will run there.`);
   state.project = session.project;
@@ -49,7 +52,7 @@ export async function submitPage(signal) {
   storeModel(state);
   if (example && !forms.has(id)) await useExample(state);
   forms.set(id, state);
-  const remember = () => history.replaceState({ id, form: { spec: state.draft.spec, labels: state.labels, priority: state.priority } }, "");
+  const remember = () => history.replaceState({ id, form: { spec: state.draft.spec, labels: state.labels, runs_on: state.runs_on, priority: state.priority, baseline: state.baseline } }, "");
   window.addEventListener("beforeunload", remember, { signal });
   document.addEventListener("invalid", unfold, { capture: true, signal });
   acceptDrops(state);
@@ -58,12 +61,16 @@ export async function submitPage(signal) {
 
 /** After a reload, the history has the settings, but not the files. @param {Job} [earlier] @param {string[]} paths Of the earlier job's data. */
 function newForm(earlier, paths = []) {
-  const { spec, labels, priority } = history.state.form ?? earlier ?? { spec: route().query.example ? EXAMPLE_SPEC : {} };
-  const draft = new Draft(spec);
+  const { spec, labels, runs_on, priority, baseline = earlierBaseline(earlier) } = history.state.form ?? earlier ?? { spec: route().query.example ? EXAMPLE_SPEC : {} };
+  // A baseline implies a gate, even if the spec names none.
+  const draft = new Draft(earlier?.baseline_graph && !history.state.form ? { ...spec, gate: spec.gate || true } : spec);
   const files = Object.assign(new Files(draft, earlier), { earlierIsFolder: paths.some(isModel) });
   const model = new StoredModel(earlier?.graph_id, files.earlierIsFolder ? paths : null);
-  return /** @type {State} */ ({ earlier, draft, files, model, labels, priority: priority || undefined });
+  return /** @type {State} */ ({ earlier, draft, files, model, labels, runs_on, baseline, priority: priority || undefined });
 }
+
+/** @param {Job} [earlier] */
+const earlierBaseline = (earlier) => (earlier?.baseline_graph ? { baseline_graph: earlier.baseline_graph } : {});
 
 /** A field cannot show its fault while it is folded away. */
 function unfold(/** @type {Event} */ { target }) {
@@ -105,7 +112,7 @@ function render(state) {
     fileList(files, () => storeModel(state)),
     modelStatus(model),
     aims(draft),
-    stageCards({ ...catalog, draft, model: model.summary, files, addFiles: actions.add }),
+    stageCards({ ...catalog, draft, model: model.summary, files, addFiles: actions.add, baseline: state.baseline }),
   );
   function onsubmit(/** @type {Event} */ event) {
     event.preventDefault();
@@ -134,8 +141,10 @@ const isSending = (/** @type {State} */ { sending }) => Boolean(sending && !send
 
 /** @param {State} state */
 function runCard(state) {
-  const slot = (/** @type {"labels" | "priority"} */ id) => ({ id, get: () => state[id], set: (/** @type {Json} */ value) => Object.assign(state, { [id]: value }) });
+  const slot = (/** @type {"labels" | "runs_on" | "priority"} */ id) => ({ id, get: () => state[id], set: (/** @type {Json} */ value) => Object.assign(state, { [id]: value }) });
   const error = state.sending?.outcome?.error;
+  const tagged = Map.groupBy(state.catalog.workers.flatMap((worker) => worker.tags), (tag) => tag);
+  const tags = [...tagged].map(([tag, workers]) => [tag, plural(workers.length, "worker")]);
   return h(
     ".card",
     h(
@@ -144,6 +153,7 @@ function runCard(state) {
       h(
         ".fields",
         { inert: isSending(state) },
+        (tags.length > 0 || !!state.runs_on?.length) && labelled("runs_on", "Runs on", namePicker(slot("runs_on"), tags, { unset: "Any worker", unknown: "It will wait, since no live worker has" })),
         labelled("labels", "Labels", namePicker(slot("labels"), [])),
         labelled("priority", "Priority", numberInput(slot("priority"), state.catalog.schemas.JobRequest.properties.priority)),
       ),
@@ -177,9 +187,10 @@ function specCard(draft) {
 }
 
 /** The form fields for the job's settings. @param {State} state @returns {string[][]} */
-function settings({ draft, labels = [], priority }) {
+function settings({ draft, labels = [], runs_on = [], priority, baseline }) {
   const spec = Object.keys(draft.spec).length ? [["spec", JSON.stringify(draft.spec)]] : [];
-  return [...spec, ...labels.map((label) => ["label", label]), ...(priority ? [["priority", String(priority)]] : [])];
+  const gate = draft.runs("gate") ? Object.entries(baseline) : [];
+  return [...spec, ...gate, ...labels.map((label) => ["label", label]), ...runs_on.map((tag) => ["runs_on", tag]), ...(priority ? [["priority", String(priority)]] : [])];
 }
 
 /** The form fields that name the earlier job's files that are kept. @param {State} state */
@@ -199,7 +210,7 @@ function commands(state) {
     files.isFolder || (earlier && !files.of("model").length)
       ? curlCommand(uploads, [["graph_id", model.id ?? "…"], ["name", name], ...fields])
       : curlCommand([["model", name], ...named("data"), ...uploads], fields);
-  const notes = [files.kept.length > 0 && `Add ${files.kept.map((role) => `--${role} FILE`).join(" and ")} to the graphmill command.`, isPacked && "For curl, zip the samples first."];
+  const notes = [files.kept.length > 0 && `Add ${files.kept.map((role) => `--${role} FILE`).join(" and ")} to the graphmill command.`, fields.some(([field]) => field === "baseline_graph") && "Add --baseline FILE to the graphmill command.", isPacked && "For curl, zip the samples first."];
   return commandsCard({ graphmill: graphmillCommand(name, extras, fields), curl }, notes.filter(Boolean).join(" "));
 }
 

@@ -19,6 +19,7 @@ const STAGES = {
   target: { note: "Rewrite it into ops that a device or runtime takes.", first: targetChoice, main: ["approximate"], own: "extends" },
   compress: { note: "Use fewer bits, within a budget of accuracy.", first: samplesAdvice, main: ["goal", "max_kl", "min_cosine", "min_top1"] },
   benchmark: { note: "Time the original and the result in the target's runtime.", main: ["threads"] },
+  gate: { note: "Fail if the result is slower, larger or less accurate than a baseline.", first: baselineChoice, main: ["max_time_ratio", "max_size_ratio"] },
   optimize: { note: "Rewrite the graph into a smaller one that computes the same.", main: ["opset", "skip"] },
   partition: { note: "Cut it into parts, by engine, by shape or into pipeline stages.", first: partitionMode },
   order: { note: "List the nodes in another runnable order.", main: ["by"] },
@@ -58,7 +59,7 @@ export function stageCards(form) {
   const others = Object.keys(schema.properties).filter((key) => !(key in STAGES));
   const cards = Object.keys(STAGES).map((key) => stageCard(form, key, resolve(schema.properties[key], form.schemas)));
   const general = card("Inputs and outputs", null, h(".body.fields", objectFields(form, [], schema, { main: INTERFACE, others })));
-  return cards.toSpliced(Object.keys(STAGES).indexOf("optimize"), 0, general);
+  return cards.toSpliced(Object.keys(STAGES).indexOf("gate"), 0, general);
 }
 
 /** @param {Form} form @param {string} key @param {any} schema */
@@ -80,6 +81,20 @@ function partitionMode(form) {
   const beside = form.draft.get(["partition", "engines"])?.length ? "goes to these engines" : "goes to the CPU";
   const note = modeOf(form) === "engine" && form.draft.runs("target") && `What does not fit the target ${beside}.`;
   return labelled(id, "By", select(options, modeOf(form), (mode) => form.draft.partitionBy(mode), { id }), note);
+}
+
+/** @param {Form} form */
+function baselineChoice({ baseline }) {
+  const [[field, value] = ["", ""]] = Object.entries(baseline);
+  function choose(/** @type {string} */ next, text = "") {
+    delete baseline[field];
+    if (next) baseline[next] = text;
+  }
+  const kept = field === "baseline_graph" ? [[field, "The earlier job's baseline"]] : [];
+  const options = [["", "This job's input"], ["baseline_label", "The last job with a label"], ["baseline_job", "A job, by its id"], ...kept];
+  const oninput = (/** @type {FieldEvent} */ { target }) => choose(field, target.value.trim());
+  const text = field && !kept.length && h("input", { key: field, ariaLabel: field === "baseline_job" ? "The baseline's job" : "The baseline's label", required: true, pattern: ".*\\S.*", value, oninput });
+  return labelled("baseline", "Baseline", h(".row.wrap", select(options, field, choose, { id: "baseline" }), text));
 }
 
 /** @param {Form} form */

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from pydantic import BaseModel, Field, ValidationError
 from pydantic_core import ErrorDetails, from_json
 
-from graphmill.engine.errors import InvalidGraphError, did_you_mean
+from graphmill.engine.errors import InvalidGraphError, cause_of, did_you_mean
 from graphmill.engine.formats.detect import read_text
 from graphmill.engine.formats.graph_json.builder import build_model
 from graphmill.engine.formats.graph_json.schema import GRAPH
@@ -48,7 +48,7 @@ def _describe(fault: ErrorDetails, document: Any) -> str:
         path.append(str(step))
         if path[-2:-1] == ["nodes"] and isinstance(item, dict) and item.get("name") and isinstance(item["name"], str):
             owner, path = f"node {item['name']!r}", []
-    cause = "unknown key; your own data goes in attrs" if fault["type"] == "extra_forbidden" else fault["msg"]
+    cause = "unknown key; your own data goes in attrs" if fault["type"] == "extra_forbidden" else cause_of(fault)
     return f"{owner}: {'.'.join(path)}: {cause}"
 
 
@@ -82,8 +82,7 @@ def _from_task_graph(document: dict[str, Any]) -> dict[str, Any]:
         parsed = _TaskFile.model_validate(document)
     except ValidationError as error:
         fault = error.errors()[0]
-        cause = "Input should be an object" if fault["type"] == "model_type" else fault["msg"]
-        raise InvalidGraphError(f"{'.'.join(map(str, fault['loc']))}: {cause}") from None
+        raise InvalidGraphError(f"{'.'.join(map(str, fault['loc']))}: {cause_of(fault)}") from None
     nodes: list[dict[str, Any]] = [
         {"name": task.name, "op": "Task", "cost_us": task.cost, "inputs": [], "outputs": []}
         for task in parsed.task_graph.tasks
