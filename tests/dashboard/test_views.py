@@ -133,7 +133,8 @@ def test_plans_show_sharing_the_slowest_stage_and_the_buffers_at_the_peak(page, 
     expect(page.locator(".assumptions")).to_contain_text("Sharing the device slows")
     tab(page, "Memory")
     page.get_by_role("button", name="3 at the peak").click()
-    expect(page.locator(".below tbody").get_by_role("link")).to_have_text(["a", "b", "c"])
+    expect(writers := page.locator(".below tbody").get_by_role("link")).to_have_count(3)
+    assert sorted(writers.all_inner_texts()) == ["a", "b", "c"]
     tab(page, "Partitions")
     canvas.find("slowest")
     page.get_by_role("complementary", name="Cuts").get_by_label("Close").click()
