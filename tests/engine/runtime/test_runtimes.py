@@ -35,6 +35,16 @@ class Simulator(Toy):
     def describe(self):
         return super().describe()._replace(missing=Capability.TIME)
 
+class Picky(Toy):
+    def open(self, model, settings):
+        session = super().open(model, settings)
+        ops = [node.op_type for node in session.evaluator.proto_.graph.node]
+        if "Softsign" in ops:
+            os._exit(7)
+        if ops == ["Floor"]:
+            session.run = lambda feed, *args: {"y": -feed["x"]}
+        return session
+
 class Distorting(Toy):
     def open(self, model, settings):
         session = super().open(model, settings)
@@ -50,7 +60,7 @@ RELU = "g (float[2, 4] x) => (float[2, 4] y) { y = Relu(x) }"
 def _installed(tmp_path_factory):
     folder = tmp_path_factory.mktemp("site")
     ((group, entries),) = tomllib.loads(PYPROJECT)["project"]["entry-points"].items()
-    entries |= {name.lower(): f"toy_runtime:{name}" for name in ("Crashing", "Simulator", "Distorting")}
+    entries |= {name.lower(): f"toy_runtime:{name}" for name in ("Crashing", "Simulator", "Distorting", "Picky")}
     entries["broken"] = "no_such_module:Runtime"
     (folder / "toy_runtime.py").write_text(SOURCE + VARIANTS)
     (record := folder / "toy-1.dist-info").mkdir()
@@ -124,3 +134,17 @@ def test_the_private_names_of_onnx_runtime_still_do_their_jobs():
     skip_input_check(session)
     with pytest.raises(Exception, match="Missing Input: x"):
         session.run(None, {})
+
+
+def test_a_crash_of_the_compiler_is_traced_to_its_node_which_is_then_lowered():
+    model = parse("g (float[2, 4] x) => (float[2, 4] y) { a = Relu(x) b = Softsign(a) y = Tanh(b) }")
+    result = run_spec(model, {"target": {"runtime": "picky"}})
+    assert (result.report.target.fits, result.report.target.checked_by) == (True, "toy 1.0")
+    assert "Softsign" not in result.ops and result.report.target.run.status == "passed"
+
+
+def test_rules_are_left_out_if_the_runtime_gets_only_their_result_wrong():
+    text = "g (float[2, 4] x) => (float[2, 4] y) { a = Neg(x) b = Neg(a) y = Floor(b) }"
+    result = run_spec(parse(text), {"target": {"runtime": "picky"}})
+    assert result.report.target.fits and result.ops == ["Neg", "Neg", "Floor"]
+    assert [warning.code for warning in result.report.warnings] == ["rules_left_out"]

@@ -3,6 +3,7 @@
 Where the target's runtime is installed, it has the last word. Only the conditions that the user gave still hold.
 """
 
+from copy import copy
 from dataclasses import replace
 
 from graphmill.engine.accuracy.judge import Judge
@@ -97,7 +98,8 @@ def compare_there(job: Job, runtime: JobRuntime, results: Results, model: Model)
 
 
 def _judge(job: Job, results: Results, model: Model, count: int) -> Judge:
-    workload, reference = results.workload, job_runtime(job).open(model, "the result", UNOPTIMIZED)
+    workload, reference = copy(results.workload), job_runtime(job).open(model, "the result", UNOPTIMIZED)
+    workload.job = replace(workload.job, metric=None)  # so few samples say nothing of the user's metric
     samples = workload.samples.draw(count) or workload.generate(reference, count)
     limits = {"max_kl", "min_cosine", "max_score_error", "outputs"}
     budget = BudgetSpec(**job.spec.compress.model_dump(include=limits)) if job.spec.compress else BudgetSpec()

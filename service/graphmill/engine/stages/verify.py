@@ -35,6 +35,7 @@ def run(job: Job, earlier: Results) -> Results:
             for path in results.saved:
                 delete(path)
             results = replace(run_stages(earlier.stages, job), workload=earlier.workload)
+            job = replace(job, spec=results.spec or job.spec)
             if isinstance(checker, Checker) and results.approximations != checker.reference.approximations:
                 checker = Checker(replace(checker.reference, approximations=results.approximations))
         if isinstance(checker, Checker):

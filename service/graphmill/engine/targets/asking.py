@@ -16,6 +16,7 @@ from graphmill.engine.runtime.job_runtime import JobRuntime
 from graphmill.engine.runtime.protocol import Capability, Refusal
 from graphmill.engine.targets.forms import TypeOf, signature
 
+_CONVERSIONS = "QuantizeLinear", "DequantizeLinear"
 _MAX_QUESTIONS = 200
 _MAX_STOPS = 12
 """After this many crashes or timeouts, the search ends. One timeout ends it at once."""
@@ -47,14 +48,16 @@ def ask(runtime: JobRuntime, model: Model, type_of: TypeOf) -> Answer:
     refusals = asker.refusals(model)
     nodes = {node.name: node for node in model.graph.all_nodes()}
     named = [(_node_meant(refusal.node, nodes), refusal) for refusal in refusals]
-    on_sizes = _nodes_on_sizes(model) if Capability.FALL_BACK in runtime.runtime.capabilities else ()
-    answer = Answer(nodes={node.name: refusal.reason for node, refusal in named if node and node not in on_sizes})
-    if unnamed := [refusal for node, refusal in named if node is None]:
-        found = asker.search([node for node in model.graph.nodes if node.name not in answer.nodes])
-        answer.nodes |= {node.name: reason for node, reason in found.items()}
-        answer.fault = None if found else unnamed[0].reason
     is_partial = Capability.FALL_BACK in runtime.runtime.capabilities
+    on_sizes = _nodes_on_sizes(model) if is_partial else set()
+    answer = Answer(nodes={node.name: refusal.reason for node, refusal in named if node and node not in on_sizes})
     answer.loads = all(is_partial and refusal.node is not None for refusal in refusals)
+    if unnamed := [refusal for node, refusal in named if node is None]:
+        suspects = [node for node in model.graph.nodes if node.name not in answer.nodes and node not in on_sizes]
+        if answer.loads:  # it names the members of Q/DQ groups, and would refuse them if they were asked about alone
+            suspects = [node for node in suspects if not any(map(_is_conversion, (node, *node.predecessors())))]
+        answer.nodes |= {node.name: reason for node, reason in asker.search(suspects).items()}
+        answer.fault = None if answer.nodes else unnamed[0].reason
     answer.forms = {signature(nodes[name], type_of): reason for name, reason in answer.nodes.items()}
     answer.split = (inf, inf) if answer.fault else _split(model, answer.nodes)
     return answer
@@ -106,7 +109,7 @@ class _Asker:
         members, pending = set(nodes), list(nodes)
         while pending:
             for value in pending.pop().reads():
-                node = value.produced_by("DequantizeLinear", "QuantizeLinear") if value.const is None else None
+                node = value.produced_by(*_CONVERSIONS) if value.const is None else None
                 if node and node not in members and signature(node, self._type_of) not in self._refused:
                     members.add(node)
                     pending.append(node)
@@ -126,6 +129,10 @@ class _Asker:
         type = self._type_of(value)
         shape = type.shape and tuple(dim if isinstance(dim, int) else None for dim in type.shape)
         return Value(value.name, replace(type, shape=shape))
+
+
+def _is_conversion(node: Node) -> bool:
+    return node.is_op(*_CONVERSIONS)
 
 
 def _node_meant(name: str | None, nodes: dict[str, Node]) -> Node | None:
