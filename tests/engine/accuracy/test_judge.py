@@ -276,3 +276,31 @@ def test_the_samples_that_changed_most_have_both_answers(bench, output):
         pair = [(answer.name, answer.value) for answer in (*first.original, *first.result)]
         assert pair == [("[0, 7]", pytest.approx(worst[0, 7] + shift, rel=1e-4)) for shift in (0, 9)]
     assert bench.score(0, describes=True).report().changed_samples == []
+
+
+@pytest.mark.parametrize(
+    ("outputs", "body", "shape", "label_of"),
+    [
+        ("float[1, 1] logit", "logit = Identity(a)", (1, 1), lambda x: x[0] > 0),
+        ("float[1, 1] y", "y = Sigmoid(a)", (1, 1), lambda x: x[0] > 0),
+        ("float[1, 4, 6, 4] logits", "logits = Identity(a)", (1, 4, 6, 4), lambda x: x.argmax(1)),
+        ("float[1, 4, 6, 4] logits", "logits = Identity(a)", (1, 4, 6, 4), lambda x: x.argmax(3)),
+    ],
+)
+def test_accuracy_reads_single_logits_and_finds_the_axis_of_the_classes(bench, outputs, body, shape, label_of):
+    labels = [label_of(feed["x"]).astype("int64") for feed in bench(outputs, body, shape).feeds]
+    score = bench(outputs, body, shape, budget={"metric": "accuracy"}, labels=labels).score(0)
+    assert score.report().metric.original == 1
+
+
+@pytest.mark.parametrize(
+    ("label", "message"), [([32], "a label is 32, but the output has the classes 0 to 31"), (np.eye(32)[:1], "one-hot")]
+)
+def test_labels_that_no_answer_could_match_are_refused(bench, label, message):
+    with pytest.raises(InvalidSpecError, match=message):
+        bench(LOGITS, "logits = Identity(a)", budget={"metric": "accuracy"}, labels=[np.array(label)] * 24)
+
+
+def test_a_function_that_returns_a_figure_for_each_sample_is_refused(bench):
+    with pytest.raises(InvalidSpecError, match="one number for all the samples"):
+        bench(LOGITS, "logits = Identity(a)", function=lambda outputs, _: [1.0] * len(outputs))

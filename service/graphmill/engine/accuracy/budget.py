@@ -30,7 +30,8 @@ def checks_for(parts: Sequence[OutputSlice], spec: BudgetSpec, *, has_function: 
     if spec.metric and has_function:
         raise InvalidSpecError("compress.metric: name a metric or pass a function, but not both")
     if spec.metric:
-        checks.append(Check(USERS_METRIC, judged[0], find_metric(spec.metric), allowed=spec.max_drop))
+        own = find_metric(spec.metric, judged[0].kind, judged[0].axis)
+        checks.append(Check(USERS_METRIC, judged[0], own, allowed=spec.max_drop))
     if spec.metric or has_function:
         has_answers = judged[0].kind in ("logits", "probabilities", "labels")
         metric, view = (TOP1, "answers") if has_answers else (COSINE, "centred")

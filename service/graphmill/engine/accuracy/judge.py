@@ -151,7 +151,10 @@ class Judge:
         def figure(without: int | None) -> float:
             chosen = [index for index in range(len(outputs)) if index % groups != without]
             labels = None if self._labels[0] is None else [self._labels[index] for index in chosen]
-            return float(np.asarray(function([outputs[index] for index in chosen], labels)).item())
+            found = np.asarray(function([outputs[index] for index in chosen], labels))
+            if found.size != 1 or found.item() is None:
+                raise InvalidSpecError("metric: the function must return one number for all the samples")
+            return float(found.item())
 
         groups = min(len(outputs), _MOST_CALLS)
         whole = figure(None)

@@ -134,8 +134,12 @@ class Accuracy(Metric):
 
     name, takes_labels = "accuracy", True
 
+    def __init__(self, kind: str, axis: int) -> None:
+        """Takes the kind of the output, and the axis that is likely to have its classes."""
+        self._kind, self._axis = kind, axis
+
     def measure(self, expected: Array, actual: Array) -> float | None:
-        answers = _class_indices(expected, actual) if is_float(actual) else actual
+        answers, classes = self._answers(expected, actual) if is_float(actual) else (actual, None)
         if answers.size != expected.size:
             raise ValueError(f"a label has the shape {list(expected.shape)}, but the output has {list(actual.shape)}")
         labels, answers = expected.ravel(), answers.ravel()
@@ -143,19 +147,37 @@ class Accuracy(Metric):
             if answers.dtype.kind not in "OSU":
                 raise ValueError("the labels are text, but must be the numbers of the classes")
             return float(np.mean(labels.astype(str) == answers.astype(str)))
+        if classes and labels.max(initial=0) >= classes:
+            raise ValueError(f"a label is {labels.max():g}, but the output has the classes 0 to {classes - 1}")
         counted = labels >= 0
         return float(np.mean(labels[counted] == answers[counted])) if counted.any() else None
+
+    def _answers(self, labels: Array, output: Array) -> tuple[Any, int]:
+        """Returns the best classes, and how many there are. They are on the axis that the labels lack, or are two."""
+        if output.size == labels.size:
+            is_one_row = output.size > 1 and output.size == output.shape[self._axis]
+            if self._kind in ("logits", "probabilities") and is_one_row and np.count_nonzero(labels) == 1:
+                raise ValueError("a label is one-hot, but must be the number of its class")
+            return output > (0.5 if self._kind in ("probabilities", "scores") else 0), 2
+
+        def fit(axis: int) -> tuple[bool, bool, bool, int]:
+            rest = [size for place, size in enumerate(output.shape) if place != axis and size != 1]
+            has_size = output.size == labels.size * output.shape[axis]
+            return has_size, rest == list(labels.squeeze().shape), axis == self._axis % output.ndim, axis
+
+        axis = max(range(output.ndim), key=fit, default=-1)
+        return output.argmax(axis), np.atleast_1d(output).shape[axis]
 
 
 COSINE, SCALE_ERROR, KL, SCORE_ERROR, TOP1 = Cosine(), ScaleError(), KullbackLeibler(), ScoreError(), Top1()
 
 
-def find_metric(name: str) -> Metric:
-    """Returns `accuracy`, or the metric of an installed package."""
+def find_metric(name: str, kind: str, axis: int) -> Metric:
+    """Returns `accuracy` for an output of this kind, or the metric of an installed package."""
     from importlib.metadata import entry_points
 
     if name == Accuracy.name:
-        return Accuracy()
+        return Accuracy(kind, axis)
     entries = entry_points(group=ENTRY_POINT_GROUP)
     if name not in entries.names:
         hint = did_you_mean(name, [Accuracy.name, *entries.names])
@@ -210,11 +232,3 @@ def _dot(first: Array, second: Array) -> float:
 
 def _answers(array: Array) -> Any:
     return array.argmax(-1) if is_float(array) else array
-
-
-def _class_indices(labels: Array, output: Array) -> Any:
-    """The classes are on the axis that the labels lack. One number for each label is a logit, or else a probability."""
-    if output.size == labels.size:
-        return output > 0.5
-    axes = [axis for axis in range(output.ndim) if output.size == labels.size * output.shape[axis]]
-    return output.argmax(axes[-1] if axes else -1)
