@@ -26,7 +26,7 @@ def _comma_separated(value: object) -> object:
     return _words(value.lower() if isinstance(value, str) else value)
 
 
-class Settings(BaseSettings):
+class ServiceSettings(BaseSettings):
     """docs/operations.md describes each."""
 
     model_config = SettingsConfigDict(env_prefix="GRAPHMILL_", env_ignore_empty=True, frozen=True)
@@ -80,10 +80,10 @@ class Settings(BaseSettings):
         return engine_version if is_default else f"{engine_version}+samples{int(self.max_sample_bytes)}"
 
 
-def load_settings(**flags: Any) -> Settings:
+def load_settings(**flags: Any) -> ServiceSettings:
     """The environment's settings, overridden by the flags that were given."""
     try:
-        return Settings(**{name: value for name, value in flags.items() if value is not None})
+        return ServiceSettings(**{name: value for name, value in flags.items() if value is not None})
     except ValidationError as error:
         faults = (f"GRAPHMILL_{str(fault['loc'][0]).upper()}: {fault['msg']}" for fault in error.errors())
         raise SettingsError("; ".join(faults)) from None

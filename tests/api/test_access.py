@@ -6,7 +6,7 @@ from typer.testing import CliRunner
 
 from graphmill import cli
 from graphmill.api import server
-from graphmill.settings import Settings, SettingsError
+from graphmill.settings import ServiceSettings, SettingsError
 from tests.support.deployment import Api, Deployment, tiny_model
 from tests.support.service_fixtures import sqlite_only
 
@@ -126,4 +126,4 @@ def test_tokens_are_made_and_revoked_by_the_command(tmp_path):
 
 def test_without_tokens_the_service_listens_only_on_loopback(tmp_path):
     with pytest.raises(SettingsError, match="graphmill token create"), mock.patch.object(server, "_listen", None):
-        server.serve(Settings(data_dir=tmp_path, host="0.0.0.0"))
+        server.serve(ServiceSettings(data_dir=tmp_path, host="0.0.0.0"))

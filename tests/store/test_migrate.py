@@ -3,7 +3,7 @@ import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from graphmill.settings import Settings, SettingsError
+from graphmill.settings import ServiceSettings, SettingsError
 from graphmill.store import attempts
 from graphmill.store.database import Database
 from graphmill.store.migrate import COMPARISON, migrate
@@ -31,7 +31,7 @@ def test_a_hidden_job_that_revision_0001_queued_still_runs(deployment):
         "spec": {"group": "scope", "format": None},
     }
     db = Database(
-        Settings(data_dir=deployment.folder / "data", database_url=deployment.env.get("GRAPHMILL_DATABASE_URL"))
+        ServiceSettings(data_dir=deployment.folder / "data", database_url=deployment.env.get("GRAPHMILL_DATABASE_URL"))
     )
     db.execute(jobs.update().where(jobs.c.id == queued).values(old_layout))
     db.engine.dispose()

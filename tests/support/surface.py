@@ -21,7 +21,7 @@ from graphmill.engine.report.description import ModelDescription
 from graphmill.engine.rewrite.registry import all_rules
 from graphmill.engine.rewrite.rewriter import Rewriter
 from graphmill.engine.targets.catalog import built_in_targets
-from graphmill.settings import Settings
+from graphmill.settings import ServiceSettings
 
 REQUIRED = "requires "
 """Starts a fact that a later release may drop but not add. All other facts may be added but not dropped."""
@@ -54,7 +54,7 @@ def surface():
         **dict(_commands(typer.main.get_command(cli.app), "graphmill")),
         **{path: facts for name in schemas for path, facts in _fields(name, schemas[name], name not in outputs)},
         "rules": [rule.name for rule in all_rules()],
-        "settings": [f"{Settings.model_config['env_prefix']}{name.upper()}" for name in Settings.model_fields],
+        "settings": [f"{Settings.model_config['env_prefix']}{name.upper()}" for name in ServiceSettings.model_fields],
         "targets": built_in_targets(),
         "error codes": _texts_in_source().intersection(ERROR_CODES.split()),
     }

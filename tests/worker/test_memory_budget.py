@@ -1,7 +1,7 @@
 import pytest
 
 from graphmill.engine.runtime.isolation import system
-from graphmill.settings import Settings
+from graphmill.settings import ServiceSettings
 from graphmill.worker.child import MemoryBudget
 
 MIB = 2**20
@@ -23,6 +23,6 @@ def test_the_default_limits_are_shares_of_the_cgroups_memory(tmp_path, monkeypat
     monkeypatch.setattr(system, "_OWN_CGROUPS", tmp_path / "own")
     monkeypatch.setattr(system, "_CGROUP_ROOT", tmp_path)
     monkeypatch.setattr("graphmill.worker.child.machine_mb", system.machine_mb.__wrapped__)
-    default, generous = MemoryBudget(Settings()), MemoryBudget(Settings(job_memory_mb=950))
+    default, generous = MemoryBudget(ServiceSettings()), MemoryBudget(ServiceSettings(job_memory_mb=950))
     assert (default.job_mb, default.total_mb) == (500, 800)
     assert (generous.job_mb, generous.total_mb) == (950, 950)

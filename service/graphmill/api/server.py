@@ -19,7 +19,7 @@ from graphmill.api.app import create_app
 from graphmill.api.context import Service
 from graphmill.api.proxies import ForwardedHeaders
 from graphmill.retrying import retry
-from graphmill.settings import Settings, SettingsError
+from graphmill.settings import ServiceSettings, SettingsError
 from graphmill.store import Store, headlines
 from graphmill.store.errors import UnavailableError
 
@@ -78,7 +78,7 @@ class _Server(uvicorn.Server):
         self._next_start = time.monotonic() + _SECONDS_BETWEEN_STARTS
 
 
-def serve(settings: Settings) -> None:
+def serve(settings: ServiceSettings) -> None:
     service = Service(Store.open(settings))
     try:
         if not (is_loopback(settings.host) or settings.allow_anonymous or service.requires_tokens()):
@@ -117,7 +117,7 @@ def _fill_old_rows(service: Service) -> None:
     retry(fill, UnavailableError, repeat(_SECONDS_BETWEEN_FILLS))
 
 
-def _listen(settings: Settings) -> socket.socket:
+def _listen(settings: ServiceSettings) -> socket.socket:
     family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
     try:
         listener = socket.create_server((settings.host, settings.port), family=family, backlog=2048)

@@ -11,7 +11,6 @@ import typer
 from graphmill.cli.terminal import print_rows
 
 if TYPE_CHECKING:
-    from graphmill.settings import Settings
     from graphmill.store import Store
 
 token = typer.Typer(help="Make, list and revoke API tokens.", no_args_is_help=True)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Self
 
-from graphmill.settings import Settings, SettingsError
+from graphmill.settings import ServiceSettings, SettingsError
 from graphmill.store.blobs import Blobs
 from graphmill.store.database import Database
 from graphmill.store.migrate import migrate
@@ -13,13 +13,13 @@ from graphmill.store.queue import JobQueue
 
 @dataclass(frozen=True)
 class Store:
-    settings: Settings
+    settings: ServiceSettings
     db: Database
     blobs: Blobs
     queue: JobQueue
 
     @classmethod
-    def open(cls, settings: Settings) -> Self:
+    def open(cls, settings: ServiceSettings) -> Self:
         """Connects, and brings the schema up to date."""
         try:
             settings.data_dir.mkdir(parents=True, exist_ok=True)

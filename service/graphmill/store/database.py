@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
 from graphmill.retrying import retry
-from graphmill.settings import Settings, SettingsError
+from graphmill.settings import ServiceSettings, SettingsError
 from graphmill.store.errors import UnavailableError
 
 T = TypeVar("T")
@@ -19,7 +19,7 @@ _POOLED = "graphmill.pooled"
 
 
 class Database:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: ServiceSettings) -> None:
         url = _url(settings)
         self.is_sqlite = url.drivername == "sqlite"
         self.engine = _sqlite_engine(url) if self.is_sqlite else _postgresql_engine(url, settings)
@@ -101,7 +101,7 @@ def reaching_database() -> Iterator[None]:
         raise UnavailableError("the database is unavailable", str(error.orig).splitlines()[0]) from error
 
 
-def _url(settings: Settings) -> sa.URL:
+def _url(settings: ServiceSettings) -> sa.URL:
     if settings.database_url is None:
         return sa.URL.create("sqlite", database=str(settings.data_dir.resolve() / "graphmill.db"))
     try:
@@ -129,7 +129,7 @@ def _sqlite_engine(url: sa.URL) -> sa.Engine:
     return engine
 
 
-def _postgresql_engine(url: sa.URL, settings: Settings) -> sa.Engine:
+def _postgresql_engine(url: sa.URL, settings: ServiceSettings) -> sa.Engine:
     defaults = {"connect_timeout": "5", "tcp_user_timeout": "15000", "keepalives_idle": "10"}
     engine = sa.create_engine(
         url.set(query={**defaults, **url.query}), pool_pre_ping=True, pool_size=8, max_overflow=8, pool_timeout=10

@@ -19,7 +19,7 @@ from obstore.exceptions import GenericError
 from obstore.store import S3Store
 
 from graphmill.retrying import backoff, retry
-from graphmill.settings import Settings, SettingsError
+from graphmill.settings import ServiceSettings, SettingsError
 from graphmill.store.errors import UnavailableError
 
 T = TypeVar("T")
@@ -207,7 +207,7 @@ class Bucket(_Objects):
         """Unfinished multipart uploads are for the bucket's lifecycle rule to remove."""
 
 
-def open_objects(settings: Settings) -> Folder | Bucket:
+def open_objects(settings: ServiceSettings) -> Folder | Bucket:
     if settings.blob_url is None:
         return Folder(settings.data_dir.resolve() / "blobs")
     url = urlsplit(settings.blob_url)

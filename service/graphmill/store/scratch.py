@@ -8,12 +8,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from graphmill.settings import Settings
+from graphmill.settings import ServiceSettings
 from graphmill.store.objects import reaching_storage
 
 
 class Scratch:
-    def __init__(self, settings: Settings, role: str) -> None:
+    def __init__(self, settings: ServiceSettings, role: str) -> None:
         self.id = uuid.uuid4().hex
         self.root = settings.data_dir.resolve() / "scratch" / role / self.id
         # Containers on one machine have the same boot id, while machines that share the folder do not.

@@ -13,7 +13,7 @@ from pathlib import Path
 import psutil
 
 from graphmill.engine.runtime.isolation.system import machine_mb, used_mb
-from graphmill.settings import Settings
+from graphmill.settings import ServiceSettings
 from graphmill.worker.messages import Crashed, JobTask, Message, Ready, Survey
 
 # A child that has kept more than this from its jobs is replaced.
@@ -100,7 +100,7 @@ class ChildPool:
 class MemoryBudget:
     """Keeps one job, and all of a worker's jobs together, from using up the machine's memory."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: ServiceSettings) -> None:
         self.job_mb = settings.job_memory_mb or int(machine_mb() * _SHARE_FOR_ONE_JOB)
         self.total_mb = settings.worker_memory_mb or max(self.job_mb, int(machine_mb() * _SHARE_FOR_ALL_JOBS))
         self._used_mb: dict[JobProcess, float] = {}

@@ -9,7 +9,7 @@ import time
 from contextlib import suppress
 from typing import NoReturn
 
-from graphmill.settings import Settings, SettingsError
+from graphmill.settings import ServiceSettings, SettingsError
 from graphmill.worker.child import ChildPool, JobProcess, MemoryBudget
 from graphmill.worker.messages import Crashed, Survey, Surveyed
 
@@ -22,7 +22,7 @@ _SETTLING_S = 5
 """The child for queries starts this much later, so that jobs which were waiting get the cores first."""
 
 
-def run_worker(settings: Settings) -> NoReturn:
+def run_worker(settings: ServiceSettings) -> NoReturn:
     children = [JobProcess() for _ in range(settings.workers)]
     children[-1].send(Survey())
 

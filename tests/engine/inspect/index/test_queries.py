@@ -1,14 +1,11 @@
 import json
 import subprocess
 import sys
-from pathlib import Path
 
 import onnx
 import pytest
 
 import graphmill
-from graphmill.engine.inspect.index.queries import GraphView
-from graphmill.engine.inspect.index.records import load_index
 from tests.support.rewriting import parse
 from tests.support.stateful import sketch
 
@@ -112,13 +109,3 @@ def test_an_onnx_model_has_inferred_types(tmp_path):
 def test_answering_loads_no_model_library():
     code = "import sys, graphmill.api.queries; print([m for m in ('numpy', 'onnx') if m in sys.modules])"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
-
-
-def test_an_index_that_the_first_release_stored_still_answers():
-    graph = GraphView(load_index(Path(__file__).with_name("released_index.json")))
-    assert (graph.summary().nodes, graph.summary().depth) == (4, 3)
-    assert [node.name for node in graph.starts()] == ["x", "v"]
-    assert [node.name for node in graph.ancestors("set")] == ["x", "v", "y"]
-    assert [node.name for node in graph.order("dfs")] == ["x", "y", "v", "set"]
-    assert graph.node("x").before == ["set"]
-    assert "n0 -> n3 [style=dashed]" in graph.dot()

@@ -85,7 +85,7 @@ class _Numbering:
             "inputs": [self.values.get(value) for value in node.inputs],
             "outputs": [self.values[value] for value in node.outputs],
             "after": [self.nodes[predecessor] for predecessor in node.control_predecessors],
-            "leaders": [self.nodes[predecessor] for predecessor in node.predecessors()],
+            "predecessors": [self.nodes[predecessor] for predecessor in node.predecessors()],
             "subgraphs": {name: self.graphs[subgraph] for name, subgraph in node.subgraphs.items()},
         }
 

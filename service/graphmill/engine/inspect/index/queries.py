@@ -46,7 +46,7 @@ class GraphView:
     def __init__(self, index: Index) -> None:
         self._index = index
         self._graphs, self._nodes, self._values = index["graphs"], index["nodes"], index["values"]
-        self._predecessors = [node["leaders"] for node in self._nodes]
+        self._predecessors = [node["predecessors"] for node in self._nodes]
 
     def summary(self) -> Summary:
         """Returns the graph's counts, ops, inputs, outputs and variables."""

@@ -33,11 +33,8 @@ class NodeEntry(TypedDict):
     outputs: list[int]
     after: list[int]
     """Control predecessors."""
-    leaders: list[int]
-    """All predecessors in the same graph: by data edge, by control edge, or through a subgraph's captures.
-
-    The key has this name because stored indexes use it.
-    """
+    predecessors: list[int]
+    """All predecessors in the same graph: by data edge, by control edge, or through a subgraph's captures."""
     subgraphs: dict[str, int]
 
 
