@@ -18,7 +18,7 @@ from urllib.parse import quote
 
 import httpx
 
-from graphmill.documents import Graph, Job, LiveRuntime, Page, Status, graph_id
+from graphmill.documents import GraphDocument, JobDocument, LiveRuntime, Page, Status, graph_id
 from graphmill.engine.errors import GraphmillError
 from graphmill.engine.formats.destination import Destination, is_inside
 from graphmill.engine.formats.folders import MARKER, files_of, list_files, pack, recorded_samples
@@ -78,11 +78,11 @@ class Client:
     def close(self) -> None:
         self._http.close()
 
-    def upload(self, model: AnyPath, progress: ByteProgress | None = None) -> Graph:
+    def upload(self, model: AnyPath, progress: ByteProgress | None = None) -> GraphDocument:
         """Stores the model and the external data beside it, or a model's folder, unless the server has them."""
         return self._upload(files_of(Path(model)), progress)
 
-    def _upload(self, files: JobFiles, progress: ByteProgress | None) -> Graph:
+    def _upload(self, files: JobFiles, progress: ByteProgress | None) -> GraphDocument:
         if files.data is None:
             return self._upload_model(files.model, progress)
         digests = {name: _digest(path) for name, path in files.data.items()}
@@ -90,20 +90,20 @@ class Client:
         stored = {name: digest for name, digest in digests.items() if digest not in missing}
         parts = [("file", name, path) for name, path in files.data.items() if name not in stored]
         path = f"/v1/graphs?name={quote(_name(files.model))}"
-        return Graph.model_validate(self._post_form(path, {"stored": json.dumps(stored)}, parts, progress))
+        return GraphDocument.model_validate(self._post_form(path, {"stored": json.dumps(stored)}, parts, progress))
 
-    def _upload_model(self, model: Path, progress: ByteProgress | None) -> Graph:
+    def _upload_model(self, model: Path, progress: ByteProgress | None) -> GraphDocument:
         from graphmill.engine.formats.onnx import external_files
 
         model_digest, data = _digest(model), external_files(model)
         id = graph_id(model_digest, {name: _digest(path) for name, path in data.items()})
         try:
-            return Graph.model_validate(self._call("GET", f"/v1/graphs/{id}"))
+            return GraphDocument.model_validate(self._call("GET", f"/v1/graphs/{id}"))
         except ServerError as error:
             if error.status != 404:
                 raise
         files = [("model", _name(model), model), *(("data", name, path) for name, path in data.items())]
-        return Graph.model_validate(self._post_form("/v1/graphs", {}, files, progress))
+        return GraphDocument.model_validate(self._post_form("/v1/graphs", {}, files, progress))
 
     def submit(
         self,
@@ -125,7 +125,7 @@ class Client:
         idempotency_key: str | None = None,
         progress: ByteProgress | None = None,
         out_dir: AnyPath | None = None,
-    ) -> Job:
+    ) -> JobDocument:
         """Uploads the files that the server lacks and starts a job. A retry never starts a second job.
 
         `model` may be a folder. If the `out_dir` for its result lies within it, that is not uploaded.
@@ -148,11 +148,11 @@ class Client:
         inputs = replace(inputs, baseline=files_of(Path(baseline)) if baseline else None)
         headers = {"Idempotency-Key": quote(idempotency_key or uuid.uuid4().hex)}
 
-        def post(samples: Path | None) -> Job:
+        def post(samples: Path | None) -> JobDocument:
             graph = {"graph_id": self._upload(inputs, progress).id}
             graph |= {"baseline_graph": self._upload(inputs.baseline, progress).id} if inputs.baseline else {}
             files = [(key, key, path) for key, path in (("profile", inputs.profile), ("samples", samples)) if path]
-            job = Job.model_validate(self._post_form("/v1/jobs", graph | fields, files, None, headers))
+            job = JobDocument.model_validate(self._post_form("/v1/jobs", graph | fields, files, None, headers))
             self._inputs[job.id] = inputs.absolute()
             return job
 
@@ -164,8 +164,8 @@ class Client:
                     raise
             return post(packed)  # `gc` removed the graph after the server had said that it has it
 
-    def job(self, id: str) -> Job:
-        return Job.model_validate(self._call("GET", _job_path(id)))
+    def job(self, id: str) -> JobDocument:
+        return JobDocument.model_validate(self._call("GET", _job_path(id)))
 
     def jobs(
         self,
@@ -174,12 +174,12 @@ class Client:
         *,
         name: str | None = None,
         exact_name: str | None = None,
-    ) -> Iterator[Job]:
+    ) -> Iterator[JobDocument]:
         """Yields the project's jobs, newest first. `name` is any part of a job's name."""
         filters = {"status": status, "label": list(labels), "name": name, "exact_name": exact_name}
         query: dict[str, Any] = {key: value for key, value in filters.items() if value}
         while True:
-            page = Page[Job].model_validate(self._call("GET", "/v1/jobs", params=query))
+            page = Page[JobDocument].model_validate(self._call("GET", "/v1/jobs", params=query))
             yield from page.items
             if page.next_cursor is None:
                 return
@@ -189,17 +189,17 @@ class Client:
         """Returns the runtimes that the server's live workers have."""
         return Page[LiveRuntime].model_validate(self._call("GET", "/v1/runtimes")).items
 
-    def wait(self, id: str, progress: Callable[[Job], None] | None = None) -> Job:
+    def wait(self, id: str, progress: Callable[[JobDocument], None] | None = None) -> JobDocument:
         """Returns the job once it has succeeded, failed or been cancelled.
 
         `progress` is called at each change of status or stage.
         """
 
-        def follow() -> Job | None:
+        def follow() -> JobDocument | None:
             with self._http.stream("GET", f"{_job_path(id)}/events", timeout=60) as response:
                 if response.status_code == 503:  # the server may only be out of event streams
                     time.sleep(1)
-                    updates: Iterable[Job] = [Job.model_validate(_json(self._http.get(_job_path(id))))]
+                    updates: Iterable[JobDocument] = [JobDocument.model_validate(_json(self._http.get(_job_path(id))))]
                 else:
                     _raise_for_status(response)
                     updates = _events(response)
@@ -217,8 +217,8 @@ class Client:
             time.sleep(0.2)
         return job
 
-    def cancel(self, id: str) -> Job:
-        return Job.model_validate(self._call("POST", f"{_job_path(id)}/cancel"))
+    def cancel(self, id: str) -> JobDocument:
+        return JobDocument.model_validate(self._call("POST", f"{_job_path(id)}/cancel"))
 
     def delete(self, id: str) -> None:
         self._call("DELETE", _job_path(id))
@@ -254,12 +254,12 @@ class Client:
             self._download(f"{_job_path(id)}/archive", staged / path.name, progress, is_archive=True)
         return path
 
-    def _succeeded(self, id: str) -> Job:
+    def _succeeded(self, id: str) -> JobDocument:
         if (job := self.job(id)).status != "succeeded":
             raise ServerError(f"job {id} has no result, because its status is {job.status}", "conflict")
         return job
 
-    def _inputs_of(self, job: Job, folder: Path, names: Sequence[str]) -> list[JobFiles]:
+    def _inputs_of(self, job: JobDocument, folder: Path, names: Sequence[str]) -> list[JobFiles]:
         """Returns a job's input files. If they were sent by another client, or have moved, their content tells."""
         if (known := self._inputs.get(job.id)) and known.model.exists():
             return [known]
@@ -269,8 +269,8 @@ class Client:
         models = [path for path in paths if os.path.isfile(path) and job.graph_id.startswith(_digest(path))]  # noqa: PTH113
         return [JobFiles(model) for model in models]
 
-    def _folder_if_input(self, job: Job, folder: Path) -> list[JobFiles]:
-        names = Graph.model_validate(self._call("GET", f"/v1/graphs/{job.graph_id}")).data
+    def _folder_if_input(self, job: JobDocument, folder: Path) -> list[JobFiles]:
+        names = GraphDocument.model_validate(self._call("GET", f"/v1/graphs/{job.graph_id}")).data
         files = {name: folder / name for name in names if is_inside(name) and (folder / name).is_file()}
         digests = {name: _digest(path) for name, path in files.items()} if len(files) == len(names) else {}
         return [JobFiles(folder, files)] if graph_id(job.graph_id.partition("-")[0], digests) == job.graph_id else []
@@ -396,12 +396,12 @@ def _job_path(id: str) -> str:
     return f"/v1/jobs/{quote(id, safe='')}"
 
 
-def _events(response: httpx.Response) -> Iterator[Job]:
+def _events(response: httpx.Response) -> Iterator[JobDocument]:
     # Not `iter_lines`, which also splits at the Unicode line separators that a job's name may hold.
     pending = b""
     for chunk in response.iter_bytes():
         *lines, pending = (pending + chunk).split(b"\n")
-        yield from (Job.model_validate_json(line[5:]) for line in lines if line.startswith(b"data:"))
+        yield from (JobDocument.model_validate_json(line[5:]) for line in lines if line.startswith(b"data:"))
 
 
 def _json(response: httpx.Response) -> Any:

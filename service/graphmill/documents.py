@@ -97,7 +97,7 @@ class Headline(Document):
     """What `accuracy` is: the user's metric by its name, or else `top1`, `kl` or `cosine` against the original."""
 
 
-class Job(Headline):
+class JobDocument(Headline):
     """A job and how far it has come."""
 
     id: str
@@ -142,7 +142,7 @@ class Job(Headline):
         return self.status not in UNFINISHED
 
 
-class Graph(Document):
+class GraphDocument(Document):
     """A stored model with its external data, or a stored folder."""
 
     id: str

@@ -1,11 +1,13 @@
 from graphmill import Report
 from graphmill.api.job_differences import ComparedJob, compare_jobs
-from graphmill.documents import Job
+from graphmill.documents import JobDocument
 
 
 def compared(**optimize):
     sections = {"optimize": {"nodes_before": 1, "rules": {}, **optimize}, "verification": {"status": "passed"}}
-    return ComparedJob(Job.model_construct(spec={}), {}, Report.model_validate({"format": "onnx", **sections}), 100)
+    return ComparedJob(
+        JobDocument.model_construct(spec={}), {}, Report.model_validate({"format": "onnx", **sections}), 100
+    )
 
 
 def test_graphs_are_compared_before_any_compression():

@@ -14,7 +14,7 @@ import typer
 import graphmill
 from graphmill import cli
 from graphmill.api.app import create_app
-from graphmill.documents import Graph, Job, JobRequest, Worker
+from graphmill.documents import GraphDocument, JobDocument, JobRequest, Worker
 from graphmill.engine import ir, passes, shapes
 from graphmill.engine.formats.graph_json.schema import json_schema
 from graphmill.engine.report.description import ModelDescription
@@ -44,7 +44,7 @@ _ROOT = Path(__file__).parents[2]
 
 def surface():
     inputs = {"spec": graphmill.JobSpec, "job request": JobRequest}
-    outputs = {"report": graphmill.Report, "job": Job, "graph": Graph, "worker": Worker}
+    outputs = {"report": graphmill.Report, "job": JobDocument, "graph": GraphDocument, "worker": Worker}
     outputs |= {"inspect": ModelDescription, "compare": _returned_by("compare")}
     schemas = {name: model.model_json_schema() for name, model in (inputs | outputs).items()}
     schemas["graph JSON"] = json_schema()
@@ -54,7 +54,9 @@ def surface():
         **dict(_commands(typer.main.get_command(cli.app), "graphmill")),
         **{path: facts for name in schemas for path, facts in _fields(name, schemas[name], name not in outputs)},
         "rules": [rule.name for rule in all_rules()],
-        "settings": [f"{Settings.model_config['env_prefix']}{name.upper()}" for name in ServiceSettings.model_fields],
+        "settings": [
+            f"{ServiceSettings.model_config['env_prefix']}{name.upper()}" for name in ServiceSettings.model_fields
+        ],
         "targets": built_in_targets(),
         "error codes": _texts_in_source().intersection(ERROR_CODES.split()),
     }

@@ -17,7 +17,7 @@ from graphmill.api import problems
 from graphmill.api.access import Reader
 from graphmill.api.context import Context, GraphId, JobId, Service, run_in_blob_thread
 from graphmill.api.problems import ApiError
-from graphmill.documents import Job
+from graphmill.documents import JobDocument
 from graphmill.engine.spec import FormatName
 from graphmill.store import graphs, jobs, results, workers
 from graphmill.store.errors import DamagedBlobError, InvalidRequestError, NotFoundError, UnavailableError
@@ -64,7 +64,7 @@ class GraphSource:
             job = await self.service.watcher.wait(self.project, job, _WAIT_S)
         return await run_in_blob_thread(self._output, job)
 
-    def _submit(self, kind: Derivation, options: JsonValue) -> Job:
+    def _submit(self, kind: Derivation, options: JsonValue) -> JobDocument:
         store, version = self.service.store, self.service.engine_version
         submit = partial(submit_derivation, store, self.project, self.graph, self.result, kind, options, version)
         job = submit()
@@ -73,7 +73,7 @@ class GraphSource:
             return submit()
         return job
 
-    def _output(self, job: Job) -> Path:
+    def _output(self, job: JobDocument) -> Path:
         if not job.ended:
             raise UnavailableError("no worker has finished reading this graph yet")
         if _failed_temporarily(job):
@@ -87,12 +87,12 @@ class GraphSource:
             self._forget(job)
             raise
 
-    def _forget(self, job: Job) -> None:
+    def _forget(self, job: JobDocument) -> None:
         with suppress(NotFoundError):
             jobs.delete(self.service.store, self.project, job.id)
 
 
-def _failed_temporarily(job: Job) -> bool:
+def _failed_temporarily(job: JobDocument) -> bool:
     return job.error is not None and job.error.code in _TEMPORARY_ERRORS
 
 

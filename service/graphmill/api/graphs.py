@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from graphmill.api import problems, uploads
 from graphmill.api.access import Reader, Submitter
 from graphmill.api.context import Context, GraphId, run_in_blob_thread
-from graphmill.documents import Digests, Graph
+from graphmill.documents import Digests, GraphDocument
 from graphmill.engine.errors import describe_faults
 from graphmill.store import graphs
 from graphmill.store.errors import InvalidRequestError
@@ -51,7 +51,7 @@ _Name = Annotated[
 @router.post("", status_code=201, openapi_extra=_BODY, responses=problems.responses(413))
 async def add_graph(
     request: Request, response: Response, service: Context, caller: Submitter, name: _Name = "model"
-) -> Graph:
+) -> GraphDocument:
     """Stores the graph under an id that depends only on its content. It is first read when a job or query needs it."""
     if uploads.media_type(request) == uploads.MULTIPART:
         async with uploads.read_form(request, service, GRAPH_FORM, _STORED) as form:
@@ -77,7 +77,7 @@ async def find_missing_files(request: Request, service: Context, caller: Submitt
 
 
 @router.post("/{graph_id}/data", status_code=201, openapi_extra=_DATA_BODY, responses=problems.responses(413))
-async def add_graph_data(request: Request, service: Context, caller: Submitter, graph_id: GraphId) -> Graph:
+async def add_graph_data(request: Request, service: Context, caller: Submitter, graph_id: GraphId) -> GraphDocument:
     """Stores a new graph: this one with more external data. The model need not be uploaded again."""
     await run_in_threadpool(graphs.get, service.store, caller.project, graph_id)
     async with uploads.read_form(request, service, ["data"]) as form:
@@ -87,7 +87,7 @@ async def add_graph_data(request: Request, service: Context, caller: Submitter, 
 
 
 @router.get("/{graph_id}")
-def get_graph(service: Context, caller: Reader, graph_id: GraphId) -> Graph:
+def get_graph(service: Context, caller: Reader, graph_id: GraphId) -> GraphDocument:
     """Tells whether the project has this graph, so that a client can skip the upload."""
     return graphs.get(service.store, caller.project, graph_id)
 

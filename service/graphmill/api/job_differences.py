@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple
 
 from pydantic import JsonValue
 
-from graphmill.documents import Document, Job
+from graphmill.documents import Document, JobDocument
 from graphmill.engine.report import Report
 from graphmill.engine.report.benchmark import BenchmarkReport
 from graphmill.engine.spec import parse_spec
@@ -43,8 +43,8 @@ class JobFigure(Document):
 class JobDifferences(Document):
     """Two jobs side by side. The status, verdict and graph of each are in `a` and `b`."""
 
-    a: Job
-    b: Job
+    a: JobDocument
+    b: JobDocument
     spec: list[JobDifference]
     """The keys that differ once defaults are filled in, with dots between levels. A stage that is on is `true`."""
     files: list[JobDifference]
@@ -63,7 +63,7 @@ class JobDifferences(Document):
 class ComparedJob(NamedTuple):
     """A job and, if it succeeded, its report and the size of its result."""
 
-    job: Job
+    job: JobDocument
     files: Mapping[str, str | None]
     report: Report | None = None
     file_bytes: int | None = None
@@ -128,7 +128,7 @@ def _differences(a: Mapping[str, Any], b: Mapping[str, Any], absent: int | None 
     return [row for row in rows if row.a != row.b]
 
 
-def _settings(job: Job) -> dict[str, Any]:
+def _settings(job: JobDocument) -> dict[str, Any]:
     """Returns the job's spec with its defaults, as one level of dotted keys. Those that are off are left out."""
     pending = list(parse_spec(job.spec).model_dump(mode="json").items())
     settings = {}

@@ -13,7 +13,7 @@ from graphmill.api import problems
 from graphmill.api.access import Reader, Submitter
 from graphmill.api.context import Context, Cursor, JobId, Limit, Service, run_in_blob_thread
 from graphmill.api.downloads import download
-from graphmill.documents import Job, Page, Status
+from graphmill.documents import JobDocument, Page, Status
 from graphmill.engine.report import Report
 from graphmill.store import jobs, results
 from graphmill.store.errors import NotFoundError
@@ -33,21 +33,21 @@ def list_jobs(
     exact_name: Annotated[str | None, Query(max_length=1000, description="The whole name.")] = None,
     cursor: Cursor = None,
     limit: Limit = 100,
-) -> Page[Job]:
+) -> Page[JobDocument]:
     """The project's jobs, newest first."""
     before = int(cursor) if cursor else None
     return jobs.page(service.store, caller.project, status, label or [], before, limit, name, exact_name)
 
 
 @router.get("/{job_id}")
-async def get_job(request: Request, service: Context, caller: Reader, job_id: JobId, wait: Wait = 0) -> Job:
+async def get_job(request: Request, service: Context, caller: Reader, job_id: JobId, wait: Wait = 0) -> JobDocument:
     """Returns the job. With `wait`, returns it as soon as it has ended or the time is up."""
     job = await run_in_threadpool(jobs.get, service.store, caller.project, job_id)
     return await service.watcher.wait(caller.project, job, wait, request)
 
 
 @router.post("/{job_id}/cancel", responses=problems.responses(409))
-def cancel_job(service: Context, caller: Submitter, job_id: JobId) -> Job:
+def cancel_job(service: Context, caller: Submitter, job_id: JobId) -> JobDocument:
     """Stops a queued or running job."""
     return jobs.cancel(service.store, caller.project, job_id)
 

@@ -19,7 +19,7 @@ from graphmill.api.graphs import GRAPH_FORM
 from graphmill.api.jobs import Wait
 from graphmill.api.problems import ApiError
 from graphmill.api.watcher import TooManyWaitingError
-from graphmill.documents import Job, JobRequest
+from graphmill.documents import JobDocument, JobRequest
 from graphmill.engine.errors import describe_faults
 from graphmill.store.errors import InvalidRequestError
 from graphmill.store.submit import Submission, submit
@@ -61,7 +61,10 @@ _IdempotencyKey = Annotated[
     "",
     status_code=202,
     openapi_extra=uploads.describe_body(_FILES | _TEXTS, [], {"application/json": _JSON}),
-    responses={200: {"model": Job, "description": "Ended within `wait`"}, **problems.responses(404, 413, 415, 429)},
+    responses={
+        200: {"model": JobDocument, "description": "Ended within `wait`"},
+        **problems.responses(404, 413, 415, 429),
+    },
 )
 async def submit_job(
     request: Request,
@@ -70,7 +73,7 @@ async def submit_job(
     caller: Submitter,
     wait: Wait = 0,
     idempotency_key: _IdempotencyKey = None,
-) -> Job:
+) -> JobDocument:
     """Starts a job on an uploaded `model` or folder, a stored `graph_id`, or the inputs of the job `from_job`."""
     async with _read(request, service) as submission:
         keyed = replace(submission, idempotency_key=idempotency_key or None)

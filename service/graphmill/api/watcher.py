@@ -13,7 +13,7 @@ from functools import partial
 from fastapi import Request
 from fastapi.concurrency import run_in_threadpool
 
-from graphmill.documents import UNFINISHED, Job
+from graphmill.documents import UNFINISHED, JobDocument
 from graphmill.store import Store, jobs
 from graphmill.store.commits import watch_commits
 from graphmill.store.errors import UnavailableError
@@ -30,7 +30,7 @@ class TooManyWaitingError(UnavailableError):
 
 @dataclass(eq=False)
 class _Waiter:
-    job: Job
+    job: JobDocument
     """The job as it was last read."""
     every_change: bool
     wake: Callable[[], object]
@@ -76,7 +76,9 @@ class Watcher:
                 if waiter.cares_for(states.get(waiter.job.id)):
                     waiter.wake()
 
-    async def follow(self, project: str, job: Job, seconds: float, *, every_change: bool = True) -> AsyncGenerator[Job]:
+    async def follow(
+        self, project: str, job: JobDocument, seconds: float, *, every_change: bool = True
+    ) -> AsyncGenerator[JobDocument]:
         """Yields the job whenever it may have changed, until it ends or time is up. Survives a database outage."""
         deadline, changed = time.monotonic() + seconds, asyncio.Event()
         waiter = _Waiter(job, every_change, partial(asyncio.get_running_loop().call_soon_threadsafe, changed.set))
@@ -98,7 +100,7 @@ class Watcher:
         finally:
             self._waiters.remove(waiter)
 
-    async def wait(self, project: str, job: Job, seconds: float, request: Request | None = None) -> Job:
+    async def wait(self, project: str, job: JobDocument, seconds: float, request: Request | None = None) -> JobDocument:
         """Returns the job as soon as it has ended, or after `seconds`, or soon after the request's client has left."""
         if not seconds or job.ended:
             return job

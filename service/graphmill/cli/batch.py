@@ -18,7 +18,7 @@ from graphmill.cli import exits
 from graphmill.cli.summaries import Summaries
 from graphmill.cli.terminal import print_summary
 from graphmill.client import Client, ServerError
-from graphmill.documents import Job, JobError
+from graphmill.documents import JobDocument, JobError
 from graphmill.engine.errors import GraphmillError
 from graphmill.engine.formats.destination import Destination
 from graphmill.engine.formats.detect import detect_format
@@ -36,7 +36,7 @@ class _Entry:
     model: Path
     out: Path | None
     bar: TaskID
-    job: Job | None = None
+    job: JobDocument | None = None
     report: Report | None = None
     error: JobError | None = None
     waiting: str | None = None
@@ -137,7 +137,7 @@ class Batch:
         )
         self._follow(entry, entry.job)
 
-    def _follow(self, entry: _Entry, job: Job) -> None:
+    def _follow(self, entry: _Entry, job: JobDocument) -> None:
         """A build's log has no progress bars, and must show why a job may never start."""
         self._show(entry, job.stage or job.status)
         if job.status == "queued" and job.stage and job.stage != entry.waiting:

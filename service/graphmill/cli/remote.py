@@ -12,7 +12,7 @@ from graphmill.cli.terminal import print_rows
 from graphmill.engine.errors import InvalidSpecError
 
 if TYPE_CHECKING:
-    from graphmill.documents import Job
+    from graphmill.documents import JobDocument
 
 _Option = typer.Option
 _Url = Annotated[str | None, _Option(envvar="GRAPHMILL_URL", help="The server. A token goes in GRAPHMILL_TOKEN.")]
@@ -107,7 +107,7 @@ def jobs(
         print_rows([header, *map(_row, found)])
 
 
-def _row(job: "Job") -> list[str]:
+def _row(job: "JobDocument") -> list[str]:
     from graphmill.engine.report.text import byte_size
 
     return [

@@ -11,6 +11,7 @@ import typer
 from graphmill.cli.terminal import print_rows
 
 if TYPE_CHECKING:
+    from graphmill.settings import ServiceSettings
     from graphmill.store import Store
 
 token = typer.Typer(help="Make, list and revoke API tokens.", no_args_is_help=True)
@@ -83,7 +84,7 @@ def worker(
     run_worker(settings)
 
 
-def _settings(log_level: str | None = None, **given: Any) -> "Settings":
+def _settings(log_level: str | None = None, **given: Any) -> "ServiceSettings":
     from graphmill.logs import log_as_json
     from graphmill.settings import load_settings
 

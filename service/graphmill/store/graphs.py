@@ -8,7 +8,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from graphmill.documents import Graph, graph_id
+from graphmill.documents import GraphDocument, graph_id
 from graphmill.engine.formats.folders import MARKER
 from graphmill.store import Store
 from graphmill.store.blobs import HashedFile
@@ -118,14 +118,14 @@ def data_of(connection: sa.Connection, graph: int) -> dict[str, str]:
     return {row.name: row.blob for row in connection.execute(_DATA, {"graph": graph})}
 
 
-def add(store: Store, project: str, upload: GraphUpload) -> Graph:
+def add(store: Store, project: str, upload: GraphUpload) -> GraphDocument:
     return store.blobs.add(upload.files, lambda connection: _use(connection, record(connection, project, upload)))
 
 
-def add_data(store: Store, project: str, id: str, files: Mapping[str, HashedFile]) -> Graph:
+def add_data(store: Store, project: str, id: str, files: Mapping[str, HashedFile]) -> GraphDocument:
     """Stores the graph `id` together with more external data, which replaces any of the same name."""
 
-    def insert(connection: sa.Connection) -> Graph:
+    def insert(connection: sa.Connection) -> GraphDocument:
         base = require(connection, project, id)
         data = data_of(connection, base.seq) | {name: file.digest for name, file in files.items()}
         return _use(connection, record_stored(connection, project, base.name, base.model, data))
@@ -133,12 +133,12 @@ def add_data(store: Store, project: str, id: str, files: Mapping[str, HashedFile
     return store.blobs.add(files.values(), insert)
 
 
-def _use(connection: sa.Connection, row: sa.Row[Any]) -> Graph:
+def _use(connection: sa.Connection, row: sa.Row[Any]) -> GraphDocument:
     connection.execute(graphs.update().where(graphs.c.seq == row.seq).values(used_at=Now()))
     return _document(connection, row)
 
 
-def get(store: Store, project: str, id: str) -> Graph:
+def get(store: Store, project: str, id: str) -> GraphDocument:
     """Returns the graph. A damaged one counts as absent, so that clients upload it again."""
     with store.db.read() as connection:
         row = require(connection, project, id)
@@ -161,5 +161,5 @@ def delete(store: Store, project: str, id: str) -> None:
     store.db.write(remove)
 
 
-def _document(connection: sa.Connection, row: sa.Row[Any]) -> Graph:
-    return Graph.model_validate({**row._mapping, "data": sorted(data_of(connection, row.seq))})
+def _document(connection: sa.Connection, row: sa.Row[Any]) -> GraphDocument:
+    return GraphDocument.model_validate({**row._mapping, "data": sorted(data_of(connection, row.seq))})

@@ -7,7 +7,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from graphmill.documents import UNFINISHED, Job, Page, Status
+from graphmill.documents import UNFINISHED, JobDocument, Page, Status
 from graphmill.store import Store, workers
 from graphmill.store.errors import ConflictError, NotFoundError, UnavailableError
 from graphmill.store.placement import Needs
@@ -41,7 +41,7 @@ _COUNT = sa.select(sa.func.count()).where(
 )
 
 
-def document(store: Store, connection: sa.Connection, row: sa.Row[Any]) -> Job:
+def document(store: Store, connection: sa.Connection, row: sa.Row[Any]) -> JobDocument:
     return _document(row, _stages(store, connection)(row))
 
 
@@ -52,8 +52,8 @@ def _stages(store: Store, connection: sa.Connection) -> Callable[[Any], str | No
     return lambda row: (reason(row.needs) if row.status == "queued" and row.needs else None) or row.stage
 
 
-def _document(row: sa.Row[Any], stage: str | None) -> Job:
-    return Job.model_validate(
+def _document(row: sa.Row[Any], stage: str | None) -> JobDocument:
+    return JobDocument.model_validate(
         {
             **row._mapping,
             **(row.headline or {}),
@@ -82,7 +82,7 @@ def require_succeeded(connection: sa.Connection, project: str, id: str) -> sa.Ro
     return row
 
 
-def get(store: Store, project: str, id: str) -> Job:
+def get(store: Store, project: str, id: str) -> JobDocument:
     with store.db.read() as connection:
         return document(store, connection, require(connection, project, id))
 
@@ -96,7 +96,7 @@ def page(
     limit: int,
     name: str | None = None,
     exact_name: str | None = None,
-) -> Page[Job]:
+) -> Page[JobDocument]:
     """Returns a page of jobs, newest first.
 
     A status or a label walks an index backwards from the cursor, so the size of the table does not matter.
@@ -123,7 +123,7 @@ def page(
         stage_of = _stages(store, connection)
         items = [_document(row, stage_of(row)) for row in rows[:limit]]
     cursor = str(rows[limit - 1].seq) if len(rows) > limit else None
-    return Page[Job](items=items, next_cursor=cursor)
+    return Page[JobDocument](items=items, next_cursor=cursor)
 
 
 def states(store: Store, ids: Collection[str]) -> dict[str, tuple[str, str | None]]:
@@ -146,7 +146,7 @@ def statistics(store: Store, project: str | None) -> tuple[dict[str, int], float
         return dict(connection.execute(counts).all()), connection.scalar(waited) or 0
 
 
-def cancel(store: Store, project: str, id: str) -> Job:
+def cancel(store: Store, project: str, id: str) -> JobDocument:
     """A worker that runs the job sees the row change, and kills its child."""
 
     def stop(connection: sa.Connection) -> sa.Row[Any]:

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import sqlalchemy as sa
 
-from graphmill.documents import Job, JobRequest
+from graphmill.documents import JobDocument, JobRequest
 from graphmill.engine.spec import parse_spec
 from graphmill.store import Store, backlog, baselines, graphs, jobs, queue, results, tables, workers
 from graphmill.store.baselines import Baseline
@@ -34,7 +34,7 @@ class Submission:
     baseline: GraphUpload | None = None
 
 
-def submit(store: Store, project: str, submission: Submission, engine_version: str) -> Job:
+def submit(store: Store, project: str, submission: Submission, engine_version: str) -> JobDocument:
     upload = submission.graph
     new_files = [file for file in (submission.profile, submission.samples) if file]
     new_files += submission.baseline.files if submission.baseline else []
@@ -49,7 +49,7 @@ def submit(store: Store, project: str, submission: Submission, engine_version: s
     new_graph = None if upload and is_known and store.blobs.are_whole(upload.files) else upload
     new_files += new_graph.files if new_graph else []
 
-    def accept(connection: sa.Connection) -> Job:
+    def accept(connection: sa.Connection) -> JobDocument:
         if earlier := _earlier_try(connection, values, graph_id):
             return jobs.document(store, connection, earlier)
         if submission.baseline:
@@ -73,7 +73,7 @@ def submit(store: Store, project: str, submission: Submission, engine_version: s
 
 def submit_derivation(
     store: Store, project: str, graph: int, source: int | None, kind: Derivation, options: Any, engine_version: str
-) -> Job:
+) -> JobDocument:
     """Returns the hidden job that derives this kind of data, and queues it if it does not exist yet.
 
     The job reads the graph in the result `source`, or the stored `graph` if `source` is None.
@@ -95,7 +95,7 @@ def submit_derivation(
         if earlier := _job_with_key(connection, project, key):
             return jobs.document(store, connection, earlier)
 
-    def accept(connection: sa.Connection) -> Job:
+    def accept(connection: sa.Connection) -> JobDocument:
         if earlier := _job_with_key(connection, project, key):
             return jobs.document(store, connection, earlier)
         return _insert(store, connection, values, engine_version)
@@ -226,7 +226,7 @@ def _known_result(store: Store, connection: sa.Connection, values: dict[str, Any
     return next(filter(None, found), None)
 
 
-def _insert(store: Store, connection: sa.Connection, values: dict[str, Any], engine_version: str) -> Job:
+def _insert(store: Store, connection: sa.Connection, values: dict[str, Any], engine_version: str) -> JobDocument:
     id, project, now = uuid.uuid4().hex, values["project"], connection.scalar(sa.select(tables.Now()))
     state: dict[str, Any] = {"status": "queued", "workflow": queue.new_workflow(id)}
     if result := _known_result(store, connection, values, engine_version):
