@@ -50,7 +50,8 @@ def describe_change(
             answers = _best_classes(part, *map(part.of, without_padding(feed, before, after)))
         else:
             pair = map(part.of, without_padding(feed, before, after))
-            answers = _farthest(*(map(part.scores, pair) if check.view == "scores" else pair), gain=_gain(check))
+            old, new = map(part.scores, pair) if check.view == "scores" else pair
+            answers = _farthest(old, new, _gain(check))
     has_label = label is not None and np.size(label) == 1
     fields = {
         "sample": name[:_MOST_CHARACTERS],
