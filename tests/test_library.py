@@ -166,3 +166,12 @@ def test_the_figures_after_compression_describe_the_returned_model():
     figures, graph = result.report.optimize, result.model.graph
     assert figures.after.bytes < result.model.ByteSize() < figures.lossless.bytes == 4 * 256 * 256
     assert figures.nodes_after == len(graph.node) > sum(figures.lossless.ops.values())
+
+
+def test_a_result_cannot_be_saved_as_the_current_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    model = onnx.parser.parse_model(
+        '<ir_version: 8, opset_import: ["": 17]> g (float[2] x) => (float[2] y) { y = Relu(x) }'
+    )
+    with pytest.raises(graphmill.GraphmillError, match=r"cannot be written to \., which is not a regular file"):
+        graphmill.optimize(model, {"verify": False}).save(".")

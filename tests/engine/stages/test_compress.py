@@ -460,3 +460,8 @@ def test_the_summary_of_float16_and_compression_has_only_the_returned_models_acc
     report = compressed(two_layers(), SAMPLES[:8], {"target": {"precision": "float16"}}, types=["int8"]).report
     lines = [line for line in str(report).splitlines() if line.startswith("Accuracy")]
     assert report.target.float16.outputs and len(lines) == 1 and report.compress.outputs["y"].text() in lines[0]
+
+
+def test_restoring_weights_adds_no_flops():
+    report = compressed(two_layers(), SAMPLES[:8], types=["int6"]).report.optimize
+    assert report.after.flops == report.before.flops > 0

@@ -1,6 +1,6 @@
 """Counts a model's parameters and floating-point operations (FLOPs), and estimates a node's time from them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from contextvars import copy_context
 from dataclasses import replace
 from math import prod
@@ -27,13 +27,19 @@ _WORK_THAT_FILLS = 0.8
 """A task fills the device if at least this part of its time is work, which is four times its launch."""
 
 
-def graph_stats(model: Model, sample_shapes: Sizes, *, inferred: bool = False) -> GraphStats:
-    """Returns a model's statistics. With `inferred`, its values hold facts, which are used and left as they are."""
+def graph_stats(
+    model: Model, sample_shapes: Sizes, *, inferred: bool = False, free: Container[Node] = ()
+) -> GraphStats:
+    """Returns a model's statistics. With `inferred`, its values hold facts, which are used and left as they are.
+
+    The FLOPs of the `free` nodes are not counted.
+    """
     types = (substituted_types if inferred else planning_types)(model, sample_shapes)
     graphs = list(model.graph.graphs())
     tensors = [tensor for graph in graphs for value in graph.values() if (tensor := value.stored)]
     ops = count_ops(model)  # it refuses a function that calls itself
-    flops = [count for graph in graphs for node in graph.nodes for count in expanded_flops(node, model, types)]
+    nodes = (node for graph in graphs for node in graph.nodes if node not in free)
+    flops = [count for node in nodes for count in expanded_flops(node, model, types)]
     shapes = input_shapes(model, sample_shapes, types)
     weights = {value.name for value in model.graph.inputs if value.stored}
     return GraphStats(

@@ -31,6 +31,8 @@ class Destination:
 
     @classmethod
     def file(cls, path: Path, inputs: Sequence[JobFiles] = ()) -> "Destination":
+        if not path.name:
+            raise InvalidSpecError(f"the result cannot be written to {path}, which is not a regular file")
         return cls(path.parent, inputs, path.name)
 
     def check_early(self, format: str) -> None:
