@@ -97,6 +97,10 @@ def _actions(feature: str, model: Path, api: Api | None, peer_python: str) -> di
         done = api.run(upload(), SPECS[feature])
         api.get(f"/v1/jobs/{done['id']}/artifacts/model.onnx").raise_for_status()
 
+    def gate() -> None:
+        done = api.run(upload(), {"optimize": False, "verify": False}, files=[("baseline", other.read_bytes())])
+        api.get(f"/v1/jobs/{done['id']}/report").raise_for_status()
+
     def view() -> None:
         graph = api.post("/v1/graphs", files={"model": ("model.onnx", upload())}).raise_for_status().json()
         api.get(f"/v1/graphs/{graph['id']}/{feature}").raise_for_status()
@@ -112,6 +116,7 @@ def _actions(feature: str, model: Path, api: Api | None, peer_python: str) -> di
         actions = {
             "python": partial(graphmill.compare, model, other),
             "command": partial(_run, *command, "compare", model, other),
+            "http": gate,
         }
     elif feature == "inspect":
         actions = {
