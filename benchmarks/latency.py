@@ -98,7 +98,9 @@ def _actions(feature: str, model: Path, api: Api | None, peer_python: str) -> di
         api.get(f"/v1/jobs/{done['id']}/artifacts/model.onnx").raise_for_status()
 
     def gate() -> None:
-        done = api.run(upload(), {"optimize": False, "verify": False}, files=[("baseline", other.read_bytes())])
+        """The service compares as a gate, which also measures both models."""
+        spec = {"optimize": False, "verify": False, "gate": {"compare": True}}
+        done = api.run(upload(), spec, files=[("baseline", other.read_bytes())])
         api.get(f"/v1/jobs/{done['id']}/report").raise_for_status()
 
     def view() -> None:

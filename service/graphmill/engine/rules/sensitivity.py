@@ -31,12 +31,6 @@ def exposes_rounding(value: Value) -> bool:
     return _may_reach(value, _is_discontinuous)
 
 
-def exposes_last_digit(value: Value) -> bool:
-    """Checks also for a later sine or cosine, which turns the last digit of a large angle into a large error."""
-    stops = _MIXING - {"MatMul"}  # angles are often an outer product
-    return exposes_rounding(value) or _may_reach(value, lambda node, _: node.op in ("Sin", "Cos", "Tan"), stops)
-
-
 def _is_discontinuous(node: Node, port: int) -> bool:
     if node.op in ("Resize", "Upsample"):  # a size is its scale times the old one, rounded down
         return port > 0
@@ -56,7 +50,7 @@ def _is_opaque(node: Node) -> bool:
     return bool(node.subgraphs) or is_call or prints or (node.op == "CastLike" and dtype_of(node.output) not in FLOATS)
 
 
-def _may_reach(start: Value, is_target: Callable[[Node, int], bool], stops: frozenset[str] = _MIXING) -> bool:
+def _may_reach(start: Value, is_target: Callable[[Node, int], bool]) -> bool:
     """Also returns True if the value leaves a subgraph, or if the search grows too large."""
     pending, seen = [start], set[Node]()
     while pending:
@@ -65,7 +59,7 @@ def _may_reach(start: Value, is_target: Callable[[Node, int], bool], stops: froz
                 return True
             if node.is_sink and node.graph is not None and node.graph.parent is not None:
                 return True
-            if node not in seen and node.op not in stops:
+            if node not in seen and node.op not in _MIXING:
                 seen.add(node)
                 pending.extend(node.outputs)
     return False

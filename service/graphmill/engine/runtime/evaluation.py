@@ -20,22 +20,16 @@ from graphmill.engine.runtime.isolation.process import isolated
 from graphmill.engine.shapes.facts import dtype_of, fact_of
 from graphmill.engine.shapes.operands import slice_windows, static_window
 
-ROUNDED_OPS = {"Exp": np.exp, "Tanh": np.tanh}
-"""The ops that numpy can compute to the nearest float32. The runtime's results are a few last digits from that."""
 
-
-def evaluate(node: Node, model: Model, *, may_round: bool = False) -> list[Array | Tensor | None] | None:
-    """Returns a result for each output, with None for an omitted one. Returns None if the node cannot run.
-
-    With `may_round`, the last digit may differ from the runtime's, which saves starting it.
-    """
+def evaluate(node: Node, model: Model) -> list[Array | Tensor | None] | None:
+    """Returns a result for each output, with None for an omitted one. Returns None if the node cannot run."""
     arrays = [value.array() for value in node.inputs if value is not ABSENT and dtype_of(value) in NATIVE]
     if node.is_op("Div", "Mod") and _overflows_division(node):
         return None
     if len(arrays) == len(node.inputs) and dtype_of(node.output) in NATIVE and "broadcast" not in node.attrs:
         try:
             with np.errstate(all="ignore"):
-                result = _in_numpy(node, [array for array in arrays if array is not None], may_round)
+                result = _in_numpy(node, [array for array in arrays if array is not None])
         except (ValueError, IndexError, TypeError):
             return None
         if result is not None and dtype_name(result.dtype) == dtype_of(node.output):
@@ -49,7 +43,7 @@ def _overflows_division(node: Node) -> bool:
     return dividend.dtype.kind == "i" and bool((dividend == np.iinfo(dividend.dtype).min).any() & (divisor == -1).any())
 
 
-def _in_numpy(node: Node, inputs: list[Array], may_round: bool) -> Any:
+def _in_numpy(node: Node, inputs: list[Array]) -> Any:
     """Returns None to leave the node to ONNX Runtime. Cast and Slice need inferred facts, so they have no kernel."""
     if node.domain != "" or fact_of(node.output).static_shape is None:
         return None
@@ -57,8 +51,6 @@ def _in_numpy(node: Node, inputs: list[Array], may_round: bool) -> Any:
         return _cast(inputs[0], np.dtype(dtype_of(node.output)))
     if node.op == "Slice":
         return _slice(node, inputs[0])
-    if may_round and node.op in ROUNDED_OPS and inputs[0].dtype == "float32":
-        return _rounded(ROUNDED_OPS[node.op], inputs[0])
     kernel = op_info(node.op).kernel
     return None if kernel is None else kernel(node.attrs, *inputs)
 
@@ -69,13 +61,6 @@ def _cast(array: Array, dtype: np.dtype[Any]) -> Array | None:
         in_range = (array >= 0 if dtype.kind == "u" else True) & (np.abs(array.astype("f8")) < np.iinfo(dtype).max)
         return array.astype(dtype) if in_range.all() else None
     return None if dtype == "float16" and array.dtype != "float32" else array.astype(dtype)
-
-
-def _rounded(function: np.ufunc, array: Array) -> Array | None:
-    """Returns None near the ends of float32's range, where runtimes clamp or flush to zero."""
-    result = function(array.astype("float64"))
-    is_ordinary = ((np.abs(result) > 1e-30) & (np.abs(result) < 1e30)) | (array == 0)
-    return np.asarray(result, "float32") if is_ordinary.all() else None
 
 
 def _slice(node: Node, array: Array) -> Array | None:

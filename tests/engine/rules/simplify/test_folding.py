@@ -6,7 +6,6 @@ from onnx import numpy_helper
 from graphmill.engine.formats.onnx.files import to_bytes
 from graphmill.engine.formats.onnx.reader import read_model
 from graphmill.engine.rewrite.spill import Spill
-from graphmill.engine.runtime import evaluation
 from graphmill.engine.runtime.backends.onnxruntime import open_session
 from graphmill.engine.runtime.protocol import UNOPTIMIZED
 from graphmill.engine.spec import JobSpec
@@ -27,26 +26,6 @@ def test_a_chain_folds_in_numpy_and_in_the_runtime():
     )
     assert result.ops == ["Pow"]
     np.testing.assert_allclose(result.constant("b"), [0.8427008, 0.9953223], rtol=1e-6)
-
-
-@pytest.mark.parametrize(
-    ("constant", "rest", "needs_runtime"),
-    [
-        ("Exp(k)", "y = Mul(x, c)", False),
-        ("Tanh(k)", "m = Mul(x, c)  y = Relu(m)", False),
-        ("Exp(k)", "m = Mul(x, c)  y = Floor(m)", True),
-        ("Exp(k)", "m = Mul(x, c)  y = Sin(m)", True),
-        ("Exp(k)", "y = Sub(x, c)", True),
-        ("Exp(low)", "y = Mul(x, c)", True),
-    ],
-)
-def test_exp_and_tanh_need_the_runtime_only_where_their_last_digit_matters(constant, rest, needs_runtime, monkeypatch):
-    calls, isolated = [], evaluation.isolated
-    monkeypatch.setattr(evaluation, "isolated", lambda *args, **keys: calls.append(args) or isolated(*args, **keys))
-    header = "g (float[3] x) => (float[3] y) <float[3] k = {0, 0.3, -2}, float[3] low = {0, 1, -95}>"
-    result = fires("fold_constants", f"{header} {{ c = {constant}  {rest} }}")
-    assert not {"Exp", "Tanh"} & set(result.ops)
-    assert bool(calls) == needs_runtime
 
 
 @pytest.mark.parametrize(("budget", "left"), [(0, 2), (400_000, 1), (800_000, 0)])

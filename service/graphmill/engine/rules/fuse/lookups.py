@@ -10,9 +10,8 @@ from graphmill.engine.rewrite.rewriter import Rewriter
 from graphmill.engine.rewrite.rule import rule
 from graphmill.engine.rules.fuse.weights import changeable
 from graphmill.engine.rules.operand_checks import is_shared_weight
-from graphmill.engine.rules.sensitivity import exposes_last_digit
 from graphmill.engine.rules.simplify.views import reshape_to
-from graphmill.engine.runtime.evaluation import ROUNDED_OPS, evaluate
+from graphmill.engine.runtime.evaluation import evaluate
 from graphmill.engine.shapes import dtype_of, rank_of, shape_of
 
 _ELEMENTWISE = ops_with(Trait.UNARY, Trait.BROADCASTING)
@@ -48,8 +47,7 @@ def fold_into_table(rewrite: Rewriter, node: Node, table: Value, indices: Value)
     tables = {node.output: table}
     for member in work:
         operands = [tables.get(value) or _as_row(rewrite, value) for value in member.inputs]
-        may_round = member.op in ROUNDED_OPS and not exposes_last_digit(member.output)
-        results = evaluate(rewrite.node(member.op, operands, member.attrs), rewrite.model, may_round=may_round)
+        results = evaluate(rewrite.node(member.op, operands, member.attrs), rewrite.model)
         if results is None or results[0] is None:
             return False
         tables[member.output] = rewrite.constant(results[0])

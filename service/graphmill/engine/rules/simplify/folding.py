@@ -15,8 +15,7 @@ from graphmill.engine.rewrite.outline import reads_only_constants
 from graphmill.engine.rewrite.rewriter import Rewriter
 from graphmill.engine.rewrite.rule import rule
 from graphmill.engine.rules.operand_checks import FEW_ELEMENTS, is_shared_weight, is_weight
-from graphmill.engine.rules.sensitivity import exposes_last_digit
-from graphmill.engine.runtime.evaluation import ROUNDED_OPS, evaluate
+from graphmill.engine.runtime.evaluation import evaluate
 from graphmill.engine.shapes.facts import dtype_of, fact_of
 
 _VIEWS = ops_with(Trait.VIEW, Trait.IDENTITY)
@@ -38,7 +37,7 @@ def fold_constants(node: Node, rewrite: Rewriter) -> list[Value | None] | None:
     if results is None:
         if not _is_affordable(node, rewrite):
             return None
-        results = evaluate(node, rewrite.model, may_round=_may_round(node))
+        results = evaluate(node, rewrite.model)
     if results is None:
         rewrite.notes[tried] = True
         return None
@@ -54,14 +53,6 @@ def _may_fold(node: Node, rewrite: Rewriter) -> bool:
     if node.op == "DequantizeLinear" or _widens_weight(node) or _copies_shared_weight(node):
         return False
     return rewrite.opset >= 7 or node.op in _VIEWS
-
-
-def _may_round(node: Node) -> bool:
-    """Checks that the result only scales data, so that another last digit is like another rounding of the product."""
-    if node.op not in ROUNDED_OPS:
-        return False
-    scales = (reader.is_op("Mul") and not _depend_only_on_constants([reader]) for reader in node.output.readers)
-    return all(scales) and not exposes_last_digit(node.output)
 
 
 def _widens_weight(node: Node) -> bool:
