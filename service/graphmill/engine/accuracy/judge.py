@@ -17,7 +17,8 @@ from graphmill.engine.accuracy.score import Drops, Score
 from graphmill.engine.errors import InvalidSpecError
 from graphmill.engine.report.accuracy import ChangedSample
 from graphmill.engine.runtime.errors import RunError, StoppedError
-from graphmill.engine.runtime.runner import Runner, Values
+from graphmill.engine.runtime.protocol import Values
+from graphmill.engine.runtime.runner import Runner
 from graphmill.engine.runtime.stored_values import StoredValues, run_into_file
 from graphmill.engine.spec.compress import BudgetSpec, MetricFunction
 from graphmill.engine.workload.samples import Sample, Samples

@@ -14,7 +14,8 @@ from graphmill.engine.runtime.backends.onnxruntime import OrtSession, OrtSetting
 from graphmill.engine.runtime.errors import RunError, StoppedError
 from graphmill.engine.runtime.isolation.held_files import scratch_folder
 from graphmill.engine.runtime.job_runtime import job_runtime
-from graphmill.engine.runtime.runner import Runner, Values
+from graphmill.engine.runtime.protocol import Values
+from graphmill.engine.runtime.runner import Runner
 from graphmill.engine.runtime.speed import DEVICE
 from graphmill.engine.workload.feeds import feed_shapes
 from graphmill.engine.workload.workload import Workload

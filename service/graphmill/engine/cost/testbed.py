@@ -7,9 +7,10 @@ from graphmill.engine.ir import Model
 from graphmill.engine.ir.copying import copy_model
 from graphmill.engine.job import Job
 from graphmill.engine.report.benchmark import BenchmarkReport
-from graphmill.engine.runtime.protocol import ONE_THREAD, Capability, Settings
+from graphmill.engine.runtime.errors import RunError
+from graphmill.engine.runtime.protocol import ONE_THREAD, Capability, Settings, Values
 from graphmill.engine.runtime.real_float16 import computes_in_float16, round_to_float16
-from graphmill.engine.runtime.runner import RunError, Runner, Values
+from graphmill.engine.runtime.runner import Runner
 from graphmill.engine.runtime.speed import compare_speed
 from graphmill.engine.targets.catalog import named_runtime, target_runtime
 from graphmill.engine.workload.feeds import feed_shapes

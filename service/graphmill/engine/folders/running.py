@@ -19,8 +19,8 @@ from graphmill.engine.report.lineage import REWRITES
 from graphmill.engine.report.target import Requirements
 from graphmill.engine.report.verification import VerificationReport
 from graphmill.engine.report.warnings import JobWarning, listed
+from graphmill.engine.runtime.errors import RunError
 from graphmill.engine.runtime.isolation.held_files import move
-from graphmill.engine.runtime.runner import RunError
 from graphmill.engine.stages.base import Results
 from graphmill.engine.workload.generation import find_generators
 

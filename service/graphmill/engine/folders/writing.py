@@ -12,9 +12,10 @@ import numpy as np
 
 from graphmill.engine.errors import InvalidSpecError
 from graphmill.engine.folders.members import FolderSamples, Member
+from graphmill.engine.runtime.errors import RunError
 from graphmill.engine.runtime.job_runtime import JobRuntime, job_runtime
 from graphmill.engine.runtime.protocol import DEFAULT, Settings, Values
-from graphmill.engine.runtime.runner import RunError, Runner
+from graphmill.engine.runtime.runner import Runner
 from graphmill.engine.spec.compress import CompressSpec
 from graphmill.engine.verify.onnx.users_file import users_file
 from graphmill.engine.workload.generation import Completion, Generator, GeneratorRuntime, GeneratorSession

@@ -17,9 +17,10 @@ from graphmill.engine.ir.model import body_records
 from graphmill.engine.ir.node import ABSENT
 from graphmill.engine.ops.schemas import schema_at, schema_of
 from graphmill.engine.runtime.backends.onnxruntime import OrtSettings
+from graphmill.engine.runtime.errors import RunError
 from graphmill.engine.runtime.ort_private import cpu_kernels
 from graphmill.engine.runtime.protocol import Settings
-from graphmill.engine.runtime.runner import RunError, Runner
+from graphmill.engine.runtime.runner import Runner
 from graphmill.engine.shapes import dtype_of
 from graphmill.engine.shapes.inference import infer_model
 

@@ -10,8 +10,7 @@ from graphmill.engine.ir.copying import copy_model
 from graphmill.engine.ir.naming import Names
 from graphmill.engine.runtime.errors import first_that_runs
 from graphmill.engine.runtime.job_runtime import JobRuntime
-from graphmill.engine.runtime.protocol import UNOPTIMIZED
-from graphmill.engine.runtime.runner import Values
+from graphmill.engine.runtime.protocol import UNOPTIMIZED, Values
 from graphmill.engine.runtime.seeding import seed_random_ops
 
 

@@ -5,7 +5,7 @@ from graphmill.engine.errors import InvalidSpecError
 from graphmill.engine.ir import ONNX
 from graphmill.engine.job import Job
 from graphmill.engine.report.warnings import JobWarning
-from graphmill.engine.runtime.runner import RunError
+from graphmill.engine.runtime.errors import RunError
 from graphmill.engine.stages.base import Results
 from graphmill.engine.workload.workload import Workload
 

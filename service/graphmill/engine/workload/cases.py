@@ -14,7 +14,8 @@ from graphmill.engine.job import Limits
 from graphmill.engine.report.warnings import JobWarning, listed
 from graphmill.engine.runtime.compare import is_informative, varies
 from graphmill.engine.runtime.errors import RunError, StoppedError
-from graphmill.engine.runtime.runner import Runner, Values
+from graphmill.engine.runtime.protocol import Values
+from graphmill.engine.runtime.runner import Runner
 from graphmill.engine.runtime.stored_values import OutputStore
 from graphmill.engine.shapes.sample_sizes import Sizes
 from graphmill.engine.workload.feeds import (

@@ -5,7 +5,8 @@ from contextlib import suppress
 import numpy as np
 
 from graphmill.engine.runtime.errors import RunError
-from graphmill.engine.runtime.runner import Runner, Values
+from graphmill.engine.runtime.protocol import Values
+from graphmill.engine.runtime.runner import Runner
 
 LONG_PROMPT = 128
 """From about this many tokens on, the kernels' times grow in proportion."""

@@ -11,7 +11,7 @@ from onnx import TypeProto
 from graphmill.engine.formats.onnx.types import DTYPE_NAMES
 from graphmill.engine.ir import Array, Model, Node, Value
 from graphmill.engine.ir.dtypes import INTEGERS, numpy_dtype
-from graphmill.engine.runtime.runner import Values
+from graphmill.engine.runtime.protocol import Values
 from graphmill.engine.workload.tree_splits import Splits
 from graphmill.engine.workload.trial_shapes import Shapes, element_type
 from graphmill.engine.workload.usage import InputUsage, input_usages

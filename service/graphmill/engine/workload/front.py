@@ -13,8 +13,8 @@ from graphmill.engine.rewrite.interface.cutting import cut
 from graphmill.engine.rewrite.interface.onnx import pin_inputs
 from graphmill.engine.runtime.errors import RunError, StoppedError
 from graphmill.engine.runtime.job_runtime import job_runtime
-from graphmill.engine.runtime.protocol import UNOPTIMIZED
-from graphmill.engine.runtime.runner import Runner, Values
+from graphmill.engine.runtime.protocol import UNOPTIMIZED, Values
+from graphmill.engine.runtime.runner import Runner
 from graphmill.engine.runtime.seeding import seed_random_ops
 from graphmill.engine.runtime.stored_values import StoredValues, store
 from graphmill.engine.workload.cases import CaseFinder

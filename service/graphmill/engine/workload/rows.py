@@ -9,7 +9,7 @@ import numpy as np
 from graphmill.engine.ir import Model
 from graphmill.engine.runtime.compare import first_fault, varies
 from graphmill.engine.runtime.errors import RunError, StoppedError
-from graphmill.engine.runtime.runner import Values
+from graphmill.engine.runtime.protocol import Values
 from graphmill.engine.workload.npz import StoredSample, require_labels
 from graphmill.engine.workload.samples import Sample, Samples
 

@@ -11,7 +11,7 @@ import numpy as np
 from graphmill.engine.errors import InvalidSpecError
 from graphmill.engine.ir import Array, Model, Value
 from graphmill.engine.ir.dtypes import numpy_dtype
-from graphmill.engine.runtime.runner import Values
+from graphmill.engine.runtime.protocol import Values
 from graphmill.engine.shapes.sample_sizes import require_fit
 from graphmill.engine.workload.trial_shapes import element_type
 

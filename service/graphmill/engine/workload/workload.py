@@ -15,9 +15,10 @@ from graphmill.engine.ir import Model
 from graphmill.engine.job import Job
 from graphmill.engine.rewrite.interface import apply_interface
 from graphmill.engine.rules.lower.narrowing_groups import runnable
+from graphmill.engine.runtime.errors import RunError
 from graphmill.engine.runtime.job_runtime import job_runtime
-from graphmill.engine.runtime.protocol import UNOPTIMIZED
-from graphmill.engine.runtime.runner import RunError, Runner, Values
+from graphmill.engine.runtime.protocol import UNOPTIMIZED, Values
+from graphmill.engine.runtime.runner import Runner
 from graphmill.engine.shapes.sample_sizes import Sizes, result_sizes
 from graphmill.engine.workload.cases import CaseFinder, untried_samples
 from graphmill.engine.workload.decoding import long_prompt, next_token

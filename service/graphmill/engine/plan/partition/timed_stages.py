@@ -17,8 +17,8 @@ from graphmill.engine.plan.partition.pipeline_stages import transfer_times
 from graphmill.engine.plan.partition.problem import grouped
 from graphmill.engine.report.partition import MeasuredStages
 from graphmill.engine.runtime.job_runtime import JobRuntime, job_runtime
-from graphmill.engine.runtime.protocol import ONE_THREAD
-from graphmill.engine.runtime.runner import Runner, Values
+from graphmill.engine.runtime.protocol import ONE_THREAD, Values
+from graphmill.engine.runtime.runner import Runner
 from graphmill.engine.runtime.speed import time_in_turns
 from graphmill.engine.spec.partition import PartitionSpec
 from graphmill.engine.workload.feeds import feed_shapes

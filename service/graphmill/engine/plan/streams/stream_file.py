@@ -17,8 +17,7 @@ from graphmill.engine.runtime.isolation.held_files import delete
 from graphmill.engine.runtime.isolation.system import cpu_name
 from graphmill.engine.runtime.job_runtime import job_runtime
 from graphmill.engine.runtime.kernels import loaded_nodes, may_be_replaced
-from graphmill.engine.runtime.protocol import DEFAULT, UNOPTIMIZED, Settings
-from graphmill.engine.runtime.runner import Values
+from graphmill.engine.runtime.protocol import DEFAULT, UNOPTIMIZED, Settings, Values
 from graphmill.engine.runtime.seeding import is_random
 from graphmill.engine.runtime.streams import wall_seconds, write_streams
 from graphmill.engine.workload.workload import Workload

@@ -10,7 +10,8 @@ from graphmill.engine.formats.onnx.binding import bind_names
 from graphmill.engine.ir import Graph, Model, Node, TensorType, Value
 from graphmill.engine.ir.copying import ValueMap, copy_graph
 from graphmill.engine.rules.opsets.editing import unlimited_rewriter
-from graphmill.engine.runtime.runner import Runner, Values
+from graphmill.engine.runtime.protocol import Values
+from graphmill.engine.runtime.runner import Runner
 from graphmill.engine.shapes import dtype_of
 
 NOT_REACHED = -1.0

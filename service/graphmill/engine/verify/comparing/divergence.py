@@ -6,7 +6,7 @@ from functools import partial
 from graphmill.engine.ir import Model, Value
 from graphmill.engine.report.comparison import Divergence, TensorComparison
 from graphmill.engine.runtime.compare import Difference, differences
-from graphmill.engine.runtime.runner import Values
+from graphmill.engine.runtime.protocol import Values
 from graphmill.engine.verify.comparing.figures import compare_tensor
 from graphmill.engine.verify.comparing.pairing import in_one_dtype
 from graphmill.engine.verify.onnx.edits import expose

@@ -9,8 +9,8 @@ from graphmill.engine.job import Job
 from graphmill.engine.report.comparison import Comparison
 from graphmill.engine.runtime.compare import differences
 from graphmill.engine.runtime.errors import RunError, StoppedError
+from graphmill.engine.runtime.protocol import Values
 from graphmill.engine.runtime.real_float16 import computes_in_float16
-from graphmill.engine.runtime.runner import Values
 from graphmill.engine.verify.comparing.divergence import first_divergence
 from graphmill.engine.verify.comparing.figures import compare_tensor
 from graphmill.engine.verify.comparing.lossy import judge_copy, time_copy

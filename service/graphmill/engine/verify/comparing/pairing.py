@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from graphmill.engine.ir import Model, Value
-from graphmill.engine.runtime.runner import Values
+from graphmill.engine.runtime.protocol import Values
 from graphmill.engine.verify.errors import MismatchError
 from graphmill.engine.workload.feeds import as_dtype
 

@@ -14,8 +14,9 @@ from graphmill.engine.report.accuracy import Interval
 from graphmill.engine.report.benchmark import BenchmarkReport
 from graphmill.engine.report.comparison import Comparison
 from graphmill.engine.report.gate import CheckName, GateCheck, GateReport
+from graphmill.engine.runtime.errors import RunError
 from graphmill.engine.runtime.peak_memory import peak_bytes
-from graphmill.engine.runtime.runner import RunError, Values
+from graphmill.engine.runtime.protocol import Values
 from graphmill.engine.spec.compress import BudgetSpec, CompressSpec
 from graphmill.engine.spec.gate import CompareSpec, GateSpec
 from graphmill.engine.spec.verify import VerifySpec

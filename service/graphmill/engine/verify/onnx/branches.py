@@ -8,7 +8,8 @@ from typing import NamedTuple
 from graphmill.engine.ir import Graph, Model, Node
 from graphmill.engine.ops.effects import nodes_on_weights
 from graphmill.engine.runtime.errors import RunError
-from graphmill.engine.runtime.runner import Runner, Values
+from graphmill.engine.runtime.protocol import Values
+from graphmill.engine.runtime.runner import Runner
 from graphmill.engine.verify.onnx.edits import expose, keep_outputs
 from graphmill.engine.verify.onnx.jitter import computed_from_data
 from graphmill.engine.workload.cases import CaseFinder

@@ -17,8 +17,8 @@ from graphmill.engine.ir.naming import Names
 from graphmill.engine.job import Job
 from graphmill.engine.rewrite.interface import apply_interface
 from graphmill.engine.runtime.errors import RunError
+from graphmill.engine.runtime.protocol import Values
 from graphmill.engine.runtime.real_float16 import computes_in_float16
-from graphmill.engine.runtime.runner import Values
 from graphmill.engine.runtime.seeding import is_random
 from graphmill.engine.runtime.stored_values import OutputStore
 from graphmill.engine.verify.onnx.edits import InferredTypes, expose, keep_outputs, redirect

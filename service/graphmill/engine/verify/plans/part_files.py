@@ -16,9 +16,8 @@ from graphmill.engine.report.verification import VerificationReport
 from graphmill.engine.runtime.compare import Difference, differences, widest
 from graphmill.engine.runtime.errors import RunError, StoppedError
 from graphmill.engine.runtime.job_runtime import job_runtime
-from graphmill.engine.runtime.protocol import DEFAULT, UNOPTIMIZED, Settings
+from graphmill.engine.runtime.protocol import DEFAULT, UNOPTIMIZED, Settings, Values
 from graphmill.engine.runtime.real_float16 import computes_in_float16, round_to_float16
-from graphmill.engine.runtime.runner import Values
 from graphmill.engine.runtime.seeding import is_random, seed_random_ops
 from graphmill.engine.spec.verify import VerifySpec
 from graphmill.engine.verify.errors import MismatchError, UnverifiableError
