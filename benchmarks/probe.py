@@ -2,7 +2,8 @@
 
     python -m benchmarks.probe qnn|tensorrt|openvino [OP...]
 
-A table keeps what it says of the ops that are not probed, such as control flow and Q/DQ, and its other keys.
+A table keeps its other keys, and what it says of ops and attributes that are not probed, such as Q/DQ. For example,
+TensorRT casts to uint8 only at an output, which a model of one node cannot show.
 """
 
 import json
@@ -90,6 +91,10 @@ def main(name: str, *ops: str) -> None:
         runtime = compiler(name, Path(folder))
         table["version"] = str(runtime.description)
         found = {op: probe(runtime, op, conditions.get("max_rank", _HIGHEST_RANK)) for op in ops or OPS}
+    for op, limits in found.items():
+        old = conditions["limits"].get(op, {}).get("attributes", {})
+        if limits is not None and (kept := {name: old[name] for name in old if name not in OPS[op].choices}):
+            limits["attributes"] = kept | limits.get("attributes", {})
     conditions["ops"] = [*(set(conditions["ops"]) - found.keys()), *(op for op in found if found[op] is not None)]
     conditions["limits"] = {op: limits for op, limits in (conditions["limits"] | found).items() if limits}
     path.write_text(table_text(table))

@@ -130,7 +130,8 @@ def test_other_integer_ops_stay(node, options, lacking):
 def test_dynamic_quantization_becomes_float_arithmetic(source, node, output):
     text = model(f"q, k, z = DynamicQuantizeLinear({source}) i = {node} f = Cast<to = 1>(i) y = Mul(f, k)", output)
     zeros = {"x": np.zeros((2, 3), "float32"), "image": np.zeros((1, 3, 2, 2), "float32")}
-    lowered(text, TENSORRT, feeds=[*judge.generated_feeds(text), zeros])
+    lacking = without("DynamicQuantizeLinear", "MatMulInteger", "ConvInteger")
+    lowered(text, lacking, feeds=[*judge.generated_feeds(text), zeros])
 
 
 def test_integer_sums_that_floats_would_round_stay():
