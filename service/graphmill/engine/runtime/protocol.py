@@ -43,7 +43,7 @@ class Capability(Flag):
     FAST_FLOAT16 = auto()
     """A layer takes less time in float16 than in float32."""
     CPU_KERNELS = auto()
-    """It runs an op only in the dtypes for which the installed ONNX Runtime has a CPU kernel."""
+    """It runs ops on ONNX Runtime's CPU kernels, so their dtypes limit it, and the forms tuned for them are fast."""
     WIDEN_FLOAT16 = auto()
     """It computes float16 ops in float32, so they save no time."""
 

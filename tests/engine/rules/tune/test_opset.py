@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from graphmill.engine.passes import register, rule
 from tests.support.rewriting import run_spec
 from tests.support.sketch import sketch
 from tests.support.tuning import ORT, tuned
@@ -78,3 +79,14 @@ def test_a_position_bias_that_is_cut_to_the_last_queries_does_not_hide_their_num
         cut + "e = Greater(m, 0.0); d = Where(e, 0.0, -9.0); " + layer.format(1, "q", "h") + layer.format(2, "h", "y")
     )
     assert tuned(sketch(f"{HEADS}, float[S,T] b", body)).ops.count("Attention") == 2
+
+
+def test_a_faulty_rule_is_found_at_the_raised_opset():
+    @rule("Gelu")
+    def drop_gelu(node, rewrite):
+        return rewrite.op("Relu", node.inputs[0])
+
+    with register(drop_gelu):
+        result = run_spec(sketch("float[N,4] x", GELU, 14), ORT)
+    assert [faulty.rule for faulty in result.report.verification.rolled_back] == ["drop_gelu"]
+    assert result.ops == ["Gelu"]
