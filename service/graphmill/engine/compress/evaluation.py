@@ -42,7 +42,7 @@ class Evaluation:
         has_steps = self.spec.min_top1 or self.spec.metric or job.metric
         self.held_out = split.held_out[: None if has_steps else _within(_JUDGING_FLOPS / self.flops, _JUDGED_SAMPLES)]
         self.timed, self.has_samples = split.timed.feeds(), split.can_calibrate
-        self.prompts = split.prompts.feeds()
+        self.prompts = split.prompts.feeds() if self.has_times else []
         self.fitting = len(self.search) // 2 if self.has_samples and len(self.search) >= 8 else 0
         self.trial_judge = Judge(workload, original, self.search[self.fitting :], self.spec)
         self.final_judge = Judge(workload, original, self.held_out, self.spec, like=self.trial_judge)

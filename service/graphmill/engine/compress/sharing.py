@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
@@ -41,7 +42,13 @@ def build_like(
         if choice.form.takes(layer) and (layer.products == layer.uses or not choice.smoothed)
     }
     factors = {layer: source.calibration.factors[twins[layer]] for layer, one in possible.items() if one.smoothed}
-    builder = _TwinBuilder(prepared.model, Calibration(factors=factors), prepared.target, source=source, twins=twins)
+    peaks = {
+        value: source.calibration.peaks[same]
+        for layer, choice in possible.items()
+        for value, same in zip(choice.form.watched(layer), cycle(choice.form.watched(twins[layer])))
+    }
+    learned = Calibration(factors=factors, peaks=peaks)
+    builder = _TwinBuilder(prepared.model, learned, prepared.target, source=source, twins=twins)
     model, refused = builder.build(possible, folder=folder)
     return Built(model, [*refused, *(layer for layer in wanted if layer not in possible)])
 

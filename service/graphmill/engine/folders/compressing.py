@@ -200,7 +200,8 @@ class _JointCompression(Compression):
             if computes_in_float16(model := self._files_of[results.model][name].model):
                 round_to_float16(model := copy_model(model))
                 paths[name] = save_linked(model, Path(mkdtemp(dir=self._job.scratch)))
-        return self._writer.open(self._evaluation.testbed.runtime, generator, paths, ONE_THREAD)
+        settings = replace(ONE_THREAD, optimized=self._evaluation.has_times)  # as `Evaluation.open_to_judge` does
+        return self._writer.open(self._evaluation.testbed.runtime, generator, paths, settings)
 
     def _open(self, results: Results | None, *, for_prompts: bool = False) -> Runner:
         testbed, main, paths = self._evaluation.testbed, self._writer.main, self._paths(results)

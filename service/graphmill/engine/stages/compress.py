@@ -195,7 +195,7 @@ class Compression:
     def _time_prompts(self, results: Results) -> list[BenchmarkReport]:
         """Times a decoder's prompts against the original's, once for each model."""
         evaluation = self._evaluation
-        if evaluation.has_times and evaluation.prompts and results.model not in self._prompt_timings:
+        if evaluation.prompts and results.model not in self._prompt_timings:
             evaluation.show_progress("timing the prompts")
             before, after = (self._open(one, for_prompts=True) for one in (None, results))
             self._prompt_timings[results.model] = [
