@@ -16,8 +16,6 @@ from graphmill.engine.runtime.isolation.process import DEFAULT_MEMORY_MB, DEFAUL
 from graphmill.engine.runtime.isolation.serving import Call
 from graphmill.engine.runtime.protocol import DEFAULT, Runtime, Settings, Values
 
-__all__ = ["MIN_LOAD_SECONDS", "REFERENCE", "RunError", "Runner", "Values", "without_folder"]
-
 T = TypeVar("T")
 
 REFERENCE = OnnxRuntime()

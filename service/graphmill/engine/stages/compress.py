@@ -23,9 +23,10 @@ from graphmill.engine.job import Job
 from graphmill.engine.report.benchmark import BenchmarkReport
 from graphmill.engine.report.compress import AlternativeReport, CompressReport
 from graphmill.engine.report.warnings import JobWarning
+from graphmill.engine.runtime.errors import RunError
 from graphmill.engine.runtime.isolation.held_files import delete, move
 from graphmill.engine.runtime.protocol import ONE_THREAD, Settings
-from graphmill.engine.runtime.runner import RunError, Runner
+from graphmill.engine.runtime.runner import Runner
 from graphmill.engine.runtime.seeding import is_random
 from graphmill.engine.shapes.inference import end_inference
 from graphmill.engine.stages import optimize, order, save, target
