@@ -344,7 +344,7 @@ def test_the_api_page_renders_from_the_service_alone(page):
 def test_a_compressed_result_shows_its_accuracy_and_each_layers_form(page, api):
     model = with_weights("g (float[4, 64] x) => (float[4, 64] y) { y = MatMul(x, w) }", w=(64, 64))
     open_job(page, job := api.run(model.SerializeToString(), {"compress": {"goal": "size", "alternatives": 2}}))
-    expect(page.get_by_role("heading", name="smaller, but")).to_contain_text("its accuracy is not shown")
+    expect(page.get_by_role("heading", name="smaller, but")).to_contain_text("more samples must confirm")
     expect(page.locator(".finding", has_text="Answers")).to_contain_text("generated inputs")
     expect(page.get_by_role("row", name="Cosine y as").get_by_role("cell").nth(4)).to_have_text("0.99")
     report = api.get(f"/v1/jobs/{job['id']}/report").json()["compress"]

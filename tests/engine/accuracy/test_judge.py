@@ -304,3 +304,14 @@ def test_labels_that_no_answer_could_match_are_refused(bench, label, message):
 def test_a_function_that_returns_a_figure_for_each_sample_is_refused(bench):
     with pytest.raises(InvalidSpecError, match="one number for all the samples"):
         bench(LOGITS, "logits = Identity(a)", function=lambda outputs, _: [1.0] * len(outputs))
+
+
+def test_a_changed_answer_comes_before_a_larger_divergence(bench):
+    def error(x):
+        return (np.arange(32)[None] == 1) * 0.02 if np.array_equal(x, tie) else (np.arange(32)[None] == 0) * 2.0
+
+    sure, tie = (np.array([[6, rival, *[0] * 30]], "float32") for rival in (0, 5.99))
+    inputs = iter([sure, sure, tie, sure])
+    bench(LOGITS, "logits = Identity(a)", edit=lambda _: next(inputs), count=4)
+    first, second, *_ = bench.score(error, describes=True).report().changed_samples
+    assert (first.original[0].name, first.result[0].name, first.value < second.value) == ("class 0", "class 1", True)

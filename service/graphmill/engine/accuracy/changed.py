@@ -5,28 +5,37 @@
 
 from collections.abc import Mapping, Sequence
 from heapq import nlargest
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
 from graphmill.engine.accuracy.measuring import Check, OutputSlice, as_array, without_padding
-from graphmill.engine.accuracy.metrics import Array, Distance, SampleLoss, is_float
+from graphmill.engine.accuracy.metrics import TOP1, Array, Distance, SampleLoss, is_float
 
 _MOST_SAMPLES, _MOST_ANSWERS, _MOST_CHARACTERS = 5, 3, 200
 
 
 def most_changed(checks: Sequence[Check], measured: Sequence[Mapping[str, SampleLoss]]) -> list[tuple[int, Check]]:
-    """Returns the positions of the samples that used most of a limit, each with the check of that limit."""
+    """Returns the positions of the worst samples, each with the check whose limit it used most.
+
+    Those with another best class come first, even if no limit applies to that.
+    """
     limited = [(check, check.metric.power) for check in checks if check.allowed and isinstance(check.metric, Distance)]
+    of_answers = {check.part: check.name for check in checks if check.metric is TOP1 and not check.is_stand_in}
+
+    def loss(sample: Mapping[str, SampleLoss], name: str) -> float:
+        return (sample[name].loss or 0) if name in sample else 0
+
     worst = []
     for position, sample in enumerate(measured):
-        loads = [
-            ((loss / (check.allowed or 1)) ** power, position, check)
+        ranked = [
+            (loss(sample, of_answers.get(check.part, "")), (lost / (check.allowed or 1)) ** power, position, check)
             for check, power in limited
-            if not check.part.is_cache and check.name in sample and (loss := sample[check.name].loss) and loss > 0
+            if not check.part.is_cache and (lost := loss(sample, check.name)) > 0
         ]
-        worst += nlargest(1, loads, key=lambda found: found[0])
-    return [(position, check) for _, position, check in nlargest(_MOST_SAMPLES, worst, key=lambda found: found[0])]
+        worst += nlargest(1, ranked, key=itemgetter(0, 1))
+    return [(position, check) for *_, position, check in nlargest(_MOST_SAMPLES, worst, key=itemgetter(0, 1))]
 
 
 def describe_change(

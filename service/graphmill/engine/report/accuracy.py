@@ -101,7 +101,7 @@ class AccuracyReport(ReportModel):
     outputs: dict[str, OutputReport] = {}
     metric: MetricReport | None = None
     changed_samples: list[ChangedSample] = []
-    """The five judged samples that changed most, from the worst on."""
+    """The five judged samples that changed most. Those with another best class come first."""
     cosine: float | None = None
     """The lowest of the `output_cosines`."""
     worst_cosine: float | None = None

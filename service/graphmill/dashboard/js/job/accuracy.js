@@ -12,7 +12,7 @@ import { bar, card, table } from "../widgets.js";
  * @typedef {Measure & {key: string, output: string, kind: string, interval: Api<"Interval">, used: number | null}} Figure `used` is its share of its limit.
  */
 
-const small = (/** @type {number} */ value) => String(Number(value.toPrecision(2)));
+const small = (/** @type {number} */ value) => (value && Math.abs(value) < 1e-4 ? value.toExponential(1) : String(Number(value.toPrecision(2))));
 /** @type {Record<string, Measure>} */
 export const MEASURES = {
   top1: { label: "Same top answer", text: (value) => `${(Math.floor(1000 * value + 1e-6) / 10).toFixed(1)}%`, isSimilarity: true },
@@ -74,7 +74,7 @@ export function changedCard(report) {
     const line = (/** @type {Api<"OutputEntry">} */ { name, value }, /** @type {number} */ at) =>
       h(
         at === 0 && name !== original[0].name ? ".answer.caution" : ".answer",
-        h("span.clip", name),
+        h("span", name),
         h("span.number", typeof value === "string" ? value : are_probabilities ? `${(100 * value).toFixed(1)}%` : Number(value.toPrecision(4))),
         are_probabilities && bar(Number(value) || 0, "--series-0"),
       );

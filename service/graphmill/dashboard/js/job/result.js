@@ -37,21 +37,24 @@ export const resultTab = (data) => () => {
   const lossy = lossyPart(report);
   const beforeCompression = report.compress?.status === "compressed" ? ", before compression" : "";
   const stages = Object.entries(report.seconds ?? {}).map(([stage, time]) => `${stage} ${seconds(time)}`);
+  const checks = h(
+    ".verdicts",
+    verified(verification, beforeCompression),
+    partition?.verification && partition.verification.status !== verification.status && verified(partition.verification, " for the parts"),
+    warnings(report),
+  );
+  const isDoubtful = Boolean(report.warnings?.length) || [verification, partition?.verification].some((one) => one?.status === "inconclusive");
   return h(
     ".sheet.stack",
     verdict(report),
+    isDoubtful && checks,
     report.gate && gateCard(job, report.gate),
     modelCards(report),
     target && fitCards(job, target, Boolean(partition)),
     lossy && changedCard(lossy),
     compress && alternativesCard(job, compress),
     lossy && accuracyCard(lossy, lossy === compress ? forms(job, compress) : "In real float16"),
-    h(
-      ".verdicts",
-      verified(verification, beforeCompression),
-      partition?.verification && partition.verification.status !== verification.status && verified(partition.verification, " for the parts"),
-      warnings(report),
-    ),
+    !isDoubtful && checks,
     profileFit(job, report),
     optimize && sizes(optimize, optimize.lossless ? "" : beforeCompression),
     h(

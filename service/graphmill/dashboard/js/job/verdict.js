@@ -1,4 +1,4 @@
-/** What a result gains and costs, in one sentence, and under it the evidence: time, size, answers and fit. */
+/** What a result gains and costs, in a headline, and under it the evidence: time, size, answers and fit. */
 import { h } from "../dom.js";
 import { bytes, cosine, count, inputSizes, micros, plural, sentence, share } from "../format.js";
 import { prose } from "../widgets.js";
@@ -12,6 +12,7 @@ import { budget, figuresOf, rangeText } from "./accuracy.js";
  * @property {string} [tone] good, warn or bad.
  * @property {string | false} [gain] Its words in the sentence.
  * @property {string | false} [but] Its words in the sentence, if it speaks against the result.
+ * @property {string | false} [keeps] Its words in a second sentence, after “It”.
  */
 
 const SIGNS = /** @type {Record<string, string>} */ ({ good: "✓", warn: "!", bad: "✕" });
@@ -20,12 +21,13 @@ const list = new Intl.ListFormat("en-US");
 /** @param {JobReport} report */
 export function verdict(report) {
   const findings = [...findingsOf(report), report.gate && gate(report.gate)].flatMap((finding) => finding || []);
-  const [gains, buts] = [findings.flatMap(({ gain }) => gain || []), findings.flatMap(({ but }) => but || [])];
+  const [gains, buts, keeps] = /** @type {const} */ (["gain", "but", "keeps"]).map((key) => list.format(findings.flatMap((finding) => finding[key] || [])));
   const tone = ["bad", "warn"].find((tone) => findings.some((finding) => finding.tone === tone)) ?? "good";
-  const headline = `${list.format(gains) || "no measured gain"}${buts.length ? `${gains.length ? ", but" : ", and"} ${list.format(buts)}` : ""}`;
+  const sentences = [[gains, buts].filter(Boolean).join(", but "), keeps && `it ${keeps}`].filter(Boolean);
+  const headline = sentences.map(sentence).join(" ") || "No gain was measured.";
   const cell = (/** @type {Finding} */ { label, value, notes, tone = "idle" }) =>
     h(`.finding.${tone}`, h("h3", label), h("strong", tone in SIGNS && h("span", { ariaHidden: true }, `${SIGNS[tone]} `), value), notes.map((note) => note && h("p.muted", note)));
-  return h(`section.card.verdict.${tone}`, { ariaLabel: "Verdict" }, h("h2", sentence(headline)), h(".findings", findings.map(cell)));
+  return h(`section.card.verdict.${tone}`, { ariaLabel: "Verdict" }, h("h2", headline), h(".findings", findings.map(cell)));
 }
 
 /** A folder's sizes are those of all its models, and its answers and its fit are those of the worst. @param {JobReport} report */
@@ -116,12 +118,12 @@ function answers(report) {
   // The user's own metric and the top answer say most to a reader. The figure nearest to its limit decided.
   const plainest = figures.find(({ key }) => key === "metric") ?? figures.filter(({ key }) => key === "top1").sort((a, b) => a.interval.mean - b.interval.mean)[0];
   const [first, second] = [...new Set([plainest, figures[0]])].filter(Boolean);
-  const but = tone === "bad" ? "it is over its accuracy budget" : tone === "warn" && "its accuracy is not shown";
+  const but = tone === "bad" ? "it is over its accuracy budget" : tone === "warn" && "more samples must confirm its accuracy";
   if (!first) return { label, value: lossy.cosine == null ? "Not known" : `Cosine ${cosine(lossy.cosine)}`, notes: [sureness], tone, but };
   const sameTexts = "generation" in lossy ? lossy.generation?.same_texts : null;
   const texts = sameTexts != null && `${share(sameTexts)} of the whole texts are the same`;
   const stated = (/** @type {typeof first} */ { label, text, interval }) => `${label} ${text(interval.mean)}`;
-  return { label, value: stated(first), notes: [`Interval: ${rangeText(first)}`, second && `${stated(second)} (${rangeText(second)})`, texts, sureness], tone, but };
+  return { label, value: stated(first), notes: [`Interval: ${rangeText(first)}`, second && `${stated(second)} (${rangeText(second)})`, texts, sureness], tone, but, keeps: tone === "good" && "keeps the accuracy budget" };
 }
 
 /** @param {Api<"TargetReport">} target @returns {Finding} */
@@ -130,13 +132,13 @@ function fit({ name, fits, checked_by, not_checked, run }) {
   const notes = checked_by
     ? [`Checked by ${checked_by}.`, run && prose(sentence(outcomes[run.status]))]
     : ["Checked against the target's table only.", not_checked && prose(sentence(not_checked))];
-  if (fits) return { label: "Fit", value: `It fits ${name}`, notes, tone: "good", gain: `it fits ${name}` };
+  if (fits) return { label: "Fit", value: `It fits ${name}`, notes, tone: "good", keeps: `fits ${name}` };
   return { label: "Fit", value: `It does not fit ${name}`, notes, tone: "bad", but: `it does not fit ${name}` };
 }
 
 /** @param {Api<"GateReport">} gate @returns {Finding} */
 function gate({ passed, checks }) {
-  if (passed) return { label: "Gate", value: "Passed", notes: [plural(checks.length, "check")], tone: "good", gain: "it passes its gate" };
+  if (passed) return { label: "Gate", value: "Passed", notes: [plural(checks.length, "check")], tone: "good", keeps: "passes its gate" };
   const failed = new Set(checks.filter((check) => !check.passed).map(({ name }) => name));
   return { label: "Gate", value: "Failed", notes: [`On ${list.format(failed)}.`], tone: "bad", but: "it fails its gate" };
 }
