@@ -176,7 +176,7 @@ def test_an_unreadable_model_and_a_wrong_spec_are_explained(page, visit):
 
 
 def test_the_list_is_live_and_filters_pages_and_cancels(page, api, tmp_path):
-    model, rows = tiny_model(), page.locator("tbody tr")
+    model, rows = tiny_model(), page.locator(".jobs tbody tr")
     for number in range(26):
         api.run(model, UNCHANGED, label=[f"n={number}"])
     page.goto("/")

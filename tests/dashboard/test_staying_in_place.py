@@ -61,7 +61,7 @@ def test_every_match_can_be_reached_and_closing_the_panel_stays_in_the_group(pag
 def test_the_focus_and_a_slow_click_outlast_the_lists_updates(page, api, tmp_path):
     job, _, _ = api.start_held(tmp_path)
     page.goto("/#/jobs")
-    rows = page.locator("tbody tr")
+    rows = page.locator(".jobs tbody tr")
     cancel = rows.last.get_by_role("button", name="Cancel", exact=True)
     cancel.focus()
     api.run(graph_json(task("only")), UNCHANGED)
@@ -118,11 +118,11 @@ def test_a_double_click_cancels_one_job(page, api, tmp_path):
     cancel = page.get_by_role("button", name="Cancel", exact=True)
     expect(cancel).to_have_count(2)
     cancel.first.click()
-    expect(page.locator("tbody tr")).to_contain_text(["cancelled", "running"])
+    expect(page.locator(".jobs tbody tr")).to_contain_text(["cancelled", "running"])
     page.mouse.down(click_count=2)
     page.mouse.up(click_count=2)
     page.mouse.move(0, 0)
-    expect(page.locator("tbody tr")).to_have_count(1)
+    expect(page.locator(".jobs tbody tr")).to_have_count(1)
     assert [api.job(job)["status"] for job in (older, newer)] == ["running", "cancelled"]
 
     page.goto(f"/#/compare?a={older['id']}&b={newer['id']}")

@@ -68,6 +68,18 @@ def test_the_graph_shows_what_does_not_fit(page, api, canvas, panel):
     page.get_by_role("button", name="Before").click()
     expect(page.locator(".legend")).to_contain_text(re.compile(r"does not fit \(\d\d\)"))
 
+    report = api.get(f"/v1/jobs/{job['id']}/report").json()
+    use = {"node": "gate", "op": "Sigmoid", "rule": "a_rule", "description": "a line", "bound": 0.25}
+    report["target"] |= {"unsupported": [{"node": "", "op": "", "reason": "it is too large"}], "approximations": [use]}
+    report["optimize"]["changed_nodes"]["gate"] = "a_rule"
+    page.route("**/report", lambda route: route.fulfill(json=report))
+    page.get_by_role("button", name="After").click()
+    page.reload()
+    expect(page.locator(".legend")).to_contain_text("the model as a whole does not fit: it is too large")
+    expect(panel).to_contain_text("Approximateda lineThe error is at most 0.25")
+    page.get_by_role("button", name="Before").click()
+    expect(panel.locator("section", has_text="What became of it")).to_contain_text("Changed in place bya_rule")
+
 
 def test_a_layer_in_the_chart_leads_to_its_precision_in_the_graph(page, api, panel):
     job = api.run(MODEL, {"verify": False, "compress": {"goal": "size"}})

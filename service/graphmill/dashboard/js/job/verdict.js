@@ -98,8 +98,9 @@ function size({ optimize, compress }) {
   const fewer = nodes_after < nodes_before && `${plural(nodes_before - nodes_after, "node")} fewer`;
   if (isCompressed || Math.abs(1 - ratio) >= 0.1) {
     const words = comparative(ratio, "smaller", "larger");
-    const notes = [isCompressed ? `The file has ${ratio.toFixed(2)} of the original's bytes` : "Of weights", nodes];
-    return { label: "Size", value: isCompressed && !optimize?.lossless ? words : weights, notes, gain: ratio < 1 ? words : fewer, but: ratio > 1 && `it is ${words}` };
+    const notes = [isCompressed && `The whole file has ${ratio.toFixed(2)} of the original's bytes`, nodes];
+    const hasWeights = !isCompressed || optimize?.lossless;
+    return { label: hasWeights ? "Size of the weights" : "Size", value: hasWeights ? weights : words, notes, gain: ratio < 1 ? words : fewer, but: ratio > 1 && `it is ${words}` };
   }
   return nodes ? { label: "Size", value: nodes, notes: [weights && `Weights: ${weights}`], gain: fewer } : null;
 }

@@ -12,7 +12,7 @@ import { card, empty, failure, notice } from "../widgets.js";
 const MOST_JOBS = 200;
 const MOST_DATES = 5;
 
-/** @typedef {{title: string, of: (job: Job) => number | null | undefined, text: (value: number) => string, base?: number}} Chart */
+/** @typedef {{title: string, of: (job: Job) => number | null | undefined, text: (value: number) => string, base?: number}} Chart With a `base` for its steps, the axis starts at 0. */
 
 /** @param {AbortSignal} signal */
 export async function historyPage(signal) {
@@ -49,6 +49,7 @@ function chartsOf(jobs) {
       title: `Time in ${machine}`,
       of: (/** @type {Job} */ job) => (machineOf(job) === machine ? 1000 * Number(job.time_ms) : null),
       text: micros,
+      base: 10,
     })),
     { title: "Size", of: (job) => job.result_bytes, text: bytes, base: 2 },
     ...distinct((job) => job.accuracy_metric).map((metric) => ({
