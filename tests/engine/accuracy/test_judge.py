@@ -36,12 +36,12 @@ class Bench:
         self.judge = Judge(Workload(job), self.runner, samples, spec.compress)
         return self
 
-    def score(self, error, **options):
+    def score(self, error):
         """`error` is the size of random errors, or a function of the input."""
         rng = np.random.default_rng(1)
         make = error if callable(error) else lambda x: error * normal(rng, *x.shape)
         return self.judge.score(
-            self.runner, convert=lambda feed: feed | {"error": make(feed["x"]).astype("float32")}, **options
+            self.runner, convert=lambda feed: feed | {"error": make(feed["x"]).astype("float32")}, describes=True
         )
 
     @property
@@ -266,7 +266,7 @@ def test_the_samples_that_changed_most_have_both_answers(bench, output):
         return (np.arange(32)[None] == 7) * (9 if np.array_equal(x, worst) else 0.1)
 
     worst = bench(f"float[1, 32] {output}", f"{output} = Identity(a)").feeds[13]["x"]
-    first, *others = bench.score(error, describes=True).report().changed_samples
+    first, *others = bench.score(error).report().changed_samples
     assert (first.output, len(others)) == (output, 4)
     if output == "logits":
         likeliest = (f"class {worst.argmax()}", pytest.approx(np.exp(worst.max()) / np.exp(worst).sum(), rel=1e-4))
@@ -275,7 +275,7 @@ def test_the_samples_that_changed_most_have_both_answers(bench, output):
     else:
         pair = [(answer.name, answer.value) for answer in (*first.original, *first.result)]
         assert pair == [("[0, 7]", pytest.approx(worst[0, 7] + shift, rel=1e-4)) for shift in (0, 9)]
-    assert bench.score(0, describes=True).report().changed_samples == []
+    assert bench.score(0).report().changed_samples == []
 
 
 @pytest.mark.parametrize(
@@ -313,5 +313,23 @@ def test_a_changed_answer_comes_before_a_larger_divergence(bench):
     sure, tie = (np.array([[6, rival, *[0] * 30]], "float32") for rival in (0, 5.99))
     inputs = iter([sure, sure, tie, sure])
     bench(LOGITS, "logits = Identity(a)", edit=lambda _: next(inputs), count=4)
-    first, second, *_ = bench.score(error, describes=True).report().changed_samples
+    first, second, *_ = bench.score(error).report().changed_samples
     assert (first.original[0].name, first.result[0].name, first.value < second.value) == ("class 0", "class 1", True)
+
+
+@pytest.mark.parametrize(
+    ("output", "body"),
+    [
+        ("float y", "y = ReduceSum<keepdims = 0>(a)"),
+        ("float[1, 1] logits", "logits = ReduceSum(a)"),
+        ("int64[1, 1] y", "y = ArgMax<axis = 1>(a)"),
+        (Y, "y = Sigmoid(a)"),
+        (Y, "y = Sqrt(a)"),
+        ("seq(float[1, 32]) y", "y = SequenceConstruct(a, a)"),
+    ],
+)
+def test_changes_are_described_for_every_kind_of_output(bench, output, body):
+    report = bench(output, body, count=8).score(1).report()
+    worst = type(report).model_validate_json(report.model_dump_json()).changed_samples[0]
+    assert 0 < len(worst.original) == len(worst.result) <= 3
+    assert worst.original != worst.result
