@@ -3,7 +3,7 @@
 type Schemas = import("api-schemas").components["schemas"];
 /** A document of the API, or a part of one. */
 type Api<Name extends keyof Schemas> = Schemas[Name];
-type Job = Omit<Api<"Job">, "spec"> & { spec: Json };
+type Job = Omit<Api<"JobDocument">, "spec"> & { spec: Json };
 type JobReport = Api<"Report">;
 /** Parsed JSON whose form is not known, such as a spec that is being typed, or a JSON Schema. */
 type Json = any;

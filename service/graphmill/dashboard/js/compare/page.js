@@ -27,7 +27,7 @@ const FIGURES = {
 /** @param {AbortSignal} signal */
 export async function comparePage(signal) {
   document.title = "Compare · graphmill";
-  /** @returns {Promise<{path: string, newest: Api<"Page_Job_">, answer?: Api<"JobDifferences">}>} */
+  /** @returns {Promise<{path: string, newest: Api<"Page_JobDocument_">, answer?: Api<"JobDifferences">}>} */
   async function ask(/** @type {AbortSignal} */ signal) {
     const [path, known, { name, label, cursor }] = [comparisonPath(), latest?.value, route().query];
     const isFinal = known?.path === path && known.answer && !isLive(known.answer.a) && !isLive(known.answer.b);

@@ -16,7 +16,7 @@ const MOST_DATES = 5;
 
 /** @param {AbortSignal} signal */
 export async function historyPage(signal) {
-  /** @returns {Promise<{name: string, page: Api<"Page_Job_">}>} */
+  /** @returns {Promise<{name: string, page: Api<"Page_JobDocument_">}>} */
   async function ask(/** @type {AbortSignal} */ signal) {
     const { name } = route().query;
     document.title = `History of ${name} · graphmill`;

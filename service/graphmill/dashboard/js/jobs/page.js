@@ -13,7 +13,7 @@ const PAGE_SIZE = 25;
 /** @param {AbortSignal} signal */
 export async function jobsPage(signal) {
   document.title = "Jobs · graphmill";
-  /** @returns {Promise<{query: QueryValues, page: Api<"Page_Job_">, workers: Api<"Farm">}>} */
+  /** @returns {Promise<{query: QueryValues, page: Api<"Page_JobDocument_">, workers: Api<"Farm">}>} */
   async function ask(/** @type {AbortSignal} */ signal) {
     const { status, label, name, cursor } = route().query;
     const query = { status, label, name, cursor, limit: PAGE_SIZE };
@@ -45,7 +45,7 @@ function filters({ status = "", label = "", name = "" }) {
 
 /**
  * While the pointer is on a row's button, the rows keep their places, so that a click goes to the job that was meant.
- * @param {Api<"Page_Job_">} page
+ * @param {Api<"Page_JobDocument_">} page
  * @param {QueryValues} query
  * @param {() => unknown} refresh
  * @returns {(memory: {held?: Job[]}) => View}
