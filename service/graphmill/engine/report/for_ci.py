@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
-from xml.etree import ElementTree
 
 from graphmill.engine.report import Report
 from graphmill.engine.report.text import printable
@@ -44,6 +43,8 @@ def markdown(outcomes: Sequence[Outcome]) -> str:
 
 def junit(outcomes: Sequence[Outcome]) -> str:
     """A test fails only for what also fails the command. One that is neither passed nor failed counts as skipped."""
+    from xml.etree import ElementTree  # not at the top, since every `run` imports this module
+
     root = ElementTree.Element("testsuites", name="graphmill")
     for outcome in outcomes:
         name, rows = printable(outcome.name), list(_rows(outcome))
