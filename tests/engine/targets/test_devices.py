@@ -57,7 +57,7 @@ def small_net():
 @pytest.mark.parametrize("name", each())
 def test_a_result_is_checked_and_run_in_its_runtime(name):
     report = run_spec(small_net(), {"target": name, "benchmark": {"threads": 2}}).report
-    assert report.target.fits and report.target.checked_by.startswith(f"{name} ") and report.depends_on_machine
+    assert report.target.fits and report.target.checked_by.startswith(f"{name} ")
     assert report.target.run.status == "passed" or "no GPU" in report.target.run.reason
     if name in ("opencv", "openvino"):
         assert (report.benchmark.runtime, report.benchmark.threads) == (report.target.checked_by, 2)
@@ -150,7 +150,7 @@ def test_a_provider_option_that_names_a_file_is_refused():
 
 def test_only_the_table_is_asked_where_the_runtime_is_absent():
     report = run_spec(parse(DET), {"target": "nnapi", "benchmark": True}).report
-    assert report.target.checked_by is None and report.benchmark is None and report.depends_on_machine
+    assert report.target.checked_by is None and report.benchmark is None
     assert "the table only" in (said := dict(target_notes(report.target.model_dump()))["Checked by"])
     assert "NnapiExecutionProvider" in said
 

@@ -1,6 +1,5 @@
 """The report: a section for each stage that ran."""
 
-import re
 from typing import Any, Self
 
 from pydantic import Field
@@ -54,17 +53,14 @@ class Report(ReportModel):
 
     @property
     def depends_on_machine(self) -> bool:
-        """Whether a limit, a crash, measured times or an optional runtime shaped it, so it must not be cached."""
+        """Whether a limit, a timeout, a crash or measured times shaped this outcome, so it must not be cached."""
         plans = [self.streams, self.partition.stages if self.partition else None]
         is_measured = any(plan and plan.costs and plan.costs.cpu for plan in plans)
         is_tuned = self.compress is not None and self.compress.goal == "speed"
         is_gated = self.gate is not None and any(one.name != "size" and not one.passed for one in self.gate.checks)
         is_limited = any(warning.code in MACHINE_CODES for warning in self.warnings)
         of_a_model = any(one.depends_on_machine for one in (self.models or {}).values())
-        # Workers differ in their runtimes and devices. Only ONNX Runtime's CPU provider is part of a cache key.
-        checker = self.target and (self.target.checked_by or self.target.not_checked)
-        is_asked = bool(checker) and not re.fullmatch(r"onnxruntime \S+", checker or "")
-        return is_measured or is_tuned or is_asked or is_gated or is_limited or of_a_model
+        return is_measured or is_tuned or is_gated or is_limited or of_a_model
 
     def lineage(self) -> Lineage:
         """Returns an object that tells what became of a node of the input, and where a node of the result came from."""
