@@ -1,5 +1,8 @@
+import os
+
 import pytest
 
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # tests may import ONNX Runtime before graphmill does
 pytest.register_assert_rewrite("tests.support")
 
 pytest_plugins = ["tests.support.service_fixtures", "tests.support.older_libraries"]
