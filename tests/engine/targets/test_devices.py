@@ -170,6 +170,29 @@ def test_limits_on_several_operands(name, graph, fits):
     assert fits_table(name, parse(f"g {graph}")) == fits
 
 
+@pytest.mark.parametrize(
+    ("name", "node", "fits"),
+    [
+        ("coreml", 'Resize<mode = "linear">(x, , scales)', True),
+        ("coreml", 'Resize<mode = "cubic">(x, , scales)', False),
+        ("coreml", 'Resize<coordinate_transformation_mode = "asymmetric", nearest_mode = "floor">(x, , scales)', True),
+        ("coreml", "Resize(x, , scales)", False),
+        ("coreml", "GridSample(x, x)", True),
+        ("coreml", 'GridSample<mode = "nearest">(x, x)', False),
+        ("coreml", 'GridSample<padding_mode = "reflection">(x, x)', False),
+        ("coreml", "PRelu(x, slope)", True),
+        ("coreml", "PRelu(x, x)", False),
+        ("nnapi", "LRN<size = 3>(x)", True),
+        ("nnapi", "LRN<size = 3>(row)", False),
+    ],
+)
+def test_forms_that_the_op_builders_refuse(name, node, fits):
+    constants = "float[4] scales = {1, 1, 2, 2}, float[2, 1, 1] slope = {1, 2}"
+    size = "1, 2, 4, 4" if "Resize" in node else "1, 2, 2" if "row" in node else "1, 2, 2, 2"
+    text = f"g (float[1, 2, 2, 2] x, float[1, 2, 2] row) => (float[{size}] y) <{constants}> {{ y = {node} }}"
+    assert fits_table(name, parse(text)) == fits
+
+
 def in_new_process(code, folder, **packages):
     """Runs Python with stand-ins for some packages, and without the variables that turn telemetry off."""
     for name, source in packages.items():
