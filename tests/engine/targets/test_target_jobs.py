@@ -137,6 +137,16 @@ def test_an_extended_target_survives_being_stored():
     assert not resolve_target(parse_spec({"target": {"extends": "qnn", "static_shapes": False}}).target).static_shapes
 
 
+def test_an_option_for_a_provider_does_not_let_the_cpu_answer_for_it():
+    target = {"extends": "coreml", "runtime_options": {"provider_options": {"MLComputeUnits": "CPUAndGPU"}}}
+    options = resolve_target(parse_spec({"target": target}).target).runtime_options
+    assert options == {"provider": "CoreMLExecutionProvider", **target["runtime_options"]}
+
+
+def test_another_runtime_does_not_get_the_options_of_the_extended_target():
+    assert resolve_target(parse_spec({"target": {"extends": "coreml", "runtime": None}}).target).runtime_options == {}
+
+
 def test_an_unknown_target_is_refused_with_the_nearest():
     with pytest.raises(InvalidSpecError, match="no built-in target 'CoreML' \\(did you mean 'coreml'"):
         run(LINEAR, target="CoreML")

@@ -80,7 +80,7 @@ class TargetSpec(EngineSpec):
 
     name: str = Field(default="target", min_length=1, max_length=200)
     extends: str | None = None
-    """A built-in target to start from. `exclude_ops`, `extra_ops` and `limits` add to it, and other keys replace."""
+    """A built-in target. `exclude_ops`, `extra_ops`, `limits` and `runtime_options` add to it; other keys replace."""
     extra_ops: list[str] = []
     """Ops that the target runs besides `ops`."""
     opset: int | None = Field(default=None, ge=1)

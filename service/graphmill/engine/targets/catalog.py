@@ -26,7 +26,12 @@ def resolve_target(spec: TargetSpec) -> TargetSpec:
     if spec.extends is not None:
         base = _built_in(spec.extends).conditions
         given = {key: content for key, content in spec if key in spec.model_fields_set}
-        merged = {"exclude_ops": [*base.exclude_ops, *spec.exclude_ops], "limits": base.limits | spec.limits}
+        inherited = base.runtime_options if given.get("runtime", base.runtime) == base.runtime else {}
+        merged = {
+            "exclude_ops": [*base.exclude_ops, *spec.exclude_ops],
+            "limits": base.limits | spec.limits,
+            "runtime_options": inherited | spec.runtime_options,  # without its `provider`, the CPU would be asked
+        }
         spec = base.model_copy(update={"name": spec.extends} | given | merged).with_refused(spec.refused)
     ops = None if spec.ops is None else [*spec.ops, *spec.extra_ops]
     return spec.model_copy(update={"ops": ops, "extends": None, "extra_ops": []})
