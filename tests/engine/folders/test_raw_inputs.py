@@ -89,15 +89,14 @@ def test_recordings_in_a_zip_file_become_mono_at_the_processors_rate(tmp_path, f
     assert (audio.shape, np.median(audio)) == ((1, 1600), pytest.approx(0.25, abs=1e-3))
 
 
-def test_a_folder_neither_runs_its_code_nor_names_files_outside(classifier, tmp_path, fed):
+@pytest.mark.parametrize("name", ["tokenizer_config.json", "special_tokens_map.json"])
+def test_a_folder_neither_runs_its_code_nor_names_files_outside(classifier, tmp_path, fed, name):
     ran, other = tmp_path / "ran", json.loads((classifier / "tokenizer.json").read_text())
     other["model"]["vocab"] |= {"w0": 9, "w6": 3}
     (tmp_path / "other.json").write_text(json.dumps(other))
     (classifier / "own.py").write_text(f"open({str(ran)!r}, 'w')")
     config = {"auto_map": {"AutoTokenizer": ["own.Own", "own.Own"]}, "tokenizer_file": str(tmp_path / "other.json")}
-    (classifier / "tokenizer_config.json").write_text(
-        json.dumps({"tokenizer_class": "PreTrainedTokenizerFast"} | config)
-    )
+    (classifier / name).write_text(json.dumps({"tokenizer_class": "PreTrainedTokenizerFast"} | config))
     (samples := tmp_path / "texts.txt").write_text("w0")
     graphmill.run(classifier, ONLY_SAMPLES, tmp_path / "out", samples=samples)
     assert (ran.exists(), fed[0].feed["input_ids"].tolist()) == (False, [[3]])

@@ -24,6 +24,8 @@ _IMAGE_FORMATS = "JPEG", "PNG", "BMP", "GIF", "WEBP", "TIFF"
 _RECORDINGS = ".wav", ".flac"
 _PLAIN_DATA = ".json", ".txt", ".model", ".spm"
 """The library sees no other files of the folder, so it finds no code and no pickles there."""
+_CONFIGURATIONS = "config.json", "special_tokens_map.json"
+"""The library passes any key of these files on as an argument."""
 _POSITION_KEYS = "max_position_embeddings", "n_positions", "max_target_positions"
 _NO_LIMIT = 2**20
 
@@ -169,7 +171,7 @@ class Preprocessor:
         """A configuration may name code to run and other files to read. The copy's names neither."""
         folder = Path(mkdtemp(dir=self._scratch))
         for name, path in self._files.items():
-            if name.endswith("config.json"):
+            if name.endswith(_CONFIGURATIONS):
                 config = self._json(name).items()
                 kept = {key: one for key, one in config if not _names_code_or_file(key, one)}
                 (folder / name).write_text(json.dumps(kept))
