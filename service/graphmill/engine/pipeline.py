@@ -2,9 +2,10 @@
 
 import gc
 import hashlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
@@ -39,7 +40,7 @@ def _on_demand(path: str) -> Callable[[Job, Results], Results]:
     return lambda job, earlier: getattr(import_module(f"graphmill.engine.stages.{module}"), function)(job, earlier)
 
 
-STAGES = [
+_UP_TO_COMPRESSION = [
     Stage("load", load.run),
     Stage("load", _on_demand("gate.check_inputs"), when=lambda spec: spec.gate),
     Stage("optimize", interface.run),
@@ -56,6 +57,8 @@ STAGES = [
     Stage("float16", _on_demand("recount.run"), when=lambda spec: wants_float16(spec.target)),
     Stage("compress", _on_demand("compress.run"), when=lambda spec: spec.compress),
     Stage("compress", _on_demand("recount.run"), when=lambda spec: spec.compress),
+]
+_AFTER_COMPRESSION = [
     Stage("verify", _on_demand("target.run_there"), when=lambda spec: spec.target and spec.verify),
     Stage("partition", _on_demand("partition.run"), when=lambda spec: spec.partition),
     Stage("verify", _on_demand("partition.check_files"), when=lambda spec: spec.partition and spec.verify),
@@ -65,6 +68,8 @@ STAGES = [
     Stage("benchmark", _on_demand("benchmark.run"), when=lambda spec: spec.benchmark),
     Stage("gate", _on_demand("gate.run"), when=lambda spec: spec.gate),
 ]
+STAGES = [*_UP_TO_COMPRESSION, *_AFTER_COMPRESSION]
+"""The models of a folder that generate text are compressed together, between these two parts."""
 
 
 def run_job(
@@ -79,9 +84,9 @@ def run_job(
         if job.format == FOLDER_FORMAT:
             from graphmill.engine.folders.running import run_folder
 
-            report = run_folder(job, _run_all, progress)
+            report = run_folder(job, partial(_run, _UP_TO_COMPRESSION), partial(_run, _AFTER_COMPRESSION), progress)
         else:
-            report = _run_all(job, progress).report
+            report = _run(STAGES, job, progress).report
         (job.artifacts / REWRITES).write_bytes(report.rewrites_json())
         written = (path for path in job.artifacts.rglob("*") if path.is_file())
         report.artifacts = [*sorted(path.relative_to(job.artifacts).as_posix() for path in written), REPORT]
@@ -94,7 +99,7 @@ def run_to_file(
 ) -> Report:
     """Runs a job and writes only the resulting model, with any external data and alternatives beside it."""
     with _new_job(files, spec, Destination.file(path, [files])) as (job, staged):
-        results = _run_all(replace(job, metric=metric), progress)
+        results = _run(STAGES, replace(job, metric=metric), progress)
         model, *others = results.saved
         for alternative in results.report.compress.alternatives if results.report.compress else ():
             others += [file for file in job.artifacts.iterdir() if file.name.startswith(alternative.file)]
@@ -102,12 +107,12 @@ def run_to_file(
     return results.reporting(artifacts=sorted(file.name for file in written)).report
 
 
-def _run_all(job: Job, progress: Progress | None) -> Results:
+def _run(stages: Iterable[Stage], job: Job, progress: Progress | None, earlier: Results | None = None) -> Results:
     """Runs the stages, and adds the warnings that belong to no single stage."""
     if job.spec.verify and job.format in ("onnx", "onnxtxt", "textproto"):
         current_process().start()  # ONNX Runtime's subprocess gets ready while the model is loaded and optimized
     with recording_stops() as stops:
-        results = run_stages(STAGES, job, progress)
+        results = run_stages(stages, job, progress, earlier)
     results = results.reporting(rewrites=results.model.graph.rewrites)
     doubts = warnings_of_sections(results.report, verified=job.spec.verify is not None)
     return results.warning(*(JobWarning(code=stop.code, message=str(stop)) for stop in stops), *doubts)

@@ -118,3 +118,14 @@ def test_no_result_makes_the_prompt_slower(tmp_path, monkeypatch, as_folder):
     spec = {"verify": False, "compress": {"max_new_tokens": 4, "types": ["float16"]}}
     report = graphmill.run(folder if as_folder else folder / "model.onnx", spec, tmp_path / "out", samples=samples)
     assert report.compress.reason == "each candidate within the budget makes the prompt slower"
+
+
+def test_the_stages_after_compression_describe_the_compressed_file(tmp_path):
+    folder = write_folder(tmp_path / "in", {"model.onnx": folders.decoder()})
+    report = graphmill.run(folder, SMALL | {"memory": True}, tmp_path / "out")
+    plan, result = report.models["model.onnx"].memory, onnx.load(tmp_path / "out/model.onnx")
+    assert report.compress.status == "compressed"
+    restored = {node.output[0] for node in result.graph.node if node.op_type in ("DequantizeLinear", "Cast")}
+    assert restored
+    assert restored <= {one.tensor for one in (*plan.buffers, *plan.from_weights, *plan.unknown_size)}
+    assert {"load", "compress", "memory"} <= report.seconds.keys()

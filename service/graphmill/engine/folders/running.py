@@ -24,13 +24,16 @@ from graphmill.engine.runtime.isolation.held_files import move
 from graphmill.engine.stages.base import Results
 from graphmill.engine.workload.generation import find_generators
 
-RunStages = Callable[[Job, Progress | None], Results]
+RunStages = Callable[[Job, Progress | None, Results | None], Results]
 _OF_ONE_FILE = "format", "partition", "streams", "dump"
 _VERDICTS = "passed", "inconclusive", "skipped"
 
 
-def run_folder(job: Job, run_stages: RunStages, progress: Progress | None) -> Report:
-    """The job's `files.data` are the folder's files. The result has the same paths below `job.artifacts`."""
+def run_folder(job: Job, make: RunStages, finish: RunStages, progress: Progress | None) -> Report:
+    """The job's `files.data` are the folder's files. The result has the same paths below `job.artifacts`.
+
+    `make` runs the stages up to compression, and `finish` those that describe the final file.
+    """
     check_names(files := job.files.data or {})
     _refuse_what_needs_one_file(job)
     started, show = perf_counter(), progress or (lambda stage: None)
@@ -40,15 +43,15 @@ def run_folder(job: Job, run_stages: RunStages, progress: Progress | None) -> Re
     gate = job.spec.gate and FolderGate(job, members, generates=bool(writers))
     seconds = defaultdict(float, samples=perf_counter() - started)
 
-    def run(name: str, own: Job) -> Results:
+    def run(stages: RunStages, name: str, own: Job, earlier: Results | None = None) -> Results:
         with naming(name):
-            return run_stages(own, lambda stage: show(f"{stage} ({name})"))
+            return stages(own, lambda stage: show(f"{stage} ({name})"), earlier)
 
     results: dict[str, Results] = {}
     shared: dict[str, Report] = {}
     for writer in writers:
         lossless = job.spec.model_copy(update={"compress": None, "gate": None})
-        results |= {name: run(name, replace(member.job, spec=lossless)) for name, member in writer.members.items()}
+        results |= {name: run(make, name, replace(one.job, spec=lossless)) for name, one in writer.members.items()}
         if job.spec.compress:
             from graphmill.engine.folders.compressing import compress_together
 
@@ -56,7 +59,8 @@ def run_folder(job: Job, run_stages: RunStages, progress: Progress | None) -> Re
             shared[writer.main.first.name], compressed = compress_together(writer, results, progress)
             results |= compressed
             seconds["compress"] += perf_counter() - started
-    results |= {name: run(name, member.job) for name, member in members.items() if name not in results}
+    results |= {name: run(make, name, member.job) for name, member in members.items() if name not in results}
+    results = {name: run(finish, name, member.job, results[name]) for name, member in members.items()}
     if gate:
         results = {name: gate.check(name, results[name], show) for name in members}
     _write_files(job.artifacts, files, members, results)

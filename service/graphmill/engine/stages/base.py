@@ -95,13 +95,18 @@ class Stage:
     """The stage runs only if this returns a true value."""
 
 
-def run_stages(stages: Iterable[Stage], job: Job, progress: Progress | None = None) -> Results:
-    """Runs those of the stages that the job's spec asks for, and adds their times to the report."""
+def run_stages(
+    stages: Iterable[Stage], job: Job, progress: Progress | None = None, earlier: Results | None = None
+) -> Results:
+    """Runs those of the stages that the job's spec asks for, and adds their times to the report.
+
+    They go on from the `earlier` results, if there are any.
+    """
     report = Report(format=job.format, verification=VerificationReport(status="skipped", reason=NOT_VERIFIED))
-    results = Results(report, Workload(job))
-    seconds: dict[str, float] = {}
-    done: list[Stage] = []
+    results = earlier or Results(report, Workload(job))
+    seconds, done = dict(results.report.seconds), list(results.stages)
     for stage in stages:
+        job = replace(job, spec=results.spec or job.spec)
         if not stage.when(job.spec):
             continue
         if progress is not None and (not done or done[-1].name != stage.name):
@@ -109,7 +114,6 @@ def run_stages(stages: Iterable[Stage], job: Job, progress: Progress | None = No
         started = perf_counter()
         done.append(stage)
         results = replace(stage.run(replace(job, progress=progress), results), stages=tuple(done))
-        job = replace(job, spec=results.spec or job.spec)
         seconds[stage.name] = round(seconds.get(stage.name, 0) + perf_counter() - started, 6)
     return results.reporting(seconds=seconds)
 
