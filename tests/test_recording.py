@@ -73,6 +73,15 @@ def test_the_draw_is_even_and_holds_the_values_at_the_time_of_each_run(session, 
     assert np.histogram(values, 4, (1, 2000))[0].min() >= 15
 
 
+def test_many_short_processes_do_not_all_keep_the_same_run(session, tmp_path):
+    for _ in range(12):
+        detach = feed_recorder.attach_here(feed_recorder.Recorder(tmp_path, 1))
+        for step in range(4):
+            session.run(None, {"x": np.full(1, step, "float32")})
+        detach()
+    assert len({np.load(path)["x"].item() for path in tmp_path.glob("*/others/*.npz")}) > 1
+
+
 def test_rare_feeds_with_an_empty_input_are_kept_and_bytes_are_bounded(session, tmp_path, monkeypatch):
     monkeypatch.setattr(feed_recorder, "MOST_BYTES", 45_000)
     with graphmill.record(tmp_path):

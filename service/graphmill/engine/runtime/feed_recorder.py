@@ -32,7 +32,8 @@ class Recorder:
     """
 
     def __init__(self, spool: Path, count: int) -> None:
-        self._spool, self._count, self._random = spool, count, random.Random(0)
+        self._spool, self._count = spool, count
+        self._randoms: dict[int, random.Random] = {}
         self._locks: dict[int, threading.Lock] = {}
         """By process, since a fork may inherit a lock that is held."""
         self._kept: dict[Path, list[tuple[float, Path, int]]] = {}
@@ -79,12 +80,20 @@ class Recorder:
             self._names[id(content)] = content, f"model-{hashlib.sha256(content).hexdigest()[:8]}.onnx"
         return self._names[id(content)][1]
 
+    def _next_key(self) -> float:
+        """Each process has a seed of its own, or only the same few runs of each would be kept."""
+        if os.getpid() not in self._randoms:
+            with (self._spool / "processes").open("ab", buffering=0) as tally:
+                tally.write(b".")
+                self._randoms[os.getpid()] = random.Random(tally.tell() - 1)
+        return self._randoms[os.getpid()].random()
+
     def _offer(self, model: str, feed: Mapping[str, Any]) -> None:
         is_start = any(getattr(value, "size", None) == 0 for value in feed.values())
         folder = (
             self._spool / hashlib.sha256(os.fsencode(model)).hexdigest()[:16] / ("starts" if is_start else "others")
         )
-        if (key := self._random.random()) >= self._bounds.get(folder, 1):
+        if (key := self._next_key()) >= self._bounds.get(folder, 1):
             return
         if folder not in self._kept:
             folder.mkdir(parents=True, exist_ok=True)
