@@ -13,6 +13,7 @@ from graphmill.engine.formats.folders import model_names, recording_names, sampl
 from graphmill.engine.formats.onnx import external_files
 from graphmill.engine.ir import ONNX
 from graphmill.engine.job import Job, JobFiles
+from graphmill.engine.report.warnings import listed
 from graphmill.engine.workload.generation import Input, Signature
 from graphmill.engine.workload.npz import write_npz
 from graphmill.engine.workload.raw import Preprocessor, RawInput, find_raw_inputs
@@ -88,7 +89,7 @@ class FolderSamples:
         if len(self._feeds) == 1 and not self._is_named:
             (path,) = self._feeds.values()
         elif path is None and self._feeds:
-            self._reasons.append(f"there is no {names[-1]}")
+            self._reasons.append(f"there is no {names[-1]} among {listed(list(self._feeds))}, so give just one of them")
         self._is_used |= path is not None
         return path
 
