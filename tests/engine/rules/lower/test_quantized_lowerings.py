@@ -185,4 +185,6 @@ def test_verification_takes_another_step_at_a_tie_for_rounding():
 
 def test_the_inside_of_an_integer_op_is_not_approximated():
     text = model(f"q = QuantizeLinear(x, s, low) y = QLinearMatMul(q, s, low, w_i, s, zero, {OUT})", "uint8[2,3]")
-    assert lowered(text, TENSORRT | {"approximate": True}).report.target.approximations == []
+    symmetric = {op: {"symmetric": True} for op in ("QuantizeLinear", "DequantizeLinear")}
+    target = {"exclude_ops": ["QLinearMatMul"], "limits": symmetric, "approximate": True}  # TensorRT makes no uint8
+    assert lowered(text, target).report.target.approximations == []
