@@ -60,11 +60,11 @@ class Destination:
                 for source in files.values():
                     with source.open("r+b") as file:
                         os.fsync(file.fileno())
-            kept = self._refuse_conflicts(list(files), files)
-            ready = {_real(target): _prepared(files[target], target, stack, move) for target in files.keys() - kept}
-            if len(ready) != len(files) - len(kept):
-                raise InvalidSpecError(f"two of the result's files in {self.folder} are links to the same file")
-            with work.taking_turn():
+            with work.taking_turn():  # another writer must not move the files while they are checked
+                kept = self._refuse_conflicts(list(files), files)
+                ready = {_real(target): _prepared(files[target], target, stack, move) for target in files.keys() - kept}
+                if len(ready) != len(files) - len(kept):
+                    raise InvalidSpecError(f"two of the result's files in {self.folder} are links to the same file")
                 outdated = self._outdated(list(files))
                 _swap(ready, outdated, move)
             for parent in {path.parent for path in outdated} - {self.folder}:
@@ -74,8 +74,9 @@ class Destination:
     def _refuse_conflicts(self, targets: Sequence[Path], sources: Mapping[Path, Path] | None = None) -> set[Path]:
         """Returns the targets that stay, because they are needed and already hold what `sources` has for them."""
         for target in targets:
-            if target.exists() and not target.is_file():
-                raise InvalidSpecError(f"the result cannot be written to {target}, which is not a regular file")
+            with suppress(FileNotFoundError, NotADirectoryError):
+                if not stat.S_ISREG(target.stat().st_mode):
+                    raise InvalidSpecError(f"the result cannot be written to {target}, which is not a regular file")
         needed = self._needed(targets, replaced=targets)
         for target, role in needed.items():
             if not (sources and filecmp.cmp(sources[target], target, shallow=False)):
@@ -100,8 +101,8 @@ class Destination:
             model_files = (files.model, *data, *(files.data or {}).values()) if is_kept else ()
             for path in filter(None, (files.profile, files.samples, *model_files)):
                 roles[path] = f"the input {path.name}"
-        by_file = {_identity(path): role for path, role in roles.items() if path.exists()}
-        return {path: by_file[_identity(path)] for path in existing if _identity(path) in by_file}
+        by_file = {identity: role for path, role in roles.items() if (identity := _identity(path))}
+        return {path: by_file[identity] for path in existing if (identity := _identity(path)) in by_file}
 
     def _is_in_place(self) -> bool:
         """Returns whether the user named the model itself as the result, and not merely another link to it."""
@@ -199,6 +200,10 @@ def _real(path: Path) -> Path:
     return Path(os.path.realpath(path))
 
 
-def _identity(path: Path) -> tuple[int, int]:
-    status = path.stat()
+def _identity(path: Path) -> tuple[int, int] | None:
+    """Returns None for a file that is missing, as while another writer replaces it."""
+    try:
+        status = path.stat()
+    except (FileNotFoundError, NotADirectoryError):
+        return None
     return status.st_dev, status.st_ino
