@@ -1,5 +1,6 @@
 """Compares the speed of sessions. They run in turns, so that other work on the machine disturbs them alike."""
 
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from math import ceil, exp, log, sqrt
@@ -27,7 +28,7 @@ class _Device:
     @contextmanager
     def turn(self) -> Iterator[None]:
         """Waits until no other job is timing, and keeps the others waiting. Turns must not be nested."""
-        if self.lock_file is None:
+        if sys.platform == "win32" or self.lock_file is None:  # workers need Linux
             yield
             return
         import fcntl
