@@ -19,17 +19,19 @@ _NEWEST_ONLY = {
     "it asks for a newer opset": "half_precision_is_quantized|only_as_its_function_body|-13-22-|Sigmoid.x.-Swish",
     "the runtime lacks Attention": "to_23|fused_decoder_is_right|position_bias_that|pinned_transformer_gets",
     "onnx's parser lacks quoted names": "named_by_a_formula",
-    "onnx's from_array lacks bfloat16": "keeps_its_interface.*bfloat16",
+    "onnx's from_array lacks bfloat16": "keeps_its_interface.*bfloat16|a_model_in_bfloat16",
     "onnx lacks device configurations": "test_metadata.*(fused_node|sharding|inlined_body|unknown_op)",
     "the runtime cannot run the original": (
         r"reduce_no_axes|through_a_scaler|limited_to_other_dtypes|LayerNormalization<axis = 1>\(x, w, w\)"
         r"|those_of_a_run.(MoE|GatherBlockQuantized|TreeEnsemble)|abs_of_least_integer|integer_scale_wraps"
+        r"|claimed_heir.*narrow_types|becomes_float_arithmetic.image-ConvInteger"
     ),
     "an older pydantic writes another JSON Schema": "published_schema_is_current",
     "the runtime crashes": "random_chains_at_every_small_size",
     "the runtime's own result is inexact": (
         r"layer_norm_far_from_zero|keep_their_spread.LayerNorm|same_result_as_the_runtime.(Ceil|Floor|Sqrt)"
         r"|awkward_floats.*-(LeakyRelu|PRelu|Erf|Log|Sqrt|Pow)-|needs_consent.Log"
+        r"|standard_ones.*SkipSimplifiedLayerNormalization<epsilon = 0.1>.x, x, w_a, w_b"
     ),
     "the runtime reduces an empty tensor wrongly": "agree_wherever_the_original_runs|norms_of_empty_batch",
     "the runtime lacks kernels for int4 and blocks": (

@@ -76,6 +76,12 @@ def _first_releases() -> dict[tuple[str, str], dict[str, str]]:
 _FIRST_RELEASES = _first_releases()
 
 
+def newest_opset(version: str) -> int:
+    """Returns the highest standard opset that a release runs."""
+    installed = [int(part) for part in version.split(".")[:2]]
+    return max(opset for name, (_, opset, _) in _VERSIONS.items() if [*map(int, name.split("."))] <= installed)
+
+
 def requirements(model: Model) -> Requirements:
     versions = model.ir_version, model.opset, model.opsets.get("ai.onnx.ml", 0)
     oldest = next((name for name, highest in _VERSIONS.items() if all(map(int.__le__, versions, highest))), None)

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from onnx import helper
+from onnx import defs, helper
 
 from graphmill.engine.errors import InvalidSpecError
 from graphmill.engine.ir import ONNX, Model, Node
@@ -10,7 +10,9 @@ from graphmill.engine.ir.copying import copy_model
 from graphmill.engine.ir.model import body_records
 from graphmill.engine.rules.opsets.raising import raise_opset
 from graphmill.engine.rules.simplify.runtime_fusions import has_runtime_attention
+from graphmill.engine.runtime.ort_releases import newest_opset
 from graphmill.engine.runtime.protocol import Capability
+from graphmill.engine.runtime.runner import REFERENCE
 from graphmill.engine.spec import JobSpec
 from graphmill.engine.targets import Target
 from graphmill.engine.targets.catalog import resolve_target, wants_float16
@@ -48,6 +50,9 @@ def opsets_for_speed(model: Model, spec: JobSpec) -> list[int]:
 
 
 def takes_opset(target: Target, opset: int) -> bool:
+    """The installed libraries must know the opset too, or the result could not be verified."""
+    if opset > min(defs.onnx_opset_version(), newest_opset(REFERENCE.describe().version)):
+        return False
     ir_version = helper.find_min_ir_version_for([helper.make_opsetid("", opset)])
     return opset <= (target.opset or opset) and ir_version <= (target.ir_version or ir_version)
 
