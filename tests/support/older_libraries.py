@@ -27,6 +27,7 @@ _NEWEST_ONLY = {
         r"|claimed_heir.*narrow_types|becomes_float_arithmetic.image-ConvInteger"
     ),
     "an older pydantic writes another JSON Schema": "published_schema_is_current",
+    "the runtime's result differs from one session to the next": "only_prepacking_shows",
     "the runtime crashes": "random_chains_at_every_small_size",
     "the runtime's own result is inexact": (
         r"layer_norm_far_from_zero|keep_their_spread.LayerNorm|same_result_as_the_runtime.(Ceil|Floor|Sqrt)"

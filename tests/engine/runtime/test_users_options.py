@@ -32,7 +32,7 @@ def test_a_fault_that_only_prepacking_shows_is_found():
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     models = in_blocks(SCALES.astype("float32")), in_blocks(SCALES)
     right, seen = (onnxruntime.InferenceSession(m.SerializeToString(), options).run(None, feed)[0] for m in models)
-    is_wrong_for_users = np.abs(seen - right).max() > 1e-4 * np.abs(right).max()
+    is_wrong_for_users = not np.allclose(seen, right, rtol=0, atol=1e-4 * np.abs(right).max())
     assert (graphmill.compare(*models, samples=feed).status == "failed") == is_wrong_for_users
 
 
