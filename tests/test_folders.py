@@ -73,6 +73,16 @@ def test_a_result_inside_the_folder_is_no_input_and_no_input_is_replaced(folder)
     assert before.items() <= contents(folder).items()
 
 
+def test_a_result_replaces_no_other_file_of_the_same_name(client, folder, tmp_path):
+    (out := tmp_path / "project").mkdir()
+    (out / "config.json").write_bytes(b"mine")
+    job = client.wait(client.submit(folder, {"verify": False}).id)
+    for write in (lambda: graphmill.run(folder, {"verify": False}, out), lambda: client.download(job.id, out)):
+        with pytest.raises(GraphmillError, match=r"config\.json, which no earlier result lists"):
+            write()
+        assert contents(out) == {"config.json": b"mine"}
+
+
 def test_a_link_may_lead_to_a_hubs_blob_but_nowhere_else(tmp_path):
     snapshot = write_folder(tmp_path / "repository/snapshots/main", {"model.onnx": folders.classifier()})
     (blobs := tmp_path / "repository/blobs").mkdir()

@@ -43,6 +43,8 @@ class Destination:
                 raise InvalidSpecError("the result of a folder is a folder: use -o DIR, or `graphmill.run` in Python")
             models = model_names(name for files in self._inputs for name in files.data or ())
         self._refuse_conflicts([self.folder / name for name in ([self.name] if self.name else [*models, REPORT])])
+        for files in self._inputs if format == FOLDER_FORMAT else ():
+            self._refuse_users_files({self.folder / name: path for name, path in (files.data or {}).items()})
 
     @contextmanager
     def writing(self, move: Move = os.replace) -> Iterator[Path]:
@@ -62,6 +64,8 @@ class Destination:
                         os.fsync(file.fileno())
             with work.taking_turn():  # another writer must not move the files while they are checked
                 kept = self._refuse_conflicts(list(files), files)
+                if _reported(staged)[0] == FOLDER_FORMAT:
+                    self._refuse_users_files(files)
                 ready = {_real(target): _prepared(files[target], target, stack, move) for target in files.keys() - kept}
                 if len(ready) != len(files) - len(kept):
                     raise InvalidSpecError(f"two of the result's files in {self.folder} are links to the same file")
@@ -82,6 +86,15 @@ class Destination:
             if not (sources and filecmp.cmp(sources[target], target, shallow=False)):
                 raise InvalidSpecError(f"the result would overwrite {role}: write it somewhere else")
         return set(needed)
+
+    def _refuse_users_files(self, sources: Mapping[Path, Path]) -> None:
+        """A folder's result has names that anything may have, such as README.md, so it replaces only a result."""
+        earlier = _reported(self.folder)[1]
+        for target, source in sorted(sources.items()):
+            if target.is_file() and target not in earlier and not filecmp.cmp(source, target, shallow=False):
+                raise InvalidSpecError(
+                    f"the result would overwrite {target}, which no earlier result lists: write it somewhere else"
+                )
 
     def _needed(self, paths: Iterable[Path], replaced: Sequence[Path]) -> dict[Path, str]:
         """Returns those of the files that an input needs, or that another model beside them reads, with the reason."""
@@ -114,13 +127,8 @@ class Destination:
         """Returns the files that the earlier report lists, and that neither the new result nor a model needs."""
         if self.name is not None:
             return []
-        try:
-            report = json.loads((self.folder / REPORT).read_bytes())
-            names = report["artifacts"] if {"format", "verification"} <= report.keys() else []
-            listed = {self.folder / name for name in names if is_inside(name)} - set(targets)
-            inside = [path for path in listed if path.is_file() and self._is_ours(path.parent, targets)]
-        except (OSError, ValueError, TypeError, AttributeError, KeyError, RecursionError):  # it is not our report
-            return []
+        listed = filter(os.path.isfile, _reported(self.folder)[1] - set(targets))  # a bad name does not raise here
+        inside = [path for path in listed if self._is_ours(path.parent, targets)]
         return sorted(set(inside) - self._needed(inside, replaced=[*targets, *inside]).keys())
 
     def _is_ours(self, folder: Path, targets: Sequence[Path]) -> bool:
@@ -131,6 +139,15 @@ class Destination:
 def is_inside(name: str) -> bool:
     """Returns whether a relative path stays within its folder."""
     return not PurePath(name).anchor and ".." not in PurePath(name).parts
+
+
+def _reported(folder: Path) -> tuple[str | None, set[Path]]:
+    """Returns the format and the files of the result in a folder, if it holds one."""
+    with suppress(OSError, ValueError, TypeError, KeyError, RecursionError):  # it is not our report
+        report = json.loads((folder / REPORT).read_bytes())
+        if "verification" in report:
+            return report["format"], {folder / name for name in report["artifacts"] if is_inside(name)}
+    return None, set()
 
 
 def _prepared(source: Path, target: Path, stack: ExitStack, move: Move) -> Path:
