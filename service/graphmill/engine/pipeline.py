@@ -57,6 +57,7 @@ _UP_TO_COMPRESSION = [
     Stage("float16", _on_demand("recount.run"), when=lambda spec: wants_float16(spec.target)),
     Stage("compress", _on_demand("compress.run"), when=lambda spec: spec.compress),
     Stage("compress", _on_demand("recount.run"), when=lambda spec: spec.compress),
+    Stage("verify", _on_demand("verify.complete"), when=lambda spec: spec.compress and spec.verify),
 ]
 _AFTER_COMPRESSION = [
     Stage("verify", _on_demand("target.run_there"), when=lambda spec: spec.target and spec.verify),

@@ -17,18 +17,44 @@ from graphmill.engine.runtime.errors import OutOfMemoryError
 from graphmill.engine.runtime.isolation.held_files import delete, scratch_folder
 from graphmill.engine.spec import JobSpec
 from graphmill.engine.stages.base import Results, run_stages
+from graphmill.engine.targets.catalog import wants_float16
 from graphmill.engine.verify.errors import MismatchError, UnverifiableError
 from graphmill.engine.verify.onnx.deployment import DeploymentError
 from graphmill.engine.verify.onnx.equivalence import Checker
 from graphmill.engine.verify.onnx.interface import check_interface
-from graphmill.engine.verify.onnx.reference import run_original
+from graphmill.engine.verify.onnx.reference import FEW_SAMPLES, run_original
 from graphmill.engine.verify.stateful.checker import StatefulChecker
 
 
 def run(job: Job, earlier: Results) -> Results:
-    results, rolled_back = earlier, list[RolledBack]()
+    return _verified(job, earlier, few_samples=_takes_few_samples(job, earlier))
+
+
+def complete(job: Job, earlier: Results) -> Results:
+    """Verifies the lossless model on all samples if compression has left it as the result.
+
+    If that finds a faulty rule, the corrected model goes through compression again.
+    """
+    is_kept = earlier.report.compress is not None and earlier.report.compress.status == "unchanged"
+    if not is_kept or earlier.report.verification.status == "skipped" or not _takes_few_samples(job, earlier):
+        return earlier
+    first = [stage.name for stage in earlier.stages].index("verify")
+    results = _verified(job, replace(earlier, stages=earlier.stages[:first]), few_samples=False)
+    if results.model is earlier.model:
+        return results
+    return run_stages(earlier.stages[first + 1 :], job, job.progress, results)
+
+
+def _takes_few_samples(job: Job, results: Results) -> bool:
+    """Whether compression is to replace the model with one that it judges on held-out samples."""
+    is_replaced = job.spec.compress and results.model.dialect == ONNX and not wants_float16(job.spec.target)
+    return bool(is_replaced and job.files.samples and len(results.workload.samples) > FEW_SAMPLES)
+
+
+def _verified(job: Job, earlier: Results, *, few_samples: bool) -> Results:
+    results, rolled_back = earlier, list(earlier.report.verification.rolled_back)
     try:
-        checker = _make_checker(job, results)
+        checker = _make_checker(job, results, few_samples)
         while isinstance(verdict := _check(job, checker, results), MismatchError):
             rolled_back.append(_find_faulty_rule(job, checker, results, verdict))
             job = replace(job, spec=_without_rule(job.spec, rolled_back[-1].rule))
@@ -36,6 +62,7 @@ def run(job: Job, earlier: Results) -> Results:
                 delete(path)
             results = replace(run_stages(earlier.stages, job), workload=earlier.workload)
             job = replace(job, spec=results.spec or job.spec)
+            results = replace(results, spec=job.spec)
             if isinstance(checker, Checker) and results.approximations != checker.reference.approximations:
                 checker = Checker(replace(checker.reference, approximations=results.approximations))
         if isinstance(checker, Checker):
@@ -49,11 +76,11 @@ def run(job: Job, earlier: Results) -> Results:
     return results.reporting(verification=verdict.model_copy(update={"rolled_back": rolled_back}))
 
 
-def _make_checker(job: Job, results: Results) -> Checker | StatefulChecker:
+def _make_checker(job: Job, results: Results, few_samples: bool) -> Checker | StatefulChecker:
     """Runs the original."""
     if results.model.dialect != ONNX:
         return StatefulChecker(job, results.model)
-    reference = run_original(results.workload)
+    reference = run_original(results.workload, few_samples=few_samples)
     reference.approximations = results.approximations
     if job.spec.adapts_interface and (doubt := check_interface(job, reference)):
         reference.doubts.append(doubt)

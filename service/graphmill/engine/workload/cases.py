@@ -12,7 +12,7 @@ from graphmill.engine.errors import InvalidSpecError
 from graphmill.engine.ir import Model
 from graphmill.engine.job import Limits
 from graphmill.engine.report.warnings import JobWarning, listed
-from graphmill.engine.runtime.compare import is_informative, varies
+from graphmill.engine.runtime.compare import is_coarse, is_informative, varies
 from graphmill.engine.runtime.errors import RunError, StoppedError
 from graphmill.engine.runtime.protocol import Values
 from graphmill.engine.runtime.runner import Runner
@@ -35,6 +35,8 @@ from graphmill.engine.workload.trial_shapes import Shapes, SizeChoice, TrialShap
 from graphmill.engine.workload.usage import outputs_that_read_values
 
 _MAX_GUESSED_ELEMENTS = 2**23
+_COSTLY_ELEMENTS = 2**17
+"""A feed of this many random elements is costly to run, and has the values that a further one would bring."""
 _MAX_STOPS = 2
 _GUESS_MEMORY_MB = 1024
 """The memory limit of a run at a guessed size, after the model has rejected smaller ones."""
@@ -112,26 +114,37 @@ class CaseFinder:
                 break
         return False
 
-    def add_all(self) -> None:
-        """Adds a few cases that together cover several sizes of each dynamic dim, including 1."""
+    def add_all(self, *, is_large: bool = False) -> None:
+        """Adds a few cases that together cover several sizes of each dynamic dim, including 1, and wide values.
+
+        Where runs are costly, the batch does not grow, and the last size is the one that gets the wide values.
+        """
         if not self.add_first() or self._base is None or not self._model.graph.inputs:
             return
         choice, distribution = self._base
         base = self._sizes.shapes(choice)
-        seen = [base]
-        for shapes in map(self._sizes.shapes, self._sizes.variations(choice)):
-            if shapes not in seen:
-                seen.append(shapes)
+        is_costly = (is_large or _elements(base) >= _COSTLY_ELEMENTS) and not self._maker.has_switches
+        varied = [self._sizes.shapes(one) for one in self._sizes.variations(choice, more_rows=0 if is_costly else 1)]
+        varied = [shapes for at, shapes in enumerate(varied) if shapes not in (base, *varied[:at])]
+        has_wide = False
+        for shapes in varied:
+            has_wide = is_costly and shapes is varied[-1] and self._try(shapes, WIDE)
+            if not has_wide or not _shows_small_errors(self.cases[-1]):
                 _ = self._try(shapes, distribution) or self._try(shapes, POSITIVE)
-        _ = self._try(base, WIDE) or self._try(base, WIDE, shift=1) or self._try(base, distribution)
+        _ = has_wide or self._try(base, WIDE) or self._try(base, WIDE, shift=1) or self._try(base, distribution)
         if self._maker.feeds_trees:  # each row reaches only one leaf of each tree
             many = self._sizes.shapes(replace(choice, batch=_THRESHOLD_ROWS, given=False))
             for shapes in (many, *[base] * _THRESHOLD_CASES):
                 _ = _elements(shapes) <= _MAX_THRESHOLD_ELEMENTS and self._try(shapes, THRESHOLDS)
         for other in (POSITIVE, *EXTREMES, THRESHOLDS, THRESHOLDS):
-            if not uninformative_outputs(self.cases) and not unvaried_outputs(self._model, self.cases):
+            if not self.has_blank_outputs:
                 break
             self._try(base, other)
+
+    @property
+    def has_blank_outputs(self) -> bool:
+        """Whether an output has been empty, not finite or the same in all cases so far."""
+        return bool(uninformative_outputs(self.cases) or unvaried_outputs(self._model, self.cases))
 
     def further_feeds(self) -> Iterator[Values]:
         """Yields untried feeds of every distribution, at the sizes that ran and at others."""
@@ -221,6 +234,11 @@ def unvaried_outputs(model: Model, cases: Sequence[Case]) -> list[str]:
     same = [name for name in cases[0].outputs if len(cases) > 1 and not varies(case.outputs[name] for case in cases)]
     dependent = outputs_that_read_values(model) if same else set()
     return [name for name in same if name in dependent]
+
+
+def _shows_small_errors(case: Case) -> bool:
+    """Wide values can overflow or saturate a model's outputs."""
+    return not uninformative_outputs([case]) and not all(map(is_coarse, case.outputs.values()))
 
 
 def _elements(shapes: Shapes) -> int:

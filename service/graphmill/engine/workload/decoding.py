@@ -1,6 +1,8 @@
 """Makes a decoder's next step from a prompt, and a longer prompt."""
 
+from collections.abc import Mapping
 from contextlib import suppress
+from typing import Any
 
 import numpy as np
 
@@ -13,31 +15,37 @@ LONG_PROMPT = 128
 
 
 def next_token(prompt: Values, decoder: Runner) -> Values | None:
-    """Returns the step that follows a decoder's prompt, where it spends most of its time. Other feeds give None.
-
-    The empty inputs are the cache. Each is filled by the next output that has its shape, but for the empty axis.
-    """
-    arrays = {name: array for name, array in prompt.items() if isinstance(array, np.ndarray)}
-    cache = [name for name, array in arrays.items() if not array.size and array.ndim > 2]
-    if not cache:
-        return None
+    """Returns the step that follows a decoder's prompt, where it spends most of its time. Other feeds give None."""
     with suppress(RunError):
-        outputs, step = iter(decoder.run(prompt).values()), dict(prompt)
-        for name in cache:
-            matches = (output for output in outputs if _fills(np.shape(output), arrays[name].shape))
-            if (filled := next(matches, None)) is None:
-                return None
-            step[name] = filled
-        length = step[cache[0]].shape[arrays[cache[0]].shape.index(0)]
-        for name, array in arrays.items():
-            if name == "use_cache_branch":  # optimum's merged decoders read their cache only if this is set
-                step[name] = np.ones_like(array)
-            elif name not in cache and array.shape[-1:] == (length,) and "encoder" not in name:
-                last = array[..., -1:] + array.dtype.type("position" in name)
-                step[name] = np.concatenate([array, last], axis=-1) if "mask" in name.lower() else last
-        decoder.time(step, 1)
-        return step
+        if _empty_cache(prompt) and (step := step_after(prompt, decoder.run(prompt))):
+            decoder.time(step, 1)
+            return step
     return None
+
+
+def step_after(prompt: Values, outputs: Mapping[str, Any]) -> Values | None:
+    """Returns an untried step from the outputs on a prompt, or None if the feed is no decoder's prompt.
+
+    Each input of the cache is filled by the next output that has its shape, but for the empty axis.
+    """
+    if not (cache := _empty_cache(prompt)):
+        return None
+    unused, step = iter(outputs.values()), dict(prompt)
+    for name in cache:
+        matches = (output for output in unused if _fills(np.shape(output), prompt[name].shape))
+        if (filled := next(matches, None)) is None:
+            return None
+        step[name] = filled
+    length = step[cache[0]].shape[prompt[cache[0]].shape.index(0)]
+    for name, array in prompt.items():
+        if name in cache or not isinstance(array, np.ndarray):
+            continue
+        if name == "use_cache_branch":  # optimum's merged decoders read their cache only if this is set
+            step[name] = np.ones_like(array)
+        elif array.shape[-1:] == (length,) and "encoder" not in name:
+            last = array[..., -1:] + array.dtype.type("position" in name)
+            step[name] = np.concatenate([array, last], axis=-1) if "mask" in name.lower() else last
+    return step
 
 
 def long_prompt(prompt: Values, decoder: Runner) -> list[Values]:
@@ -51,6 +59,10 @@ def long_prompt(prompt: Values, decoder: Runner) -> list[Values]:
         decoder.time(longer, 1)
         return [longer]
     return []
+
+
+def _empty_cache(feed: Values) -> list[str]:
+    return [name for name, array in feed.items() if isinstance(array, np.ndarray) and not array.size and array.ndim > 2]
 
 
 def _fills(shape: tuple[int, ...], empty: tuple[int, ...]) -> bool:

@@ -53,6 +53,11 @@ class FeedMaker:
         self._words = [word for node in model.graph.all_nodes() for word in _words_of(node)][:_MAX_WORDS]
         self._has_data = any(not _is_small(value) for value in self._inputs if value.default is None)
         self.feeds_trees = any(usage.splits for usage in self._usages.values())
+        self.has_switches = any(
+            value.type.dtype in ("bool", None) or (_is_small(value) and bool(usage.thresholds))
+            for value, usage in self._usages.items()
+        )
+        """Whether an input has a few values that matter, which take turns."""
 
     def make(self, shapes: Shapes, distribution: Distribution, turn: int) -> Values:
         """Returns a feed. Each `turn` gives other data, and successive turns cycle through the values of flags."""

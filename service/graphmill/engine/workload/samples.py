@@ -53,14 +53,27 @@ class Samples(Sequence[Sample]):
         return replace(self, indices=[self.indices[place] for place in places])
 
     def draw(self, count: int) -> "Samples":
-        """Returns up to `count` samples: the first, and one from each further equal stretch. The draw is seeded.
+        return self if count >= len(self) else self.take(self.places(count))
+
+    def places(self, count: int) -> Sequence[int]:
+        """Draws up to `count` places: the first, and one from each further equal stretch. The draw is seeded.
 
         A fixed step would meet only some classes in a file whose classes take turns.
         """
         if count >= len(self):
-            return self
+            return range(len(self))
         rng, bounds = Random(0), (place * len(self) // max(count, 1) for place in range(count + 1))
-        return self.take([start and rng.randrange(start, end) for start, end in pairwise(bounds)])
+        return [start and rng.randrange(start, end) for start, end in pairwise(bounds)]
+
+    def extremes(self, count: int) -> list[int]:
+        """Returns the places of the smallest and the largest sample, and of those with the lowest and highest value.
+
+        An even draw is added while they are fewer than `count`.
+        """
+        figures = np.array([_extent(sample.feed) for sample in self])
+        places = {*figures[:, :2].argmin(axis=0).tolist(), *figures[:, ::2].argmax(axis=0).tolist()}
+        drawn = [place for place in self.places(count) if place not in places]
+        return sorted([*places, *drawn[: max(count - len(places), 0)]])
 
     def map(self, change: Callable[[Sample], Sample]) -> "Samples":
         return replace(self, read=lambda index: change(self.read(index)))
@@ -68,6 +81,14 @@ class Samples(Sequence[Sample]):
     def feeds(self) -> list[Values]:
         """Reads all the feeds into memory, so draw first."""
         return [sample.feed for sample in self]
+
+
+def _extent(feed: Values) -> tuple[int, float, float]:
+    """Returns the number of elements, and the lowest and the highest value: of the floats, if there are any."""
+    arrays = [value for value in feed.values() if isinstance(value, np.ndarray) and value.size]
+    numbers = [one for one in arrays if one.dtype.kind == "f"] or [one for one in arrays if one.dtype.kind in "iu"]
+    bounds = np.array([(one.min(), one.max()) for one in numbers] or [(0, 0)], "float64")
+    return sum(one.size for one in arrays), bounds.min(), bounds.max()
 
 
 def fitted(sample: Sample, model: Model, batch: int | None = None) -> Sample:

@@ -69,7 +69,7 @@ class TrialShapes:
         yield SizeChoice(1, 1, 0)
         yield from (SizeChoice(size, size, 0) for size in _GROWING_SIZES)
 
-    def variations(self, base: SizeChoice) -> list[SizeChoice]:
+    def variations(self, base: SizeChoice, more_rows: int = 1) -> list[SizeChoice]:
         """Returns variations of a choice that runs: all dims 1, each dim 1 in turn, and larger dims."""
         symbols = [symbol for symbol in (*self._batch, *self._inner) if symbol != base.total]
         together = base.spread == 0 and len(self._batch) > 1  # the batch dims may have to be equal
@@ -80,7 +80,7 @@ class TrialShapes:
             replace(base, batch=1, inner=1, spread=0, given=False),
             *([replace(base, batch=1, unit=next(iter(self._batch)))] if together else []),
             *(replace(base, unit=symbol) for symbol in set_to_one),
-            replace(base, batch=base.batch + 1, inner=larger, given=False),
+            replace(base, batch=base.batch + more_rows, inner=larger, given=False),
         ]
 
     def sizes_seen(self, runs: Sequence[Mapping[str, Sequence[int]]]) -> dict[str, set[int]]:

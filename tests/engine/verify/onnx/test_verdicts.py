@@ -53,7 +53,7 @@ def divide_instead(node, rewrite):
 UNCOVERING = {"optimize": {"only": ["divide_instead"]}}
 
 
-@pytest.mark.parametrize("large", [False, True], ids=["small", "on a second core"])
+@pytest.mark.parametrize("large", [False, True], ids=["small", "large"])
 def test_a_rule_that_breaks_only_the_optimizing_runtime_is_rolled_back(large, monkeypatch):
     monkeypatch.setattr(reference.Reference, "is_large", large)
     result = verified(fault("uncovers_rms_vector"), divide_instead, spec=UNCOVERING)

@@ -1,8 +1,8 @@
 """Searches for inputs that make each If node take both of its branches."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
 
 from graphmill.engine.ir import Graph, Model, Node
@@ -27,8 +27,13 @@ class Branch(NamedTuple):
         return f"{self.node.name}/{self.side}"
 
 
-def cover_branches(model: Model, finder: CaseFinder, open_edited: Callable[..., Runner]) -> list[Branch]:
-    """Adds cases that reach further branches, and returns the main graph's branches that no case reaches."""
+def cover_branches(
+    model: Model, finder: CaseFinder, open_edited: Callable[..., Runner], spare: Iterable[Values]
+) -> list[Branch]:
+    """Adds cases that reach further branches, and returns the main graph's branches that no case reaches.
+
+    The `spare` feeds are tried before generated ones.
+    """
     ifs = [node for node in model.graph.all_nodes() if node.is_op("If") and node.inputs[0].const is None]
     fixed = nodes_on_weights(model) if ifs else set()  # as after the spec's `constants`
     ifs = [node for node in ifs if node.inputs[0].producer not in fixed]
@@ -46,11 +51,13 @@ def cover_branches(model: Model, finder: CaseFinder, open_edited: Callable[..., 
     for branch in [branch for case in finder.cases for branch in _taken(probe, case.feed, outer)]:
         untaken.pop(branch, None)
     reached: set[Branch] = set()
-    for feed in finder.further_feeds() if untaken else ():
-        new = [branch for branch in _taken(probe, feed, outer) if branch in untaken] if untaken else []
+    for feed in chain(spare, finder.further_feeds()) if untaken else ():
+        new = [branch for branch in _taken(probe, feed, outer) if branch in untaken]
         reached.update(new)
         if new and finder.add(feed):
             untaken = {branch: None for branch in untaken if branch not in new}
+            if not untaken:
+                break
     return [branch._replace(fails=branch in reached) for branch in untaken]
 
 

@@ -3,14 +3,13 @@
 A correct rewrite can uncover a pattern that the runtime then fuses wrongly, or make a tensor that float16 cannot hold.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 
 from graphmill.engine.ir import Model
 from graphmill.engine.report.warnings import JobWarning
 from graphmill.engine.runtime.errors import OutOfMemoryError, RunError, StoppedError, TooSlowError
-from graphmill.engine.runtime.isolation.process import in_background
 from graphmill.engine.runtime.real_float16 import round_to_float16
 from graphmill.engine.verify.errors import MismatchError
 from graphmill.engine.verify.onnx.judging import (
@@ -23,8 +22,6 @@ from graphmill.engine.verify.onnx.judging import (
 )
 from graphmill.engine.verify.onnx.reference import Errors, Reference
 
-_CASES_OF_LARGE_MODELS = 2
-"""The runtime fuses the same nodes for every input, so a few cases show what it does."""
 _QUANTIZERS = ("QuantizeLinear", "DynamicQuantizeLinear", "DequantizeLinear")
 
 Outcome = dict[int, Errors] | RunError
@@ -44,19 +41,15 @@ class Deployment:
         self.warnings: list[JobWarning] = []
         """What the last check found wrong with the runtime itself."""
 
-    def start(self, result: Model) -> Callable[[], Outcome] | None:
-        """Begins to run a large result on another core. Returns a function that waits for the outcome.
-
-        It runs a copy that links to the weights, which loads faster than the result's file and shares their memory.
-        """
-        return in_background(lambda: self.run(result)) if self._reference.uses_second_subprocess else None
-
     def run(self, model: Model, path: Path | None = None, name: str = "the result") -> Outcome:
         reference, edits = self._reference, [round_to_float16] if self._is_float16 else []
-        cases = reference.cases[: _CASES_OF_LARGE_MODELS if reference.is_large and not edits else None]
+        cases = dict(enumerate(reference.cases))
+        if reference.is_large and not edits:  # the runtime fuses the same nodes for every input, so two cases will do
+            second = reference.samples if 0 < reference.samples < len(cases) else 1  # such as a decoder's next step
+            cases = {at: case for at, case in cases.items() if at in (0, second)}
         try:
             runner = reference.open(model, *edits, path=path, optimized=not edits, name=f"{name} {self._way}")
-            return {at: reference.differences(case.outputs, runner.run(case.feed)) for at, case in enumerate(cases)}
+            return {at: reference.differences(case.outputs, runner.run(case.feed)) for at, case in cases.items()}
         except RunError as error:
             return type(error)(str(error))
 

@@ -36,16 +36,11 @@ class Checker:
         """
         reference = self.reference
         self.warnings = list(reference.warnings)
-        wait = self._optimized.start(result) if as_deployed else None
-        try:
-            errors = self._run(result, path)
-            doubt, intermediates = self._judge(result, errors)
-        except Exception:
-            _ = wait and wait()  # the caller may delete the files that it reads
-            raise
+        errors = self._run(result, path)
+        doubt, intermediates = self._judge(result, errors)
         doubts = [doubt, *reference.doubts, unchecked_branch(reference.model, result, reference.untaken_branches)]
         if as_deployed:
-            doubts.append(self._optimized.judge(wait() if wait else self._optimized.run(result, path), errors))
+            doubts.append(self._optimized.judge(self._optimized.run(result, path), errors))
             self.warnings += self._optimized.warnings
         if as_deployed and computes_in_float16(result):
             doubts.append(self._float16.judge(self._float16.run(result), errors))

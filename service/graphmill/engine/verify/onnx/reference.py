@@ -14,7 +14,6 @@ from graphmill.engine.report.target import Approximation
 from graphmill.engine.report.warnings import JobWarning
 from graphmill.engine.runtime.compare import TOLERANCES, Difference, differences, first_fault, is_coarse
 from graphmill.engine.runtime.errors import RunError, StoppedError
-from graphmill.engine.runtime.isolation.process import current_process, in_background
 from graphmill.engine.runtime.job_runtime import JobRuntime, job_runtime
 from graphmill.engine.runtime.linked_file import AlignedCopies
 from graphmill.engine.runtime.protocol import Settings
@@ -28,14 +27,15 @@ from graphmill.engine.verify.onnx.edits import InferredTypes
 from graphmill.engine.verify.onnx.jitter import Jitter
 from graphmill.engine.verify.onnx.users_file import users_file
 from graphmill.engine.workload.cases import Case, CaseFinder, uninformative_outputs, unvaried_outputs
-from graphmill.engine.workload.decoding import next_token
+from graphmill.engine.workload.decoding import step_after
+from graphmill.engine.workload.samples import Samples
 from graphmill.engine.workload.workload import TIMED_SAMPLES, VERIFIED_SAMPLES, Workload
 
 _MARGIN = 3
 """Later runs get this multiple of the time and memory limits, so that none fails where the original only just ran."""
 _ORIGINAL = "the original"
 _LARGE_NODES, _LARGE_BYTES = 2000, 2**27
-_FEW_SAMPLES = 8
+FEW_SAMPLES = 4
 
 
 Errors = Mapping[str, Difference]
@@ -68,15 +68,10 @@ class Reference:
 
     @cached_property
     def is_large(self) -> bool:
-        """Whether loading the model takes longer than starting a second subprocess."""
+        """Whether each load and each run of the model is costly, however small its inputs are."""
         graph = self.model.graph
         weights = sum(value.const.nbytes for value in graph.constants if value.const is not None)
         return len(graph.nodes) > _LARGE_NODES or weights > _LARGE_BYTES
-
-    @property
-    def uses_second_subprocess(self) -> bool:
-        """Whether two sessions run at once. With many samples, that would double the memory to save little time."""
-        return self.is_large and self.samples <= _FEW_SAMPLES
 
     @cached_property
     def unvaried_outputs(self) -> list[str]:
@@ -172,31 +167,36 @@ class Reference:
         return index in self.reproduced_cases
 
 
-def run_original(workload: Workload, *, real_float16: bool = False) -> Reference:
-    """Finds inputs that the job's model accepts, and runs them. Raises `UnverifiableError` if there are none."""
-    job, model, samples = workload.job, workload.model, workload.draw(VERIFIED_SAMPLES)
-    reference = Reference(model, job.spec.verify or VerifySpec(), job.scratch, job_runtime(job), samples=len(samples))
+def run_original(workload: Workload, *, real_float16: bool = False, few_samples: bool = False) -> Reference:
+    """Finds inputs that the job's model accepts, and runs them. Raises `UnverifiableError` if there are none.
+
+    With `few_samples`, it runs the extreme samples, and others only for an output or a branch that those do not test.
+    """
+    job, model = workload.job, workload.model
+    samples, spare = _few_and_spare(workload) if few_samples else (workload.draw(VERIFIED_SAMPLES), None)
+    reference = Reference(model, job.spec.verify or VerifySpec(), job.scratch, job_runtime(job))
     reference.is_real_float16 = real_float16
     needs_edits = not workload.runs_as_file
-    if reference.uses_second_subprocess:
-        in_background(lambda: current_process().start())  # it will run the result at the runtime's default level
     runner, names = _open_original(job, reference, needs_edits), [slot.name for slot in model.graph.output_slots]
     finder = CaseFinder(model, runner, job.spec.sample_shapes, job.limits, outputs=names, folder=job.scratch)
     try:
         finder.add_samples(samples)
+        if spare and finder.has_blank_outputs:
+            finder.add_samples(spare)
     except StoppedError as error:
         raise UnverifiableError(str(error)) from None
+    reference.samples = len(finder.cases)
     if reference.spec.generate:
-        for prompt in samples.draw(TIMED_SAMPLES) if samples and not is_random(model) else ():
-            if step := next_token(prompt.feed, runner):
+        for prompt in [finder.cases[place] for place in samples.places(TIMED_SAMPLES)]:
+            if step := step_after(prompt.feed, prompt.outputs):
                 finder.add(step)
-        finder.add_all()
+        finder.add_all(is_large=reference.is_large)
         for feed in workload.generate_from_front():
             finder.add(feed)
     if not finder.cases:
         no_inputs = "verify.generate is false and no samples were uploaded"
         raise UnverifiableError(finder.why_nothing_ran() if reference.spec.generate else no_inputs)
-    reference.untaken_branches = cover_branches(model, finder, reference.open)
+    reference.untaken_branches = cover_branches(model, finder, reference.open, (one.feed for one in spare or ()))
     if finder.error and is_random(model):  # the failed runs drew numbers that the result's session will not draw
         try:
             finder.run_again(reference.open(model, name=_ORIGINAL))
@@ -207,6 +207,12 @@ def run_original(workload: Workload, *, real_float16: bool = False) -> Reference
     open_sizes = (found for found in reference.warnings if finder.stop or found.code == "sample_shapes_unused")
     reference.doubts = [found.message for found in open_sizes]
     return reference
+
+
+def _few_and_spare(workload: Workload) -> tuple[Samples, Samples]:
+    drawn = workload.samples.draw(VERIFIED_SAMPLES)
+    few = drawn.extremes(FEW_SAMPLES)
+    return drawn.take(few), drawn.take([place for place in range(len(drawn)) if place not in few])
 
 
 def _open_original(job: Job, reference: Reference, needs_edits: bool) -> Runner:
