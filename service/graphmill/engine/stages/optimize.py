@@ -19,7 +19,7 @@ from graphmill.engine.rewrite.rule import Phase, Rule
 from graphmill.engine.rewrite.spill import Spill
 from graphmill.engine.rules.fitting import count_misfits, fit
 from graphmill.engine.rules.opsets.raising import raise_opset
-from graphmill.engine.rules.tune.opset import opsets_for_speed, raised_copy, wants_speed
+from graphmill.engine.rules.tune.opset import newer_fusions, opsets_for_speed, raised_copy, wants_speed
 from graphmill.engine.shapes.declarations import declare_proved_sizes
 from graphmill.engine.shapes.inference import end_inference, infer_model
 from graphmill.engine.shapes.sample_sizes import result_sizes
@@ -91,17 +91,24 @@ def optimize(
         )
     if options.opset is not None:
         raise_opset(model, options.opset)
-    elif spec.optimize is not None and wants_speed(spec):
-        fusions = [rule for rule in rules if phase_of(rule) is Phase.FUSE and rule.min_opset > model.opset]
-        for opset in opsets_for_speed(model, spec) if fusions else ():
-            inferred = False  # a trial discards the symbols in the model's facts
-            if (raised := raised_copy(model, opset)) is None:
-                continue
-            result = _with_best_inlining(raised if stop_after is None else copy_model(raised), rules, spec, scratch)
-            if any(result.log.counts[rule.name] for rule in fusions):
-                return result if stop_after is None else _with_best_inlining(raised, rules, spec, scratch, stop_after)
-            break
+    elif spec.optimize is not None and wants_speed(spec) and (opsets := opsets_for_speed(model, spec, rules)):
+        if result := _at_higher_opset(model, opsets, rules, spec, scratch, stop_after):
+            return result
+        inferred = False  # the trial has discarded the symbols in the model's facts
     return _with_best_inlining(model, rules, spec, scratch, stop_after, inferred)
+
+
+def _at_higher_opset(
+    model: Model, opsets: list[int], rules: list[Rule], spec: JobSpec, scratch: Path | None, stop_after: int | None
+) -> Rewritten | None:
+    """Rewrites a copy at the first of these opsets that it can be raised to. Returns None if that fuses nothing new."""
+    raised = next(filter(None, (raised_copy(model, opset) for opset in opsets)), None)
+    if raised is None:
+        return None
+    result = _with_best_inlining(raised if stop_after is None else copy_model(raised), rules, spec, scratch)
+    if not any(result.log.counts[rule.name] for rule in newer_fusions(model, rules)):
+        return None
+    return result if stop_after is None else _with_best_inlining(raised, rules, spec, scratch, stop_after)
 
 
 def _with_best_inlining(

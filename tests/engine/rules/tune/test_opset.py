@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from graphmill.engine.passes import register, rule
+from graphmill.engine.passes import graph_pass, register, rule
 from tests.support.rewriting import run_spec
 from tests.support.sketch import sketch
 from tests.support.tuning import ORT, tuned
@@ -48,7 +48,21 @@ def test_the_opset_stays(spec):
 
 
 def test_the_opset_stays_if_nothing_is_fused():
-    assert opset_of(sketch("float[N,4] x", "y = Erf(x)", 14), ORT) == 14
+    assert opset_of(sketch("float[N,4] x", "e = Erf(x); y = Add(e, 3.0)", 14), ORT) == 14
+
+
+@pytest.mark.parametrize("body", ["t = Tanh(x); y = Mul(t, x)", "p = Mul(x, x); s = Add(p, 1.0); y = Sqrt(s)"])
+def test_a_gate_or_a_magnitude_does_not_make_the_rules_run_twice(body):
+    runs = set()
+
+    @graph_pass()
+    def note_run(graph, rewrite):
+        runs.add(rewrite.opset)
+        return 0
+
+    with register(note_run):
+        tuned(sketch("float[N,4] x", body, 14))
+    assert runs == {14}
 
 
 def test_a_target_without_attention_gets_the_lower_opset():
