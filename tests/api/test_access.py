@@ -73,7 +73,7 @@ def test_a_token_is_in_no_log_and_no_stored_file(farm, api):
     api.get(f"/v1/jobs/{api.token}", params={"token": api.token})
     api.get(f"/{api.token}")
     assert api.token not in api.get("/metrics").text
-    for path in (farm.server.log, farm.folder / "data/graphmill.db"):
+    for path in (farm.server.log, *farm.folder.glob("data/graphmill.db*")):
         assert api.token.encode() not in path.read_bytes()
 
 

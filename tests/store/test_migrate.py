@@ -34,7 +34,7 @@ def test_a_hidden_job_that_revision_0001_queued_still_runs(deployment):
         ServiceSettings(data_dir=deployment.folder / "data", database_url=deployment.env.get("GRAPHMILL_DATABASE_URL"))
     )
     db.execute(jobs.update().where(jobs.c.id == queued).values(old_layout))
-    db.engine.dispose()
+    db.close()
 
     store = deployment.store
     (workflow,) = dbos_client(store).list_workflows(workflow_ids=[queued])

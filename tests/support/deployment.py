@@ -130,7 +130,7 @@ class Deployment:
         for process in self._processes:
             process.kill()
         if "store" in vars(self):
-            self.store.db.engine.dispose()
+            self.store.db.close()
 
     def start(self, *arguments, **variables):
         log = self.folder / f"{len(self._processes)}-{arguments[0]}.log"

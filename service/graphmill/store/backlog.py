@@ -10,6 +10,7 @@ import sqlalchemy as sa
 
 from graphmill.documents import Abilities
 from graphmill.store import Store, queue, workers
+from graphmill.store.database import distinct_values
 from graphmill.store.errors import QueueFullError
 from graphmill.store.jobs import VISIBLE, count
 from graphmill.store.placement import Needs, split_partition_key
@@ -27,13 +28,9 @@ _TOP_PRIORITY = sa.select(sa.func.max(jobs.c.priority)).where(*_IN_PARTITION, _I
 _FIRST = sa.select(sa.func.min(jobs.c.seq)).where(*_IN_PARTITION, _IS_READY, jobs.c.priority == sa.bindparam("top"))
 _LAST_START = sa.select(sa.func.max(jobs.c.started_at)).where(_OF_PROJECT, VISIBLE)
 
-# SELECT DISTINCT would read every queued job, so this skips from each value to the next.
-_least = sa.select(sa.func.min(jobs.c.needs).label("kind")).where(_QUEUED, _IS_READY)
-_kinds = _least.cte("kinds", recursive=True)
-_next = _least.where(jobs.c.needs > _kinds.c.kind).scalar_subquery()
-_kinds = _kinds.union_all(sa.select(_next).where(_kinds.c.kind.is_not(None)))
+_KIND = distinct_values(jobs.c.needs, _QUEUED, _IS_READY).c.value.label("kind")
 _ANY = sa.exists().where(jobs.c.status == "queued")
-_WAITING = sa.select(_kinds.c.kind, _ANY.where(~VISIBLE), _ANY.where(~_IS_READY))
+_WAITING = sa.select(_KIND, _ANY.where(~VISIBLE), _ANY.where(~_IS_READY))
 """A row for each distinct need, and one with none."""
 
 

@@ -20,12 +20,14 @@ from graphmill.store.tables import OBJECT_NAME, Now, artifacts, blobs, discarded
 
 T = TypeVar("T")
 
-_LOOK_UP = sa.select(
+_STATES = sa.select(
     blobs.c.digest,
     OBJECT_NAME.label("name"),
     blobs.c.damaged,
     sa.exists().where(discarded_objects.c.name == OBJECT_NAME).label("discarded"),
-).where(blobs.c.digest.in_(sa.bindparam("digests", expanding=True)))
+)
+_LOOK_UP = _STATES.where(blobs.c.digest.in_(sa.bindparam("digests", expanding=True)))
+_BY_DIGEST = _STATES.where(blobs.c.digest == sa.bindparam("digest"))
 _HOLD = _LOOK_UP.with_for_update(read=True, key_share=True, of=blobs)
 _CORRUPT = "is corrupt, since its content has another SHA-256"
 
@@ -126,13 +128,13 @@ class Blobs:
         return len(whole) == len(paths)
 
     @contextmanager
-    def reading(self, digest: str) -> Iterator[str]:
-        """Yields the name of the blob's object. If the block cannot find it, the blob is marked as damaged."""
+    def reading(self, digest: str) -> Iterator[tuple[str, bool]]:
+        """Yields the name of the blob's object, and whether it is marked as damaged. A missing one gets that mark."""
         with self._db.read() as connection:
-            row = connection.execute(_LOOK_UP, {"digests": [digest]}).first()
+            row = connection.execute(_BY_DIGEST, {"digest": digest}).first()
         with reaching_storage():
             try:
-                yield row.name if row else digest
+                yield (row.name, row.damaged) if row else (digest, False)
             except FileNotFoundError:
                 # A lost mount or bucket is an outage, and says nothing about this blob.
                 self.verify(may_choose=False)
@@ -140,7 +142,7 @@ class Blobs:
 
     def fetch(self, digest: str, folder: Path) -> Path:
         """Returns the path of a blob whose content has been checked. A remote blob is downloaded into `folder`."""
-        with self.reading(digest) as name:
+        with self.reading(digest) as (name, _):
             path = self.objects.fetch(name, folder)
             if HashedFile.of(path).digest != digest:
                 if path.parent == folder:
@@ -150,11 +152,9 @@ class Blobs:
 
     def require(self, digest: str, size: int) -> None:
         """Raises unless the blob can be served. One marked as damaged is read, in case it was restored."""
-        with self.reading(digest) as name:
+        with self.reading(digest) as (name, is_suspect):
             if (stored := self.objects.size(name)) != size:
                 raise self._damaged(digest, f"is corrupt, since it has {stored} bytes and not {size}")
-        with self._db.read() as connection:
-            is_suspect = connection.scalar(sa.select(blobs.c.damaged).where(blobs.c.digest == digest))
         if is_suspect:
             for _ in self.stream(digest, size, range(size)):
                 pass
@@ -164,7 +164,7 @@ class Blobs:
         """Yields these bytes of the blob. A whole blob is checked before its last chunk is given out."""
         content = hashlib.sha256() if len(part) == size else None
         left = len(part)
-        with self.reading(digest) as name:
+        with self.reading(digest) as (name, _):
             for chunk in self.objects.stream(name, part):
                 left -= len(chunk)
                 if content:

@@ -1,20 +1,24 @@
 """Connections and transactions, the same on SQLite and PostgreSQL."""
 
+import sqlite3
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, TypeVar
 
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
-from graphmill.retrying import retry
+from graphmill.retrying import backoff, retry
 from graphmill.settings import ServiceSettings, SettingsError
+from graphmill.store.checkpoints import Checkpoints
 from graphmill.store.errors import UnavailableError
 
 T = TypeVar("T")
 CHANNEL = "graphmill"
 _SQLITE_WAIT_S = 30
+_MODE_RETRY_S = 2
 _POOLED = "graphmill.pooled"
 
 
@@ -26,6 +30,12 @@ class Database:
         # Each statement sees its own snapshot anyway, so a transaction around reads would only add round trips.
         self._reader = self.engine if self.is_sqlite else self.engine.execution_options(isolation_level="AUTOCOMMIT")
         self._sqlite_writer = threading.Lock()
+        self._checkpoints = Checkpoints(Path(str(url.database))) if self.is_sqlite else None
+
+    def close(self) -> None:
+        if self._checkpoints:
+            self._checkpoints.close()
+        self.engine.dispose()
 
     @property
     def url(self) -> str:
@@ -89,6 +99,17 @@ def is_pooled(connection: sa.Connection | sa.PoolProxiedConnection) -> bool:
     return bool(connection.info.get(_POOLED))
 
 
+def distinct_values(column: sa.ColumnElement[Any], *conditions: Any) -> sa.CTE:
+    """Returns a row for each `value` of an indexed column, and then one with null.
+
+    SELECT DISTINCT would read every row, so this skips from each value to the next.
+    """
+    least = sa.select(sa.func.min(column).label("value")).where(*conditions)
+    found = least.cte("found", recursive=True)
+    following = least.where(column > found.c.value).scalar_subquery()
+    return found.union_all(sa.select(following).where(found.c.value.is_not(None)))
+
+
 @contextmanager
 def reaching_database() -> Iterator[None]:
     try:
@@ -116,15 +137,17 @@ def _url(settings: ServiceSettings) -> sa.URL:
 
 
 def _sqlite_engine(url: sa.URL) -> sa.Engine:
-    engine = sa.create_engine(
-        url, max_overflow=-1, connect_args={"isolation_level": "IMMEDIATE", "timeout": _SQLITE_WAIT_S}
-    )
+    options = {"isolation_level": "IMMEDIATE", "timeout": _SQLITE_WAIT_S}
+    # The connection that was used last has the statements and the pages in its caches.
+    engine = sa.create_engine(url, max_overflow=-1, pool_size=16, pool_use_lifo=True, connect_args=options)
 
     @sa.event.listens_for(engine, "connect")
     def configure(connection: Any, _: object) -> None:
-        # Not WAL: SQLite before 3.51.3 can corrupt a database in that mode.
-        for pragma in ("foreign_keys=ON", "synchronous=FULL", "journal_mode=PERSIST", "journal_size_limit=4194304"):
+        for pragma in ("foreign_keys=ON", "synchronous=FULL", "wal_autocheckpoint=0"):  # see checkpoints.py
             connection.execute(f"PRAGMA {pragma}")
+        # When two processes change a file's mode at once, one is refused without waiting.
+        pauses = backoff(_MODE_RETRY_S, first=0.01)
+        retry(lambda: connection.execute("PRAGMA journal_mode=WAL").fetchall(), sqlite3.OperationalError, pauses)
 
     return engine
 

@@ -8,6 +8,8 @@ from dbos import DBOS, Queue
 from dbos._migration import ensure_dbos_schema, run_dbos_migrations, should_migrate
 from dbos._sys_db_postgres import MIGRATION_LOCK_ID, unprepared_scalar
 
+from graphmill.store.database import distinct_values
+
 
 def migrate_behind_pooler(engine: sa.Engine) -> None:
     """`DBOS.migrate` takes a session lock and changes a session setting, which a pooler would pass to other clients."""
@@ -33,6 +35,34 @@ def register_own_queue(dbos: DBOS, name: str, slots: int, slots_per_partition: i
 def on_free_slot(dbos: DBOS, callback: Callable[[str], None]) -> None:
     """Calls back with the id of each workflow that has left its slot. DBOS would fill the slot at its next poll."""
     dbos._active_workflows_set.on_idle = callback
+
+
+def poll_cheaply(dbos: DBOS) -> None:
+    """Leaves each poll one statement before its claim. DBOS builds three anew, which costs more than running them.
+
+    Call this before `choose_partitions`.
+    """
+    database = dbos._sys_db
+    status = database.tables.workflow_status.c
+    found = distinct_values(
+        status.queue_partition_key,
+        status.queue_partition_key.is_not(None),
+        status.queue_name == sa.bindparam("queue"),
+        status.status == "ENQUEUED",
+        database._in_flight_status_prover(),
+        database._name_filter(status.application_name, database.app_name),
+    )
+    waiting = sa.select(found.c.value).where(found.c.value.is_not(None))
+
+    def waiting_partitions(name: str) -> list[str]:
+        with database.engine.connect() as connection:
+            return list(connection.scalars(waiting, {"queue": name}))
+
+    vars(database).update(
+        get_queue_partitions=waiting_partitions,
+        poll_queue=lambda queue, has_room: (queue, [None] if has_room(queue) else []),
+        _is_latest_version=lambda *_: True,  # every release has the same version
+    )
 
 
 def choose_partitions(

@@ -23,6 +23,13 @@ _ROWS_PER_INSERT = 5_000
 _LATEST = sa.select(sa.func.max(results.c.seq)).where(
     results.c.reusable, *(results.c[name] == sa.bindparam(name) for name in ("input_key", "project", "engine_version"))
 )
+_INSERT = results.insert().returning(results.c.seq)
+_FILES = (
+    sa.select(artifacts.c.name, blobs.c.digest, blobs.c.bytes)
+    .join_from(artifacts, blobs)
+    .where(artifacts.c.result == sa.bindparam("result"))
+)
+_NAMED_FILE = _FILES.where(artifacts.c.name == sa.bindparam("name"))
 
 
 @dataclass(frozen=True)
@@ -56,7 +63,7 @@ def record(connection: sa.Connection, project: str, input_key: str, result: Resu
         "nodes_after": report.get("optimize", {}).get("nodes_after"),
         **headlines.columns_of(report, {name: file.bytes for name, file in result.artifacts.items()}),
     }
-    seq: int = connection.execute(results.insert().returning(results.c.seq), summary).scalar_one()
+    seq: int = connection.execute(_INSERT, summary).scalar_one()
     streams, parts = report.get("streams", {}), report.get("partition", {}).get("clusters", [])
     rows_by_table = {
         artifacts: [{"name": name, "blob": file.digest} for name, file in result.artifacts.items()],
@@ -84,9 +91,8 @@ def _rows(items: list[dict[str, Any]], *columns: str) -> list[dict[str, Any]]:
 
 def files(connection: sa.Connection, result: int, name: str | None = None) -> dict[str, tuple[str, int]]:
     """Returns the digest and size of each of a result's files, or only of the one with this name."""
-    query = sa.select(artifacts.c.name, blobs.c.digest, blobs.c.bytes).join_from(artifacts, blobs)
-    query = query.where(artifacts.c.result == result, *([] if name is None else [artifacts.c.name == name]))
-    return {row.name: (row.digest, row.bytes) for row in connection.execute(query)}
+    rows = connection.execute(_FILES if name is None else _NAMED_FILE, {"result": result, "name": name})
+    return {row.name: (row.digest, row.bytes) for row in rows}
 
 
 def job_files(store: Store, project: str, job_id: str, name: str | None = None) -> dict[str, tuple[str, int]]:

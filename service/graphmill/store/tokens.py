@@ -13,6 +13,10 @@ from graphmill.store.tables import Now, tokens
 
 DEFAULT_PROJECT = "default"
 
+# Every request runs one of these, and building a statement costs more than running it.
+_VALID = sa.select(tokens).where(tokens.c.digest == sa.bindparam("digest"), tokens.c.revoked_at.is_(None))
+_ANY = sa.select(sa.select(tokens.c.id).exists())
+
 
 def create(store: Store, project: str, name: str, can_submit: bool) -> tuple[str, str]:
     """Creates a token and returns its id and its secret. The secret cannot be retrieved later."""
@@ -34,9 +38,8 @@ def revoke(store: Store, id: str) -> None:
 
 
 def find(store: Store, secret: str) -> sa.Row[Any] | None:
-    valid = sa.select(tokens).where(tokens.c.digest == _digest(secret), tokens.c.revoked_at.is_(None))
     with store.db.read() as connection:
-        return connection.execute(valid).first()
+        return connection.execute(_VALID, {"digest": _digest(secret)}).first()
 
 
 def every(store: Store) -> list[sa.Row[Any]]:
@@ -46,7 +49,7 @@ def every(store: Store) -> list[sa.Row[Any]]:
 
 def exist(store: Store) -> bool:
     with store.db.read() as connection:
-        return connection.scalar(sa.select(tokens.c.id).limit(1)) is not None
+        return bool(connection.scalar(_ANY))
 
 
 def _digest(secret: str) -> str:

@@ -95,7 +95,7 @@ class AttemptRunner:
                 return self._fail(failure)
 
     def _await_child(self) -> Crashed | None:
-        self._child.refresh()
+        self._child.restart_if_dead()
         while self._child.engine_version is None:
             if isinstance(message := self._child.receive(_WATCH_S), Crashed):
                 return message

@@ -60,8 +60,12 @@ class JobProcess:
 
     def refresh(self) -> None:
         """Replaces an idle child that has died or has grown."""
-        grown = self.engine_version is not None and self.memory_mb() > self._fresh_mb + _LEFTOVER_MB
-        if grown or self._process.poll() is not None:
+        if self.engine_version is not None and self.memory_mb() > self._fresh_mb + _LEFTOVER_MB:
+            self.restart()
+        self.restart_if_dead()
+
+    def restart_if_dead(self) -> None:
+        if self._process.poll() is not None:
             self.restart()
 
     def restart(self) -> None:

@@ -60,6 +60,7 @@ def start_dispatch(
         register(name, slots_per_project=1)
     dbos_internals.on_free_slot(dbos, lambda workflow: wake(queue_of.pop(workflow, queue.JOBS)))
     DBOS.launch()
+    dbos_internals.poll_cheaply(dbos)
     allowed, choose = partial(backlog.partitions_for, store, abilities), partial(backlog.next_partition, store)
     dbos_internals.choose_partitions(dbos, job_queue, allowed, choose)
     watch_commits(store.db, wake_if_jobs_wait, poll_s, stop)

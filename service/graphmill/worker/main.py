@@ -86,6 +86,7 @@ def run_worker(settings: ServiceSettings) -> NoReturn:
         attempts.requeue(store, scratch.id, count_attempt=False)
         workers.remove(store, [scratch.id])
     scratch.close()
+    store.db.close()
     log.info("worker stopped", extra={"worker_id": scratch.id})
     # Slots may still be waiting for children, which die with this process.
     os._exit(0)
