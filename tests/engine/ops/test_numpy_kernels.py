@@ -11,11 +11,12 @@ from graphmill.engine.ops.table import OP_TABLE
 A = np.array([[0.0, -0.0, 1.5], [-2.5, np.inf, 1e-3]], "float32")
 B = np.array([3.0, -0.0, 1.5], "float32")
 CASES = {
-    **{op: ({}, A) for op in ("Ceil", "Floor", "Neg", "Reciprocal", "Sqrt", "Transpose")},
+    **{op: ({}, A) for op in ("Ceil", "Floor", "Neg", "Reciprocal", "Sqrt", "Tanh", "Transpose")},
     **{op: ({}, A, B) for op in ("Add", "Div", "Equal", "Greater", "Less", "Mul", "Sub")},
     **{op: ({}, A > 0, B > 0) for op in ("And", "Or")},
     "Concat": ({"axis": -1}, A, A),
     "ConstantOfShape": ({}, np.array([2, 0, 1])),
+    "Exp": ({}, B),
     "Expand": ({}, A, np.array([2, 1, 1])),
     "Gather": ({"axis": 1}, A, np.array([[-1, 0]])),
     "Not": ({}, A > 0),
@@ -44,6 +45,23 @@ def test_a_kernel_gives_the_same_result_as_the_runtime(op):
         expected.shape,
         repr(expected.tolist()),
     )
+
+
+@pytest.mark.parametrize("op", ["Exp", "Tanh"])
+@pytest.mark.parametrize("shape", [(), (3, 1), (50_000,)])
+def test_an_approximation_has_the_runtimes_bits(op, shape):
+    random = np.random.default_rng(0)
+    for scale in (1e-40, 1e-3, 1, 8, 80):
+        x = np.asarray(random.uniform(-scale, scale, shape), "float32")
+        np.testing.assert_array_equal(op_info(op).kernel({}, x), in_runtime(op, {}, x), strict=True)
+
+
+@pytest.mark.parametrize(
+    ("op", "x"),
+    [("Exp", np.float32([1, -95])), ("Exp", A), ("Tanh", np.float32([np.nan])), ("Tanh", np.float16([1]))],
+)
+def test_what_an_approximation_does_not_cover_is_left_to_the_runtime(op, x):
+    assert op_info(op).kernel({}, x) is None
 
 
 def test_integer_division_is_left_to_the_runtime():

@@ -1,13 +1,15 @@
 """The ops of ONNX: the standard ones, those for classical machine learning, and those that ONNX Runtime adds.
 
 An op that is not listed has unknown effects, so no rule folds, merges or drops it. A numpy kernel is listed only where
-IEEE 754 or two's complement fixes every bit of the result. Constant folding runs the other ops in ONNX Runtime.
+IEEE 754 or two's complement fixes every bit of the result, or where it repeats ONNX Runtime's own arithmetic. Constant
+folding runs the other ops in ONNX Runtime.
 """
 
 from typing import Any
 
 import numpy as np
 
+from graphmill.engine.ops import approximations
 from graphmill.engine.ops import numpy_kernels as kernels
 from graphmill.engine.ops.entries import Operand, OpInfo, by_op, entry
 from graphmill.engine.ops.entries import Trait as T
@@ -51,12 +53,12 @@ STANDARD_OPS = by_op(
     {
         # Elementwise ops with one data input
         "Abs": _unary(T.NEVER_NEGATIVE, T.PRESERVES_INTEGERS),
-        "Acos Acosh Asin Asinh Atan Atanh Cos Cosh Sin Sinh Tan Tanh": _unary(),
+        "Acos Acosh Asin Asinh Atan Atanh Cos Cosh Sin Sinh Tan": _unary(),
         "BitwiseNot Celu Elu Erf IsNaN LeakyRelu Log Mish Selu Softplus Softsign Swish": _unary(),
         "Cast": _unary(T.PRESERVES_INTEGERS, flops=0),
         "Ceil": _unary(T.DISCONTINUOUS, T.ROUNDS_TO_INTEGER, kernel=unary(np.ceil)),
         "Clip": _unary(T.PRESERVES_INTEGERS, operands=_CLIP_BOUNDS),
-        "Exp Relu Sigmoid": _unary(T.NEVER_NEGATIVE),
+        "Exp": _unary(T.NEVER_NEGATIVE, kernel=approximations.exp),
         "Floor": _unary(T.DISCONTINUOUS, T.ROUNDS_TO_INTEGER, kernel=unary(np.floor)),
         "Gelu": _unary(flops=5, runtime_dtypes=_UP_TO_FLOAT32),
         "HardSigmoid": _unary(T.NEVER_NEGATIVE, flops=3, runtime_dtypes=_UP_TO_FLOAT32),
@@ -65,8 +67,10 @@ STANDARD_OPS = by_op(
         "Neg": _unary(T.PRESERVES_INTEGERS, kernel=unary(np.negative)),
         "Not": _unary(kernel=unary(np.logical_not)),
         "Reciprocal": _unary(kernel=unary(np.reciprocal)),
+        "Relu Sigmoid": _unary(T.NEVER_NEGATIVE),
         "Round": _unary(T.DISCONTINUOUS, T.ROUNDS_TO_INTEGER),
         "Sqrt": _unary(kernel=unary(np.sqrt)),
+        "Tanh": _unary(kernel=approximations.tanh),
         # Elementwise ops that broadcast
         "Add": _broadcasting(T.COMMUTATIVE, T.PRESERVES_INTEGERS, kernel=binary(np.add)),
         "And": _broadcasting(T.COMMUTATIVE, kernel=binary(np.logical_and)),
