@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
+from io import BufferedReader, FileIO
 from math import prod
 from pathlib import Path
 from typing import Any
@@ -55,7 +56,7 @@ class FileSpan:
     length: int
 
     def chunks(self, size: int = CHUNK_BYTES) -> Iterator[bytes]:
-        with self.path.open("rb") as file:
+        with BufferedReader(FileIO(self.path), _FINGERPRINT_BYTES) as file:  # a larger buffer would read too far
             file.seek(self.offset)
             for start in range(0, self.length, size):
                 wanted = min(size, self.length - start)

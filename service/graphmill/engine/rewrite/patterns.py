@@ -15,13 +15,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from types import EllipsisType
 from typing import Any
 
 from graphmill.engine.ir import Model, Node, Value
 from graphmill.engine.ir.dtypes import NATIVE
 from graphmill.engine.ir.node import ABSENT
-from graphmill.engine.ops import Trait, op_info
+from graphmill.engine.ops import Trait, op_info, ops_with
 from graphmill.engine.rewrite.outline import CONSTANT, OMITTED, Outline
 from graphmill.engine.shapes import rank_of
 from graphmill.engine.shapes.operands import attribute_of, operand_ports
@@ -216,8 +217,8 @@ class OpPattern(Pattern):
         if self.node_name:
             bound[self.node_name] = node
         given = inputs[:count] + [ABSENT] * (count - len(inputs))
-        orders = (given, given[::-1]) if self._commutes(node.op, len(inputs)) and given[0] is not given[1] else (given,)
-        for values in orders:
+        commutes = len(inputs) == 2 and node.op in self._commuting_ops and given[0] is not given[1]
+        for values in (given, given[::-1]) if commutes else (given,):
             for found in self._match_operands(node, values, 0, bound, model):
                 if (complete := self._match_attributes(node, found, model)) is not None:
                     yield complete
@@ -227,16 +228,18 @@ class OpPattern(Pattern):
 
     def admits_root(self, outline: Outline) -> bool:
         """Tells whether a node with this outline could be the pattern's last one."""
-        count = len(self.operands)
-        sources = (outline.sources + (OMITTED,) * count)[:count]
-        orders = (sources, sources[::-1]) if self._commutes(outline.op, len(outline.sources)) else (sources,)
-        return (outline.domain == self.domain and outline.op in self.ops) and any(
-            all(operand.admits(source) for operand, source in zip(self.operands, order, strict=True))
-            for order in orders
-        )
+        if outline.domain != self.domain or outline.op not in self.ops:
+            return False
+        sources = outline.sources + (OMITTED,) * len(self.operands)
+        commutes = len(outline.sources) == 2 and outline.op in self._commuting_ops
+        return self._admits_operands(sources) or (commutes and self._admits_operands(sources[1::-1]))
 
-    def _commutes(self, op_name: str, inputs: int) -> bool:
-        return len(self.operands) == inputs == 2 and Trait.COMMUTATIVE in op_info(op_name, self.domain).traits
+    def _admits_operands(self, sources: tuple[str, ...]) -> bool:
+        return all(operand.admits(source) for operand, source in zip(self.operands, sources, strict=False))
+
+    @cached_property
+    def _commuting_ops(self) -> frozenset[str]:
+        return ops_with(Trait.COMMUTATIVE, domain=self.domain) if len(self.operands) == 2 else frozenset()
 
     def _match_operands(
         self, node: Node, values: list[Value], port: int, bound: Bindings, model: Model
