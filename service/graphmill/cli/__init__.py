@@ -11,7 +11,7 @@ from graphmill.cli import local, recording, remote, services
 from graphmill.cli.exits import code_of, describe, status_for
 from graphmill.engine.errors import GraphmillError
 
-_ALLOCATIONS_PER_COLLECTION = 100_000
+_ALLOCATIONS_PER_COLLECTION = 200_000
 
 app = typer.Typer(
     help="Optimize, verify, partition and schedule computation graphs.",

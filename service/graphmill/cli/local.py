@@ -1,5 +1,6 @@
 """Commands that need no server."""
 
+import gc
 import json
 from collections.abc import Sequence
 from functools import partial
@@ -46,6 +47,7 @@ def run(
     from graphmill.engine.report.for_ci import Outcome
     from graphmill.engine.spec import parse_spec
 
+    gc.freeze()  # what is imported stays, so a small job ends without any collection
     destination = result or out
     if destination is None or (result and out):
         raise InvalidSpecError("give one model, and then either a file for the result or -o DIR for all artifacts")

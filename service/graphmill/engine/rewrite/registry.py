@@ -1,6 +1,6 @@
 """Finds the rules: the built-in ones, those of installed packages, and those registered in this process."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from importlib import import_module
@@ -13,6 +13,7 @@ from graphmill.engine.rewrite.rule import Phase, Rule
 from graphmill.engine.spec.optimize import OptimizeSpec
 
 ENTRY_POINT_GROUP = "graphmill.rules"
+_PACKAGE = "graphmill.engine.rules"
 _FOLDERS = {
     "simplify": Phase.SIMPLIFY,
     "stateful": Phase.SIMPLIFY,
@@ -25,21 +26,22 @@ _registered: list[Rule] = []
 
 def all_rules() -> list[Rule]:
     """Returns every rule, in the order in which they are tried on a node."""
-    by_name: dict[str, Rule] = {}
-    for found in (*_built_in_rules(), *_installed_rules(), *_registered):
-        if by_name.setdefault(found.name, found) is not found:
-            raise ValueError(f"two rules are named {found.name!r}")
-    return sorted(by_name.values(), key=lambda found: found.priority)
+    return _rules_without(())
 
 
 def phase_of(rule: Rule) -> Phase | None:
     """Returns the phase of a built-in rule, which its folder decides. A plug-in's rule has none, and runs in all."""
-    return Phase.LOWER if rule.is_lowering else _built_in_rules().get(rule)
+    package, _, folder = rule.function.__module__.rpartition(".")[0].rpartition(".")
+    return Phase.LOWER if rule.is_lowering else _FOLDERS.get(folder) if package == _PACKAGE else None
 
 
-def select_rules(spec: OptimizeSpec) -> list[Rule]:
-    """Returns the rules that the spec allows, and raises if it names one that does not exist."""
-    rules = all_rules()
+def select_rules(spec: OptimizeSpec, unused: Collection[str] = ()) -> list[Rule]:
+    """Returns the rules that the spec allows, and raises if it names one that does not exist.
+
+    The rules of the `unused` folders cannot fire in this job. They are imported only if their names must be known.
+    """
+    needs_names = spec.skip or spec.only or _installed_rules() or _registered
+    rules = _rules_without(() if needs_names else unused)
     names = [found.name for found in rules]
     for field, given in (("skip", spec.skip), ("only", spec.only)):
         for name in given:
@@ -59,15 +61,22 @@ def register(*rules: Rule) -> Iterator[None]:
             _registered.remove(added)
 
 
+def _rules_without(folders: Collection[str]) -> list[Rule]:
+    built_in = (found for folder in _FOLDERS if folder not in folders for found in _built_in_rules(folder))
+    by_name: dict[str, Rule] = {}
+    for found in (*built_in, *_installed_rules(), *_registered):
+        if by_name.setdefault(found.name, found) is not found:
+            raise ValueError(f"two rules are named {found.name!r}")
+    return sorted(by_name.values(), key=lambda found: found.priority)
+
+
 @cache
-def _built_in_rules() -> dict[Rule, Phase]:
-    """Within a folder, the modules in its `ORDER` come first. Within a module, rules are in the order of the file."""
-    rules = {}
-    for folder, phase in _FOLDERS.items():
-        package = import_module(f"graphmill.engine.rules.{folder}")
-        for name in dict.fromkeys([*package.ORDER, *(module.name for module in iter_modules(package.__path__))]):
-            module = import_module(f"{package.__name__}.{name}")
-            rules.update({found: phase for found in _rules_in(module) if found.function.__module__ == module.__name__})
+def _built_in_rules(folder: str) -> list[Rule]:
+    """The modules in the folder's `ORDER` come first. Within a module, rules are in the order of the file."""
+    package, rules = import_module(f"{_PACKAGE}.{folder}"), []
+    for name in dict.fromkeys([*package.ORDER, *(module.name for module in iter_modules(package.__path__))]):
+        module = import_module(f"{package.__name__}.{name}")
+        rules += [found for found in _rules_in(module) if found.function.__module__ == module.__name__]
     return rules
 
 

@@ -102,7 +102,8 @@ def run_stages(
 
     They go on from the `earlier` results, if there are any.
     """
-    report = Report(format=job.format, verification=VerificationReport(status="skipped", reason=NOT_VERIFIED))
+    verification = VerificationReport(status="skipped", reason=NOT_VERIFIED)
+    report = Report.model_construct(format=job.format, verification=verification)  # validators are slow to build
     results = earlier or Results(report, Workload(job))
     seconds, done = dict(results.report.seconds), list(results.stages)
     for stage in stages:

@@ -78,7 +78,7 @@ def optimize(
     Those of an ONNX result always do.
     """
     options = spec.optimize or OptimizeSpec()
-    rules = select_rules(options)
+    rules = select_rules(options, unused=["lower"] * (spec.target is None) + ["stateful"] * (model.dialect == ONNX))
     if spec.optimize is None:
         rules = [rule for rule in rules if phase_of(rule) is Phase.LOWER or rule.name in _NEEDED_FOR_LOWERING]
     if not wants_speed(spec):

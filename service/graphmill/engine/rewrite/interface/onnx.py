@@ -4,7 +4,6 @@ from graphmill.engine.ir import Model
 from graphmill.engine.rewrite.interface.cutting import cut
 from graphmill.engine.rewrite.interface.measured_inputs import remove_measured_inputs
 from graphmill.engine.rewrite.interface.pinning import fix_inputs, pin_dims, pin_shapes
-from graphmill.engine.rewrite.interface.rebatch import rebatch
 from graphmill.engine.rewrite.interface.signature import change_types, rename
 from graphmill.engine.shapes.sample_sizes import bound_symbols
 from graphmill.engine.spec import JobSpec
@@ -17,6 +16,8 @@ def apply_interface(model: Model, spec: JobSpec) -> None:
         remove_measured_inputs(model, spec.inputs or [])
     dropped = old_inputs - {value.name for value in model.graph.inputs}
     if spec.rebatch is not None:
+        from graphmill.engine.rewrite.interface.rebatch import rebatch  # few jobs need its many modules
+
         rebatch(model, spec.rebatch)
     change_types(model, {spec.old_name(name): dtype for name, dtype in spec.io_types.items()})
     rename(model, spec.rename)
