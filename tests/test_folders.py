@@ -17,7 +17,7 @@ from tests.support import folders
 from tests.support.deployment import Api
 from tests.support.deployment import graphmill as command
 from tests.support.folders import write_folder, write_prompts
-from tests.support.service_fixtures import sqlite_only
+from tests.support.service_fixtures import both_databases, sqlite_only
 
 FILES = {"a.onnx", "onnx/b.onnx", "config.json", "generation_config.json", "tokenizer.json", "tokenizer_config.json"}
 
@@ -103,6 +103,7 @@ def test_what_a_folder_cannot_do_is_refused(folder, tmp_path, spec, message):
     assert not contents(tmp_path / "out")
 
 
+@both_databases
 def test_a_folder_is_one_job_and_known_files_are_not_sent_again(client, folder, tmp_path):
     (samples := tmp_path / "recorded").mkdir()
     write_prompts(samples / "a.npz", 2)
@@ -144,7 +145,7 @@ def test_the_command_submits_a_generator_with_texts(api, tmp_path, monkeypatch):
     assert [run["input_ids"] for run in runs[:2]] == [[1, 7], [1, 1]]
 
 
-@sqlite_only
+@both_databases
 def test_one_request_takes_a_folder_and_one_returns_it(api, folder):
     parts = [("file", item) for item in contents(folder).items()]
     np.savez(samples := io.BytesIO(), input_ids=[[3, 4]])
@@ -164,6 +165,7 @@ def test_a_path_that_leaves_the_folder_or_collides_is_refused(api, name):
         assert (answer.status_code, answer.json()["code"]) == (422, "invalid_graph")
 
 
+@both_databases
 def test_a_digest_gives_no_access_to_a_file_of_another_project(api, farm):
     digest = hashlib.sha256(b"ours").hexdigest()
     assert api.post("/v1/graphs", files=[("file", ("a.onnx", b"ours"))]).status_code == 201

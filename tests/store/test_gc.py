@@ -5,7 +5,8 @@ from tempfile import TemporaryDirectory
 import pytest
 import sqlalchemy as sa
 
-from graphmill.store import gc, jobs, results, tables
+from graphmill.engine.formats.folders import MARKER
+from graphmill.store import gc, graphs, jobs, results, tables
 from graphmill.store.errors import NotFoundError, UnavailableError
 from tests.support.stored import finished_job, hashed, queued_job
 
@@ -41,6 +42,18 @@ def test_old_jobs_go_with_their_files_and_everything_in_use_stays(store):
     kept = [waiting.graph_id, sharer.graph_id, results.artifact(store, "default", sharer.id, "report.json")[0]]
     assert all(is_stored(store, digest) for digest in (*kept, uploading.digest))
     assert not any(is_stored(store, digest) for digest in (old.graph_id, old_report))
+
+
+def test_an_old_folder_goes_but_for_the_files_that_a_newer_one_took_over(store):
+    shared, own = hashed(store, b"shared"), hashed(store, b"own")
+    graphs.add(store, "default", graphs.GraphUpload("old", hashed(store, MARKER), {"a.onnx": shared, "b/c": own}))
+    let_days_pass(store)
+    newer = graphs.GraphUpload("new", hashed(store, MARKER), {}, stored={"a.onnx": shared.digest})
+    graphs.add(store, "default", newer)
+
+    assert gc.collect(store, DAY, HOUR) == gc.Collected(jobs=0, graphs=1, blobs=1, bytes=own.bytes)
+    assert graphs.missing(store, "default", [shared.digest, own.digest]) == [own.digest]
+    assert [is_stored(store, file.digest) for file in (newer.model, shared, own)] == [True, True, False]
 
 
 @with_s3

@@ -80,4 +80,6 @@ def api(farm):
         yield api
 
 
+both_databases = pytest.mark.parametrize("farm", ["sqlite", "postgresql"], indirect=True)
+"""For a test that needs no S3, so that it covers PostgreSQL also where SeaweedFS is missing."""
 sqlite_only = pytest.mark.parametrize("farm", ["sqlite"], indirect=True)
