@@ -31,7 +31,7 @@ def tanh(attrs: dict[str, Any], x: Array) -> Array | None:
         return None
     x = x.clip(np.float32(-9), np.float32(9))
     square = x * x
-    return _polynomial(_TANH_ODD, square) * x / _polynomial(_TANH_EVEN, square)
+    return np.asarray(_polynomial(_TANH_ODD, square) * x / _polynomial(_TANH_EVEN, square))
 
 
 def exp(attrs: dict[str, Any], x: Array) -> Array | None:

@@ -21,7 +21,8 @@ class Worklist:
     def fill(self, root: Graph) -> None:
         """Queues every node of a graph and of its subgraphs, in place of those that were queued."""
         nodes = root.nodes
-        self._filled = [((node.position,), next(self._arrival), node) for node in nodes][::-1]
+        self._filled = [((node.position,), next(self._arrival), node) for node in nodes]
+        self._filled.reverse()
         self._heap, self._queued = [], set(nodes)
         for node in islice(root.all_nodes(), len(nodes), None):
             self.push(node)
