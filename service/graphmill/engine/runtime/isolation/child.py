@@ -150,6 +150,8 @@ def _overrun(call: serving.Call, seconds: float, memory_mb: float, first_mb: flo
 def _spawn() -> "subprocess.Popen[bytes]":
     # The subprocess finds modules where this process does. It needs no BLAS threads, which are slow to start.
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(_module_folders()), "OPENBLAS_NUM_THREADS": "1"}
+    # Page faults are most of the time of a load, so glibc is asked for huge pages. A later setting overrides this one.
+    environment["GLIBC_TUNABLES"] = ":".join(filter(None, ["glibc.malloc.hugetlb=1", os.environ.get("GLIBC_TUNABLES")]))
     command = [sys.executable, "-P", "-c", f"from {serving.__name__} import main; main({os.getpid()})"]
     process = subprocess.Popen(
         command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, env=environment
