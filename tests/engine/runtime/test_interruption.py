@@ -1,4 +1,4 @@
-"""Ctrl-C ends a job and its subprocesses without waiting for them, and a job needs no working directory."""
+"""Ctrl-C ends a job and its subprocess without waiting for it, and a job needs no working directory."""
 
 import subprocess
 import sys
@@ -14,26 +14,22 @@ from tests.support.rewriting import parse
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs signals, and to delete a folder that is in use")
 
-# A large model is run in two subprocesses. Both are in calls that never end when the signal comes.
+# The subprocess is in a call that never ends when the signal comes.
 STUCK_JOB = """
-import os, signal, sys, threading, time
+import os, signal, sys
 import psutil
 import graphmill.cli
 from graphmill.engine.runtime.isolation.process import isolated
 from graphmill.engine.runtime.runner import Runner
 
 def run(runner, *args):
-    if threading.current_thread() is not threading.main_thread():
-        is_stuck.set()
-        isolated(time.sleep, 86400, doing="hanging", seconds=86400)
     if runner._name == "the result":
-        is_stuck.wait()
         print(*(child.pid for child in psutil.Process().children()), flush=True)
         code = f"import os, time; os.kill({os.getpid()}, {signal.SIGINT}); time.sleep(86400)"
         isolated(exec, code, doing="hanging", seconds=86400)
     return usual(runner, *args)
 
-usual, Runner.run, is_stuck = Runner.run, run, threading.Event()
+usual, Runner.run = Runner.run, run
 signal.signal(signal.SIGINT, signal.default_int_handler)
 if sys.argv[1] == "run":
     graphmill.cli.main()
@@ -50,13 +46,12 @@ def subprocesses():
 
 
 @pytest.mark.parametrize("arguments", [["run", "model.onnx", "-o", "out"], ["model.onnx"]], ids=["command", "python"])
-def test_ctrl_c_does_not_wait_for_a_call_in_either_subprocess(arguments, tmp_path):
-    chain = " ".join(f"x{step + 1} = Sin(x{step})" for step in range(2001))
-    onnx.save(parse(f"g (float[2] x0) => (float[2] x2001) {{ {chain} }}"), tmp_path / "model.onnx")
+def test_ctrl_c_does_not_wait_for_a_call_in_the_subprocess(arguments, tmp_path):
+    onnx.save(parse("g (float[2] x) => (float[2] y) { y = Sin(x) }"), tmp_path / "model.onnx")
     command = [sys.executable, "-c", STUCK_JOB, *arguments]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=120)
     assert (done.returncode, done.stderr) == (130, "")
-    assert [psutil.pid_exists(int(pid)) for pid in done.stdout.split()] == [False, False]
+    assert [psutil.pid_exists(int(pid)) for pid in done.stdout.split()] == [False]
     assert not list(tmp_path.glob("out/*"))
 
 

@@ -64,6 +64,11 @@ class Runner:
         call = Call(function, args, f"running {self._name}", self.seconds, self.memory_mb, subject=self._key)
         return cast(T, self._process.call(call))
 
+    def reload(self) -> None:
+        """Closes the session and then opens a new one, whose random ops draw from the start."""
+        self._child.unused.append(self._key)
+        self._load()
+
     @contextmanager
     def memory_limit(self, memory_mb: float) -> Iterator[None]:
         """Lowers the memory limit of the runs within the block."""

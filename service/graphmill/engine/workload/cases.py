@@ -87,7 +87,7 @@ class CaseFinder:
     def add_samples(self, samples: Samples) -> None:
         for sample in samples:
             try:
-                self.cases.append(self._case(self._runner, sample.feed))
+                self.cases.append(self._case(sample.feed))
             except StoppedError:
                 raise
             except RunError as error:
@@ -161,7 +161,7 @@ class CaseFinder:
         if self._stops >= _MAX_STOPS:
             return False
         try:
-            self.cases.append(self._case(self._runner, feed))
+            self.cases.append(self._case(feed))
         except RunError as error:
             self._fail(str(error))
             if isinstance(error, StoppedError):
@@ -169,9 +169,10 @@ class CaseFinder:
             return False
         return True
 
-    def run_again(self, runner: Runner) -> None:
-        """Replaces the outputs of every case with those of another session."""
-        self.cases = [self._case(runner, case.feed) for case in self.cases]
+    def run_again(self) -> None:
+        """Replaces the outputs of every case with those of a new session."""
+        self._runner.reload()
+        self.cases = [self._case(case.feed) for case in self.cases]
 
     def why_nothing_ran(self) -> str:
         """Returns why there is no case, with advice only where other inputs could help."""
@@ -197,8 +198,8 @@ class CaseFinder:
             found.append(JobWarning(code="ran_at_one_size", message=message))
         return found
 
-    def _case(self, runner: Runner, feed: Values) -> Case:
-        return Case(feed, self._store.keep(runner.run(feed, self._outputs)))
+    def _case(self, feed: Values) -> Case:
+        return Case(feed, self._store.keep(self._runner.run(feed, self._outputs)))
 
     def _fail(self, error: str) -> None:
         self.error = self.error or error

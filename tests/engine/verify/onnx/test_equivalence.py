@@ -41,6 +41,14 @@ def test_a_wrong_rule_after_the_chaos_is_found_too():
     )
 
 
+def test_a_fault_that_looks_like_chaos_on_every_input_is_found():
+    """The region agrees and the output is finite and far off, but rounding does not move the original."""
+    text = """g (float[N,64] x) => (float[N,64] y) <float tiny = {1e-12}, float least = {1e-30}> {
+        r = Relu(x)  a = Add(r, tiny)  m = Max(a, least)  y = Log(m)
+    }"""
+    assert verdict(verified(text, dropping("Add"))) == ("passed", ["drop_add"])
+
+
 def test_rounding_that_grows_a_little_passes():
     result = verified(chaotic(4), rounding_differently("Cos"))
     assert verdict(result) == ("passed", [])

@@ -24,7 +24,7 @@ def delete(path: Path) -> None:
 
 @contextmanager
 def work_folder(parent: Path | None = None) -> Iterator[Path]:
-    """Yields a new folder for a job's temporary files, and deletes it afterwards. Ctrl-C also ends the subprocesses."""
+    """Yields a new folder for a job's temporary files, and deletes it afterwards. Ctrl-C also ends the subprocess."""
     with cleaning_up_on_signals(), WorkFolder(parent) as outer:
         (folder := outer / "work").mkdir()
         try:
@@ -43,7 +43,7 @@ def scratch_folder(parent: Path | None) -> TemporaryDirectory[str]:
 
 
 def _despite_sessions(action: Callable[[], T]) -> T:
-    """Does an action. If it is refused, ends this thread's subprocesses and tries again."""
+    """Does an action. If it is refused, ends this thread's subprocess and tries again."""
     try:
         return action()
     except PermissionError:

@@ -3,7 +3,6 @@
 import threading
 import weakref
 from collections.abc import Callable, Iterator
-from concurrent.futures import CancelledError, Future
 from contextlib import contextmanager, suppress
 from typing import Any, TypeVar, cast
 
@@ -25,15 +24,11 @@ class IsolatedProcess:
         """The calls that were stopped, while `recording_stops` is active."""
         self._child: Child | None = None
         self._close: Callable[[], object] = lambda: None
-        self._background: IsolatedProcess | None = None
-        self._is_cancelled = False
         self._lock, self._starting = threading.RLock(), threading.RLock()
 
     def start(self) -> Child:
         """Starts the subprocess if none is running, and does not wait until it is ready."""
         with self._starting:
-            if self._is_cancelled:
-                raise CancelledError
             if self._child is None or not self._child.is_alive:
                 self._close()
                 child = Child()
@@ -42,10 +37,7 @@ class IsolatedProcess:
             return self._child
 
     def stop(self) -> None:
-        """Ends both subprocesses at once, even in the middle of a call. Work in the background is cancelled."""
-        if background := self._background:
-            background._is_cancelled, self._background = True, None
-            background.stop()
+        """Ends the subprocess at once, even in the middle of a call."""
         with self._starting:
             self._close()
 
@@ -98,31 +90,3 @@ def recording_stops() -> Iterator[list[StoppedError]]:
         if outer is not None:
             outer += stops
         process.free_unused()
-
-
-def in_background(work: Callable[[], T]) -> Callable[[], T]:
-    """Starts work on a second thread, which has a subprocess of its own. Loading a model uses only one core.
-
-    Returns a function that waits for the result, and records the work's stops for the calling thread.
-    """
-    owner, future = current_process(), Future[tuple[T, list[StoppedError]]]()
-    background = owner._background = owner._background or IsolatedProcess()
-
-    def run() -> None:
-        _of_thread.process = background
-        try:
-            with background._lock, recording_stops() as stops:
-                result = work()
-            future.set_result((result, stops))
-        except BaseException as error:
-            future.set_exception(error)
-
-    def wait() -> T:
-        result, stops = future.result()
-        if owner.stops is not None:
-            owner.stops += stops
-        return result
-
-    # This is no executor, because Python would wait for an executor's thread before it exits on Ctrl-C.
-    threading.Thread(target=run, name="graphmill-background", daemon=True).start()
-    return wait

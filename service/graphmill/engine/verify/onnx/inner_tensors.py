@@ -14,7 +14,6 @@ from graphmill.engine.ir.copying import copy_model
 from graphmill.engine.ir.dtypes import NATIVE
 from graphmill.engine.ir.naming import Names
 from graphmill.engine.runtime.isolation.held_files import scratch_folder
-from graphmill.engine.runtime.runner import Runner
 from graphmill.engine.runtime.stored_values import StoredValues, run_into_file
 from graphmill.engine.verify.errors import MismatchError, suppress_unless_stopped
 from graphmill.engine.verify.onnx.edits import InferredTypes, expose, keep_outputs, read_from_inputs
@@ -58,15 +57,14 @@ class InnerTensors:
     def check(self, cases: Sequence[int]) -> set[int]:
         """Returns those of the cases on which all regions agree. Raises `MismatchError` if a region is wrong.
 
-        The original runs a group of cases into files, and is closed before the result is opened.
+        The original runs a group of cases into files. Each session is closed before the next is opened.
         """
-        waiting, self.compared = deque(cases if self._borders else ()), 0
+        waiting = deque(cases if self._borders else ())
         with suppress_unless_stopped():  # our edits to the copies may be the cause, so a failure proves nothing
             while waiting:
                 with scratch_folder(self._reference.scratch) as name:
                     folder = Path(name).absolute()
                     self._compare_group(self._run_original(waiting, folder), folder)
-            self.compared = len(self._borders)
         return self.agreeing.intersection(cases)
 
     def _run_original(self, waiting: deque[int], folder: Path) -> dict[int, StoredValues]:
@@ -82,27 +80,41 @@ class InnerTensors:
 
     def _compare_group(self, originals: Mapping[int, StoredValues], folder: Path) -> None:
         reference = self._reference
-        add_jitter = partial(reference.jitter.add_to, share=False)
-        result = cache(lambda: reference.open(self._result, self._split))
-        jittered = cache(lambda: reference.open(reference.model, add_jitter, self._split))
-
-        def errors_of(runner: Callable[[], Runner], index: int, names: Collection[str]) -> Errors:
-            if not names:
-                return {}
-            given = originals[index].select({name: added.name for name, added in self._given.items()})
-            actual = runner().apply(run_into_file, reference.cases[index].feed, folder, list(names), given)
-            found = reference.differences(originals[index].select({name: name for name in names}), actual)
-            actual.path.unlink()
-            return found
-
-        for index in originals:
-            differing = deviations([(index, errors_of(result, index, self._to_run))])
-            for one in beyond(differing, {index: errors_of(jittered, index, [one.name for one in differing])}):
+        errors = self._errors(self._result, dict.fromkeys(originals, self._to_run), originals, folder)
+        differing = {index: deviations([(index, found)]) for index, found in errors.items()}
+        names = {index: [one.name for one in found] for index, found in differing.items()}
+        noise = self._errors(reference.model, names, originals, folder, partial(reference.jitter.add_to, share=False))
+        for index in sorted(noise):
+            for one in beyond(differing[index], noise):
                 raise MismatchError(f"tensor {one.error.fault}", reference.cases[index].feed)
-            if not any(one.is_large for one in differing):
+            self.compared = len(self._borders)
+            if not any(one.is_large for one in differing[index]):
                 self.agreeing.add(index)
 
-    def _split(self, model: Model) -> None:
-        expose(model, self._to_run)
-        read_from_inputs(model, self._given)
-        keep_outputs(model, self._to_run)
+    def _errors(
+        self,
+        model: Model,
+        tensors: Mapping[int, Collection[str]],
+        originals: Mapping[int, StoredValues],
+        folder: Path,
+        *edits: Callable[[Model], None],
+    ) -> dict[int, Errors]:
+        """Runs only the regions of each case's `tensors`, and compares those. A case that fails is left out."""
+        reference, wanted = self._reference, {name for names in tensors.values() for name in names}
+        errors: dict[int, Errors] = {index: {} for index, names in tensors.items() if not names}
+        read = borders_read(model, wanted, self._borders)
+        inputs = {name: added for name, added in self._given.items() if name in read}
+        runner = cache(lambda: reference.open(model, *edits, partial(_split, tensors=wanted, inputs=inputs)))
+        for index in [index for index in tensors if index not in errors]:
+            names, given = tensors[index], originals[index].select({name: new.name for name, new in inputs.items()})
+            with suppress_unless_stopped():
+                actual = runner().apply(run_into_file, reference.cases[index].feed, folder, list(names), given)
+                errors[index] = reference.differences(originals[index].select({name: name for name in names}), actual)
+                actual.path.unlink()
+        return errors
+
+
+def _split(model: Model, tensors: Collection[str], inputs: Mapping[str, Value]) -> None:
+    expose(model, tensors)
+    read_from_inputs(model, inputs)
+    keep_outputs(model, tensors)

@@ -43,6 +43,8 @@ def check_interface(job: Job, reference: Reference) -> str | None:
     except RunError as error:
         return f"the original does not run on the inputs of the new interface: {error}"
     faults, doubts = deviations(enumerate(errors)), list[Deviation]()
+    is_untried = isinstance(rebatch, str) and all(original.rows(case) in (1, original.size) for case in cases)
+    del original  # closes its session before jitter opens another
     if faults and rebatch is not None:
         if is_random(reference.model):
             return "the model draws other random numbers for a batch than for its rows one by one"
@@ -52,9 +54,7 @@ def check_interface(job: Job, reference: Reference) -> str | None:
         raise VerificationError(f"with its new interface, the model differs from the original: output {fault}")
     if doubts:
         return f"output {doubts[0].name!r} differs row by row, but rounding alone moves it as far"
-    if isinstance(rebatch, str) and all(original.rows(case) in (1, original.size) for case in cases):
-        return "no input with a new batch size above 1 could be run"
-    return None
+    return "no input with a new batch size above 1 could be run" if is_untried else None
 
 
 def _in_real_float16(reference: Reference) -> Reference:

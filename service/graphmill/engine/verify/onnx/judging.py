@@ -79,20 +79,37 @@ class Sensitivity:
         # These cases need inner tensors whatever jitter shows. They go first, since that also checks our copy.
         first = set(range(len(errors))) if reference.outputs_hide_errors else {one.case for one in large}
         agreeing = check_regions(sorted(first))
+        unconfirmed = self._unconfirmed(large)
+        chaotic = self._chaotic([one for one in large if one.case in agreeing and one.name in unconfirmed])
+        differing = [one for one in differing if (one.case, one.name) not in chaotic]
         left = self.unexplained(differing)
         # Jitter that changes an output's shape or labels does not bound its error.
         unbounded = [one for one in differing if self.noise[one.case].get(one.name, Difference()).flips]
         agreeing |= check_regions(sorted({one.case for one in (*left, *unbounded)} - first))
         faults = [one for one in left if one.case not in agreeing]
         faults += self.unexplained([one for one in left if one.case in agreeing], STRONG_JITTER)
+        return Judgement(faults, [one for one in large if one.case not in agreeing or one.name in unconfirmed])
+
+    def _unconfirmed(self, large: Sequence[Deviation]) -> set[str]:
+        """Returns the outputs that are near the original's on no case that could show a fault."""
         too_far = {(one.case, one.name) for one in large if one.error.of_range > MAX_SHARE_OF_RANGE}
 
         def is_confirmed(name: str) -> bool:
-            near = (case for index, case in enumerate(reference.cases) if (index, name) not in too_far)
+            near = (case for index, case in enumerate(self._reference.cases) if (index, name) not in too_far)
             return any(is_informative(case.outputs[name]) for case in near)
 
-        unconfirmed = {name for name in {one.name for one in large} if not is_confirmed(name)}
-        return Judgement(faults, [one for one in large if one.case not in agreeing or one.name in unconfirmed])
+        return {name for name in {one.name for one in large} if not is_confirmed(name)}
+
+    def _chaotic(self, found: Sequence[Deviation]) -> set[tuple[int, str]]:
+        """Takes deviations that cannot pass although their regions agree, and returns those that need no more jitter.
+
+        If rounding explains an output's error on the smallest case, its finite errors on the others prove no fault.
+        """
+        cases, finite = self._reference.cases, [one for one in found if not one.error.flips]
+        finite.sort(key=lambda one: sum(getattr(value, "size", 0) for value in cases[one.case].feed.values()))
+        smallest = {one.name: one for one in reversed(finite)}
+        calm = {one.name for one in self.unexplained(list(smallest.values()))}
+        return {(one.case, one.name) for one in finite if one.name not in calm}
 
     def unexplained(self, found: Sequence[Deviation], gain: int = 1) -> list[Deviation]:
         """Returns the deviations that jitter does not explain. On a case that cannot be measured, it explains none.

@@ -199,7 +199,7 @@ def run_original(workload: Workload, *, real_float16: bool = False, few_samples:
     reference.untaken_branches = cover_branches(model, finder, reference.open, (one.feed for one in spare or ()))
     if finder.error and is_random(model):  # the failed runs drew numbers that the result's session will not draw
         try:
-            finder.run_again(reference.open(model, name=_ORIGINAL))
+            finder.run_again()
         except RunError as error:
             raise UnverifiableError(f"the original fails on some of its random draws: {error}") from None
     reference.warnings, reference.cases = finder.warnings(), finder.cases
