@@ -5,7 +5,7 @@ import onnx
 import pytest
 
 from graphmill.engine.accuracy.judge import Judge
-from graphmill.engine.accuracy.measuring import Check, OutputSlice
+from graphmill.engine.accuracy.measuring import Check, OutputSlice, measure
 from graphmill.engine.accuracy.metrics import KL
 from graphmill.engine.accuracy.score import Score
 from graphmill.engine.errors import InvalidSpecError
@@ -43,6 +43,11 @@ class Bench:
         return self.judge.score(
             self.runner, convert=lambda feed: feed | {"error": make(feed["x"]).astype("float32")}, describes=True
         )
+
+    def smooth_loads(self, error):
+        feed = self.feeds[0]
+        outputs = (self.runner.run(one) for one in (feed, feed | {"error": error}))
+        return self.judge.smooth_loads(measure(feed, *outputs, None, self.judge.guiding_checks))
 
     @property
     def kinds(self):
@@ -200,17 +205,15 @@ def test_smooth_loads_grow_with_the_variance_of_the_error(bench):
     body = "logits = Identity(a) s = Sigmoid(a) v = Tanh(a)"
     bench(f"{LOGITS}, float[1, 32] s, float[1, 32] v", body, budget={"min_top1": 0.99})
     error = normal(np.random.default_rng(2), 1, 32)
-    small, large = (bench.judge.score(bench.runner, 4, {"error": size * error}) for size in (0.005, 0.01))
-    assert len(small.loads(smooth=True)) == 5
-    for name, load in small.loads(smooth=True).items():
-        assert large.loads(smooth=True)[name] / load == pytest.approx(4, rel=0.15), name
+    small, large = (bench.smooth_loads(size * error) for size in (0.005, 0.01))
+    assert len(small) == 5
+    for name, load in small.items():
+        assert large[name] / load == pytest.approx(4, rel=0.15), name
 
 
-def test_a_judge_can_take_another_sessions_outputs_as_its_zero(bench):
-    judge = bench(LOGITS, "logits = Identity(a)", labels=[0] * 24, function=hits).judge.against(bench.runner, 20)
-    loads = [
-        judge.score(bench.runner, None, {"error": size * bench.feeds[0]["x"]}).loads(smooth=True) for size in (0, 1)
-    ]
+def test_a_users_metric_has_a_smooth_load_that_is_zero_without_an_error(bench):
+    bench(LOGITS, "logits = Identity(a)", labels=[0] * 24, function=hits)
+    loads = [bench.smooth_loads(size * bench.feeds[0]["x"]) for size in (0, 1)]
     assert list(loads[0].values()) == [0, 0] and all(loads[1].values())
 
 
@@ -241,7 +244,7 @@ def test_a_users_metric_may_fall_only_so_far(bench, how):
     assert close.shown and close.report().metric.drop.high == pytest.approx(1 - (1 / 60) ** (1 / 48), rel=0.05)
     assert far.report().metric.original == pytest.approx(1) and far.report().metric.result < 0.5
     assert "the drop of your metric" in missed(far)
-    assert bench.judge.score(bench.runner, 2, {"error": bench.feeds[5]["x"] / 1e3}).loads(smooth=True)[missed(far)[-1]]
+    assert bench.smooth_loads(bench.feeds[5]["x"] / 1e3)[missed(far)[-1]]
 
 
 @pytest.mark.parametrize(

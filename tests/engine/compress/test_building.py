@@ -4,6 +4,7 @@ import numpy as np
 import onnx
 import pytest
 
+from graphmill.engine.compress.bases import Basis
 from graphmill.engine.compress.building import Builder
 from graphmill.engine.compress.calibration import Calibration, Calibrator, InputSummary
 from graphmill.engine.compress.chains import averages_overlapping_windows, find_chains
@@ -70,10 +71,14 @@ def loaded(tmp_path, shape, body, weights):
     rng = np.random.default_rng(0)
     arrays = {name: compress_traps.normal(rng, *dims, fan_in=70) for name, dims in weights.items()}
     proto = compress_traps.build(
-        f"g (float{list(shape)} x) => (float[] y) {{ {body} }}", opset=21, ir_version=10, **arrays
+        f"g (float[{', '.join(map(str, shape))}] x) => (float[] y) {{ {body} }}", opset=21, ir_version=10, **arrays
     )
     onnx.save(proto, tmp_path / "in.onnx")
-    return proto, load_model(JobFiles(tmp_path / "in.onnx")), {"x": compress_traps.normal(rng, *shape)}
+    return (
+        proto,
+        load_model(JobFiles(tmp_path / "in.onnx")),
+        {"x": compress_traps.normal(rng, *(1 if size == "?" else size for size in shape))},
+    )
 
 
 def built(model, choices, calibration=None):
@@ -203,18 +208,18 @@ def test_a_corrected_bias_cancels_the_error_on_the_mean_input(tmp_path, kind):
     summary.add(mean[None, :, None])
     feed = {"x": np.broadcast_to(mean.reshape(-1, *[1] * (feed["x"].ndim - 2)), feed["x"].shape).copy()}
     plain = built(model, {layer: Choice(INT4)})
-    corrected = built(model, {layer: Choice(INT4, smoothed=True)}, Calibration({layer: summary}, factors={layer: mean}))
+    corrected = built(model, {layer: Choice(INT4, Basis(mean))}, Calibration({layer: summary}))
     assert relative_error(proto, corrected, feed) < 1e-5 < 1e-2 < relative_error(proto, plain, feed) < 0.3
 
 
-def calibrated(layer, draw, tmp_path):
-    calibrator = Calibrator([layer], [], 8, 16, tmp_path)
+def calibrated(layers, draw, tmp_path, rotates=False):
+    calibrator = Calibrator(layers, [], 8, 16, tmp_path)
     for _ in range(16):
-        calibrator.add({layer.node.inputs[0]: draw()})
-    return calibrator.finish([], lambda share: None, is_signed=False)
+        calibrator.add({layers[0].node.inputs[0]: draw()})
+    return calibrator.finish([], lambda share: None, is_signed=False, rotates=rotates)
 
 
-@pytest.mark.parametrize("smoothed", [False, True])
+@pytest.mark.parametrize("rotates", [False, True])
 @pytest.mark.parametrize(
     ("shape", "body", "weight"),
     [
@@ -222,7 +227,7 @@ def calibrated(layer, draw, tmp_path):
         ((1, 96, 9, 9), "y = Conv<pads = [2, 1, 2, 1], dilations = [2, 1]>(x, w)", (16, 96, 3, 3)),
     ],
 )
-def test_compensated_rounding_cuts_the_error_on_fresh_correlated_inputs(tmp_path, shape, body, weight, smoothed):
+def test_compensated_rounding_cuts_the_error_on_fresh_correlated_inputs(tmp_path, shape, body, weight, rotates):
     proto, model, _ = loaded(tmp_path, shape, body, {"w": weight})
     (layer,), rng = find_layers(model), np.random.default_rng(1)
     mixing = rng.standard_normal((6, 96)) * rng.uniform(0.2, 5, 96)
@@ -231,15 +236,50 @@ def test_compensated_rounding_cuts_the_error_on_fresh_correlated_inputs(tmp_path
         sources = rng.standard_normal((shape[0], *shape[2:], 6))
         return np.moveaxis(sources @ mixing, -1, 1).astype("float32", order="C")
 
-    compensated = built(model, {layer: Choice(INT4, smoothed)}, calibrated(layer, draw, tmp_path))
-    plain, feed = built(model, {layer: Choice(INT4)}), {"x": draw()}
-    assert relative_error(proto, compensated, feed) < 0.5 * relative_error(proto, plain, feed)
+    learned, feed = calibrated([layer], draw, tmp_path, rotates), {"x": draw()}
+    assert [basis.block for basis in learned.bases[layer]] == [0, *[32] * (rotates and layer.is_matrix)]
+    for basis in (None, *learned.bases[layer]):
+        plain, compensated = (built(model, {layer: Choice(INT4, basis)}, one) for one in (None, learned))
+        assert relative_error(proto, compensated, feed) < 0.5 * relative_error(proto, plain, feed)
 
 
 def test_rounding_is_not_compensated_where_other_samples_show_no_gain(tmp_path):
     _, model, _ = loaded(tmp_path, (8, 96), "y = MatMul(x, w)", {"w": (96, 16)})
     (layer,), rng = find_layers(model), np.random.default_rng(1)
-    assert not calibrated(layer, lambda: compress_traps.normal(rng, 8, 96), tmp_path).feedback
+    assert not calibrated([layer], lambda: compress_traps.normal(rng, 8, 96), tmp_path).feedback
+
+
+def test_a_rotation_cuts_the_error_of_outliers_that_move_between_channels(tmp_path):
+    body = "a = MatMul(x, w) b = MatMul(x, v) y = Add(a, b)"
+    proto, model, _ = loaded(tmp_path, (2, 5, 192), body, dict.fromkeys("wv", (192, 16)))
+    layers, rng = find_layers(model), np.random.default_rng(1)
+
+    def draw():
+        return (1 + rng.standard_normal((2, 5, 192)) + 100 * np.eye(192)[rng.integers(192, size=(2, 5))]).astype("f4")
+
+    learned, form = (
+        calibrated(layers, draw, tmp_path, rotates=True),
+        Dynamic("uint8", Encoding("int8"), is_unsigned=True),
+    )
+    smoothed, rotated = (built(model, {one: Choice(form, learned.bases[one][at]) for one in layers}) for at in (0, 1))
+    feed = {"x": draw()}
+    assert relative_error(proto, rotated, feed) < 0.7 * relative_error(proto, smoothed, feed)
+    assert [node.op_type for node in rotated.graph.node].count("MatMul") == 1
+
+
+@pytest.mark.parametrize("rows", [3, 0])
+@pytest.mark.parametrize("block", [0, 32])
+def test_a_tied_table_undoes_the_basis_of_its_product(tmp_path, block, rows):
+    proto, model, _ = loaded(tmp_path, ("?", 5), LAYERS["tied"][1], {"w": (5, 96)})
+    (layer,), rng = find_layers(model), np.random.default_rng(1)
+    basis, feed = (
+        Basis(rng.uniform(0.5, 2, 96).astype("f4") * rng.choice([-1, 1], 96).astype("f4"), block),
+        {"x": rng.random((rows, 5), "f4")},
+    )
+    for form in (form for form in FORMS if form.takes(layer) and form.rounds_inputs and not form.is_calibrated):
+        if form.encoding.type == "int8" and not form.watched(layer):
+            results = (session(one).run(None, feed)[0] for one in (proto, built(model, {layer: Choice(form, basis)})))
+            np.testing.assert_allclose(*results, atol=0.06, err_msg=form.name)
 
 
 @pytest.mark.parametrize("kind", [DynamicRows, DynamicTwice])

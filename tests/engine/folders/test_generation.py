@@ -105,9 +105,11 @@ def test_a_cache_that_disagrees_with_one_pass_stops_the_compression(tmp_path):
 
 @pytest.mark.parametrize("as_folder", [True, False])
 def test_no_result_makes_the_prompt_slower(tmp_path, monkeypatch, as_folder):
-    def time(self, before, after, feeds, convert=dict):
+    def time(self, before, after, feeds, **options):
         is_step = all(np.size(array) == 1 for name, array in feeds[0].items() if name.endswith("input_ids"))
-        return real(self, before, after, feeds).model_copy(update={"change": "faster" if is_step else "slower"})
+        return real(self, before, after, feeds, **options).model_copy(
+            update={"change": "faster" if is_step else "slower"}
+        )
 
     real = Bench.time
     monkeypatch.setattr(Bench, "time", time)

@@ -1,7 +1,6 @@
 """Holds the original's outputs on some samples, and scores other models against them."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from copy import copy
 from itertools import chain
 from math import isfinite
 from typing import Any
@@ -68,27 +67,24 @@ class Judge:
         self,
         session: Runner,
         most: int | None = None,
-        replacements: Values | Sequence[Values] | None = None,
         *,
         convert: Callable[[Values], Values] = dict,
         renamed: Mapping[str, str] | None = None,
         describes: bool = False,
+        limits_only: bool = False,
     ) -> Score:
         """Runs a session on the first `most` samples.
 
-        `replacements` are further inputs, for all samples or for each. With them, only what `loads(smooth=True)` needs
-        is measured. A model with other inputs needs its feeds `convert`ed, and one with other outputs `renamed`.
-        With `describes`, the samples that changed most are run again, for the report.
+        A model with other inputs needs its feeds `convert`ed, and one with other outputs `renamed`. With `describes`,
+        the samples that changed most are run again, for the report. With `limits_only`, no report can be made.
         """
-        is_full = replacements is None
-        checks = [check for check in self._checks if is_full or check.guides_search]
-        function = self._function if is_full else None
+        checks = [one for one in self._checks if not limits_only or one.guides_search or one.name == USERS_METRIC]
+        function = self._function
         wanted = self._names if function else [check.part.output for check in checks]
         names = {name: (renamed or {}).get(name, name) for name in wanted}
         measured, outputs = [], []
-        for index, (expected, sample) in enumerate(zip(self._outputs[:most], self._read(), strict=False)):
-            more = replacements[index] if isinstance(replacements, Sequence) else replacements or {}
-            feed, label = convert(sample.feed) | more, sample.label
+        for expected, sample in zip(self._outputs[:most], self._read(), strict=False):
+            feed, label = convert(sample.feed), sample.label
             if function:
                 found = session.run(feed, list(names.values()))
                 outputs.append({name: found[theirs] for name, theirs in names.items()})
@@ -103,13 +99,15 @@ class Judge:
             score.changed_samples.append(ChangedSample.model_validate(fields))
         return score
 
-    def against(self, session: Runner, index: int) -> "Judge":
-        """Returns a judge of one sample, which compares with this session's outputs. It is for smooth loads only."""
-        judge, sample = copy(self), self.samples[index]
-        judge.samples, judge._first, judge._function = self.samples[index : index + 1], [sample], None
-        judge._outputs = [session.apply(run_into_file, sample.feed, self._folder, self._names)]
-        judge._own_figures = [None] if self._own_figures else []
-        return judge
+    @property
+    def guiding_checks(self) -> list[Check]:
+        """What `smooth_loads` needs to have measured."""
+        return [check for check in self._checks if check.guides_search]
+
+    def smooth_loads(self, measured: Mapping[str, SampleLoss]) -> dict[str, float]:
+        """Returns the share of each limit that one run uses, by figures that any error moves."""
+        drops = Drops("", self._spec.max_drop, [], []) if self._own_figures else None
+        return Score(self.parts, self.guiding_checks, [measured], drops, is_real=False).loads(smooth=True)
 
     def _read(self) -> Iterator[Sample]:
         return chain(self._first, self.samples[len(self._first) :])

@@ -1,8 +1,8 @@
 """Builds the compressed model for a choice of forms, one layer at a time."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,14 +10,14 @@ import numpy as np
 
 from graphmill.engine.compress.calibration import Calibration
 from graphmill.engine.compress.chains import ChainNode, rounded_activations
-from graphmill.engine.compress.compensation import rescaled
 from graphmill.engine.compress.editing import Editor, LayerEdit
 from graphmill.engine.compress.encoding import Encoded, blank, encode, row_chunks
 from graphmill.engine.compress.forms.base import Choice
-from graphmill.engine.compress.layers import LARGEST_BIAS, Layer, channel_bias
+from graphmill.engine.compress.layers import LARGEST_BIAS, Layer, Use, channel_bias
 from graphmill.engine.compress.ranges import Range
 from graphmill.engine.ir import Array, Model, Node, Value
 from graphmill.engine.runtime.stored_values import store
+from graphmill.engine.shapes.facts import kind_of
 from graphmill.engine.spec.target import TargetSpec
 
 
@@ -61,27 +61,29 @@ class Builder:
         return Built(editor.finish(), refused)
 
     def accepted(self, wanted: Iterable[tuple[Layer, Choice]]) -> list[bool]:
-        """Asks the rewriter about each choice, on the real graph but without rounding the weights."""
-        editor, answers = Editor(self.model, self.target), []
+        """Asks the rewriter about each choice, on the real graph but without rounding, once for each kind of layer."""
+        editor, answers, known = Editor(self.model, self.target), [], dict[Hashable, bool]()
+        kind = cache(lambda layer: (*(_kind_of_use(editor.node(use.node), use) for use in layer.uses), layer.layout))
         for layer, choice in wanted:
             group = [layer, layer.partner] if choice.form.is_joint and layer.partner else [layer]
             group.sort(key=lambda one: one.uses[0].port)
-            weights = {one: RoundedWeight(blank(one.layout, choice.form.encoding)) for one in group}
-            answers.append(editor.attempt(layer.node, partial(self._edit, editor, choice, weights), keep=False))
+            if (key := (kind(layer), choice.form, choice.basis and choice.basis.block)) not in known:
+                weights = {one: RoundedWeight(blank(one.layout, choice.form.encoding)) for one in group}
+                known[key] = editor.attempt(layer.node, partial(self._edit, editor, choice, weights), keep=False)
+            answers.append(known[key])
         editor.finish()
         return answers
 
     def _edit(self, editor: Editor, choice: Choice, weights: Mapping[Layer, RoundedWeight]) -> None:
         edit, *partner = (
-            LayerEdit(editor, layer, weight.encoded, self._ranges(layer, choice)) for layer, weight in weights.items()
+            LayerEdit(editor, layer, weight.encoded, self._ranges(layer, choice), choice.basis)
+            for layer, weight in weights.items()
         )
         edit.partner = next(iter(partner), None)
         layer, rewrite, shift = edit.layer, editor.rewrite, weights[edit.layer].shift
         for use, node in edit.readers(only_products=True):
-            if choice.smoothed:
-                shape = [-1, *[1] * (len(layer.layout.shape) - 2)] if layer.is_conv else [-1]
-                inverse = 1 / self.calibration.factors[layer].reshape(shape)
-                rewrite.set_input(node, 0, edit.op("Mul", node.inputs[0], inverse))
+            if choice.basis:
+                rewrite.set_input(node, 0, edit.in_basis(node.inputs[0]))
             if shift is not None and (bias := replace(layer, uses=[use]).bias) is not None:
                 adder, port = editor.node(bias[0]), bias[1]
                 corrected = adder.inputs[port].array() - shift * node.attrs.get("alpha", 1) / node.attrs.get("beta", 1)
@@ -92,29 +94,27 @@ class Builder:
         found = self.calibration
         ranges = {value: found.ranges[value] for value in rounded_activations(layer) if choice.form.is_calibrated}
         ranges |= choice.form.own_ranges(layer, found)
-        if choice.smoothed and (own := ranges.get(x := layer.node.inputs[0])):
-            ranges[x] = found.inputs[layer].smoothed_range(found.factors[layer], is_signed=own.is_signed)
+        if choice.basis and (own := ranges.get(x := layer.node.inputs[0])):
+            ranges[x] = found.inputs[layer].smoothed_range(choice.basis.factors, is_signed=own.is_signed)
         return ranges
 
     def _rounded_weight(self, layer: Layer, choice: Choice) -> RoundedWeight:
         if self.scratch is None:
             return self._round(layer, choice)
-        key = layer, choice.form.encoding, choice.form.is_calibrated, bool(self._ranges(layer, choice)), choice.smoothed
+        key = layer, choice.form.encoding, choice.form.is_calibrated, bool(self._ranges(layer, choice)), choice.basis
         if key not in self._rounded:
             self._rounded[key] = store({"weight": self._round(layer, choice)}, self.scratch)
         return self._rounded[key]["weight"]
 
     def _round(self, layer: Layer, choice: Choice) -> RoundedWeight:
         found, matrix, summary = self.calibration, layer.matrix(), self.calibration.inputs.get(layer)
-        factors = layer.by_column(found.factors[layer] if choice.smoothed else np.ones(1, "float32"))
-        feedback = found.feedback[layer]["feedback"] if layer in found.feedback else None
-        if choice.smoothed:
-            matrix, feedback = matrix * factors, feedback and rescaled(feedback, factors[0])
-        importance, least_scales = found.importance(layer) / factors**2, self._scales_that_keep_biases(layer, choice)
-        encoded = encode(matrix, choice.form.encoding, importance, least_scales, feedback)
+        if basis := choice.basis:
+            matrix = basis.of_weights(matrix, layer.by_column(basis.factors))
+        importance, least_scales = found.importance(layer, basis), self._scales_that_keep_biases(layer, choice)
+        encoded = encode(matrix, choice.form.encoding, importance, least_scales, found.feedback_in(layer, basis))
         if summary is None or layer.bias is None:
             return RoundedWeight(encoded)
-        means = np.broadcast_to(layer.by_column(summary.mean) / factors, matrix.shape)
+        means = np.broadcast_to(layer.by_column(basis.of_inputs(summary.mean) if basis else summary.mean), matrix.shape)
         shifts = [np.einsum("ck,ck->c", encoded.decoded(at) - matrix[at], means[at]) for at in row_chunks(matrix)]
         return RoundedWeight(encoded, np.concatenate(shifts))
 
@@ -125,6 +125,10 @@ class Builder:
             if (bias := channel_bias(use.node, layer.layout.channels)) is not None:
                 lowest = np.maximum(lowest, abs(bias) / (float(ranges[use.node.inputs[0]].scale) * LARGEST_BIAS))
         return lowest
+
+
+def _kind_of_use(node: Node, use: Use) -> Hashable:
+    return kind_of(node), node.graph, use.port, use.is_transposed, use.role
 
 
 def _shield_float_layers(editor: Editor, model: Model, chained: set[Node]) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from math import prod
 from pathlib import Path
 from tempfile import NamedTemporaryFile
@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from graphmill.engine.compress.bases import Basis, can_change_basis, rotation_block
 from graphmill.engine.compress.chains import ChainNode
-from graphmill.engine.compress.compensation import MAX_COLUMNS, Feedback, learn_feedback
+from graphmill.engine.compress.compensation import MAX_COLUMNS, Feedback, learn_feedback, rescaled
 from graphmill.engine.compress.encoding import peak
 from graphmill.engine.compress.layers import Layer
 from graphmill.engine.compress.ranges import Histogram, Range
@@ -20,7 +21,7 @@ from graphmill.engine.ir import Array, Value
 from graphmill.engine.runtime.stored_values import store
 
 _SAMPLES_KEPT, _ROWS_KEPT = 16, 8
-_QUIETEST_SHARE = 0.1
+_QUIETEST_SHARE, _QUIETEST_SHARE_IF_ROTATED = 0.1, 0.3
 """Smoothing treats a channel as at least this share of a typical one, since other inputs may use it more."""
 _RARE_SHARE, _RARE_SHARE_OF_MANY = 0.03, 0.01
 """The rows that are kept may miss a rarely used channel, so a share of its peak is added to every row."""
@@ -35,6 +36,8 @@ class InputSummary:
         self.low, self.high = np.zeros(channels, "float32"), np.zeros(channels, "float32")
         self._sum, self._count = np.zeros(channels), 0
         self._rows: list[Array] = []
+        self.rounding_errors: dict[object, Array] = {}
+        """The `energy` of each way to round this input, once it is known. Its readers share these."""
 
     def add(self, array: Array) -> None:
         """Adds a sample, whose shape is (batch, channels, positions)."""
@@ -58,7 +61,7 @@ class InputSummary:
     def mean(self) -> Array:
         return (self._sum / self._count).astype("float32")
 
-    @property
+    @cached_property
     def rows(self) -> Array:
         """A few rows of a few samples. The shape is (samples, rows, channels)."""
         return np.stack(self._rows)
@@ -71,25 +74,34 @@ class InputSummary:
 
     @cached_property
     def _row_weights(self) -> Array:
-        energies = np.square(self.rows, dtype="float64").sum(axis=-1, keepdims=True)
+        energies = np.square(self.rows, dtype="float64").sum(axis=-1).ravel()
         return np.asarray(1 / energies.clip(np.median(energies) + 1e-60))
 
     def energy(self, rows: Array) -> Array:
         """Returns each channel's mean square in an array like `rows`. Very loud rows count as typical ones."""
-        return np.asarray((np.square(rows, dtype="float64") * self._row_weights).mean(axis=(0, 1)))
+        flat = rows.reshape(-1, rows.shape[-1])
+        return np.asarray(self._row_weights @ np.square(flat, dtype="float64") / len(flat))
 
     def importance(self, *, without_mean: bool) -> Array:
         """Returns how much a squared error in the weights of each input channel adds to the output's."""
         energy = self.energy(self.rows - self.mean if without_mean else self.rows)
-        energy += self.energy(np.broadcast_to(_RARE_SHARE * self.peaks, self.rows.shape))
+        energy += np.square(_RARE_SHARE * self.peaks) * self._row_weights.mean()
         return np.asarray(energy.clip(1e-30, 1e30), "float32")
 
-    def smoothing_factors(self, weight_energy: Array) -> Array:
-        """Returns the divisors that split each channel's magnitude evenly between the input and the weights."""
-        weights = np.sqrt(weight_energy)
-        peaks = self.peaks.clip(_QUIETEST_SHARE * np.median(self.peaks))
-        factors = np.sqrt(peaks / (weights + 1e-3 * np.median(weights) + 1e-20))
-        return np.asarray((factors / np.median(factors)).clip(1 / _MAX_SMOOTHING, _MAX_SMOOTHING), "float32")
+    def smoothed_basis(self, weight_energy: Array) -> Basis:
+        """Splits each channel's peak evenly between the input and the weights."""
+        return Basis(_balancing(self.peaks.clip(_QUIETEST_SHARE * np.median(self.peaks)), weight_energy))
+
+    def rotated_basis(self, weight_energy: Array, block: int, sharers: int) -> Basis:
+        """A rotation mixes channels by their energy, and not by their peaks.
+
+        It would gather a mean that all channels have in common in a single one, so the factors get random signs.
+        """
+        sizes = np.sqrt(self.importance(without_mean=False), dtype="float64")
+        factors = _balancing(sizes.clip(_QUIETEST_SHARE_IF_ROTATED * np.median(sizes)), weight_energy)
+        return Basis(
+            factors * np.random.default_rng(0).choice(np.array([-1, 1], "float32"), len(sizes)), block, sharers
+        )
 
     def smoothed_range(self, factors: Array, *, is_signed: bool) -> Range:
         return Range(float((self.low / factors).min()), float((self.high / factors).max()), is_signed)
@@ -104,18 +116,34 @@ class Calibration:
     shapes: dict[Value, tuple[int, ...]] = field(default_factory=dict)
     peaks: dict[Value, float] = field(default_factory=dict)
     """The largest magnitude of each value, which is infinite if the value was ever not finite."""
-    factors: dict[Layer, Array] = field(default_factory=dict)
-    """The smoothing factors of the layers that have one reader."""
-    feedback: dict[Layer, Mapping[str, Feedback]] = field(default_factory=dict)
-    """For the layers whose rounding errors can be compensated, a file that holds the `feedback`."""
-    compensated_importance: dict[Layer, Array] = field(default_factory=dict)
+    bases: dict[Layer, list[Basis]] = field(default_factory=dict)
+    """The bases that each layer with one product may get."""
+    feedback: dict[tuple[Layer, bool], Callable[[], Mapping[str, Feedback]]] = field(default_factory=dict)
+    """By layer and by whether it is rotated. Each gives a file with the `feedback`, or nothing if that gains little."""
+    compensated_importance: dict[tuple[Layer, bool], Array] = field(default_factory=dict)
 
-    def importance(self, layer: Layer) -> Array:
+    def importance(self, layer: Layer, basis: Basis | None = None) -> Array:
         """Returns how much a squared rounding error of each weight adds to the output's, in a broadcastable shape."""
-        if layer in self.compensated_importance:
-            return self.compensated_importance[layer][None]
-        summary = self.inputs.get(layer)
-        return layer.by_column(summary.importance(without_mean=bool(layer.bias)) if summary else np.ones(1, "float32"))
+        if basis and basis.block and (layer, True) in self.compensated_importance:
+            return self.compensated_importance[layer, True][None]
+        if (layer, False) in self.compensated_importance:
+            plain = self.compensated_importance[layer, False][None]
+        else:
+            summary, ones = self.inputs.get(layer), np.ones(1, "float32")
+            plain = layer.by_column(summary.importance(without_mean=bool(layer.bias)) if summary else ones)
+        return basis.importance(plain, layer.by_column(basis.factors)) if basis else plain
+
+    def compensates(self, layer: Layer, basis: Basis | None) -> bool:
+        return "feedback" in self._stored_feedback(layer, basis)
+
+    def feedback_in(self, layer: Layer, basis: Basis | None) -> Feedback | None:
+        feedback = self._stored_feedback(layer, basis).get("feedback")
+        if feedback and basis and not basis.block:
+            return rescaled(feedback, layer.by_column(basis.factors)[0])
+        return feedback
+
+    def _stored_feedback(self, layer: Layer, basis: Basis | None) -> Mapping[str, Feedback]:
+        return self.feedback.get((layer, bool(basis and basis.block)), dict)()
 
 
 class Calibrator:
@@ -152,17 +180,20 @@ class Calibrator:
                     self._keep_rows(layer, array)
         self._added += 1
 
-    def finish(self, chains: Sequence[ChainNode], progress: Callable[[float], None], *, is_signed: bool) -> Calibration:
+    def has_seen(self, values: Iterable[Value]) -> bool:
+        return all(value in self._found.shapes for value in values)
+
+    def finish(
+        self, chains: Sequence[ChainNode], progress: Callable[[float], None], *, is_signed: bool, rotates: bool = False
+    ) -> Calibration:
         found = self._found
         for number, layers in enumerate(self._readers.values()):
             progress(number / len(self._readers))
             if (summary := self._summaries.get(layers[0])) is None or summary.is_empty:
                 continue
             found.inputs |= dict.fromkeys(layers, summary)
-            for layer in layers:
-                if len(layer.uses) == 1 and layer.is_float32:
-                    found.factors[layer] = summary.smoothing_factors(layer.by_input_channel(np.square(layer.matrix())))
-            self._learn_feedback(layers, summary)
+            rotated = self._add_bases(layers, summary, rotates=rotates)
+            self._learn_feedback(layers, summary, rotated)
         usable = {value: histogram for value, histogram in self._histograms.items() if histogram.is_usable}
         found.ranges = {value: histogram.best_range(value, is_signed=is_signed) for value, histogram in usable.items()}
         for member in chains:
@@ -184,22 +215,58 @@ class Calibrator:
         with self._row_files[layer, is_fitting].open("ab") as file:
             file.write(vectors[np.unravel_index(drawn, positions)].tobytes())
 
-    def _learn_feedback(self, layers: Sequence[Layer], summary: InputSummary) -> None:
-        first = layers[0]
+    def _add_bases(self, layers: Sequence[Layer], summary: InputSummary, *, rotates: bool) -> Basis | None:
+        """Returns the rotated basis, which these readers of one input share."""
+        layers = [layer for layer in layers if len(layer.products) == 1 and can_change_basis(layer)]
+        energies = [layer.by_input_channel(np.square(layer.matrix())) for layer in layers]
+        for layer, energy in zip(layers, energies, strict=True):
+            self._found.bases[layer] = [summary.smoothed_basis(energy)]
+        if not (block := rotation_block(layers) if rotates and layers else 0):
+            return None
+        joint = np.mean([energy / (energy.mean() or 1) for energy in energies], axis=0)
+        rotated = summary.rotated_basis(joint, block, len(layers))
+        for layer in layers:
+            self._found.bases[layer].append(rotated)
+        return rotated
+
+    def _learn_feedback(self, layers: Sequence[Layer], summary: InputSummary, rotated: Basis | None) -> None:
+        """An input that can be rotated mostly is, so its feedback in the plain basis is learned only if it is used."""
+        first, found, single = layers[0], self._found, [layer for layer in layers if len(layer.products) == 1]
         if not all((first, is_fitting) in self._row_files for is_fitting in (True, False)):
             return
-        unit = np.median(summary.peaks)  # in this unit, squares neither overflow nor vanish
-        rows, other_rows = (
-            _read_rows(self._row_files[first, kind], first.layout.width, unit) for kind in (True, False)
-        )
-        floor = first.by_column(np.square(_RARE_SHARE_OF_MANY * summary.peaks / unit).clip(1e-20))[0].astype("float32")
-        if len(rows) and len(other_rows) and (learned := learn_feedback(rows, floor, other_rows)):
-            feedback, shares = learned
-            stored, total = store({"feedback": feedback}, self._folder), summary.importance(without_mean=False)
-            for layer in layers:
-                if len(layer.products) == 1:
-                    self._found.feedback[layer] = stored
-                    self._found.compensated_importance[layer] = shares * first.by_column(total).sum()
+        files = [self._row_files[first, is_fitting] for is_fitting in (True, False)]
+        keys, (stored, shares) = [(layer, bool(rotated)) for layer in single], _learned(first, summary, files, rotated)
+        if shares is not None:
+            total = first.by_column(summary.importance(without_mean=False) / (rotated.factors**2 if rotated else 1))
+            found.feedback |= dict.fromkeys(keys, lambda: stored)
+            found.compensated_importance |= dict.fromkeys(keys, shares * total.sum())
+        if rotated:
+            later = cache(lambda: _learned(first, summary, files, None)[0])
+            found.feedback |= {(layer, False): later for layer in single}
+        else:
+            for file in files:
+                file.unlink()
+
+
+def _learned(
+    layer: Layer, summary: InputSummary, files: Sequence[Path], basis: Basis | None
+) -> tuple[Mapping[str, Feedback], Array | None]:
+    """Stores what `learn_feedback` gives. The first file has the rows to learn from, and the second those to check."""
+    unit = np.median(summary.peaks)  # in this unit, squares neither overflow nor vanish
+    rows, other_rows = (_read_rows(file, layer.layout.width, unit) for file in files)
+    floor = layer.by_column(np.square(_RARE_SHARE_OF_MANY * summary.peaks / unit).clip(1e-20)).astype("float32")
+    if basis:
+        rows, other_rows = basis.of_inputs(rows), basis.of_inputs(other_rows)
+        floor = basis.importance(floor, basis.factors)
+    learned = learn_feedback(rows, floor[0], other_rows) if len(rows) and len(other_rows) else None
+    return (store({"feedback": learned[0]}, files[0].parent), learned[1]) if learned else ({}, None)
+
+
+def _balancing(sizes: Array, weight_energy: Array) -> Array:
+    """Returns the divisors that give each channel of the input the size of its weights."""
+    weights = np.sqrt(weight_energy)
+    factors = np.sqrt(sizes / (weights + 1e-3 * np.median(weights) + 1e-20))
+    return np.asarray((factors / np.median(factors)).clip(1 / _MAX_SMOOTHING, _MAX_SMOOTHING), "float32")
 
 
 def _windows(layer: Layer, array: Array) -> Array:
@@ -215,9 +282,8 @@ def _windows(layer: Layer, array: Array) -> Array:
 
 
 def _read_rows(path: Path, width: int, unit: float) -> Array:
-    """Returns the finite rows of a file, and deletes it. Very loud rows are scaled down to typical ones."""
+    """Returns the finite rows of a file. Very loud rows are scaled down to typical ones."""
     rows = np.fromfile(path, "float32").reshape(-1, width) / np.float32(unit)
-    path.unlink()
     energies = np.einsum("rk,rk->r", rows, rows)
     rows, energies = rows[np.isfinite(energies)], energies[np.isfinite(energies)]
     typical = np.median(energies) + 1e-30 if len(rows) else 1

@@ -11,7 +11,7 @@ import numpy as np
 
 from graphmill.engine.ir import Array
 
-MAX_COLUMNS = 1280
+MAX_COLUMNS = 768
 """Wider inputs are compensated in separate groups of columns, so that time and memory grow linearly with the width."""
 _LEAST_DAMPING, _DAMPING_PER_COLUMN = 0.003, 0.1
 """Correlations from few rows are partly chance. They are damped more, the more columns there are for each row."""

@@ -1,12 +1,13 @@
 """Edits a copy of a model through the rewriter, given nodes and values of the model itself."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import ml_dtypes
 import numpy as np
 
+from graphmill.engine.compress.bases import Basis, hadamard
 from graphmill.engine.compress.chains import ChainNode
 from graphmill.engine.compress.encoding import Encoded, pack_nibbles
 from graphmill.engine.compress.layers import Layer, Use
@@ -23,6 +24,7 @@ from graphmill.engine.rewrite.spill import Spill
 from graphmill.engine.rewrite.target_guard import target_veto
 from graphmill.engine.rules.opsets.editing import unlimited_rewriter
 from graphmill.engine.rules.widening import cast_to
+from graphmill.engine.shapes import rank_of
 from graphmill.engine.shapes.inference import end_inference, infer_model
 from graphmill.engine.spec.target import TargetSpec
 from graphmill.engine.targets import Target
@@ -41,7 +43,7 @@ class Editor:
         # Like a lowering, a form may take quantized ops apart. Unlike one, it must leave the fit no worse.
         self.rewrite = unlimited_rewriter(self.model, "compress", self.spill, lambda e: veto(replace(e, phase=None)))
         graph.journal = self.rewrite.journal
-        self._rounded: dict[tuple[Value, Graph | None, int], Value] = {}
+        self._shared: dict[Hashable, Value] = {}
 
     def node(self, original: Node) -> Node:
         """Returns the copy of one of the model's nodes, or of a graph's sink."""
@@ -94,12 +96,21 @@ class Editor:
 
     def rounded(self, value: Value, range: Range) -> Value:
         """Returns the output of a Q/DQ pair on a value."""
-        rewrite, key = self.rewrite, (value, self.rewrite.graph, range.bits)
-        if key not in self._rounded or self._rounded[key].graph is None:  # the edit that made it may have been undone
+        rewrite = self.rewrite
+
+        def pair() -> Value:
             operands = rewrite.constant(range.scale), rewrite.constant(range.zero_point)
-            rounded = rewrite.op("DequantizeLinear", rewrite.op("QuantizeLinear", value, *operands), *operands)
-            self._rounded[key] = self._rounded[rounded, rewrite.graph, range.bits] = rounded
-        return self._rounded[key]
+            return rewrite.op("DequantizeLinear", rewrite.op("QuantizeLinear", value, *operands), *operands)
+
+        rounded = self.shared((value, range.bits), pair)
+        return self.shared((rounded, range.bits), lambda: rounded)
+
+    def shared(self, key: Hashable, make: Callable[[], Value]) -> Value:
+        """Makes a value once for all layers of the current graph."""
+        key = key, self.rewrite.graph
+        if key not in self._shared or self._shared[key].graph is None:  # the edit that made it may have been undone
+            self._shared[key] = make()
+        return self._shared[key]
 
 
 @dataclass
@@ -111,6 +122,7 @@ class LayerEdit:
     encoded: Encoded
     ranges: dict[Value, Range]
     """The calibrated ranges of the layer's activations, by the values of the model itself."""
+    basis: Basis | None = None
     partner: "LayerEdit | None" = None
     _stored: dict[str, Value] = field(default_factory=dict)
 
@@ -126,6 +138,31 @@ class LayerEdit:
     def transposed(self, matrix: Value) -> Value:
         """Older releases of ONNX Runtime abort on a Transpose without `perm` behind a DequantizeLinear."""
         return self.op("Transpose", matrix, perm=[1, 0])
+
+    def in_basis(self, x: Value) -> Value:
+        """Adds the nodes that bring a product's input into the weights' basis. Layers with one basis share them."""
+        assert self.basis is not None
+        shape = [-1, *[1] * (len(self.layer.layout.shape) - 2)] if self.layer.is_conv else [-1]
+        inverse = 1 / self.basis.factors.reshape(shape)
+        return self.editor.shared((x, self.basis), lambda: self._rotated(self.op("Mul", x, inverse)))
+
+    def in_plain_basis(self, rows: Value) -> Value:
+        """Adds the nodes that undo the basis on some rows of a table."""
+        return self.op("Mul", self._rotated(rows), 1 / self.basis.factors) if self.basis else rows
+
+    def _rotated(self, rows: Value) -> Value:
+        if not (block := self.basis.block if self.basis else 0):
+            return rows
+        if not (rank := rank_of(rows)):
+            raise IllegalRewriteError("the rank of the input is not known")
+
+        def shared(array: Array) -> Value:
+            return self.editor.shared((array.shape, array.tobytes()), lambda: self.rewrite.constant(array))
+
+        kept, width = [0] * (rank - 1), self.layer.layout.width
+        blocks = self.op("Reshape", rows, shared(np.array([*kept, width // block, block], "int64")))
+        rotated = self.op("MatMul", blocks, shared(hadamard(block)))
+        return self.op("Reshape", rotated, shared(np.array([*kept, width], "int64")))
 
     def readers(self, *, only_products: bool = False) -> Iterator[tuple[Use, Node]]:
         """Yields each use of the weight with its node in the copy. New nodes then go beside that node."""

@@ -14,7 +14,7 @@ from graphmill.engine.report.benchmark import BenchmarkReport
 from graphmill.engine.report.warnings import JobWarning
 from graphmill.engine.rules.lower.narrowing_groups import runnable
 from graphmill.engine.runtime.job_runtime import job_runtime
-from graphmill.engine.runtime.protocol import ONE_THREAD, Settings
+from graphmill.engine.runtime.protocol import DEFAULT, Settings, Values
 from graphmill.engine.runtime.runner import Runner
 from graphmill.engine.workload.workload import Workload, samples_beside
 
@@ -22,6 +22,7 @@ _ENOUGH_SAMPLES, _EQUALIZING_SAMPLES = 32, 64
 _SEARCH_FLOPS, _SEARCH_SAMPLES = 4e11, (96, 512)
 _JUDGING_FLOPS, _JUDGED_SAMPLES = 8e11, (128, 2048)
 """A small model gets more samples, within these bounds. Counting FLOPs keeps the result the same on any machine."""
+_TIMING_SECONDS = 0.7
 
 
 class Evaluation:
@@ -57,14 +58,14 @@ class Evaluation:
             self.final_judge = Judge(self._workload, self._open_original(), more, self.spec, like=self.trial_judge)
 
     def _open_original(self) -> Runner:
-        return job_runtime(self.job).open(runnable(self._workload.model), "the original", ONE_THREAD)
+        return job_runtime(self.job).open(runnable(self._workload.model), "the original")
 
     def open(self, model: Model, saved: Path | None = None) -> Runner:
         """Opens a model, or its `saved` file, in order to time it."""
         wide = runnable(model)
         return self.testbed.open(saved if saved and wide is model else wide, "a candidate")
 
-    def open_to_judge(self, model: Model, saved: Path | None = None, settings: Settings = ONE_THREAD) -> Runner:
+    def open_to_judge(self, model: Model, saved: Path | None = None, settings: Settings = DEFAULT) -> Runner:
         """A CPU that stands in for a device computes what the nodes say, and not with integer kernels of its own."""
         wide, settings = runnable(model), replace(settings, optimized=settings.optimized and self.has_times)
         return self.testbed.open_to_judge(wide, "a candidate", saved if wide is model else None, settings)
@@ -74,8 +75,8 @@ class Evaluation:
         observer = Observer(model, (), values, (), job_runtime(self.job))
         return (observer.observe(sample.feed) for sample in self.search[: self.fitting or None][:_EQUALIZING_SAMPLES])
 
-    def time(self, before: Runner, after: Runner) -> BenchmarkReport:
-        return self.testbed.time(before, after, self.timed)
+    def time(self, before: Runner, after: Runner, feeds: Sequence[Values] = ()) -> BenchmarkReport:
+        return self.testbed.time(before, after, feeds or self.timed, seconds=_TIMING_SECONDS)
 
     @property
     def samples_not_judged(self) -> int:

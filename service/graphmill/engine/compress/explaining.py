@@ -38,15 +38,18 @@ def explain_layers(
         else:
             reason = _reason(search, layer, option, used, plan.error or 1)
         choice, share = option.choice, _error(search, layer, option) / (plan.error or 1)
-        is_fitted = choice is not None and layer in learned.inputs
+        is_fitted, basis = choice is not None and layer in learned.inputs, choice.basis if choice else None
         yield LayerReport(
             weight=layer.weight.name,
             nodes=[use.node.name for use in layer.uses if not use.node.is_sink],
             op=layer.node.op,
             form=_name(layer, option),
-            evened=choice is not None and choice.smoothed,
+            evened=basis is not None,
+            rotated=bool(basis and basis.block),
             bias_corrected=is_fitted and layer.bias is not None,
-            compensated=is_fitted and layer in learned.feedback and not _name(layer, option).startswith("float"),
+            compensated=is_fitted
+            and not _name(layer, option).startswith("float")
+            and learned.compensates(layer, basis),
             error=float(f"{share * lost_cosine:.3g}"),
             budget_share=float(f"{share * max(used.values()):.3g}"),
             saved_bytes=as_float.nbytes - option.nbytes,

@@ -6,34 +6,35 @@ from math import inf, prod
 
 import numpy as np
 
+from graphmill.engine.compress.bases import Basis
 from graphmill.engine.compress.building import Builder
 from graphmill.engine.compress.calibration import Calibration, Calibrator
 from graphmill.engine.compress.chains import averages_overlapping_windows, find_chains, rounded_activations
 from graphmill.engine.compress.evaluation import Evaluation
 from graphmill.engine.compress.forms.base import Choice, Form
+from graphmill.engine.compress.layer_errors import LayerErrors
 from graphmill.engine.compress.layers import Layer
 from graphmill.engine.compress.observer import Observer, can_observe
 from graphmill.engine.compress.preparing import Prepared
 from graphmill.engine.compress.probes import Probe, Shapes, input_shape, signature, time_forms
 from graphmill.engine.compress.selection import Option, SearchSpace, TensorCost, is_chained
-from graphmill.engine.compress.sensitivity import LayerErrors, Loads, measure_sensitivities
+from graphmill.engine.compress.sensitivity import Loads, measure_sensitivities
 from graphmill.engine.ir import Node, Value
 from graphmill.engine.runtime.protocol import Capability
 from graphmill.engine.targets.asking import refusals
 from graphmill.engine.targets.catalog import named_runtime, target_runtime
 
-_EXPERIMENT_FLOPS, _MAX_REPEATS = 1.2e12, 8
-"""Each experiment is repeated on as many samples as this work allows, but on at least one."""
+_CHECKING_SAMPLES = 8
 _SIZE_BESIDE_SPEED = 0.02
 """With the goal `speed`, saving all bytes counts as much as saving this share of the time."""
-_SMOOTHING_MUST_LEAVE = 0.7
-"""Smoothing adds a Mul, so it is offered only if it leaves at most this share of the error."""
+_BASIS_MUST_LEAVE = 0.7
+"""Another basis adds nodes, so it is offered only if it leaves at most this share of the error."""
 _WORTH_A_VENDOR_OP = 0.95
 """With the goal `speed`, a form that is not portable may take at most this share of the float layer's time."""
-_NODE_BYTES, _NODE_SECONDS = 150, 2e-6
+_NODE_BYTES, _NODE_SECONDS = 150, 1e-6
 """About what one more node adds to the file, and to the run time."""
 _PRODUCT_SECONDS, _PRODUCTS_PER_CONVERSION = 2e-11, 10
-"""The scale of assumed times, which only rank the choices and are never reported."""
+"""The scale of the times that are not measured."""
 
 Seconds = dict[Form | None, float]
 
@@ -128,31 +129,41 @@ class Measurements:
     def _measure_errors(
         self, forms: Mapping[Layer, Sequence[Form]], static: Sequence[Layer]
     ) -> tuple[dict[Layer, LayerErrors], dict[Value, Loads]]:
-        evaluation, layers = self._evaluation, list(forms)
+        evaluation, conditions, layers = self._evaluation, self._conditions, list(forms)
         chained = [value for member in self._chains for value in member.tensors if can_observe(value)]
         ranged = dict.fromkeys([*chained, *(value for layer in static for value in rounded_activations(layer))])
         inputs = (use.node.inputs[0] for layer in layers if layer.is_timed for use in layer.products or layer.uses)
         read = dict.fromkeys([*inputs, *ranged, *(v for one in layers for f in forms[one] for v in f.watched(one))])
         runtime = target_runtime(evaluation.job, Capability.RUN | Capability.REPLACE_WEIGHTS)
         observer = Observer(self.prepared.model, [one.weight for one in layers], read, dict.fromkeys(chained), runtime)
-        calibrator = Calibrator(layers, ranged, evaluation.fitting, len(evaluation.search), evaluation.job.scratch)
+        # Without fixed ranges to find, the later samples only check the compensation, or reach further layers.
+        is_rough = not ranged and not any(form.watched(one) for one in layers for form in forms[one])
+        count = (
+            min(evaluation.fitting + _CHECKING_SAMPLES, len(evaluation.search)) if is_rough else len(evaluation.search)
+        )
+        calibrator = Calibrator(layers, ranged, evaluation.fitting, count, evaluation.job.scratch)
         for number, sample in enumerate(evaluation.search):
-            evaluation.show_progress("calibrating", number / len(evaluation.search))
+            if number >= count and calibrator.has_seen(filter(can_observe, read)):
+                break
+            evaluation.show_progress("calibrating", number / count)
             calibrator.add(observer.observe(sample.feed))
         progress = partial(evaluation.show_progress, "learning how to round")
         self.calibration = found = calibrator.finish(
-            self._chains, progress, is_signed=self._conditions.has_signed_activations
+            self._chains,
+            progress,
+            is_signed=conditions.has_signed_activations,
+            rotates=conditions.for_speed and conditions.has_times,
         )
         found.shapes |= {value: array.shape for value, array in observer.observe(evaluation.timed[0]).items()}
         on_prompt = observer.observe(evaluation.prompts[-1]) if evaluation.prompts else {}
         self._prompt_shapes = found.shapes | {value: array.shape for value, array in on_prompt.items()}
         errors = {layer: LayerErrors(layer, found) for layer in layers if _may_be_reached(layer, found)}
         ranges = {value: found.ranges[value] for value in chained if value in found.ranges}
-        experiments = len(layers) + len(ranges) or 1
-        repeats = min(max(int(_EXPERIMENT_FLOPS / evaluation.flops / experiments), 1), _MAX_REPEATS)
         progress = partial(evaluation.show_progress, "measuring layers")
         reached = list(errors.values())
-        return errors, measure_sensitivities(observer, evaluation.trial_judge, reached, ranges, repeats, progress)
+        return errors, measure_sensitivities(
+            observer, evaluation.trial_judge, reached, ranges, evaluation.flops, progress
+        )
 
     def _accepted(self, forms: Mapping[Layer, Sequence[Form]]) -> dict[Layer, list[Choice]]:
         """Returns the choices that the measurements can vouch for, and that the target and the runtime take."""
@@ -196,8 +207,9 @@ class Measurements:
                 continue
             if form.is_safe(layer, self.calibration):
                 yield Choice(form)
-                if layer in self.builder.calibration.factors and not is_chain and not form.watched(layer):
-                    yield Choice(form, smoothed=True)
+                for basis in () if is_chain or form.watched(layer) else self.builder.calibration.bases.get(layer, ()):
+                    if not basis.block or (form.rounds_inputs and not form.is_calibrated):
+                        yield Choice(form, basis)
 
     def _probe(self, layer: Layer, shapes: Shapes) -> Probe:
         is_signed = self._conditions.has_signed_activations
@@ -254,15 +266,20 @@ class Measurements:
             spent = seconds.get(form, inf) if seconds is not None and form.changes_time(layer) else as_float
             nodes = (6 if form.encoding.block else 3) * len(layer.uses)
             nbytes = form.encoding.stored_bytes(layer.layout) + nodes * _NODE_BYTES
-            if choice.smoothed:
-                if error >= _SMOOTHING_MUST_LEAVE * errors.get(Choice(form), inf):
+            if basis := choice.basis:
+                if error >= _BASIS_MUST_LEAVE * errors.get(Choice(form), inf):
                     continue
-                spent += _NODE_SECONDS + self._per_element * prod(input_shape(layer, self.calibration.shapes))
-                nbytes += _NODE_BYTES + self.calibration.factors[layer].nbytes
+                spent += _seconds_of_basis(layer, basis, self.calibration.shapes, self._per_element)
+                nbytes += (basis.nodes * _NODE_BYTES + basis.factors.nbytes) // basis.sharers
             is_needless = self._conditions.for_speed and not form.is_portable and spent >= _WORTH_A_VENDOR_OP * as_float
             if spent < inf and not is_needless:
                 options.append(Option(choice, error, spent, nbytes))
         return options
+
+
+def _seconds_of_basis(layer: Layer, basis: Basis, shapes: Shapes, per_element: float) -> float:
+    on_elements = (per_element + basis.block * _PRODUCT_SECONDS) * prod(input_shape(layer, shapes))
+    return (basis.nodes * _NODE_SECONDS + on_elements) / basis.sharers
 
 
 def _may_be_reached(layer: Layer, calibration: Calibration) -> bool:

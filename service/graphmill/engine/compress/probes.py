@@ -3,6 +3,7 @@
 Layers of the same kind and shape share one probe, and so do the two weights of an LSTM.
 """
 
+from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from math import prod
@@ -29,7 +30,7 @@ _MAX_ELEMENTS = 2**22
 """A larger matrix is probed with fewer channels, and its time is scaled up."""
 _ASSUMED_SIDE = 32
 _CONVERTED_SHAPE = 1, 64, 48, 48
-_TIMING_SECONDS = 3
+_TIMING_SECONDS = 1
 
 
 class Probe:
@@ -112,11 +113,25 @@ def time_forms(
     testbed: Testbed, model: Model, wanted: Iterable[tuple[Probe, Form | None]], *, is_signed: bool
 ) -> tuple[dict[tuple[Probe, Form | None], float], float]:
     """Returns the seconds of each probe in each form that runs, and those for converting an element to or from int8."""
-    sessions = {(probe, form): probe.open(form, testbed.runtime, testbed.settings) for probe, form in wanted}
+    by_form: defaultdict[Form | None, list[Probe]] = defaultdict(list)
+    for probe, form in wanted:  # as in a whole model, a kernel's code then stays in the cache
+        by_form[form].append(probe)
+    sessions = {
+        (one, form): one.open(form, testbed.runtime, testbed.settings) for form in by_form for one in by_form[form]
+    }
     runs = {key: (session, key[0].feed) for key, session in sessions.items() if session}
-    conversion = _conversion_run(testbed, model, Range(-1, 1, is_signed))
-    *seconds, converting = time_in_turns([*runs.values(), conversion], _TIMING_SECONDS)
+    others = _conversion_run(testbed, model, Range(-1, 1, is_signed)), _idle_run(testbed, model)
+    *seconds, idle = time_in_turns([*runs.values(), *others], _TIMING_SECONDS)
+    *seconds, converting = (max(spent - idle, spent / 10) for spent in seconds)
     return dict(zip(runs, seconds, strict=True)), converting / prod(_CONVERTED_SHAPE) / 2
+
+
+def _idle_run(testbed: Testbed, like: Model) -> tuple[Runner, Values]:
+    """Computes next to nothing. Each probe pays for starting a run, but a layer in a model does not."""
+    model = _empty_model(like)
+    x = model.graph.add_input(Value("x", TensorType("float32", (1, 1))))
+    _set_outputs(model.graph, _add(model.graph, "Relu", x).outputs, "float32")
+    return testbed.open(model, "an idle model"), {"x": _random((1, 1), "float32")}
 
 
 def _conversion_run(testbed: Testbed, like: Model, range: Range) -> tuple[Runner, Values]:

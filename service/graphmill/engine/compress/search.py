@@ -30,7 +30,8 @@ _MAX_CORRECTION, _LOOSER = 30, 4
 _TIME_FACTORS = (0.75, 0.75**2), (1 / 0.75, 1 / 0.75**2)
 _LEAST_DIFFERENCE = 0.05
 """A variant is timed only if it changes layers that take this share of the time. A smaller gain is lost in noise."""
-_VARIANT_SECONDS = 0.7
+_VARIANT_SECONDS = 0.5
+_CACHE_BYTES = 2**26
 _ALTERNATIVE_POWERS = 2, -2, 4, -4, 1, -1, 6, -6, 3, -3, 8, -8, 5, -5, 10, -10
 """Alternatives have the main plan's estimated error, times these powers of two."""
 
@@ -49,7 +50,8 @@ class Search:
         """For each limit, by how much its estimates were measured to be off, beside those of the others."""
         self.space = measurements.search_space(self.weights)
         self._scores: dict[Plan, Score] = {}
-        self._kinds_to_vary = _kinds_of_kernel(self.space) if measurements.prepared.conditions.for_speed else []
+        varies = measurements.prepared.conditions.for_speed and not _is_timed_well_alone(self.space)
+        self._kinds_to_vary = _kinds_of_kernel(self.space) if varies else []
 
     def build(self, plan: Plan, folder: Path) -> Built:
         chained = (self.space.chains[place] for place in plan.chained)
@@ -62,7 +64,7 @@ class Search:
             evaluation.show_progress(f"trying candidate {len(self._scores) + 1}")
             with scratch_folder(evaluation.job.scratch) as folder:
                 session = evaluation.open_to_judge(self.build(plan, Path(folder)).model)
-            self._scores[plan] = evaluation.trial_judge.score(session)
+            self._scores[plan] = evaluation.trial_judge.score(session, limits_only=True)
         return self._scores[plan].loads(unseen=aim.samples)
 
     def load(self, plan: Plan, aim: Aim) -> float:
@@ -165,6 +167,11 @@ class Search:
     def _open(self, plan: Plan) -> Runner:
         with scratch_folder(self._evaluation.job.scratch) as folder:
             return self._evaluation.open(self.build(plan, Path(folder)).model)
+
+
+def _is_timed_well_alone(space: SearchSpace) -> bool:
+    """Matrices that outgrow the CPU's cache have neither layouts nor cached weights to share with their neighbours."""
+    return not space.chains and sum(layer.tensor.nbytes for layer in space.options) > _CACHE_BYTES
 
 
 def _kinds_of_kernel(space: SearchSpace) -> list[list[type[Form]]]:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from graphmill.engine.compress.bases import can_change_basis
 from graphmill.engine.compress.building import Builder, Built, RoundedWeight
 from graphmill.engine.compress.calibration import Calibration
 from graphmill.engine.compress.forms.base import Choice
@@ -39,15 +40,14 @@ def build_like(
     possible = {
         layer: choice
         for layer, choice in wanted.items()
-        if choice.form.takes(layer) and (layer.products == layer.uses or not choice.smoothed)
+        if choice.form.takes(layer) and (not choice.basis or can_change_basis(layer))
     }
-    factors = {layer: source.calibration.factors[twins[layer]] for layer, one in possible.items() if one.smoothed}
     peaks = {
         value: source.calibration.peaks[same]
         for layer, choice in possible.items()
         for value, same in zip(choice.form.watched(layer), cycle(choice.form.watched(twins[layer])))
     }
-    learned = Calibration(factors=factors, peaks=peaks)
+    learned = Calibration(peaks=peaks)
     builder = _TwinBuilder(prepared.model, learned, prepared.target, source=source, twins=twins)
     model, refused = builder.build(possible, folder=folder)
     return Built(model, [*refused, *(layer for layer in wanted if layer not in possible)])

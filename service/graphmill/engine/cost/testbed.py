@@ -43,10 +43,15 @@ class Testbed:
         return self.open(saved or model, name, settings)
 
     def time(
-        self, before: Runner, after: Runner, feeds: Sequence[Values], convert: Callable[[Values], Values] = dict
+        self,
+        before: Runner,
+        after: Runner,
+        feeds: Sequence[Values],
+        convert: Callable[[Values], Values] = dict,
+        seconds: float = 2,
     ) -> BenchmarkReport:
-        """Times two sessions in turns. The feeds are `convert`ed for the second."""
-        found, shapes = compare_speed(before, after, feeds, convert), [feed_shapes(feed) for feed in feeds]
+        """Times two sessions in turns, for about `seconds`. The feeds are `convert`ed for the second."""
+        found, shapes = compare_speed(before, after, feeds, convert, seconds), [feed_shapes(feed) for feed in feeds]
         return BenchmarkReport(
             before_ms=round(found.before_ms, 5),
             after_ms=round(found.after_ms, 5),

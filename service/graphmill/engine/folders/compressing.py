@@ -30,7 +30,7 @@ from graphmill.engine.report.benchmark import BenchmarkReport
 from graphmill.engine.report.compress import GenerationReport, TextPair
 from graphmill.engine.report.warnings import JobWarning, listed
 from graphmill.engine.runtime.linked_file import save_linked
-from graphmill.engine.runtime.protocol import ONE_THREAD, Settings
+from graphmill.engine.runtime.protocol import DEFAULT, Settings, Values
 from graphmill.engine.runtime.real_float16 import computes_in_float16, round_to_float16
 from graphmill.engine.runtime.runner import Runner
 from graphmill.engine.stages import recount
@@ -116,8 +116,8 @@ class _JointEvaluation(Evaluation):
         """No file's weights are adapted to the samples by themselves, or they would no longer be the same."""
         return iter(())
 
-    def time(self, before: Runner, after: Runner) -> BenchmarkReport:
-        return self.testbed.time(before, after, self._steps)
+    def time(self, before: Runner, after: Runner, feeds: Sequence[Values] = ()) -> BenchmarkReport:
+        return super().time(before, after, feeds or self._steps)
 
 
 class _JointCompression(Compression):
@@ -186,10 +186,12 @@ class _JointCompression(Compression):
         self._files_of[model], saved = files, [path for results in files.values() for path in results.saved]
         return estimated, replace(self._lossless, model=model, saved=saved), refused
 
-    def _judge(self, results: Results, settings: Settings = ONE_THREAD) -> Score:
+    def _judge(self, results: Results, settings: Settings = DEFAULT) -> Score:
         """Returns the worse score, if a merged decoder stands beside its two halves."""
         if not settings.optimized:  # the runtime may then restore all weights in each step, so one pass is judged
-            return self._evaluation.final_judge.score(self._evaluation.open_to_judge(results.model, None, settings))
+            return self._evaluation.final_judge.score(
+                self._evaluation.open_to_judge(results.model, None, settings), limits_only=True
+            )
         self._evaluation.show_progress("judging")
         sessions = (self._open_to_judge(results, generator) for generator in self._writer.generators)
         return max(map(self._evaluation.final_judge.score, sessions), key=lambda one: (not one.passes, one.load()))
@@ -200,14 +202,20 @@ class _JointCompression(Compression):
             if computes_in_float16(model := self._files_of[results.model][name].model):
                 round_to_float16(model := copy_model(model))
                 paths[name] = save_linked(model, Path(mkdtemp(dir=self._job.scratch)))
-        settings = replace(ONE_THREAD, optimized=self._evaluation.has_times)  # as `Evaluation.open_to_judge` does
+        settings = replace(DEFAULT, optimized=self._evaluation.has_times)  # as `Evaluation.open_to_judge` does
         return self._writer.open(self._evaluation.testbed.runtime, generator, paths, settings)
 
-    def _open(self, results: Results | None, *, for_prompts: bool = False) -> Runner:
-        testbed, main, paths = self._evaluation.testbed, self._writer.main, self._paths(results)
-        if for_prompts:
-            return self._writer.open(testbed.runtime, main, paths, testbed.settings)
-        return testbed.open(paths[main.later.name], main.later.name)
+    def _timed_against_original(self, results: Results) -> list[BenchmarkReport]:
+        evaluation, testbed, main = self._evaluation, self._evaluation.testbed, self._writer.main
+        step = evaluation.time(self._open(None), self._open(results))
+        before, after = (
+            self._writer.open(testbed.runtime, main, self._paths(one), testbed.settings) for one in (None, results)
+        )
+        return [step, *(evaluation.time(before, after, [feed]) for feed in evaluation.prompts)]
+
+    def _open(self, results: Results | None) -> Runner:
+        name = self._writer.main.later.name
+        return self._evaluation.testbed.open(self._paths(results)[name], name)
 
     def _figures(self, results: Results, score: Score) -> dict[str, Any]:
         writer, figures = self._writer, super()._figures(results, score)

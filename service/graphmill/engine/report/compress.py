@@ -20,6 +20,8 @@ class LayerReport(ReportModel):
     """The weight's own float type, or one of the forms in the docs, such as `int8_static`."""
     evened: bool = False
     """Whether the layer's input channels were rescaled, so that none dominates the range."""
+    rotated: bool = False
+    """Whether blocks of those channels were then rotated, which spreads each outlier over its block."""
     bias_corrected: bool = False
     compensated: bool = False
     """Whether each weight's rounding error was made up for in others, as in GPTQ."""

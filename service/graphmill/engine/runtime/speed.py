@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from math import ceil, exp, log, sqrt
 from pathlib import Path
-from statistics import median
+from statistics import median, stdev
 from typing import NamedTuple
 
 from graphmill.engine.runtime.protocol import Session, Values
@@ -19,6 +19,8 @@ _SESSION_NOISE = 0.02
 """Two sessions of one file differ by about this much, because their tensors lie at other addresses."""
 _MEDIAN_INTERVAL = 3.64
 """Turns the median absolute deviation of n readings into a 95% interval of their median, once divided by sqrt(n)."""
+_MEAN_INTERVAL = 4.3
+"""The same for the standard deviation of three or more. Slow models need no further rounds once this is narrow."""
 
 
 class _Device:
@@ -81,10 +83,15 @@ def compare_speed(
     repeats = ceil(_SHORTEST_READING / max(*once, 1e-6)) if max(once) < _FITS_IN_CACHE_SECONDS else 0
     rounds = _rounds_within(seconds, sum(once) * (1 + repeats))
     readings: tuple[list[float], list[float]] = [], []
+    logs: list[float] = []
     for turn in range(rounds):
         for side in (1, 0) if turn % 2 else (0, 1):
             readings[side].append((before, after)[side].apply(warm_seconds, pairs[turn % len(pairs)][side], repeats))
-    logs = [log(second / first) for first, second in zip(*readings, strict=True)]
+        logs.append(log(readings[1][-1] / readings[0][-1]))
+        is_overdue = turn >= max(len(pairs) - 1, 2) and sum(map(sum, readings)) > seconds
+        if is_overdue and _MEAN_INTERVAL * stdev(logs) / sqrt(len(logs)) < _SESSION_NOISE:
+            rounds = len(logs)
+            break
     centre = median(logs)
     spread = _MEDIAN_INTERVAL * median(abs(value - centre) for value in logs) / sqrt(rounds)
     before_ms, ratio = 1000 * median(readings[0]), exp(centre)

@@ -8,6 +8,8 @@ from pathlib import Path
 from tempfile import mkdtemp
 from typing import Any, NamedTuple
 
+from threadpoolctl import threadpool_limits
+
 from graphmill.engine.accuracy.score import Score
 from graphmill.engine.compress.evaluation import Evaluation
 from graphmill.engine.compress.explaining import explain_layers
@@ -25,7 +27,7 @@ from graphmill.engine.report.compress import AlternativeReport, CompressReport
 from graphmill.engine.report.warnings import JobWarning
 from graphmill.engine.runtime.errors import RunError
 from graphmill.engine.runtime.isolation.held_files import delete, move
-from graphmill.engine.runtime.protocol import ONE_THREAD, Settings
+from graphmill.engine.runtime.protocol import DEFAULT, UNOPTIMIZED, Settings
 from graphmill.engine.runtime.runner import Runner
 from graphmill.engine.runtime.seeding import is_random
 from graphmill.engine.shapes.inference import end_inference
@@ -71,7 +73,8 @@ def run(job: Job, earlier: Results) -> Results:
 def compressed(job: Job, lossless: Results, start: Callable[[], "Compression"]) -> Results:
     """Returns the result of a compression, or the lossless one with the reason why there is none."""
     try:
-        results = start().run()
+        with threadpool_limits(1, "blas"):  # on matrices this small, further threads mostly spin, and disturb timing
+            results = start().run()
     except NothingToGainError as error:
         results = _reported(job, lossless, reason=str(error))
     except RunError as error:
@@ -88,7 +91,7 @@ class Compression:
         self._job, self._evaluation = job, evaluation
         self._lossless = lossless.warning(*self._evaluation.warnings())
         self._judged = 0
-        self._prompt_timings: dict[Model, list[BenchmarkReport]] = {}
+        self._timings: dict[Model, list[BenchmarkReport]] = {}
 
     def run(self) -> Results:
         search = plan = None
@@ -107,7 +110,7 @@ class Compression:
             results,
             **self._figures(results, score),
             search_samples=len(self._evaluation.search),
-            prompt_timings=self._time_prompts(results),
+            prompt_timings=self._against_original(results)[1:],
             candidates_judged=self._judged,
             alternatives=list(self._alternatives(search, plan)) if search else [],
             **details,
@@ -164,7 +167,7 @@ class Compression:
                 search = Search(search.measurements, self._evaluation)
                 continue
             score, plan = candidate.score, candidate.plan
-            if score.kept and self._judge(candidate.results, Settings(optimized=False, threads=1)).kept:
+            if score.kept and self._judge(candidate.results, UNOPTIMIZED).kept:
                 if score.passes:
                     return candidate
                 kept = candidate
@@ -175,9 +178,10 @@ class Compression:
 
     def _candidate(self, search: Search, estimated: Plan, aim: Aim) -> _Candidate:
         (plan, results, refused), prepared = self._built(search, estimated, aim), search.measurements.prepared
-        if prepared.conditions.for_speed and any(one.change == "slower" for one in self._time_prompts(results)):
-            raise _SlowerPromptError("each candidate within the budget makes the prompt slower")
         self._require_gain(results, plan)
+        prompts = self._against_original(results)[1:] if prepared.conditions.for_speed else []
+        if any(one.change == "slower" for one in prompts):
+            raise _SlowerPromptError("each candidate within the budget makes the prompt slower")
         self._judged += 1
         score, used = self._judge(results), search.loads(plan, aim)
         details = {
@@ -193,18 +197,21 @@ class Compression:
         self._require_fit(results := self._saved(model, self._job.result_name))
         return plan, results, refused
 
-    def _time_prompts(self, results: Results) -> list[BenchmarkReport]:
-        """Times a decoder's prompts against the original's, once for each model."""
-        evaluation = self._evaluation
-        if evaluation.prompts and results.model not in self._prompt_timings:
-            evaluation.show_progress("timing the prompts")
-            before, after = (self._open(one, for_prompts=True) for one in (None, results))
-            self._prompt_timings[results.model] = [
-                evaluation.testbed.time(before, after, [feed]) for feed in evaluation.prompts
-            ]
-        return self._prompt_timings.get(results.model, [])
+    def _against_original(self, results: Results) -> list[BenchmarkReport]:
+        """Times a model once, if the device is here. A decoder's prompts follow its next token in the list."""
+        if self._evaluation.has_times and results.model not in self._timings:
+            self._evaluation.show_progress("timing against the original")
+            self._timings[results.model] = self._timed_against_original(results)
+        return self._timings.get(results.model, [])
 
-    def _open(self, results: Results | None, *, for_prompts: bool = False) -> Runner:
+    def _timed_against_original(self, results: Results) -> list[BenchmarkReport]:
+        evaluation, before, after = self._evaluation, self._open(None), self._open(results)
+        return [
+            evaluation.time(before, after, feeds)
+            for feeds in (evaluation.timed, *([one] for one in evaluation.prompts))
+        ]
+
+    def _open(self, results: Results | None) -> Runner:
         """Opens a result in order to time it. None stands for the original."""
         if results is None:
             return self._evaluation.open(self._lossless.workload.model)
@@ -281,18 +288,18 @@ class Compression:
             results = target.run(job, results)
         return save.run(job, order.run(job, results) if job.spec.order else results)
 
-    def _judge(self, results: Results, settings: Settings = ONE_THREAD) -> Score:
+    def _judge(self, results: Results, settings: Settings = DEFAULT) -> Score:
         evaluation = self._evaluation
         evaluation.show_progress("judging")
         session = evaluation.open_to_judge(results.model, results.saved[0], settings)
-        return evaluation.final_judge.score(session, describes=settings.optimized)
+        return evaluation.final_judge.score(session, describes=settings.optimized, limits_only=not settings.optimized)
 
     def _figures(self, results: Results, score: Score) -> dict[str, Any]:
         evaluation = self._evaluation
         accuracy = dict(score.report(other_samples=evaluation.samples_not_judged))
         if not evaluation.has_times:
             return accuracy
-        timing = evaluation.time(self._open(None), self._open(results))
+        timing = self._against_original(results)[0]
         return {**accuracy, "time_ratio": timing.time_ratio, "timing": timing}
 
     def _new_folder(self) -> Path:

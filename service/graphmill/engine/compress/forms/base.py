@@ -6,6 +6,7 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
+from graphmill.engine.compress.bases import Basis
 from graphmill.engine.compress.calibration import Calibration
 from graphmill.engine.compress.editing import LayerEdit
 from graphmill.engine.compress.encoding import Encoding
@@ -13,6 +14,7 @@ from graphmill.engine.compress.layers import Layer
 from graphmill.engine.compress.ranges import Range
 from graphmill.engine.ir import Array, Node, Value
 from graphmill.engine.ir.node import ABSENT
+from graphmill.engine.rewrite.legality import IllegalRewriteError
 from graphmill.engine.rules.widening import cast_to
 from graphmill.engine.runtime.protocol import Capability
 from graphmill.engine.spec.compress import CompressSpec
@@ -119,7 +121,9 @@ class Form:
             if use.role == "product" and (product := self.product(edit, node.inputs[0])):
                 rewrite.replace(node, [_rest_of_gemm(edit, node, product)])
             elif use.role == "lookup" and (rows := self.rows(edit, node.inputs[1])):
-                rewrite.replace(node, [cast_to(rewrite, rows, dtype)])
+                rewrite.replace(node, [cast_to(rewrite, edit.in_plain_basis(rows), dtype)])
+            elif use.role == "lookup" and edit.basis:
+                raise IllegalRewriteError("the whole table would have to be restored")
             else:
                 weight = cast_to(rewrite, self.weight(edit), dtype)
                 rewrite.set_input(node, use.port, edit.transposed(weight) if use.is_transposed else weight)
@@ -129,8 +133,8 @@ class Choice(NamedTuple):
     """What is done to one layer."""
 
     form: Form
-    smoothed: bool = False
-    """Whether each input channel is divided by a factor, by which its weights are multiplied, as in SmoothQuant."""
+    basis: Basis | None = None
+    """How its input and its weights are changed before they are rounded."""
 
 
 def _rest_of_gemm(edit: LayerEdit, node: Node, product: Value) -> Value:

@@ -105,7 +105,9 @@ class Dynamic(CastWeights):
         return True
 
     def rounded_input(self, rows: Array, range: Range | None) -> Array:
-        return np.stack([Range(sample.min(), sample.max()).rounded(sample) for sample in rows])
+        lows, highs = (ends(rows, axis=(1, 2), keepdims=True, initial=0) for ends in (np.min, np.max))
+        steps = np.maximum(highs - lows, TINY) / np.float32(255)
+        return np.asarray(np.rint(rows / steps) * steps)
 
     def levels(self, edit: LayerEdit) -> Value:
         return edit.stored("int8", lambda: self._shifted(edit.layer.layout.as_weight(edit.encoded.level_matrix)))
