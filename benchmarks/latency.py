@@ -28,6 +28,7 @@ from benchmarks.tables import print_table
 from graphmill.engine.inspect.describing import describe
 from graphmill.engine.inspect.drawing.layout import write_layout
 from graphmill.engine.job import JobFiles, Limits
+from graphmill.engine.pipeline import rare_collections
 from tests.support.deployment import Api, Deployment
 
 NODES = {"small": 20, "usual": 400, "tenfold": 4000}
@@ -128,7 +129,7 @@ def _actions(feature: str, model: Path, api: Api | None, peer_python: str) -> di
         }
     else:
         layout = partial(write_layout, JobFiles(model), model.with_name("layout.json"), Limits(), "scope")
-        actions = {"python": layout, "http": view}
+        actions = {"python": rare_collections()(layout), "http": view}  # as a worker calls it
     arguments = [text.format(model=model, out=model.with_name("peer.onnx")) for text in PEERS.get(feature, ())]
     return actions | ({"peer": partial(_run, peer_python, *arguments)} if arguments else {})
 

@@ -104,10 +104,14 @@ def compare(
     as_json: flags.Json = False,
 ) -> None:
     """Run two models on the same inputs. The exit status is 0 if they agree or B shows its budget, and 1 if not."""
+    from graphmill.engine.runtime.isolation.process import current_process
+
+    current_process().start()
     from graphmill.engine.job import JobFiles
     from graphmill.engine.spec import parse_spec
     from graphmill.engine.verify.comparing import compare_models
 
+    gc.freeze()
     spec = flags.build_spec(sample_shape=sample_shape, benchmark=benchmark, target=target)
     if budget is not None:
         spec.assign("--budget", ["compress"], flag_values.json_object("--budget", budget))
