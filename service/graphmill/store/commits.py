@@ -15,7 +15,7 @@ _POOLER_POLL_S = 0.05
 
 
 def watch_commits(db: Database, on_commit: Callable[[], None], poll_s: float, stop: threading.Event) -> None:
-    """Calls back from a thread soon after each write, and at least every `poll_s` seconds, until `stop` is set."""
+    """Calls back from a thread soon after each announced write, and at least every `poll_s` seconds, until `stop`."""
 
     def watch() -> None:
         while not stop.is_set():
@@ -37,7 +37,7 @@ def watch_commits(db: Database, on_commit: Callable[[], None], poll_s: float, st
 
 
 def _sqlite_commits(connection: Any, poll_s: float) -> Iterator[None]:
-    return _changed_answers(connection, "PRAGMA data_version", _SQLITE_POLL_S, poll_s)
+    return _changed_answers(connection, "PRAGMA user_version", _SQLITE_POLL_S, poll_s)
 
 
 def _commits_behind_pooler(connection: Any, poll_s: float) -> Iterator[None]:

@@ -1,5 +1,6 @@
 """Connections and transactions, the same on SQLite and PostgreSQL."""
 
+import random
 import sqlite3
 import threading
 from collections.abc import Callable, Iterator
@@ -60,14 +61,20 @@ class Database:
 
         def transact() -> T:
             with reaching_database(), self._turn_to_write(), self.engine.begin() as connection:
-                if self.is_sqlite or announce:
-                    connection.exec_driver_sql("BEGIN IMMEDIATE" if self.is_sqlite else f"NOTIFY {CHANNEL}")
+                if self.is_sqlite:
+                    connection.exec_driver_sql("BEGIN IMMEDIATE")
+                if announce:
+                    connection.exec_driver_sql(self._announcement())
                 return change(connection)
 
         try:
             return retry(transact, sa.exc.IntegrityError, pauses=[0] * 3)
         except sa.exc.IntegrityError as error:
             raise UnavailableError("something that this request needs was removed meanwhile") from error
+
+    def _announcement(self) -> str:
+        """SQLite has no notifications, so watchers poll a number in the file's header."""
+        return f"PRAGMA user_version = {random.getrandbits(31)}" if self.is_sqlite else f"NOTIFY {CHANNEL}"
 
     @contextmanager
     def _turn_to_write(self) -> Iterator[None]:
