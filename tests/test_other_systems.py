@@ -61,14 +61,6 @@ def test_jobs_run_and_leave_no_files_behind(folder, platform):
     assert [*folder.rglob("*graphmill-*")] == []
 
 
-def test_a_file_with_many_weights_is_read_without_madvise(tmp_path):
-    model = parse("g (float[1] x) => (float[9000000] y) { y = Add(x, w) }")
-    model.graph.initializer.append(onnx.numpy_helper.from_array(np.zeros(9_000_000, "float32"), "w"))
-    onnx.save(model, tmp_path / "m.onnx")
-    done = graphmill("inspect", "m.onnx", env=on("win32"), cwd=tmp_path)
-    assert done.returncode == 0, done.stderr
-
-
 @pytest.mark.parametrize("command", ["serve --port 0", "worker", "gc", "token list"])
 def test_the_service_says_that_it_needs_linux(tmp_path, command):
     done = graphmill(*command.split(), env=on("win32"), cwd=tmp_path)

@@ -5,7 +5,6 @@ Only graphmill's modules see the other platform, since the libraries that they u
 
 import builtins
 import importlib.metadata
-import mmap
 import os
 import re
 import sys
@@ -23,11 +22,7 @@ MISSING = {
 }[PLATFORM]
 
 
-class MapWithoutAdvice(mmap.mmap):
-    madvise = None
-
-
-REPLACED = {"sys.platform": PLATFORM} | ({"mmap.mmap": MapWithoutAdvice} if PLATFORM == "win32" else {})
+REPLACED = {"sys.platform": PLATFORM}
 
 
 class View:

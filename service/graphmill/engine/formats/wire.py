@@ -1,10 +1,12 @@
 """Walks the fields of protobuf's binary wire format, without copying their content."""
 
-import mmap
+import os
 from collections.abc import Iterator
+from typing import Any, BinaryIO
 
 VARINT, LENGTH_DELIMITED = 0, 2
 _FIXED_WIDTHS = {1: 8, 5: 4}
+_WINDOW_BYTES = 2**13
 
 
 class WireError(ValueError):
@@ -15,7 +17,32 @@ class TruncatedError(WireError):
     """The bytes end inside a field."""
 
 
-def fields(data: bytes | mmap.mmap, position: int, end: int) -> Iterator[tuple[int, int, int, int]]:
+class FileBytes:
+    """Gives the bytes of a file by index or by slice, and reads only those around them.
+
+    Mapping the file is slower, since the kernel maps many pages of a tensor for each header that is read.
+    """
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file, self._size = file, os.fstat(file.fileno()).st_size
+        self._window, self._start, self._stop = b"", 0, 0
+
+    def __len__(self) -> int:
+        return self._size
+
+    def __getitem__(self, key: int | slice) -> Any:
+        if isinstance(key, int):
+            return self._window[key - self._start] if self._start <= key < self._stop else self[key : key + 1][0]
+        if key.start < self._start or key.stop > self._stop:
+            self._file.seek(key.start)
+            self._window = self._file.read(max(key.stop - key.start, _WINDOW_BYTES))
+            self._start, self._stop = key.start, key.start + len(self._window)
+            if self._stop < min(key.stop, self._size):
+                raise TruncatedError("the file was cut short while it was being read")
+        return self._window[key.start - self._start : key.stop - self._start]
+
+
+def fields(data: bytes | FileBytes, position: int, end: int) -> Iterator[tuple[int, int, int, int]]:
     """Yields the number of each field, and the positions of its tag, of its content and of its end."""
     while position < end:
         head = position
@@ -42,7 +69,7 @@ def fields(data: bytes | mmap.mmap, position: int, end: int) -> Iterator[tuple[i
         yield tag >> 3, head, body, position
 
 
-def read_varint(data: bytes | mmap.mmap, position: int) -> tuple[int, int]:
+def read_varint(data: bytes | FileBytes, position: int) -> tuple[int, int]:
     """Returns the number at a position, and the position after it."""
     number = shift = 0
     for byte in data[position : position + 10]:

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Hashable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from io import BufferedReader, FileIO
 from math import prod
 from pathlib import Path
@@ -16,7 +16,7 @@ from graphmill.engine.ir.dtypes import byte_count, dtype_name
 
 Array = NDArray[Any]
 CHUNK_BYTES = 2**18  # larger chunks are slower: each needs new pages, and does not fit in the CPU cache
-_FINGERPRINT_BYTES = 256
+HEAD_BYTES = 256
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,9 +54,11 @@ class FileSpan:
     path: Path
     offset: int
     length: int
+    head: bytes | None = field(default=None, compare=False, repr=False)
+    """The first `HEAD_BYTES`, if they were at hand."""
 
     def chunks(self, size: int = CHUNK_BYTES) -> Iterator[bytes]:
-        with BufferedReader(FileIO(self.path), _FINGERPRINT_BYTES) as file:  # a larger buffer would read too far
+        with BufferedReader(FileIO(self.path), HEAD_BYTES) as file:  # a larger buffer would read too far
             file.seek(self.offset)
             for start in range(0, self.length, size):
                 wanted = min(size, self.length - start)
@@ -109,7 +111,7 @@ class Tensor:
     def head(self) -> bytes:
         """Returns the first few bytes. They are read only once."""
         if self._head is None:
-            self._head = next(self.chunks(_FINGERPRINT_BYTES), b"")
+            self._head = next(self.chunks(HEAD_BYTES), b"")
         return self._head
 
     def fingerprint(self) -> Hashable:

@@ -34,7 +34,8 @@ def record_edit(root: Graph, rule: str, edit: FinishedEdit) -> None:
     helpers = new.keys() - {heir.producer for heirs in replaced.values() for heir in heirs.values()}
     claimed, unread_constants = set[Node](), []
     for node, heirs in replaced.items():
-        added = _leading_up_to([heir.producer for heir in heirs.values() if heir.producer in new], helpers)
+        ends = [heir.producer for heir in heirs.values() if heir.producer in new]
+        added = _leading_up_to(ends, helpers) if ends else {}
         fused = _fused_into(added, node, unread) if added and unread else []
         claimed.update(added)
         for member in fused:

@@ -4,16 +4,14 @@ A tensor that was cut out has a short token as its `raw_data`. The token holds a
 The model without these tensors is called the skeleton, and is all that the protobuf library has to handle.
 """
 
-import mmap
 import os
-import sys
 from collections.abc import Callable
 from pathlib import Path
 
 from graphmill.engine.errors import InvalidGraphError
-from graphmill.engine.formats.wire import LENGTH_DELIMITED, TruncatedError, WireError, fields, read_varint
+from graphmill.engine.formats.wire import LENGTH_DELIMITED, FileBytes, TruncatedError, WireError, fields, read_varint
 from graphmill.engine.ir import Array
-from graphmill.engine.ir.tensor import FileSpan
+from graphmill.engine.ir.tensor import HEAD_BYTES, FileSpan
 
 Payload = FileSpan | Array
 Piece = bytes | Payload
@@ -23,7 +21,6 @@ RAW_DATA = 9
 _NONCE = os.urandom(16)  # starts each token; it is random and never written, so no file can forge a token
 _TOKEN_BYTES = len(_NONCE) + 8
 _MAX_DEPTH = 100  # the protobuf library has the same limit
-_RELEASE_PAGES_EVERY = 2**25
 _MESSAGES_WITH_TENSORS = {
     "model": {7: "graph", 25: "function"},
     "graph": {1: "node", 5: "tensor"},
@@ -61,7 +58,8 @@ def field_header(number: int, length: int) -> bytes:
 
 def cut_tensors(path: Path, payloads: list[Payload]) -> bytes:
     """Returns the skeleton of a model file. The tensors that were cut out are appended to `payloads`."""
-    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+    with path.open("rb") as file:
+        data = FileBytes(file)
         try:
             return _Cutter(path, data, payloads).message("model", 0, len(data), 0)
         except TruncatedError as error:
@@ -98,9 +96,8 @@ def splice_tensors(skeleton: bytes, expand: Callable[[int], list[Piece]]) -> lis
 class _Cutter:
     """Copies the messages of a file, with a token in place of the data of each large tensor."""
 
-    def __init__(self, path: Path, data: mmap.mmap, payloads: list[Payload]) -> None:
+    def __init__(self, path: Path, data: FileBytes, payloads: list[Payload]) -> None:
         self.path, self.data, self.payloads = path, data, payloads
-        self.released_at = 0
 
     def message(self, kind: str, start: int, end: int, depth: int) -> bytes:
         if depth > _MAX_DEPTH:
@@ -109,32 +106,29 @@ class _Cutter:
         for number, head, body, stop in fields(self.data, start, end):
             if stop - body < LARGE_BYTES or number not in children:
                 continue
-            child = children[number]
+            child, before = children[number], self.data[start:head]
             inner = self.tensor(body, stop) if child == "tensor" else self.message(child, body, stop, depth + 1)
-            parts += [self.data[start:head], field_header(number, len(inner)), inner]
+            parts += [before, field_header(number, len(inner)), inner]
             start = stop
         return b"".join([*parts, self.data[start:end]])
 
     def tensor(self, start: int, end: int) -> bytes:
-        data_type, data_fields = 0, []
+        data_type, data_fields, opening = 0, [], b""
         for number, head, body, stop in fields(self.data, start, end):
             if number == _DATA_TYPE:
                 data_type = read_varint(self.data, body)[0]
             elif number == RAW_DATA or number in _PACKED_LIKE_RAW:
                 data_fields.append((number, head, body, stop))
+                opening = self.data[body : min(body + HEAD_BYTES, stop)]
                 if len(data_fields) > 1:
                     break
         if len(data_fields) != 1:
-            return self.data[start:end]
+            return bytes(self.data[start:end])
         ((number, head, body, stop),) = data_fields
         if stop - body < LARGE_BYTES or (number != RAW_DATA and data_type not in _PACKED_LIKE_RAW[number]):
-            return self.data[start:end]
-        # The kernel maps many pages around each byte that is read. Windows has no call that releases them.
-        if sys.platform != "win32" and stop - self.released_at > _RELEASE_PAGES_EVERY:
-            self.data.madvise(mmap.MADV_DONTNEED)
-            self.released_at = stop
-        token = make_token(self.payloads, FileSpan(self.path, body, stop - body))
-        return self.data[start:head] + field_header(RAW_DATA, len(token)) + token + self.data[stop:end]
+            return bytes(self.data[start:end])
+        token = make_token(self.payloads, FileSpan(self.path, body, stop - body, opening))
+        return b"".join([self.data[start:head], field_header(RAW_DATA, len(token)), token, self.data[stop:end]])
 
 
 def _varint(number: int) -> bytes:

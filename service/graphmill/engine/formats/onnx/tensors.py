@@ -25,6 +25,7 @@ class ProtoTensor(Tensor):
     def __init__(self, proto: TensorProto, span: FileSpan | None, shape: tuple[int, ...] | None = None) -> None:
         super().__init__(DTYPE_NAMES[proto.data_type], tuple(proto.dims[:]) if shape is None else shape)
         self.proto, self.span = proto, span
+        self._head = span.head if span and self.dtype != "string" else None
         self._array: Array | None = None
 
     def numpy(self) -> Array:
