@@ -93,11 +93,11 @@ class CaseFinder:
             except RunError as error:
                 raise InvalidSpecError(f"samples: the original model fails on {sample.name}: {error}") from None
 
-    def add_first(self) -> bool:
+    def add_first(self, *, short: bool = False) -> bool:
         """Adds one case, at the sample shapes or else at the smallest sizes above 1 that run. Returns success."""
         tried: list[tuple[Shapes, Distribution]] = []
         smallest = _elements(self._sizes.shapes(SizeChoice(1, 1, 0)))
-        for distribution, choice in product(_FIRST_DISTRIBUTIONS, self._sizes.first_guesses()):
+        for distribution, choice in product(_FIRST_DISTRIBUTIONS, self._sizes.first_guesses(short=short)):
             shapes = self._sizes.shapes(choice)
             if (shapes, distribution) in tried or (
                 not choice.given and _elements(shapes) > 8 * smallest + _MAX_GUESSED_ELEMENTS
@@ -119,7 +119,7 @@ class CaseFinder:
 
         Where runs are costly, the batch does not grow, and the last size is the one that gets the wide values.
         """
-        if not self.add_first() or self._base is None or not self._model.graph.inputs:
+        if not self.add_first(short=is_large) or self._base is None or not self._model.graph.inputs:
             return
         choice, distribution = self._base
         base = self._sizes.shapes(choice)

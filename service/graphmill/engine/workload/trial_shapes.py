@@ -16,6 +16,7 @@ Symbol = str | tuple[str, int]
 
 _GROWING_SIZES = (8, 32, 64, 128, 224, 256, 512, 1024, 4096, 16000)
 _MAX_DIMS_SET_TO_ONE = 4
+_SHORT_SIZE = 3
 _SIGNAL_SIZE = 64
 """Images and sound get this size once. Strides shrink smaller ones to one point, which tests only a kernel's centre."""
 
@@ -51,12 +52,16 @@ class TrialShapes:
         dims = self._dims(SizeChoice.rank)
         self._has_signal = any(dim in self._inner for name in floats for dim in dims[name])
 
-    def first_guesses(self) -> Iterator[SizeChoice]:
-        """Yields choices to try until one runs. Those that are cheap and reveal the most faults come first."""
+    def first_guesses(self, *, short: bool = False) -> Iterator[SizeChoice]:
+        """Yields choices to try until one runs. Those that are cheap and reveal the most faults come first.
+
+        With `short`, the first inner dims are smaller. The larger variation of them stays as large.
+        """
         if self._given:
             yield from (SizeChoice(given=True), SizeChoice(spread=0, given=True), SizeChoice(1, 1, 0, given=True))
         totals = list(self._inner)[:8] if len(self._inner) > 2 else []
-        yield from (SizeChoice(), *(SizeChoice(total=symbol) for symbol in totals))
+        for size in (_SHORT_SIZE, SizeChoice.inner) if short else (SizeChoice.inner,):
+            yield from (SizeChoice(inner=size, total=symbol) for symbol in (None, *totals))
         yield from (
             SizeChoice(2, 2, 0),
             SizeChoice(2, 4, 0),
@@ -74,7 +79,8 @@ class TrialShapes:
         symbols = [symbol for symbol in (*self._batch, *self._inner) if symbol != base.total]
         together = base.spread == 0 and len(self._batch) > 1  # the batch dims may have to be equal
         set_to_one = [symbol for symbol in symbols if not (together and symbol in self._batch)][:_MAX_DIMS_SET_TO_ONE]
-        doubled = 2 * base.inner + (base.inner < _GROWING_SIZES[0]) if base.inner <= _SIGNAL_SIZE else base.inner
+        inner = SizeChoice.inner if base.spread else base.inner
+        doubled = 2 * inner + (inner < _GROWING_SIZES[0]) if inner <= _SIGNAL_SIZE else inner
         larger = max(doubled, _SIGNAL_SIZE) if self._has_signal else doubled
         return [
             replace(base, batch=1, inner=1, spread=0, given=False),

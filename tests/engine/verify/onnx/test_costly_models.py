@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from graphmill.engine.rewrite.rule import rule
+from graphmill.engine.verify.onnx.reference import Reference
 from graphmill.engine.workload import cases
 from tests.support.verifying import dropping, scaling, verdict, verified, with_weights
 
@@ -54,6 +55,16 @@ def test_before_compression_a_sample_is_added_for_the_branch_that_it_takes():
     given = samples(row13=np.full((1, 64), 1.5, "float32"))
     result = verified(compressible(first), dropping("Sin"), spec=ONLY_SAMPLES, samples=given)
     assert (verdict(result), result.report.compress.status) == (("passed", ["drop_sin"]), "compressed")
+
+
+def test_a_large_model_starts_with_short_inputs_and_still_gets_a_long_one(monkeypatch):
+    monkeypatch.setattr(Reference, "is_large", True)
+    text = """g (int64[1,T] x) => (float[1,?] y) <int64[1] start = {0}, int64[1] end = {10}, int64[1] axis = {1}> {
+        s = Slice(x, start, end, axis)  f = Cast<to=1>(s)  y = Sin(f)
+    }"""
+    result = verified(text, dropping("Slice"))
+    assert verdict(result) == ("passed", ["drop_slice"])
+    assert [run["x"][1] for run in result.report.verification.runs] == [3, 1, 11]
 
 
 class TestCostlyInputs:
