@@ -3,7 +3,7 @@
 import gc
 import hashlib
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
 from importlib import import_module
@@ -110,9 +110,12 @@ def run_to_file(
 
 def _run(stages: Iterable[Stage], job: Job, progress: Progress | None, earlier: Results | None = None) -> Results:
     """Runs the stages, and adds the warnings that belong to no single stage."""
-    if job.spec.verify and job.format in ("onnx", "onnxtxt", "textproto"):
-        current_process().start()  # ONNX Runtime's subprocess gets ready while the model is loaded and optimized
-    with recording_stops() as stops:
+    with recording_stops() as stops, ExitStack() as stack:
+        if earlier is None and job.spec.verify and job.format in ("onnx", "onnxtxt", "textproto"):
+            current_process().start()  # ONNX Runtime's subprocess gets ready while the model is loaded and optimized
+            from graphmill.engine.stages.verify import running_original
+
+            earlier = stack.enter_context(running_original(job))
         results = run_stages(stages, job, progress, earlier)
     results = results.reporting(rewrites=results.model.graph.rewrites)
     doubts = warnings_of_sections(results.report, verified=job.spec.verify is not None)

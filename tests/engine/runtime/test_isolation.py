@@ -6,6 +6,8 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from threading import Event
 
 import numpy as np
 import psutil
@@ -13,7 +15,7 @@ import pytest
 
 from graphmill.engine.runtime.backends.onnxruntime import OrtSettings
 from graphmill.engine.runtime.errors import CrashError, OutOfMemoryError, RunError, TooSlowError
-from graphmill.engine.runtime.isolation.process import isolated, recording_stops
+from graphmill.engine.runtime.isolation.process import in_background, isolated, recording_stops
 from graphmill.engine.runtime.runner import Runner
 from tests.support.rewriting import parse
 
@@ -79,6 +81,35 @@ def test_each_thread_has_a_subprocess_that_ends_with_it():
         other = pool.submit(subprocess_id).result()
     assert other != subprocess_id()
     assert has_ended(other)
+
+
+def test_background_work_has_this_threads_subprocess_to_itself():
+    has_started, calls = Event(), []
+
+    def work():
+        has_started.set()
+        calls.extend(subprocess_id() for _ in range(20))
+        return int("x")
+
+    with in_background(work) as wait:
+        has_started.wait()
+        assert [subprocess_id()] * 20 == calls
+        with pytest.raises(ValueError, match="invalid literal"):
+            wait()
+
+
+def test_background_work_that_is_left_is_cancelled_even_if_it_tries_again():
+    has_started = Event()
+
+    def work():
+        while True:
+            has_started.set()
+            with suppress(RunError):
+                isolated(time.sleep, 600, doing="hanging", seconds=600)
+
+    with in_background(work):
+        has_started.wait()
+    assert isolated(int, "1", doing="parsing") == 1
 
 
 def test_a_busy_subprocess_ends_when_its_parent_is_killed():

@@ -24,6 +24,7 @@ if TYPE_CHECKING:  # most jobs make no plans, and start sooner without the plann
     from graphmill.engine.cost.measuring import Measurement
     from graphmill.engine.plan.sizes import PlanSizes
     from graphmill.engine.plan.streams.stream_plan import StreamPlan
+    from graphmill.engine.verify.onnx.reference import Reference
     from graphmill.engine.verify.plans.replay import Replays
 
 NOT_VERIFIED = "the spec turns it off"
@@ -57,6 +58,8 @@ class Results:
     """The spec that made `model`, if a stage has changed it. Later stages get this one."""
     saved: Sequence[Path] = ()
     """The files that hold `model`, the main one first."""
+    reference: "Callable[[], Reference] | None" = None
+    """Waits for the original's outputs, if it is being run in the background."""
     feeds: Sequence[dict[str, Any]] = ()
     """The inputs on which an ONNX result was verified."""
     engines: Mapping[Node, str] = field(default_factory=dict)
@@ -66,6 +69,12 @@ class Results:
     """The order of tasks that the checker rebuilt from the report of `stream_plan`."""
     sizes: "PlanSizes | None" = None
     """The tensor sizes that the plans share, once a stage has asked for them."""
+
+    @classmethod
+    def empty(cls, job: Job) -> Self:
+        verification = VerificationReport(status="skipped", reason=NOT_VERIFIED)
+        report = Report.model_construct(format=job.format, verification=verification)  # validators are slow to build
+        return cls(report, Workload(job))
 
     def reporting(self, **sections: Any) -> Self:
         """Returns a copy in whose report these fields are set."""
@@ -102,9 +111,7 @@ def run_stages(
 
     They go on from the `earlier` results, if there are any.
     """
-    verification = VerificationReport(status="skipped", reason=NOT_VERIFIED)
-    report = Report.model_construct(format=job.format, verification=verification)  # validators are slow to build
-    results = earlier or Results(report, Workload(job))
+    results = earlier or Results.empty(job)
     seconds, done = dict(results.report.seconds), list(results.stages)
     for stage in stages:
         job = replace(job, spec=results.spec or job.spec)

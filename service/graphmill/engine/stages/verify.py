@@ -4,7 +4,10 @@ If they disagree, a binary search over the rewrites finds the faulty rule. The e
 """
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from graphmill.engine.errors import VerificationError
@@ -15,6 +18,7 @@ from graphmill.engine.report.verification import RolledBack, VerificationReport
 from graphmill.engine.report.warnings import JobWarning
 from graphmill.engine.runtime.errors import OutOfMemoryError
 from graphmill.engine.runtime.isolation.held_files import delete, scratch_folder
+from graphmill.engine.runtime.isolation.process import in_background
 from graphmill.engine.spec import JobSpec
 from graphmill.engine.stages.base import Results, run_stages
 from graphmill.engine.targets.catalog import wants_float16
@@ -24,6 +28,20 @@ from graphmill.engine.verify.onnx.equivalence import Checker
 from graphmill.engine.verify.onnx.interface import check_interface
 from graphmill.engine.verify.onnx.reference import FEW_SAMPLES, run_original
 from graphmill.engine.verify.stateful.checker import StatefulChecker
+
+
+@contextmanager
+def running_original(job: Job) -> Iterator[Results]:
+    """Yields the first results of an ONNX job, and runs the original while the optimizer works.
+
+    A job whose other stages need the workload or the runtime runs it only when it verifies.
+    """
+    results, spec = Results.empty(job), job.spec
+    if spec.target or spec.order or spec.compress or spec.gate:
+        yield results
+        return
+    with in_background(partial(run_original, results.workload)) as wait:
+        yield replace(results, reference=wait)
 
 
 def run(job: Job, earlier: Results) -> Results:
@@ -80,7 +98,7 @@ def _make_checker(job: Job, results: Results, few_samples: bool) -> Checker | St
     """Runs the original."""
     if results.model.dialect != ONNX:
         return StatefulChecker(job, results.model)
-    reference = run_original(results.workload, few_samples=few_samples)
+    reference = results.reference() if results.reference else run_original(results.workload, few_samples=few_samples)
     reference.approximations = results.approximations
     if job.spec.adapts_interface and (doubt := check_interface(job, reference)):
         reference.doubts.append(doubt)

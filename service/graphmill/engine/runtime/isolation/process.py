@@ -3,6 +3,7 @@
 import threading
 import weakref
 from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError, Future
 from contextlib import contextmanager, suppress
 from typing import Any, TypeVar, cast
 
@@ -24,11 +25,14 @@ class IsolatedProcess:
         """The calls that were stopped, while `recording_stops` is active."""
         self._child: Child | None = None
         self._close: Callable[[], object] = lambda: None
+        self._cancelled: threading.Thread | None = None
         self._lock, self._starting = threading.RLock(), threading.RLock()
 
     def start(self) -> Child:
         """Starts the subprocess if none is running, and does not wait until it is ready."""
         with self._starting:
+            if threading.current_thread() is self._cancelled:
+                raise CancelledError
             if self._child is None or not self._child.is_alive:
                 self._close()
                 child = Child()
@@ -90,3 +94,31 @@ def recording_stops() -> Iterator[list[StoppedError]]:
         if outer is not None:
             outer += stops
         process.free_unused()
+
+
+@contextmanager
+def in_background(work: Callable[[], T]) -> Iterator[Callable[[], T]]:
+    """Lends this thread's subprocess to work on a second thread, and yields a function that waits for the result.
+
+    This thread's own calls wait until the work is done. Leaving the block earlier cancels the work.
+    """
+    process, future = current_process(), Future[T]()
+
+    def run() -> None:
+        _of_thread.process = process
+        try:
+            with process._lock:
+                future.set_result(work())
+        except BaseException as error:
+            future.set_exception(error)
+
+    # This is no executor, because Python would wait for an executor's thread before it exits on Ctrl-C.
+    thread = threading.Thread(target=run, name="graphmill-background", daemon=True)
+    try:
+        thread.start()
+        yield future.result
+    finally:
+        if not future.done() and thread.ident:
+            process._cancelled = thread
+            process.stop()
+            thread.join()  # the caller is about to delete the files that the work uses
