@@ -4,6 +4,7 @@ from tests.support import judge
 from tests.support.rewriting import run_spec
 
 ORT = {"target": "onnxruntime"}
+ONE_THREAD = {"target": {"extends": "onnxruntime", "threads": 1}}
 
 
 def tuned(model, spec=ORT, feeds=None):

@@ -95,6 +95,8 @@ class TargetSpec(EngineSpec):
     """What checks, runs and times models for this target: one that `graphmill runtimes` lists."""
     runtime_options: dict[str, JsonValue] = {}
     """The options of that runtime, such as the `provider` of `onnxruntime`."""
+    threads: int | None = Field(default=None, ge=1, le=1024)
+    """The threads of each session where the model is deployed. With 1, forms that gain only there are used too."""
     _refused: Mapping[str, str] = PrivateAttr(default={})
 
     @property

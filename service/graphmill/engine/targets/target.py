@@ -83,7 +83,7 @@ class Target:
         self.name, self.max_rank = spec.name, spec.max_rank
         whole = spec if isinstance(spec, TargetSpec) else TargetSpec()
         self.opset, self.ir_version, self.approximate = whole.opset, whole.ir_version, whole.approximate
-        self._refused = whole.refused
+        self.threads, self._refused = whole.threads, whole.refused
         self.explanations: dict[str, Explanation] = {}
         """What `explain` was told about each node, by the node's name. The empty name is the whole model."""
         self.why_not_at_opset: Callable[[Node], str | None] | None = None

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from tests.support.sketch import sketch
-from tests.support.tuning import ORT, tuned
+from tests.support.tuning import ONE_THREAD, ORT, tuned
 
 RULE = "stack_grouped_queries"
 CACHE = "float[N,4,P,2] pk, float[N,4,P,6] pv"
@@ -57,6 +57,10 @@ def test_the_heads_of_a_group_become_rows(inputs, body):
 )
 def test_other_attention_stays(inputs, body):
     assert RULE not in rules_of(inputs, body)
+
+
+def test_on_one_thread_any_number_of_heads_will_do():
+    assert RULE in rules_of(BY_HEADS.replace("N,4", "N,2"), HEADS_ATTEND, ONE_THREAD)
 
 
 def test_other_runtimes_keep_their_heads():

@@ -47,7 +47,14 @@ def fold_constants(node: Node, rewrite: Rewriter) -> list[Value | None] | None:
     ]
 
 
+def leave_to_runtime(node: Node, rewrite: Rewriter) -> None:
+    """Keeps a new node of constants from being folded, so that its result takes none of the size budget."""
+    rewrite.notes[leave_to_runtime, node] = True
+
+
 def _may_fold(node: Node, rewrite: Rewriter) -> bool:
+    if (leave_to_runtime, node) in rewrite.notes:
+        return False
     if rewrite.model.function_of(node) is not None or effect_of(node, rewrite.model) is not Effect.PURE:
         return False
     if node.op == "DequantizeLinear" or _widens_weight(node) or _copies_shared_weight(node):

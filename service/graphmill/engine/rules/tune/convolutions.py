@@ -1,6 +1,6 @@
 """Gives convolutions the shapes for which a runtime has kernels on blocks of channels."""
 
-from graphmill.engine.ir import Graph, Node, Value
+from graphmill.engine.ir import Graph, Node, Tensor, Value
 from graphmill.engine.ops import Trait, has_trait
 from graphmill.engine.rewrite.guards import reads_dequantized
 from graphmill.engine.rewrite.rewriter import Rewriter
@@ -9,7 +9,7 @@ from graphmill.engine.rules.operand_checks import is_shared_weight
 from graphmill.engine.runtime.protocol import Capability
 from graphmill.engine.shapes import dtype_of, rank_of
 
-_BLOCK, _ALIGNMENT = 16, 4
+BLOCK, _ALIGNMENT = 16, 4
 """The widest block of channels, and the number that the input channels must be a multiple of."""
 _PER_AXIS: tuple[str, ...] = ("kernel_shape", "strides", "dilations")
 _ACTIVATIONS = ("Relu", "LeakyRelu", "Sigmoid", "Tanh", "HardSigmoid", "Clip")
@@ -39,17 +39,22 @@ def convolve_in_two_dims(graph: Graph, rewrite: Rewriter) -> int:
     return count
 
 
+def own_float_weight(node: Node, op: str) -> Tensor | None:
+    """Returns the weight of a layer of this op, if it is float32 and not shared, and if any bias is constant too."""
+    weight = node.inputs[1].const if node.is_op(op) else None
+    if weight is None or weight.dtype != "float32" or is_shared_weight(node.inputs[1]) or reads_dequantized(node):
+        return None
+    return None if any(bias.const is None for bias in node.inputs[2:]) else weight
+
+
 def _suits_blocks(node: Node) -> bool:
-    """Checks for a 1-D Conv with float32 weights of its own, whose channels fill the blocks well."""
-    weight = node.inputs[1].const if node.is_op("Conv") else None
-    if weight is None or weight.dtype != "float32" or len(weight.shape) != 3:
-        return False
-    if is_shared_weight(node.inputs[1]) or reads_dequantized(node) or any(v.const is None for v in node.inputs[2:]):
+    """Checks for a 1-D Conv whose channels fill the blocks well."""
+    if (weight := own_float_weight(node, "Conv")) is None or len(weight.shape) != 3:
         return False
     (outputs, inputs, _), groups = weight.shape, node.attrs.get("group", 1)
     if groups > 1:
-        return inputs == 1 and outputs == groups and groups % _BLOCK == 0
-    return inputs >= _BLOCK and inputs % _ALIGNMENT == 0 and -outputs % _BLOCK <= outputs // 8
+        return inputs == 1 and outputs == groups and groups % BLOCK == 0
+    return inputs >= BLOCK and inputs % _ALIGNMENT == 0 and -outputs % BLOCK <= outputs // 8
 
 
 def _gains_alone(conv: Node) -> bool:

@@ -17,8 +17,7 @@ from graphmill.engine.rules.operand_checks import sole_producer
 from graphmill.engine.runtime.protocol import Capability
 from graphmill.engine.shapes import rank_of, shape_of
 
-_THREADS = 4
-"""The runtime gives each thread whole heads. On this many threads, fewer heads must not make it take longer."""
+_USUAL_THREADS = 4
 
 
 @rule("Attention", min_opset=23, dtypes=("float32",))
@@ -36,9 +35,9 @@ def stack_grouped_queries(node: Node, rewrite: Rewriter) -> bool:
         return False
     if not (isinstance(key_size, int) and isinstance(value_size, int)):
         return False
-    members = heads // groups
-    if members < 2 or ceil(groups / _THREADS) * members > ceil(heads / _THREADS):
-        return False
+    members, threads = heads // groups, rewrite.target.threads or _USUAL_THREADS
+    if members < 2 or ceil(groups / threads) * members > ceil(heads / threads):
+        return False  # the runtime gives each thread whole heads, so fewer heads would leave threads idle
     stack = _stack_flat if is_flat else _stack_by_heads
     return stack(node, rewrite, groups, members, key_size, value_size)
 
