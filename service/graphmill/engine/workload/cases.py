@@ -117,14 +117,15 @@ class CaseFinder:
     def add_all(self, *, is_large: bool = False) -> None:
         """Adds a few cases that together cover several sizes of each dynamic dim, including 1, and wide values.
 
-        Where runs are costly, the batch does not grow, and the last size is the one that gets the wide values.
+        Where runs are costly, the sizes are smaller, and the last of them is the one that gets the wide values.
         """
         if not self.add_first(short=is_large) or self._base is None or not self._model.graph.inputs:
             return
         choice, distribution = self._base
         base = self._sizes.shapes(choice)
         is_costly = (is_large or _elements(base) >= _COSTLY_ELEMENTS) and not self._maker.has_switches
-        varied = [self._sizes.shapes(one) for one in self._sizes.variations(choice, more_rows=0 if is_costly else 1)]
+        costly_runs = [feed_shapes(case.feed) for case in self.cases] if is_costly else None
+        varied = [self._sizes.shapes(one) for one in self._sizes.variations(choice, costly_runs)]
         varied = [shapes for at, shapes in enumerate(varied) if shapes not in (base, *varied[:at])]
         has_wide = False
         for shapes in varied:

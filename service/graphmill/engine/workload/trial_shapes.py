@@ -11,6 +11,8 @@ from graphmill.engine.ir import Model, TensorType, Value
 from graphmill.engine.shapes.sample_sizes import bound_symbols
 
 Shapes = dict[str, tuple[int, ...]]
+Runs = Sequence[Mapping[str, Sequence[int]]]
+"""The input shapes of some runs."""
 Symbol = str | tuple[str, int]
 """A dim's name or, if it has none, its input and axis."""
 
@@ -19,6 +21,7 @@ _MAX_DIMS_SET_TO_ONE = 4
 _SHORT_SIZE = 3
 _SIGNAL_SIZE = 64
 """Images and sound get this size once. Strides shrink smaller ones to one point, which tests only a kernel's centre."""
+_STRIDED = re.compile("Conv|Pool|Resize|STFT")
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,7 @@ class TrialShapes:
         floats = [v.name for v in model.graph.inputs if "float" in (v.type.dtype or "") or v.type.dtype == "uint8"]
         dims = self._dims(SizeChoice.rank)
         self._has_signal = any(dim in self._inner for name in floats for dim in dims[name])
+        self._has_strides = self._has_signal and any(_STRIDED.search(node.op) for node in model.graph.all_nodes())
 
     def first_guesses(self, *, short: bool = False) -> Iterator[SizeChoice]:
         """Yields choices to try until one runs. Those that are cheap and reveal the most faults come first.
@@ -74,22 +78,27 @@ class TrialShapes:
         yield SizeChoice(1, 1, 0)
         yield from (SizeChoice(size, size, 0) for size in _GROWING_SIZES)
 
-    def variations(self, base: SizeChoice, more_rows: int = 1) -> list[SizeChoice]:
-        """Returns variations of a choice that runs: all dims 1, each dim 1 in turn, and larger dims."""
+    def variations(self, base: SizeChoice, costly_runs: Runs | None = None) -> list[SizeChoice]:
+        """Returns variations of a choice that runs: all dims 1, each dim 1 in turn, and larger dims.
+
+        For a costly model, `costly_runs` has the shapes that have run. Its batch does not grow, and it gets the size
+        of a signal only if it has strides or has had no long input.
+        """
         symbols = [symbol for symbol in (*self._batch, *self._inner) if symbol != base.total]
         together = base.spread == 0 and len(self._batch) > 1  # the batch dims may have to be equal
         set_to_one = [symbol for symbol in symbols if not (together and symbol in self._batch)][:_MAX_DIMS_SET_TO_ONE]
         inner = SizeChoice.inner if base.spread else base.inner
         doubled = 2 * inner + (inner < _GROWING_SIZES[0]) if inner <= _SIGNAL_SIZE else inner
-        larger = max(doubled, _SIGNAL_SIZE) if self._has_signal else doubled
+        is_covered = costly_runs and not self._has_strides and self._longest(costly_runs) >= _SIGNAL_SIZE // 2
+        larger = max(doubled, _SIGNAL_SIZE) if self._has_signal and not is_covered else doubled
         return [
             replace(base, batch=1, inner=1, spread=0, given=False),
             *([replace(base, batch=1, unit=next(iter(self._batch)))] if together else []),
             *(replace(base, unit=symbol) for symbol in set_to_one),
-            replace(base, batch=base.batch + more_rows, inner=larger, given=False),
+            replace(base, batch=base.batch + (costly_runs is None), inner=larger, given=False),
         ]
 
-    def sizes_seen(self, runs: Sequence[Mapping[str, Sequence[int]]]) -> dict[str, set[int]]:
+    def sizes_seen(self, runs: Runs) -> dict[str, set[int]]:
         """Returns the sizes that each dynamic dim had in these runs. A nameless dim is called `input[axis]`."""
         seen: dict[str, set[int]] = {}
         for run in runs:
@@ -115,6 +124,12 @@ class TrialShapes:
                 ones = choice.unit in self._batch and choice.batch == 1
                 shapes[name] = tuple(1 if d == choice.unit or (ones and d in self._batch) else n for d, n in pairs)
         return shapes
+
+    def _longest(self, runs: Runs) -> int:
+        """Returns the largest size that an inner dim had."""
+        inputs = self._dims(SizeChoice.rank).items()
+        sizes = (pair for run in runs for name, dims in inputs for pair in zip(dims, run.get(name, ()), strict=False))
+        return max((size for dim, size in sizes if dim in self._inner), default=0)
 
     def _sizes(self, choice: SizeChoice) -> dict[Symbol, int]:
         batch, inner = self._symbols(choice.rank)

@@ -94,6 +94,14 @@ class TestCostlyInputs:
         runs = verified(text, scaling("Sin", 1.01)).report.verification.runs
         assert [run["x"][0] for run in runs] == [2, 1, 1]
 
+    @pytest.mark.parametrize(
+        ("op", "sample", "largest"), [("Sin", 40, 11), ("Sin", 20, 64), ("MaxPool<kernel_shape=[1]>", 40, 64)]
+    )
+    def test_a_long_sample_stands_in_for_a_long_input_unless_there_are_strides(self, op, sample, largest):
+        text = f"g (float[N,1,T] x) => (float[N,1,T] y) {{ y = {op}(x) }}"
+        runs = verified(text, samples={"x": ROWS[:1, :, :sample]}).report.verification.runs
+        assert runs[-1]["x"] == [2, 1, largest]
+
     def test_two_flags_still_take_every_combination(self):
         @rule("Or")
         def xor_instead(node, rewrite):
