@@ -91,6 +91,7 @@ def _verified(job: Job, earlier: Results, *, few_samples: bool) -> Results:
         reason = "comparing the outputs asked for more memory than the system gives"
         verdict = VerificationReport(status="skipped", reason=reason)
         results = results.warning(JobWarning(code=OutOfMemoryError.code, message=reason))
+    results = replace(results, reference=None)  # later stages need the memory
     return results.reporting(verification=verdict.model_copy(update={"rolled_back": rolled_back}))
 
 
