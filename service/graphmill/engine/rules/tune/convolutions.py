@@ -1,19 +1,52 @@
 """Gives convolutions the shapes for which a runtime has kernels on blocks of channels."""
 
+from math import prod
+
+import numpy as np
+
 from graphmill.engine.ir import Graph, Node, Tensor, Value
 from graphmill.engine.ops import Trait, has_trait
 from graphmill.engine.rewrite.guards import reads_dequantized
 from graphmill.engine.rewrite.rewriter import Rewriter
-from graphmill.engine.rewrite.rule import graph_pass
+from graphmill.engine.rewrite.rule import graph_pass, rule
+from graphmill.engine.rules.fuse.weights import changeable
 from graphmill.engine.rules.operand_checks import is_shared_weight
 from graphmill.engine.runtime.protocol import Capability
 from graphmill.engine.shapes import dtype_of, rank_of
 
 BLOCK, _ALIGNMENT = 16, 4
 """The widest block of channels, and the number that the input channels must be a multiple of."""
+_LONG_KERNEL = 128
+"""From this length on, a filter bank on one channel pays for reordering its output."""
 _PER_AXIS: tuple[str, ...] = ("kernel_shape", "strides", "dilations")
 _ACTIVATIONS = ("Relu", "LeakyRelu", "Sigmoid", "Tanh", "HardSigmoid", "Clip")
 """The runtime computes these within the Conv before them."""
+
+
+@rule("Conv")
+def pad_input_channels(node: Node, rewrite: Rewriter) -> Value | None:
+    """Adds a few channels of zeros to the input of a Conv, where their number keeps it from the faster kernels."""
+    if (
+        not rewrite.target.runtime_can(Capability.CPU_KERNELS)
+        or rewrite.spec.compress
+        or node.attrs.get("group", 1) > 1
+    ):
+        return None
+    if (weight := own_float_weight(node, "Conv")) is None or len(weight.shape) > 4:
+        return None
+    outputs, inputs, *kernel = weight.shape
+    if inputs % _ALIGNMENT == 0 or not _fills_blocks(inputs) or not _fills_blocks(outputs):
+        return None
+    if prod(kernel) == 1 or inputs * prod(kernel) < outputs or changeable(rewrite, node.inputs[1]) is None:
+        return None
+    added = [0, -inputs % _ALIGNMENT, *[0] * len(kernel)]
+    x = rewrite.for_opset("Pad", node.inputs[0], pads=[0] * len(added) + added).output
+    wider = rewrite.constant(np.pad(weight.numpy(), [(0, count) for count in added]))
+    return rewrite.like(node, x, wider, *node.inputs[2:])
+
+
+def _fills_blocks(channels: int) -> bool:
+    return -channels % BLOCK <= channels // 8
 
 
 @graph_pass()
@@ -51,10 +84,11 @@ def _suits_blocks(node: Node) -> bool:
     """Checks for a 1-D Conv whose channels fill the blocks well."""
     if (weight := own_float_weight(node, "Conv")) is None or len(weight.shape) != 3:
         return False
-    (outputs, inputs, _), groups = weight.shape, node.attrs.get("group", 1)
+    (outputs, inputs, size), groups = weight.shape, node.attrs.get("group", 1)
     if groups > 1:
         return inputs == 1 and outputs == groups and groups % BLOCK == 0
-    return inputs >= BLOCK and inputs % _ALIGNMENT == 0 and -outputs % BLOCK <= outputs // 8
+    is_filter_bank = inputs == 1 and size >= _LONG_KERNEL
+    return _fills_blocks(outputs) and (is_filter_bank or (inputs >= BLOCK and inputs % _ALIGNMENT == 0))
 
 
 def _gains_alone(conv: Node) -> bool:
