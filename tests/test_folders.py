@@ -103,6 +103,28 @@ def test_what_a_folder_cannot_do_is_refused(folder, tmp_path, spec, message):
     assert not contents(tmp_path / "out")
 
 
+def test_feeds_in_a_folder_must_have_the_name_of_their_model(folder, tmp_path):
+    (samples := tmp_path / "recorded").mkdir()
+    write_prompts(samples / "other.npz", 2)
+    for model, message in ((folder, r"no model has the name of other\.npz"), (folder / "a.onnx", r"has no a\.npz")):
+        with pytest.raises(GraphmillError, match=message):
+            graphmill.run(model, {}, tmp_path / "out", samples=samples)
+    (samples / "test").mkdir()
+    for name in ("a.npz", "test/a.npz"):
+        write_prompts(samples / name, 2)
+    with pytest.raises(GraphmillError, match=r"a\.npz and test/a\.npz are for the same model"):
+        graphmill.run(folder, {}, tmp_path / "out", samples=samples)
+
+
+@sqlite_only
+@pytest.mark.parametrize(("name", "counts"), [("other.npz", [2, 2]), ("b.npz", [0, 2])])
+def test_feeds_given_as_one_file_are_for_every_model_unless_named_after_one(client, folder, tmp_path, name, counts):
+    samples = write_prompts(tmp_path / name, 2)
+    remote = client.report(client.wait(client.submit(folder, samples=samples).id).id)
+    for report in (remote, graphmill.run(folder, {}, tmp_path / "out", samples=samples)):
+        assert [one.verification.samples for one in report.models.values()] == counts
+
+
 @both_databases
 def test_a_folder_is_one_job_and_known_files_are_not_sent_again(client, folder, tmp_path):
     (samples := tmp_path / "recorded").mkdir()

@@ -21,7 +21,7 @@ import httpx
 from graphmill.documents import GraphDocument, JobDocument, LiveRuntime, Page, Status, graph_id
 from graphmill.engine.errors import GraphmillError
 from graphmill.engine.formats.destination import Destination, is_inside
-from graphmill.engine.formats.folders import MARKER, files_of, list_files, pack, recorded_samples
+from graphmill.engine.formats.folders import MARKER, all_recording_names, files_of, list_files, pack, recorded_samples
 from graphmill.engine.job import JobFiles
 from graphmill.engine.report import Report
 from graphmill.engine.report.lineage import REWRITES
@@ -371,11 +371,11 @@ class _Counted(io.RawIOBase):
 
 @contextmanager
 def _samples_file(files: JobFiles) -> Iterator[Path | None]:
-    """Yields the samples as one file. Raw inputs go into a zip file, which keeps their names."""
+    """Yields the samples as one file. Those whose names matter go into a zip file, which keeps them."""
     samples = files.samples
     if samples is None or files.data is None:
         yield samples and recorded_samples(samples, files.model)
-    elif samples.suffix != ".npz" and zipfile.is_zipfile(samples):
+    elif samples.name not in all_recording_names(files.data) and zipfile.is_zipfile(samples):
         yield samples
     else:
         with TemporaryDirectory() as folder:

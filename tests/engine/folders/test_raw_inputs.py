@@ -9,6 +9,8 @@ import pytest
 
 import graphmill
 from graphmill.engine.folders.members import Member
+from graphmill.engine.formats.folders import sample_files
+from graphmill.engine.workload.raw import find_raw_inputs
 from tests.support import folders
 from tests.support.folders import prompts, sentence, write_folder
 
@@ -53,9 +55,10 @@ def test_labels_by_name_or_number_reach_the_metric(classifier, tmp_path, fed):
     spec = {"verify": False, "compress": {"goal": "size", "metric": "accuracy", "max_drop": 0.5}}
     assert graphmill.run(classifier, spec, tmp_path / "out", samples=samples).compress.metric.name == "accuracy"
     assert [sample.label.item() for sample in fed] == [1, 0, 0, 1] * 6
-    samples.write_text("text,label\nw1,fair\n")
-    with pytest.raises(graphmill.GraphmillError, match=r"the label 'fair' of line 2 of texts\.csv"):
-        graphmill.run(classifier, spec, tmp_path / "out", samples=samples)
+    for label in ("fair", "2", "-1", "0.5", "nan"):
+        samples.write_text(f"text,label\nw1,{label}\n")
+        with pytest.raises(graphmill.GraphmillError, match=rf"label '{label}' of line 2 of texts\.csv is none of the"):
+            graphmill.run(classifier, spec, tmp_path / "out", samples=samples)
 
 
 def test_images_are_prepared_by_the_folders_processor(tmp_path, fed):
@@ -74,6 +77,33 @@ def test_images_are_prepared_by_the_folders_processor(tmp_path, fed):
     (photos / "c.jpg").write_text("no image")
     with pytest.raises(graphmill.GraphmillError, match=r"cats/c\.jpg cannot be read"):
         graphmill.run(folder, ONLY_SAMPLES, tmp_path / "out", samples=photos.parent)
+
+
+def test_images_are_upright_and_keep_their_brightness(tmp_path, fed):
+    from PIL import Image
+
+    options = {"image_processor_type": "ViTImageProcessor", "do_resize": False, "do_normalize": False}
+    folder, pixels = folder_for(tmp_path, "pixel_values", "[n, 3, 2, 4]", options), np.arange(8).reshape(2, 4) * 30
+    (photos := tmp_path / "photos").mkdir()
+    (turned := Image.Exif())[0x0112] = 6
+    Image.fromarray(np.rot90(pixels).astype("uint8")).save(photos / "a.png", exif=turned)
+    Image.fromarray((pixels * 257).astype("uint16")).save(photos / "b.tif")
+    (photos / "._a.png").write_text("macOS leaves these")
+    np.savez(photos / "embeddings.npz", x=pixels)
+    graphmill.run(folder, ONLY_SAMPLES, tmp_path / "out", samples=photos)
+    assert [np.rint(sample.feed["pixel_values"][0, 0] * 255).tolist() for sample in fed] == [pixels.tolist()] * 2
+    Image.fromarray(pixels.astype("float32")).save(photos / "c.tif")
+    with pytest.raises(graphmill.GraphmillError, match=r"c\.tif cannot be read: its pixels have 32 bits"):
+        graphmill.run(folder, ONLY_SAMPLES, tmp_path / "out", samples=photos)
+
+
+def test_a_zip_file_from_windows_keeps_its_labels_and_a_cover_is_no_sample(tmp_path):
+    with zipfile.ZipFile(samples := tmp_path / "a.zip", "w") as archive:
+        for name in ("yes\\a.WAV", "no\\b.mp3", "no\\._b.mp3", "cover.jpg", "labels.npy"):
+            archive.writestr(name, "")
+    assert [one.label for one in find_raw_inputs(sample_files(samples, tmp_path, 1))] == ["no", "yes"]
+    with pytest.raises(graphmill.GraphmillError, match=r"the format of a\.HEIC is not read"):
+        find_raw_inputs({"a.HEIC": samples, "notes.txt": samples})
 
 
 def test_recordings_in_a_zip_file_become_mono_at_the_processors_rate(tmp_path, fed):

@@ -23,6 +23,9 @@ def read(tmp_path):
         TABLE,
         "\ufeff" + TABLE.replace("\n", "\r\n"),
         "Reviews of May\n\n" + TABLE + ",\n" + "text,label\n",
+        TABLE + "Total,2\n\nGrand total:,\n",
+        'id,label,text\n1,pos,"Good, and cheap"\nSubtotal,,1\n2,neg,"So ""bad"""\nTotal,,2\n',
+        f"```csv\n{TABLE}```\n",
         ' Label ; Text ;id\npos;Good, and cheap;1\nneg;"So ""bad""";2',
         'text\tlabel\nGood, and cheap\tpos\nSo "bad"\tneg\n',
         '{"text": "Good, and cheap", "label": "pos"}\n\n{"label": "neg", "text": "So \\"bad\\"", "id": 2}',
@@ -31,6 +34,15 @@ def read(tmp_path):
 )
 def test_tables_and_json_are_read_however_they_were_saved(read, content, name):
     assert read(content, name) == ROWS
+
+
+def test_a_text_with_a_class_is_kept_though_it_reads_like_a_summary(read):
+    assert read("text,label\nAverage.,0\nbad,0\nTotal junk,7\nmean,rude", "a.csv") == [
+        ("Average.", "0"),
+        ("bad", "0"),
+        ("Total junk", "7"),
+        ("mean", "rude"),
+    ]
 
 
 def test_plain_lines_keep_their_commas_quotes_and_separators(read):
@@ -45,6 +57,8 @@ def test_plain_lines_keep_their_commas_quotes_and_separators(read):
         ("fine,1\n", "a.csv", "needs a header with a column `text`"),
         ("text,label\nfine,1\nGood, and cheap,1\n", "a.csv", "line 3 has more fields"),
         ('text,label\n"open,1\nnext,0\n', "a.csv", "the row at line 2 is not valid CSV"),
+        ("text,label\nfine,1\nbad,0\nTotal,1\n", "a.csv", "line 4 may be a row of totals"),
+        ("text,words\nfine,1\nSUM,1\n", "a.csv", "line 3 may be a row of totals"),
         ("text,text\na,b\n", "a.csv", "two columns are named `text`"),
         ('{"text": "a"}\n{"prompt": "b"}\n', "a.jsonl", "line 2 of a.jsonl needs a string `text`"),
         ('{"text": "a"}\n{"text": "b"\n', "a.jsonl", "line 3"),

@@ -9,7 +9,7 @@ from tempfile import mkdtemp
 from graphmill.engine.errors import GraphmillError, InvalidGraphError, InvalidSpecError
 from graphmill.engine.formats import load_input
 from graphmill.engine.formats.detect import detect_format
-from graphmill.engine.formats.folders import model_names, recording_names, sample_files
+from graphmill.engine.formats.folders import all_recording_names, recording_names, sample_files
 from graphmill.engine.formats.onnx import external_files
 from graphmill.engine.ir import ONNX
 from graphmill.engine.job import Job, JobFiles
@@ -77,19 +77,19 @@ class FolderSamples:
     def __init__(self, job: Job) -> None:
         given, self._job = job.files.samples, job
         files = sample_files(given, Path(mkdtemp(dir=job.scratch)), job.limits.sample_bytes) if given else {}
-        self._feeds = {PurePosixPath(name).name: path for name, path in files.items() if name.endswith(".npz")}
-        self.raw: Sequence[RawInput] = find_raw_inputs(files) if given and not self._feeds else ()
+        self._named = _named_feeds(files, all_recording_names(job.files.data or ()))
+        is_one_file = any(name.endswith(".npz") and path == given for name, path in files.items())
+        self._for_all = given if is_one_file and not self._named else None
+        self.raw: Sequence[RawInput] = find_raw_inputs(files) if given and not (self._named or is_one_file) else ()
         self._reasons: list[str] = []
         self._is_used = given is None
 
     def feeds_of(self, member: Member) -> Path | None:
-        """Returns the file that is named after the model, or else the only one."""
+        """Returns the file that is named after the model, or the one that was given by itself."""
         names = recording_names(PurePosixPath(member.name))
-        path = next(filter(None, map(self._feeds.get, names)), None)
-        if len(self._feeds) == 1 and not self._is_named:
-            (path,) = self._feeds.values()
-        elif path is None and self._feeds:
-            self._reasons.append(f"there is no {names[-1]} among {listed(list(self._feeds))}, so give just one of them")
+        path = next(filter(None, map(self._named.get, names)), self._for_all)
+        if path is None:
+            self._reasons.append(f"there is no {names[-1]} among {listed(list(self._named))}")
         self._is_used |= path is not None
         return path
 
@@ -123,10 +123,14 @@ class FolderSamples:
                 "own program feeds to each"
             )
 
-    @property
-    def _is_named(self) -> bool:
-        models = map(PurePosixPath, model_names(self._job.files.data or ()))
-        return any(name in self._feeds for model in models for name in recording_names(model))
+
+def _named_feeds(files: Mapping[str, Path], wanted: Collection[str]) -> dict[str, Path]:
+    """Returns the files that are named after a model. Any other `.npz` file in a folder may be for anything."""
+    found: dict[str, str] = {}
+    for path in files:
+        if (name := PurePosixPath(path).name) in wanted and found.setdefault(name, path) != path:
+            raise InvalidSpecError(f"samples: {found[name]} and {path} are for the same model, so keep one of them")
+    return {name: files[path] for name, path in found.items()}
 
 
 def files_of_model(files: Mapping[str, Path], name: str) -> JobFiles:

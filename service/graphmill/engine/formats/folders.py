@@ -78,15 +78,21 @@ def recording_names(model: PurePath) -> list[str]:
     return [f"{model.parent.name}-{model.stem}.npz", f"{model.stem}.npz"]
 
 
+def all_recording_names(files: Iterable[str]) -> set[str]:
+    """Returns the names that the recorded samples of any model among a folder's files may have."""
+    return {name for model in model_names(files) for name in recording_names(PurePosixPath(model))}
+
+
 def recorded_samples(samples: Path, model: Path) -> Path:
     """Returns the samples of one model. `graphmill record` writes a folder with a file for each."""
     if not samples.is_dir():
         return samples
-    named = [path for name in recording_names(model.absolute()) if (path := samples / name).is_file()]
-    if named or len(named := list(samples.glob("*.npz"))) == 1:
-        return named[0]
+    for name in recording_names(model.absolute()):
+        if (samples / name).is_file():
+            return samples / name
     raise InvalidSpecError(
-        f"samples: {samples} has no {model.stem}.npz. For images or recordings, give the model's whole folder"
+        f"samples: {samples} has no {model.stem}.npz. Give an .npz file of another name itself. For images or "
+        "recordings, give the model's whole folder"
     )
 
 
@@ -108,13 +114,14 @@ def sample_files(samples: Path, scratch: Path, max_bytes: int) -> dict[str, Path
     try:
         with zipfile.ZipFile(samples) as archive:
             members = [one for one in archive.infolist() if not one.is_dir() and all(map(_is_shown, _parts(one)))]
-            if any(member.filename.endswith(".npy") for member in members):
+            if members and all(member.filename.endswith(".npy") for member in members):
                 return {samples.name.removesuffix(".npz") + ".npz": samples}
             if (size := sum(member.file_size for member in members)) > max_bytes:
                 raise LimitExceededError(f"samples: {size:,} bytes unpacked are past the limit of {max_bytes:,}")
-            files = {member.filename: scratch / str(number) for number, member in enumerate(members)}
-            for name, path in files.items():
-                with archive.open(name) as source, path.open("wb") as target:
+            files = {}
+            for number, member in enumerate(members):
+                files["/".join(_parts(member))] = path = scratch / str(number)
+                with archive.open(member) as source, path.open("wb") as target:
                     shutil.copyfileobj(source, target)
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
         raise InvalidSpecError(f"samples: not a whole zip file: {error}") from None
@@ -122,7 +129,7 @@ def sample_files(samples: Path, scratch: Path, max_bytes: int) -> dict[str, Path
 
 
 def _parts(member: zipfile.ZipInfo) -> tuple[str, ...]:
-    return PurePosixPath(member.filename).parts
+    return PurePosixPath(member.filename.replace("\\", "/")).parts  # Windows PowerShell writes backslashes
 
 
 def _is_shown(name: str) -> bool:

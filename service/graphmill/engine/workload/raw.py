@@ -6,6 +6,7 @@ import shutil
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from importlib import import_module
+from itertools import islice
 from pathlib import Path, PurePosixPath
 from tempfile import mkdtemp
 from typing import Any, NamedTuple
@@ -14,14 +15,16 @@ import numpy as np
 
 from graphmill.engine.errors import InvalidGraphError, InvalidSpecError
 from graphmill.engine.ir import Array
+from graphmill.engine.report.warnings import listed
 from graphmill.engine.runtime.protocol import Values
 from graphmill.engine.workload.generation import Signature
 from graphmill.engine.workload.samples import Sample, Samples
 from graphmill.engine.workload.texts import TEXT_SUFFIXES, TextSample, read_texts
 
-_IMAGES = ".jpg", ".jpeg", ".png", ".bmp", ".gif", ".webp", ".tif", ".tiff"
+_IMAGES = ".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".webp", ".tif", ".tiff"
 _IMAGE_FORMATS = "JPEG", "PNG", "BMP", "GIF", "WEBP", "TIFF"
-_RECORDINGS = ".wav", ".flac"
+_RECORDINGS = ".wav", ".flac", ".mp3", ".ogg"
+_UNDECODED = ".heic", ".heif", ".avif", ".m4a", ".aac"
 _PLAIN_DATA = ".json", ".txt", ".model", ".spm"
 """The library sees no other files of the folder, so it finds no code and no pickles there."""
 _CONFIGURATIONS = "config.json", "special_tokens_map.json"
@@ -44,14 +47,22 @@ RawInput = TextSample | MediaFile
 
 
 def find_raw_inputs(files: Mapping[str, Path]) -> Sequence[RawInput]:
-    """Returns the images or recordings among the files or, if there are none, their texts."""
-    for suffixes in (_IMAGES, _RECORDINGS):
-        if media := [MediaFile(name, path) for name, path in files.items() if name.lower().endswith(suffixes)]:
-            return media
-    names = [name for name in files if len(files) == 1 or name.lower().endswith(TEXT_SUFFIXES)]
-    if not (texts := [text for name in names for text in read_texts(files[name], name)]):
-        raise InvalidSpecError("samples: there are no texts, images, recordings or .npz files in them")
-    return texts
+    """Returns the images or the recordings, whichever are more, or else the texts. A cover picture is no sample."""
+
+    def ending_in(suffixes: tuple[str, ...]) -> list[str]:
+        return [name for name in files if name.lower().endswith(suffixes)]
+
+    if media := max(ending_in(_RECORDINGS), ending_in(_IMAGES), key=len):
+        return [MediaFile(name, files[name]) for name in media]
+    if undecoded := ending_in(_UNDECODED):
+        raise InvalidSpecError(f"samples: the format of {listed(undecoded)} is not read: convert to JPEG, PNG or WAV")
+    feeds = ending_in((".npz",))
+    names = list(files) if len(files) == 1 and not feeds else ending_in(TEXT_SUFFIXES)
+    if texts := [text for name in names for text in read_texts(files[name], name)]:
+        return texts
+    if feeds:
+        raise InvalidSpecError(f"samples: no model has the name of {listed(feeds)}: rename, or give one file itself")
+    raise InvalidSpecError("samples: there are no texts, images, recordings or .npz files in them")
 
 
 class Preprocessor:
@@ -127,16 +138,17 @@ class Preprocessor:
     def _class_of(self, one: RawInput) -> Array:
         if one.label is None:
             raise InvalidSpecError(f"samples: {one.name} has no label, which compress.metric needs")
-        names = self.config.get("id2label")
-        numbers = {str(name).casefold(): key for key, name in names.items()} if isinstance(names, dict) else {}
+        names = found if isinstance(found := self.config.get("id2label"), dict) else {}
+        numbers = {str(name).casefold(): key for key, name in names.items()}
         try:
             number = float(numbers.get(one.label.casefold(), one.label))
         except ValueError:
             number = np.nan
-        if not abs(number) < 2**53:
+        if not (f"{number:g}" in names if numbers else abs(number) < 2**53):
+            classes = f"the classes in config.json: {dict(islice(names.items(), 10))}"
             raise InvalidSpecError(
-                f"samples: the label {one.label!r} of {one.name} is no number, and none of the names in config.json: "
-                f"{list(numbers)[:10]}"
+                f"samples: the label {one.label!r} of {one.name} is "
+                + (f"none of {classes}" if numbers else "no number, and config.json names no classes in `id2label`")
             )
         return np.array([int(number) if number.is_integer() else number])
 
@@ -198,11 +210,19 @@ def _positions(tokens: Array) -> Array:
 
 def _process_image(processor: Any, path: Path) -> Any:
     with _library("PIL.Image").open(path, formats=_IMAGE_FORMATS) as image:
-        return processor(_library("PIL.ImageOps").exif_transpose(image).convert("RGB"), return_tensors="np")
+        upright = _library("PIL.ImageOps").exif_transpose(image)
+    # Converting to RGB would clip deeper pixels at 255.
+    if upright.mode.startswith("I;16"):
+        upright = _library("PIL.Image").fromarray((np.asarray(upright) >> 8).astype("uint8"))
+    elif upright.mode in ("I", "F"):
+        raise ValueError("its pixels have 32 bits and no known range, so save it with 8 or 16 bits")
+    return processor(upright.convert("RGB"), return_tensors="np")
 
 
 def _process_recording(processor: Any, path: Path) -> Any:
     channels, rate = _library("soundfile").read(path, dtype="float32", always_2d=True)
+    if not channels.size:
+        raise ValueError("it holds no sound")
     audio = _library("soxr").resample(channels.mean(axis=1), rate, processor.sampling_rate)
     return processor(audio, sampling_rate=processor.sampling_rate, return_tensors="np")
 

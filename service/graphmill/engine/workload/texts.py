@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path, PurePosixPath
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from graphmill.engine.errors import InvalidSpecError
 
@@ -21,6 +21,11 @@ _COLUMNS = "text", "text_pair", "label"
 _TITLE_ROWS = 10
 _HEADER_CELL = re.compile(r"[\w.:-]*")
 _LONGEST_FIELD = 2**27
+_SUMMARY = re.compile(r"\W*((grand |sub-? ?)?totals?|sum|count|average|mean)\W*", re.IGNORECASE)
+_FENCED = re.compile(r"\A```\w*(\n.*\n)```\s*\Z", re.DOTALL)
+
+_Row = tuple[str, Mapping[str, str]]
+"""Its place in the file, and its cells by their columns."""
 
 
 class TextSample(NamedTuple):
@@ -42,11 +47,12 @@ def read_texts(path: Path, name: str) -> list[TextSample]:
         raise InvalidSpecError(f"samples: byte {error.start}{where} is not UTF-8: save the text as UTF-8") from None
     if "\0" in content:
         raise InvalidSpecError(f"samples: character {content.index(chr(0))}{where} is a NUL, so this is not UTF-8 text")
+    content = _FENCED.sub(r"\1", content)  # as copied from a chat or a README
     try:
         if suffix in _JSON or re.match(r'\s*(\[\s*)?\{\s*"', content):
             records = list(_json_records(content))
         elif header := _find_header(content, is_table=suffix in _TABLES):
-            records = list(_table_records(content, *header))
+            records = _without_summaries(list(_table_records(content, *header)))
         else:
             records = [(f"line {number}", {"text": line}) for number, line in enumerate(content.split("\n"), 1)]
         texts = [_text(f"{place}{where}", record) for place, record in records]
@@ -65,7 +71,7 @@ def _text(name: str, record: Mapping[str, object]) -> TextSample:
     return TextSample(name, text.strip(), pair and pair.strip(), None if label is None else str(label).strip() or None)
 
 
-def _json_records(content: str) -> Iterator[tuple[str, Mapping[str, object]]]:
+def _json_records(content: str) -> Iterator[tuple[str, Mapping[str, Any]]]:
     """Reads one value after another, so a value may span lines. A list stands for its items."""
     decoder, blank, line, at = json.JSONDecoder(), re.compile(r"\s*"), 1, 0
     counted = 0
@@ -99,7 +105,7 @@ def _find_header(content: str, *, is_table: bool) -> tuple[str, int] | None:
     return None
 
 
-def _table_records(content: str, delimiter: str, above: int) -> Iterator[tuple[str, Mapping[str, object]]]:
+def _table_records(content: str, delimiter: str, above: int) -> Iterator[_Row]:
     rows, limit = _rows(content, delimiter), csv.field_size_limit(_LONGEST_FIELD)
     line = 0
     try:
@@ -111,12 +117,37 @@ def _table_records(content: str, delimiter: str, above: int) -> Iterator[tuple[s
             if any(cell.strip() for cell in row[len(header) :]):
                 raise ValueError(f"line {line + 1} has more fields than the header: put texts in double quotes")
             if [*map(_column, row)] != header:  # joined files repeat it
-                yield f"line {line + 1}", {"text": ""} | dict(zip(header, row, strict=False))
+                yield (
+                    f"line {line + 1}",
+                    dict.fromkeys(header, "") | dict(zip(header, map(str.strip, row), strict=False)),
+                )
             line = rows.line_num
     except csv.Error as error:
         raise ValueError(f"the row at line {line + 1} is not valid CSV: {error}") from None
     finally:
         csv.field_size_limit(limit)
+
+
+def _without_summaries(rows: list[_Row]) -> list[_Row]:
+    """Leaves out a spreadsheet's totals. They differ from a text such as "Total" by a label that no other row has."""
+
+    def is_captioned(cells: Mapping[str, str]) -> bool:
+        is_count = cells["text"].isdigit()
+        return bool(_SUMMARY.fullmatch(next(iter(cells.values())) if is_count else cells["text"]))
+
+    rows = [(place, cells) for place, cells in rows if cells["text"]]
+    labels = {cells.get("label") for _, cells in rows if not is_captioned(cells)}
+    is_class = re.compile(r".*[^\W\d]").match  # a sum has no letters
+    kept = [
+        (place, cells)
+        for place, cells in rows
+        if not is_captioned(cells) or cells.get("label") in labels or is_class(cells.get("label", ""))
+    ]
+    if kept and is_captioned(last := kept[-1][1]) and not is_class(last.get("label", "")):
+        raise ValueError(
+            f"{kept[-1][0]} may be a row of totals: delete it, or move it up if {last['text']!r} is a text"
+        )
+    return kept
 
 
 def _rows(content: str, delimiter: str) -> "Reader":
