@@ -66,7 +66,7 @@ def test_a_plain_job_imports_no_rules_that_cannot_fire(tmp_path):
     code = "import sys, graphmill; graphmill.run('m.onnx', {'verify': False}, 'out'); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True, cwd=tmp_path).split()
     rules = {name.removeprefix("graphmill.engine.rules.") for name in loaded}
-    assert rules & {"simplify.folding", "lower.arithmetic", "stateful.bypass"} == {"simplify.folding"}
+    assert rules & {"simplify.folding", "lower.arithmetic", "stateful.bypass", "tune.winograd"} == {"simplify.folding"}
 
 
 def test_the_library_runs_a_job_from_a_dict_or_a_spec(tmp_path):

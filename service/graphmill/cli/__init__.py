@@ -3,6 +3,7 @@
 import atexit
 import gc
 import io
+import os
 import sys
 
 import typer
@@ -12,6 +13,10 @@ from graphmill.cli.exits import code_of, describe, status_for
 from graphmill.engine.errors import GraphmillError
 
 _ALLOCATIONS_PER_COLLECTION = 200_000
+_LIBRARY_DEFAULTS = {
+    "OPENBLAS_THREAD_TIMEOUT": "20",  # numpy's idle threads would spin while the runtime's subprocess needs the cores
+    "PYDANTIC_DISABLE_PLUGINS": "1",  # the search for them reads the files of every installed package
+}
 
 app = typer.Typer(
     help="Optimize, verify, partition and schedule computation graphs.",
@@ -52,6 +57,8 @@ def main() -> None:
     # Imports make many objects that all stay alive. Searching them for garbage slows both the start and the exit.
     gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
     atexit.register(gc.freeze)
+    for name, value in _LIBRARY_DEFAULTS.items():
+        os.environ.setdefault(name, value)
     if isinstance(sys.stdout, io.TextIOWrapper):  # a tensor's name may not exist in the output's encoding
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from graphmill.engine.report.accuracy import AccuracyReport
+from graphmill.engine.report.base import ReportModel
 from graphmill.engine.report.compress import GenerationReport
 from graphmill.engine.report.gate import GateReport
 from graphmill.engine.report.optimize import OptimizeReport
@@ -24,8 +25,14 @@ def summary_lines(report: "Report", out: Path | None = None, width: int | None =
     verdict += f"; gate {'passed' if report.gate.passed else 'failed'}" if report.gate else ""
     is_compressed = report.compress is not None and report.compress.status == "compressed"
     changes = table(_before_and_after(report.optimize, is_compressed), numbers=3) if report.optimize else []
-    notes = [*_model_notes(report), *_notes(report.model_dump(mode="json", exclude={"models"}), out)]
+    notes = [*_model_notes(report), *_notes(_sections(report), out)]
     return [printable(verdict), *changes, *table(notes, width=width)]
+
+
+def _sections(report: "Report") -> dict[str, Any]:
+    """Dumps a report section by section. Its own serializer would first be built for all that it could have."""
+    sections = {name: part.model_dump(mode="json") for name, part in report if isinstance(part, ReportModel)}
+    return dict(report) | sections | {"warnings": list(map(dict, report.warnings))}
 
 
 def _model_notes(folder: "Report") -> Iterator[tuple[str, str]]:
@@ -36,8 +43,8 @@ def _model_notes(folder: "Report") -> Iterator[tuple[str, str]]:
             figures.append(f"{optimize.nodes_before:,} to {optimize.nodes_after:,} nodes")
             figures.append(f"weights {byte_size(before.bytes)} to {byte_size(after.bytes)}")
         yield "Model", f"{name}: {', '.join(figures)}"
-        own = report.model_dump(mode="json", exclude={"optimize", "requires", "rewrites"})
-        own.update(warnings=[], seconds={})
+        own = _sections(report)
+        own.update(optimize=None, requires=None, warnings=[], seconds={})
         yield from ((f"  {title}", text) for title, text in _notes(own, None))
 
 

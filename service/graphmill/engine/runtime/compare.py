@@ -170,7 +170,8 @@ def _typical_magnitude(flat: Array) -> float:
     sample = flat[::step]
     if not sample.all():
         sample = flat[flat != 0][::step]
-    distinct = np.unique(np.abs(sample))
+    sizes = np.sort(np.abs(sample))  # `np.unique` is slower, and imports `numpy.ma`
+    distinct = np.append(sizes[:1], sizes[1:][sizes[1:] != sizes[:-1]])
     return float(distinct[(len(distinct) - 1) // 2] if len(distinct) else np.finfo(flat.dtype).tiny)
 
 

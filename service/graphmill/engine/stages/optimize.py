@@ -78,7 +78,8 @@ def optimize(
     Those of an ONNX result always do.
     """
     options = spec.optimize or OptimizeSpec()
-    rules = select_rules(options, unused=["lower"] * (spec.target is None) + ["stateful"] * (model.dialect == ONNX))
+    is_used = {"lower": spec.target is not None, "tune": wants_speed(spec), "stateful": model.dialect != ONNX}
+    rules = select_rules(options, unused=[folder for folder in is_used if not is_used[folder]])
     if spec.optimize is None:
         rules = [rule for rule in rules if phase_of(rule) is Phase.LOWER or rule.name in _NEEDED_FOR_LOWERING]
     if not wants_speed(spec):

@@ -3,12 +3,15 @@
 If they disagree, a binary search over the rewrites finds the faulty rule. The earlier stages then run again without it.
 """
 
+from __future__ import annotations
+
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from graphmill.engine.errors import VerificationError
 from graphmill.engine.formats import load_model
@@ -27,7 +30,9 @@ from graphmill.engine.verify.onnx.deployment import DeploymentError
 from graphmill.engine.verify.onnx.equivalence import Checker
 from graphmill.engine.verify.onnx.interface import check_interface
 from graphmill.engine.verify.onnx.reference import FEW_SAMPLES, run_original
-from graphmill.engine.verify.stateful.checker import StatefulChecker
+
+if TYPE_CHECKING:  # an ONNX job starts sooner without it
+    from graphmill.engine.verify.stateful.checker import StatefulChecker
 
 
 @contextmanager
@@ -98,6 +103,8 @@ def _verified(job: Job, earlier: Results, *, few_samples: bool) -> Results:
 def _make_checker(job: Job, results: Results, few_samples: bool) -> Checker | StatefulChecker:
     """Runs the original."""
     if results.model.dialect != ONNX:
+        from graphmill.engine.verify.stateful.checker import StatefulChecker
+
         return StatefulChecker(job, results.model)
     reference = results.reference() if results.reference else run_original(results.workload, few_samples=few_samples)
     reference.approximations = results.approximations

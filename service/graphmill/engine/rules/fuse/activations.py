@@ -3,7 +3,6 @@
 from math import isclose, pi, sqrt
 
 import numpy as np
-from numpy.polynomial import polynomial
 
 from graphmill.engine.ir import Array, Model, Node, Value
 from graphmill.engine.ops import op_info
@@ -123,6 +122,7 @@ def _polynomial(value: Value, variable: Value, depth: int) -> Array | None:
     left, right = (_polynomial(operand, variable, depth - 1) for operand in node.inputs)
     if left is None or right is None:
         return None
+    polynomial = np.polynomial.polynomial  # numpy imports it only now
     if node.op in ("Add", "Mul"):
         return np.asarray((polynomial.polyadd if node.op == "Add" else polynomial.polymul)(left, right))
     if len(right) > 1 or (node.op == "Pow" and right[0] not in (2, 3)):
