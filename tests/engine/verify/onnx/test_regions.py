@@ -3,6 +3,8 @@
 import pytest
 
 from graphmill.engine.formats.onnx.reader import read_model
+from graphmill.engine.verify.onnx.edits import InferredTypes, expose, keep_outputs
+from graphmill.engine.verify.onnx.jitter import Jitter
 from graphmill.engine.verify.onnx.regions import identically_computed
 from tests.support.rewriting import parse
 
@@ -40,3 +42,11 @@ def test_swapped_outputs_are_not_identical():
     original, result = read_model(parse(TEXT)), read_model(parse(TEXT))
     result.graph.set_outputs(result.graph.outputs[::-1], result.graph.output_slots)
     assert identically_computed(original, result, set()) == {"a", "b"}
+
+
+def test_a_jittered_region_runs_without_the_nodes_that_follow_it():
+    model = read_model(parse("g (float[4] x) => (float[4] y) { a = Mul(x, x)  b = Add(a, x)  y = Sub(b, x) }"))
+    Jitter(model, InferredTypes(model), (), {}).add_to(model, share=False)
+    expose(model, ["a"])
+    keep_outputs(model, ["a"])
+    assert [node.op for node in model.graph.nodes] == ["Mul", "RandomUniformLike", "Mul"]

@@ -5,6 +5,7 @@ from typing import Any
 
 from graphmill.engine.ir import Graph, Model, Node, TensorType, Value
 from graphmill.engine.ir.naming import Names
+from graphmill.engine.ir.sorting import stable
 from graphmill.engine.shapes import dtype_of, shape_of
 from graphmill.engine.shapes.inference import end_inference, infer_model
 
@@ -54,7 +55,7 @@ def keep_outputs(model: Model, names: Collection[str]) -> None:
     inputs = set(graph.inputs)
     slots = [value if value in inputs and value.name == slot.name else slot for value, slot in kept]
     graph.set_outputs([value for value, _ in kept], slots)
-    for node in reversed(graph.nodes):
+    for node in reversed(stable(graph)):  # an earlier edit may have stored its nodes last
         if not any(value.uses for value in node.outputs):
             graph.erase(node)
     for value in [value for value in graph.constants if not value.uses]:
