@@ -40,7 +40,7 @@ def _on_demand(path: str) -> Callable[[Job, Results], Results]:
     return lambda job, earlier: getattr(import_module(f"graphmill.engine.stages.{module}"), function)(job, earlier)
 
 
-_UP_TO_COMPRESSION = [
+_UP_TO_SAVING = [
     Stage("load", load.run),
     Stage("load", _on_demand("gate.check_inputs"), when=lambda spec: spec.gate),
     Stage("optimize", interface.run),
@@ -50,11 +50,17 @@ _UP_TO_COMPRESSION = [
     Stage("optimize", state.run),
     Stage("order", _on_demand("order.run"), when=lambda spec: spec.order),
     Stage("save", save.run),
+]
+_TO_FLOAT16 = [
+    Stage("float16", _on_demand("float16.run"), when=lambda spec: wants_float16(spec.target)),
+    Stage("float16", _on_demand("recount.run"), when=lambda spec: wants_float16(spec.target)),
+]
+_UP_TO_COMPRESSION = [
+    *_UP_TO_SAVING,
     # Verification may run the stages above again. The stages below must not change what it has checked.
     Stage("verify", _on_demand("verify.run"), when=lambda spec: spec.verify),
     # The conversion to float16 and compression each make a new result, and judge it themselves.
-    Stage("float16", _on_demand("float16.run"), when=lambda spec: wants_float16(spec.target)),
-    Stage("float16", _on_demand("recount.run"), when=lambda spec: wants_float16(spec.target)),
+    *_TO_FLOAT16,
     Stage("compress", _on_demand("compress.run"), when=lambda spec: spec.compress),
     Stage("compress", _on_demand("recount.run"), when=lambda spec: spec.compress),
     Stage("verify", _on_demand("verify.complete"), when=lambda spec: spec.compress and spec.verify),
@@ -70,7 +76,12 @@ _AFTER_COMPRESSION = [
     Stage("gate", _on_demand("gate.run"), when=lambda spec: spec.gate),
 ]
 STAGES = [*_UP_TO_COMPRESSION, *_AFTER_COMPRESSION]
-"""The models of a folder that generate text are compressed together, between these two parts."""
+_FOR_GENERATORS = [
+    *_UP_TO_SAVING,
+    Stage("verify", _on_demand("verify.run_on_all_samples"), when=lambda spec: spec.verify),
+    *_TO_FLOAT16,
+]
+"""The models of a folder that generate text go through these, and are then compressed together."""
 
 
 def run_job(
@@ -83,9 +94,10 @@ def run_job(
         files = replace(files, baseline=files_of(files.baseline.model))
     with _new_job(files, spec, Destination(out_dir, [files]), limits) as (job, _):
         if job.format == FOLDER_FORMAT:
-            from graphmill.engine.folders.running import run_folder
+            from graphmill.engine.folders.running import Stages, run_folder
 
-            report = run_folder(job, partial(_run, _UP_TO_COMPRESSION), partial(_run, _AFTER_COMPRESSION), progress)
+            parts = (partial(_run, stages) for stages in (_UP_TO_COMPRESSION, _FOR_GENERATORS, _AFTER_COMPRESSION))
+            report = run_folder(job, Stages(*parts), progress)
         else:
             report = _run(STAGES, job, progress).report
         (job.artifacts / REWRITES).write_bytes(report.rewrites_json())

@@ -3,9 +3,9 @@
 import shutil
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from time import perf_counter
+from typing import NamedTuple
 
 from graphmill.engine.errors import InvalidSpecError
 from graphmill.engine.folders.gating import FolderGate
@@ -29,11 +29,16 @@ _OF_ONE_FILE = "format", "partition", "streams", "dump"
 _VERDICTS = "passed", "inconclusive", "skipped"
 
 
-def run_folder(job: Job, make: RunStages, finish: RunStages, progress: Progress | None) -> Report:
-    """The job's `files.data` are the folder's files. The result has the same paths below `job.artifacts`.
+class Stages(NamedTuple):
+    make: RunStages
+    """The stages up to compression, and that too."""
+    make_lossless: RunStages
+    finish: RunStages
+    """The stages that describe the final file."""
 
-    `make` runs the stages up to compression, and `finish` those that describe the final file.
-    """
+
+def run_folder(job: Job, stages: Stages, progress: Progress | None) -> Report:
+    """The job's `files.data` are the folder's files. The result has the same paths below `job.artifacts`."""
     check_names(files := job.files.data or {})
     _refuse_what_needs_one_file(job)
     started, show = perf_counter(), progress or (lambda stage: None)
@@ -43,15 +48,14 @@ def run_folder(job: Job, make: RunStages, finish: RunStages, progress: Progress 
     gate = job.spec.gate and FolderGate(job, members, generates=bool(writers))
     seconds = defaultdict(float, samples=perf_counter() - started)
 
-    def run(stages: RunStages, name: str, own: Job, earlier: Results | None = None) -> Results:
+    def run(some: RunStages, name: str, own: Job, earlier: Results | None = None) -> Results:
         with naming(name):
-            return stages(own, lambda stage: show(f"{stage} ({name})"), earlier)
+            return some(own, lambda stage: show(f"{stage} ({name})"), earlier)
 
     results: dict[str, Results] = {}
     shared: dict[str, Report] = {}
     for writer in writers:
-        lossless = job.spec.model_copy(update={"compress": None, "gate": None})
-        results |= {name: run(make, name, replace(one.job, spec=lossless)) for name, one in writer.members.items()}
+        results |= {name: run(stages.make_lossless, name, one.job) for name, one in writer.members.items()}
         if job.spec.compress:
             from graphmill.engine.folders.compressing import compress_together
 
@@ -59,8 +63,8 @@ def run_folder(job: Job, make: RunStages, finish: RunStages, progress: Progress 
             shared[writer.main.first.name], compressed = compress_together(writer, results, progress)
             results |= compressed
             seconds["compress"] += perf_counter() - started
-    results |= {name: run(make, name, member.job) for name, member in members.items() if name not in results}
-    results = {name: run(finish, name, member.job, results[name]) for name, member in members.items()}
+    results |= {name: run(stages.make, name, member.job) for name, member in members.items() if name not in results}
+    results = {name: run(stages.finish, name, member.job, results[name]) for name, member in members.items()}
     if gate:
         results = {name: gate.check(name, results[name], show) for name in members}
     _write_files(job.artifacts, files, members, results)

@@ -53,6 +53,10 @@ def run(job: Job, earlier: Results) -> Results:
     return _verified(job, earlier, few_samples=_takes_few_samples(job, earlier))
 
 
+def run_on_all_samples(job: Job, earlier: Results) -> Results:
+    return _verified(job, earlier, few_samples=False)
+
+
 def complete(job: Job, earlier: Results) -> Results:
     """Verifies the lossless model on all samples if compression has left it as the result.
 
