@@ -5,6 +5,7 @@ import pytest
 import graphmill
 from graphmill.engine.cost.testbed import Testbed as Bench
 from tests.support import folders
+from tests.support.decoders import Decoder
 from tests.support.folders import Translator, mean_kl, prompts, write_folder, write_prompts
 
 STEPS = 8
@@ -131,3 +132,12 @@ def test_the_stages_after_compression_describe_the_compressed_file(tmp_path):
     assert restored
     assert restored <= {one.tensor for one in (*plan.buffers, *plan.from_weights, *plan.unknown_size)}
     assert {"load", "compress", "memory"} <= report.seconds.keys()
+
+
+def test_a_generator_gets_the_fused_ops_of_the_goal_speed(tmp_path):
+    decoder = Decoder(2)
+    folder = write_folder(tmp_path / "in", {"model.onnx": onnx.load(decoder.save(tmp_path / "decoder.onnx"))})
+    samples = write_prompts(tmp_path / "prompts.npz", 8)
+    graphmill.run(folder, {"compress": {"max_new_tokens": 2}}, tmp_path / "out", samples=samples)
+    ops = [node.op_type for node in onnx.load(tmp_path / "out/model.onnx").graph.node]
+    assert (ops.count("Attention"), ops.count("RMSNormalization")) == (2, 5)

@@ -25,6 +25,8 @@ _QUIETEST_SHARE, _QUIETEST_SHARE_IF_ROTATED = 0.1, 0.3
 """Smoothing treats a channel as at least this share of a typical one, since other inputs may use it more."""
 _RARE_SHARE, _RARE_SHARE_OF_MANY = 0.03, 0.01
 """The rows that are kept may miss a rarely used channel, so a share of its peak is added to every row."""
+_LOOKUP_SHARE = 0.03
+"""A lookup reads all columns of a tied table alike, so each counts at least this share of the product's mean one."""
 _MAX_SMOOTHING = 1e6
 _ROWS_PER_COLUMN, _LEAST_ROWS, _CHECKING_ROWS = 2, 1024, 384
 
@@ -32,7 +34,8 @@ _ROWS_PER_COLUMN, _LEAST_ROWS, _CHECKING_ROWS = 2, 1024, 384
 class InputSummary:
     """Describes the channels of a product's input. A row holds the channels at one position, such as one token."""
 
-    def __init__(self, channels: int) -> None:
+    def __init__(self, channels: int, *, is_tied: bool = False) -> None:
+        self.least_share = _LOOKUP_SHARE if is_tied else 0
         self.low, self.high = np.zeros(channels, "float32"), np.zeros(channels, "float32")
         self._sum, self._count = np.zeros(channels), 0
         self._rows: list[Array] = []
@@ -85,7 +88,7 @@ class InputSummary:
     def importance(self, *, without_mean: bool) -> Array:
         """Returns how much a squared error in the weights of each input channel adds to the output's."""
         energy = self.energy(self.rows - self.mean if without_mean else self.rows)
-        energy += np.square(_RARE_SHARE * self.peaks) * self._row_weights.mean()
+        energy += np.square(_RARE_SHARE * self.peaks) * self._row_weights.mean() + self.least_share * energy.mean()
         return np.asarray(energy.clip(1e-30, 1e30), "float32")
 
     def smoothed_basis(self, weight_energy: Array) -> Basis:
@@ -171,11 +174,14 @@ class Calibrator:
             found.peaks[value] = max(found.peaks.get(value, 0), np.nan_to_num(peak(array), nan=np.inf))
             if value in self._histograms:
                 self._histograms[value].add(array)
-        for layer, *_ in self._readers.values():
+        for layer, *others in self._readers.values():
             if layer.node.inputs[0] in arrays:
                 array = arrays[layer.node.inputs[0]]
                 flat = array.reshape(*array.shape[:2], -1) if layer.is_conv else array.reshape(-1, array.shape[-1], 1)
-                self._summaries.setdefault(layer, InputSummary(flat.shape[1])).add(flat)
+                if layer not in self._summaries:
+                    is_tied = any(one.products != one.uses for one in (layer, *others))
+                    self._summaries[layer] = InputSummary(flat.shape[1], is_tied=is_tied)
+                self._summaries[layer].add(flat)
                 if self._fitting and layer.node.attrs.get("group", 1) == 1:
                     self._keep_rows(layer, array)
         self._added += 1
@@ -255,6 +261,7 @@ def _learned(
     unit = np.median(summary.peaks)  # in this unit, squares neither overflow nor vanish
     rows, other_rows = (_read_rows(file, layer.layout.width, unit) for file in files)
     floor = layer.by_column(np.square(_RARE_SHARE_OF_MANY * summary.peaks / unit).clip(1e-20)).astype("float32")
+    floor += summary.least_share * np.square(rows).sum() / max(rows.size, 1)
     if basis:
         rows, other_rows = basis.of_inputs(rows), basis.of_inputs(other_rows)
         floor = basis.importance(floor, basis.factors)

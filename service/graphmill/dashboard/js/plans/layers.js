@@ -36,7 +36,7 @@ export function layersTab(data) {
   /** @type {Column<Layer>[]} */
   const columns = [
     ["Layer", (layer) => h("a.mono", { href: inGraph(layer) }, nameOf(layer)), ".layer"],
-    ["Form", ({ form, evened }) => h("span.row", swatch(colouring.seriesOf(form)), evened ? `${form}, rescaled` : form)],
+    ["Form", ({ form, evened, rotated }) => h("span.row", swatch(colouring.seriesOf(form)), rotated ? `${form}, rotated` : evened ? `${form}, rescaled` : form)],
     [cost.title, (layer) => cost.of(layer) > 0 && [cost.text(cost.of(layer)), bar(cost.of(layer) / cost.of(costliestFirst[0]), "--series-0")], ".number"],
     ...(goal === "speed" ? [GAINS.speed, GAINS.size] : [GAINS.size]).map(gainColumn),
     ["Why", (layer) => layer.reason],
