@@ -9,6 +9,7 @@ accuracy is kept in the corpus folder, with its file if it is within the budget,
 
 import argparse
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -39,21 +40,24 @@ COLUMNS = {
     "kept": ("Detections kept", ".3f"),
     "shown": ("Shown", ""),
     "seconds": ("Job s", ".0f"),
+    "cpu": ("Job CPU s", ".0f"),
     "mib": ("Job MiB", "d"),
 }
 
 
-def run_watched(*arguments: object, output: Path) -> Figures | None:
-    """Runs a Python module. Returns its seconds and the peak MiB of all its processes together, or None if it fails."""
-    started, peak = time.perf_counter(), 0
-    command = [sys.executable, "-m", *map(str, arguments)]
+def run_watched(*arguments: object, output: Path, python: str = sys.executable) -> Figures | None:
+    """Runs a module. Returns the seconds, CPU seconds and peak MiB of all its processes, or None if it fails."""
+    started, before, peak = time.perf_counter(), os.times(), 0
+    command = [python, "-m", *map(str, arguments)]
     with output.open("wb") as file:
         process = psutil.Popen(command, stdout=file, stderr=subprocess.DEVNULL)
     while process.poll() is None:
         with suppress(psutil.Error):
             peak = max(peak, sum(part.memory_info().rss for part in (process, *process.children(recursive=True))))
         time.sleep(0.1)
-    return None if process.returncode else {"seconds": time.perf_counter() - started, "mib": peak >> 20}
+    after = os.times()
+    cpu = after.children_user + after.children_system - before.children_user - before.children_system
+    return None if process.returncode else {"seconds": time.perf_counter() - started, "cpu": cpu, "mib": peak >> 20}
 
 
 def measure_goal(name: str, goal: str, folder: Path) -> Figures | None:

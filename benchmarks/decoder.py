@@ -1,12 +1,12 @@
-"""Measures smollm2 at opset 23: its nodes, and the time of one token beside the original or another checkout's result.
+"""Compresses smollm2 for speed with default settings, beside the int8 model builder of onnxruntime-genai.
 
-python -m benchmarks.decoder [--against ../other/service]
+python -m benchmarks.decoder --builder PYTHON
+
+PYTHON has onnxruntime-genai, torch and transformers 5. `benchmarks.export smollm2` makes the model.
 """
 
 import argparse
-import json
 import os
-import subprocess
 import sys
 import time
 from collections.abc import Sequence
@@ -15,74 +15,85 @@ from statistics import median
 from tempfile import TemporaryDirectory
 
 import numpy as np
-import onnx
 import onnxruntime as ort
 
-from benchmarks import corpus, peer
-from benchmarks.compress_fidelity import session
+from benchmarks import compress_inputs, corpus
+from benchmarks.compress import run_watched
+from benchmarks.compress_fidelity import divergences, model_path, session, total_bytes
 from benchmarks.tables import print_table
-from tests.support.judge import Feed, count_nodes
+from tests.support.judge import Feed
 
-MODEL, OPSET = "smollm2", 23
-CACHE_LENGTHS = (32, 512)
-TOKENS_PER_SESSION = 10
+MODEL, HUB_NAME = "smollm2", "HuggingFaceTB/SmolLM2-135M-Instruct"
+SESSIONS, ROUNDS = 4, 10
+STEPS = {"Next token": (32, 1), "Next token, 512 before it": (512, 1), "Prompt": (0, 32), "Prompt of 256": (0, 256)}
+"""The numbers of tokens in the cache and of new ones."""
 
 
 def main(argv: Sequence[str] = ()) -> None:
-    options = _parse(argv)
-    if MODEL not in corpus.exported():
-        print(f"Skipped. Make the model with `python -m benchmarks.export {MODEL}`.")
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.decoder", description=__doc__.splitlines()[0])
+    parser.add_argument("--builder", metavar="PYTHON", help="a Python that has onnxruntime-genai")
+    if (python := parser.parse_args(argv).builder) is None or MODEL not in corpus.exported():
+        print(f"Skipped. It needs `python -m benchmarks.export {MODEL}`, and the option --builder.")
         return
-    source = corpus.fetch(MODEL)
-    with TemporaryDirectory() as folder:
-        ours = optimize(source, Path(folder, "ours"))
-        other = optimize(source, Path(folder, "other"), options.against) if options.against else source
-        nodes = [count_nodes(onnx.load(path, load_external_data=False)) for path in (other, ours)]
-        ratios = token_time_ratios(ours, other, options.sessions)
-    name = "the other checkout's result" if options.against else "the original"
-    header = ["Model", f"Nodes of {name}", "Nodes", *(f"Time ratio, {length} past tokens" for length in ratios)]
-    cells = [f"{median(found):.3f} ({min(found):.3f} to {max(found):.3f})" for found in ratios.values()]
-    print_table(f"A decoder at opset {OPSET}: one token's time over that of {name}", header, [[MODEL, *nodes, *cells]])
+    os.environ["USE_HUB_KERNELS"] = "0"  # transformers would otherwise want to download code
+    with TemporaryDirectory() as name:
+        folder, source = Path(name), model_path(MODEL)
+        ours, theirs, log = folder / "ours.onnx", folder / "built/model.onnx", folder / "log"
+        flags = "--compress", "speed", "--samples", compress_inputs.save_samples(MODEL, folder / "samples.npz")
+        build = "-m", HUB_NAME, "-p", "int8", "-e", "cpu", "-o", theirs.parent, "-c", corpus.CACHE / "builder"
+        build = "onnxruntime_genai.models.builder", *build, "--extra_options", "hf_token=false"
+        run_watched(*build, output=log, python=python)  # the first run downloads the weights
+        jobs = {
+            ours: run_watched("graphmill", "run", source, ours, *flags, output=log),
+            theirs: run_watched(*build, output=log, python=python),
+        }
+        if not all(jobs.values()):
+            sys.exit("a job failed")
+        rows = [[title, *time_ratios(ours, theirs, *step)] for title, step in STEPS.items()]
+        print_table("Time over that of the builder's model", ["Step", "Median", "Best session", "Worst session"], rows)
+        rows = [
+            [tool, f"{mean_kl(source, path):.4f}", total_bytes(path) / total_bytes(source), *job.values()]
+            for tool, (path, job) in zip(("graphmill", "builder"), jobs.items(), strict=True)
+        ]
+    print_table("The results and their jobs", ["Tool", "KL", "Size", "Seconds", "CPU seconds", "MiB"], rows)
 
 
-def optimize(source: Path, folder: Path, checkout: Path | None = None) -> Path:
-    """Optimizes the model in a fresh process, with this checkout or with another one's `service` folder."""
-    folder.mkdir()
-    target, spec = folder / "model.onnx", {"verify": False, "optimize": {"opset": OPSET}}
-    environment = os.environ | {"PYTHONPATH": str(checkout)} if checkout else None
-    command = [sys.executable, "-P", peer.__file__, "graphmill", source, target, json.dumps(spec)]
-    subprocess.run(command, check=True, stdout=subprocess.DEVNULL, env=environment)
-    return target
+def mean_kl(original: Path, result: Path) -> float:
+    """Judges each position of prompts that no tool has seen."""
+    sessions = session(original), session(result)
+    logits = ([_run(one, feed) for one in sessions] for feed in compress_inputs.feeds(MODEL)[1])
+    return float(np.concatenate([divergences(*pair).ravel() for pair in logits]).mean())
 
 
-def token_time_ratios(ours: Path, other: Path, pairs: int) -> dict[int, list[float]]:
-    """Returns, for each cache length, the median ratio of CPU times in each pair of sessions.
-
-    Two sessions on one file can differ in speed by a few percent, so several pairs are opened, in alternating order.
-    """
-    ratios: dict[int, list[float]] = {length: [] for length in CACHE_LENGTHS}
-    for pair in range(pairs):
+def time_ratios(ours: Path, other: Path, past: int, new: int) -> tuple[float, float, float]:
+    """Two sessions on one file can differ in speed by a few percent, so several pairs are opened, in turns."""
+    ratios = []
+    for pair in range(SESSIONS):
         sessions = {path: session(path) for path in _in_turn([ours, other], pair)}
-        for length, found in ratios.items():
-            feed = next_token(sessions[ours], length)
-            rounds = [
-                {path: _cpu_seconds(sessions[path], feed) for path in _in_turn([ours, other], turn)}
-                for turn in range(1 + TOKENS_PER_SESSION)
-            ]
-            found.append(median(seconds[ours] / seconds[other] for seconds in rounds[1:]))
+        feed = _step(sessions[ours], past, new)
+        rounds = [
+            {path: _cpu_seconds(sessions[path], feed) for path in _in_turn([ours, other], turn)}
+            for turn in range(1 + ROUNDS)
+        ]
+        ratios.append(median(seconds[ours] / seconds[other] for seconds in rounds[1:]))
         sessions.clear()
-    return ratios
+    return median(ratios), min(ratios), max(ratios)
 
 
-def next_token(decoder: ort.InferenceSession, past: int) -> Feed:
+def _step(decoder: ort.InferenceSession, past: int, new: int) -> Feed:
     rng = np.random.default_rng(0)
     cache = {
         tensor.name: rng.standard_normal((1, tensor.shape[1], past, tensor.shape[3]), "float32")
         for tensor in decoder.get_inputs()
         if tensor.name.startswith("past_")
     }
-    token = {"input_ids": [[42]], "attention_mask": [[1] * (past + 1)], "position_ids": [[past]]}
-    return cache | {name: np.array(numbers, "int64") for name, numbers in token.items()}
+    tokens = {"input_ids": [42] * new, "attention_mask": [1] * (past + new), "position_ids": range(past, past + new)}
+    return cache | {name: np.array([numbers], "int64") for name, numbers in tokens.items()}
+
+
+def _run(decoder: ort.InferenceSession, feed: Feed) -> np.ndarray:
+    """The builder's model finds the positions itself."""
+    return decoder.run(None, {tensor.name: feed[tensor.name] for tensor in decoder.get_inputs()})[0]
 
 
 def _in_turn(paths: list[Path], turn: int) -> list[Path]:
@@ -91,18 +102,8 @@ def _in_turn(paths: list[Path], turn: int) -> list[Path]:
 
 def _cpu_seconds(decoder: ort.InferenceSession, feed: Feed) -> float:
     start = time.process_time()
-    decoder.run(None, feed)
+    _run(decoder, feed)
     return time.process_time() - start
-
-
-def _parse(argv: Sequence[str]) -> argparse.Namespace:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.decoder", description=__doc__.splitlines()[0])
-    parser.add_argument("--against", type=Path, help="another checkout's service/ folder")
-    parser.add_argument("--sessions", type=int, default=6, help="how many pairs of sessions are timed")
-    options = parser.parse_args(argv)
-    if options.against and not (options.against / "graphmill").is_dir():
-        parser.error(f"{options.against} holds no graphmill package")
-    return options
 
 
 if __name__ == "__main__":

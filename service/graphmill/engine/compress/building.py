@@ -1,5 +1,6 @@
 """Builds the compressed model for a choice of forms, one layer at a time."""
 
+import gc
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
@@ -13,7 +14,7 @@ from graphmill.engine.compress.chains import ChainNode, rounded_activations
 from graphmill.engine.compress.editing import Editor, LayerEdit
 from graphmill.engine.compress.encoding import Encoded, blank, encode, row_chunks
 from graphmill.engine.compress.forms.base import Choice
-from graphmill.engine.compress.layers import LARGEST_BIAS, Layer, Use, channel_bias
+from graphmill.engine.compress.layers import LARGEST_BIAS, Layer, Use, channel_bias, contiguous
 from graphmill.engine.compress.ranges import Range
 from graphmill.engine.ir import Array, Model, Node, Value
 from graphmill.engine.runtime.stored_values import store
@@ -70,6 +71,7 @@ class Builder:
             if (key := (kind(layer), choice.form, choice.basis and choice.basis.block)) not in known:
                 weights = {one: RoundedWeight(blank(one.layout, choice.form.encoding)) for one in group}
                 known[key] = editor.attempt(layer.node, partial(self._edit, editor, choice, weights), keep=False)
+                gc.collect(0)  # the nodes that were undone refer to each other, and to arrays as large as the weight
             answers.append(known[key])
         editor.finish()
         return answers
@@ -107,7 +109,7 @@ class Builder:
         return self._rounded[key]["weight"]
 
     def _round(self, layer: Layer, choice: Choice) -> RoundedWeight:
-        found, matrix, summary = self.calibration, layer.matrix(), self.calibration.inputs.get(layer)
+        found, matrix, summary = self.calibration, contiguous(layer.matrix()), self.calibration.inputs.get(layer)
         if basis := choice.basis:
             matrix = basis.of_weights(matrix, layer.by_column(basis.factors))
         importance, least_scales = found.importance(layer, basis), self._scales_that_keep_biases(layer, choice)

@@ -11,7 +11,7 @@ from graphmill.engine.compress.bases import Basis
 from graphmill.engine.compress.calibration import Calibration
 from graphmill.engine.compress.encoding import FLOAT16_MAX, Encoding, encode, peak, row_chunks
 from graphmill.engine.compress.forms.base import Choice
-from graphmill.engine.compress.layers import Layer
+from graphmill.engine.compress.layers import Layer, contiguous
 from graphmill.engine.ir import Array
 
 _NOISE_STEPS = 63
@@ -35,7 +35,7 @@ class LayerErrors:
         """Loud input channels get less noise, or the experiment would measure far more than a small disturbance."""
 
     def noisy_weight(self, rng: np.random.Generator) -> Array:
-        layer, matrix = self.layer, self.layer.matrix().copy()
+        layer, matrix = self.layer, np.require(contiguous(self.layer.matrix()), requirements="W")
         balance = np.broadcast_to(layer.by_column(self._balance), matrix.shape)
         means = np.broadcast_to(layer.by_column(self._summary.mean), matrix.shape) if self._summary else None
         for rows in row_chunks(matrix):

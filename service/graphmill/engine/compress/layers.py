@@ -15,6 +15,7 @@ LARGEST_BIAS = 2**30
 """A static layer adds its bias as an int32, which must leave room for the sum."""
 _MIN_ELEMENTS = 128
 """A smaller weight would save less than the nodes that restore it take."""
+_STRIP_COLUMNS = 16
 _FLOATS = "float32", "float16", "bfloat16"
 _QUANTIZED_OP_MARKS = "Quantize", "Dequantize", "QLinear", "Integer", "NBits", "QGemm", "QAttention", "QMoE", "Bnb4"
 """The float matrices that these ops read are scales."""
@@ -51,7 +52,7 @@ class Layout(NamedTuple):
 
     def as_weight(self, matrix: Array) -> Array:
         moved = matrix.reshape([self.view[axis] for axis in self.order])
-        return np.ascontiguousarray(moved.transpose(np.argsort(self.order))).reshape(self.shape)
+        return contiguous(moved.transpose(np.argsort(self.order))).reshape(self.shape)
 
 
 class Use(NamedTuple):
@@ -140,6 +141,16 @@ class Layer:
         port = 1 - adder.inputs.index(node.output)
         added = adder.inputs[port].const
         return (adder, port) if added is not None and added.shape[-1:] == (self.layout.channels,) else None
+
+
+def contiguous(array: Array) -> Array:
+    """Returns the array in row-major order. A transposed matrix is copied in strips, which suit the CPU's cache."""
+    if array.ndim != 2 or array.flags.c_contiguous:
+        return np.ascontiguousarray(array)
+    copy = np.empty(array.shape, array.dtype)
+    for start in range(0, array.shape[1], _STRIP_COLUMNS):
+        copy[:, start : start + _STRIP_COLUMNS] = array[:, start : start + _STRIP_COLUMNS]
+    return copy
 
 
 def has_constant_bias(node: Node) -> bool:

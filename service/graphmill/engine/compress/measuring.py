@@ -1,5 +1,6 @@
 """Measures a float model, and lists what each form of each layer would gain and cost."""
 
+import gc
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from functools import partial
 from math import inf, prod
@@ -63,6 +64,7 @@ class Measurements:
             self._prompt_seconds = find_times(choices, self._prompt_shapes)[0]
             self.count_prompt(1)
         self._probes.clear()
+        gc.collect()  # each probe's graph holds weights
 
     def count_prompt(self, factor: float) -> None:
         """Adds to each option's time for a decoder's step its share of a typical prompt's, times a factor."""

@@ -6,13 +6,11 @@ from dataclasses import dataclass, field
 from itertools import cycle
 from pathlib import Path
 
-import numpy as np
-
 from graphmill.engine.compress.bases import can_change_basis
 from graphmill.engine.compress.building import Builder, Built, RoundedWeight
 from graphmill.engine.compress.calibration import Calibration
 from graphmill.engine.compress.forms.base import Choice
-from graphmill.engine.compress.layers import Layer
+from graphmill.engine.compress.layers import Layer, contiguous
 from graphmill.engine.compress.preparing import Prepared
 
 
@@ -63,5 +61,5 @@ class _TwinBuilder(Builder):
 
 
 def _digest(layer: Layer) -> bytes:
-    matrix = np.ascontiguousarray(layer.matrix())
+    matrix = contiguous(layer.matrix())
     return hashlib.sha256(matrix.data).digest() + repr(matrix.shape).encode()
