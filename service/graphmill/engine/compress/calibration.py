@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from math import prod
 from pathlib import Path
 from tempfile import NamedTemporaryFile
@@ -18,6 +18,7 @@ from graphmill.engine.compress.encoding import peak
 from graphmill.engine.compress.layers import Layer
 from graphmill.engine.compress.ranges import Histogram, Range
 from graphmill.engine.ir import Array, Value
+from graphmill.engine.runtime.cores import in_threads
 from graphmill.engine.runtime.stored_values import store
 
 _SAMPLES_KEPT, _ROWS_KEPT = 16, 8
@@ -193,13 +194,8 @@ class Calibrator:
         self, chains: Sequence[ChainNode], progress: Callable[[float], None], *, is_signed: bool, rotates: bool = False
     ) -> Calibration:
         found = self._found
-        for number, layers in enumerate(self._readers.values()):
+        for number, _ in enumerate(in_threads(partial(self._learn, rotates=rotates), self._readers.values())):
             progress(number / len(self._readers))
-            if (summary := self._summaries.get(layers[0])) is None or summary.is_empty:
-                continue
-            found.inputs |= dict.fromkeys(layers, summary)
-            rotated = self._add_bases(layers, summary, rotates=rotates)
-            self._learn_feedback(layers, summary, rotated)
         usable = {value: histogram for value, histogram in self._histograms.items() if histogram.is_usable}
         found.ranges = {value: histogram.best_range(value, is_signed=is_signed) for value, histogram in usable.items()}
         for member in chains:
@@ -220,6 +216,12 @@ class Calibrator:
                 self._row_files[layer, is_fitting] = Path(created.name)
         with self._row_files[layer, is_fitting].open("ab") as file:
             file.write(vectors[np.unravel_index(drawn, positions)].tobytes())
+
+    def _learn(self, layers: Sequence[Layer], *, rotates: bool) -> None:
+        """Finds out how to round the readers of one input."""
+        if (summary := self._summaries.get(layers[0])) is not None and not summary.is_empty:
+            self._found.inputs |= dict.fromkeys(layers, summary)
+            self._learn_feedback(layers, summary, self._add_bases(layers, summary, rotates=rotates))
 
     def _add_bases(self, layers: Sequence[Layer], summary: InputSummary, *, rotates: bool) -> Basis | None:
         """Returns the rotated basis, which these readers of one input share."""

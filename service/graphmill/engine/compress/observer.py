@@ -3,7 +3,6 @@
 It shows what each layer's error does to the outputs, without loading a model for each layer.
 """
 
-import os
 import weakref
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
@@ -20,6 +19,7 @@ from graphmill.engine.compress.editing import Editor, graph_of
 from graphmill.engine.ir import Array, Model, Node, Tensor, TensorType, Value
 from graphmill.engine.ir.naming import Names
 from graphmill.engine.rules.widening import cast_to
+from graphmill.engine.runtime.cores import usable_cores
 from graphmill.engine.runtime.errors import RunError, StoppedError
 from graphmill.engine.runtime.isolation.held_files import scratch_folder
 from graphmill.engine.runtime.job_runtime import JobRuntime
@@ -143,7 +143,7 @@ def _open(blocks: Sequence[Model], on: JobRuntime) -> Runner:
         Ports(frozenset(value.name for value in one.graph.inputs), [slot.name for slot in one.graph.output_slots])
         for one in blocks
     ]
-    settings = Settings(threads=min(os.cpu_count() or 1, _MOST_THREADS) if earlier else 0)
+    settings = Settings(threads=min(usable_cores(), _MOST_THREADS) if earlier else 0)
     session = replace(on, runtime=BlockRuntime(on.runtime, earlier, ports)).open(blocks[-1], _NAME, settings)
     weakref.finalize(session, folder.cleanup)
     return session

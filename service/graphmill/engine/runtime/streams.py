@@ -12,9 +12,9 @@ from statistics import fmean, median
 from time import perf_counter
 
 import numpy as np
-import psutil
 
 from graphmill.engine.runtime.backends.onnxruntime import OrtSettings
+from graphmill.engine.runtime.cores import usable_cores
 from graphmill.engine.runtime.protocol import Session, Values
 from graphmill.engine.runtime.runner import Runner
 from graphmill.engine.runtime.speed import time_in_turns, warm_seconds
@@ -26,9 +26,7 @@ _DIAMONDS, _SIDE, _DIAMOND_SECONDS = 12, 256, 0.5
 
 def stream_cores() -> int:
     """Returns the number of cores that are left for streams, beside the one on which the caller spins."""
-    process = psutil.Process()
-    cores = len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else psutil.cpu_count() or 1
-    return max(cores - 1, 1)
+    return max(usable_cores() - 1, 1)
 
 
 def write_streams(path: Path, streams: list[list[str]]) -> None:
