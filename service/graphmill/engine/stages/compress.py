@@ -179,8 +179,8 @@ class Compression:
     def _candidate(self, search: Search, estimated: Plan, aim: Aim) -> _Candidate:
         (plan, results, refused), prepared = self._built(search, estimated, aim), search.measurements.prepared
         self._require_gain(results, plan)
-        prompts = self._against_original(results)[1:] if prepared.conditions.for_speed else []
-        if any(one.change == "slower" for one in prompts):
+        checks_prompts = prepared.conditions.for_speed and self._evaluation.prompts
+        if checks_prompts and any(one.change == "slower" for one in self._against_original(results)[1:]):
             raise _SlowerPromptError("each candidate within the budget makes the prompt slower")
         self._judged += 1
         score, used = self._judge(results), search.loads(plan, aim)
