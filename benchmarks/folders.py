@@ -54,7 +54,8 @@ def measure(name: str, python: str) -> list[str]:
         found = json.loads(in_optimum("judge", name, folder, result, judged).splitlines()[-1])
     own = report.compress
     figures = [f"{found['time']:.2f}", f"{found['kl']:.4f}", f"{found['tokens']:.3f}", f"{found['texts']:.2f}"]
-    reported = [f"{own.size_ratio:.2f}", f"{own.generation.kl.mean:.4f}", f"{own.prompt_timings[-1].time_ratio:.2f}"]
+    worst = max(output.kl.mean for output in own.outputs.values() if output.kl)
+    reported = [f"{own.size_ratio:.2f}", f"{worst:.4f}", f"{own.prompt_timings[-1].time_ratio:.2f}"]
     return [name, *figures, *reported, f"{sum(report.seconds.values()):.0f}"]
 
 

@@ -67,6 +67,25 @@ def test_the_encoder_is_compressed_too_and_all_decoders_get_the_same_weights(tra
     np.testing.assert_allclose(halves, merged, atol=1e-4)
 
 
+def test_a_weight_into_which_only_some_files_fold_a_scale_gets_the_same_form_in_all(tmp_path):
+    models, factor = folders.translator(), np.float32(0.3)
+    for name in ("decoder_model.onnx", "decoder_with_past_model.onnx"):
+        graph = models[name].graph
+        query = next(weight for weight in graph.initializer if weight.name == "query")
+        query.CopyFrom(onnx.numpy_helper.from_array(factor * onnx.numpy_helper.to_array(query), "query"))
+        graph.initializer.append(onnx.numpy_helper.from_array(factor, "factor"))
+        place, scores = next(pair for pair in enumerate(graph.node) if pair[1].output == ["t_scores"])
+        scores.output[0] = "scaled"
+        graph.node.insert(place + 1, onnx.helper.make_node("Div", ["scaled", "factor"], ["t_scores"]))
+    folder, out = write_folder(tmp_path / "in", models), tmp_path / "out"
+    report = graphmill.run(folder, SMALL | {"optimize": False}, out, samples=write_prompts(tmp_path / "in.npz", 120))
+    assert next(layer.form for layer in report.compress.layers if layer.weight == "decoder/query") != "float32"
+    assert "layers_not_reached" not in [warning.code for warning in report.warnings]
+    prompt, forced = prompts(1, seed=2)[0], [5] * STEPS
+    halves, merged = (Translator(out, merged=merged).logits(prompt, STEPS, forced) for merged in (False, True))
+    np.testing.assert_allclose(halves, merged, atol=0.02)
+
+
 def test_the_report_has_texts_side_by_side_and_the_times_of_prompts(compressed):
     out, report = compressed
     generation, result = report.compress.generation, Translator(out, merged=True)

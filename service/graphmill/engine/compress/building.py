@@ -108,8 +108,10 @@ class Builder:
             self._rounded[key] = store({"weight": self._round(layer, choice)}, self.scratch)
         return self._rounded[key]["weight"]
 
-    def _round(self, layer: Layer, choice: Choice) -> RoundedWeight:
+    def _round(self, layer: Layer, choice: Choice, factor: float = 1) -> RoundedWeight:
+        """Rounds the layer's matrix, or a multiple of it."""
         found, matrix, summary = self.calibration, contiguous(layer.matrix()), self.calibration.inputs.get(layer)
+        matrix = matrix if factor == 1 else factor * matrix
         if basis := choice.basis:
             matrix = basis.of_weights(matrix, layer.by_column(basis.factors))
         importance, least_scales = found.importance(layer, basis), self._scales_that_keep_biases(layer, choice)

@@ -105,7 +105,7 @@ class Preprocessor:
     def decode(self, tokens: Sequence[int]) -> str:
         """Without a tokenizer, this returns the tokens' numbers."""
         try:
-            return str(self._tokenizer.decode(tokens, skip_special_tokens=True)).strip()
+            return str(self._tokenizer.decode(tokens, skip_special_tokens=True, clean_up_tokenization_spaces=False))
         except InvalidSpecError:
             return " ".join(map(str, tokens))
 
