@@ -417,6 +417,24 @@ def test_a_source_in_half_precision_is_compressed_and_keeps_its_interface(dtype,
     assert result.report.compress.size_ratio < 0.6
 
 
+@pytest.mark.usefixtures("_only_integer_kernels_gain")
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+@pytest.mark.parametrize(("goal", "form"), [("size", "int8_weights"), ("speed", "uint8_dynamic")])
+def test_weights_that_are_cast_from_half_precision_are_compressed(dtype, goal, form):
+    model = build("g (float[n, 256] x) => (float[n, 256] y) { w = Cast<to = 1>(half) y = MatMul(x, w) }")
+    model.graph.initializer.append(from_array(dense(np.random.default_rng(0), 256, 256).astype(dtype), "half"))
+    result = compressed(model, draw(noise(4, 256), 64), goal=goal, types=["int8"])
+    assert forms(result) == [form]
+    assert result.report.compress.size_ratio < 0.6
+
+
+def test_a_model_in_bfloat16_with_a_constant_exponent_is_compressed():
+    model = build("g (bfloat16[n, 128] x) => (bfloat16[n, 128] y) { a = MatMul(x, w) y = Pow(a, three) }")
+    arrays = {"w": dense(np.random.default_rng(0), 128, 128), "three": np.array(3)}
+    model.graph.initializer.extend(from_array(array.astype("bfloat16"), name) for name, array in arrays.items())
+    assert forms(compressed(model, SAMPLES, types=["int8"])) == ["int8_weights"]
+
+
 def test_weights_that_are_also_inputs_are_frozen_but_a_threshold_is_not():
     text = """g (float[n, 128] x, float[128, 128] w, float limit) => (float[n, 128] y) {
         a = MatMul(x, w) y = Min(a, limit) }"""

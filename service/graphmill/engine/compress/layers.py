@@ -190,6 +190,10 @@ def is_weight(tensor: Tensor | None) -> bool:
     return tensor is not None and tensor.dtype in _FLOATS and len(tensor.shape) > 1 and tensor.size > 1
 
 
+def is_read_as_weight(value: Value, shape: tuple[int, ...]) -> bool:
+    return any(_layout(use, shape) for use in _uses(value, len(shape)))
+
+
 def _layer_of(weight: Value) -> Layer | None:
     tensor = weight.const
     assert tensor is not None

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from pathlib import Path
 
 from graphmill.engine.compress.building import Builder
 from graphmill.engine.compress.calibration import Calibration
@@ -11,7 +12,7 @@ from graphmill.engine.compress.forms import offered_forms
 from graphmill.engine.compress.forms.base import Choice, Conditions, Form
 from graphmill.engine.compress.layers import Layer, find_layers, is_quantized
 from graphmill.engine.compress.ranges import Range
-from graphmill.engine.compress.sources import freeze_weights, inlined, with_tied_transposes
+from graphmill.engine.compress.sources import freeze_weights, inlined, with_casts_folded, with_tied_transposes
 from graphmill.engine.errors import InvalidSpecError, did_you_mean
 from graphmill.engine.ir import Model, Node
 from graphmill.engine.ir.copying import copy_model
@@ -58,6 +59,7 @@ def prepare(
     spec: JobSpec,
     optimize: Callable[[Model], Model],
     observe: Observe,
+    folder: Path,
     *,
     missing: Capability,
     fed: Collection[str],
@@ -67,6 +69,7 @@ def prepare(
     """Returns a copy of the model with plain, constant weights, at the opset that its forms need.
 
     `missing` is what the runtime lacks on this machine, and `fed` has the inputs that the samples give values for.
+    Weights that are converted go to files in `folder`.
     """
     assert spec.compress is not None
     target_spec = spec.target and resolve_target(spec.target)
@@ -76,7 +79,8 @@ def prepare(
     model = copy_model(lossless)
     frozen = freeze_weights(model, fed)
     widens_half = conditions.for_speed and Capability.WIDEN_FLOAT16 in has
-    model = widened(inlined(model, target), ["bfloat16", *["float16"] * widens_half])
+    model = with_casts_folded(inlined(model, target), folder)
+    model = widened(model, ["bfloat16", *["float16"] * widens_half], folder)
     model = optimize(model) if frozen or len(model.graph.rewrites) > len(lossless.graph.rewrites) else model
     if not (layers := [layer for layer in find_layers(model) if not layer.is_small]):
         cause = "is already quantized" if is_quantized(model) else "has no float weights of 128 numbers or more"

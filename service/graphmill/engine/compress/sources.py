@@ -2,12 +2,14 @@
 
 from collections.abc import Collection
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 
 from graphmill.engine.compress.editing import Editor
-from graphmill.engine.compress.layers import is_weight
-from graphmill.engine.ir import Model, Node, Value
+from graphmill.engine.compress.layers import is_read_as_weight, is_weight
+from graphmill.engine.formats.onnx.types import DTYPE_CODES
+from graphmill.engine.ir import Model, Node, Tensor, Value
 from graphmill.engine.ir.model import body_records, called_functions
 from graphmill.engine.rules.opsets.editing import inline_call
 from graphmill.engine.spec.target import TargetSpec
@@ -48,6 +50,26 @@ def inlined(model: Model, target: Target) -> Model:
         pending = list(editor.model.graph.all_nodes())  # the bodies may hold further calls
     called = called_functions(editor.model, editor.model.graph.all_nodes())
     editor.model.functions = {key: model.functions[key] for key in called}
+    return editor.finish()
+
+
+def with_casts_folded(model: Model, folder: Path) -> Model:
+    """Turns each weight that is stored in half precision, and cast to float32 for its layers, into that float32."""
+    casts = {
+        node: stored
+        for node in model.graph.all_nodes()
+        if node.is_op("Cast") and node.attrs["to"] == DTYPE_CODES["float32"]
+        if (stored := node.inputs[0].const) and is_weight(stored) and is_read_as_weight(node.output, stored.shape)
+    }
+    if not casts:
+        return model
+    editor = Editor(model, folder=folder)
+
+    def fold(cast: Node, stored: Tensor) -> None:
+        editor.rewrite.replace(editor.node(cast), [editor.rewrite.constant(stored.numpy().astype("float32"))])
+
+    for cast, stored in casts.items():
+        editor.attempt(cast, partial(fold, cast, stored))
     return editor.finish()
 
 

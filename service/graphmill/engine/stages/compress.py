@@ -124,6 +124,7 @@ class Compression:
             self._job.spec,
             self._optimized,
             evaluation.observe,
+            self._job.scratch,
             missing=evaluation.testbed.runtime.description.missing,
             fed=evaluation.search[0].feed if evaluation.has_samples else (),
             has_samples=evaluation.has_samples,

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 import numpy as np
 
@@ -9,10 +10,11 @@ from graphmill.engine.formats.onnx.binding import bind_names
 from graphmill.engine.formats.onnx.types import DTYPE_CODES
 from graphmill.engine.ir import Model, Node, Tensor, Value
 from graphmill.engine.ir.copying import copy_model
-from graphmill.engine.ir.dtypes import INTEGERS, largest_float, smallest_float
+from graphmill.engine.ir.dtypes import FLOATS, INTEGERS, largest_float, smallest_float
 from graphmill.engine.ir.node import ABSENT
 from graphmill.engine.rewrite.legality import signature_at, typed_ports
 from graphmill.engine.rewrite.rewriter import Rewriter
+from graphmill.engine.rewrite.spill import Spill
 from graphmill.engine.rules.opsets.editing import unlimited_rewriter
 from graphmill.engine.rules.widening import cast_to
 from graphmill.engine.runtime.kernels import has_kernel_for
@@ -53,6 +55,7 @@ class Group:
 def find_groups(model: Model, old: str, new: str) -> list[Group]:
     """Returns the groups of tensors of dtype `old` that could have dtype `new`, across all subgraphs."""
     group_of: dict[Value, Group] = {}
+    of_constants: list[Group] = []  # such as the exponent of a Pow, whose dtype is its own
     for node in model.graph.all_nodes():
         if node.domain or old not in map(dtype_of, (*node.inputs, *node.outputs)) or model.function_of(node):
             continue
@@ -61,6 +64,8 @@ def find_groups(model: Model, old: str, new: str) -> list[Group]:
             if {dtype_of(value) for value in (*read, *made)} != {old}:
                 continue
             values = [value for value in (*read, *made) if value.const is None]
+            if not values and old in FLOATS:
+                of_constants.append(Group(uses=dict.fromkeys(uses)))
             parts = [group_of[value] for value in values if value in group_of]
             group = max(parts, key=lambda part: len(part.values), default=None) or Group()
             for part in (*dict.fromkeys(parts), Group(dict.fromkeys(values), dict.fromkeys(made), dict.fromkeys(uses))):
@@ -69,7 +74,7 @@ def find_groups(model: Model, old: str, new: str) -> list[Group]:
                     group.made |= part.made
                     group.uses |= part.uses
                     group_of.update(dict.fromkeys(part.values, group))
-    return list(dict.fromkeys(group_of.values()))
+    return [*dict.fromkeys(group_of.values()), *of_constants]
 
 
 def tied_ports(node: Node, opset: int, new: str) -> Iterator[tuple[list[Use], list[Value]]]:
@@ -177,12 +182,15 @@ def _declare(rewrite: Rewriter, value: Value, new: str) -> None:
         rewrite.model.graph.update(value, "type", replace(value.type, dtype=new))
 
 
-def widened(model: Model, dtypes: Iterable[str]) -> Model:
-    """Returns a model that computes in float32 instead of these types. Its inputs and outputs keep theirs."""
+def widened(model: Model, dtypes: Iterable[str], folder: Path | None = None) -> Model:
+    """Returns a model that computes in float32 instead of these types. Its inputs and outputs keep theirs.
+
+    Large weights go to a file in `folder`.
+    """
     stored = {value.const.dtype for graph in model.graph.graphs() for value in graph.values() if value.const}
     for dtype in filter(stored.__contains__, dtypes):
         infer_model(model := copy_model(model))
-        rewrite = unlimited_rewriter(model, "compress")
+        rewrite = unlimited_rewriter(model, "compress", Spill(folder))
         model.graph.journal = rewrite.journal
         for group in find_groups(model, dtype, "float32"):
             rewrite.begin(model.graph, None)
