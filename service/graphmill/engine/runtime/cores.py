@@ -7,7 +7,8 @@ from typing import TypeVar
 
 import psutil
 
-_Item, _Result = TypeVar("_Item"), TypeVar("_Result")
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
 
 _MOST_THREADS = 4
 """Each thread holds a layer's matrices, and further ones would mostly wait for Python's lock."""

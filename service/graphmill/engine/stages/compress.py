@@ -206,11 +206,16 @@ class Compression:
         return self._timings.get(results.model, [])
 
     def _timed_against_original(self, results: Results) -> list[BenchmarkReport]:
-        evaluation, before, after = self._evaluation, self._open(None), self._open(results)
+        evaluation, (before, after) = self._evaluation, self._open_pair(None, results)
         return [
             evaluation.time(before, after, feeds)
             for feeds in (evaluation.timed, *([one] for one in evaluation.prompts))
         ]
+
+    def _open_pair(self, before: Results | None, after: Results) -> tuple[Runner, Runner]:
+        """Opens the compressed model first, since packing its weights takes much memory for a moment."""
+        opened = self._open(after)
+        return self._open(before), opened
 
     def _open(self, results: Results | None) -> Runner:
         """Opens a result in order to time it. None stands for the original."""
@@ -273,7 +278,7 @@ class Compression:
                 raise NothingToGainError(f"{cause}, no form is known to be faster on the device")
             return
         evaluation.show_progress("timing the candidate")
-        timing = evaluation.time(self._open(self._lossless), self._open(candidate))
+        timing = evaluation.time(*self._open_pair(self._lossless, candidate))
         if timing.change != "faster":
             advice = 'The goal "size" may still shrink it' if evaluation.has_samples else "Integer kernels need samples"
             raise NothingToGainError(
