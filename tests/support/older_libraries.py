@@ -19,7 +19,7 @@ _NEWEST_ONLY = {
     "it asks for a newer opset": "half_precision_is_quantized|only_as_its_function_body|-13-22-|Sigmoid.x.-Swish",
     "the runtime lacks Attention": "to_23|fused_decoder_is_right|position_bias_that|pinned_transformer_gets",
     "onnx's parser lacks quoted names": "named_by_a_formula",
-    "onnx's from_array lacks bfloat16": "keeps_its_interface.*bfloat16|a_model_in_bfloat16",
+    "onnx's from_array lacks bfloat16": "(keeps_its_interface|cast_from_half).*bfloat16|a_model_in_bfloat16",
     "onnx lacks device configurations": "test_metadata.*(fused_node|sharding|inlined_body|unknown_op)",
     "the runtime cannot run the original": (
         r"reduce_no_axes|through_a_scaler|limited_to_other_dtypes|LayerNormalization<axis = 1>\(x, w, w\)"

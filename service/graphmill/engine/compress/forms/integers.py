@@ -16,6 +16,7 @@ from graphmill.engine.compress.ranges import Range
 from graphmill.engine.ir import Array, Value
 from graphmill.engine.rules.widening import cast_to
 from graphmill.engine.runtime.protocol import Capability
+from graphmill.engine.shapes import rank_of
 
 _NEVER_SATURATES = 63
 """AVX2 adds two products of uint8 and int8 in 16 bits, and twice 255 times 63 still fits."""
@@ -29,7 +30,8 @@ def signed_weights(conditions: Conditions) -> Encoding:
 
 
 def row_peaks(edit: LayerEdit, x: Value) -> Value:
-    return edit.op("Add", edit.rewrite.for_opset("ReduceMax", edit.op("Abs", x), axes=[-1]).output, TINY)
+    last = (rank_of(x) or 0) - 1  # ONNX Runtime 1.20 ignores a negative axis if the batch is empty
+    return edit.op("Add", edit.rewrite.for_opset("ReduceMax", edit.op("Abs", x), axes=[last]).output, TINY)
 
 
 @dataclass(frozen=True)
