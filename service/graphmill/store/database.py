@@ -1,10 +1,10 @@
 """Connections and transactions, the same on SQLite and PostgreSQL."""
 
-import random
+import os
 import sqlite3
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -63,18 +63,18 @@ class Database:
             with reaching_database(), self._turn_to_write(), self.engine.begin() as connection:
                 if self.is_sqlite:
                     connection.exec_driver_sql("BEGIN IMMEDIATE")
-                if announce:
-                    connection.exec_driver_sql(self._announcement())
+                elif announce:
+                    connection.exec_driver_sql(f"NOTIFY {CHANNEL}")
                 return change(connection)
 
         try:
-            return retry(transact, sa.exc.IntegrityError, pauses=[0] * 3)
+            result = retry(transact, sa.exc.IntegrityError, pauses=[0] * 3)
         except sa.exc.IntegrityError as error:
             raise UnavailableError("something that this request needs was removed meanwhile") from error
-
-    def _announcement(self) -> str:
-        """SQLite has no notifications, so watchers poll a number in the file's header."""
-        return f"PRAGMA user_version = {random.getrandbits(31)}" if self.is_sqlite else f"NOTIFY {CHANNEL}"
+        if announce and self.is_sqlite:
+            with suppress(OSError):  # the commit stands, and watchers see it at their next poll
+                os.utime(self.name)  # SQLite has no notifications, so they wait for a change of the file's time
+        return result
 
     @contextmanager
     def _turn_to_write(self) -> Iterator[None]:
