@@ -68,7 +68,7 @@ def latency(api: Api, folder: Path) -> Figures:
     models = [tiny_model() for _ in range(REPEATS)]
     yield (
         "A tiny job, verified, from POST to its downloaded model: median ms",
-        "under 150",
+        "40 or less",
         f"{ms(fetch_result, models):.0f}",
     )
     yield "The same job in `graphmill.run`", "", f"{ms(in_process, models):.0f}"
@@ -81,7 +81,7 @@ def throughput(api: Api) -> Figures:
         jobs = list(submitters.map(api.run, models))
     seconds = perf_counter() - started
     assert {(job["status"], job["cached"]) for job in jobs} == {("succeeded", False)}
-    yield f"Distinct tiny jobs a second, from {SUBMITTERS} clients", "20 or more", f"{BURST / seconds:.0f}"
+    yield f"Distinct tiny jobs a second, from {SUBMITTERS} clients", "40 or more", f"{BURST / seconds:.0f}"
 
 
 def fairness(service: Deployment, url: str) -> Figures:
