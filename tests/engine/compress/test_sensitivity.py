@@ -10,6 +10,7 @@ from graphmill.engine.compress.layers import find_layers
 from graphmill.engine.compress.observer import Observer
 from graphmill.engine.formats import load_model
 from graphmill.engine.job import JobFiles
+from graphmill.engine.runtime.errors import RunError
 from graphmill.engine.runtime.job_runtime import JobRuntime
 from graphmill.engine.runtime.runner import REFERENCE
 from tests.support.compress_traps import build, dense, noise
@@ -74,6 +75,26 @@ def test_shared_runs_give_about_the_sensitivities_of_a_run_for_each_layer(monkey
     assert max(alone.values()) > 30 * min(alone.values())
     ratios = [shared[name] / alone[name] for name in alone]
     assert 0.4 < min(ratios) < max(ratios) < 2.5
+
+
+def test_experiments_that_fail_together_are_measured_alone(monkeypatch):
+    def disturb(*arguments, is_alone):
+        pending.append(is_alone)
+        return real_disturb(*arguments, is_alone=is_alone)
+
+    def measure(*arguments):
+        found, is_alone = real_measure(*arguments), all(pending)
+        pending.clear()
+        if not is_alone:  # as when one of them changes how many frames a speech model makes
+            raise RunError("Attempting to broadcast an axis by a dimension other than 1")
+        return found
+
+    real_disturb, real_measure, pending = Observer.disturb, Observer.measure, []
+    monkeypatch.setattr(Observer, "disturb", disturb)
+    monkeypatch.setattr(Observer, "measure", measure)
+    found = sensitivities(monkeypatch, deep_model(8, loud=("l2_",), also="l7_b"), draw(noise(64, 32), 16))
+    assert len(found) == 16
+    assert found["l2_w"] > 10 * found["l6_w"]
 
 
 def test_the_work_on_blocks_grows_linearly_with_the_depth(monkeypatch, tmp_path):

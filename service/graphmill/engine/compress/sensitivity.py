@@ -17,6 +17,7 @@ from graphmill.engine.compress.layer_errors import LayerErrors
 from graphmill.engine.compress.observer import Observer
 from graphmill.engine.compress.ranges import Range
 from graphmill.engine.ir import Array, Value
+from graphmill.engine.runtime.errors import RunError, StoppedError
 
 Loads = dict[str, float]
 """The share of each of the budget's limits that is used, by the limit's name."""
@@ -57,19 +58,31 @@ def measure_sensitivities(
             array = weights[value].noisy_weight(rng) if value in weights else activations[value].error_of(arrays[value])
             yield value, observer.disturb(value, array, is_alone=len(group) == 1)
 
+    def measure(group: Sequence[Value], arrays: Mapping[Value, Array]) -> dict[Value, Loads]:
+        if not (errors := dict(disturb(group, arrays))):
+            return {}
+        try:
+            loads, total = judge.smooth_loads(observer.measure(checks)), sum(errors.values()) or 1
+        except RunError as error:
+            if len(group) == 1 or isinstance(error, StoppedError):
+                raise
+            # Where values decide a shape, one disturbance may leave another without the shape that it was made for.
+            return {value: loads for one in group for value, loads in measure([one], arrays).items()}
+        return {
+            value: {name: load * error / total for name, load in loads.items()}
+            for value, error in errors.items()
+            if (error and any(loads.values())) or value in activations
+        }
+
     for number, sample in enumerate(judge.samples):
         wanted = repeats if number < repeats else 1
         if not (waiting := {value for value in chain(*groups) if len(found[value]) < wanted}):
             break
         arrays = observer.observe(sample.feed, [value for value in activations if value in waiting], checks)
         for group in groups:
-            if errors := dict(
-                disturb([one for one in group if one in arrays or one in waiting & weights.keys()], arrays)
-            ):
-                loads, total = judge.smooth_loads(observer.measure(checks)), sum(errors.values()) or 1
-                for value, error in errors.items():
-                    if (error and any(loads.values())) or value in activations:
-                        found[value].append((number, {name: load * error / total for name, load in loads.items()}))
+            due = [one for one in group if one in arrays or (one in waiting and one in weights)]
+            for value, loads in measure(due, arrays).items():
+                found[value].append((number, loads))
     return _averaged({value: runs for value, runs in found.items() if runs})
 
 
