@@ -67,6 +67,12 @@ def test_a_large_model_starts_with_short_inputs_and_still_gets_a_long_one(monkey
     assert [run["x"][1] for run in result.report.verification.runs] == [3, 1, 11]
 
 
+def test_a_large_random_model_draws_the_same_numbers_in_every_check(monkeypatch):
+    monkeypatch.setattr(Reference, "is_large", True)
+    text = "g (float[N,64] x) => (float[N,64] y) { r = RandomNormalLike(x)  s = Identity(r)  y = Add(x, s) }"
+    assert verdict(verified(text, samples=samples())) == ("passed", [])
+
+
 class TestCostlyInputs:
     @pytest.fixture(autouse=True)
     def _every_input_is_costly(self, monkeypatch):

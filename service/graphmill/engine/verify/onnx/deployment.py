@@ -11,6 +11,7 @@ from graphmill.engine.ir import Model
 from graphmill.engine.report.warnings import JobWarning
 from graphmill.engine.runtime.errors import OutOfMemoryError, RunError, StoppedError, TooSlowError
 from graphmill.engine.runtime.real_float16 import round_to_float16
+from graphmill.engine.runtime.seeding import is_random
 from graphmill.engine.verify.errors import MismatchError
 from graphmill.engine.verify.onnx.judging import (
     MAX_SHARE_OF_RANGE,
@@ -46,6 +47,7 @@ class Deployment:
         cases = dict(enumerate(reference.cases))
         if reference.is_large and not edits:  # the runtime fuses the same nodes for every input, so two cases will do
             second = reference.samples if 0 < reference.samples < len(cases) else 1  # such as a decoder's next step
+            second = 1 if is_random(reference.model) else second  # skipping a run would change what later ones draw
             cases = {at: case for at, case in cases.items() if at in (0, second)}
         try:
             runner = reference.open(model, *edits, path=path, optimized=not edits, name=f"{name} {self._way}")
