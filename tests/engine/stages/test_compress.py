@@ -428,6 +428,15 @@ def test_weights_that_are_cast_from_half_precision_are_compressed(dtype, goal, f
     assert result.report.compress.size_ratio < 0.6
 
 
+@pytest.mark.parametrize("kernel", [(64,), (7, 7)])
+def test_a_conv_on_one_channel_is_compressed(kernel):
+    dims, rng = ", ".join(str(size + 9) for size in kernel), np.random.default_rng(0)
+    text = f"g (float[1, 1, {dims}] x) => (float[1, 64{', 10' * len(kernel)}] y) {{ y = Conv(x, w) }}"
+    model = build(text, w=rng.standard_normal((64, 1, *kernel), "float32"))
+    samples = draw(noise(1, 1, *(size + 9 for size in kernel)), 32)
+    assert compressed(model, samples, types=["int8"]).report.compress.size_ratio < 0.5
+
+
 def test_a_model_in_bfloat16_with_a_constant_exponent_is_compressed():
     model = build("g (bfloat16[n, 128] x) => (bfloat16[n, 128] y) { a = MatMul(x, w) y = Pow(a, three) }")
     arrays = {"w": dense(np.random.default_rng(0), 128, 128), "three": np.array(3)}

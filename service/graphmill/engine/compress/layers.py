@@ -113,7 +113,9 @@ class Layer:
 
     def by_column(self, per_input_channel: Array) -> Array:
         """Spreads a number for each channel of a product's input so that it broadcasts against the matrix."""
-        if not self.is_conv or per_input_channel.size == 1:
+        if per_input_channel.size == 1:
+            return per_input_channel.repeat(self.layout.width)[None]
+        if not self.is_conv:
             return per_input_channel[None]
         groups = self.node.attrs.get("group", 1)
         rows = per_input_channel.reshape(groups, -1).repeat(prod(self.layout.shape[2:]), axis=1)

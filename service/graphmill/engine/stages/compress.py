@@ -101,9 +101,13 @@ class Compression:
         except NothingToGainError as error:
             results, details = self._lossless, {"reason": str(error)}
             if not (score := self._judge(results)).kept and not is_random(results.workload.model):
-                raise VerificationError(
-                    f"compress: nothing meets the budget; even without compression {score.misses()}. "
+                advice = (
                     "Loosen the budget, or do not let the target approximate"
+                    if self._job.spec.target
+                    else "Rounding alone changes these outputs that much, so loosen the budget"
+                )
+                raise VerificationError(
+                    f"compress: nothing meets the budget; even without compression {score.misses()}. {advice}"
                 ) from None
         return _reported(
             self._job,
