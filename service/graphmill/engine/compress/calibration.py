@@ -260,7 +260,8 @@ def _learned(
     layer: Layer, summary: InputSummary, files: Sequence[Path], basis: Basis | None
 ) -> tuple[Mapping[str, Feedback], Array | None]:
     """Stores what `learn_feedback` gives. The first file has the rows to learn from, and the second those to check."""
-    unit = np.median(summary.peaks)  # in this unit, squares neither overflow nor vanish
+    # In this unit, squares neither overflow nor vanish, even if most channels are silent.
+    unit = max(np.median(summary.peaks), 1e-12 * summary.peaks.max())
     rows, other_rows = (_read_rows(file, layer.layout.width, unit) for file in files)
     floor = layer.by_column(np.square(_RARE_SHARE_OF_MANY * summary.peaks / unit).clip(1e-20)).astype("float32")
     floor += summary.least_share * np.square(rows).sum() / max(rows.size, 1)
