@@ -30,16 +30,17 @@ class WeightIndex:
     def __init__(self, layers: Sequence[Layer]) -> None:
         self._layers: dict[bytes, list[Layer]] = {}
         for layer in layers:
-            self._layers.setdefault(_digest_of_signs(layer), []).append(layer)
+            self._layers.setdefault(_digest_of_signs(layer.matrix()), []).append(layer)
 
     def twins(self, layers: Sequence[Layer]) -> dict[Layer, Layer]:
         return {layer: twin for layer in layers if (twin := self._twin(layer))}
 
     def _twin(self, layer: Layer) -> Layer | None:
         """Among several, one whose weight has the same name is taken."""
-        alike = self._layers.get(_digest_of_signs(layer), [])
+        matrix = layer.matrix()
+        alike = self._layers.get(_digest_of_signs(matrix), [])
         alike = sorted(alike, key=lambda twin: not twin.weight.name.endswith(layer.weight.name))
-        return next((twin for twin in alike if _is_multiple(layer.matrix(), twin.matrix())), None)
+        return next((twin for twin in alike if _is_multiple(matrix, twin.matrix())), None)
 
 
 def build_like(
@@ -75,8 +76,8 @@ class _TwinBuilder(Builder):
         return self.source._round(twin, choice, factor)
 
 
-def _digest_of_signs(layer: Layer) -> bytes:
-    signs = contiguous(layer.matrix() > 0)
+def _digest_of_signs(matrix: Array) -> bytes:
+    signs = contiguous(matrix > 0)
     return hashlib.sha256(np.packbits(signs).data).digest() + repr(signs.shape).encode()
 
 

@@ -207,7 +207,7 @@ class _JointCompression(Compression):
 
     def _timed_against_original(self, results: Results) -> list[BenchmarkReport]:
         evaluation, testbed, main = self._evaluation, self._evaluation.testbed, self._writer.main
-        step = evaluation.time(self._open(None), self._open(results))
+        step = evaluation.time(*self._open_pair(None, results))
         before, after = (
             self._writer.open(testbed.runtime, main, self._paths(one), testbed.settings) for one in (None, results)
         )

@@ -66,6 +66,7 @@ def find_groups(model: Model, old: str, new: str) -> list[Group]:
             values = [value for value in (*read, *made) if value.const is None]
             if not values and old in FLOATS:
                 of_constants.append(Group(uses=dict.fromkeys(uses)))
+                continue
             parts = [group_of[value] for value in values if value in group_of]
             group = max(parts, key=lambda part: len(part.values), default=None) or Group()
             for part in (*dict.fromkeys(parts), Group(dict.fromkeys(values), dict.fromkeys(made), dict.fromkeys(uses))):

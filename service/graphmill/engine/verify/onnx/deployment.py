@@ -46,8 +46,9 @@ class Deployment:
         reference, edits = self._reference, [round_to_float16] if self._is_float16 else []
         cases = dict(enumerate(reference.cases))
         if reference.is_large and not edits:  # the runtime fuses the same nodes for every input, so two cases will do
-            second = reference.samples if 0 < reference.samples < len(cases) else 1  # such as a decoder's next step
-            second = 1 if is_random(reference.model) else second  # skipping a run would change what later ones draw
+            # In a random model, skipping a run would change what later ones draw.
+            skips_samples = 0 < reference.samples < len(cases) and not is_random(reference.model)
+            second = reference.samples if skips_samples else 1  # such as a decoder's next step
             cases = {at: case for at, case in cases.items() if at in (0, second)}
         try:
             runner = reference.open(model, *edits, path=path, optimized=not edits, name=f"{name} {self._way}")
